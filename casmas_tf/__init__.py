@@ -1,0 +1,45 @@
+"""Continual and multi-task architecture search for recurrent cells.
+
+Names load on first use, so that importing the package does not import TensorFlow.
+"""
+
+import importlib
+from typing import Any
+
+import wrapt
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "CellSpec": "cells.spec",
+    "DagCell": "cells.dag_cell",
+    "UserError": "errors",
+    "EvaluateSettings": "settings",
+    "InspectSettings": "settings",
+    "PredictSettings": "settings",
+    "SearchSettings": "settings",
+    "TrainSettings": "settings",
+    "run_evaluate": "experiments.evaluate",
+    "run_inspect": "experiments.inspect",
+    "run_predict": "experiments.predict",
+    "run_search": "experiments.search",
+    "run_train": "experiments.train",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])
+
+
+# Keras opens a `.keras` file only if its classes are registered. With this hook,
+# `import casmas_tf` is enough, whether it comes before or after `import keras`.
+wrapt.register_post_import_hook(
+    lambda _: importlib.import_module("casmas_tf.cells.dag_cell"), "keras"
+)

@@ -1,0 +1,1 @@
+"""Cell specs, the cells they describe, and the encoders that unroll them."""

@@ -1,0 +1,40 @@
+"""What `--cell` names: a spec, a file that holds one, or a reference cell."""
+
+from pathlib import Path
+
+from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
+from casmas_tf.errors import UserError, suggestion
+
+REFERENCE_CELLS = ("lstm", "gru")
+
+Cell = CellSpec | str
+"""A spec, or one of `REFERENCE_CELLS`."""
+
+
+def resolve_cell(text: str) -> Cell:
+    """
+    >>> resolve_cell("LSTM"), resolve_cell("tanh,0:relu").nodes
+    ('lstm', 2)
+    """
+    name = text.strip().lower()
+    if name.endswith(".json") or "/" in name:
+        try:
+            return _parse(cell_in_json(Path(text).expanduser().read_bytes()))
+        except OSError as error:
+            raise UserError(f"Cannot read the cell file {text}: {error.strerror}.") from None
+        except UserError as error:
+            raise UserError(f"{text}: {error}") from None
+    return _parse(text)
+
+
+def _parse(text: str) -> Cell:
+    name = text.strip().lower()
+    if name in REFERENCE_CELLS:
+        return name
+    if name.isalnum() and name not in ACTIVATIONS:
+        raise UserError(
+            f"Unknown cell {text!r}.{suggestion(name, REFERENCE_CELLS)} Give a spec such as "
+            f"'tanh,0:relu,0:identity', a cell's .json file, or one of: "
+            f"{', '.join(REFERENCE_CELLS)}."
+        )
+    return CellSpec.parse(text)

@@ -1,0 +1,117 @@
+"""A searched cell as an ordinary Keras cell."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from casmas_tf.cells.spec import CLIP, CellSpec
+from casmas_tf.errors import UserError
+from casmas_tf.seeds import derive_seed
+
+Tensor = Any
+
+_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": ops.tanh,
+    "relu": ops.relu,
+    "sigmoid": ops.sigmoid,
+    "identity": lambda values: values,
+}
+
+
+class GatedCell(keras.layers.Layer):
+    """Node 0's weights, which a cell with fixed edges and one with shared edges have alike.
+
+    Kernels have shape [inputs, 2, units], the gate before the candidate: they flatten into one
+    product, and a slice of the units is still a kernel.
+    """
+
+    def __init__(self, units: int, *, seed: int | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if units < 1:
+            raise UserError(f"units must be a positive integer, such as 128, but is {units!r}.")
+        self.units = self.state_size = self.output_size = units
+        self.seed = seed
+
+    def build(self, input_shape: Sequence[Any]) -> None:
+        self.input_kernel = self.add_kernel("input_kernel", (input_shape[-1], 2, self.units))
+        self.state_kernel = self.add_kernel("state_kernel", (self.units, 2, self.units))
+        self.bias = self.add_weight(name="bias", shape=(2, self.units), initializer="zeros")
+
+    def add_kernel(self, name: str, shape: tuple[int, ...]) -> keras.Variable:
+        limit = 1 / math.sqrt(shape[-3])
+        seed = None if self.seed is None else derive_seed(self.seed, name)
+        initializer = keras.initializers.RandomUniform(-limit, limit, seed=seed)
+        return self.add_weight(name=name, shape=shape, initializer=initializer)
+
+    def project(self, inputs: Tensor) -> Tensor:
+        """The part of node 0's gate and candidate that does not depend on the state."""
+        return self._product(inputs, self.input_kernel) + ops.reshape(self.bias, (-1,))
+
+    def _product(self, values: Tensor, kernel: keras.Variable) -> Tensor:
+        return ops.matmul(values, ops.reshape(kernel, (-1, 2 * self.units)))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "units": self.units, "seed": self.seed}
+
+
+@keras.saving.register_keras_serializable(package="casmas")
+class DagCell(GatedCell):
+    """One step of the cell that `spec` describes.
+
+    With input x, previous state s, and node l's parent p and activation f:
+
+        node 0:  c = sigmoid(x·Wxc + s·Wsc + bc)   h0 = c * f(x·Wxh + s·Wsh + bh) + (1 - c) * s
+        node l:  c = sigmoid(hp·Wc[l])             hl = c * f(hp·Wh[l])           + (1 - c) * hp
+
+    Every node is clipped to [-10, 10]. The output, and the next state, is the mean of the leaves
+    unless the spec says otherwise.
+
+    >>> layer = keras.layers.RNN(DagCell(8, "tanh,0:relu,0:identity"), return_sequences=True)
+    >>> tuple(layer(ops.ones((2, 5, 3))).shape)
+    (2, 5, 8)
+
+    Args:
+        units: The width of every node, of the state and of the output.
+        spec: A `CellSpec`, or its text.
+        seed: Makes the initial weights repeatable.
+    """
+
+    def __init__(
+        self, units: int, spec: CellSpec | str, *, seed: int | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(units, seed=seed, **kwargs)
+        self.spec = CellSpec.parse(spec) if isinstance(spec, str) else spec
+
+    def build(self, input_shape: Sequence[Any]) -> None:
+        super().build(input_shape)
+        self.edge_kernels = [
+            self.add_kernel(f"edge_{node}_{parent}", (self.units, 2, self.units))
+            for node, parent in self.spec.edges
+        ]
+
+    def call(
+        self, inputs: Tensor, states: Tensor | Sequence[Tensor], training: bool = False
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Maps `inputs` [batch, features] and [state] to the output and [next state]."""
+        state = states[0] if isinstance(states, list | tuple) else states
+        nodes = [
+            self._node(0, state, self.project(inputs) + self._product(state, self.state_kernel))
+        ]
+        for (node, parent), kernel in zip(self.spec.edges, self.edge_kernels, strict=True):
+            nodes.append(self._node(node, nodes[parent], self._product(nodes[parent], kernel)))
+
+        def mean(indices: Sequence[int]) -> Tensor:
+            return sum(nodes[index] for index in indices) / len(indices)
+
+        return mean(self.spec.output_nodes), [mean(self.spec.state_nodes)]
+
+    def _node(self, node: int, source: Tensor, products: Tensor) -> Tensor:
+        gate, candidate = ops.split(products, 2, axis=-1)
+        candidate = _FUNCTIONS[self.spec.activations[node]](candidate)
+        return ops.clip(source + ops.sigmoid(gate) * (candidate - source), -CLIP, CLIP)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "spec": str(self.spec)}

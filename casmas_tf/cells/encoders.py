@@ -1,0 +1,152 @@
+"""Encoders read sequences in both directions. Models see an encoder, never a cell.
+
+Sequences travel laid end to end: `inputs` is [tokens, features] and `lengths` is [batch]. No
+layer before or after the encoder then computes on padding.
+"""
+
+import abc
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from casmas_tf.cells.packing import pack
+from casmas_tf.cells.shared_cell import SharedCell
+from casmas_tf.seeds import derive_seed
+
+DIRECTIONS = ("forward", "backward")
+
+
+class Encoder(abc.ABC):
+    """A cell for each direction, each with its own weights."""
+
+    def __init__(self, cells: Sequence[keras.layers.Layer], input_size: int) -> None:
+        self.cells = tuple(cells)
+        self.input_size = input_size
+        self.output_size: int = sum(cell.output_size for cell in self.cells)
+        for cell in self.cells:
+            if not cell.built:
+                cell.build((None, input_size))
+
+    @abc.abstractmethod
+    def __call__(
+        self,
+        inputs: tf.Tensor,
+        lengths: tf.Tensor,
+        architecture: tf.Tensor | None = None,
+        *,
+        training: bool = False,
+    ) -> tf.Tensor:
+        """The outputs, [tokens, output_size], forward half first."""
+
+    @abc.abstractmethod
+    def step(
+        self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The forward direction's output and next state. Several states are concatenated."""
+
+    @abc.abstractmethod
+    def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
+        """The same function from ordinary ops and this architecture's weights alone."""
+
+    @property
+    def state_size(self) -> int:
+        return sum(tf.nest.flatten(self.cells[0].state_size))
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        return {
+            f"{direction}/{variable.name}": variable.value
+            for direction, cell in zip(DIRECTIONS, self.cells, strict=True)
+            for variable in cell.trainable_weights
+        }
+
+
+class SharedEncoder(Encoder):
+    """Runs whichever architecture it is given, on the fast unroll."""
+
+    def __init__(self, *, input_size: int, units: int, nodes: int, seed: int) -> None:
+        cells = [SharedCell(units, nodes, seed=derive_seed(seed, name)) for name in DIRECTIONS]
+        super().__init__(cells, input_size)
+
+    def __call__(
+        self,
+        inputs: tf.Tensor,
+        lengths: tf.Tensor,
+        architecture: tf.Tensor | None = None,
+        *,
+        training: bool = False,
+    ) -> tf.Tensor:
+        halves = [
+            cell.unroll(inputs, layout, architecture, training=training)
+            for cell, layout in zip(self.cells, pack(lengths), strict=True)
+        ]
+        return tf.concat(halves, axis=1)
+
+    def step(
+        self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        output, (state,) = self.cells[0](inputs, [state], architecture)
+        return output, state
+
+    def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
+        return PlainEncoder([cell.extract(architecture) for cell in self.cells], self.input_size)
+
+
+class PlainEncoder(Encoder):
+    """Runs two Keras cells in `keras.layers.RNN`. It ignores the architecture."""
+
+    def __init__(self, cells: Sequence[keras.layers.Layer], input_size: int) -> None:
+        super().__init__(cells, input_size)
+        self._layers = [keras.layers.RNN(cell, return_sequences=True) for cell in self.cells]
+        for layer in self._layers:
+            layer.build((None, None, input_size))
+
+    def __call__(
+        self,
+        inputs: tf.Tensor,
+        lengths: tf.Tensor,
+        architecture: tf.Tensor | None = None,
+        *,
+        training: bool = False,
+    ) -> tf.Tensor:
+        # Padding follows the real tokens in both directions, so no mask is needed.
+        steps = tf.maximum(tf.reduce_max(lengths), 1)
+        places = tf.where(tf.sequence_mask(lengths, steps))
+        shape = tf.cast([tf.size(lengths), steps, self.input_size], tf.int64)
+        padded = tf.ensure_shape(
+            tf.scatter_nd(places, inputs, shape), [None, None, self.input_size]
+        )
+
+        def reverse(sequences: tf.Tensor) -> tf.Tensor:
+            return tf.reverse_sequence(sequences, lengths, seq_axis=1)
+
+        forward, backward = self._layers
+        halves = [forward(padded), reverse(backward(reverse(padded)))]
+        return tf.gather_nd(tf.concat(halves, axis=2), places)
+
+    def step(
+        self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        cell = self.cells[0]
+        output, states = cell(inputs, tf.split(state, tf.nest.flatten(cell.state_size), axis=1))
+        return output, tf.concat(states, axis=1)
+
+    def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
+        return self
+
+
+def reference_encoder(name: str, *, input_size: int, units: int, seed: int) -> PlainEncoder:
+    """An encoder of Keras's own "lstm" or "gru" cells, with their usual initial weights."""
+    cell_type = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}[name]
+    cells = [
+        cell_type(
+            units,
+            kernel_initializer=keras.initializers.GlorotUniform(derive_seed(seed, direction)),
+            recurrent_initializer=keras.initializers.Orthogonal(
+                seed=derive_seed(seed, direction, "recurrent")
+            ),
+        )
+        for direction in DIRECTIONS
+    ]
+    return PlainEncoder(cells, input_size)

@@ -1,0 +1,95 @@
+"""Lays sequences end to end in rows, so that the unroll spends next to nothing on padding.
+
+Rows are cut into chunks of `CHUNK_STEPS` steps. XLA compiles one chunk, so the length of a batch
+never causes a compile; only the number of rows does, and that comes from a short ladder.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+CHUNK_STEPS = 8
+# On a CPU, products are no faster per row beyond 32 rows, and narrow chunks leave fewer slots
+# spare. A GPU waits on the number of steps, not on their width.
+CPU_ROWS = (8, 32)
+GPU_ROWS = (32, 128, 512)
+
+
+class Layout(NamedTuple):
+    """Where the tokens of a batch lie in a grid of [chunks, CHUNK_STEPS, rows] slots.
+
+    Attributes:
+        tokens: The grid, holding each slot's token. A spare slot points one past the last token.
+        carry: The grid, holding False where the state is reset: at first tokens and spare slots.
+        slots: For each token, its slot in the flattened grid.
+    """
+
+    tokens: tf.Tensor
+    carry: tf.Tensor
+    slots: tf.Tensor
+
+
+def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
+    """The layouts for reading sequences of these `lengths` forwards and backwards."""
+    with tf.device("CPU"):
+        rows = _choose_rows(lengths)
+        row, start = _place(lengths, rows)
+        chunks = tf.maximum(1, (tf.reduce_max(start + lengths) + CHUNK_STEPS - 1) // CHUNK_STEPS)
+        shape = tf.stack([chunks, CHUNK_STEPS, rows])
+        size = tf.reduce_prod(shape)
+
+        ends = tf.cumsum(lengths)
+        total = tf.reduce_sum(lengths)
+        token = tf.range(total)
+        sequence = tf.searchsorted(ends, token, side="right")
+        position = token - tf.gather(ends - lengths, sequence)
+        slots = (tf.gather(start, sequence) + position) * rows + tf.gather(row, sequence)
+
+        def grid(values: tf.Tensor, spare: tf.Tensor | int) -> tf.Tensor:
+            flat = tf.math.unsorted_segment_sum(values - spare, slots, size) + spare
+            return tf.ensure_shape(tf.reshape(flat, shape), [None, CHUNK_STEPS, None])
+
+        carry = grid(position, 0) > 0
+        mirrored = tf.gather(ends, sequence) - 1 - position
+        return (
+            Layout(grid(token, total), carry, slots),
+            Layout(grid(mirrored, total), carry, tf.gather(slots, mirrored)),
+        )
+
+
+def _choose_rows(lengths: tf.Tensor) -> tf.Tensor:
+    """The most rows on the ladder that the tokens can fill to at least a quarter."""
+    ladder = tf.constant(GPU_ROWS if tf.config.get_visible_devices("GPU") else CPU_ROWS)
+    filled = ladder * tf.maximum(tf.reduce_max(lengths), 1) <= 4 * tf.reduce_sum(lengths)
+    return tf.reduce_max(tf.where(filled, ladder, ladder[0]))
+
+
+def _place(lengths: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The row and first step of each sequence: the longest goes first, into the emptiest row."""
+    count = tf.size(lengths)
+    # Few distinct sizes, so that batches of any size share a handful of compiled programs.
+    padded = tf.pad(lengths, [[0, -count % 1024]])
+    row, start = _fill_rows(padded, count, tf.zeros([rows], tf.int32))
+    return row[:count], start[:count]
+
+
+@tf.function(
+    jit_compile=True,
+    autograph=False,
+    input_signature=[tf.TensorSpec(shape, tf.int32) for shape in ([None], [], [None])],
+)
+def _fill_rows(
+    lengths: tf.Tensor, count: tf.Tensor, loads: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    order = tf.argsort(lengths, direction="DESCENDING", stable=True)
+
+    def place(rank: tf.Tensor, loads: tf.Tensor, places: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        sequence = tf.gather(order, rank)
+        row = tf.argmin(loads, output_type=tf.int32)
+        places = tf.tensor_scatter_nd_update(places, [[sequence]], [[row, tf.gather(loads, row)]])
+        loads = tf.tensor_scatter_nd_add(loads, [[row]], [tf.gather(lengths, sequence)])
+        return rank + 1, loads, places
+
+    nowhere = tf.zeros([tf.size(lengths), 2], tf.int32)
+    places = tf.while_loop(lambda rank, *_: rank < count, place, (0, loads, nowhere))[2]
+    return places[:, 0], places[:, 1]

@@ -1,0 +1,37 @@
+"""The weights that the tasks of a run have in common."""
+
+import tensorflow as tf
+
+from casmas_tf.cells.encoders import Encoder, SharedEncoder, reference_encoder
+from casmas_tf.seeds import derive_seed
+
+
+class SharedWeights:
+    """Named encoders, made on first request. Tasks that ask for the same name share one.
+
+    Args:
+        cell: The number of nodes of the searched cells, or the name of a reference cell.
+    """
+
+    def __init__(self, cell: int | str, *, units: int, seed: int) -> None:
+        self.cell, self.units, self._seed = cell, units, seed
+        self._encoders: dict[str, Encoder] = {}
+
+    def encoder(self, name: str, *, input_size: int) -> Encoder:
+        if name not in self._encoders:
+            sizes = {"input_size": input_size, "units": self.units}
+            seed = derive_seed(self._seed, name)
+            self._encoders[name] = (
+                reference_encoder(self.cell, **sizes, seed=seed)
+                if isinstance(self.cell, str)
+                else SharedEncoder(nodes=self.cell, **sizes, seed=seed)
+            )
+        return self._encoders[name]
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        return {
+            f"shared/{name}/{path}": variable
+            for name, encoder in self._encoders.items()
+            for path, variable in encoder.variables.items()
+        }

@@ -1,0 +1,198 @@
+"""The description of a cell: which node feeds which, through what activation."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.errors import UserError, suggestion
+
+# An activation's position is its code in architecture tensors and in stored controllers.
+ACTIVATIONS = ("tanh", "relu", "sigmoid", "identity")
+OPTIONS = {"output": ("leaves", "all"), "state": ("output", "last")}
+FORMAT = 1
+# Nodes of relu and identity grow without bound on long inputs. Each element is clipped by itself,
+# because a norm would couple units that belong to different tasks.
+CLIP = 10.0
+
+_EXPECTED = (
+    "Expected node 0's activation, then parent:activation for each later node, "
+    "as in 'tanh,0:relu,0:identity'."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class CellSpec:
+    """A tree of gated nodes. Node 0 reads the input and the state; each later node, one parent.
+
+    >>> spec = CellSpec.parse("tanh,0:relu,0:identity")
+    >>> spec.parents, spec.leaves
+    ((0, 0), (1, 2))
+    >>> print(spec.tree())
+    0 tanh
+    ├── 1 relu → output
+    └── 2 identity → output
+
+    Attributes:
+        activations: One for each node.
+        parents: One for each node after the first: `parents[0]` is the parent of node 1.
+        output: The nodes whose mean is the output: the "leaves", or "all" after the first.
+        state: What is carried to the next step: the "output", or the "last" node.
+    """
+
+    activations: tuple[str, ...]
+    parents: tuple[int, ...] = ()
+    output: str = "leaves"
+    state: str = "output"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "activations", tuple(self.activations))
+        object.__setattr__(self, "parents", tuple(self.parents))
+        if not self.activations:
+            raise UserError("A cell needs at least one node.")
+        if len(self.parents) != self.nodes - 1:
+            raise UserError(
+                f"A cell of {self.nodes} nodes needs {self.nodes - 1} parents, "
+                f"but has {len(self.parents)}."
+            )
+        for node, activation in enumerate(self.activations):
+            _check_choice(f"The activation of node {node}", activation, ACTIVATIONS)
+        for node, parent in self.edges:
+            if type(parent) is not int or not 0 <= parent < node:
+                raise UserError(
+                    f"The parent of node {node} must be an earlier node, from 0 to {node - 1}, "
+                    f"but is {parent!r}."
+                )
+        for option, values in OPTIONS.items():
+            _check_choice(f"The option {option}", getattr(self, option), values)
+        if self.output == "all" and self.nodes == 1:
+            raise UserError("output=all averages the nodes after the first, so it needs two nodes.")
+
+    @property
+    def nodes(self) -> int:
+        return len(self.activations)
+
+    @property
+    def edges(self) -> tuple[tuple[int, int], ...]:
+        """The pair (node, parent) of each node after the first."""
+        return tuple(enumerate(self.parents, start=1))
+
+    @property
+    def leaves(self) -> tuple[int, ...]:
+        return tuple(node for node in range(self.nodes) if node not in self.parents)
+
+    @property
+    def output_nodes(self) -> tuple[int, ...]:
+        """The nodes whose mean is the output."""
+        return self.leaves if self.output == "leaves" else tuple(range(1, self.nodes))
+
+    @property
+    def state_nodes(self) -> tuple[int, ...]:
+        """The nodes whose mean is the next state."""
+        return self.output_nodes if self.state == "output" else (self.nodes - 1,)
+
+    def __str__(self) -> str:
+        parts = [self.activations[0]]
+        parts += [f"{parent}:{self.activations[node]}" for node, parent in self.edges]
+        for option, (default, *_) in OPTIONS.items():
+            if getattr(self, option) != default:
+                parts.append(f"{option}={getattr(self, option)}")
+        return ",".join(parts)
+
+    @classmethod
+    def parse(cls, text: str) -> CellSpec:
+        """Reads the form that `str` writes, such as "tanh,0:relu,1:tanh,output=all"."""
+        first, *rest = (part.strip() for part in text.lower().split(","))
+        activations, parents = [first], []
+        options: dict[str, str] = {}
+        try:
+            for part in rest:
+                if node := re.fullmatch(r"(-?[0-9]{1,9})\s*:\s*(\w+)", part):
+                    parents.append(int(node[1]))
+                    activations.append(node[2])
+                elif option := re.fullmatch(r"(\w+)\s*=\s*(\w+)", part):
+                    _check_choice("An option", option[1], tuple(OPTIONS))
+                    if options.setdefault(option[1], option[2]) != option[2]:
+                        raise UserError(f"The option {option[1]} is given twice.")
+                else:
+                    raise UserError(f"{part!r} is neither a node nor an option.")
+            return cls(tuple(activations), tuple(parents), **options)
+        except UserError as error:
+            raise UserError(f"Bad cell spec {text!r}: {error} {_EXPECTED}") from None
+
+    def to_json(self) -> str:
+        """The contents of a `cell.json`."""
+        return cell_to_json(str(self))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> CellSpec:
+        return cls.parse(cell_in_json(text))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_text(self.to_json(), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> CellSpec:
+        try:
+            return cls.from_json(Path(path).read_bytes())
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from None
+
+    def tree(self) -> str:
+        """The cell as lines of text, for a terminal."""
+
+        def lines(node: int) -> list[str]:
+            roles = ["output"] * (node in self.output_nodes)
+            roles += ["state"] * (self.state == "last" and node in self.state_nodes)
+            result = [f"{node} {self.activations[node]}" + f" → {', '.join(roles)}" * bool(roles)]
+            children = self.children(node)
+            for child in children:
+                branch, stem = ("└── ", "    ") if child == children[-1] else ("├── ", "│   ")
+                head, *tail = lines(child)
+                result += [branch + head, *(stem + line for line in tail)]
+            return result
+
+        return "\n".join(lines(0))
+
+    def children(self, node: int) -> list[int]:
+        return [child for child, parent in self.edges if parent == node]
+
+    def draw(self, path: str | os.PathLike[str]) -> None:
+        """Writes a picture of the cell. The file's ending picks the format: .png, .svg or .pdf."""
+        from casmas_tf.cells.drawing import cell_figure  # Matplotlib takes a second to import.
+
+        cell_figure(self).savefig(path)
+
+
+def cell_to_json(cell: str) -> str:
+    return json.dumps({"format": FORMAT, "cell": cell}, indent=2) + "\n"
+
+
+def cell_in_json(text: str | bytes) -> str:
+    """The spec, or the name of a reference cell, that a `cell.json` holds."""
+    expected = 'Expected JSON like {"format": 1, "cell": "tanh,0:relu"}.'
+    try:
+        stored = json.loads(text)
+    except ValueError as error:
+        raise UserError(f"Not a cell file ({error}). {expected}") from None
+    if not isinstance(stored, dict) or not isinstance(stored.get("cell"), str):
+        raise UserError(f"Not a cell file. {expected}")
+    if stored.get("format", FORMAT) != FORMAT:
+        raise UserError(
+            f"The cell file has format {stored['format']!r}, and this casmas reads format "
+            f"{FORMAT}. Upgrade casmas."
+        )
+    return str(stored["cell"])
+
+
+def _check_choice(subject: str, value: Any, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UserError(
+            f"{subject} must be one of {', '.join(choices)}, but is {value!r}."
+            + suggestion(str(value), choices)
+        )

@@ -1,0 +1,113 @@
+"""One step of a cell whose architecture is a tensor, and the derivative of that step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from casmas_tf.cells.architecture import ACTIVATION, IN_OUTPUT, IN_STATE, PARENT
+from casmas_tf.cells.spec import ACTIVATIONS, CLIP
+
+
+class NodeRecord(NamedTuple):
+    """What the backward pass needs of a node: its value is source + gate * (candidate - source)."""
+
+    source: tf.Tensor
+    gate: tf.Tensor
+    candidate: tf.Tensor
+
+
+class Wiring:
+    """An architecture taken apart into scalars, which select without branching.
+
+    The four activations are two formulas, so a node costs one tanh whichever it has:
+
+        tanh (k = 1), sigmoid (k = 1/2):          k * tanh(k * z) + 1 - k
+        relu (floor 0), identity (floor -inf):    max(z, floor)
+    """
+
+    def __init__(self, architecture: tf.Tensor) -> None:
+        def is_(name: str) -> tf.Tensor:
+            return tf.equal(architecture[:, ACTIVATION], ACTIVATIONS.index(name))
+
+        def shares(column: int) -> list[tf.Tensor]:
+            counted = tf.cast(architecture[:, column], tf.float32)
+            return list(tf.unstack(counted / tf.reduce_sum(counted)))
+
+        self.nodes = architecture.shape[0]
+        self._parent = tf.unstack(architecture[:, PARENT])
+        self._smooth = tf.unstack(is_("tanh") | is_("sigmoid"))
+        self._scale = tf.unstack(tf.where(is_("sigmoid"), 0.5, 1.0))
+        self._floor = tf.unstack(tf.where(is_("relu"), 0.0, tf.float32.min))
+        self._output_share, self._state_share = shares(IN_OUTPUT), shares(IN_STATE)
+
+    def step(
+        self, projected: tf.Tensor, state: tf.Tensor, kernels: Sequence[tf.Tensor]
+    ) -> tuple[tf.Tensor, tf.Tensor, list[NodeRecord]]:
+        """The output, the next state and each node's record.
+
+        Args:
+            projected: The input's part of node 0's products, [rows, 2 * units].
+            state: [rows, units].
+            kernels: One for each node, [units, 2 * units]: the state's, then each edge's.
+        """
+        values: list[tf.Tensor] = []
+        records = []
+        for node, kernel in enumerate(kernels):
+            source = self._parent_value(node, values) if node else state
+            products = source @ kernel if node else source @ kernel + projected
+            gate, candidate = tf.split(products, 2, axis=1)
+            record = NodeRecord(
+                source, 0.5 * tf.tanh(0.5 * gate) + 0.5, self._activate(node, candidate)
+            )
+            records.append(record)
+            values.append(tf.clip_by_value(_unclipped(record), -CLIP, CLIP))
+        return _mix(self._output_share, values), _mix(self._state_share, values), records
+
+    def step_back(
+        self,
+        output_gradient: tf.Tensor,
+        state_gradient: tf.Tensor,
+        records: Sequence[NodeRecord],
+        transposed_kernels: Sequence[tf.Tensor],
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """The gradients of the previous state and of each node's products."""
+        to_source: dict[int, tf.Tensor] = {}
+        to_products: list[tf.Tensor] = []
+        for node in reversed(range(self.nodes)):
+            source, gate, candidate = records[node]
+            gradient = self._output_share[node] * output_gradient
+            gradient += self._state_share[node] * state_gradient
+            for later, passed in to_source.items():
+                gradient += tf.where(tf.equal(self._parent[later], node), passed, 0.0)
+            gradient = tf.where(tf.abs(_unclipped(records[node])) <= CLIP, gradient, 0.0)
+            to_gate = gradient * (candidate - source) * gate * (1 - gate)
+            to_candidate = gradient * gate * self._slope(node, candidate)
+            to_products.insert(0, tf.concat([to_gate, to_candidate], axis=1))
+            to_source[node] = gradient * (1 - gate) + to_products[0] @ transposed_kernels[node]
+        return to_source[0], to_products
+
+    def _parent_value(self, node: int, values: Sequence[tf.Tensor]) -> tf.Tensor:
+        chosen = values[0]
+        for parent in range(1, node):
+            chosen = tf.where(tf.equal(self._parent[node], parent), values[parent], chosen)
+        return chosen
+
+    def _activate(self, node: int, values: tf.Tensor) -> tf.Tensor:
+        scale, floor = self._scale[node], self._floor[node]
+        smooth = scale * tf.tanh(scale * values) + (1 - scale)
+        return tf.where(self._smooth[node], smooth, tf.where(values <= floor, floor, values))
+
+    def _slope(self, node: int, activated: tf.Tensor) -> tf.Tensor:
+        """The activation's derivative, from its result."""
+        smooth = (1 - activated) * (activated + (2 * self._scale[node] - 1))
+        linear = tf.cast(activated > self._floor[node], activated.dtype)
+        return tf.where(self._smooth[node], smooth, linear)
+
+
+def _unclipped(record: NodeRecord) -> tf.Tensor:
+    return record.source + record.gate * (record.candidate - record.source)
+
+
+def _mix(shares: Sequence[tf.Tensor], values: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.add_n([share * value for share, value in zip(shares, values, strict=True)])

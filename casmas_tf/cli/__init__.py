@@ -1,0 +1,1 @@
+"""Flags to settings, and what is printed."""

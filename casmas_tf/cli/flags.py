@@ -1,0 +1,87 @@
+"""A settings class as absl flags: their definitions, their parsing and their help."""
+
+import dataclasses
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from casmas_tf.errors import UserError, suggestion
+from casmas_tf.settings import Settings
+
+_DEFINE: dict[type, Any] = {
+    bool: flags.DEFINE_boolean,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    tuple: flags.DEFINE_list,
+}
+_DISPLAY = {
+    "json": "Print JSON instead of a table.",
+    "verbose": "Show TensorFlow's own log.",
+}
+
+
+def define_flags(settings: type[Settings]) -> flags.FlagValues:
+    values = flags.FlagValues()
+    for field in dataclasses.fields(settings):
+        kind = type(field.default)
+        default = [] if kind is tuple else field.default
+        _DEFINE[kind](field.name, default, field.metadata["help"], flag_values=values)
+    for name, help in _DISPLAY.items():
+        flags.DEFINE_boolean(name, False, help, flag_values=values)
+    return values
+
+
+def parse_flags(
+    command: str, settings: type[Settings], arguments: Sequence[str]
+) -> flags.FlagValues:
+    values = define_flags(settings)
+    see = f"'casmas {command} --help' lists the flags."
+    try:
+        _, *extra = values([command, *arguments])
+    except flags.UnrecognizedFlagError as error:
+        close = suggestion(error.flagname, values, prefix="--")
+        raise UserError(f"casmas {command} has no flag --{error.flagname}.{close} {see}") from None
+    except flags.CantOpenFlagFileError as error:
+        raise UserError(f"--flagfile: {error.args[-1]}") from None
+    except UnicodeDecodeError:
+        raise UserError("--flagfile: the file is not UTF-8 text. Save it as UTF-8.") from None
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('.')}. {see}") from None
+    if extra:
+        raise UserError(f"Unexpected argument {extra[0]!r}. Write flags as --name=value. {see}")
+    return values
+
+
+def to_settings(settings: type[Settings], values: flags.FlagValues) -> Settings:
+    return settings(
+        **{field.name: values[field.name].value for field in dataclasses.fields(settings)}
+    )
+
+
+def flag_help(settings: type[Settings]) -> str:
+    """Required flags first, then the others from the data to the search."""
+    fields = sorted(dataclasses.fields(settings), key=lambda field: not is_required(field))
+    entries = [(_usage(field), field.metadata["help"]) for field in fields]
+    entries += [(f"--{name}", help) for name, help in _DISPLAY.items()]
+    entries.append(("--flagfile=FILE", "Read flags from a file, one a line. Later flags win."))
+    indent = " " * 6
+    return "\n".join(
+        f"  {usage}\n" + textwrap.fill(help, 96, initial_indent=indent, subsequent_indent=indent)
+        for usage, help in entries
+    )
+
+
+def is_required(field: dataclasses.Field[Any]) -> bool:
+    rule = field.metadata["rule"]
+    return bool(rule and not rule.holds(field.default))
+
+
+def _usage(field: dataclasses.Field[Any]) -> str:
+    if is_required(field):
+        return f"--{field.name}=...  (required)"
+    if isinstance(field.default, bool):
+        return f"--{field.name}"
+    return f"--{field.name}={'NAME' if field.default == '' else field.default}"

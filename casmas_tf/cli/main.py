@@ -1,0 +1,129 @@
+"""`casmas COMMAND --flag=value ...`"""
+
+import contextlib
+import io
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import casmas_tf
+from casmas_tf import settings
+from casmas_tf.cli import printing
+from casmas_tf.cli.flags import flag_help, parse_flags, to_settings
+from casmas_tf.cli.noise import native_log_hidden
+from casmas_tf.errors import UserError, suggestion
+
+
+class Command(NamedTuple):
+    """The command NAME runs `casmas_tf.run_NAME`, and prints the lines that `show` makes of it."""
+
+    settings: type[settings.Settings]
+    show: Callable[[Any, Any], Iterator[str]]
+    summary: str
+    example: str
+
+
+COMMANDS = {
+    "search": Command(
+        settings.SearchSettings,
+        printing.summary,
+        "Search a cell for a task, train it from scratch, score it and export it.",
+        "--tasks=synthetic/logic --run_dir=runs/logic",
+    ),
+    "train": Command(
+        settings.TrainSettings,
+        printing.summary,
+        "Train a given cell, score it and export it.",
+        "--tasks=synthetic/logic --cell=lstm --run_dir=runs/lstm",
+    ),
+    "evaluate": Command(
+        settings.EvaluateSettings,
+        printing.summary,
+        "Score a trained model on a task.",
+        "--model=runs/logic --tasks=synthetic/logic",
+    ),
+    "predict": Command(
+        settings.PredictSettings,
+        printing.json_lines,
+        "Print a JSON line with the label and probabilities of each row of a file.",
+        "--model=runs/logic --input=pairs.tsv",
+    ),
+    "inspect": Command(
+        settings.InspectSettings,
+        printing.inspection,
+        "Show what is read from a task: columns, splits, labels, lengths and rows left out.",
+        "--tasks=data/sick",
+    ),
+}
+_HELP = {"--help", "-help", "-h", "--helpfull", "--helpshort"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, or 2 for a user's mistake, or 130 if interrupted."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        for line in _output(arguments):
+            print(printing.printable(line))
+        sys.stdout.flush()
+    except (UserError, settings.SettingsError) as error:
+        print(f"casmas: error: {printing.printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\ncasmas: interrupted. The same command resumes a run.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # As in `casmas predict ... | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _output(arguments: Sequence[str]) -> Iterator[str]:
+    name, *rest = arguments or ["--help"]
+    if name in _HELP or name == "help":
+        yield "casmas designs recurrent cells.\n\nUsage: casmas COMMAND --flag=value ...\n"
+        yield from (f"  {known:<10}{command.summary}" for known, command in COMMANDS.items())
+        yield "\n'casmas COMMAND --help' lists a command's flags."
+    elif name == "--version":
+        yield f"casmas {casmas_tf.__version__}"
+    elif name not in COMMANDS:
+        raise UserError(
+            f"Unknown command {name!r}.{suggestion(name, COMMANDS)} "
+            f"The commands are {', '.join(COMMANDS)}."
+        )
+    elif _HELP.intersection(rest):
+        command = COMMANDS[name]
+        yield f"{command.summary}\n\nExample: casmas {name} {command.example}\n"
+        yield flag_help(command.settings)
+    else:
+        yield from _run(name, rest)
+
+
+def _run(name: str, arguments: Sequence[str]) -> Iterator[str]:
+    command = COMMANDS[name]
+    flags = parse_flags(name, command.settings, arguments)
+    chosen = to_settings(command.settings, flags)
+    with contextlib.ExitStack() as stack:
+        if not flags.verbose:
+            stack.enter_context(native_log_hidden())
+        stack.enter_context(_messages_shown())
+        result = getattr(casmas_tf, f"run_{name}")(chosen)
+    if flags.json and isinstance(result, dict):
+        return iter([json.dumps(result, indent=2)])
+    return command.show(result, chosen)
+
+
+@contextlib.contextmanager
+def _messages_shown() -> Iterator[None]:
+    logger, handler = logging.getLogger("casmas_tf"), logging.StreamHandler(sys.stderr)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True

@@ -1,0 +1,77 @@
+"""Results as text for a terminal."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.data.sources import task_title
+from casmas_tf.runs import wording
+
+
+def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    """The closing summary of `search`, `train` and `evaluate`."""
+    for name, task in result["tasks"].items():
+        cell = resolve_cell(task["cell"])
+        rows = [("Task", task_title(name, task["synthetic"])), ("Cell", task["cell"])]
+        if not isinstance(cell, str):
+            rows += [("", line) for line in cell.tree().splitlines()]
+        rows += wording.score_rows(task)
+        if "exports" in task:
+            places = {
+                "Model": task["exports"]["model"],
+                "Trained cell": task["exports"]["cell"],
+                "Report": "report.html",
+                "TensorBoard": "tensorboard",
+            }
+            rows += [(kind, os.path.join(settings.run_dir, path)) for kind, path in places.items()]
+        yield from _table(rows)
+        yield from (f"Note: {caution}" for caution in wording.cautions(task))
+
+
+def inspection(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    for number, (name, task) in enumerate(result["tasks"].items()):
+        yield "\n" * bool(number) + f"Task {task_title(name, task['synthetic'])}\n"
+        for file in task["files"]:
+            yield from _file_lines(file)
+        splits = list(task["examples"])
+        rows = [["", *splits], ["from", *task["origins"].values()]]
+        rows.append(["pairs", *(f"{count:,}" for count in task["examples"].values())])
+        for label in task["labels"]["train"]:
+            counts = [(task["labels"][split][label], task["examples"][split]) for split in splits]
+            rows.append([f"  {label}", *(f"{count:,} ({count / of:.0%})" for count, of in counts)])
+        yield from _table(rows)
+        yield ""
+        rows = [["tokens in train", "mean", "longest", f"cut at {task['max_tokens']}"]]
+        for side, lengths in task["lengths"].items():
+            mean, longest, cut = lengths.values()
+            rows.append([f"  {side}", f"{mean:.1f}", f"{longest:,}", f"{cut:,} texts"])
+        yield from _table(rows)
+
+
+def json_lines(rows: Sequence[Mapping[str, Any]], settings: Any) -> Iterator[str]:
+    return map(json.dumps, rows)
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a label cannot send commands to the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def _file_lines(file: Mapping[str, Any]) -> Iterator[str]:
+    columns = ", ".join(f"{role} = {name}" for role, name in file["columns"].items() if name)
+    yield f"{file['path']}\n  {file['pairs']:,} labelled pairs; {columns}"
+    for reason, rows in file["left_out"].items():
+        lines = ", ".join(map(str, rows["first_lines"][:5])) + ", ..." * (rows["count"] > 5)
+        yield f"  left out: {rows['count']:,} with {reason} (line {lines})"
+    yield ""
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "   ".join(
+            text.ljust(width) for text, width in zip(row, widths, strict=True)
+        ).rstrip()

@@ -1,0 +1,1 @@
+"""Files to plain examples, with every check of input. Imports no TensorFlow."""

@@ -1,0 +1,61 @@
+"""Class labels, however they are spelled."""
+
+import collections
+import re
+from collections.abc import Collection, Iterable
+
+from casmas_tf.errors import UserError
+
+MAX_CLASSES = 1000
+
+
+def label_key(label: str) -> str:
+    """Spellings with the same key are one class.
+
+    >>> label_key("Not  Entailment") == label_key("not_entailment"), label_key("1.0")
+    (True, '1')
+    """
+    if whole := re.fullmatch(r"\+?(-?[0-9]+)(?:[.,]0{1,2})?", label):
+        return whole[1]
+    return re.sub(r"[\s_]+", "_", label.casefold())
+
+
+def unlabelled_keys(keys: Collection[str]) -> set[str]:
+    """What stands for "no label" in a task with these keys.
+
+    SNLI writes "-", and Hugging Face exports write -1 beside classes that count from 0.
+    """
+    marks = {""}
+    if "+" not in keys:
+        marks.add("-")
+    if "0" in keys:
+        marks.add("-1")
+    return marks
+
+
+def find_classes(labels: Iterable[str], source: str) -> tuple[str, ...]:
+    """The classes in a fixed order, each in its most frequent spelling."""
+    spellings: dict[str, str] = {}
+    for label, _ in collections.Counter(labels).most_common():
+        spellings.setdefault(label_key(label), label)
+    remedy = "Check the label column, or name another with --label_column."
+    if len(spellings) == 1:
+        raise UserError(
+            f"{source} has only one class, {next(iter(spellings.values()))!r}. "
+            f"A classifier needs at least two. {remedy}"
+        )
+    fractions = [key for key in spellings if re.fullmatch(r"-?[0-9]*[.,][0-9]+", key)]
+    if len(fractions) > 10:
+        raise UserError(
+            f"{source} has scores such as {fractions[0]} where classes are expected. {remedy}"
+        )
+    if len(spellings) > MAX_CLASSES:
+        raise UserError(
+            f"{source} has {len(spellings):,} classes, and the limit is {MAX_CLASSES:,}. {remedy}"
+        )
+    return tuple(spellings[key] for key in sorted(spellings, key=_numbers_first))
+
+
+def _numbers_first(key: str) -> tuple[bool, int, str]:
+    number = re.fullmatch(r"-?[0-9]{1,18}", key)
+    return not number, int(key) if number else 0, key

@@ -1,0 +1,14 @@
+"""The error that a user can put right."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in a flag, a file or a folder. The message names the cause and the remedy."""
+
+
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the closest known word, or nothing if none is close."""
+    matches = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {prefix}{matches[0]}?" if matches else ""

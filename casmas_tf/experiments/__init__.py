@@ -1,0 +1,1 @@
+"""Each command as a function: the only code that puts the other packages together."""

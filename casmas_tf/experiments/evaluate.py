@@ -1,0 +1,66 @@
+"""`casmas evaluate`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.data.columns import ColumnFinder, Columns
+from casmas_tf.data.pair_task import (
+    SPLITS,
+    read_source,
+    relabel,
+    require_pairs,
+    split_pairs,
+    warn_of_left_out,
+)
+from casmas_tf.data.pairs import Pair, PairFile, fingerprint
+from casmas_tf.data.sources import Source, single_source
+from casmas_tf.experiments.models import ExportedModel, find_model
+from casmas_tf.experiments.scores import test_scores
+from casmas_tf.files import FORMAT
+from casmas_tf.metrics.evaluation import evaluate_labels
+from casmas_tf.settings import DataSettings, EvaluateSettings
+
+
+def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
+    """Scores an exported model on a task's test split, or on all rows of a file new to it."""
+    model = find_model(settings)
+    source = single_source(settings.tasks)
+    given = Columns(settings.first_column, settings.second_column, settings.label_column)
+    files = read_source(source, ColumnFinder(given, model.columns))
+    pairs, origin, selected_on_test = _test_pairs(source, files, model)
+
+    answers = model.classify([pair.first for pair in pairs], [pair.second for pair in pairs])
+    test = evaluate_labels([pair.label for pair in pairs], [answer["label"] for answer in answers])
+    task = {
+        "cell": model.card["cell"],
+        "synthetic": source.synthetic,
+        "examples": {"test": len(pairs)},
+        "origins": {"test": origin},
+        "selected_on_test": selected_on_test,
+        **test_scores(test, model.card["majority_class"]),
+    }
+    return {
+        "format": FORMAT,
+        "command": "evaluate",
+        "method": "exported_model",
+        "model": str(model.path),
+        "tasks": {source.name: task},
+    }
+
+
+def _test_pairs(
+    source: Source, files: Mapping[str, PairFile], model: ExportedModel
+) -> tuple[Sequence[Pair], str, bool]:
+    """The pairs to score, where they come from, and whether they also chose the model."""
+    if fingerprint(files) == model.card["data"]:
+        # The model's own data: its test rows may be a slice of the file that it trained on.
+        data = split_pairs(
+            source, files, DataSettings(tasks=str(source), **model.card["splitting"])
+        )
+        return data.splits["test"], data.origins["test"], data.selects_on_test
+    published = [files[split] for split in reversed(SPLITS) if split in files]
+    file = next((file for file in published if file.pairs), published[0])
+    require_pairs(file)
+    warn_of_left_out([file])
+    return relabel(file, model.card["classes"]), Path(file.name).name, False

@@ -1,0 +1,34 @@
+"""The signatures of a trained cell by itself."""
+
+import tensorflow as tf
+
+from casmas_tf.cells.encoders import PlainEncoder
+from casmas_tf.export.saved_models import Servable, signature
+
+
+def cell_servable(encoder: PlainEncoder) -> Servable:
+    features = encoder.input_size
+
+    @signature(
+        inputs=tf.TensorSpec([None, None, features]), lengths=tf.TensorSpec([None], tf.int32)
+    )
+    def unroll(inputs: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        batch, steps, _ = tf.unstack(tf.shape(inputs))
+        tf.debugging.assert_equal(
+            tf.size(lengths), batch, "lengths must have an entry for each row"
+        )
+        tf.debugging.assert_less_equal(lengths, steps, "a length exceeds the steps of inputs")
+        places = tf.where(tf.sequence_mask(lengths, steps))
+        outputs = encoder(tf.gather_nd(inputs, places), lengths)
+        shape = tf.cast([batch, steps, encoder.output_size], tf.int64)
+        padded = tf.scatter_nd(places, outputs, shape)
+        return {"outputs": tf.ensure_shape(padded, [None, None, encoder.output_size])}
+
+    @signature(
+        inputs=tf.TensorSpec([None, features]), state=tf.TensorSpec([None, encoder.state_size])
+    )
+    def step(inputs: tf.Tensor, state: tf.Tensor) -> dict[str, tf.Tensor]:
+        output, state = encoder.step(inputs, state)
+        return {"state": state, "output": output}
+
+    return Servable({"serving_default": unroll, "step": step}, list(encoder.variables.values()))

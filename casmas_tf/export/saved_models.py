@@ -1,0 +1,55 @@
+"""Writes and loads SavedModels that need nothing but TensorFlow."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from casmas_tf.errors import UserError
+from casmas_tf.export.cards import write_card
+from casmas_tf.files import replacing
+
+
+@dataclasses.dataclass(frozen=True)
+class Servable:
+    """Signatures, and everything that they read.
+
+    Attributes:
+        resources: Tables and other variables, by the attribute names they get when loaded.
+    """
+
+    signatures: Mapping[str, Any]
+    weights: Sequence[tf.Variable]
+    resources: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def weight_count(self) -> int:
+        return sum(variable.shape.num_elements() for variable in self.weights)
+
+
+def signature(**inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:
+    """Decorates a function as a signature with these named inputs."""
+    specs = [tf.TensorSpec.from_spec(spec, name) for name, spec in inputs.items()]
+    return lambda function: tf.function(function, input_signature=specs, autograph=False)
+
+
+def save(servable: Servable, path: Path, card: Mapping[str, Any]) -> None:
+    root = tf.Module()
+    root.weights = list(servable.weights)
+    for name, resource in servable.resources.items():
+        setattr(root, name, resource)
+    with replacing(path) as scratch:
+        try:
+            tf.saved_model.save(root, str(scratch), signatures=dict(servable.signatures))
+        except tf.errors.OpError as error:
+            raise UserError(f"Cannot write {path}: {error.message}") from None
+        write_card(scratch, card)
+
+
+def load(path: Path) -> Any:
+    try:
+        return tf.saved_model.load(str(path))
+    except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
+        raise UserError(f"The model in {path} is damaged: {error}") from None

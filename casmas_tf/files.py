@@ -1,0 +1,71 @@
+"""Writing so that a file is either whole or absent, and reading what carries a format number."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.errors import UserError
+
+FORMAT = 1
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path. The file or folder written there becomes `path` at the end."""
+    scratch = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove(scratch)
+        yield scratch
+        if scratch.is_dir():
+            _remove(path)
+        else:
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            _remove(scratch)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Mapping[str, Any], *, indent: int | None = 2) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **content}, indent=indent) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return checked_format(json.loads(path.read_bytes()), path)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def checked_format(content: Any, path: Path) -> dict[str, Any]:
+    if not isinstance(content, dict) or "format" not in content:
+        raise UserError(f"{path} was not written by casmas: it has no format number.")
+    if content["format"] != FORMAT:
+        raise UserError(
+            f"{path} has format {content['format']!r}, and this casmas reads format {FORMAT}. "
+            "Upgrade casmas."
+        )
+    return content
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

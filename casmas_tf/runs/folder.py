@@ -1,0 +1,117 @@
+"""Where a run keeps what, and whether a folder may be used for it."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from casmas_tf.errors import UserError
+from casmas_tf.files import FORMAT, read_json, write_json, write_text
+from casmas_tf.settings import RunSettings, flag_text
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(os.path.abspath(os.path.expanduser(path)))
+        self.identity = self.path / "run.json"
+        self.flags = self.path / "settings.flags"
+        self.result = self.path / "result.json"
+        self.report = self.path / "report.html"
+        self.tensorboard = self.path / "tensorboard"
+        self.exports = self.path / "export"
+
+    def checkpoint(self, stage: str) -> Path:
+        return self.path / "checkpoints" / f"{stage}.npz"
+
+    def cell(self, task: str) -> Path:
+        return self.path / "cells" / f"{task}.json"
+
+    def examples(self, task: str) -> Path:
+        return self.path / "examples" / f"{task}.json"
+
+    def model_export(self, task: str) -> Path:
+        return self.exports / task / "1"
+
+    def cell_export(self, task: str) -> Path:
+        return self.exports / f"{task}-cell" / "1"
+
+    @contextlib.contextmanager
+    def claim(self, command: str, settings: RunSettings, data: Mapping[str, str]) -> Iterator[int]:
+        """Takes a new folder, or one that holds this very run, and keeps other processes out.
+
+        Args:
+            data: The fingerprint of each task's examples.
+
+        Yields:
+            The number of threads to run on.
+        """
+        identity = {"command": command, "settings": settings.defining_values(), "data": dict(data)}
+        self._require_own(identity)
+        if self.result.exists():  # Nothing is left to write, so the folder may be read-only.
+            yield 0
+            return
+        with self._lock():
+            self._require_own(identity)  # Another process may have begun since the first look.
+            if not self.identity.exists():
+                write_json(self.identity, {**identity, "threads": settings.threads or _cores()})
+            threads = settings.threads or read_json(self.identity)["threads"]
+            resolved = dataclasses.replace(settings, run_dir=str(self.path), threads=threads)
+            heading = f"# format {FORMAT}. Replay: casmas {command} --flagfile=THIS --run_dir=NEW"
+            write_text(self.flags, "\n".join([heading, *resolved.as_flags(), ""]))
+            yield threads
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"Another process is running in {self.path}. Wait for it, or use another --run_dir."
+            ) from None
+        except OSError as error:
+            raise UserError(f"--run_dir: cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _require_own(self, identity: Mapping[str, Any]) -> None:
+        if os.path.exists(self.identity):
+            if differences := _differences(read_json(self.identity), identity):
+                raise UserError(
+                    f"{self.path} holds another run: {'; '.join(differences)}. Use a new "
+                    f"--run_dir, or resume that run with --flagfile={self.flags}."
+                )
+        elif os.path.isfile(self.path):
+            raise UserError(f"--run_dir: {self.path} is a file. Name a new or empty folder.")
+        elif found := sorted(path.name for path in self.path.glob("[!.]*")):
+            raise UserError(
+                f"--run_dir: {self.path} is not a casmas run, and already holds "
+                f"{', '.join(found[:5])}. Name a new or empty folder."
+            )
+
+
+def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    if stored["command"] != wanted["command"]:
+        return [f"it was made by 'casmas {stored['command']}'"]
+    found = [
+        f"it has {flag_text(name, old)}, not {flag_text(name, wanted['settings'][name])}"
+        for name, old in stored["settings"].items()
+        if old != wanted["settings"][name]
+    ]
+    if list(stored["data"]) != list(wanted["data"]):
+        found.append(f"its --tasks are {','.join(stored['data'])}, not {','.join(wanted['data'])}")
+    elif not found:
+        changed = [name for name, old in stored["data"].items() if old != wanted["data"][name]]
+        found += [f"the examples of {name} have changed since it began" for name in changed]
+    return found
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

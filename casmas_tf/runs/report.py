@@ -1,0 +1,48 @@
+"""report.html: one page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.drawing import cell_figure
+from casmas_tf.data.sources import task_title
+from casmas_tf.files import FORMAT
+from casmas_tf.runs import wording
+from casmas_tf.runs.plots import curves_figure
+
+
+def render_report(result: Mapping[str, Any], flags: Sequence[str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("casmas_tf.runs", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return environment.get_template("report.html.jinja").render(
+        result=result,
+        flags=flags,
+        format=FORMAT,
+        wording=wording,
+        title=task_title,
+        cell=_cell,
+        curves=_curves,
+    )
+
+
+def _cell(text: str) -> str | None:
+    cell = resolve_cell(text)
+    return None if isinstance(cell, str) else _data_url(cell_figure(cell))
+
+
+def _curves(history: Sequence[Mapping[str, float]], titles: Mapping[str, str], unit: str) -> str:
+    return _data_url(curves_figure(history, titles, unit))
+
+
+def _data_url(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="svg", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()

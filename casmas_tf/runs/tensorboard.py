@@ -1,0 +1,91 @@
+"""What a run shows in TensorBoard."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from casmas_tf.cells.architecture import ACTIVATION, PARENT, to_spec
+from casmas_tf.cells.drawing import cell_figure
+from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
+from casmas_tf.runs.plots import choices_figure
+from casmas_tf.search.controller import Controller
+
+_CELLS_FOR_PROBABILITIES = 1000
+
+
+class Board:
+    """One run in TensorBoard's list."""
+
+    def __init__(self, folder: Path) -> None:
+        self._writer = tf.summary.create_file_writer(str(folder))
+
+    def scalars(self, values: dict[str, float], step: int) -> None:
+        with self._writer.as_default(step):
+            for name, value in values.items():
+                if math.isfinite(value):
+                    tf.summary.scalar(name, value)
+
+    def figure(self, name: str, figure: Figure, step: int) -> None:
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        with self._writer.as_default(step):
+            tf.summary.image(name, np.asarray(canvas.buffer_rgba())[None])
+
+    def cell(self, name: str, spec: CellSpec, step: int) -> None:
+        self.figure(name, cell_figure(spec), step)
+        with self._writer.as_default(step):
+            tf.summary.text(f"{name}_spec", f"`{spec}`")
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+
+class LogScalars(keras.callbacks.Callback):
+    """Writes the logs of every step under `steps/`, and those of every epoch under `group`.
+
+    List it after the callbacks that add to the logs.
+    """
+
+    def __init__(self, board: Board, group: str) -> None:
+        super().__init__()
+        self._board, self._group = board, group
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        named = {f"steps/{name}": value for name, value in logs.items()}
+        self._board.scalars(named, self.model.position)
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        named = {f"{self._group}/{name}": value for name, value in logs.items()}
+        self._board.scalars(named, epoch + 1)
+        self._board.flush()
+
+
+class LogController(keras.callbacks.Callback):
+    """After each round, writes how often the controller makes each choice, and its likeliest cell."""
+
+    def __init__(self, board: Board, controller: Controller) -> None:
+        super().__init__()
+        self._board, self._controller = board, controller
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        sample = self._controller(tf.constant([0, 0]), count=_CELLS_FOR_PROBABILITIES)
+        nodes = self._controller.nodes
+        cells = sample.architectures.numpy()
+        activations = np.eye(len(ACTIVATIONS))[cells[..., ACTIVATION]].mean(axis=0)
+        parents = np.eye(nodes)[cells[..., PARENT]].mean(axis=0)
+        shares = {}
+        for node in range(nodes):
+            for name, share in zip(ACTIVATIONS, activations[node], strict=True):
+                shares[f"controller_node_{node}/{name}"] = share
+            for parent in range(node):
+                shares[f"controller_node_{node}/parent_{parent}"] = parents[node, parent]
+        self._board.scalars(shares, epoch + 1)
+        self._board.figure("controller/choices", choices_figure(activations, parents), epoch + 1)
+        likeliest = to_spec(cells[np.argmax(sample.log_probability)])
+        self._board.cell("controller/likeliest_cell", likeliest, epoch + 1)

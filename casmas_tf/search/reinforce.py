@@ -1,0 +1,70 @@
+"""Trains the controller by REINFORCE."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from casmas_tf.search.controller import Controller
+from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.steps import Logs, graph_step, step_seed
+
+_BASELINE_DECAY = 0.95
+_GRADIENT_NORM = 5.0
+
+
+class Reinforce:
+    """Each `step(number)` samples cells, scores them and updates the controller, in the graph.
+
+    A cell's advantage is its reward less the mean reward of the other cells of the step. They
+    share a batch, so this removes the batch's luck, which is most of the noise. A lone cell is
+    compared with a moving average.
+
+    Args:
+        reward: Maps architectures [cells, nodes, 4] and the step's number to rewards [cells].
+    """
+
+    def __init__(
+        self,
+        controller: Controller,
+        reward: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+        *,
+        cells_per_update: int,
+        learning_rate: float,
+        entropy_weight: float,
+        seed: int,
+    ) -> None:
+        self.controller, self._reward, self._seed = controller, reward, seed
+        self._cells, self._entropy_weight = cells_per_update, entropy_weight
+        self._optimizer = SparseAdam(
+            controller.named_variables, learning_rate=learning_rate, gradient_norm=_GRADIENT_NORM
+        )
+        self.baseline = tf.Variable(0.0, trainable=False)
+        self.step = graph_step(self._step)
+
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        moments = {f"optimizer/{name}": value for name, value in self._optimizer.state.items()}
+        return {**self.controller.named_variables, **moments, "baseline": self.baseline}
+
+    def _step(self, number: tf.Tensor) -> Logs:
+        with tf.GradientTape() as tape:
+            sample = self.controller(step_seed(self._seed, "controller", number), count=self._cells)
+            with tape.stop_recording():
+                rewards = self._reward(sample.architectures, number)
+                advantages = self._advantages(rewards, number)
+            entropy = tf.reduce_mean(sample.entropy)
+            loss = -tf.reduce_mean(advantages * sample.log_probability)
+            loss -= self._entropy_weight * entropy
+        self._optimizer.apply(loss, tape.gradient(loss, self._optimizer.variables))
+        return {
+            "controller_loss": loss,
+            "reward": 100 * tf.reduce_mean(rewards),
+            "entropy": entropy,
+        }
+
+    def _advantages(self, rewards: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
+        if self._cells > 1:
+            return rewards - (tf.reduce_sum(rewards) - rewards) / (self._cells - 1)
+        baseline = tf.where(tf.equal(number, 0), rewards[0], self.baseline)
+        self.baseline.assign(_BASELINE_DECAY * baseline + (1 - _BASELINE_DECAY) * rewards[0])
+        return rewards - baseline

@@ -1,0 +1,1 @@
+"""The Task interface, and a package for each kind of task."""

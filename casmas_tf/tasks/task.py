@@ -1,0 +1,70 @@
+"""All that the loops know about a task."""
+
+import abc
+from typing import Any
+
+import tensorflow as tf
+
+from casmas_tf.cells.encoders import Encoder
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.export.saved_models import Servable
+from casmas_tf.metrics.evaluation import Evaluation
+
+Batch = Any
+"""A nest of tensors that only the task which made it looks into."""
+
+
+class Task(abc.ABC):
+    """Examples in three splits, and a model for them on top of the shared weights.
+
+    `architecture` is the cell as a tensor, or None where the shared weights are a reference
+    cell's. `batch`, `loss` and `reward` run inside the graph.
+
+    Attributes:
+        metric: The name of the score that cells and checkpoints are chosen by.
+        encoder: The shared encoder whose cell is exported by itself.
+    """
+
+    name: str
+    metric: str
+    shared: SharedWeights
+    encoder: Encoder
+
+    @abc.abstractmethod
+    def size(self, split: str) -> int:
+        """The number of examples in "train", "validation" or "test"."""
+
+    @abc.abstractmethod
+    def batch(self, split: str, indices: tf.Tensor) -> Batch:
+        """The examples at these positions of the split."""
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
+        """The batch's mean training loss. All dropout follows from the stateless `seed`."""
+
+    @abc.abstractmethod
+    def reward(self, batch: Batch, architecture: tf.Tensor | None) -> tf.Tensor:
+        """A cheap score of the batch without dropout, on a scale of 1."""
+
+    @abc.abstractmethod
+    def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
+        """The full scores of a split, with the result of each example."""
+
+    @abc.abstractmethod
+    def servable(self, architecture: tf.Tensor | None) -> Servable:
+        """The model from raw input to answer, with this architecture's weights alone."""
+
+    @abc.abstractmethod
+    def description(self) -> dict[str, Any]:
+        """What it takes, besides settings and weights, to build the model without its data."""
+
+    @property
+    @abc.abstractmethod
+    def own_variables(self) -> dict[str, tf.Variable]:
+        """The trainable variables that no other task reads."""
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        """Shared and own variables, under the names that checkpoints store them by."""
+        own = {f"tasks/{self.name}/{name}": value for name, value in self.own_variables.items()}
+        return {**self.shared.variables, **own}

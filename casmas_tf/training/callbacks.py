@@ -1,0 +1,105 @@
+"""Callbacks that any kind of training needs."""
+
+import math
+import sys
+from collections.abc import Mapping
+
+import keras
+import tensorflow as tf
+import tqdm
+
+from casmas_tf.errors import UserError
+from casmas_tf.tasks.task import Task
+from casmas_tf.training.optimizer import SparseAdam
+
+Logs = dict[str, float]
+
+
+class Progress(keras.callbacks.Callback):
+    """A bar on stderr with the time left, and the latest values of the logs named in `shown`."""
+
+    def __init__(self, title: str, shown: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self._title, self._shown = title, shown
+        self._bar: tqdm.tqdm[None] | None = None  # type: ignore[type-var]
+        self._started: set[str] = set()
+
+    def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
+        if self._bar is None:
+            self._bar = tqdm.tqdm(
+                desc=self._title,
+                total=self.params["epochs"] * self.params["steps"],
+                initial=self.model.position,
+                bar_format="{desc:<8}{percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}",
+                smoothing=0,  # Phases differ in speed, so only the overall mean predicts.
+                mininterval=0.2 if sys.stderr.isatty() else 10,
+            )
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        assert self._bar is not None
+        if self.model.phase.name not in self._started:
+            # A phase's first step compiles, which says nothing about the time left.
+            self._started.add(self.model.phase.name)
+            self._bar.unpause()
+        self._bar.update()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        assert self._bar is not None
+        values = [
+            f"{name.replace('_', ' ')} {logs[name]:.3g}" for name in self._shown if name in logs
+        ]
+        self._bar.set_postfix_str(", ".join(values), refresh=False)
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class StopOnDivergence(keras.callbacks.Callback):
+    """Logs how many steps the optimizer has skipped, and ends the run after `limit` in a row."""
+
+    def __init__(self, optimizer: SparseAdam, limit: int = 25) -> None:
+        super().__init__()
+        self._optimizer, self._limit = optimizer, limit
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        finite = all(map(math.isfinite, logs.values()))
+        if not finite and int(self._optimizer.skipped_in_a_row) >= self._limit:
+            raise UserError(
+                f"Training has diverged: {self._limit} steps in a row had a loss or gradient that "
+                f"is not finite. Start a new run with a --learning_rate below "
+                f"{self._optimizer.learning_rate:g}, or with a lower --max_tokens."
+            )
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        logs["skipped_steps"] = int(self._optimizer.skipped)
+
+
+class KeepBest(keras.callbacks.Callback):
+    """Scores the validation split after each epoch, and ends training on the best weights."""
+
+    def __init__(self, task: Task, architecture: tf.Tensor | None) -> None:
+        super().__init__()
+        self._task, self._architecture = task, architecture
+        self.score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
+        self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._copies = {
+            name: tf.Variable(value, trainable=False) for name, value in task.variables.items()
+        }
+
+    @property
+    def state(self) -> Mapping[str, tf.Variable]:
+        return {**self._copies, "score": self.score, "epoch": self.epoch}
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        scores = self._task.evaluate("validation", self._architecture).scores
+        logs.update({f"validation_{name}": score for name, score in scores.items()})
+        if scores[self._task.metric] > float(self.score):
+            self.score.assign(scores[self._task.metric])
+            self.epoch.assign(epoch + 1)
+            for name, variable in self._task.variables.items():
+                self._copies[name].assign(variable)
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        for name, variable in self._task.variables.items():
+            variable.assign(self._copies[name])
