@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import numbers
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -74,14 +75,13 @@ def flag_text(name: str, value: Any) -> str:
 
 def _converted(field: dataclasses.Field[Any], value: Any) -> Any:
     """Takes paths and specs for text, one task for a list of them, and integers for floats."""
-    kind = type(field.default)
+    kind: Any = type(field.default)
     if kind is tuple:
         return tuple(map(str, [value] if isinstance(value, str | os.PathLike) else value))
     if kind is str and value is not None:
         return str(value)
-    if kind is not str and isinstance(value, int | float) and math.isfinite(value):
-        if kind(value) == value:
-            return kind(value)
+    if isinstance(value, numbers.Real) and math.isfinite(value) and kind(value) == value:
+        return kind(value)
     expected = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
     raise SettingsError(f"--{field.name} must be {expected[kind]}, but is {value!r}.")
 

@@ -30,7 +30,7 @@ def fast_unroll(
 
     Args:
         projected: The input's part of node 0's products, [tokens, 2 * units].
-        kernels: The state's kernel, then that of each of the cell's edges, [nodes, units, 2 * units].
+        kernels: The state's, then one for each of the cell's edges, [nodes, units, 2 * units].
         architecture: [nodes, 4].
         layout: The order in which the tokens are read.
         training: Whether to keep what the backward pass needs. Without it the forward pass is
@@ -67,10 +67,12 @@ def _forward(
 
     def chunk(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         inputs = tf.gather(projected, layout.tokens[index])
-        return _forward_chunk(inputs, layout.carry[index], state, kernels, architecture, record)  # type: ignore[no-any-return]
+        return _forward_chunk(
+            inputs, layout.carry[index], layout.steps[index], state, kernels, architecture, record
+        )
 
-    results = 1 + record * _RECORD_FIELDS * len(kernels)
-    _, (outputs, *records) = _scan(chunk, tf.zeros([rows, units]), chunks, results)
+    arrays = _arrays(_result_count(kernels, record), chunks)
+    _, (outputs, *records) = _scan(chunk, tf.zeros([rows, units]), chunks, arrays)
     return tf.gather(tf.reshape(outputs.stack(), [-1, units]), layout.slots), records
 
 
@@ -90,6 +92,7 @@ def _backward(
         return _backward_chunk(
             tf.gather(upstream, layout.tokens[index]),
             layout.carry[index],
+            layout.steps[index],
             [record.read(index) for record in records],
             *carried,
             transposed,
@@ -97,7 +100,9 @@ def _backward(
         )
 
     initial = tf.zeros([rows, units]), [tf.zeros_like(kernel) for kernel in kernels]
-    (_, to_kernels), (to_projected,) = _scan(chunk, initial, chunks, 1, reverse=True)
+    (_, to_kernels), (to_projected,) = _scan(
+        chunk, initial, chunks, _arrays(1, chunks), reverse=True
+    )
     to_projected = tf.reshape(to_projected.stack(), [-1, 2 * units])
     return tf.gather(to_projected, layout.slots), tf.stack(to_kernels)
 
@@ -106,6 +111,7 @@ def _backward(
 def _forward_chunk(
     projected: tf.Tensor,
     carry: tf.Tensor,
+    steps: tf.Tensor,
     state: tf.Tensor,
     kernels: list[tf.Tensor],
     architecture: tf.Tensor,
@@ -118,7 +124,7 @@ def _forward_chunk(
         output, state, records = wiring.step(projected[index], state, kernels)
         return state, [output, *tf.nest.flatten(records if record else [])]
 
-    state, results = _scan(step, state, CHUNK_STEPS, 1 + record * _RECORD_FIELDS * len(kernels))
+    state, results = _scan(step, state, steps, _arrays(_result_count(kernels, record), CHUNK_STEPS))
     return state, [result.stack() for result in results]
 
 
@@ -126,6 +132,7 @@ def _forward_chunk(
 def _backward_chunk(
     upstream: tf.Tensor,
     carry: tf.Tensor,
+    steps: tf.Tensor,
     records: list[tf.Tensor],
     to_state: tf.Tensor,
     to_kernels: list[tf.Tensor],
@@ -143,7 +150,9 @@ def _backward_chunk(
         to_state, to_products = wiring.step_back(upstream[index], to_state, current, transposed)
         return tf.where(carry[index][:, None], to_state, 0.0), to_products
 
-    to_state, results = _scan(step, to_state, CHUNK_STEPS, wiring.nodes, reverse=True)
+    to_state, results = _scan(
+        step, to_state, steps, _arrays(wiring.nodes, CHUNK_STEPS), reverse=True
+    )
     to_products = [result.stack() for result in results]
     to_kernels = [
         total + tf.einsum("tri,tro->io", node.source, gradient)
@@ -155,12 +164,12 @@ def _backward_chunk(
 def _scan(
     body: Callable[[tf.Tensor, Any], tuple[Any, Sequence[tf.Tensor]]],
     carried: Any,
-    count: tf.Tensor | int,
-    results: int,
+    count: tf.Tensor,
+    arrays: list[tf.TensorArray],
     *,
     reverse: bool = False,
 ) -> tuple[Any, list[tf.TensorArray]]:
-    """Calls `body(index, carried)` for each index, and collects the `results` tensors it adds."""
+    """Calls `body(index, carried)` for each index, and writes its other results into `arrays`."""
 
     def iterate(done: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
         index = count - 1 - done if reverse else done
@@ -168,11 +177,19 @@ def _scan(
         written = [array.write(index, value) for array, value in zip(arrays, values, strict=True)]
         return done + 1, carried, written
 
-    arrays = [tf.TensorArray(tf.float32, count, clear_after_read=False) for _ in range(results)]
     _, carried, arrays = tf.while_loop(
         lambda done, *_: done < count, iterate, (tf.constant(0), carried, arrays)
     )
     return carried, arrays
+
+
+def _arrays(count: int, size: tf.Tensor | int) -> list[tf.TensorArray]:
+    """Under XLA, the entries that are never written read as zeros."""
+    return [tf.TensorArray(tf.float32, size, clear_after_read=False) for _ in range(count)]
+
+
+def _result_count(kernels: Sequence[tf.Tensor], record: bool) -> int:
+    return 1 + (_RECORD_FIELDS * len(kernels) if record else 0)
 
 
 def _with_spare_row(tokens: tf.Tensor) -> tf.Tensor:

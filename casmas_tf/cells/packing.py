@@ -9,9 +9,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 CHUNK_STEPS = 8
-# On a CPU, products are no faster per row beyond 32 rows, and narrow chunks leave fewer slots
-# spare. A GPU waits on the number of steps, not on their width.
-CPU_ROWS = (8, 32)
+# On a CPU, products are no faster per row beyond about 40 rows, and few rows are easier to
+# fill. A GPU waits on the number of steps, not on their width.
+CPU_ROWS = (10, 40)
 GPU_ROWS = (32, 128, 512)
 
 
@@ -22,11 +22,13 @@ class Layout(NamedTuple):
         tokens: The grid, holding each slot's token. A spare slot points one past the last token.
         carry: The grid, holding False where the state is reset: at first tokens and spare slots.
         slots: For each token, its slot in the flattened grid.
+        steps: For each chunk, how many of its steps hold a token. Only the last is not full.
     """
 
     tokens: tf.Tensor
     carry: tf.Tensor
     slots: tf.Tensor
+    steps: tf.Tensor
 
 
 def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
@@ -34,8 +36,9 @@ def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
     with tf.device("CPU"):
         rows = _choose_rows(lengths)
         row, start = _place(lengths, rows)
-        chunks = tf.maximum(1, (tf.reduce_max(start + lengths) + CHUNK_STEPS - 1) // CHUNK_STEPS)
-        shape = tf.stack([chunks, CHUNK_STEPS, rows])
+        longest_row = tf.maximum(tf.reduce_max(start + lengths), 1)
+        steps = tf.minimum(tf.range(longest_row, 0, -CHUNK_STEPS), CHUNK_STEPS)
+        shape = tf.stack([tf.size(steps), CHUNK_STEPS, rows])
         size = tf.reduce_prod(shape)
 
         ends = tf.cumsum(lengths)
@@ -52,8 +55,8 @@ def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
         carry = grid(position, 0) > 0
         mirrored = tf.gather(ends, sequence) - 1 - position
         return (
-            Layout(grid(token, total), carry, slots),
-            Layout(grid(mirrored, total), carry, tf.gather(slots, mirrored)),
+            Layout(grid(token, total), carry, slots, steps),
+            Layout(grid(mirrored, total), carry, tf.gather(slots, mirrored), steps),
         )
 
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
 
+from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.settings import Settings
 
@@ -40,19 +42,31 @@ def parse_flags(
     values = define_flags(settings)
     see = f"'casmas {command} --help' lists the flags."
     try:
-        _, *extra = values([command, *arguments])
+        _, *extra = values([command, *_expanded(arguments)])
     except flags.UnrecognizedFlagError as error:
         close = suggestion(error.flagname, values, prefix="--")
         raise UserError(f"casmas {command} has no flag --{error.flagname}.{close} {see}") from None
-    except flags.CantOpenFlagFileError as error:
-        raise UserError(f"--flagfile: {error.args[-1]}") from None
-    except UnicodeDecodeError:
-        raise UserError("--flagfile: the file is not UTF-8 text. Save it as UTF-8.") from None
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. {see}") from None
     if extra:
         raise UserError(f"Unexpected argument {extra[0]!r}. Write flags as --name=value. {see}")
     return values
+
+
+def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Puts each flagfile's lines in its place, as absl does, but reads any usual encoding."""
+    rest = iter(arguments)
+    for argument in rest:
+        flag, given, name = argument.partition("=")
+        if flag not in ("--flagfile", "-flagfile"):
+            yield argument
+            continue
+        path = Path(name if given else next(rest, "")).expanduser()
+        if path.resolve() in within:
+            raise UserError(f"The flagfile {path} includes itself.")
+        lines = (line.strip() for line in read_text(path).split("\n"))
+        kept = [line for line in lines if line and not line.startswith(("#", "//"))]
+        yield from _expanded(kept, (*within, path.resolve()))
 
 
 def to_settings(settings: type[Settings], values: flags.FlagValues) -> Settings:

@@ -1,6 +1,7 @@
 """Keeps TensorFlow's own log off the terminal."""
 
 import contextlib
+import faulthandler
 import logging
 import os
 import sys
@@ -31,7 +32,9 @@ def native_log_hidden() -> Iterator[None]:
     ):
         warnings.simplefilter("ignore")
         os.dup2(nowhere.fileno(), 2)
+        faulthandler.enable(visible)  # A crash must not be silent.
         try:
             yield
         finally:
+            faulthandler.disable()
             os.dup2(visible.fileno(), 2)

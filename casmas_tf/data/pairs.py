@@ -28,7 +28,7 @@ class PairFile:
 
     name: str
     pairs: Sequence[Pair]
-    columns: Columns = Columns()
+    columns: Columns = dataclasses.field(default_factory=Columns)
     left_out: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
 
 

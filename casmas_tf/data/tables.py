@@ -118,7 +118,8 @@ def _split_tabs(path: Path, lines: list[tuple[int, str]]) -> list[Row]:
 
 def _split_quoted(path: Path, lines: list[tuple[int, str]], delimiter: str) -> list[Row]:
     reader = csv.reader(
-        (line.rstrip(" ") + "\n" for _, line in lines),
+        # Spaces after a line's closing quote would be an error to the strict reader.
+        (re.sub(r'" +$', '"', line) + "\n" for _, line in lines),
         delimiter=delimiter,
         skipinitialspace=True,
         strict=True,

@@ -32,7 +32,7 @@ class Board:
                     tf.summary.scalar(name, value)
 
     def figure(self, name: str, figure: Figure, step: int) -> None:
-        canvas = FigureCanvasAgg(figure)
+        canvas: Any = FigureCanvasAgg(figure)
         canvas.draw()
         with self._writer.as_default(step):
             tf.summary.image(name, np.asarray(canvas.buffer_rgba())[None])
@@ -67,7 +67,7 @@ class LogScalars(keras.callbacks.Callback):
 
 
 class LogController(keras.callbacks.Callback):
-    """After each round, writes how often the controller makes each choice, and its likeliest cell."""
+    """Writes each round's choice probabilities, and the controller's likeliest cell."""
 
     def __init__(self, board: Board, controller: Controller) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -14,6 +15,8 @@ from casmas_tf.training.optimizer import SparseAdam
 
 Logs = dict[str, float]
 
+_BAR = "{desc:<7}{percentage:3.0f}%|{bar:12}| {elapsed}, {remaining} left{postfix}"
+
 
 class Progress(keras.callbacks.Callback):
     """A bar on stderr with the time left, and the latest values of the logs named in `shown`."""
@@ -21,7 +24,7 @@ class Progress(keras.callbacks.Callback):
     def __init__(self, title: str, shown: tuple[str, ...] = ()) -> None:
         super().__init__()
         self._title, self._shown = title, shown
-        self._bar: tqdm.tqdm[None] | None = None  # type: ignore[type-var]
+        self._bar: tqdm.tqdm[Any] | None = None
         self._started: set[str] = set()
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
@@ -30,7 +33,7 @@ class Progress(keras.callbacks.Callback):
                 desc=self._title,
                 total=self.params["epochs"] * self.params["steps"],
                 initial=self.model.position,
-                bar_format="{desc:<8}{percentage:3.0f}%|{bar:20}| {elapsed}, {remaining} left{postfix}",
+                bar_format=_BAR,
                 smoothing=0,  # Phases differ in speed, so only the overall mean predicts.
                 mininterval=0.2 if sys.stderr.isatty() else 10,
             )

@@ -1,10 +1,11 @@
 """Adam for shared weights: it moves only what the step has read."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import tensorflow as tf
 
-Gradient = tf.Tensor | tf.IndexedSlices
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 

@@ -1,0 +1,168 @@
+"""Times a whole weight step, and the scoring of one cell on one batch.
+
+    python benchmarks/step.py --tasks=DATA/glue/QNLI --peer="PYTHON PEER.py"
+
+The peer is any command that takes --units, --nodes, --batch_size and --max_tokens, and prints a
+JSON line with `train_step_s` and `score_batch_s`. See docs/performance.md.
+"""
+
+import collections
+import itertools
+import json
+import shlex
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+from absl import app, flags
+
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.data.pair_task import PairData, load_pairs
+from casmas_tf.data.sources import single_source
+from casmas_tf.search.enas import Search
+from casmas_tf.search.rewards import TaskReward
+from casmas_tf.settings import SearchSettings
+from casmas_tf.tasks.pairs.task import PairTask
+from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.steps import graph_step, step_seed, weight_step
+
+FLAGS = flags.FLAGS
+flags.DEFINE_list("tasks", None, "The folder of sentence pairs.", required=True)
+flags.DEFINE_string("peer", "", "The command of another implementation to time alongside.")
+flags.DEFINE_integer("units", 256, "Width of the cell.")
+flags.DEFINE_integer("nodes", 6, "Nodes in the cell.")
+flags.DEFINE_integer("batch_size", 64, "Pairs in a batch.")
+flags.DEFINE_integer("max_tokens", 50, "Texts are cut after this many tokens.")
+flags.DEFINE_integer("rounds", 5, "Turns that each way gets, so that all meet the same noise.")
+flags.DEFINE_integer("repeats", 9, "Batches timed in a turn.")
+
+SIZES = ("units", "nodes", "batch_size", "max_tokens")
+Work = Callable[[tf.Tensor], Any]
+Times = tuple[float, float]
+
+
+def new_task(data: PairData, settings: SearchSettings) -> PairTask:
+    shared = SharedWeights(settings.nodes, units=settings.units, seed=0)
+    return PairTask(data, shared, settings, seed=0)
+
+
+def scoring(task: PairTask, cells: tf.Tensor) -> Work:
+    reward = TaskReward(task, batch_size=FLAGS.batch_size, seed=0)
+    return graph_step(lambda number: {"reward": reward(cells[number % len(cells)][None], number)})
+
+
+def fast_path(task: PairTask, settings: SearchSettings) -> tuple[Work, Work]:
+    """The search's own steps, each with another cell."""
+    search = Search(task, settings)
+    cells = search.controller(step_seed(0, "benchmark", 0), count=100).architectures
+    return search.weight_step, scoring(task, cells)
+
+
+def plain_keras(task: PairTask) -> tuple[Work, Work]:
+    """The same model and optimizer around `keras.layers.RNN(DagCell)`, with one fixed cell."""
+    activations = itertools.cycle(["tanh", "relu", "sigmoid", "identity"])
+    spec = CellSpec(
+        tuple(itertools.islice(activations, FLAGS.nodes)),
+        tuple(node // 2 for node in range(1, FLAGS.nodes)),
+    )
+    architecture = to_architecture(spec)
+    task.model = task.model.extract(architecture)
+    variables = {**task.model.encoders[0].variables, **task.own_variables}
+    optimizer = SparseAdam(variables, learning_rate=0.001, gradient_norm=1.0)
+    step = weight_step(task, optimizer, lambda _: None, batch_size=FLAGS.batch_size, seed=0)
+    return step, scoring(task, architecture[None])
+
+
+def timer(works: Sequence[Work]) -> Callable[[], Times]:
+    """Compiles the two works. Each call of the result times them on the next batches."""
+    numbers = itertools.count()
+
+    def seconds(work: Work) -> float:
+        number = tf.constant(next(numbers), tf.int64)
+        start = time.perf_counter()
+        tf.nest.map_structure(lambda result: result.numpy(), work(number))
+        return time.perf_counter() - start
+
+    def medians() -> Times:
+        train, score = (
+            statistics.median(seconds(work) for _ in range(FLAGS.repeats)) for work in works
+        )
+        return train, score
+
+    for work in works:
+        seconds(work)
+    return medians
+
+
+def floor(task: PairTask) -> Callable[[], Times]:
+    """The cell's matrix products for the real tokens, at the rate of one large XLA product."""
+
+    def forward_flops(split: str) -> float:
+        batch = task.batch(split, tf.range(task.size(split)))
+        tokens = int(tf.size(batch.first) + tf.size(batch.second)) / task.size(split)
+        print(f"{split}: {tokens:.1f} tokens a pair")
+        kernels = 2 * (FLAGS.nodes + 1)  # In each direction, the input's and one for each node.
+        return FLAGS.batch_size * tokens * kernels * 2 * FLAGS.units * 2 * FLAGS.units
+
+    train, score = 3 * forward_flops("train"), forward_flops("validation")
+    square = tf.random.normal([2048, 2048])
+    product = tf.function(lambda matrix: matrix @ matrix, jit_compile=True)
+    time_product = timer([lambda _: product(square)] * 2)
+
+    def seconds() -> Times:
+        rate = 2 * 2048**3 / min(time_product())
+        return train / rate, score / rate
+
+    return seconds
+
+
+def peer() -> Times:
+    command = [*shlex.split(FLAGS.peer), *(f"--{name}={FLAGS[name].value}" for name in SIZES)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    times = json.loads(output.splitlines()[-1])
+    return times["train_step_s"], times["score_batch_s"]
+
+
+def print_table(turns: dict[str, list[Times]]) -> None:
+    """Times are medians over the turns. Ratios are taken turn by turn, and show their range."""
+    print("| Way | Weight step | Scoring a cell | Step, times casmas | Scoring, times casmas |")
+    print("|---|---|---|---|---|")
+    for way, times in turns.items():
+        cells = [
+            f"{1000 * statistics.median(column):.0f} ms" for column in zip(*times, strict=True)
+        ]
+        for kind in (0, 1):
+            ratios = [
+                own[kind] / ours[kind] for own, ours in zip(times, turns["casmas"], strict=True)
+            ]
+            spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" * (way != "casmas")
+            cells.append(f"{statistics.median(ratios):.2f}{spread}")
+        print(f"| {way} | {' | '.join(cells)} |")
+
+
+def main(_: Sequence[str]) -> None:
+    sizes = {name: FLAGS[name].value for name in SIZES}
+    settings = SearchSettings(tasks=FLAGS.tasks, run_dir="unused", dropout=0.5, **sizes)
+    data = load_pairs(single_source(settings.tasks), settings)
+    task = new_task(data, settings)
+    ways = {
+        "keras.layers.RNN(DagCell)": timer(plain_keras(new_task(data, settings))),
+        "matrix products alone": floor(task),
+        "casmas": timer(fast_path(task, settings)),
+    }
+    if FLAGS.peer:
+        ways["peer"] = peer
+    turns = collections.defaultdict(list)
+    for _turn in range(FLAGS.rounds):
+        for way, measure in ways.items():
+            turns[way].append(measure())
+    print_table(turns)
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,136 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from casmas_tf.cli.main import COMMANDS, main
+from tests.samples import pet_rows, write_rows
+
+
+@pytest.fixture
+def casmas(capsys):
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return printed.err if status else printed.out
+
+    return call
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
+    code = (
+        "import sys; from casmas_tf.cli.main import main\n"
+        f"assert main(['{command}', '--help']) == 0 and 'tensorflow' not in sys.modules"
+    )
+    text = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert ("--search_rounds=" in text) == (command == "search")
+    assert ("--input=" in text) == (command == "predict")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("serach {task}", "Did you mean search"),
+        ("search", "--tasks is required"),
+        ("search --tasks=nowhere", "no file or folder 'nowhere'"),
+        ("search {task} --unit=3", "Did you mean --units"),
+        ("search {task} --cell=lstm", "no flag --cell"),
+        ("search {task} --units=many", "--units"),
+        ("search {task} --units=0", "--units must be at least 1"),
+        ("search {task} --dropout=1", "--dropout must be at least 0 and below 1"),
+        ("search {task} --learning_rate=nan", "--learning_rate must be a finite number"),
+        ("search {task} --embeddings=elmo", "--embeddings must be learned"),
+        ("search {task} stray", "Unexpected argument 'stray'"),
+        ("search {task} --flagfile=missing.flags", "missing.flags"),
+        ("search {task} --label_column=lable", "no column 'lable'"),
+        ("search {task},synthetic/logic", "takes one"),
+        ("search --tasks=one_class.tsv", "only one class"),
+        ("search --tasks=empty.tsv", "no labelled pairs"),
+        ("train {task}", "--cell is required"),
+        ("train {task} --cell=tanh,2:relu", "parent of node 1"),
+        ("train {task} --cell=missing.json", "missing.json"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(
+    casmas, pets, tmp_path, monkeypatch, arguments, cause
+):
+    monkeypatch.chdir(tmp_path)
+    write_rows(tmp_path / "one_class.tsv", [("a", "b", "yes")] * 9)
+    write_rows(tmp_path / "empty.tsv", [])
+    words = [word.format(task=f"--tasks={pets}") for word in arguments.split()]
+    assert cause in casmas(*words, "--run_dir=run", status=2)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_flagfile_is_read_and_later_flags_win(casmas, pets, tmp_path, encoding):
+    lines = f"--tasks={pets} \r\n# A comment\r\n\r\n  --max_tokens=3\r\n--json\r\n"
+    (tmp_path / "a.flags").write_bytes(lines.encode(encoding))
+    result = json.loads(casmas("inspect", f"--flagfile={tmp_path}/a.flags", "--max_tokens=4"))
+    assert result["tasks"]["pets"]["max_tokens"] == 4
+
+
+def test_inspect(casmas, tmp_path):
+    rows = [(f"one two {n}", "a", "yes" if n % 2 else "no\x1b[2J") for n in range(40)]
+    path = write_rows(tmp_path / "mine.tsv", [*rows, ("a", "b", "-")])
+    result = json.loads(casmas("inspect", f"--tasks={path}", "--json", "--max_tokens=2"))
+    task = result["tasks"]["mine"]
+    assert (result["format"], task["examples"]) == (1, {"train": 32, "validation": 4, "test": 4})
+    assert task["lengths"]["first"] == {"mean": 3, "longest": 3, "cut": 32}
+    text = casmas("inspect", f"--tasks={path},synthetic/logic")
+    for part in ("first = sentence1", "1 with no label (line 42)", "16 (50%)", "logic (synthetic)"):
+        assert part in text
+    assert "\x1b" not in text
+
+
+def test_evaluate_repeats_the_runs_test_score(casmas, search_run, gru_run, pets):
+    for run, tasks in ((search_run, pets), (gru_run, f"pets={pets}/train.tsv")):
+        stored = json.loads((run / "result.json").read_text())["tasks"]["pets"]
+        scored = json.loads(casmas("evaluate", f"--model={run}", f"--tasks={tasks}", "--json"))
+        for key in ("test", "test_interval", "majority"):
+            assert scored["tasks"]["pets"][key] == stored[key]
+
+
+def test_evaluate_scores_every_row_of_a_new_file(casmas, search_run, tmp_path):
+    path = write_rows(tmp_path / "new.tsv", [("old cat", "the dog", "BARKS")] * 7)
+    model = f"--model={search_run}/export/pets"
+    assert "100.0 (95% interval 64.6 to 100.0, 7 examples" in casmas(
+        "evaluate", model, f"--tasks={path}"
+    )
+    write_rows(path, [("old cat", "the cow", "moos")])
+    assert "line 2: the label 'moos'" in casmas("evaluate", model, f"--tasks={path}", status=2)
+
+
+def test_predict_answers_every_row_in_order(casmas, lstm_run, tmp_path):
+    rows = pet_rows(300, seed=9)
+    path = write_rows(tmp_path / "in.tsv", [row[:2] for row in rows] + [("dog", "")], ("a", "b"))
+    arguments = ["predict", f"--model={lstm_run}", "--task=pets", f"--input={path}"]
+    assert "--first_column" in casmas(*arguments, status=2)
+    printed = casmas(*arguments, "--first_column=a", "--second_column=b")
+    answers = [json.loads(line) for line in printed.splitlines()]
+    assert len(answers) == 301
+    assert sum(answer["label"] == row[2] for answer, row in zip(answers, rows, strict=False)) > 285
+    for answer in answers:
+        assert answer["label"] == max(answer["probabilities"], key=answer["probabilities"].get)
+        assert sum(answer["probabilities"].values()) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_model_that_cannot_be_used_is_explained(casmas, search_run, pets, tmp_path):
+    def error(model, *flags):
+        return casmas("predict", f"--model={model}", f"--input={pets}/dev.tsv", *flags, status=2)
+
+    assert "there is no folder" in error(tmp_path / "nowhere")
+    assert "no model made by casmas" in error(pets)
+    assert "a cell by itself" in error(search_run / "export/pets-cell")
+    assert "(pets), but is 'sick'" in error(search_run, "--task=sick")
+    copy = shutil.copytree(search_run, tmp_path / "copy")
+    graph = copy / "export/pets/1/saved_model.pb"
+    graph.write_bytes(graph.read_bytes()[:999])
+    assert "is damaged" in error(copy)
+    (copy / "result.json").unlink()
+    assert "has not finished" in error(copy)

@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
+from casmas_tf.runs.checkpoints import Checkpoints
+from tests.samples import SMALL_RUN, SMALL_SEARCH
+
+
+def outcome(folder):
+    with np.load(folder / "checkpoints/model.npz") as arrays:
+        weights = {name: array.tobytes() for name, array in arrays.items()}
+    return json.loads((folder / "result.json").read_text()), weights
+
+
+def test_settings_flags_replay_the_run_to_the_bit_in_another_process(search_run, tmp_path):
+    command = ["search", f"--flagfile={search_run}/settings.flags", "--run_dir=again"]
+    done = subprocess.run(
+        [sys.executable, "-m", "casmas_tf", *command], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert outcome(tmp_path / "again") == outcome(search_run)
+
+    # Results go to stdout. On stderr there is progress, and nothing of TensorFlow's.
+    for part in (
+        "95% interval",
+        "Majority class",
+        "again/export/pets/1",
+        "again/export/pets-cell/1",
+    ):
+        assert part in done.stdout
+    assert {line.split()[0] for line in done.stderr.splitlines() if line.strip()} == {
+        *("Starting", "search", "derive", "train", "Scoring")
+    }
+
+
+def test_a_run_broken_off_in_every_stage_ends_as_an_unbroken_one(
+    search_run, pets, tmp_path, monkeypatch
+):
+    stops = [("weights", 4), ("controller", 16), ("derive", 1), ("weights", 23)]
+    steps = []
+
+    def stop(callback, batch, logs=None):
+        steps.append((callback.model.phase.name, callback.model.position))
+        if stops and steps[-1] == stops[0]:
+            stops.pop(0)
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoints, "on_train_batch_end", stop)
+    settings = SearchSettings(tasks=pets, run_dir=tmp_path, checkpoint_seconds=0, **SMALL_SEARCH)
+    for _ in range(4):
+        with pytest.raises(KeyboardInterrupt):
+            run_search(settings)
+    result = run_search(settings)
+    assert outcome(tmp_path) == outcome(search_run)
+    # Only the four steps that were broken off ran twice.
+    assert len(steps) == 18 + len(result["search"]["ranking"]) + 50 + 4
+
+
+def test_the_found_cell_is_trained_from_scratch_as_train_would(search_run, pets, tmp_path):
+    cell = search_run / "cells/pets.json"
+    run_train(TrainSettings(tasks=pets, run_dir=tmp_path, cell=cell, **SMALL_RUN))
+    assert outcome(tmp_path)[1] == outcome(search_run)[1]
+
+
+def test_another_seed_gives_other_weights(lstm_run, pets, tmp_path):
+    run_train(TrainSettings(tasks=pets, run_dir=tmp_path, cell="lstm", seed=1, **SMALL_RUN))
+    ours, theirs = outcome(tmp_path)[1], outcome(lstm_run)[1]
+    assert [name for name in ours if ours[name] == theirs[name]] == ["header"]

@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from casmas_tf import CellSpec
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.runs.checkpoints import restore_variables
+from tests.samples import small_task
+
+
+@pytest.fixture(params=["search_run", "lstm_run", "gru_run"])
+def run(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_alone_in_a_new_process_it_gives_the_trained_models_predictions(run, pets):
+    trained = json.loads((run / "examples/pets.json").read_text())["test"]
+    file = json.loads((run / "result.json").read_text())["tasks"]["pets"]["origins"][
+        "test"
+    ].split()[-1]
+    lines = (pets / file).read_text(encoding="utf-8").splitlines()
+    first, second, _ = zip(*(lines[row - 1].split("\t") for row in trained["row"]), strict=True)
+    output = subprocess.check_output(
+        [sys.executable, Path(__file__).with_name("load_alone.py"), run / "export/pets"],
+        input=json.dumps({"first": first, "second": second}).encode(),
+    )
+    answer = json.loads(output)
+    assert answer["label"] == trained["predicted"]
+    np.testing.assert_allclose(answer["probabilities"], trained["probabilities"], atol=1e-5)
+    np.testing.assert_allclose(answer["served"], trained["probabilities"], atol=1e-5)
+    assert answer["cell"] == [2, 3, 16]
+
+
+@pytest.mark.parametrize("name", ["pets", "pets-cell"])
+def test_no_op_needs_xla_cudnn_or_python(run, name):
+    content = (run / "export" / name / "1/saved_model.pb").read_bytes()
+    graph = saved_model_pb2.SavedModel.FromString(content).meta_graphs[0].graph_def
+    ops = {node.op for function in graph.library.function for node in function.node_def}
+    assert "MatMul" in ops
+    assert not [op for op in ops if op.startswith(("Xla", "Cudnn")) or "PyFunc" in op]
+    assert b"_XlaMustCompile" not in content
+
+
+def test_odd_batches(run):
+    model = tf.saved_model.load(run / "export/pets/1")
+
+    def classify(first, second):
+        texts = {"first": tf.constant(first, tf.string), "second": tf.constant(second, tf.string)}
+        return model.signatures["serving_default"](**texts)["probabilities"].numpy()
+
+    odd = ["", "never seen 🦉", "dog " * 5000, b"\xff\xfe"]
+    np.testing.assert_allclose(classify(odd, odd).sum(axis=1), 1, atol=1e-6)
+    np.testing.assert_allclose(classify([""], [""]), classify(odd, odd)[:1], atol=1e-6)
+    assert classify([], []).shape == (0, 3)
+    assert model.labels.numpy().tolist() == [b"barks", b"hoots", b"purrs"]
+    assert model.signatures["encode"](text=tf.constant(odd))["vectors"].shape == (4, 16)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="equally many"):
+        classify(["a"], ["a", "b", "c"])
+
+
+def test_the_cells_steps_add_up_to_its_unroll_and_padding_is_ignored(run):
+    cell = tf.saved_model.load(run / "export/pets-cell/1")
+    unroll, step = cell.signatures["serving_default"], cell.signatures["step"]
+    inputs = np.random.default_rng(0).normal(size=(2, 5, 8)).astype("float32")
+    inputs[1, 3:] = np.nan
+    outputs = unroll(inputs=inputs, lengths=tf.constant([5, 3]))["outputs"].numpy()
+    alone = unroll(inputs=inputs[1:, :3], lengths=tf.constant([3]))["outputs"]
+    np.testing.assert_allclose(outputs[1, :3], alone[0], atol=1e-5)
+    assert not outputs[1, 3:].any()
+
+    state = tf.zeros([2, 16 if run.name == "lstm" else 8])
+    for time in range(3):
+        state = step(inputs=inputs[:, time], state=state)["state"]
+        np.testing.assert_allclose(state[:, :8], outputs[:, time, :8], atol=1e-5)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="length exceeds"):
+        unroll(inputs=inputs, lengths=tf.constant([6, 3]))
+
+
+def test_the_exported_cell_is_the_trained_one_with_only_its_own_edges(search_run, pets):
+    task, _ = small_task(pets)
+    restore_variables(search_run / "checkpoints/model.npz", {"weights": task.variables})
+    architecture = to_architecture(CellSpec.load(search_run / "cells/pets.json"))
+    cell = tf.saved_model.load(search_run / "export/pets-cell/1")
+    inputs, lengths = tf.random.stateless_normal([1, 6, 8], [0, 0]), tf.constant([6])
+    outputs = cell.signatures["serving_default"](inputs=inputs, lengths=lengths)["outputs"]
+    np.testing.assert_allclose(
+        outputs[0], task.encoder(inputs[0], lengths, architecture), atol=1e-5
+    )
+
+    stored = tf.train.list_variables(str(search_run / "export/pets-cell/1/variables/variables"))
+    kernels = [shape for _, shape in stored if len(shape) > 2]
+    assert kernels == [[8, 2, 8]] * 2 * (2 + 2)  # Input, state and two edges of the three.

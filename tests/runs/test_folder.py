@@ -1,0 +1,86 @@
+import json
+import shutil
+
+import pytest
+import tensorflow as tf
+
+from casmas_tf import SearchSettings, TrainSettings, UserError, run_search, run_train
+from casmas_tf.files import replacing
+from casmas_tf.runs.checkpoints import restore_variables, save_variables
+from casmas_tf.runs.folder import RunFolder
+from tests.samples import SMALL_SEARCH, contents
+
+
+def search(tasks, folder, **changes):
+    return run_search(SearchSettings(tasks=tasks, run_dir=folder, **{**SMALL_SEARCH, **changes}))
+
+
+def test_a_finished_run_is_returned_untouched_even_if_its_data_has_moved(
+    search_run, pets, tmp_path
+):
+    before = contents(search_run)
+    moved = shutil.copytree(pets, tmp_path / "pets")
+    result = search(moved, search_run, checkpoint_seconds=1)
+    assert result == json.loads((search_run / "result.json").read_text())
+    assert contents(search_run) == before
+
+
+def test_a_used_folder_is_refused_with_the_difference(search_run, pets, tmp_path):
+    before = contents(search_run)
+    with pytest.raises(UserError, match="--units=8, not --units=9; it has --seed=0, not --seed=1"):
+        search(pets, search_run, units=9, seed=1)
+    with pytest.raises(UserError, match="--tasks are pets, not other"):
+        search(f"other={pets}", search_run)
+    with pytest.raises(UserError, match="made by 'casmas search'"):
+        run_train(TrainSettings(tasks=pets, run_dir=search_run, cell="lstm"))
+    edited = shutil.copytree(pets, tmp_path / "pets")
+    with (edited / "train.tsv").open("a") as file:
+        file.write("one more\tdog\tbarks\n")
+    with pytest.raises(UserError, match="examples of pets have changed"):
+        search(edited, search_run)
+    assert contents(search_run) == before
+
+
+def test_somebody_elses_folder_or_file_is_left_alone(pets, tmp_path):
+    (tmp_path / "result.json").write_text("mine")
+    with pytest.raises(UserError, match=r"not a casmas run.*result\.json"):
+        search(pets, tmp_path)
+    with pytest.raises(UserError, match="is a file"):
+        search(pets, tmp_path / "result.json")
+    with pytest.raises(UserError, match="cannot write"):
+        search(pets, tmp_path / "result.json" / "run")
+    assert contents(tmp_path) == {tmp_path / "result.json": b"mine"}
+
+
+def test_two_runs_cannot_share_a_folder_and_a_resume_keeps_the_threads(tmp_path):
+    def claim(**options):
+        settings = SearchSettings(tasks="a", run_dir=tmp_path, **options)
+        return RunFolder(tmp_path).claim("search", settings, {})
+
+    with claim(threads=7), pytest.raises(UserError, match="Another process"), claim():
+        pass
+    with claim() as threads:
+        assert threads == 7
+
+
+def test_a_format_from_the_future_is_refused(pets, tmp_path):
+    (tmp_path / "run.json").write_text('{"format": 2}')
+    with pytest.raises(UserError, match=r"format 2.*Upgrade"):
+        search(pets, tmp_path)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("old")
+    with pytest.raises(UserError, match="No space left"), replacing(path) as scratch:
+        scratch.write_text("half of the n")
+        raise OSError(28, "No space left on device")
+    assert contents(tmp_path) == {path: b"old"}
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    path, variables = tmp_path / "train.npz", {"weights": {"w": tf.Variable(tf.ones([99]))}}
+    save_variables(path, variables, {})
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(UserError, match=r"train\.npz is damaged"):
+        restore_variables(path, variables)

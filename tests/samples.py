@@ -1,0 +1,56 @@
+"""A small generated task, and settings that learn it in seconds."""
+
+import random
+
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.data.pair_task import load_pairs
+from casmas_tf.data.sources import Source
+from casmas_tf.settings import SearchSettings
+from casmas_tf.tasks.pairs.task import PairTask
+
+SMALL_RUN = {"units": 8, "batch_size": 32, "retrain_epochs": 5, "learning_rate": 0.02}
+SMALL_SEARCH = {
+    **SMALL_RUN,
+    "nodes": 3,
+    "search_rounds": 2,
+    "weight_steps": 6,
+    "controller_steps": 3,
+    "cells_per_update": 2,
+    "derive_samples": 4,
+}
+SOUNDS = {"dog": "barks", "cat": "purrs", "café owl": "hoots"}
+FILLERS = ["the", "small", "old", "very", "brown", "quiet", "happy", "next-door"]
+
+
+def pet_rows(count, seed):
+    """The label is the sound of the animal in the second text."""
+    generator = random.Random(seed)
+
+    def text(animal):
+        return " ".join([*generator.choices(FILLERS, k=generator.randint(1, 7)), animal])
+
+    animals = [generator.choices(list(SOUNDS), weights=[2, 1, 1], k=2) for _ in range(count)]
+    return [(text(one), text(other), SOUNDS[other]) for one, other in animals]
+
+
+def write_rows(path, rows, header=("sentence1", "sentence2", "label")):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join("\t".join(row) + "\n" for row in [header, *rows]), encoding="utf-8")
+    return path
+
+
+def write_task(folder):
+    for seed, (name, count) in enumerate({"train": 300, "dev": 60, "test": 80}.items()):
+        write_rows(folder / f"{name}.tsv", pet_rows(count, seed))
+    return folder
+
+
+def small_task(folder, cell=3, **changes):
+    settings = SearchSettings(tasks=folder, run_dir="unused", **{**SMALL_SEARCH, **changes})
+    data = load_pairs(Source.parse(str(folder)), settings)
+    shared = SharedWeights(cell, units=settings.units, seed=0)
+    return PairTask(data, shared, settings, seed=0), settings
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
