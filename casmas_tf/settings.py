@@ -177,7 +177,7 @@ class SearchSettings(RunSettings):
     cell_state: str = _flag(
         "output", "Carry the output to the next step, or the last node.", _one_of("output", "last")
     )
-    search_rounds: int = _flag(10, "Rounds of weight steps, then controller steps.", _at_least(1))
+    search_rounds: int = _flag(20, "Rounds of weight steps, then controller steps.", _at_least(1))
     weight_steps: int = _flag(100, "Batches a round, each with a new cell.", _at_least(1))
     controller_steps: int = _flag(30, "Updates of the controller a round.", _at_least(0))
     cells_per_update: int = _flag(
@@ -193,7 +193,7 @@ class SearchSettings(RunSettings):
     )
     temperature: float = _flag(1.0, "The controller's logits are divided by this.", _POSITIVE)
     derive_samples: int = _flag(
-        50, "Cells sampled at the end and ranked on the whole validation split.", _at_least(1)
+        100, "Cells sampled at the end and ranked on the whole validation split.", _at_least(1)
     )
 
     def __post_init__(self) -> None:

@@ -33,7 +33,7 @@ class PairModel:
         self.encoders = tuple(encoders)
         self.dropout = dropout
         features = 4 * encoders[0].output_size
-        self.word_vectors = variable("word_vectors", [vocabulary_size, encoders[0].input_size], 0.5)
+        self.word_vectors = variable("word_vectors", [vocabulary_size, encoders[0].input_size], 0.2)
         self.head_kernel = variable("head_kernel", [features, classes], 1 / math.sqrt(features))
         self.head_bias = tf.Variable(tf.zeros([classes]), name="head_bias")
 
@@ -70,7 +70,10 @@ class PairModel:
     ) -> tf.Tensor:
         """Maps word ids to one vector a text. An empty text gets zeros."""
         lengths = tf.cast(words.row_lengths(), tf.int32)
-        vectors = self._drop(tf.gather(self.word_vectors, words.flat_values), seed)
+        # A word loses the same features wherever it stands in the batch. Independent masks would
+        # make two equal texts look unequal in training, and equal afterwards.
+        distinct, places = tf.unique(words.flat_values)
+        vectors = tf.gather(self._drop(tf.gather(self.word_vectors, distinct), seed), places)
         outputs = self.encoders[side](vectors, lengths, architecture, training=seed is not None)
         pooled = tf.math.unsorted_segment_max(outputs, words.value_rowids(), words.nrows())
         return tf.where(lengths[:, None] > 0, pooled, 0.0)
