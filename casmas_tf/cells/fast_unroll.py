@@ -120,8 +120,9 @@ def _forward_chunk(
     wiring = Wiring(architecture)
 
     def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        state = tf.where(carry[index][:, None], state, 0.0)
-        output, state, records = wiring.step(projected[index], state, kernels)
+        inputs, carried = _at(index, (projected, carry))
+        state = tf.where(carried[:, None], state, 0.0)
+        output, state, records = wiring.step(inputs, state, kernels)
         return state, [output, *tf.nest.flatten(records if record else [])]
 
     state, results = _scan(step, state, steps, _arrays(_result_count(kernels, record), CHUNK_STEPS))
@@ -146,9 +147,9 @@ def _backward_chunk(
     ]
 
     def step(index: tf.Tensor, to_state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        current = tf.nest.map_structure(lambda steps: steps[index], nodes)
-        to_state, to_products = wiring.step_back(upstream[index], to_state, current, transposed)
-        return tf.where(carry[index][:, None], to_state, 0.0), to_products
+        to_output, carried, current = _at(index, (upstream, carry, nodes))
+        to_state, to_products = wiring.step_back(to_output, to_state, current, transposed)
+        return tf.where(carried[:, None], to_state, 0.0), to_products
 
     to_state, results = _scan(
         step, to_state, steps, _arrays(wiring.nodes, CHUNK_STEPS), reverse=True
@@ -181,6 +182,11 @@ def _scan(
         lambda done, *_: done < count, iterate, (tf.constant(0), carried, arrays)
     )
     return carried, arrays
+
+
+def _at(index: tf.Tensor, steps: Any) -> Any:
+    """One step of each tensor. With `tensor[index]`, XLA would compile for each number of steps."""
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, index), steps)
 
 
 def _arrays(count: int, size: tf.Tensor | int) -> list[tf.TensorArray]:

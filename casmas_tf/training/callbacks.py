@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ class Progress(keras.callbacks.Callback):
         self._title, self._shown = title, shown
         self._bar: tqdm.tqdm[Any] | None = None
         self._started: set[str] = set()
+        self._step_began = 0.0
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         if self._bar is None:
@@ -37,13 +39,16 @@ class Progress(keras.callbacks.Callback):
                 smoothing=0,  # Phases differ in speed, so only the overall mean predicts.
                 mininterval=0.2 if sys.stderr.isatty() else 10,
             )
+        self._step_began = time.time()
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         assert self._bar is not None
         if self.model.phase.name not in self._started:
             # A phase's first step compiles, which says nothing about the time left.
             self._started.add(self.model.phase.name)
-            self._bar.unpause()
+            compiling = time.time() - self._step_began
+            self._bar.start_t += compiling
+            self._bar.last_print_t += compiling
         self._bar.update()
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:

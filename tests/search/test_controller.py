@@ -71,11 +71,16 @@ def test_finds_a_planted_best_cell(cells, noise, steps):
     assert trainer.step.experimental_get_tracing_count() == 1
 
 
-def test_luck_that_the_cells_share_teaches_nothing():
-    trainer = reinforce(
-        Controller(6), lambda cells, number: tf.fill([8], tf.cast(number, tf.float32))
-    )
-    trainer._entropy_weight = 0.0
-    for number in range(5):
-        trainer.step(tf.constant(number, tf.int64))
-    assert not trainer.controller.head_kernel.numpy().any()
+def test_a_cell_is_compared_with_the_others_of_its_batch():
+    trainer = reinforce(Controller(2), None, cells_per_update=3)
+    for luck in (0.0, 5.0):
+        advantages = trainer._advantages(tf.constant([0.1, 0.2, 0.6]) + luck, 0)
+        np.testing.assert_allclose(advantages, [-0.3, -0.15, 0.45], atol=1e-5)
+
+
+def test_a_lone_cell_is_compared_with_a_moving_average():
+    trainer = reinforce(Controller(2), None, cells_per_update=1)
+    advantages = [
+        trainer._advantages(tf.constant([r]), n)[0] for n, r in enumerate([0.5, 0.7, 0.7])
+    ]
+    np.testing.assert_allclose(advantages, [0.0, 0.2, 0.19], atol=1e-6)

@@ -37,7 +37,9 @@ def test_a_loop_goes_on_from_the_state_before_any_step():
     whole.run(
         [
             keras.callbacks.LambdaCallback(
-                on_train_batch_begin=lambda *_: states.append(json.dumps(whole.get_state()))
+                on_train_batch_begin=lambda batch, logs: states.append(
+                    json.dumps(whole.get_state())
+                )
             )
         ]
     )

@@ -19,9 +19,10 @@ def pair_servable(model: PairModel, vocabulary: Vocabulary, classes: Sequence[st
     @signature(first=_TEXTS, second=_TEXTS)
     def classify(first: tf.Tensor, second: tf.Tensor) -> dict[str, tf.Tensor]:
         # The two lists are joined and halved again, so unequal ones would be paired wrongly.
-        tf.debugging.assert_equal(
-            tf.size(first), tf.size(second), "first and second must hold equally many texts"
-        )
+        message = "first and second must hold equally many texts"
+        paired = tf.debugging.assert_equal(tf.size(first), tf.size(second), message)
+        with tf.control_dependencies([paired]):
+            first, second = tf.identity(first), tf.identity(second)
         probabilities = tf.nn.softmax(model.logits(vocabulary(first), vocabulary(second), None))
         label = tf.gather(labels, tf.argmax(probabilities, axis=1))
         return {"label": label, "probabilities": probabilities}
