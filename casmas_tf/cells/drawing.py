@@ -38,9 +38,12 @@ def cell_figure(spec: CellSpec) -> Figure:
         _arrow(axes, places[parent], places[node])
     _box(axes, end, "mean", "white")
     for node in spec.output_nodes:
-        # Lines to the mean keep to their own row, so that they cross no box.
+        # An inner node's line to the mean runs below its descendants, so that it crosses no box.
         x, y = places[node]
-        lane = y if node in spec.leaves else y - _ROW / 2
+        lowest = node
+        while children := spec.children(lowest):
+            lowest = children[-1]
+        lane = y if node == lowest else places[lowest][1] - _ROW / 2
         turn = end[0] - 1.15 * _COLUMN + _WIDTH / 2
         axes.plot([x, x, turn], [y, lane, lane], color=_INK, linewidth=0.9, linestyle=":", zorder=0)
         _arrow(axes, (turn - _WIDTH / 2, lane), end, linestyle=":")

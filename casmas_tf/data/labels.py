@@ -2,6 +2,7 @@
 
 import collections
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 
 from casmas_tf.errors import UserError
@@ -15,6 +16,8 @@ def label_key(label: str) -> str:
     >>> label_key("Not  Entailment") == label_key("not_entailment"), label_key("1.0")
     (True, '1')
     """
+    label = unicodedata.normalize("NFKC", label)
+    label = label.removesuffix(".") or label
     if whole := re.fullmatch(r"\+?(-?[0-9]+)(?:[.,]0{1,2})?", label):
         return whole[1]
     return re.sub(r"[\s_]+", "_", label.casefold())

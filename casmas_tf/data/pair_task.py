@@ -37,7 +37,7 @@ class PairData:
 
     @property
     def majority_class(self) -> str:
-        return collections.Counter(pair.label for pair in self.splits["train"]).most_common(1)[0][0]
+        return most_frequent_label(self.splits["train"])
 
     @property
     def selects_on_test(self) -> bool:
@@ -46,6 +46,10 @@ class PairData:
     @property
     def fingerprint(self) -> str:
         return fingerprint(self.files)
+
+
+def most_frequent_label(pairs: Sequence[Pair]) -> str:
+    return collections.Counter(pair.label for pair in pairs).most_common(1)[0][0]
 
 
 def read_source(source: Source, finder: ColumnFinder) -> dict[str, PairFile]:
@@ -70,6 +74,7 @@ def split_pairs(source: Source, files: Mapping[str, PairFile], settings: DataSet
     training = files["train"]
     classes = find_classes((pair.label for pair in training.pairs), training.name)
     splits = {split: relabel(file, classes) for split, file in files.items() if file.pairs}
+    _warn_of_lone_classes(training.name, splits["train"])
     origins = {split: Path(files[split].name).name for split in splits}
 
     if "test" not in splits and "validation" in splits:
@@ -110,6 +115,12 @@ def warn_of_left_out(files: Iterable[PairFile]) -> None:
         for reason, rows in file.left_out.items() if file.pairs else ():
             first = ", ".join(map(str, rows[:5])) + ", ..." * (len(rows) > 5)
             _log.warning("%s: left out %d with %s (line %s).", file.name, len(rows), reason, first)
+
+
+def _warn_of_lone_classes(file: str, pairs: Sequence[Pair]) -> None:
+    counts = collections.Counter(pair.label for pair in pairs)
+    for pair in [pair for pair in pairs if counts[pair.label] == 1][:5]:
+        _log.warning("%s, line %d: no other row has the label %r.", file, pair.row, pair.label)
 
 
 def relabel(file: PairFile, classes: Sequence[str]) -> list[Pair]:

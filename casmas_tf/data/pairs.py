@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.labels import label_key, unlabelled_keys
 from casmas_tf.data.sources import find_files
 from casmas_tf.errors import UserError
+
+_log = logging.getLogger(__name__)
 
 
 class Pair(NamedTuple):
@@ -56,10 +59,12 @@ def read_unlabelled(path: Path, finder: ColumnFinder) -> tuple[list[str], list[s
                 f"{table.place(row)} ends before the column {table.columns[max(first, second)]!r}. "
                 "Complete the row, or remove it."
             )
-    return (
-        [table.text(row, first) for row in table.rows],
-        [table.text(row, second) for row in table.rows],
-    )
+    firsts, seconds = ([table.text(row, side) for row in table.rows] for side in (first, second))
+    if empty := [
+        row for row, *texts in zip(table.rows, firsts, seconds, strict=True) if not all(texts)
+    ]:
+        _log.warning("%s: a text is empty (%d rows in all).", table.place(empty[0]), len(empty))
+    return firsts, seconds
 
 
 def fingerprint(files: Mapping[str, PairFile]) -> str:

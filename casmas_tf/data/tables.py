@@ -153,6 +153,8 @@ def _read_json(path: Path, text: str) -> Table:
         rows.append(Row(number, [record.get(name) for name in positions]))
     if not rows:
         raise UserError(f"{path} is empty.")
+    for row in rows:
+        row.values.extend([None] * (len(positions) - len(row.values)))
     return Table(path, list(positions), rows, unit)
 
 

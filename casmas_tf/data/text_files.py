@@ -1,6 +1,7 @@
 """Bytes to text, in whichever encoding a program saved it."""
 
 import codecs
+import logging
 import re
 from pathlib import Path
 
@@ -17,6 +18,8 @@ _MARKS = (
 _BINARY_STARTS = (b"PK\x03\x04", b"\x1f\x8b", b"PAR1\x15", b"\xd0\xcf\x11\xe0")
 _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 
+_log = logging.getLogger(__name__)
+
 
 def read_text(path: Path) -> str:
     """Reads UTF-8, UTF-16, UTF-32 or Windows-1252. Every line then ends in a plain newline."""
@@ -24,18 +27,21 @@ def read_text(path: Path) -> str:
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    not_text = UserError(f"{path} is not a text file. Save it as TSV, CSV, JSON or JSON Lines.")
     if content.startswith(_BINARY_STARTS):
-        raise not_text
+        raise UserError(f"{path} is not a text file. Save it as TSV, CSV, JSON or JSON Lines.")
+    encoding = _encoding(content)
     try:
-        text = content.decode(_encoding(content))
+        text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(
             f"{path}, line {line}: the text is damaged or mixes encodings. Save it as UTF-8."
         ) from None
     if "\0" in text:
-        raise not_text
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UserError(f"{path}, line {line}: there is a NUL byte, which no text file holds.")
+    if encoding == "cp1252":
+        _log.warning("%s is not UTF-8, so it is read as Windows-1252.", path)
     # Files that were joined with `cat` keep their marks, and DOS programs end with Ctrl-Z.
     return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.pair_task import (
     SPLITS,
+    most_frequent_label,
     read_source,
     relabel,
     require_pairs,
@@ -28,7 +29,7 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     source = single_source(settings.tasks)
     given = Columns(settings.first_column, settings.second_column, settings.label_column)
     files = read_source(source, ColumnFinder(given, model.columns))
-    pairs, origin, selected_on_test = _test_pairs(source, files, model)
+    pairs, origin, majority, selected_on_test = _test_split(source, files, model)
 
     answers = model.classify([pair.first for pair in pairs], [pair.second for pair in pairs])
     test = evaluate_labels([pair.label for pair in pairs], [answer["label"] for answer in answers])
@@ -38,7 +39,7 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         "examples": {"test": len(pairs)},
         "origins": {"test": origin},
         "selected_on_test": selected_on_test,
-        **test_scores(test, model.card["majority_class"]),
+        **test_scores(test, majority),
     }
     return {
         "format": FORMAT,
@@ -49,18 +50,25 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     }
 
 
-def _test_pairs(
-    source: Source, files: Mapping[str, PairFile], model: ExportedModel
-) -> tuple[Sequence[Pair], str, bool]:
-    """The pairs to score, where they come from, and whether they also chose the model."""
+class _TestSplit(NamedTuple):
+    pairs: Sequence[Pair]
+    origin: str
+    majority_class: str
+    chose_the_model: bool
+
+
+def _test_split(source: Source, files: Mapping[str, PairFile], model: ExportedModel) -> _TestSplit:
     if fingerprint(files) == model.card["data"]:
         # The model's own data: its test rows may be a slice of the file that it trained on.
         data = split_pairs(
             source, files, DataSettings(tasks=str(source), **model.card["splitting"])
         )
-        return data.splits["test"], data.origins["test"], data.selects_on_test
+        return _TestSplit(
+            data.splits["test"], data.origins["test"], data.majority_class, data.selects_on_test
+        )
     published = [files[split] for split in reversed(SPLITS) if split in files]
     file = next((file for file in published if file.pairs), published[0])
     require_pairs(file)
     warn_of_left_out([file])
-    return relabel(file, model.card["classes"]), Path(file.name).name, False
+    pairs = relabel(file, model.card["classes"])
+    return _TestSplit(pairs, Path(file.name).name, most_frequent_label(pairs), False)

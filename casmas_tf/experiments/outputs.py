@@ -72,7 +72,6 @@ def _pair_card(data: PairData, settings: RunSettings) -> dict[str, Any]:
     return {
         "kind": "pairs",
         "classes": data.classes,
-        "majority_class": data.majority_class,
         "max_tokens": settings.max_tokens,
         "columns": dataclasses.asdict(data.files["train"].columns),
         "data": data.fingerprint,

@@ -6,7 +6,7 @@ from casmas_tf.metrics.evaluation import Evaluation, evaluate_labels
 
 
 def test_scores(test: Evaluation, majority_class: str) -> dict[str, Any]:
-    """The test scores, beside those of always answering training's most frequent class."""
+    """The test scores, beside those of always answering `majority_class`."""
     labels = test.examples["label"]
     majority = evaluate_labels(labels, [majority_class] * len(labels))
     return {

@@ -55,7 +55,7 @@ def test_a_single_file_is_split_by_class_with_equal_pairs_together(tmp_path):
 
 
 def test_spellings_of_a_label_are_one_class(tmp_path):
-    labels = ["1", "1.0", "1", "10", "2", "Not sure", "not_sure", "Not sure"]
+    labels = ["1", "1.0", "\uff11", "10", "2", "Not sure", "not_sure.", "Not sure"]
     assert load(write_rows(tmp_path / "a.tsv", rows(80, labels))).classes == (
         "1",
         "2",
@@ -70,6 +70,27 @@ def test_spellings_of_a_label_are_one_class(tmp_path):
 )
 def test_marks_for_no_label(tmp_path, labels, classes):
     assert load(write_rows(tmp_path / "a.tsv", rows(60, labels))).classes == classes
+
+
+def test_a_label_that_may_be_a_typo_is_pointed_out(tmp_path, caplog):
+    load(write_rows(tmp_path / "a.tsv", [("a", "b", "yse"), *rows(40)]))
+    assert "line 2: no other row has the label 'yse'" in caplog.text
+
+
+def test_the_held_out_rows_never_change(glue):
+    """`evaluate` finds a stored model's test rows by splitting its data again."""
+    assert [pair.row for pair in load(glue).splits["validation"]] == [
+        30,
+        34,
+        39,
+        58,
+        60,
+        73,
+        77,
+        81,
+        96,
+        99,
+    ]
 
 
 def test_rows_left_out_are_counted_by_reason(tmp_path):

@@ -85,7 +85,7 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, texts, delim
     ("content", "cause"),
     [
         ("", "is empty"),
-        ("[]", "is empty"),
+        ("sentence1,sentence2,label\na\0,b,x\n", "line 2: there is a NUL"),
         ("sentence1,sentence2,label\na,b,x\nyes, sir,b,x\n", "line 3 has 4 fields"),
         ('sentence1,sentence2,label\na,b,x\n"a,b,x\nc,d,y\n', "line 3: a quoted field"),
         ("left,right,label\na,b,x\n", "'left', 'right', 'label'.*--first_column"),
@@ -99,13 +99,15 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, texts, delim
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
-    with pytest.raises(UserError, match=rf"pairs\.json.*{cause}" if content == "[]" else cause):
-        read(tmp_path, content, "pairs.json" if content == "[]" else "pairs.txt")
+    with pytest.raises(UserError, match=rf"pairs\.txt.*{cause}"):
+        read(tmp_path, content)
 
 
 def test_rows_to_predict_are_all_kept_and_a_broken_one_is_refused(tmp_path):
     path = tmp_path / "input.tsv"
     path.write_text("first\tsecond\na\t\n\tb\n")
+    assert read_unlabelled(path, ColumnFinder()) == (["a", ""], ["", "b"])
+    path.write_text('{"first": "a"}\n{"second": "b", "first": null}\n')
     assert read_unlabelled(path, ColumnFinder()) == (["a", ""], ["", "b"])
     path.write_text("first\tsecond\na text that is\nbroken\tb\n")
     with pytest.raises(UserError, match="line 2 ends before the column 'second'"):
