@@ -14,7 +14,8 @@ encoder = SharedEncoder(input_size=3, units=4, nodes=3, seed=0)
 @tf.function(input_signature=[tf.TensorSpec([None], tf.int32), tf.TensorSpec([3, 4], tf.int32)])
 def step(lengths, architecture):
     with tf.GradientTape() as tape:
-        outputs = encoder(tf.ones([tf.reduce_sum(lengths), 3]), lengths, architecture, training=True)
+        inputs = tf.ones([tf.reduce_sum(lengths), 3])
+        outputs = encoder(inputs, lengths, architecture, training=True)
     return tape.gradient(outputs, encoder.variables)
 
 for number, cell in enumerate(Controller(3)(tf.constant([0, 0]), count=20).architectures):
