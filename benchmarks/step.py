@@ -20,10 +20,10 @@ import tensorflow as tf
 from absl import app, flags
 
 from casmas_tf.cells.architecture import to_architecture
-from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.pair_task import PairData, load_pairs
 from casmas_tf.data.sources import single_source
+from casmas_tf.experiments import kinds
 from casmas_tf.search.enas import Search
 from casmas_tf.search.rewards import TaskReward
 from casmas_tf.settings import SearchSettings
@@ -47,8 +47,9 @@ Times = tuple[float, float]
 
 
 def new_task(data: PairData, settings: SearchSettings) -> PairTask:
-    shared = SharedWeights(settings.nodes, units=settings.units, seed=0)
-    return PairTask(data, shared, settings, seed=0)
+    task = kinds.new_task(data, settings.nodes, settings)
+    assert isinstance(task, PairTask)
+    return task
 
 
 def scoring(task: PairTask, cells: tf.Tensor) -> Work:

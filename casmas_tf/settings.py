@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class SettingsError(ValueError):
@@ -39,6 +39,15 @@ def _flag(default: Any, help: str, rule: Rule | None = None, *, defining: bool =
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
+    def __new__(cls, **given: Any) -> Self:
+        self = super().__new__(cls)
+        object.__setattr__(self, "_given", frozenset(given))
+        return self
+
+    def was_given(self, name: str) -> bool:
+        """Whether the setting was named, even if with its default value."""
+        return name in vars(self)["_given"]
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = _converted(field, getattr(self, field.name))
@@ -203,6 +212,73 @@ class SearchSettings(RunSettings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class ContinualSettings(SearchSettings):
+    """Settings of `casmas continual`."""
+
+    tasks: Sequence[str] = _flag(
+        (),
+        "The tasks in the order to learn them, each a folder, a file or synthetic/logic. "
+        "NAME=PATH gives one a name. Required, unless --update is given.",
+        defining=False,
+    )
+    method: str = _flag(
+        "exact",
+        "exact freezes what earlier tasks read. penalty is the paper's conditions, l2 a plain pull "
+        "towards the old weights, and none plain fine-tuning.",
+        _one_of("exact", "penalty", "l2", "none"),
+    )
+    from_run: str = _flag(
+        "",
+        "A finished continual, search or train run to add the tasks to. It is left as it is, and "
+        "gives the value of each setting that you do not name.",
+        defining=False,
+    )
+    update: Sequence[str] = _flag(
+        (),
+        "Tasks of --from_run to learn again, from their data in --tasks or else where it was.",
+    )
+    cells: str = _flag(
+        "",
+        "A run, or a folder with a TASK.json for each task, whose cells replace the searches.",
+        defining=False,
+    )
+    unit_cost: float = _flag(
+        0.01,
+        "exact: a new unit is kept if it saves about this share of the loss that training saves. "
+        "More gives a narrower model, and 0 keeps every unit.",
+        _at_least(0),
+    )
+    max_task_units: int = _flag(
+        0,
+        "exact: the new units that a task is offered, and so the most it can take. 0 offers the "
+        "free ones, but at least half of --units.",
+        _at_least(0),
+    )
+    sparsity_weight: float = _flag(
+        0.001, "penalty: condition 1, on the row norms of the first step's weights.", _at_least(0)
+    )
+    change_sparsity_weight: float = _flag(
+        0.001, "penalty: condition 2.1, on the row norms of a later step's change.", _at_least(0)
+    )
+    orthogonality_weight: float = _flag(
+        0.001, "penalty: condition 2.2, on the old weights times their change.", _at_least(0)
+    )
+    l2_weight: float = _flag(0.01, "l2: on the sum of the squared changes.", _at_least(0))
+    rescore_cell: str = _flag(
+        "own",
+        "Score earlier tasks with their own cell, or, as an ablation, with the latest task's.",
+        _one_of("own", "latest"),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tasks and not self.update:
+            raise SettingsError("--tasks is required. It lists the tasks in the order to learn.")
+        if self.update and not self.from_run:
+            raise SettingsError("--update needs --from_run, the run that holds the task.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class InspectSettings(TextSettings):
     """Settings of `casmas inspect`."""
 
@@ -216,6 +292,13 @@ class ModelChoice(Settings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(TaskSettings, ModelChoice):
     """Settings of `casmas evaluate`."""
+
+    tasks: Sequence[str] = _flag(
+        (),
+        "The data to score, each a folder, a file or synthetic/logic. In a run of several tasks, "
+        "its name picks the model: write NAME=PATH, or use --task.",
+        _REQUIRED,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
+from casmas_tf.cli.main import main
 from tests.samples import SMALL_RUN, SMALL_SEARCH, write_task
 
 hypothesis.settings.register_profile(
@@ -46,3 +47,15 @@ def gru_run(pets, tmp_path_factory):
     options = {**SMALL_RUN, "separate_encoders": True, "split_seed": 7, "holdout_share": 0.2}
     run_train(TrainSettings(tasks=f"pets={pets}/train.tsv", run_dir=folder, cell="gru", **options))
     return folder
+
+
+@pytest.fixture
+def casmas(capsys):
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert code == status, printed.err
+        return printed.err if status else printed.out
+
+    return call

@@ -1,13 +1,16 @@
 """A small generated task, and settings that learn it in seconds."""
 
 import random
+from pathlib import Path
 
 from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.pair_task import load_pairs
 from casmas_tf.data.sources import Source
 from casmas_tf.settings import SearchSettings
-from casmas_tf.tasks.pairs.task import PairTask
+from casmas_tf.tasks.pairs.task import PairTask, describe_pairs
 
+FLAGS = Path(__file__).parents[1] / "flags"
 SMALL_RUN = {"units": 8, "batch_size": 32, "retrain_epochs": 5, "learning_rate": 0.02}
 SMALL_SEARCH = {
     **SMALL_RUN,
@@ -49,8 +52,29 @@ def small_task(folder, cell=3, **changes):
     settings = SearchSettings(tasks=folder, run_dir="unused", **{**SMALL_SEARCH, **changes})
     data = load_pairs(Source.parse(str(folder)), settings)
     shared = SharedWeights(cell, units=settings.units, seed=0)
-    return PairTask(data, shared, settings, seed=0), settings
+    return PairTask(describe_pairs(data, settings), data, shared, settings, seed=0), settings
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def word_task(folder, name, classes, *, count=200, side=1):
+    """A task with words and classes of its own: one text holds the word that gives the label."""
+    for seed, (split, size) in enumerate({"train": count, "dev": 40, "test": 50}.items()):
+        generator = random.Random(f"{name}{seed}")
+        rows = []
+        for _ in range(size):
+            texts = [generator.choices([*FILLERS, f"{name}ish"], k=4) for _ in range(2)]
+            label = generator.choice(classes)
+            texts[side].insert(generator.randrange(5), f"{name}{label}")
+            rows.append((*map(" ".join, texts), label))
+        write_rows(folder / name / f"{split}.tsv", rows)
+    return folder / name
+
+
+def write_cells(folder, **cells):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, cell in cells.items():
+        CellSpec.parse(cell).save(folder / f"{name}.json")
+    return folder

@@ -1,10 +1,15 @@
 """Pictures of cells."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.spec import CellSpec, edge_marks
 
 Point = tuple[float, float]
 
@@ -12,6 +17,11 @@ COLORS = {"tanh": "#a6cee3", "relu": "#fdbf6f", "sigmoid": "#b2df8a", "identity"
 _INK = "#333333"
 _COLUMN, _ROW = 1.45, 0.62  # Inches, as are all the coordinates.
 _WIDTH, _HEIGHT = 1.0, 0.36
+_LEAF, _LEVEL, _SIDE_BY_SIDE = 1.15, 0.75, 3
+_EDGES: dict[str, dict[str, Any]] = {
+    "kept": {"color": "#1b7837", "linewidth": 2.0, "linestyle": "-"},
+    "new": {"color": "#c51b28", "linewidth": 2.0, "linestyle": (0, (2.5, 1.2))},
+}
 
 
 def cell_figure(spec: CellSpec) -> Figure:
@@ -50,6 +60,42 @@ def cell_figure(spec: CellSpec) -> Figure:
     return figure
 
 
+def cells_figure(cells: Mapping[str, CellSpec]) -> Figure:
+    """Tasks' cells side by side, top down, with the edges marked that an earlier one has too."""
+    marks = edge_marks(cells)
+    places = {
+        name: {
+            node: (-y / _ROW * _LEAF, -x / _COLUMN * _LEVEL)
+            for node, (x, y) in _places(spec).items()
+        }
+        for name, spec in cells.items()
+    }
+    width = max(2.4, max(len(spec.leaves) for spec in cells.values()) * _LEAF + 0.4)
+    height = 1.3 - min(y for nodes in places.values() for _, y in nodes.values())
+    columns, rows = min(len(cells), _SIDE_BY_SIDE), math.ceil(len(cells) / _SIDE_BY_SIDE)
+    right, bottom = columns * width, -rows * height - 0.4
+    figure = Figure(figsize=(right, -bottom), dpi=110)
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, right), ylim=(bottom, 0))
+    axes.set_axis_off()
+
+    for index, (name, spec) in enumerate(cells.items()):
+        row, column = divmod(index, _SIDE_BY_SIDE)
+        middle, top = (column + 0.5) * width, -row * height - 0.8
+        shift = middle - (len(spec.leaves) - 1) * _LEAF / 2
+        at = {node: (x + shift, y + top) for node, (x, y) in places[name].items()}
+        axes.text(middle, top + 0.5, name, ha="center", va="center", fontsize=12, weight="bold")
+        for node, activation in enumerate(spec.activations):
+            _box(axes, at[node], f"{node}  {activation}", COLORS[activation])
+        for node, parent in spec.edges:
+            start = (at[parent][0], at[parent][1] - _HEIGHT / 2)
+            end = (at[node][0], at[node][1] + _HEIGHT / 2)
+            _link(axes, start, end, **_EDGES.get(marks[name].get(node, ""), {}))
+    if len(cells) > 1:
+        lines = [Line2D([], [], label=f"{mark} edge", **style) for mark, style in _EDGES.items()]
+        axes.legend(handles=lines, loc="lower center", ncols=2, frameon=False)
+    return figure
+
+
 def _places(spec: CellSpec) -> dict[int, Point]:
     """Each leaf gets a row of its own, and a parent sits level with the middle of its children."""
     places: dict[int, Point] = {}
@@ -76,8 +122,10 @@ def _box(axes: Axes, center: Point, label: str, color: str) -> None:
 
 def _arrow(axes: Axes, source: Point, target: Point, linestyle: str = "-") -> None:
     start, end = (source[0] + _WIDTH / 2, source[1]), (target[0] - _WIDTH / 2, target[1])
-    arrow = FancyArrowPatch(
-        start, end, arrowstyle="-|>", mutation_scale=11, shrinkA=0, shrinkB=0, linestyle=linestyle
-    )
-    arrow.set(color=_INK, linewidth=0.9)
+    _link(axes, start, end, linestyle=linestyle)
+
+
+def _link(axes: Axes, start: Point, end: Point, **style: Any) -> None:
+    arrow = FancyArrowPatch(start, end, arrowstyle="-|>", mutation_scale=11, shrinkA=0, shrinkB=0)
+    arrow.set(**{"color": _INK, "linewidth": 0.9, **style})
     axes.add_patch(arrow)

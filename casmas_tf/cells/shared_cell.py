@@ -6,10 +6,18 @@ from typing import Any
 import tensorflow as tf
 
 from casmas_tf.cells.architecture import edge_count, edge_indices, to_spec
+from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.dag_cell import DagCell, GatedCell
 from casmas_tf.cells.fast_unroll import fast_unroll
 from casmas_tf.cells.packing import Layout
 from casmas_tf.cells.wiring import Wiring
+
+AXES: dict[str, Axes] = {
+    "input_kernel": (Role.FIXED, Role.FIXED, Role.WRITES),
+    "state_kernel": (Role.READS, Role.FIXED, Role.WRITES),
+    "bias": (Role.FIXED, Role.WRITES),
+    "edge_kernels": (Role.EDGES, Role.READS, Role.FIXED, Role.WRITES),
+}
 
 
 class SharedCell(GatedCell):

@@ -2,7 +2,9 @@
 
 import tensorflow as tf
 
+from casmas_tf.cells.axes import Axes
 from casmas_tf.cells.encoders import Encoder, SharedEncoder, reference_encoder
+from casmas_tf.cells.shared_cell import AXES
 from casmas_tf.seeds import derive_seed
 
 
@@ -35,3 +37,8 @@ class SharedWeights:
             for name, encoder in self._encoders.items()
             for path, variable in encoder.variables.items()
         }
+
+    @property
+    def axes(self) -> dict[str, Axes]:
+        """Of each variable. Only the searched cells' weights have them."""
+        return {name: AXES[name.rpartition("/")[2]] for name in self.variables}

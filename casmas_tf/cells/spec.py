@@ -6,7 +6,7 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -143,13 +143,15 @@ class CellSpec:
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
 
-    def tree(self) -> str:
-        """The cell as lines of text, for a terminal."""
+    def tree(self, notes: Mapping[int, str] | None = None) -> str:
+        """The cell as lines of text, for a terminal. `notes` go beside their nodes."""
 
         def lines(node: int) -> list[str]:
             roles = ["output"] * (node in self.output_nodes)
             roles += ["state"] * (self.state == "last" and node in self.state_nodes)
-            result = [f"{node} {self.activations[node]}" + f" → {', '.join(roles)}" * bool(roles)]
+            note = f" ({notes[node]})" if notes and node in notes else ""
+            result = [f"{node} {self.activations[node]}{note}"]
+            result[0] += f" → {', '.join(roles)}" * bool(roles)
             children = self.children(node)
             for child in children:
                 branch, stem = ("└── ", "    ") if child == children[-1] else ("├── ", "│   ")
@@ -167,6 +169,22 @@ class CellSpec:
         from casmas_tf.cells.drawing import cell_figure  # Matplotlib takes a second to import.
 
         cell_figure(self).savefig(path)
+
+
+def edge_marks(cells: Mapping[str, CellSpec]) -> dict[str, dict[int, str]]:
+    """Marks the edge into each node of the later cells: "kept" if an earlier cell has it, or "new".
+
+    >>> a, b = CellSpec.parse("tanh,0:relu,0:relu"), CellSpec.parse("relu,0:tanh,1:relu")
+    >>> edge_marks({"a": a, "b": b})
+    {'a': {}, 'b': {1: 'kept', 2: 'new'}}
+    """
+    seen: set[tuple[int, int]] = set()
+    marks: dict[str, dict[int, str]] = {}
+    for name, cell in cells.items():
+        later = cell.edges if marks else ()
+        marks[name] = {edge[0]: "kept" if edge in seen else "new" for edge in later}
+        seen.update(cell.edges)
+    return marks
 
 
 def cell_to_json(cell: str) -> str:

@@ -54,7 +54,10 @@ def parse_flags(
 
 
 def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Puts each flagfile's lines in its place, as absl does, but reads any usual encoding."""
+    """Puts each flagfile's lines in its place, as absl does, but reads any usual encoding.
+
+    A flagfile that another one names is looked for beside that one first.
+    """
     rest = iter(arguments)
     for argument in rest:
         flag, given, name = argument.partition("=")
@@ -62,6 +65,8 @@ def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterat
             yield argument
             continue
         path = Path(name if given else next(rest, "")).expanduser()
+        if within and (within[-1].parent / path).is_file():
+            path = within[-1].parent / path
         if path.resolve() in within:
             raise UserError(f"The flagfile {path} includes itself.")
         lines = (line.strip() for line in read_text(path).split("\n"))
@@ -70,9 +75,8 @@ def _expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterat
 
 
 def to_settings(settings: type[Settings], values: flags.FlagValues) -> Settings:
-    return settings(
-        **{field.name: values[field.name].value for field in dataclasses.fields(settings)}
-    )
+    named = [field.name for field in dataclasses.fields(settings) if values[field.name].present]
+    return settings(**{name: values[name].value for name in named})
 
 
 def flag_help(settings: type[Settings]) -> str:
@@ -98,4 +102,4 @@ def _usage(field: dataclasses.Field[Any]) -> str:
         return f"--{field.name}=...  (required)"
     if isinstance(field.default, bool):
         return f"--{field.name}"
-    return f"--{field.name}={'NAME' if field.default == '' else field.default}"
+    return f"--{field.name}={'...' if field.default in ('', ()) else field.default}"

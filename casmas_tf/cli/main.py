@@ -33,6 +33,12 @@ COMMANDS = {
         "Search a cell for a task, train it from scratch, score it and export it.",
         "--tasks=synthetic/logic --run_dir=runs/logic",
     ),
+    "continual": Command(
+        settings.ContinualSettings,
+        printing.sequence,
+        "Search and learn task after task in one model, without forgetting the earlier ones.",
+        "--tasks=data/sick,data/snli --run_dir=runs/both",
+    ),
     "train": Command(
         settings.TrainSettings,
         printing.summary,
@@ -85,7 +91,7 @@ def _output(arguments: Sequence[str]) -> Iterator[str]:
     name, *rest = arguments or ["--help"]
     if name in _HELP or name == "help":
         yield "casmas designs recurrent cells.\n\nUsage: casmas COMMAND --flag=value ...\n"
-        yield from (f"  {known:<10}{command.summary}" for known, command in COMMANDS.items())
+        yield from (f"  {known:<11}{command.summary}" for known, command in COMMANDS.items())
         yield "\n'casmas COMMAND --help' lists a command's flags."
     elif name == "--version":
         yield f"casmas {casmas_tf.__version__}"

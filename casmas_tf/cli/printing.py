@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import itertools
 import json
 import os
 import re
@@ -7,13 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
 from casmas_tf.runs import wording
 
 
 def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
     """The closing summary of `search`, `train` and `evaluate`."""
-    for name, task in result["tasks"].items():
+    for number, (name, task) in enumerate(result["tasks"].items()):
+        yield from [""] * bool(number)
         cell = resolve_cell(task["cell"])
         rows = [("Task", task_title(name, task["synthetic"])), ("Cell", task["cell"])]
         if not isinstance(cell, str):
@@ -29,6 +32,31 @@ def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
             rows += [(kind, os.path.join(settings.run_dir, path)) for kind, path in places.items()]
         yield from _table(rows)
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
+
+
+def sequence(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    """The closing summary of `continual`."""
+    cells = {name: CellSpec.parse(task["cell"]) for name, task in result["tasks"].items()}
+    trees = [
+        [name, *cells[name].tree(marks).splitlines()] for name, marks in edge_marks(cells).items()
+    ]
+    tables: list[Sequence[Sequence[str]]] = [
+        list(itertools.zip_longest(*trees[start : start + 3], fillvalue=""))
+        for start in range(0, len(trees), 3)
+    ]
+    tables += [wording.matrix_rows(result), wording.size_rows(result)]
+    for table in tables:
+        yield from _table(table)
+        yield ""
+    places = {
+        "Models": os.path.join("export", "TASK", "1"),
+        "Trained cells": os.path.join("export", "TASK-cell", "1"),
+        "Report": "report.html",
+        "TensorBoard": "tensorboard",
+    }
+    rows = [(kind, os.path.join(settings.run_dir, path)) for kind, path in places.items()]
+    yield from _table([*wording.sequence_rows(result), *rows])
+    yield from (f"Note: {caution}" for caution in wording.sequence_cautions(result))
 
 
 def inspection(result: Mapping[str, Any], settings: Any) -> Iterator[str]:

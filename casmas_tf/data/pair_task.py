@@ -56,9 +56,10 @@ def read_source(source: Source, finder: ColumnFinder) -> dict[str, PairFile]:
     return read_pair_files(source.path, finder) if source.path else generate_logic()
 
 
-def load_pairs(source: Source, settings: DataSettings) -> PairData:
+def load_pairs(source: Source, settings: DataSettings, familiar: Columns | None = None) -> PairData:
     given = Columns(settings.first_column, settings.second_column, settings.label_column)
-    return split_pairs(source, read_source(source, ColumnFinder(given)), settings)
+    finder = ColumnFinder(given, familiar or Columns())
+    return split_pairs(source, read_source(source, finder), settings)
 
 
 def split_pairs(source: Source, files: Mapping[str, PairFile], settings: DataSettings) -> PairData:

@@ -72,6 +72,15 @@ def single_source(tasks: Sequence[str]) -> Source:
     return Source.parse(tasks[0])
 
 
+def distinct_sources(tasks: Sequence[str]) -> list[Source]:
+    sources = [Source.parse(text) for text in tasks]
+    names = [source.name for source in sources]
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"--tasks has two tasks called {name}. Name one: NAME=PATH.")
+    return sources
+
+
 def find_files(path: Path) -> tuple[dict[str, Path], Columns]:
     """The file of each published split, and the columns that `task.toml` names."""
     if not path.is_dir():

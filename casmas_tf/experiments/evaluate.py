@@ -15,7 +15,7 @@ from casmas_tf.data.pair_task import (
     warn_of_left_out,
 )
 from casmas_tf.data.pairs import Pair, PairFile, fingerprint
-from casmas_tf.data.sources import Source, single_source
+from casmas_tf.data.sources import Source, distinct_sources
 from casmas_tf.experiments.models import ExportedModel, find_model
 from casmas_tf.experiments.scores import test_scores
 from casmas_tf.files import FORMAT
@@ -24,29 +24,35 @@ from casmas_tf.settings import DataSettings, EvaluateSettings
 
 
 def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
-    """Scores an exported model on a task's test split, or on all rows of a file new to it."""
-    model = find_model(settings)
-    source = single_source(settings.tasks)
+    """Scores exported models on each task's test split, or on all rows of a file new to it."""
+    sources = distinct_sources(settings.tasks)
+    models = [find_model(settings, source.name) for source in sources]
+    return {
+        "format": FORMAT,
+        "command": "evaluate",
+        "method": "exported_model",
+        "tasks": {
+            source.name: _evaluate(model, source, settings)
+            for source, model in zip(sources, models, strict=True)
+        },
+    }
+
+
+def _evaluate(model: ExportedModel, source: Source, settings: EvaluateSettings) -> dict[str, Any]:
     given = Columns(settings.first_column, settings.second_column, settings.label_column)
     files = read_source(source, ColumnFinder(given, model.columns))
     pairs, origin, majority, selected_on_test = _test_split(source, files, model)
 
     answers = model.classify([pair.first for pair in pairs], [pair.second for pair in pairs])
     test = evaluate_labels([pair.label for pair in pairs], [answer["label"] for answer in answers])
-    task = {
+    return {
+        "model": str(model.path),
         "cell": model.card["cell"],
         "synthetic": source.synthetic,
         "examples": {"test": len(pairs)},
         "origins": {"test": origin},
         "selected_on_test": selected_on_test,
         **test_scores(test, majority),
-    }
-    return {
-        "format": FORMAT,
-        "command": "evaluate",
-        "method": "exported_model",
-        "model": str(model.path),
-        "tasks": {source.name: task},
     }
 
 

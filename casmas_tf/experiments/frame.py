@@ -5,12 +5,12 @@ All of that happens before TensorFlow is imported, so a mistake is reported at o
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from casmas_tf import __version__
-from casmas_tf.data.pair_task import PairData, load_pairs, warn_of_left_out
 from casmas_tf.data.sources import single_source
+from casmas_tf.experiments import kinds
 from casmas_tf.files import read_json, write_json, write_text
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import RunSettings
@@ -21,27 +21,30 @@ SomeSettings = TypeVar("SomeSettings", bound=RunSettings)
 _log = logging.getLogger(__name__)
 
 
+def load_single(settings: SomeSettings) -> tuple[SomeSettings, kinds.Data]:
+    """Reads the one task. The settings then name it the same from any working directory."""
+    source = single_source(settings.tasks)
+    return dataclasses.replace(settings, tasks=(str(source),)), kinds.load_data(source, settings)
+
+
 def run_in_folder(
     command: str,
-    settings: SomeSettings,
-    work: Callable[[SomeSettings, PairData, RunFolder], Result],
+    settings: RunSettings,
+    tasks: Sequence[kinds.Data],
+    work: Callable[[RunFolder], Result],
+    inputs: Mapping[str, str] | None = None,
 ) -> Result:
     """Calls `work` unless the folder holds its result already, and returns `result.json`."""
-    source = single_source(settings.tasks)
-    data = load_pairs(source, settings)
-    settings = dataclasses.replace(settings, tasks=(str(source),))
     folder = RunFolder(settings.run_dir)
-    resumed = folder.identity.exists()
-    with folder.claim(command, settings, {source.name: data.fingerprint}) as threads:
+    verb = "Resuming" if folder.identity.exists() else "Starting"
+    fingerprints = {data.source.name: data.fingerprint for data in tasks}
+    with folder.claim(command, settings, fingerprints, inputs) as threads:
         if folder.result.exists():
             _log.info("This run is already finished.")
         else:
-            sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in data.splits.items())
-            _log.info("%s %s: %s.", "Resuming" if resumed else "Starting", source.title, sizes)
-            warn_of_left_out(data.files.values())
+            _log.info("%s %s.", verb, "; ".join(map(kinds.announce, tasks)))
             _start_tensorflow(threads)
-            result = {"command": command, "casmas": __version__, **work(settings, data, folder)}
-            _finish(folder, result, settings)
+            _finish(folder, {"command": command, "casmas": __version__, **work(folder)}, settings)
     return read_json(folder.result)
 
 

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from casmas_tf.data.pair_task import PairData, load_pairs
-from casmas_tf.data.sources import Source
-from casmas_tf.errors import UserError
+from casmas_tf.data.sources import distinct_sources
 from casmas_tf.files import FORMAT
 from casmas_tf.settings import InspectSettings
 
@@ -16,12 +15,10 @@ _ROWS_NAMED = 20
 
 def run_inspect(settings: InspectSettings) -> dict[str, Any]:
     """What is read from each task: files, columns, splits, labels, lengths and rows left out."""
-    tasks: dict[str, PairData] = {}
-    for source in map(Source.parse, settings.tasks):
-        if source.name in tasks:
-            raise UserError(f"--tasks has two tasks called {source.name}. Name one: NAME=PATH.")
-        tasks[source.name] = load_pairs(source, settings)
-    described = {name: _describe(data, settings.max_tokens) for name, data in tasks.items()}
+    described = {
+        source.name: _describe(load_pairs(source, settings), settings.max_tokens)
+        for source in distinct_sources(settings.tasks)
+    }
     return {"format": FORMAT, "command": "inspect", "tasks": described}
 
 

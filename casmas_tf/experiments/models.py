@@ -33,7 +33,8 @@ class ExportedModel:
         )
 
 
-def find_model(choice: ModelChoice) -> ExportedModel:
+def find_model(choice: ModelChoice, data_name: str = "") -> ExportedModel:
+    """The model of --task, or the only one, or else that of the task called `data_name`."""
     folder = RunFolder(choice.model)
     if not folder.path.exists():
         raise UserError(f"--model: there is no folder {choice.model!r}.")
@@ -52,7 +53,13 @@ def find_model(choice: ModelChoice) -> ExportedModel:
         )
     if choice.task in models:
         return models[choice.task]
-    if choice.task or len(models) > 1:
+    if not choice.task and data_name in models:
+        return models[data_name]
+    if not choice.task and len(models) > 1:
+        raise UserError(
+            f"{choice.model} has several tasks ({', '.join(models)}). Pick one with --task=NAME."
+        )
+    if choice.task:
         raise UserError(
             f"--task must be one of the tasks of {choice.model} ({', '.join(models)}), "
             f"but is {choice.task!r}."

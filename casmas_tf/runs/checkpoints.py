@@ -1,52 +1,40 @@
-"""Variables in a NumPy archive, under their names, with a JSON header and no pickle."""
+"""Stores and resumes a loop."""
 
-import json
 import time
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from casmas_tf.errors import UserError
-from casmas_tf.files import FORMAT, checked_format, replacing
+from casmas_tf.runs.archives import read_archive, write_archive
 
 Variables = Mapping[str, Mapping[str, tf.Variable]]
 """Named groups of named variables."""
 
-_HEADER = "header"
+_REMEDY = "Delete it to run that stage again."
 
 
 def save_variables(path: Path, variables: Variables, header: Mapping[str, Any]) -> None:
-    arrays = {name: variable.numpy() for name, variable in _flat(variables).items()}
-    arrays[_HEADER] = np.frombuffer(json.dumps({"format": FORMAT, **header}).encode(), np.uint8)
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, **arrays)
+    write_archive(path, {name: value.numpy() for name, value in _flat(variables).items()}, header)
 
 
 def restore_variables(path: Path, variables: Variables) -> dict[str, Any]:
     """Assigns the stored values, and returns the header."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            header = checked_format(json.loads(arrays[_HEADER].tobytes()), path)
-            for name, variable in _flat(variables).items():
-                variable.assign(arrays[name])
-    except UserError:
-        raise
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise UserError(
-            f"The checkpoint {path} is damaged ({error}). Delete it to run that stage again."
-        ) from None
+    arrays, header = read_archive(path, _REMEDY)
+    for name, variable in _flat(variables).items():
+        if name not in arrays or arrays[name].shape != variable.shape:
+            raise UserError(f"The checkpoint {path} is damaged: {name} does not fit. {_REMEDY}")
+        variable.assign(arrays[name])
     return header
 
 
 class Checkpoints(keras.callbacks.Callback):
     """Resumes a `Loop` from `path`, and saves it there every so many `seconds` and at its end.
 
-    List it first, so that the other callbacks begin with the restored state.
+    Callbacks listed after it begin with the restored state, and those before it with the initial.
     """
 
     def __init__(self, path: Path, variables: Variables, *, seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -23,15 +24,17 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
         self.exports = self.path / "export"
+        self.memory = self.path / "checkpoints" / "model.npz"
 
-    def checkpoint(self, stage: str) -> Path:
-        return self.path / "checkpoints" / f"{stage}.npz"
+    def checkpoints(self, step: int = 0) -> Path:
+        """The folder of the stages' checkpoints. Only a continual run numbers its steps."""
+        return self.path / "checkpoints" / _step_name(step)
 
     def cell(self, task: str) -> Path:
         return self.path / "cells" / f"{task}.json"
 
-    def examples(self, task: str) -> Path:
-        return self.path / "examples" / f"{task}.json"
+    def examples(self, task: str, step: int = 0) -> Path:
+        return self.path / "examples" / _step_name(step) / f"{task}.json"
 
     def model_export(self, task: str) -> Path:
         return self.exports / task / "1"
@@ -40,16 +43,28 @@ class RunFolder:
         return self.exports / f"{task}-cell" / "1"
 
     @contextlib.contextmanager
-    def claim(self, command: str, settings: RunSettings, data: Mapping[str, str]) -> Iterator[int]:
+    def claim(
+        self,
+        command: str,
+        settings: RunSettings,
+        data: Mapping[str, str],
+        inputs: Mapping[str, str] | None = None,
+    ) -> Iterator[int]:
         """Takes a new folder, or one that holds this very run, and keeps other processes out.
 
         Args:
             data: The fingerprint of each task's examples.
+            inputs: The fingerprint of what other flags point to, under each flag's name.
 
         Yields:
             The number of threads to run on.
         """
-        identity = {"command": command, "settings": settings.defining_values(), "data": dict(data)}
+        identity = {
+            "command": command,
+            "settings": json.loads(json.dumps(settings.defining_values())),
+            "data": dict(data),
+            "inputs": dict(inputs or {}),
+        }
         self._require_own(identity)
         if self.result.exists():  # Nothing is left to write, so the folder may be read-only.
             yield 0
@@ -105,12 +120,21 @@ def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[s
         for name, old in stored["settings"].items()
         if old != wanted["settings"][name]
     ]
+    found += [
+        f"its --{name} was another"
+        for name in {**stored["inputs"], **wanted["inputs"]}
+        if stored["inputs"].get(name) != wanted["inputs"].get(name)
+    ]
     if list(stored["data"]) != list(wanted["data"]):
         found.append(f"its --tasks are {','.join(stored['data'])}, not {','.join(wanted['data'])}")
     elif not found:
         changed = [name for name, old in stored["data"].items() if old != wanted["data"][name]]
         found += [f"the examples of {name} have changed since it began" for name in changed]
     return found
+
+
+def _step_name(step: int) -> str:
+    return f"step-{step}" if step else ""
 
 
 def _cores() -> int:

@@ -9,7 +9,8 @@ import jinja2
 from matplotlib.figure import Figure
 
 from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.cells.drawing import cell_figure
+from casmas_tf.cells.drawing import cell_figure, cells_figure
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import task_title
 from casmas_tf.files import FORMAT
 from casmas_tf.runs import wording
@@ -22,13 +23,15 @@ def render_report(result: Mapping[str, Any], flags: Sequence[str]) -> str:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    return environment.get_template("report.html.jinja").render(
+    page = "continual_report" if "steps" in result else "report"
+    return environment.get_template(f"{page}.html.jinja").render(
         result=result,
         flags=flags,
         format=FORMAT,
         wording=wording,
         title=task_title,
         cell=_cell,
+        cells=_cells,
         curves=_curves,
     )
 
@@ -36,6 +39,11 @@ def render_report(result: Mapping[str, Any], flags: Sequence[str]) -> str:
 def _cell(text: str) -> str | None:
     cell = resolve_cell(text)
     return None if isinstance(cell, str) else _data_url(cell_figure(cell))
+
+
+def _cells(tasks: Mapping[str, Mapping[str, Any]]) -> str:
+    cells = {name: CellSpec.parse(task["cell"]) for name, task in tasks.items()}
+    return _data_url(cells_figure(cells))
 
 
 def _curves(history: Sequence[Mapping[str, float]], titles: Mapping[str, str], unit: str) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from casmas_tf.data.sources import task_title
+
 
 def score_rows(task: Mapping[str, Any]) -> list[tuple[str, str]]:
     """The scores of one task of a result, each under its heading."""
@@ -32,3 +34,70 @@ def cautions(task: Mapping[str, Any]) -> list[str]:
     if task.get("skipped_steps"):
         notes.append(f"{task['skipped_steps']:,} training steps were not finite, and were skipped.")
     return notes
+
+
+def matrix_rows(result: Mapping[str, Any]) -> list[list[str]]:
+    """A heading, then each step's test score of every task so far."""
+    names = list(dict.fromkeys(step["task"] for step in result["step_details"]))
+    titles = [task_title(name, result["tasks"][name]["synthetic"]) for name in names]
+    rows = [["Test score after", *titles]]
+    for number, (step, scores) in enumerate(
+        zip(result["step_details"], result["steps"], strict=True)
+    ):
+        other = f" ({step['method']})" * (step["method"] != result["method"])
+        shown = {
+            name: "not rescored" if score is None else f"{score:.1f}"
+            for name, score in scores.items()
+        }
+        rows.append([f"{number + 1}  {step['task']}{other}", *(shown.get(n, "") for n in names)])
+    return rows
+
+
+def sequence_rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The measures of a continual run as a whole."""
+    tasks, transfer = result["tasks"], result["backward_transfer"]
+    left_out = [name for name, task in tasks.items() if not task["rescored"]]
+    without = f" (without {', '.join(left_out)})" * bool(left_out)
+    return [
+        ("Method", result["method"]),
+        ("Final score", f"{result['final_score']:.1f}{without}"),
+        (
+            "Backward transfer",
+            "no earlier task was rescored" if transfer is None else f"{transfer:+.1f}{without}",
+        ),
+    ]
+
+
+def size_rows(result: Mapping[str, Any]) -> list[list[str]]:
+    """A heading, then each task's latest score and what it takes of the model."""
+    rows = [["Task", "Test (95% interval)", "Majority", "Units", "New units", "Weights stored"]]
+    for name, task in result["tasks"].items():
+        metric = task["metric"]
+        low, high = task["test_interval"][metric]
+        when = f" at step {task['scored_in_step']}" * (not task["rescored"])
+        rows.append(
+            [
+                task_title(name, task["synthetic"]),
+                f"{task['test'][metric]:.1f} ({low:.1f} to {high:.1f}){when}",
+                f"{task['majority'][metric]:.1f}",
+                str(task["units"]),
+                f"{task['new_units']} of {task['offered_units']}",
+                f"{task['stored_weights']:,}",
+            ]
+        )
+    return rows
+
+
+def sequence_cautions(result: Mapping[str, Any]) -> list[str]:
+    notes: dict[str, list[str]] = {}
+    for name, task in result["tasks"].items():
+        gone = [] if task["rescored"] else ["Not rescored, since the data was not at hand."]
+        for note in (*gone, *cautions(task)):
+            notes.setdefault(note, []).append(name)
+    lines = [f"{', '.join(names)}: {note}" for note, names in notes.items()]
+    if any(step["rescore_cell"] == "latest" for step in result["step_details"]):
+        lines.append(
+            "Earlier tasks were scored with the latest task's cell (--rescore_cell=latest). "
+            "Their exports have their own."
+        )
+    return lines

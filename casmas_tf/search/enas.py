@@ -1,5 +1,7 @@
 """The search: rounds in which first the shared weights learn, and then the controller."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 from casmas_tf.search.controller import Controller
@@ -11,12 +13,15 @@ from casmas_tf.tasks.task import Task
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import step_seed, weight_step
+from casmas_tf.training.updates import StepCondition
 
 
 class Search:
     """The parts of a search on one task, and the `loop` that runs it."""
 
-    def __init__(self, task: Task, settings: SearchSettings) -> None:
+    def __init__(
+        self, task: Task, settings: SearchSettings, conditions: Sequence[StepCondition] = ()
+    ) -> None:
         self.task = task
         self.seed = derive_seed(settings.seed, "search")
         self.controller = Controller(
@@ -30,6 +35,7 @@ class Search:
             task.variables,
             learning_rate=settings.learning_rate,
             gradient_norm=settings.gradient_norm,
+            conditions=conditions,
         )
         self.reinforce = Reinforce(
             self.controller,

@@ -1,10 +1,12 @@
 """All that the loops know about a task."""
 
 import abc
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from casmas_tf.cells.axes import Axes
 from casmas_tf.cells.encoders import Encoder
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable
@@ -13,22 +15,27 @@ from casmas_tf.metrics.evaluation import Evaluation
 Batch = Any
 """A nest of tensors that only the task which made it looks into."""
 
+_Value = TypeVar("_Value")
+
 
 class Task(abc.ABC):
     """Examples in three splits, and a model for them on top of the shared weights.
 
     `architecture` is the cell as a tensor, or None where the shared weights are a reference
-    cell's. `batch`, `loss` and `reward` run inside the graph.
+    cell's. `batch`, `loss` and `reward` run inside the graph. A task that was built from its
+    `description` alone has no examples, and can only be exported.
 
     Attributes:
         metric: The name of the score that cells and checkpoints are chosen by.
         encoder: The shared encoder whose cell is exported by itself.
+        description: What it takes, besides settings and weights, to build the model again.
     """
 
     name: str
     metric: str
     shared: SharedWeights
     encoder: Encoder
+    description: Mapping[str, Any]
 
     @abc.abstractmethod
     def size(self, split: str) -> int:
@@ -54,17 +61,24 @@ class Task(abc.ABC):
     def servable(self, architecture: tf.Tensor | None) -> Servable:
         """The model from raw input to answer, with this architecture's weights alone."""
 
-    @abc.abstractmethod
-    def description(self) -> dict[str, Any]:
-        """What it takes, besides settings and weights, to build the model without its data."""
-
     @property
     @abc.abstractmethod
     def own_variables(self) -> dict[str, tf.Variable]:
         """The trainable variables that no other task reads."""
 
     @property
+    @abc.abstractmethod
+    def own_axes(self) -> dict[str, Axes]:
+        """What the axes of each own variable run over."""
+
+    @property
     def variables(self) -> dict[str, tf.Variable]:
         """Shared and own variables, under the names that checkpoints store them by."""
-        own = {f"tasks/{self.name}/{name}": value for name, value in self.own_variables.items()}
-        return {**self.shared.variables, **own}
+        return {**self.shared.variables, **self._stored_names(self.own_variables)}
+
+    @property
+    def axes(self) -> dict[str, Axes]:
+        return {**self.shared.axes, **self._stored_names(self.own_axes)}
+
+    def _stored_names(self, own: Mapping[str, _Value]) -> dict[str, _Value]:
+        return {f"tasks/{self.name}/{name}": value for name, value in own.items()}

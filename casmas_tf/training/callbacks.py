@@ -43,7 +43,7 @@ class Progress(keras.callbacks.Callback):
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         assert self._bar is not None
-        if self.model.phase.name not in self._started:
+        if self.model.phase.name not in self._started and not self._bar.disable:
             # A phase's first step compiles, which says nothing about the time left.
             self._started.add(self.model.phase.name)
             compiling = time.time() - self._step_began
@@ -84,11 +84,15 @@ class StopOnDivergence(keras.callbacks.Callback):
 
 
 class KeepBest(keras.callbacks.Callback):
-    """Scores the validation split after each epoch, and ends training on the best weights."""
+    """Scores the validation split after each epoch, and ends training on the best weights.
 
-    def __init__(self, task: Task, architecture: tf.Tensor | None) -> None:
+    Args:
+        after: The share of the epochs that must be over before one may be kept.
+    """
+
+    def __init__(self, task: Task, architecture: tf.Tensor | None, *, after: float = 0.0) -> None:
         super().__init__()
-        self._task, self._architecture = task, architecture
+        self._task, self._architecture, self._after = task, architecture, after
         self.score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._copies = {
@@ -102,7 +106,8 @@ class KeepBest(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         scores = self._task.evaluate("validation", self._architecture).scores
         logs.update({f"validation_{name}": score for name, score in scores.items()})
-        if scores[self._task.metric] > float(self.score):
+        eligible = (epoch + 1) / self.params["epochs"] >= self._after
+        if eligible and scores[self._task.metric] > float(self.score):
             self.score.assign(scores[self._task.metric])
             self.epoch.assign(epoch + 1)
             for name, variable in self._task.variables.items():

@@ -1,9 +1,11 @@
 """Adam for shared weights: it moves only what the step has read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import tensorflow as tf
+
+from casmas_tf.training.updates import StepCondition, Update
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
@@ -16,16 +18,22 @@ class SparseAdam:
     Where a gradient is a `tf.IndexedSlices`, the other rows keep their values, moments and counts:
     momentum never drags along an edge that was not sampled, or a word that was not in the batch.
     Gradients are clipped to a global norm. A step with a non-finite loss or gradient changes
-    nothing, and is counted.
+    nothing, and is counted. The order is: the conditions' penalties and masks, the finite check,
+    clipping, the update, the conditions' projections.
     """
 
     def __init__(
-        self, variables: Mapping[str, tf.Variable], *, learning_rate: float, gradient_norm: float
+        self,
+        variables: Mapping[str, tf.Variable],
+        *,
+        learning_rate: float,
+        gradient_norm: float,
+        conditions: Sequence[StepCondition] = (),
     ) -> None:
         def zeros(shape: tf.TensorShape, dtype: tf.DType = tf.float32) -> tf.Variable:
             return tf.Variable(tf.zeros(shape, dtype), trainable=False)
 
-        self.variables = dict(variables)
+        self.variables, self._conditions = dict(variables), conditions
         self.learning_rate, self.gradient_norm = learning_rate, gradient_norm
         self._slots = {
             name: {
@@ -47,53 +55,40 @@ class SparseAdam:
         }
         return {**slots, "skipped": self.skipped, "skipped_in_a_row": self.skipped_in_a_row}
 
-    def apply(self, loss: tf.Tensor, gradients: Mapping[str, Gradient | None]) -> tf.Tensor:
-        """Takes a step, and returns the gradients' norm before clipping."""
-        merged = {name: _merged(value) for name, value in gradients.items() if value is not None}
-        norm = tf.linalg.global_norm(list(merged.values()))
+    def apply(
+        self, loss: tf.Tensor, gradients: Mapping[str, Gradient | None]
+    ) -> dict[str, tf.Tensor]:
+        """Takes a step. Returns the conditions' logs, and the gradients' norm before clipping."""
+        updates = {name: Update.of(value) for name, value in gradients.items() if value is not None}
+        by_variable = {self.variables[name].ref(): update for name, update in updates.items()}
+        logs = {}
+        for condition in self._conditions:
+            logs.update(condition.adjust(by_variable))
+        norm = tf.linalg.global_norm([update.gradient for update in updates.values()])
         finite = tf.math.is_finite(loss) & tf.math.is_finite(norm)
 
-        def update() -> None:
+        def step() -> None:
             scale = self.gradient_norm / tf.maximum(norm, self.gradient_norm)
-            for name, gradient in merged.items():
-                self._update(name, gradient, scale)
+            for name, update in updates.items():
+                self._update(name, update, scale)
+            for condition in self._conditions:
+                condition.project(by_variable)
 
-        tf.cond(finite, update, lambda: None)
+        tf.cond(finite, step, lambda: None)
         missed = tf.cast(~finite, tf.int64)
         self.skipped.assign_add(missed)
         self.skipped_in_a_row.assign(missed * (self.skipped_in_a_row + 1))
-        return norm
+        return {**logs, "gradient_norm": norm}
 
-    def _update(self, name: str, gradient: Gradient, scale: tf.Tensor) -> None:
-        rows = gradient.indices if isinstance(gradient, tf.IndexedSlices) else None
-        values = gradient if rows is None else gradient.values
-
-        def read(variable: tf.Variable) -> tf.Tensor:
-            return variable.read_value() if rows is None else tf.gather(variable, rows)
-
-        def write(variable: tf.Variable, new: tf.Tensor) -> tf.Tensor:
-            if rows is None:
-                variable.assign(new)
-            else:
-                variable.scatter_update(tf.IndexedSlices(new, rows))
-            return new
-
+    def _update(self, name: str, update: Update, scale: tf.Tensor) -> None:
         variable, slots = self.variables[name], self._slots[name]
+        read, write, values = update.read, update.write, update.gradient
         mean = _BETA_1 * read(slots["mean"]) + ((1 - _BETA_1) * scale) * values
         square = _BETA_2 * read(slots["square"]) + ((1 - _BETA_2) * scale**2) * tf.square(values)
         steps = tf.cast(write(slots["steps"], read(slots["steps"]) + 1), tf.float32)
-        rate = self.learning_rate * tf.sqrt(1 - _BETA_2**steps) / (1 - _BETA_1**steps)
-        rate = tf.reshape(rate, [-1] + [1] * (variable.shape.rank - 1))
-        change = (
-            rate * write(slots["mean"], mean) / (tf.sqrt(write(slots["square"], square)) + _EPSILON)
-        )
+        steps = tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))
+        rate = self.learning_rate * tf.sqrt(1 - _BETA_2**steps)
+        size = tf.sqrt(write(slots["square"], square)) + _EPSILON
+        change = rate / (1 - _BETA_1**steps) * write(slots["mean"], mean) / size
         write(variable, read(variable) - change)
-
-
-def _merged(gradient: Gradient) -> Gradient:
-    """Sums the slices that belong to the same row."""
-    if not isinstance(gradient, tf.IndexedSlices):
-        return gradient
-    rows, positions = tf.unique(gradient.indices)
-    values = tf.math.unsorted_segment_sum(gradient.values, positions, tf.size(rows))
-    return tf.IndexedSlices(values, rows)
+        update.step_size = scale * rate / size

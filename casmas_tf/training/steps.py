@@ -77,7 +77,6 @@ def weight_step(
         loss, gradients = tf.nest.map_structure(
             lambda part: strategy.reduce("SUM", part, None), parts
         )
-        norm = optimizer.apply(loss, gradients)
-        return {"loss": loss, "gradient_norm": norm}
+        return {"loss": loss, **optimizer.apply(loss, gradients)}
 
     return step

@@ -5,20 +5,8 @@ import sys
 
 import pytest
 
-from casmas_tf.cli.main import COMMANDS, main
+from casmas_tf.cli.main import COMMANDS
 from tests.samples import pet_rows, write_rows
-
-
-@pytest.fixture
-def casmas(capsys):
-    def call(*arguments, status=0):
-        capsys.readouterr()
-        code = main([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert code == status, printed.err
-        return printed.err if status else printed.out
-
-    return call
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -28,7 +16,7 @@ def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
         f"assert main(['{command}', '--help']) == 0 and 'tensorflow' not in sys.modules"
     )
     text = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert ("--search_rounds=" in text) == (command == "search")
+    assert ("--search_rounds=" in text) == (command in ("search", "continual"))
     assert ("--input=" in text) == (command == "predict")
 
 
@@ -51,6 +39,16 @@ def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
         ("search {task},synthetic/logic", "takes one"),
         ("search --tasks=one_class.tsv", "only one class"),
         ("search --tasks=empty.tsv", "no labelled pairs"),
+        ("continual", "--tasks is required"),
+        ("continual {task} --method=ewc", "--method must be exact or penalty or l2 or none"),
+        ("continual {task},pets=synthetic/logic", "two tasks called pets"),
+        ("continual {task},pets-cell=synthetic/logic", "both be exported to export/pets-cell"),
+        ("continual {task},Pets=synthetic/logic", "both be exported to export/Pets"),
+        ("continual {task},one_class.tsv", "only one class"),
+        ("continual {task} --update=pets", "--update needs --from_run"),
+        ("continual {task} --from_run=nowhere", "no casmas run in 'nowhere'"),
+        ("continual {task} --cells=.", "no cell for pets"),
+        ("continual {task} --rescore_cell=latest", "needs another --method"),
         ("train {task}", "--cell is required"),
         ("train {task} --cell=tanh,2:relu", "parent of node 1"),
         ("train {task} --cell=missing.json", "missing.json"),

@@ -1,3 +1,4 @@
+import functools
 import json
 import math
 import types
@@ -5,6 +6,7 @@ import types
 import keras
 import pytest
 import tensorflow as tf
+import tqdm
 
 from casmas_tf import UserError
 from casmas_tf.metrics.evaluation import Evaluation
@@ -69,7 +71,7 @@ def test_many_non_finite_steps_in_a_row_end_the_run():
 
     def step(number):
         loss = tf.constant(1.0 if number == 2 else math.nan)
-        return {"loss": loss, "gradient_norm": optimizer.apply(loss, {"w": tf.ones([1])})}
+        return {"loss": loss, **optimizer.apply(loss, {"w": tf.ones([1])})}
 
     loop = Loop([Phase("weights", 20, step)], epochs=1)
     with pytest.raises(UserError, match=r"3 steps in a row.*--learning_rate below 0\.5"):
@@ -106,3 +108,9 @@ def test_every_epoch_shows_every_example(size, batch_size):
         assert {index for batch in batches for index in batch} == set(range(size))
         assert all(len(set(batch)) == min(size, batch_size) for batch in batches)
     assert size < 10 or epochs[0] != epochs[1]
+
+
+def test_progress_can_be_turned_off_as_with_tqdm_disable(monkeypatch, capsys):
+    monkeypatch.setattr(tqdm, "tqdm", functools.partial(tqdm.tqdm, disable=True))
+    counting_loop([]).run([Progress("search", ("a",))])
+    assert not capsys.readouterr().err

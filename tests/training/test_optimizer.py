@@ -40,7 +40,8 @@ def test_momentum_does_not_move_a_row_that_sits_out_and_each_row_counts_its_own_
 
 def test_slices_of_one_row_are_summed_before_the_norm_is_taken():
     _, optimizer = adam()
-    assert float(optimizer.apply(0.0, rows([1, 1], [[3, 1], [0, 3]]))) == pytest.approx(5)
+    logs = optimizer.apply(0.0, rows([1, 1], [[3, 1], [0, 3]]))
+    assert float(logs["gradient_norm"]) == pytest.approx(5)
 
 
 @pytest.mark.parametrize(("loss", "gradient"), [(np.nan, 1.0), (0.0, np.inf), (0.0, np.nan)])

@@ -1,11 +1,15 @@
 """Sentence-pair classification as a Task."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.data.labels import label_key
 from casmas_tf.data.pair_task import PairData
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.features.words import Vocabulary
@@ -25,40 +29,67 @@ class PairBatch(NamedTuple):
     classes: tf.Tensor
 
 
+def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
+    """Fixes the words and classes, and records how the files were read and split."""
+    vocabulary = Vocabulary.learn(
+        [text for pair in data.splits["train"] for text in (pair.first, pair.second)],
+        size=settings.vocabulary_size,
+        max_tokens=settings.max_tokens,
+    )
+    return {
+        "kind": "pairs",
+        "task": data.source.name,
+        "synthetic": data.source.synthetic,
+        "classes": list(data.classes),
+        "max_tokens": settings.max_tokens,
+        "columns": dataclasses.asdict(data.files["train"].columns),
+        "data": data.fingerprint,
+        "splitting": {
+            name: getattr(settings, name)
+            for name in ("holdout_share", "split_seed", "select_on_dev")
+        },
+        "words": list(vocabulary.words),
+    }
+
+
 class PairTask(Task):
     metric = "accuracy"
 
     def __init__(
-        self, data: PairData, shared: SharedWeights, settings: ModelSettings, *, seed: int
+        self,
+        description: Mapping[str, Any],
+        data: PairData | None,
+        shared: SharedWeights,
+        settings: ModelSettings,
+        *,
+        seed: int,
     ) -> None:
-        self.name, self.data, self.shared = data.source.name, data, shared
-        self.vocabulary = Vocabulary.learn(
-            [text for pair in data.splits["train"] for text in (pair.first, pair.second)],
-            size=settings.vocabulary_size,
-            max_tokens=settings.max_tokens,
-        )
+        self.name, self.description, self.shared = description["task"], description, shared
+        self.classes = description["classes"]
+        self.vocabulary = Vocabulary(description["words"], max_tokens=description["max_tokens"])
         names = ["encoder", "second_encoder"] if settings.separate_encoders else ["encoder"]
         self.model = PairModel(
-            [shared.encoder(name, input_size=shared.units) for name in names],
+            [shared.encoder(name, input_size=settings.units) for name in names],
             vocabulary_size=len(self.vocabulary),
-            classes=len(data.classes),
+            classes=len(self.classes),
             dropout=settings.dropout,
             seed=derive_seed(seed, self.name),
         )
         self.encoder = self.model.encoders[0]
-        index = {label: number for number, label in enumerate(data.classes)}
+        index = {label: number for number, label in enumerate(self.classes)}
+        self._pairs = data.splits if data else {}
         self._splits = {
             split: PairBatch(
                 self.vocabulary([pair.first for pair in pairs]),
                 self.vocabulary([pair.second for pair in pairs]),
                 tf.constant([index[pair.label] for pair in pairs]),
             )
-            for split, pairs in data.splits.items()
+            for split, pairs in self._pairs.items()
         }
         self._probabilities = tf.function(self._trace_probabilities, autograph=False)
 
     def size(self, split: str) -> int:
-        return len(self.data.splits[split])
+        return len(self._pairs[split])
 
     def batch(self, split: str, indices: tf.Tensor) -> PairBatch:
         return PairBatch(*(tf.gather(column, indices) for column in self._splits[split]))
@@ -79,10 +110,10 @@ class PairTask(Task):
                 for start in range(0, self.size(split), _EVALUATION_BATCH)
             ]
         )
-        pairs = self.data.splits[split]
+        pairs = self._pairs[split]
         return evaluate_labels(
             [pair.label for pair in pairs],
-            [self.data.classes[index] for index in probabilities.argmax(axis=1)],
+            [self.classes[index] for index in probabilities.argmax(axis=1)],
             row=[pair.row for pair in pairs],
             probabilities=probabilities.tolist(),
         )
@@ -95,15 +126,17 @@ class PairTask(Task):
         return tf.nn.softmax(self.model.logits(first, second, architecture))
 
     def servable(self, architecture: tf.Tensor | None) -> Servable:
-        return pair_servable(self.model.extract(architecture), self.vocabulary, self.data.classes)
-
-    def description(self) -> dict[str, Any]:
-        return {
-            "kind": "pairs",
-            "classes": list(self.data.classes),
-            "words": list(self.vocabulary.words),
-        }
+        return pair_servable(self.model.extract(architecture), self.vocabulary, self.classes)
 
     @property
     def own_variables(self) -> dict[str, tf.Variable]:
         return self.model.own_variables
+
+    @property
+    def own_axes(self) -> dict[str, Axes]:
+        classes = [label_key(label) for label in self.classes]
+        return {
+            "word_vectors": (["", *self.vocabulary.words], Role.FIXED),
+            "head_kernel": (Role.READS, classes),
+            "head_bias": (classes,),
+        }

@@ -1,0 +1,1 @@
+"""Learning task after task: the conditions, and the weights that outlive a step."""

@@ -1,0 +1,95 @@
+"""Which entries tasks have in common, whatever their widths, cells, words and classes."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from casmas_tf.cells.architecture import edge_indices, to_architecture
+from casmas_tf.cells.axes import Role
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.tasks.task import Task
+
+Index = tuple[np.ndarray, ...]
+
+
+class Learned(NamedTuple):
+    """A task at the width it was learned with, and its cell."""
+
+    task: Task
+    cell: CellSpec
+
+
+def inherit(task: Task, earlier: Sequence[Learned]) -> None:
+    """Starts `task` on what the earlier tasks read. Its other entries stay fresh.
+
+    An own variable is copied from its namesakes, word by word, class by class and unit by unit.
+    Where several tasks have an entry, the last one's counts.
+    """
+    for name, variable in task.variables.items():
+        values = variable.numpy()
+        for old in earlier:
+            old_name = name.replace(f"tasks/{task.name}/", f"tasks/{old.task.name}/", 1)
+            if old_name in old.task.variables:
+                here, there = _overlap(task, name, old, old_name)
+                values[here] = old.task.variables[old_name].numpy()[there]
+        variable.assign(values)
+
+
+def entries_read(task: Task, readers: Sequence[Learned]) -> dict[str, np.ndarray]:
+    """For each of the task's shared variables, which entries any of the `readers` reads."""
+    masks = {name: np.zeros(value.shape, bool) for name, value in task.shared.variables.items()}
+    for name, mask in masks.items():
+        for reader in readers:
+            if name in reader.task.variables:
+                mask[_overlap(task, name, reader, name)[0]] = True
+    return masks
+
+
+def weights_added(learned: Learned, earlier: Sequence[Learned]) -> int:
+    """The task's own weights, and the shared ones that it is the first to read."""
+    task = learned.task
+    read, read_before = entries_read(task, [learned]), entries_read(task, earlier)
+    shared = sum(int(np.sum(read[name] & ~read_before[name])) for name in read)
+    return shared + sum(value.shape.num_elements() for value in task.own_variables.values())
+
+
+def cut_to_units(task: Task, units: np.ndarray) -> dict[str, np.ndarray]:
+    """The weights of a narrower model that has only these units, in this order."""
+    width, weights = task.shared.units, {}
+    for name, variable in task.variables.items():
+        values = variable.numpy()
+        for axis, role in enumerate(task.axes[name]):
+            if role in (Role.READS, Role.WRITES):
+                runs = np.arange(0, values.shape[axis], width)
+                values = values.take((runs[:, None] + units).ravel(), axis)
+        weights[name] = values
+    return weights
+
+
+def _overlap(task: Task, name: str, old: Learned, old_name: str) -> tuple[Index, Index]:
+    """Where the entries that `old` reads lie in the task's variable, and where in its own."""
+    edges = set(edge_indices(to_architecture(old.cell)).numpy().tolist())
+    here, there = [], []
+    for role, labels, old_labels in zip(
+        task.axes[name], _labels(task, name), _labels(old.task, old_name), strict=True
+    ):
+        places = {
+            label: place
+            for place, label in enumerate(old_labels)
+            if role is not Role.EDGES or place in edges
+        }
+        here.append([place for place, label in enumerate(labels) if label in places])
+        there.append([places[label] for label in labels if label in places])
+    return np.ix_(*here), np.ix_(*there)
+
+
+def _labels(task: Task, name: str) -> list[Sequence[Hashable]]:
+    """What each position along each axis stands for."""
+    labels: list[Sequence[Hashable]] = []
+    for role, length in zip(task.axes[name], task.variables[name].shape, strict=True):
+        if role in (Role.READS, Role.WRITES):
+            labels.append([divmod(place, task.shared.units) for place in range(length)])
+        else:
+            labels.append(range(length) if isinstance(role, Role) else role)
+    return labels

@@ -1,0 +1,59 @@
+"""What each `--method` does in a step: how wide the model is, and which conditions hold."""
+
+from collections.abc import Sequence
+
+from casmas_tf.cells.axes import Role
+from casmas_tf.continual.blocks import Learned, entries_read
+from casmas_tf.continual.condition import Condition
+from casmas_tf.continual.frozen_blocks import FrozenBlocks
+from casmas_tf.continual.penalties import BlockSparsity, L2Pull, OrthogonalChange, SparseChange
+from casmas_tf.continual.unit_pruning import UnitPruning
+from casmas_tf.settings import ContinualSettings
+from casmas_tf.tasks.task import Task
+
+
+def units_in_use(tasks: Sequence[Learned]) -> int:
+    return max((learned.task.shared.units for learned in tasks), default=0)
+
+
+def working_width(used: int, settings: ContinualSettings) -> int:
+    """The width to search and train at, when the other tasks read the first `used` units."""
+    if settings.method != "exact":
+        return max(used, settings.units)
+    if not used:
+        return min(settings.units, settings.max_task_units or settings.units)
+    return used + (settings.max_task_units or max(settings.units - used, settings.units // 2, 1))
+
+
+def protections(
+    task: Task, others: Sequence[Learned], settings: ContinualSettings
+) -> list[Condition]:
+    """The conditions that hold both in the search and in the final training."""
+    shared = list(task.shared.variables.values())
+    if not others:
+        strength = settings.sparsity_weight * (settings.method == "penalty")
+        return [BlockSparsity(shared, strength)] if strength else []
+    read = list(entries_read(task, others).values())
+    if settings.method == "exact":
+        return [FrozenBlocks(zip(shared, read, strict=True))]
+    penalties = {
+        "penalty": [
+            (SparseChange, settings.change_sparsity_weight),
+            (OrthogonalChange, settings.orthogonality_weight),
+        ],
+        "l2": [(L2Pull, settings.l2_weight)],
+        "none": [],
+    }[settings.method]
+    return [kind(shared, strength, covered=read) for kind, strength in penalties if strength]
+
+
+def pruning(task: Task, used: int, settings: ContinualSettings) -> UnitPruning | None:
+    """What chooses the task's block among the new units, in the final training."""
+    if settings.method != "exact" or not settings.unit_cost:
+        return None
+    consumers = [
+        (task.variables[name], axes.index(Role.READS))
+        for name, axes in task.axes.items()
+        if Role.READS in axes
+    ]
+    return UnitPruning(consumers, task.shared.units, settings.unit_cost, protected=used)

@@ -1,0 +1,173 @@
+"""Learns how many units a task needs."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.continual.condition import Condition, Weight, checked_strength
+from casmas_tf.errors import UserError
+from casmas_tf.training.updates import Update, Updates
+
+SHARE = 0.5
+# By these steps a model has learned how frequent each answer is, which takes no unit.
+_REFERENCE_STEPS = range(10, 30)
+_LOSS_DECAY = 0.95
+
+
+class _LossFall:
+    """How far a moving average of the loss lies below the loss of the first steps."""
+
+    def __init__(self) -> None:
+        self.state = tf.Variable(tf.zeros([3], tf.float64), trainable=False)
+
+    @property
+    def value(self) -> float:
+        _, reference, recent = self.state.numpy().tolist()
+        return max(reference - recent, 0.0)
+
+    def add(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            return
+        steps, reference, recent = self.state.numpy().tolist()
+        if steps in _REFERENCE_STEPS:
+            recent = reference = reference + loss / len(_REFERENCE_STEPS)
+        elif steps >= _REFERENCE_STEPS.stop:
+            recent = _LOSS_DECAY * recent + (1 - _LOSS_DECAY) * loss
+        self.state.assign([steps + 1, reference, recent])
+
+
+class UnitPruning(Condition):
+    """Silences the units that do not earn their `cost`, with true zeros.
+
+    A unit's group w is its outgoing rows in all `consumers`. After each update, a proximal step
+    on `c * log |w|` shrinks it. With a the step size that Adam has for each entry:
+
+        w = 0                         if |w| * |w / a| < c
+        w = w / (1 + c * a / |w|^2)   otherwise
+
+    A plain norm would shrink all groups alike. The logarithm presses hardest on the smallest, and
+    leaves the useful ones nearly alone. A group that has reached zero stays there.
+
+    c is `cost` times how far the training loss has fallen since its first steps. A fixed c would
+    empty a model that has not yet begun to learn. This one is zero then, eases when pruning does
+    harm, and does not depend on the scale of the loss.
+
+    Args:
+        consumers: Every kernel that reads the units along its first axis, or pairs of a kernel
+            and that axis. The axis may hold several runs of the units, as after `Bidirectional`.
+        units: How many there are.
+        protected: So many units at the front are never pruned. If none are, the largest is not.
+        share: The part of the training in which groups shrink. The rest fine-tunes the survivors.
+    """
+
+    def __init__(
+        self,
+        consumers: Iterable[Weight | tuple[Weight, int]],
+        units: int,
+        cost: float = 0.01,
+        *,
+        protected: int = 0,
+        share: float = SHARE,
+    ) -> None:
+        pairs = [entry if isinstance(entry, tuple) else (entry, 0) for entry in consumers]
+        super().__init__(weight for weight, _ in pairs)
+        for weight, axis in pairs:
+            if units < 1 or weight.shape[axis] % units:
+                raise UserError(
+                    f"Axis {axis} of {weight.name} has {weight.shape[axis]} entries, which is not "
+                    f"a multiple of units={units}. Give only kernels that read the units."
+                )
+        self._axes = [axis % len(weight.shape) for weight, axis in pairs]
+        self.units, self.protected, self.share = units, protected, share
+        self.cost = checked_strength("cost", cost)
+        self._alive = tf.Variable(tf.ones([units], tf.bool), trainable=False)
+        self._present_cost = tf.Variable(0.0, trainable=False)
+        self._fall = _LossFall()
+        self._epoch, self._epoch_loss = 0, 0.0
+        self._after_keras_step: Any = None
+
+    @property
+    def survivors(self) -> np.ndarray:
+        """The numbers of the units that are left, the protected ones included."""
+        return np.flatnonzero(self._alive.numpy())
+
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        return {"alive": self._alive, "losses": self._fall.state}
+
+    def project(self, updates: Updates) -> None:
+        parts = [
+            (variable, axis, update, update.read(variable))
+            for variable, axis in zip(self.variables, self._axes, strict=True)
+            if (update := updates.get(variable.ref()))
+        ]
+        size = sum(self._group_sums(tf.square(values), axis) for _, axis, _, values in parts)
+        pull = sum(
+            self._group_sums(tf.square(tf.math.divide_no_nan(values, update.step_size)), axis)
+            for _, axis, update, values in parts
+        )
+        unit = tf.range(self.units)
+        largest = tf.argmax(tf.where(self._alive, size, -1.0), output_type=tf.int32)
+        safe = unit < self.protected if self.protected else tf.equal(unit, largest)
+        cost = self._present_cost * tf.cast(unit >= self.protected, tf.float32)
+        alive = self._alive & (safe | (size * pull >= cost**2))
+        self._alive.assign(alive)
+        pressure = tf.math.divide_no_nan(cost, size)
+        for variable, axis, update, values in parts:
+            shrunk = values / (1 + self._spread(pressure, variable, axis) * update.step_size)
+            update.write(variable, tf.where(self._spread(alive, variable, axis), shrunk, 0.0))
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._alive.assign(tf.ones_like(self._alive))
+        self._fall.state.assign(tf.zeros_like(self._fall.state))
+        if not self.params.get("steps"):
+            raise UserError("UnitPruning needs to know an epoch's length. Give steps_per_epoch.")
+        if self.in_fit:
+            if not isinstance(self.model.optimizer, keras.optimizers.Adam):
+                raise UserError(
+                    "UnitPruning scales its step by Adam's. Compile the model with Adam or AdamW, "
+                    f"not {type(self.model.optimizer).__name__}."
+                )
+            self._after_keras_step = tf.function(lambda: self.project(self._keras_updates()))
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        done = (self._epoch + batch / self.params["steps"]) / self.params["epochs"]
+        self._present_cost.assign(self.cost * self._fall.value * (done < self.share))
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
+        loss = float(logs["loss"])
+        if self.in_fit:
+            self._after_keras_step()  # A Keras constraint sees one weight; a group spans several.
+            # Keras logs the mean of the epoch so far.
+            loss, self._epoch_loss = (batch + 1) * loss - batch * self._epoch_loss, loss
+        self._fall.add(loss)
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        logs["units"] = len(self.survivors)
+
+    def _keras_updates(self) -> Updates:
+        adam = self.model.optimizer
+        steps = tf.cast(adam.iterations, tf.float32)
+        rate = adam.learning_rate * tf.sqrt(1 - adam.beta_2**steps)
+        updates = {}
+        for weight, variable in zip(self.weights, self.variables, strict=True):
+            # Keras has no public way from a weight to its moments.
+            square = adam._velocities[adam._get_variable_index(weight)]
+            step_size = rate / (tf.sqrt(square) + adam.epsilon)
+            updates[variable.ref()] = Update(None, tf.zeros([]), step_size)
+        return updates
+
+    def _group_sums(self, values: tf.Tensor, axis: int) -> tf.Tensor:
+        others = [other for other in range(values.shape.rank) if other != axis]
+        return tf.reduce_sum(tf.reshape(tf.reduce_sum(values, others), [-1, self.units]), axis=0)
+
+    def _spread(self, per_unit: tf.Tensor, variable: tf.Variable, axis: int) -> tf.Tensor:
+        runs = tf.tile(per_unit, [variable.shape[axis] // self.units])
+        return tf.reshape(runs, [-1] + [1] * (variable.shape.rank - 1 - axis))

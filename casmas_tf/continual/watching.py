@@ -1,0 +1,74 @@
+"""Callbacks that add to each epoch's logs what a step does to the shared weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.continual.blocks import Learned, entries_read
+from casmas_tf.continual.penalties import matrices
+from casmas_tf.tasks.task import Task
+from casmas_tf.training.steps import batch_indices
+
+# Adam leaves a penalised row hovering around zero, not on it.
+_NEARLY_ZERO = 1e-3
+_SAMPLE = 256
+
+
+class ZeroRows(keras.callbacks.Callback):
+    """Logs the share of the cell's kernel rows that are zero, and of those whose change is.
+
+    List it before `Checkpoints`, so that it begins with the weights that the step began with.
+    """
+
+    def __init__(self, learner: Learned) -> None:
+        super().__init__()
+        self._variables = learner.task.shared.variables
+        self._read = entries_read(learner.task, [learner])
+        self._starts: dict[str, tf.Tensor] = {}
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._starts = {name: value.read_value() for name, value in self._variables.items()}
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        changes = {name: self._variables[name] - start for name, start in self._starts.items()}
+        logs["zero_rows"] = self._share(self._variables)
+        logs["zero_rows_of_change"] = self._share(changes)
+
+    def _share(self, weights: dict[str, tf.Tensor]) -> float:
+        sizes = []
+        for name, values in weights.items():
+            if "kernel" in name:
+                read = matrices(tf.constant(self._read[name], tf.float32), name).numpy().any(-1)
+                rows = matrices(tf.convert_to_tensor(values), name).numpy()[read]
+                sizes.append(np.sqrt(np.square(rows).mean(-1)))
+        return float(np.mean(np.concatenate(sizes) < _NEARLY_ZERO))
+
+
+class EarlierScores(keras.callbacks.Callback):
+    """Logs each earlier task's reward on a fixed sample of its validation split, as `task` learns.
+
+    It overwrites the shared weights of the `earlier` models. Nothing is chosen by these scores.
+    """
+
+    def __init__(self, task: Task, earlier: Sequence[Learned]) -> None:
+        super().__init__()
+        self._task, self._earlier = task, earlier
+        self._rewards = tf.function(self._trace_rewards, autograph=False)
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        logs.update({name: 100 * float(reward) for name, reward in self._rewards().items()})
+
+    def _trace_rewards(self) -> dict[str, tf.Tensor]:
+        latest, rewards = self._task.shared.variables, {}
+        for old, cell in self._earlier:
+            for name, variable in old.shared.variables.items():
+                if name in latest:
+                    variable.assign(latest[name][tuple(map(slice, variable.shape))])
+            indices = batch_indices(old.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
+            batch = old.batch("validation", indices)
+            rewards[f"earlier/{old.name}"] = old.reward(batch, to_architecture(cell))
+        return rewards

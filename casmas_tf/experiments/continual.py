@@ -1,0 +1,24 @@
+"""`casmas continual`."""
+
+from casmas_tf.experiments.continual_plan import make_plan
+from casmas_tf.experiments.frame import Result, run_in_folder
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.settings import ContinualSettings
+
+
+def run_continual(settings: ContinualSettings, *, export: bool = True) -> Result:
+    """Learns task after task, and scores all so far after each. Returns `result.json`.
+
+    Args:
+        export: Whether to write the SavedModels. A study that wants only scores is faster without.
+    """
+    plan = make_plan(settings)
+
+    def work(folder: RunFolder) -> Result:
+        from casmas_tf.experiments.continual_steps import ContinualRun
+
+        run = ContinualRun(plan, folder)
+        run.learn()
+        return run.finish(export=export)
+
+    return run_in_folder("continual", plan.settings, plan.lessons, work, plan.inputs)
