@@ -5,8 +5,6 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
 
 from casmas_tf.cells.choice import REFERENCE_CELLS, resolve_cell
 from casmas_tf.cells.spec import CellSpec
@@ -17,6 +15,12 @@ from casmas_tf.experiments.earlier_run import EarlierRun
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.memory import Memory, StoredTask
 from casmas_tf.settings import ContinualSettings
+
+_METHOD_FLAGS = {
+    "exact": ("unit_cost", "max_task_units"),
+    "penalty": ("sparsity_weight", "change_sparsity_weight", "orthogonality_weight"),
+    "l2": ("l2_weight",),
+}
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +64,8 @@ class Plan:
 
 def make_plan(settings: ContinualSettings) -> Plan:
     origin = EarlierRun.open(settings) if settings.from_run else None
-    settings = origin.pass_on(settings) if origin else settings
+    given, settings = settings, origin.pass_on(settings) if origin else settings
+    _warn_of_idle_flags(given, settings.method)
     if settings.method == "exact" and settings.rescore_cell == "latest":
         raise UserError(
             "--rescore_cell=latest needs another --method: under exact, a later cell's edges "
@@ -99,6 +104,13 @@ def make_plan(settings: ContinualSettings) -> Plan:
     return Plan(settings, origin, lessons, earlier_data, cells)
 
 
+def _warn_of_idle_flags(given: ContinualSettings, method: str) -> None:
+    for owner, names in _METHOD_FLAGS.items():
+        for name in names:
+            if owner != method and getattr(given, name) != getattr(ContinualSettings, name):
+                _log.warning("--%s acts only under --method=%s, not %s.", name, owner, method)
+
+
 def _with_updates(
     sources: list[Source], settings: ContinualSettings, known: Mapping[str, StoredTask]
 ) -> list[Source]:
@@ -111,10 +123,14 @@ def _with_updates(
             )
     named = {source.name for source in sources}
     missing = [name for name in dict.fromkeys(settings.update) if name not in named]
-    if len(missing) == len(sources) == 1 and sources[0].name not in known:
-        unnamed = not settings.tasks[0].startswith(f"{sources[0].name}=")
-        if unnamed:  # As in --update=sick --tasks=sick_corrected.tsv.
-            return [dataclasses.replace(sources[0], name=missing[0])]
+    lone = len(missing) == len(sources) == 1 and sources[0].name not in known
+    if lone and not settings.tasks[0].startswith(f"{sources[0].name}="):
+        # As in --update=sick --tasks=sick_corrected.tsv.
+        _log.warning(
+            "%s is taken as the new data of %s. To add it as a task instead, name it: NAME=PATH.",
+            *(settings.tasks[0], missing[0]),
+        )
+        return [dataclasses.replace(sources[0], name=missing[0])]
     found = []
     for name in missing:
         try:
@@ -172,12 +188,12 @@ def _place(stored: StoredTask) -> str:
 def _given_cells(settings: ContinualSettings, names: Iterable[str]) -> dict[str, CellSpec]:
     if not settings.cells:
         return {}
-    run, cells = RunFolder(settings.cells), dict[str, Any]()
+    run, cells = RunFolder(settings.cells), {}
     for name in names:
-        path = run.cell(name) if run.identity.exists() else Path(run.path, f"{name}.json")
+        path = run.cell(name) if run.identity.exists() else run.path / f"{name}.json"
         if not path.is_file():
             raise UserError(f"--cells has no cell for {name}: there is no file {path}.")
-        cell = cells[name] = resolve_cell(str(path))
+        cell = resolve_cell(str(path))
         if isinstance(cell, str):
             raise UserError(
                 f"--cells: {path} holds {cell}, but {' and '.join(REFERENCE_CELLS)} have no edges "
@@ -188,4 +204,5 @@ def _given_cells(settings: ContinualSettings, names: Iterable[str]) -> dict[str,
                 f"--cells: {path} has {cell.nodes} nodes, but the run has "
                 f"--nodes={settings.nodes}. All cells of a run have the same number."
             )
+        cells[name] = cell
     return cells
