@@ -23,13 +23,8 @@ def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
             rows += [("", line) for line in cell.tree().splitlines()]
         rows += wording.score_rows(task)
         if "exports" in task:
-            places = {
-                "Model": task["exports"]["model"],
-                "Trained cell": task["exports"]["cell"],
-                "Report": "report.html",
-                "TensorBoard": "tensorboard",
-            }
-            rows += [(kind, os.path.join(settings.run_dir, path)) for kind, path in places.items()]
+            exports = {"Model": task["exports"]["model"], "Trained cell": task["exports"]["cell"]}
+            rows += _place_rows(settings.run_dir, exports)
         yield from _table(rows)
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
 
@@ -48,14 +43,9 @@ def sequence(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
     for table in tables:
         yield from _table(table)
         yield ""
-    places = {
-        "Models": os.path.join("export", "TASK", "1"),
-        "Trained cells": os.path.join("export", "TASK-cell", "1"),
-        "Report": "report.html",
-        "TensorBoard": "tensorboard",
-    }
-    rows = [(kind, os.path.join(settings.run_dir, path)) for kind, path in places.items()]
-    yield from _table([*wording.sequence_rows(result), *rows])
+    exported = all("exports" in task for task in result["tasks"].values())
+    exports = {"Models": "export/TASK/1", "Trained cells": "export/TASK-cell/1"} if exported else {}
+    yield from _table([*wording.sequence_rows(result), *_place_rows(settings.run_dir, exports)])
     yield from (f"Note: {caution}" for caution in wording.sequence_cautions(result))
 
 
@@ -86,6 +76,11 @@ def json_lines(rows: Sequence[Mapping[str, Any]], settings: Any) -> Iterator[str
 def printable(text: str) -> str:
     """Spells out control characters, so that a label cannot send commands to the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def _place_rows(run_dir: str, exports: Mapping[str, str]) -> list[tuple[str, str]]:
+    places = {**exports, "Report": "report.html", "TensorBoard": "tensorboard"}
+    return [(kind, os.path.join(run_dir, path)) for kind, path in places.items()]
 
 
 def _file_lines(file: Mapping[str, Any]) -> Iterator[str]:
