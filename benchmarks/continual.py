@@ -52,7 +52,7 @@ FIXED = {
     "condition 2.1 alone": penalty(0, 0.001, 0),
     "condition 2.2 alone": penalty(0, 0, 0.001),
 }
-GRIDS = {
+GRIDS: dict[str, list[Options]] = {
     "`penalty`, tuned": [
         *FIXED.values(),
         penalty(0, 0.0001, 0.0001),
@@ -80,7 +80,8 @@ class Study:
         return self._train(seed, label(options), tasks=self.tasks[1:], from_run=start, **options)
 
     def alone(self, seed: int, task: str, units: int) -> Result:
-        return self._train(seed, f"alone-{self.tasks.index(task)}", tasks=task, units=units, **NONE)
+        name = f"alone-{self.tasks.index(task)}-{units}"
+        return self._train(seed, name, tasks=task, units=units, **NONE)
 
     def _train(self, seed: int, name: str, **options: Any) -> Result:
         return self._run(seed, name, cells=self._path(seed, "search"), **options)
@@ -97,7 +98,7 @@ class Study:
 def first_options(options: Options) -> Options:
     if options.get("sparsity_weight"):
         return penalty(options["sparsity_weight"], 0, 0)
-    return EXACT if options == EXACT else NONE
+    return options if options["method"] == "exact" else NONE
 
 
 def label(options: Options) -> str:
@@ -192,13 +193,11 @@ def print_results(ways: Mapping[str, Sequence[Result]]) -> None:
         ],
     )
     print_table(
-        ["Seed", *(f"New units, {name}" for name in names)],
+        ["New units, by seed", *names],
         [
-            [
-                str(seed),
-                *(f"{t['new_units']} of {t['offered_units']}" for t in run["tasks"].values()),
-            ]
-            for seed, run in enumerate(exact)
+            [way, *(", ".join(str(run["tasks"][n]["new_units"]) for run in runs) for n in names)]
+            for way, runs in ways.items()
+            if "exact" in way
         ],
     )
 
@@ -213,7 +212,8 @@ def main(_: Sequence[str]) -> None:
         best = grid[scores.index(max(scores))]
         chosen[f"{way}: {', '.join(map(str, list(best.values())[1:]))}"] = best
         trials += [[label(one), f"{score:.1f}"] for one, score in zip(grid, scores, strict=True)]
-    for way, options in {**chosen, "`exact`": EXACT}.items():
+    chosen |= {"`exact`": EXACT, "`exact`, `--unit_cost=0.01`": {**EXACT, "unit_cost": 0.01}}
+    for way, options in chosen.items():
         ways[way] = [study.sequence(seed, options) for seed in seeds]
     widths = [
         matching_units(exact, plain, FLAGS.units)

@@ -243,7 +243,7 @@ class ContinualSettings(SearchSettings):
         defining=False,
     )
     unit_cost: float = _flag(
-        0.01,
+        0.005,
         "exact: a new unit is kept if it saves about this share of the loss that training saves. "
         "More gives a narrower model, and 0 keeps every unit.",
         _at_least(0),

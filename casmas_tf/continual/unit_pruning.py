@@ -68,7 +68,7 @@ class UnitPruning(Condition):
         self,
         consumers: Iterable[Weight | tuple[Weight, int]],
         units: int,
-        cost: float = 0.01,
+        cost: float = 0.005,
         *,
         protected: int = 0,
         share: float = SHARE,
