@@ -86,7 +86,7 @@ def _backward(
     units = kernels[0].shape[0]
     chunks, _, rows = tf.unstack(tf.shape(layout.tokens))
     upstream = _with_spare_row(upstream)
-    transposed = [tf.transpose(kernel) for kernel in kernels]
+    transposed = [half for kernel in kernels for half in tf.split(tf.transpose(kernel), 2)]
 
     def chunk(index: tf.Tensor, carried: Any) -> Any:
         return _backward_chunk(
@@ -99,12 +99,13 @@ def _backward(
             architecture,
         )
 
-    initial = tf.zeros([rows, units]), [tf.zeros_like(kernel) for kernel in kernels]
-    (_, to_kernels), (to_projected,) = _scan(
-        chunk, initial, chunks, _arrays(1, chunks), reverse=True
+    initial = tf.zeros([rows, units]), [tf.zeros_like(half) for half in transposed]
+    (_, to_halves), to_projected = _scan(
+        chunk, initial, chunks, _arrays(2, chunks), reverse=True
     )
-    to_projected = tf.reshape(to_projected.stack(), [-1, 2 * units])
-    return tf.gather(to_projected, layout.slots), tf.stack(to_kernels)
+    to_projected = tf.concat([half.stack() for half in to_projected], axis=-1)
+    to_kernels = tf.concat([tf.stack(to_halves[::2]), tf.stack(to_halves[1::2])], axis=-1)
+    return tf.gather(tf.reshape(to_projected, [-1, 2 * units]), layout.slots), to_kernels
 
 
 @_compiled
@@ -152,14 +153,14 @@ def _backward_chunk(
         return tf.where(carried[:, None], to_state, 0.0), to_products
 
     to_state, results = _scan(
-        step, to_state, steps, _arrays(wiring.nodes, CHUNK_STEPS), reverse=True
+        step, to_state, steps, _arrays(2 * wiring.nodes, CHUNK_STEPS), reverse=True
     )
     to_products = [result.stack() for result in results]
     to_kernels = [
-        total + tf.einsum("tri,tro->io", node.source, gradient)
-        for total, node, gradient in zip(to_kernels, nodes, to_products, strict=True)
+        total + tf.einsum("tri,tro->io", nodes[half // 2].source, gradient)
+        for half, (total, gradient) in enumerate(zip(to_kernels, to_products, strict=True))
     ]
-    return (to_state, to_kernels), [to_products[0]]
+    return (to_state, to_kernels), to_products[:2]
 
 
 def _scan(

@@ -71,7 +71,11 @@ class Wiring:
         records: Sequence[NodeRecord],
         transposed_kernels: Sequence[tf.Tensor],
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """The gradients of the previous state and of each node's products."""
+        """The gradients of the previous state and of each node's gate and candidate products.
+
+        Gate and candidate stay apart, here and in `transposed_kernels`: XLA does not vectorise
+        the work that it fuses into a concatenation.
+        """
         to_source: dict[int, tf.Tensor] = {}
         to_products: list[tf.Tensor] = []
         for node in reversed(range(self.nodes)):
@@ -83,8 +87,10 @@ class Wiring:
             gradient = tf.where(tf.abs(_unclipped(records[node])) <= CLIP, gradient, 0.0)
             to_gate = gradient * (candidate - source) * gate * (1 - gate)
             to_candidate = gradient * gate * self._slope(node, candidate)
-            to_products.insert(0, tf.concat([to_gate, to_candidate], axis=1))
-            to_source[node] = gradient * (1 - gate) + to_products[0] @ transposed_kernels[node]
+            to_products[:0] = [to_gate, to_candidate]
+            by_gate, by_candidate = transposed_kernels[2 * node : 2 * node + 2]
+            through_products = to_gate @ by_gate + to_candidate @ by_candidate
+            to_source[node] = gradient * (1 - gate) + through_products
         return to_source[0], to_products
 
     def _parent_value(self, node: int, values: Sequence[tf.Tensor]) -> tf.Tensor:
