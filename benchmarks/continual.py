@@ -31,7 +31,7 @@ flags.DEFINE_integer("retrain_epochs", 8, "Epochs for each task.")
 flags.DEFINE_integer("nodes", 4, "Nodes in a cell.")
 
 Options = Mapping[str, Any]
-SEARCH = {"search_rounds": 6, "controller_steps": 20, "derive_samples": 12}
+SEARCH = {"search_rounds": 6, "controller_steps": 20, "derive_samples": 12, "shortlist": 1}
 # Student's t at 97.5%, by the number of seeds.
 T = dict(enumerate([12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262], start=2))
 

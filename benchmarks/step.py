@@ -59,9 +59,9 @@ def scoring(task: PairTask, cells: tf.Tensor) -> Work:
 
 def fast_path(task: PairTask, settings: SearchSettings) -> tuple[Work, Work]:
     """The search's own steps, each with another cell."""
-    search = Search(task, settings)
-    cells = search.controller(step_seed(0, "benchmark", 0), count=100).architectures
-    return search.weight_step, scoring(task, cells)
+    search = Search([task], settings)
+    cells = search.strategy.sample(step_seed(0, "benchmark", 0), count=100)
+    return search.turns.weight_step, scoring(task, cells)
 
 
 def plain_keras(task: PairTask) -> tuple[Work, Work]:

@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A mistake in a flag, a file or a folder. The message names the cause and the remedy."""
 
 
+class Diverged(UserError):
+    """Training has stopped making finite steps."""
+
+
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the closest known word, or nothing if none is close."""
     matches = difflib.get_close_matches(word, list(known), n=1)

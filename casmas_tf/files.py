@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,13 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is damaged: {error}.") from None
+
+
+def remembered(path: Path, compute: Callable[[], Mapping[str, Any]]) -> dict[str, Any]:
+    """What `compute` returns. It is called only if no earlier call has left that in `path`."""
+    if not path.exists():
+        write_json(path, compute(), indent=None)
+    return {key: value for key, value in read_json(path).items() if key != "format"}
 
 
 def checked_format(content: Any, path: Path) -> dict[str, Any]:

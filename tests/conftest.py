@@ -6,7 +6,7 @@ import pytest
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cli.main import main
-from tests.samples import SMALL_RUN, SMALL_SEARCH, write_task
+from tests.samples import SMALL_RUN, WHOLE_SEARCH, write_task
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
@@ -29,7 +29,7 @@ def pets(tmp_path_factory):
 @pytest.fixture(scope="session")
 def search_run(pets, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs") / "search"
-    run_search(SearchSettings(tasks=pets, run_dir=folder, **SMALL_SEARCH))
+    run_search(SearchSettings(tasks=pets, run_dir=folder, **WHOLE_SEARCH))
     return folder
 
 

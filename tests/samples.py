@@ -20,7 +20,9 @@ SMALL_SEARCH = {
     "controller_steps": 3,
     "cells_per_update": 2,
     "derive_samples": 4,
+    "shortlist": 1,
 }
+WHOLE_SEARCH = {**SMALL_SEARCH, "shortlist": 3, "shortlist_epochs": 1}
 SOUNDS = {"dog": "barks", "cat": "purrs", "café owl": "hoots"}
 FILLERS = ["the", "small", "old", "very", "brown", "quiet", "happy", "next-door"]
 

@@ -27,6 +27,11 @@ def resolve_cell(text: str) -> Cell:
     return _parse(text)
 
 
+def shape_of(cell: Cell) -> int | str:
+    """What `SharedWeights` needs to know of a cell."""
+    return cell if isinstance(cell, str) else cell.nodes
+
+
 def _parse(text: str) -> Cell:
     name = text.strip().lower()
     if name in REFERENCE_CELLS:

@@ -100,9 +100,7 @@ def _backward(
         )
 
     initial = tf.zeros([rows, units]), [tf.zeros_like(half) for half in transposed]
-    (_, to_halves), to_projected = _scan(
-        chunk, initial, chunks, _arrays(2, chunks), reverse=True
-    )
+    (_, to_halves), to_projected = _scan(chunk, initial, chunks, _arrays(2, chunks), reverse=True)
     to_projected = tf.concat([half.stack() for half in to_projected], axis=-1)
     to_kernels = tf.concat([tf.stack(to_halves[::2]), tf.stack(to_halves[1::2])], axis=-1)
     return tf.gather(tf.reshape(to_projected, [-1, 2 * units]), layout.slots), to_kernels

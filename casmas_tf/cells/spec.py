@@ -96,6 +96,21 @@ class CellSpec:
         """The nodes whose mean is the next state."""
         return self.output_nodes if self.state == "output" else (self.nodes - 1,)
 
+    @property
+    def nonlinear_nodes(self) -> int:
+        """How many activations are not the identity."""
+        return self.nodes - self.activations.count("identity")
+
+    def unnumbered(self, node: int = 0) -> str:
+        """A text that is the same for cells that differ only in the numbering of their nodes.
+
+        >>> CellSpec.parse("tanh,0:relu,0:identity").unnumbered()
+        'tanh(identity+*(),relu+*())'
+        """
+        marks = "+" * (node in self.output_nodes) + "*" * (node in self.state_nodes)
+        children = sorted(map(self.unnumbered, self.children(node)))
+        return f"{self.activations[node]}{marks}({','.join(children)})"
+
     def __str__(self) -> str:
         parts = [self.activations[0]]
         parts += [f"{parent}:{self.activations[node]}" for node, parent in self.edges]

@@ -10,7 +10,7 @@ from absl import flags
 
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.settings import Settings
+from casmas_tf.settings import Settings, flag_text
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
@@ -29,7 +29,7 @@ def define_flags(settings: type[Settings]) -> flags.FlagValues:
     values = flags.FlagValues()
     for field in dataclasses.fields(settings):
         kind = type(field.default)
-        default = [] if kind is tuple else field.default
+        default = list(field.default) if isinstance(field.default, tuple) else field.default
         _DEFINE[kind](field.name, default, field.metadata["help"], flag_values=values)
     for name, help in _DISPLAY.items():
         flags.DEFINE_boolean(name, False, help, flag_values=values)
@@ -37,8 +37,9 @@ def define_flags(settings: type[Settings]) -> flags.FlagValues:
 
 
 def parse_flags(
-    command: str, settings: type[Settings], arguments: Sequence[str]
+    command: str, settings: type[Settings], arguments: Sequence[str], positional: str = ""
 ) -> flags.FlagValues:
+    """Arguments that are not flags are added to the list `positional`, if the command has one."""
     values = define_flags(settings)
     see = f"'casmas {command} --help' lists the flags."
     try:
@@ -48,7 +49,9 @@ def parse_flags(
         raise UserError(f"casmas {command} has no flag --{error.flagname}.{close} {see}") from None
     except flags.Error as error:
         raise UserError(f"{str(error).rstrip('.')}. {see}") from None
-    if extra:
+    if extra and positional:
+        values[positional].parse([*values[positional].value, *extra])
+    elif extra:
         raise UserError(f"Unexpected argument {extra[0]!r}. Write flags as --name=value. {see}")
     return values
 
@@ -102,4 +105,4 @@ def _usage(field: dataclasses.Field[Any]) -> str:
         return f"--{field.name}=...  (required)"
     if isinstance(field.default, bool):
         return f"--{field.name}"
-    return f"--{field.name}={'...' if field.default in ('', ()) else field.default}"
+    return flag_text(field.name, "..." if field.default in ("", ()) else field.default)

@@ -24,13 +24,14 @@ class Command(NamedTuple):
     show: Callable[[Any, Any], Iterator[str]]
     summary: str
     example: str
+    positional: str = ""
 
 
 COMMANDS = {
     "search": Command(
         settings.SearchSettings,
         printing.summary,
-        "Search a cell for a task, train it from scratch, score it and export it.",
+        "Search a cell for one task or several, train it, compare it with an LSTM and export it.",
         "--tasks=synthetic/logic --run_dir=runs/logic",
     ),
     "continual": Command(
@@ -44,6 +45,19 @@ COMMANDS = {
         printing.summary,
         "Train a given cell, score it and export it.",
         "--tasks=synthetic/logic --cell=lstm --run_dir=runs/lstm",
+    ),
+    "tune": Command(
+        settings.TuneSettings,
+        printing.tuning,
+        "Find the learning rate, width, dropout or continual coefficients, on validation only.",
+        "--tasks=synthetic/logic --cell=lstm --run_dir=runs/tuned",
+    ),
+    "compare": Command(
+        settings.CompareSettings,
+        printing.comparison,
+        "Say whether runs differ significantly, by a paired bootstrap of their stored answers.",
+        "runs/logic runs/lstm",
+        positional="runs",
     ),
     "evaluate": Command(
         settings.EvaluateSettings,
@@ -110,7 +124,7 @@ def _output(arguments: Sequence[str]) -> Iterator[str]:
 
 def _run(name: str, arguments: Sequence[str]) -> Iterator[str]:
     command = COMMANDS[name]
-    flags = parse_flags(name, command.settings, arguments)
+    flags = parse_flags(name, command.settings, arguments, command.positional)
     chosen = to_settings(command.settings, flags)
     with contextlib.ExitStack() as stack:
         if not flags.verbose:

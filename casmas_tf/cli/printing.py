@@ -4,13 +4,14 @@ import itertools
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
-from casmas_tf.runs import wording
+from casmas_tf.runs import verdicts, wording
 
 
 def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
@@ -21,12 +22,41 @@ def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
         rows = [("Task", task_title(name, task["synthetic"])), ("Cell", task["cell"])]
         if not isinstance(cell, str):
             rows += [("", line) for line in cell.tree().splitlines()]
+        if "search" in result:
+            rows.append(("Found by", wording.search_text(result)))
         rows += wording.score_rows(task)
         if "exports" in task:
             exports = {"Model": task["exports"]["model"], "Trained cell": task["exports"]["cell"]}
             rows += _place_rows(settings.run_dir, exports)
         yield from _table(rows)
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
+        compared = task.get("comparison", ())
+        if len(compared) > 1 or (compared and compared[0]["spread"] is not None):
+            yield ""
+            yield from _comparison(compared, "test", "The cell")
+    notes = [verdicts.comparison_cautions(task["comparison"]) for task in _compared(result)]
+    notes += [wording.search_cautions(result)] if "search" in result else []
+    yield from (f"Note: {note}" for note in dict.fromkeys(itertools.chain(*notes)))
+
+
+def comparison(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    notes = []
+    for number, (name, task) in enumerate(result["tasks"].items()):
+        rows = task["comparison"]
+        yield "\n" * bool(number) + f"{name}: {rows[0]['examples']:,} {result['split']} examples\n"
+        yield from _comparison(rows, result["split"])
+        notes += verdicts.comparison_cautions(rows)
+    yield from (f"Note: {note}" for note in dict.fromkeys(notes))
+
+
+def tuning(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    yield from _table(verdicts.trials_table(result))
+    yield ""
+    flagfile = os.path.join(settings.run_dir, "best.flags")
+    use = shlex.join(["casmas", *result["use"], f"--flagfile={flagfile}", "--run_dir=NEW"])
+    places = _place_rows(settings.run_dir, {"Best settings": "best.flags"})
+    yield from _table([*places, ("Use", use)])
+    yield from (f"Note: {note}" for note in verdicts.tuning_notes(result))
 
 
 def sequence(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
@@ -76,6 +106,16 @@ def json_lines(rows: Sequence[Mapping[str, Any]], settings: Any) -> Iterator[str
 def printable(text: str) -> str:
     """Spells out control characters, so that a label cannot send commands to the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def _compared(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [task for task in result["tasks"].values() if "comparison" in task]
+
+
+def _comparison(rows: Sequence[verdicts.Row], split: str, subject: str = "") -> Iterator[str]:
+    yield from _table(verdicts.comparison_table(rows, split))
+    yield ""
+    yield from verdicts.verdicts(rows, subject)
 
 
 def _place_rows(run_dir: str, exports: Mapping[str, str]) -> list[tuple[str, str]]:

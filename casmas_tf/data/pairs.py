@@ -35,6 +35,12 @@ class PairFile:
     left_out: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
 
 
+def pairs_fingerprint(pairs: Sequence[Pair]) -> str:
+    """The same for the same examples in the same order, whatever file they came from."""
+    examples = [(pair.first, pair.second, label_key(pair.label)) for pair in pairs]
+    return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
+
+
 def read_pair_files(path: Path, finder: ColumnFinder) -> dict[str, PairFile]:
     """Reads each split of a task's folder, or a single file as "train"."""
     paths, told = find_files(path)

@@ -29,21 +29,21 @@ class Source:
     path: Path | None
 
     @classmethod
-    def parse(cls, text: str) -> "Source":
+    def parse(cls, text: str, flag: str = "--tasks") -> "Source":
         """Reads `PATH` or `NAME=PATH`."""
         name, named, location = text.partition("=")
         if not named or "/" in name or os.path.exists(text):
             name, location = "", text
         elif not re.fullmatch(r"\w[\w.-]*", name):
             raise UserError(
-                f"--tasks: {name!r} cannot name a task. Use letters, digits, '_', '-' and '.'."
+                f"{flag}: {name!r} cannot name a task. Use letters, digits, '_', '-' and '.'."
             )
         if location == SYNTHETIC:
             return cls(name or "logic", None)
         path = Path(os.path.abspath(os.path.expanduser(location)))
         if not location or not os.path.exists(path):
             raise UserError(
-                f"--tasks: there is no file or folder {location!r}. Give a folder of sentence "
+                f"{flag}: there is no file or folder {location!r}. Give a folder of sentence "
                 f"pairs, a single file, or the built-in {SYNTHETIC}."
             )
         last = path.name if path.is_dir() else path.stem
@@ -72,12 +72,12 @@ def single_source(tasks: Sequence[str]) -> Source:
     return Source.parse(tasks[0])
 
 
-def distinct_sources(tasks: Sequence[str]) -> list[Source]:
-    sources = [Source.parse(text) for text in tasks]
+def distinct_sources(tasks: Sequence[str], flag: str = "--tasks") -> list[Source]:
+    sources = [Source.parse(text, flag) for text in tasks]
     names = [source.name for source in sources]
     for name in names:
         if names.count(name) > 1:
-            raise UserError(f"--tasks has two tasks called {name}. Name one: NAME=PATH.")
+            raise UserError(f"{flag} has two tasks called {name}. Name one: NAME=PATH.")
     return sources
 
 

@@ -1,7 +1,7 @@
 """`casmas continual`."""
 
 from casmas_tf.experiments.continual_plan import make_plan
-from casmas_tf.experiments.frame import Result, run_in_folder
+from casmas_tf.experiments.frame import Result, run_in_folder, warn_of_small_validation
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ContinualSettings
 
@@ -15,6 +15,7 @@ def run_continual(settings: ContinualSettings, *, export: bool = True) -> Result
     plan = make_plan(settings)
 
     def work(folder: RunFolder) -> Result:
+        warn_of_small_validation(data for data in plan.lessons if not plan.cells)
         from casmas_tf.experiments.continual_steps import ContinualRun
 
         run = ContinualRun(plan, folder)

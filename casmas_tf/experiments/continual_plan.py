@@ -12,11 +12,11 @@ from casmas_tf.data.sources import Source, distinct_sources
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.experiments import kinds
 from casmas_tf.experiments.earlier_run import EarlierRun
-from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.folder import RunFolder, require_distinct_files
 from casmas_tf.runs.memory import Memory, StoredTask
 from casmas_tf.settings import ContinualSettings
 
-_METHOD_FLAGS = {
+METHOD_FLAGS = {
     "exact": ("unit_cost", "max_task_units"),
     "penalty": ("sparsity_weight", "change_sparsity_weight", "orthogonality_weight"),
     "l2": ("l2_weight",),
@@ -73,7 +73,7 @@ def make_plan(settings: ContinualSettings) -> Plan:
         )
     known = origin.memory.tasks if origin else {}
     sources = _with_updates(distinct_sources(settings.tasks), settings, known)
-    _require_distinct_files([*known, *(source.name for source in sources)])
+    require_distinct_files([*known, *(source.name for source in sources)])
 
     lessons, earlier_data = [], {}
     latest = list(known.values())[-1] if known else None
@@ -105,7 +105,7 @@ def make_plan(settings: ContinualSettings) -> Plan:
 
 
 def _warn_of_idle_flags(given: ContinualSettings, method: str) -> None:
-    for owner, names in _METHOD_FLAGS.items():
+    for owner, names in METHOD_FLAGS.items():
         for name in names:
             if owner != method and getattr(given, name) != getattr(ContinualSettings, name):
                 _log.warning("--%s acts only under --method=%s, not %s.", name, owner, method)
@@ -141,18 +141,6 @@ def _with_updates(
                 f"--tasks={name}=PATH."
             ) from None
     return [*found, *sources]
-
-
-def _require_distinct_files(names: Iterable[str]) -> None:
-    owners: dict[str, str] = {}
-    for name in names:
-        for folder in (name, f"{name}-cell"):
-            # Some file systems ignore case.
-            if (owner := owners.setdefault(folder.casefold(), name)) != name:
-                raise UserError(
-                    f"The tasks {owner} and {name} would both be exported to export/{folder}. "
-                    "Give one another name: NAME=PATH."
-                )
 
 
 def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) -> kinds.Data:

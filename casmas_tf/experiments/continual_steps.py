@@ -15,12 +15,14 @@ from casmas_tf.continual.watching import EarlierScores, ZeroRows
 from casmas_tf.experiments import kinds, outputs
 from casmas_tf.experiments.continual_plan import Plan
 from casmas_tf.experiments.continual_result import summarize
+from casmas_tf.experiments.searching import for_search, search_cell
 from casmas_tf.experiments.stages import Stages
 from casmas_tf.files import write_text
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.memory import Memory, StoredTask
 from casmas_tf.runs.tensorboard import Board
 from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import RunSettings
 from casmas_tf.tasks.task import Task
 
 _log = logging.getLogger(__name__)
@@ -84,18 +86,17 @@ class ContinualRun:
             self._folder.checkpoints(number), self._folder.tensorboard / f"step-{number}-{name}"
         )
 
-        def begin() -> Task:
-            task = kinds.new_task(data, settings.nodes, settings, width)
+        def begin(seeded: RunSettings) -> Task:
+            task = kinds.new_task(data, settings.nodes, seeded, width)
             blocks.inherit(task, earlier)
             return task
 
         cell, search = self._plan.cells.get(name), None
         if cell is None:
-            task = begin()
-            cell, search = stages.search(
-                task, settings, methods.protections(task, others, settings)
-            )
-        task = begin()
+            task = begin(for_search(settings))
+            protections = methods.protections(task, others, settings)
+            cell, search = search_cell([task], settings, stages, protections)
+        task = begin(settings)
         pruning = methods.pruning(task, used, settings)
         watched = [learned for learned in others if learned.task.name in self._data]
         training = stages.train(

@@ -94,5 +94,16 @@ def _require_usable(folder: RunFolder, settings: ContinualSettings) -> None:
             f"--from_run: the run in {settings.from_run} has not finished. Its command, given "
             "again, resumes it."
         )
+    result = read_json(folder.result)
+    if result["command"] == "tune":
+        raise UserError(
+            f"--from_run: {settings.from_run} tuned settings, and keeps no model. Train one with "
+            f"--flagfile={folder.best_flags} first."
+        )
+    if "steps" not in result and len(result["tasks"]) > 1:
+        raise UserError(
+            f"--from_run: {settings.from_run} trained a separate model for each of its tasks. To "
+            f"learn them in one model with its cell, use --cells={settings.from_run} instead."
+        )
     if not folder.memory.exists():
         raise UserError(f"--from_run: the latest weights, {folder.memory}, are missing.")

@@ -5,13 +5,14 @@ All of that happens before TensorFlow is imported, so a mistake is reported at o
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from casmas_tf import __version__
 from casmas_tf.data.sources import single_source
 from casmas_tf.experiments import kinds
 from casmas_tf.files import read_json, write_json, write_text
+from casmas_tf.runs import wording
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import RunSettings
 
@@ -46,6 +47,12 @@ def run_in_folder(
             _start_tensorflow(threads)
             _finish(folder, {"command": command, "casmas": __version__, **work(folder)}, settings)
     return read_json(folder.result)
+
+
+def warn_of_small_validation(tasks: Iterable[kinds.Data]) -> None:
+    sizes = {data.source.name: kinds.size(data, "validation") for data in tasks}
+    for caution in wording.ranking_cautions(sizes):
+        _log.warning("%s", caution)
 
 
 def _start_tensorflow(threads: int) -> None:

@@ -1,10 +1,12 @@
 """The one place that knows what kinds of task there are. TensorFlow is imported on demand."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from casmas_tf.data.columns import Columns
 from casmas_tf.data.pair_task import PairData, load_pairs, warn_of_left_out
+from casmas_tf.data.pairs import pairs_fingerprint
 from casmas_tf.data.sources import Source
 from casmas_tf.experiments.scores import test_scores
 from casmas_tf.metrics.evaluation import Evaluation
@@ -12,10 +14,11 @@ from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import DataSettings, RunSettings
 
 if TYPE_CHECKING:
+    from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.tasks.task import Task
 
 Data: TypeAlias = PairData
-"""A task's examples. Other modules use only its `source` and its `fingerprint`."""
+"""A task's examples. Other modules use only `source`, `fingerprint` and `selects_on_test`."""
 Description: TypeAlias = Mapping[str, Any]
 
 
@@ -37,11 +40,28 @@ def announce(data: Data) -> str:
     return f"{data.source.title}: {sizes}"
 
 
+def size(data: Data, split: str) -> int:
+    return len(data.splits[split])
+
+
+def without_test(data: Data) -> Data:
+    """Puts the validation split in the place of the test split, which then cannot be seen."""
+    return dataclasses.replace(data, splits={**data.splits, "test": data.splits["validation"]})
+
+
 def new_task(data: Data, cell: int | str, settings: RunSettings, units: int = 0) -> "Task":
     """A task with fresh weights, for cells of so many nodes or for a reference cell."""
+    return new_tasks([data], cell, settings, units)[0]
+
+
+def new_tasks(
+    tasks: Sequence[Data], cell: int | str, settings: RunSettings, units: int = 0
+) -> list["Task"]:
+    """The same for several tasks on one set of shared weights."""
     from casmas_tf.tasks.pairs.task import describe_pairs
 
-    return build_task(describe_pairs(data, settings), data, cell, settings, units)
+    shared = _shared_weights(cell, settings, units)
+    return [_task(describe_pairs(data, settings), data, shared, settings) for data in tasks]
 
 
 def build_task(
@@ -52,12 +72,22 @@ def build_task(
     units: int = 0,
 ) -> "Task":
     """The described task with fresh weights. Its cell has `units` units, or else the settings'."""
+    return _task(description, data, _shared_weights(cell, settings, units), settings)
+
+
+def _shared_weights(cell: int | str, settings: RunSettings, units: int) -> "SharedWeights":
     from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.tasks.pairs.task import PairTask
 
     seed = derive_seed(settings.seed, "weights")
-    shared = SharedWeights(cell, units=units or settings.units, seed=seed)
-    return PairTask(description, data, shared, settings, seed=seed)
+    return SharedWeights(cell, units=units or settings.units, seed=seed)
+
+
+def _task(
+    description: Description, data: Data | None, shared: "SharedWeights", settings: RunSettings
+) -> "Task":
+    from casmas_tf.tasks.pairs.task import PairTask
+
+    return PairTask(description, data, shared, settings, seed=derive_seed(settings.seed, "weights"))
 
 
 def card(description: Description) -> dict[str, Any]:
@@ -66,8 +96,9 @@ def card(description: Description) -> dict[str, Any]:
 
 
 def examples_header(data: Data) -> dict[str, Any]:
-    """What it takes to read the per-example results."""
-    return {"classes": data.classes}
+    """What it takes to read the per-example results, and to pair them with another run's."""
+    fingerprints = {name: pairs_fingerprint(data.splits[name]) for name in ("validation", "test")}
+    return {"classes": data.classes, "fingerprints": fingerprints}
 
 
 def test_report(data: Data, test: Evaluation) -> dict[str, Any]:

@@ -24,14 +24,16 @@ def architecture_of(cell: Cell) -> tf.Tensor | None:
     return None if isinstance(cell, str) else to_architecture(cell)
 
 
-def write_outputs(task: Task, data: kinds.Data, cell: Cell, folder: RunFolder) -> dict[str, Any]:
-    """Ends a run of one task, now that all choosing is over. Returns the task's result."""
+def write_outputs(
+    task: Task, data: kinds.Data, cell: Cell, folder: RunFolder, memory: Path
+) -> dict[str, Any]:
+    """Ends a task's training, now that all choosing is over. Returns the task's result."""
     _log.info("Scoring the test split and exporting.")
     scores = score(task, data, cell, folder.examples(task.name))
     write_text(folder.cell(task.name), cell_to_json(str(cell)))
     stored = StoredTask(str(cell), task.shared.units, str(data.source), task.description)
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
-    Memory().with_task(task.name, stored, weights).save(folder.memory)
+    Memory().with_task(task.name, stored, weights).save(memory)
     return {"cell": str(cell), **scores, **export(task, cell, folder)}
 
 

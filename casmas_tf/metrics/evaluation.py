@@ -1,7 +1,7 @@
 """The outcome of scoring a model on one split."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from casmas_tf.metrics.intervals import wilson_interval
@@ -19,6 +19,12 @@ class Evaluation:
     scores: dict[str, float]
     intervals: dict[str, tuple[float, float]]
     examples: dict[str, list[Any]]
+
+
+def example_scores(examples: Mapping[str, Sequence[Any]]) -> list[float]:
+    """Each example's part in the main metric, which is their mean."""
+    answers = zip(examples["label"], examples["predicted"], strict=True)
+    return [100.0 * (label == guess) for label, guess in answers]
 
 
 def evaluate_labels(

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
         self.exports = self.path / "export"
+        self.best_flags = self.path / "best.flags"
         self.memory = self.path / "checkpoints" / "model.npz"
 
     def checkpoints(self, step: int = 0) -> Path:
@@ -35,6 +36,10 @@ class RunFolder:
 
     def examples(self, task: str, step: int = 0) -> Path:
         return self.path / "examples" / _step_name(step) / f"{task}.json"
+
+    def examples_of(self, task: str, training: str) -> Path:
+        """The per-example results of a baseline or of a further seed."""
+        return self.path / "examples" / training / f"{task}.json"
 
     def model_export(self, task: str) -> Path:
         return self.exports / task / "1"
@@ -110,6 +115,18 @@ class RunFolder:
                 f"--run_dir: {self.path} is not a casmas run, and already holds "
                 f"{', '.join(found[:5])}. Name a new or empty folder."
             )
+
+
+def require_distinct_files(tasks: Iterable[str]) -> None:
+    owners: dict[str, str] = {}
+    for name in tasks:
+        for folder in (name, f"{name}-cell"):
+            # Some file systems ignore case.
+            if (owner := owners.setdefault(folder.casefold(), name)) != name:
+                raise UserError(
+                    f"The tasks {owner} and {name} would both be exported to export/{folder}. "
+                    "Give one another name: NAME=PATH."
+                )
 
 
 def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:

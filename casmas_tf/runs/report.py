@@ -13,7 +13,7 @@ from casmas_tf.cells.drawing import cell_figure, cells_figure
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import task_title
 from casmas_tf.files import FORMAT
-from casmas_tf.runs import wording
+from casmas_tf.runs import verdicts, wording
 from casmas_tf.runs.plots import curves_figure
 
 
@@ -23,12 +23,13 @@ def render_report(result: Mapping[str, Any], flags: Sequence[str]) -> str:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    page = "continual_report" if "steps" in result else "report"
+    page = {"continual": "continual_report", "tune": "tune_report"}.get(result["command"], "report")
     return environment.get_template(f"{page}.html.jinja").render(
         result=result,
         flags=flags,
         format=FORMAT,
         wording=wording,
+        verdicts=verdicts,
         title=task_title,
         cell=_cell,
         cells=_cells,

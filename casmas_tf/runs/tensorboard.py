@@ -14,7 +14,7 @@ from casmas_tf.cells.architecture import ACTIVATION, PARENT, to_spec
 from casmas_tf.cells.drawing import cell_figure
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
 from casmas_tf.runs.plots import choices_figure
-from casmas_tf.search.controller import Controller
+from casmas_tf.search.strategy import Strategy
 
 _CELLS_FOR_PROBABILITIES = 1000
 
@@ -67,16 +67,16 @@ class LogScalars(keras.callbacks.Callback):
 
 
 class LogController(keras.callbacks.Callback):
-    """Writes each round's choice probabilities, and the controller's likeliest cell."""
+    """Writes each round's choice probabilities, and the strategy's most promising cell."""
 
-    def __init__(self, board: Board, controller: Controller) -> None:
+    def __init__(self, board: Board, strategy: Strategy) -> None:
         super().__init__()
-        self._board, self._controller = board, controller
+        self._board, self._strategy = board, strategy
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        sample = self._controller(tf.constant([0, 0]), count=_CELLS_FOR_PROBABILITIES)
-        nodes = self._controller.nodes
-        cells = sample.architectures.numpy()
+        seed = tf.constant([0, 0])
+        cells = self._strategy.sample(seed, count=_CELLS_FOR_PROBABILITIES).numpy()
+        nodes = cells.shape[1]
         activations = np.eye(len(ACTIVATIONS))[cells[..., ACTIVATION]].mean(axis=0)
         parents = np.eye(nodes)[cells[..., PARENT]].mean(axis=0)
         shares = {}
@@ -87,5 +87,5 @@ class LogController(keras.callbacks.Callback):
                 shares[f"controller_node_{node}/parent_{parent}"] = parents[node, parent]
         self._board.scalars(shares, epoch + 1)
         self._board.figure("controller/choices", choices_figure(activations, parents), epoch + 1)
-        likeliest = to_spec(cells[np.argmax(sample.log_probability)])
+        likeliest = to_spec(self._strategy.finalists(seed, count=_CELLS_FOR_PROBABILITIES)[0])
         self._board.cell("controller/likeliest_cell", likeliest, epoch + 1)

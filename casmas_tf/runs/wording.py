@@ -1,9 +1,12 @@
 """A result in words, the same in the terminal and in the report."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from casmas_tf.data.sources import task_title
+
+_ENOUGH_TO_RANK = 1000
 
 
 def score_rows(task: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -34,6 +37,50 @@ def cautions(task: Mapping[str, Any]) -> list[str]:
     if task.get("skipped_steps"):
         notes.append(f"{task['skipped_steps']:,} training steps were not finite, and were skipped.")
     return notes
+
+
+def ranking_cautions(validation_sizes: Mapping[str, int]) -> list[str]:
+    """The figure is the 95% margin of an accuracy of one half."""
+    return [
+        f"The validation split of {name} is too small to rank cells well: {size:,} examples leave "
+        f"a score uncertain by up to {98 / math.sqrt(size):.0f} points, more than most cells "
+        "differ."
+        for name, size in validation_sizes.items()
+        if size < _ENOUGH_TO_RANK
+    ]
+
+
+def search_cautions(result: Mapping[str, Any]) -> list[str]:
+    searches = [result["search"], *result.get("single_task_searches", {}).values()]
+    return ranking_cautions(
+        {name: size for one in searches for name, size in one["validation_examples"].items()}
+    )
+
+
+def search_text(result: Mapping[str, Any]) -> str:
+    search = result["search"]
+    rounds, names = search["shortlist"], list(search["validation_examples"])
+    text = f"{search['strategy']} on {' + '.join(names)}, {len(search['ranking'])} cells ranked"
+    return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
+
+
+def search_curves(search: Mapping[str, Any]) -> dict[str, str]:
+    """The logs to draw, with their titles."""
+    own = {f"reward/{name}": f"Reward on {name}" for name in search["validation_examples"]}
+    entropy = "Entropy of the controller (nats)"
+    return {"loss": "Training loss", "reward": "Reward", **own, "entropy": entropy}
+
+
+def shortlist_rows(search: Mapping[str, Any]) -> list[list[str]]:
+    """A heading, then each cell's score in the rounds that it reached, the winner first."""
+    rounds = [
+        {e["cell"]: f"{e['score']:.1f}" for e in one["ranking"]} for one in search["shortlist"]
+    ]
+    cells = dict.fromkeys(cell for scores in reversed(rounds) for cell in scores)
+    return [
+        ["Cell", *(f"Epoch {one['epochs']}" for one in search["shortlist"])],
+        *([cell, *(scores.get(cell, "") for scores in rounds)] for cell in cells),
+    ]
 
 
 def matrix_rows(result: Mapping[str, Any]) -> list[list[str]]:

@@ -1,1 +1,1 @@
-"""The controller, its reward, the alternating phases and the choice of the final cell."""
+"""The strategies, their reward, the alternating phases and the choice of the final cell."""

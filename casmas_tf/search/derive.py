@@ -1,33 +1,49 @@
-"""Choosing the final cell."""
+"""Ranks the finalists with the shared weights."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_architecture, to_spec
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.search.controller import Controller
 from casmas_tf.tasks.task import Task
 from casmas_tf.training.loop import Loop, Phase
-from casmas_tf.training.steps import Logs, step_seed
+from casmas_tf.training.steps import Logs
+
+Combine = Callable[[tf.Tensor], tf.Tensor]
+"""Maps scores [tasks, cells] to [cells]."""
+
+
+class Ranked(NamedTuple):
+    cell: CellSpec
+    score: float
+    task_scores: list[float]
+
+
+def rank(cells: Sequence[CellSpec], scores: tf.Tensor, combine: Combine) -> list[Ranked]:
+    """The best cell first. Of equals, the one with the higher plain mean, and then the earlier."""
+    by_cell = tf.transpose(scores).numpy().tolist()
+    entries = map(Ranked, cells, combine(scores).numpy().tolist(), by_cell)
+    return sorted(entries, key=lambda entry: (-round(entry.score, 9), -sum(entry.task_scores)))
 
 
 class Derivation:
-    """Samples cells, and has a `loop` that scores each distinct one on all of validation."""
+    """Has a `loop` that scores each distinct finalist on every task's whole validation split."""
 
-    def __init__(self, task: Task, controller: Controller, *, samples: int, seed: int) -> None:
-        self._task = task
-        sample = controller(step_seed(seed, "derive", 0), count=samples)
-        likeliest_first = tf.argsort(sample.log_probability, direction="DESCENDING", stable=True)
-        architectures = tf.gather(sample.architectures, likeliest_first)
-        self.cells = list(dict.fromkeys(map(to_spec, architectures)))
-        self.scores = tf.Variable(tf.zeros([len(self.cells)], tf.float64), trainable=False)
+    def __init__(self, tasks: Sequence[Task], finalists: tf.Tensor, combine: Combine) -> None:
+        self._tasks, self._combine = tasks, combine
+        self.cells = list(dict.fromkeys(map(to_spec, finalists.numpy())))
+        shape = [len(tasks), len(self.cells)]
+        self.scores = tf.Variable(tf.zeros(shape, tf.float64), trainable=False)
         self.loop = Loop([Phase("derive", len(self.cells), self._score)], epochs=1)
 
-    def ranking(self) -> list[tuple[CellSpec, float]]:
-        """The best cell first. Of equals, the one that the controller finds likelier."""
-        scored = zip(self.cells, self.scores.numpy().tolist(), strict=True)
-        return sorted(scored, key=lambda entry: -entry[1])
+    def ranking(self) -> list[Ranked]:
+        return rank(self.cells, self.scores.read_value(), self._combine)
 
     def _score(self, number: tf.Tensor) -> Logs:
-        evaluation = self._task.evaluate("validation", to_architecture(self.cells[int(number)]))
-        self.scores[int(number)].assign(evaluation.scores[self._task.metric])
+        architecture = to_architecture(self.cells[int(number)])
+        self.scores[:, int(number)].assign(
+            [task.evaluate("validation", architecture).scores[task.metric] for task in self._tasks]
+        )
         return {}

@@ -1,14 +1,20 @@
-"""The search: rounds in which first the shared weights learn, and then the controller."""
+"""The search: rounds in which first the shared weights learn, and then the strategy."""
 
+import functools
 from collections.abc import Sequence
 
 import tensorflow as tf
 
 from casmas_tf.search.controller import Controller
+from casmas_tf.search.derive import Derivation
+from casmas_tf.search.evolution import Evolution
 from casmas_tf.search.reinforce import Reinforce
-from casmas_tf.search.rewards import TaskReward
+from casmas_tf.search.rewards import MultiTaskReward, TaskReward
+from casmas_tf.search.space import CellSpace
+from casmas_tf.search.strategy import RandomSearch, Reward, Strategy
+from casmas_tf.search.turns import TaskTurns
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import SearchSettings
+from casmas_tf.settings import CellSearchSettings
 from casmas_tf.tasks.task import Task
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
@@ -17,50 +23,97 @@ from casmas_tf.training.updates import StepCondition
 
 
 class Search:
-    """The parts of a search on one task, and the `loop` that runs it."""
+    """The parts of a search, and the `loop` that runs it, with the callback `turns`.
+
+    Args:
+        tasks: One for ENAS, or several on the same shared weights for MAS.
+        task_weights, standardize: As in `MultiTaskReward`.
+    """
 
     def __init__(
-        self, task: Task, settings: SearchSettings, conditions: Sequence[StepCondition] = ()
+        self,
+        tasks: Sequence[Task],
+        settings: CellSearchSettings,
+        conditions: Sequence[StepCondition] = (),
+        *,
+        task_weights: Sequence[float] = (),
+        standardize: bool = False,
     ) -> None:
-        self.task = task
+        self.tasks, self._settings = tasks, settings
         self.seed = derive_seed(settings.seed, "search")
-        self.controller = Controller(
-            settings.nodes,
-            temperature=settings.temperature,
-            output=settings.cell_output,
-            state=settings.cell_state,
-            seed=self.seed,
+        batches = {"batch_size": settings.batch_size, "seed": self.seed}
+        self.reward = MultiTaskReward(
+            [TaskReward(task, **batches) for task in tasks],
+            task_weights=task_weights,
+            standardize=standardize,
         )
+        self.strategy = build_strategy(settings, self.reward, self.seed)
         self.optimizer = SparseAdam(
-            task.variables,
+            {name: variable for task in tasks for name, variable in task.variables.items()},
             learning_rate=settings.learning_rate,
             gradient_norm=settings.gradient_norm,
             conditions=conditions,
         )
-        self.reinforce = Reinforce(
-            self.controller,
-            TaskReward(task, batch_size=settings.batch_size, seed=self.seed),
-            cells_per_update=settings.cells_per_update,
-            learning_rate=settings.controller_learning_rate,
-            entropy_weight=settings.entropy_weight,
-            seed=self.seed,
-        )
-        self.weight_step = weight_step(
-            task, self.optimizer, self._fresh_cell, batch_size=settings.batch_size, seed=self.seed
-        )
-        phases = [
-            Phase("weights", settings.weight_steps, self.weight_step),
-            Phase("controller", settings.controller_steps, self.reinforce.step),
-        ]
+        steps = {
+            task.name: weight_step(
+                task, self.optimizer, functools.partial(self._fresh_cell, turn=turn), **batches
+            )
+            for turn, task in enumerate(tasks)
+        }
+        self.turns = TaskTurns(steps, self.reward)
+        phases = [Phase("weights", settings.weight_steps * len(tasks), self.turns.weight_step)]
+        if self.strategy.step:
+            phases.append(Phase("controller", settings.controller_steps, self.strategy.step))
         self.loop = Loop(phases, epochs=settings.search_rounds)
 
     @property
     def state(self) -> dict[str, dict[str, tf.Variable]]:
         return {
-            "weights": self.task.variables,
+            "weights": self.optimizer.variables,
             "optimizer": self.optimizer.state,
-            "controller": self.reinforce.state,
+            "controller": self.strategy.state,
         }
 
-    def _fresh_cell(self, number: tf.Tensor) -> tf.Tensor:
-        return self.controller(step_seed(self.seed, "cell", number), count=1).architectures[0]
+    def derivation(self) -> Derivation:
+        count = self._settings.derive_samples + (0 if self.strategy.step else self._unspent())
+        finalists = self.strategy.finalists(step_seed(self.seed, "derive", 0), count=count)
+        return Derivation(self.tasks, finalists, self.reward.combine)
+
+    def _unspent(self) -> int:
+        """The passes over the validation splits that the controller's steps would amount to."""
+        settings, sizes = self._settings, [task.size("validation") for task in self.tasks]
+        batches = settings.search_rounds * settings.controller_steps * settings.cells_per_update
+        return round(batches * sum(min(settings.batch_size, size) for size in sizes) / sum(sizes))
+
+    def _fresh_cell(self, number: tf.Tensor, turn: int = 0) -> tf.Tensor:
+        seed = step_seed(self.seed, "cell", number * len(self.tasks) + turn)
+        return self.strategy.sample(seed, count=1)[0]
+
+
+def build_strategy(settings: CellSearchSettings, reward: Reward, seed: int) -> Strategy:
+    space = CellSpace(settings.nodes, settings.cell_output, settings.cell_state)
+    if settings.strategy == "random":
+        return RandomSearch(space)
+    if settings.strategy == "evolution":
+        return Evolution(
+            space,
+            reward,
+            population=settings.population,
+            contestants=settings.cells_per_update,
+            seed=seed,
+        )
+    controller = Controller(
+        space.nodes,
+        temperature=settings.temperature,
+        output=space.output,
+        state=space.state,
+        seed=seed,
+    )
+    return Reinforce(
+        controller,
+        reward,
+        cells_per_update=settings.cells_per_update,
+        learning_rate=settings.controller_learning_rate,
+        entropy_weight=settings.entropy_weight,
+        seed=seed,
+    )

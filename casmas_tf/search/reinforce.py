@@ -1,10 +1,9 @@
 """Trains the controller by REINFORCE."""
 
-from collections.abc import Callable
-
 import tensorflow as tf
 
 from casmas_tf.search.controller import Controller
+from casmas_tf.search.strategy import Reward, Strategy
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import Logs, graph_step, step_seed
 
@@ -12,21 +11,18 @@ _BASELINE_DECAY = 0.95
 _GRADIENT_NORM = 5.0
 
 
-class Reinforce:
+class Reinforce(Strategy):
     """Each `step(number)` samples cells, scores them and updates the controller, in the graph.
 
     A cell's advantage is its reward less the mean reward of the other cells of the step. They
     share a batch, so this removes the batch's luck, which is most of the noise. A lone cell is
     compared with a moving average.
-
-    Args:
-        reward: Maps architectures [cells, nodes, 4] and the step's number to rewards [cells].
     """
 
     def __init__(
         self,
         controller: Controller,
-        reward: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+        reward: Reward,
         *,
         cells_per_update: int,
         learning_rate: float,
@@ -45,6 +41,15 @@ class Reinforce:
     def state(self) -> dict[str, tf.Variable]:
         moments = {f"optimizer/{name}": value for name, value in self._optimizer.state.items()}
         return {**self.controller.named_variables, **moments, "baseline": self.baseline}
+
+    def sample(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
+        return self.controller(seed, count=count).architectures
+
+    def finalists(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
+        """Samples, the likeliest first."""
+        sample = self.controller(seed, count=count)
+        order = tf.argsort(sample.log_probability, direction="DESCENDING", stable=True)
+        return tf.gather(sample.architectures, order)
 
     def _step(self, number: tf.Tensor) -> Logs:
         with tf.GradientTape() as tape:

@@ -1,10 +1,12 @@
 """Reward models: from sampled cells to what the controller is paid for them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from casmas_tf.search.strategy import Reward
 from casmas_tf.seeds import derive_seed
 from casmas_tf.tasks.task import Task
 from casmas_tf.training.steps import batch_indices
@@ -28,3 +30,48 @@ class TaskReward(keras.Model):
             fn_output_signature=tf.float32,
             parallel_iterations=1,
         )
+
+
+class MultiTaskReward(keras.Model):
+    """The mean of several tasks' rewards.
+
+    Args:
+        rewards: A reward model for each task.
+        task_weights: How much each task counts. Without them, all count alike.
+        standardize: Whether to scale each task's rewards to the same spread over the cells first.
+            Otherwise the task whose rewards differ most, if only by noise, has the most say.
+
+    Attributes:
+        latest: Each task's mean reward in the last call.
+    """
+
+    def __init__(
+        self,
+        rewards: Sequence[Reward],
+        *,
+        task_weights: Sequence[float] = (),
+        standardize: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.rewards, self.standardize = list(rewards), standardize
+        weights = list(task_weights) or [1.0] * len(rewards)
+        self.shares = tuple(weight / sum(weights) for weight in weights)
+        self.latest = tf.Variable(tf.zeros([len(rewards)]), trainable=False)
+        self.built = True
+
+    def call(self, architectures: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
+        rewards = tf.stack([reward(architectures, number) for reward in self.rewards])
+        self.latest.assign(tf.reduce_mean(rewards, axis=1))
+        return self.combine(rewards)
+
+    def combine(self, scores: tf.Tensor) -> tf.Tensor:
+        """Maps [tasks, cells] to [cells], on the scale of the `scores`."""
+        shares = tf.constant(list(self.shares), scores.dtype)[:, None]
+        if self.standardize:
+            means = tf.reduce_mean(scores, axis=1, keepdims=True)
+            spreads = tf.math.reduce_std(scores, axis=1, keepdims=True)
+            # Equal scores may seem to differ from their mean, by its rounding.
+            standard = tf.where(spreads > 1e-6, (scores - means) / spreads, 0)
+            scores = means + standard * tf.reduce_sum(shares * spreads)
+        return tf.reduce_sum(shares * scores, axis=0)

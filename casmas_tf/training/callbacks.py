@@ -10,13 +10,13 @@ import keras
 import tensorflow as tf
 import tqdm
 
-from casmas_tf.errors import UserError
+from casmas_tf.errors import Diverged
 from casmas_tf.tasks.task import Task
 from casmas_tf.training.optimizer import SparseAdam
 
 Logs = dict[str, float]
 
-_BAR = "{desc:<7}{percentage:3.0f}%|{bar:12}| {elapsed}, {remaining} left{postfix}"
+_BAR = "{desc:<10}{percentage:3.0f}%|{bar:12}| {elapsed}, {remaining} left{postfix}"
 
 
 class Progress(keras.callbacks.Callback):
@@ -73,7 +73,7 @@ class StopOnDivergence(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Logs) -> None:
         finite = all(map(math.isfinite, logs.values()))
         if not finite and int(self._optimizer.skipped_in_a_row) >= self._limit:
-            raise UserError(
+            raise Diverged(
                 f"Training has diverged: {self._limit} steps in a row had a loss or gradient that "
                 f"is not finite. Start a new run with a --learning_rate below "
                 f"{self._optimizer.learning_rate:g}, or with a lower --max_tokens."

@@ -23,8 +23,8 @@ class Phase:
 class Loop:
     """Runs its phases in turn in every epoch, and tells Keras callbacks as `model.fit` does.
 
-    To a callback the loop is `self.model`. An epoch's logs are the means of its steps' logs, and
-    what callbacks add to them is kept in `history`. The loop can be stored when a batch is about
+    To a callback the loop is `self.model`. An epoch's logs are the means of its steps' logs. What
+    callbacks add to either is kept in `history`. The loop can be stored when a batch is about
     to begin and when training has ended; restored, it goes on from there.
 
     Attributes:
@@ -46,7 +46,8 @@ class Loop:
 
     def run(self, callbacks: Sequence[keras.callbacks.Callback] = ()) -> None:
         recorder = keras.callbacks.LambdaCallback(
-            on_epoch_end=lambda _, logs: self.history.append(logs)
+            on_train_batch_end=lambda _, logs: self._add_up(logs),
+            on_epoch_end=lambda _, logs: self.history.append(logs),
         )
         listeners = keras.callbacks.CallbackList(
             [*callbacks, recorder], model=self, epochs=self.epochs, steps=self.epoch_steps
@@ -65,16 +66,18 @@ class Loop:
             results = self.phase.step(tf.constant(epoch * self.phase.steps + index, tf.int64))
             logs = {name: float(value) for name, value in results.items()}
             self.position += 1
-            for name, value in logs.items():
-                if math.isfinite(value):
-                    total, count = self._sums.get(name, (0.0, 0))
-                    self._sums[name] = [total + value, count + 1]
             listeners.on_train_batch_end(batch, logs)
             if self.stop_training:
                 return
         means = {name: total / count for name, (total, count) in self._sums.items()}
         self._sums = {}
         listeners.on_epoch_end(epoch, means)
+
+    def _add_up(self, logs: dict[str, float]) -> None:
+        for name, value in logs.items():
+            if math.isfinite(value):
+                total, count = self._sums.get(name, (0.0, 0))
+                self._sums[name] = [total + value, count + 1]
 
     def get_state(self) -> dict[str, Any]:
         return {"position": self.position, "history": self.history, "sums": self._sums}

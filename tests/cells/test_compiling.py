@@ -1,8 +1,11 @@
 """XLA can compile again without a new trace, so this counts the programs that it dumps."""
 
+import json
 import os
 import subprocess
 import sys
+
+from tests.samples import WHOLE_SEARCH, word_task
 
 PROGRAM = """
 import numpy as np, tensorflow as tf
@@ -23,9 +26,26 @@ for number, cell in enumerate(Controller(3)(tf.constant([0, 0]), count=20).archi
 """
 
 
+def compiled(folder, *arguments):
+    environment = {**os.environ, "XLA_FLAGS": f"--xla_dump_to={folder}"}
+    subprocess.run([sys.executable, *arguments], env=environment, check=True)
+    programs = [path.name for path in folder.glob("*before_optimizations.txt")]
+    names = ("forward_chunk", "backward_chunk", "fill_rows")
+    return [sum(name in program for program in programs) for name in names]
+
+
 def test_one_program_a_pass_serves_every_cell_batch_size_and_length(tmp_path):
-    environment = {**os.environ, "XLA_FLAGS": f"--xla_dump_to={tmp_path}"}
-    subprocess.run([sys.executable, "-c", PROGRAM], env=environment, check=True)
-    programs = [path.name for path in tmp_path.glob("*before_optimizations.txt")]
-    for name in ("forward_chunk", "backward_chunk", "fill_rows"):
-        assert sum(name in program for program in programs) == 1, programs
+    assert compiled(tmp_path, "-c", PROGRAM) == [1, 1, 1]
+
+
+def test_and_every_task_and_stage_of_a_multi_task_search(pets, tmp_path):
+    tasks = f"{pets},{word_task(tmp_path, 'tags', 'xy')}"
+    options = {**WHOLE_SEARCH, "tasks": tasks, "run_dir": tmp_path / "run", "baselines": ""}
+    flags = [f"--{name}={value}" for name, value in {**options, "retrain_epochs": 2}.items()]
+    # The forward pass has one program for training and one for scoring.
+    assert compiled(tmp_path, "-m", "casmas_tf", "search", *flags) == [2, 1, 1]
+    result = json.loads((tmp_path / "run/result.json").read_text())
+    assert {task["cell"] for task in result["tasks"].values()} == {result["search"]["cell"]}
+    assert sorted(path.name for path in (tmp_path / "run/export").iterdir()) == [
+        *("pets", "pets-cell", "tags", "tags-cell")
+    ]

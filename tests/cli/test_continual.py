@@ -115,3 +115,12 @@ def test_mistakes_are_named_before_anything_is_written(
 
     again = [f"--flagfile={added}/settings.flags", f"--cells={added}"]
     assert "its --cells was another" in casmas("continual", *again, status=2)
+
+
+def test_compare_takes_a_step(casmas, added):
+    printed = casmas("compare", f"{added}@1", f"{added}@2")
+    assert "score the same on every example" in printed and "tags" not in printed
+    assert list(json.loads(casmas("compare", added, f"{added}@2", "--json"))["tasks"]) == [
+        *("pets", "tags")
+    ]
+    assert "the steps 1 to 2" in casmas("compare", f"{added}@3", added, status=2)

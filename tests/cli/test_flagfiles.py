@@ -16,7 +16,9 @@ def settings_of(path):
     return to_settings(kind, parse_flags(command, kind, [f"--flagfile={path}", *arguments[1:]]))
 
 
-@pytest.mark.parametrize("name", ["pairs", "table1_baseline", "table1_cas", "table2_none"])
+@pytest.mark.parametrize(
+    "name", ["pairs", "table1_baseline", "table1_cas", "table2_none", "table4"]
+)
 def test_the_papers_flagfiles_pin_its_protocol_from_any_directory(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = settings_of(FLAGS / f"paper/{name}.flags")
@@ -42,6 +44,15 @@ def test_the_rows_of_table_2(row, expected):
     ) == expected
     assert (found.method, found.sparsity_weight) == ("penalty", 0.001)
     assert [task.rpartition("/")[2] for task in found.tasks] == ["QNLI", "RTE"]
+
+
+def test_table_4_is_the_papers_search():
+    found = settings_of(FLAGS / "paper/table4.flags")
+    assert [task.rpartition("/")[2] for task in (*found.tasks, *found.transfer_to)] == [
+        *("QNLI", "WNLI", "RTE")
+    ]
+    assert found.transfer_table and not found.standardize_rewards and not found.task_weights
+    assert (found.strategy, found.shortlist, found.baselines) == ("reinforce", 1, ("lstm",))
 
 
 def test_the_demo_needs_no_download():

@@ -16,7 +16,7 @@ def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
         f"assert main(['{command}', '--help']) == 0 and 'tensorflow' not in sys.modules"
     )
     text = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert ("--search_rounds=" in text) == (command in ("search", "continual"))
+    assert ("--search_rounds=" in text) == (command in ("search", "continual", "tune"))
     assert ("--input=" in text) == (command == "predict")
 
 
@@ -36,7 +36,25 @@ def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
         ("search {task} stray", "Unexpected argument 'stray'"),
         ("search {task} --flagfile=missing.flags", "missing.flags"),
         ("search {task} --label_column=lable", "no column 'lable'"),
-        ("search {task},synthetic/logic", "takes one"),
+        ("search {task},pets=synthetic/logic", "two tasks called pets"),
+        ("search {task} --strategy=darts", "reinforce or random or evolution"),
+        ("search {task} --strategy=evolution --cells_per_update=1", "size of a tournament"),
+        ("search {task} --task_weights=1,2", "each of the 1 --tasks"),
+        ("search {task} --task_weights=0", "a number above 0"),
+        ("search {task} --standardize_rewards --cells_per_update=1", "to have a spread"),
+        ("search {task} --transfer_table", "needs --transfer_to"),
+        ("search --tasks=synthetic/logic --transfer_to=x=synthetic/logic", "new to the search"),
+        ("search {task} --transfer_to=pets=synthetic/logic", "both have a task called pets"),
+        ("search {task} --baselines=lsmt", "Did you mean lstm"),
+        ("search {task} --baselines=tanh,0:relu", "needs quotes of its own"),
+        ("train {task},synthetic/logic --cell=gru", "takes one"),
+        ("tune {task} --tune=dropuot", "Did you mean dropout"),
+        ("tune {task} --tune=unit_cost", "but not 'unit_cost'"),
+        ("tune {task} --tune=units=64:32", "a lower and a higher value"),
+        ("tune {task} --tune=learning_rate=0:1", "--learning_rate must be above 0"),
+        ("tune {task} --units=8 --dropout=0 --learning_rate=0.1", "Nothing is left to tune"),
+        ("tune {task} --method=l2", "needs a sequence"),
+        ("tune {task},synthetic/logic --cell=lstm", "--cell is for a single task"),
         ("search --tasks=one_class.tsv", "only one class"),
         ("search --tasks=empty.tsv", "no labelled pairs"),
         ("continual", "--tasks is required"),

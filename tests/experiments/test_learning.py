@@ -12,8 +12,8 @@ def test_a_cell_learns_the_logic_that_a_bag_of_words_cannot(tmp_path):
 
 def test_a_short_search_on_sick_is_far_above_the_majority_class(real_data, tmp_path):
     short = {"search_rounds": 2, "controller_steps": 5, "derive_samples": 5, "retrain_epochs": 5}
-    task = run_search(SearchSettings(tasks=real_data / "sick", run_dir=tmp_path, **short))["tasks"][
-        "sick"
-    ]
+    short |= {"shortlist": 1, "baselines": ()}
+    result = run_search(SearchSettings(tasks=real_data / "sick", run_dir=tmp_path, **short))
+    task = result["tasks"]["sick"]
     assert round(task["majority"]["accuracy"], 1) == 56.7
     assert task["test"]["accuracy"] > 73

@@ -7,7 +7,7 @@ import pytest
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.runs.checkpoints import Checkpoints
-from tests.samples import SMALL_RUN, SMALL_SEARCH
+from tests.samples import SMALL_RUN, WHOLE_SEARCH
 
 
 def outcome(folder):
@@ -28,19 +28,23 @@ def test_settings_flags_replay_the_run_to_the_bit_in_another_process(search_run,
     for part in (
         "95% interval",
         "Majority class",
+        "The cell ",
+        "too small to rank",
         "again/export/pets/1",
         "again/export/pets-cell/1",
     ):
         assert part in done.stdout
     assert {line.split()[0] for line in done.stderr.splitlines() if line.strip()} == {
-        *("Starting", "search", "derive", "train", "Scoring")
+        *("Starting", "The", "search", "derive", "shortlist", "Training", "train", "Scoring")
     }
 
 
 def test_a_run_broken_off_in_every_stage_ends_as_an_unbroken_one(
     search_run, pets, tmp_path, monkeypatch
 ):
-    stops = [("weights", 4), ("controller", 16), ("derive", 1), ("weights", 23)]
+    stops = [("weights", 4), ("controller", 16), ("derive", 1)]
+    stops += [("shortlist", 2), ("weights", 14)]  # Between two cells, and within one.
+    stops += [("weights", 50), ("weights", 7)]  # The cell's final training, and the LSTM's.
     steps = []
 
     def stop(callback, batch, logs=None):
@@ -50,14 +54,15 @@ def test_a_run_broken_off_in_every_stage_ends_as_an_unbroken_one(
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoints, "on_train_batch_end", stop)
-    settings = SearchSettings(tasks=pets, run_dir=tmp_path, checkpoint_seconds=0, **SMALL_SEARCH)
-    for _ in range(4):
+    settings = SearchSettings(tasks=pets, run_dir=tmp_path, checkpoint_seconds=0, **WHOLE_SEARCH)
+    broken = len(stops)
+    for _ in range(broken):
         with pytest.raises(KeyboardInterrupt):
             run_search(settings)
     result = run_search(settings)
     assert outcome(tmp_path) == outcome(search_run)
-    # Only the four steps that were broken off ran twice.
-    assert len(steps) == 18 + len(result["search"]["ranking"]) + 50 + 4
+    # Only the steps that were broken off ran twice. The shortlist has 3 + 2 epochs of 10 batches.
+    assert len(steps) == 18 + len(result["search"]["ranking"]) + (5 + 50) + 2 * 50 + broken
 
 
 def test_the_found_cell_is_trained_from_scratch_as_train_would(search_run, pets, tmp_path):

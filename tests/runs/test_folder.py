@@ -8,11 +8,11 @@ from casmas_tf import SearchSettings, TrainSettings, UserError, run_search, run_
 from casmas_tf.files import replacing
 from casmas_tf.runs.checkpoints import restore_variables, save_variables
 from casmas_tf.runs.folder import RunFolder
-from tests.samples import SMALL_SEARCH, contents
+from tests.samples import WHOLE_SEARCH, contents
 
 
 def search(tasks, folder, **changes):
-    return run_search(SearchSettings(tasks=tasks, run_dir=folder, **{**SMALL_SEARCH, **changes}))
+    return run_search(SearchSettings(tasks=tasks, run_dir=folder, **{**WHOLE_SEARCH, **changes}))
 
 
 def test_a_finished_run_is_returned_untouched_even_if_its_data_has_moved(

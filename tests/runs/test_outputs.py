@@ -19,7 +19,7 @@ def test_the_result(search_run, result):
     task = result["tasks"]["pets"]
     assert (result["format"], result["method"]) == (1, "enas")
     assert task["examples"] == {"train": 300, "validation": 60, "test": 80}
-    assert task["cell"] == result["search"]["ranking"][0]["cell"]
+    assert task["cell"] == result["search"]["shortlist"][-1]["ranking"][0]["cell"]
     assert task["cell"] == str(CellSpec.load(search_run / "cells/pets.json"))
     assert task["validation"]["accuracy"] == max(e["validation_accuracy"] for e in task["history"])
     assert task["test"]["accuracy"] > 90 > 60 > task["majority"]["accuracy"]
@@ -33,7 +33,7 @@ def test_every_stored_file_has_a_format_and_none_is_a_pickle(search_run):
     for path in search_run.rglob("*.npz"):
         with np.load(path, allow_pickle=False) as arrays:
             headers.append(json.loads(dict(arrays)["header"].tobytes()))
-    assert [header["format"] for header in headers] == [1] * 10
+    assert [header["format"] for header in headers] == [1] * 11
 
 
 def test_tensorboard(search_run, result):

@@ -2,7 +2,6 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.architecture import edge_indices, to_architecture
-from casmas_tf.search.derive import Derivation
 from casmas_tf.search.enas import Search
 from casmas_tf.search.rewards import TaskReward
 from tests.samples import small_task
@@ -14,10 +13,10 @@ def snapshot(variables):
 
 def test_a_weight_step_moves_the_sampled_edges_and_no_others(pets):
     task, settings = small_task(pets, cell=4, nodes=4)
-    search, seen = Search(task, settings), set()
+    search, seen = Search([task], settings), set()
     for number in tf.range(12, dtype=tf.int64):
         before = snapshot(task.variables)
-        search.weight_step(number)
+        search.turns.weight_step(number)
         sampled = tuple(edge_indices(search._fresh_cell(number)).numpy())
         seen.add(sampled)
         for direction in ("forward", "backward"):
@@ -28,34 +27,34 @@ def test_a_weight_step_moves_the_sampled_edges_and_no_others(pets):
 
 
 def test_a_search_is_traced_once_and_never_reads_the_test_split(pets):
-    task, settings = small_task(pets, search_rounds=4)
+    task, settings = small_task(pets, search_rounds=4, derive_samples=12)
     del task._splits["test"]
-    search = Search(task, settings)
+    search = Search([task], settings)
     search.loop.run()
-    derivation = Derivation(task, search.controller, samples=12, seed=0)
+    derivation = search.derivation()
     derivation.loop.run()
 
     assert len(set(derivation.cells)) == len(derivation.cells) > 5
-    for function in (search.weight_step, search.reinforce.step, task._probabilities):
+    for function in (search.turns.steps["pets"], search.strategy.step, task._probabilities):
         assert function.experimental_get_tracing_count() == 1
     ranking = derivation.ranking()
-    assert ranking[0][1] == max(score for _, score in ranking)
-    for cell, score in ranking:
+    assert ranking[0].score == max(entry.score for entry in ranking)
+    for cell, score, _ in ranking:
         assert score == task.evaluate("validation", to_architecture(cell)).scores["accuracy"]
 
 
 def test_a_controller_step_moves_only_the_controller(pets):
     task, settings = small_task(pets, cells_per_update=6)
-    search = Search(task, settings)
+    search = Search([task], settings)
     before = snapshot(task.variables)
-    search.reinforce.step(tf.constant(0, tf.int64))
+    search.strategy.step(tf.constant(0, tf.int64))
     np.testing.assert_equal(snapshot(task.variables), before)
-    assert search.controller.head_kernel.numpy().any()
+    assert search.strategy.controller.head_kernel.numpy().any()
 
 
 def test_the_cells_of_an_update_share_a_batch_and_have_no_dropout(pets):
     task, settings = small_task(pets, dropout=0.9)
-    cell = Search(task, settings)._fresh_cell(0)
+    cell = Search([task], settings)._fresh_cell(0)
     reward = TaskReward(task, batch_size=16, seed=0)
     rewards = np.array(
         [reward(tf.stack([cell] * 3), number) for number in tf.range(4, dtype=tf.int64)]

@@ -1,0 +1,34 @@
+"""What `--baselines` names."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TypeVar
+
+from casmas_tf.cells.choice import Cell, resolve_cell
+from casmas_tf.errors import UserError
+from casmas_tf.settings import FinalSettings
+
+SomeSettings = TypeVar("SomeSettings", bound=FinalSettings)
+
+
+def with_resolved_baselines(settings: SomeSettings) -> SomeSettings:
+    """The run records the cells themselves, not the names of files that may change."""
+    try:
+        cells = [str(resolve_cell(text)) for text in settings.baselines]
+    except UserError as error:
+        raise UserError(
+            f"--baselines: {error} In this list a spec needs quotes of its own, as in "
+            "--baselines='lstm,\"tanh,0:relu\"'. --baselines= trains none."
+        ) from None
+    return dataclasses.replace(settings, baselines=list(dict.fromkeys(cells)))
+
+
+def labelled(baselines: Sequence[str]) -> dict[str, Cell]:
+    """
+    >>> list(labelled(["lstm", "tanh,0:relu"]))
+    ['lstm', 'baseline-2']
+    """
+    return {
+        cell if isinstance(cell, str) else f"baseline-{number}": cell
+        for number, cell in enumerate(map(resolve_cell, baselines), start=1)
+    }

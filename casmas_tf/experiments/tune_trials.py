@@ -1,0 +1,104 @@
+"""Runs the trials of `casmas tune`, on data that has no test split."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import shutil
+import statistics
+from typing import Any
+
+from casmas_tf.cells.choice import Cell, resolve_cell, shape_of
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.errors import Diverged
+from casmas_tf.experiments import kinds
+from casmas_tf.experiments.continual_plan import Plan
+from casmas_tf.experiments.continual_steps import ContinualRun
+from casmas_tf.experiments.searching import find_cell
+from casmas_tf.experiments.stages import Stages
+from casmas_tf.experiments.tuner import Values
+from casmas_tf.files import remembered
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.tensorboard import Board
+from casmas_tf.settings import ContinualSettings, flag_text
+
+_log = logging.getLogger(__name__)
+
+
+class Trials:
+    """Each trial is one training, or with `sequence` a whole continual run, on the same cells.
+
+    Attributes:
+        cells: Each task's. Those that are not given are searched once, with the settings as given.
+        records: Of the trials so far.
+    """
+
+    def __init__(self, plan: Plan, cell: str, folder: RunFolder, *, sequence: bool) -> None:
+        self._plan = dataclasses.replace(
+            plan,
+            lessons=[kinds.without_test(data) for data in plan.lessons],
+            earlier_data={name: kinds.without_test(old) for name, old in plan.earlier_data.items()},
+        )
+        self._folder, self._sequence = folder, sequence
+        self._scratch = folder.checkpoints() / "trials"
+        self._board = Board(folder.tensorboard / "tune")
+        self.records: list[dict[str, Any]] = []
+        self.cells: dict[str, Cell] = dict(plan.cells)
+        if not sequence and not self.cells:
+            (data,), stages = self._plan.lessons, Stages(folder.checkpoints(), folder.tensorboard)
+            found = resolve_cell(cell) if cell else find_cell([data], plan.settings, stages)[0]
+            self.cells = {data.source.name: found}
+
+    def score(self, values: Values, epochs: int) -> float:
+        """The mean validation score of all tasks at the end, or 0 if training diverges."""
+        number = len(self.records) + 1
+        key = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+        path = self._folder.checkpoints() / f"trial-{key}-{epochs}.json"
+        record = remembered(path, lambda: self._run(number, key, values, epochs))
+        self.cells = self.cells or {name: resolve_cell(c) for name, c in record["cells"].items()}
+        self.records.append({"values": values, "epochs": epochs, "score": record["score"]})
+        return record["score"] or 0.0
+
+    def clean_up(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _run(self, number: int, key: str, values: Values, epochs: int) -> dict[str, Any]:
+        flags = " ".join(flag_text(name, value) for name, value in values.items())
+        _log.info("Trial %d: %s, %d epochs.", number, flags, epochs)
+        changes: dict[str, Any] = {**values, "retrain_epochs": epochs}
+        settings = dataclasses.replace(self._plan.settings, **changes)
+        # A single training that Hyperband promotes goes on from its checkpoint.
+        trial = RunFolder(self._scratch / (f"{key}-{epochs}" if self._sequence else key))
+        trial.tensorboard = self._folder.tensorboard / f"trial-{number}"
+        try:
+            record = (self._learn_all if self._sequence else self._train)(settings, trial)
+        except Diverged:
+            if not self.cells:
+                raise
+            _log.warning("Trial %d has diverged.", number)
+            record = {"score": None}
+        else:
+            self._board.scalars({"tune/validation": record["score"]}, number)
+            self._board.flush()
+        if self._sequence or epochs == self._plan.settings.retrain_epochs:
+            shutil.rmtree(trial.path, ignore_errors=True)
+        return record
+
+    def _train(self, settings: ContinualSettings, trial: RunFolder) -> dict[str, Any]:
+        (data,), (cell,) = self._plan.lessons, self.cells.values()
+        task = kinds.new_task(data, shape_of(cell), settings)
+        training = Stages(trial.checkpoints(), trial.tensorboard).train(task, cell, settings)
+        history = training["history"][: settings.retrain_epochs]
+        return {"score": max(logs[f"validation_{task.metric}"] for logs in history)}
+
+    def _learn_all(self, settings: ContinualSettings, trial: RunFolder) -> dict[str, Any]:
+        cells = {name: CellSpec.parse(str(cell)) for name, cell in self.cells.items()}
+        run = ContinualRun(dataclasses.replace(self._plan, settings=settings, cells=cells), trial)
+        run.learn()
+        tasks = run.finish(export=False)["tasks"]
+        scores = [task["validation"][task["metric"]] for task in tasks.values() if task["rescored"]]
+        learned = [data.source.name for data in self._plan.lessons]
+        return {
+            "score": statistics.fmean(scores),
+            "cells": {name: tasks[name]["cell"] for name in learned},
+        }

@@ -1,0 +1,102 @@
+"""Comparisons and tunings in words, the same in the terminal and in the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Row = Mapping[str, Any]
+
+
+def comparison_table(rows: Sequence[Row], split: str = "test") -> list[list[str]]:
+    """A heading, then each contender's score, and by how much the first one leads it."""
+    table = [
+        [
+            "",
+            f"{split.capitalize()} {rows[0]['metric']} (95% interval)",
+            "Seeds",
+            "Non-identity",
+            "Lead of the first",
+            "p",
+        ]
+    ]
+    for row in rows:
+        seeds, lead = len(row["by_seed"]), row.get("lead")
+        table.append(
+            [
+                row["name"],
+                "{:.1f} ({:.1f} to {:.1f})".format(row["score"], *row["interval"]),
+                f"{seeds}, ± {row['spread']:.1f}" if seeds > 1 else "1",
+                "" if row["nonlinear_nodes"] is None else str(row["nonlinear_nodes"]),
+                "{:+.1f} ({:+.1f} to {:+.1f})".format(lead["value"], *lead["interval"])
+                if lead
+                else "",
+                _p_value(lead["p_value"]) if lead else "",
+            ]
+        )
+    return table
+
+
+def verdicts(rows: Sequence[Row], subject: str = "") -> list[str]:
+    """A sentence for each comparison. `subject` stands for the first contender's name."""
+    return [_verdict(subject or rows[0]["name"], row["name"], row["lead"]) for row in rows[1:]]
+
+
+def comparison_cautions(rows: Sequence[Row]) -> list[str]:
+    notes, differing = [], [row for row in rows[1:] if not row["lead"]["identical"]]
+    if len(rows[0]["by_seed"]) == 1 and any(len(row["by_seed"]) == 1 for row in differing):
+        notes.append(
+            "With one seed, a verdict is about these trained models, and may change with the "
+            "seed. --seeds=3 or more judges the cells."
+        )
+    if len(rows) > 2:
+        notes.append(f"p allows for {len(rows) - 1} comparisons (Holm). The intervals do not.")
+    return notes
+
+
+def trials_table(result: Mapping[str, Any]) -> list[list[str]]:
+    """A heading, then every trial of a tuning, the best first."""
+    names = list(result["best"]["values"])
+    numbered = enumerate(result["trials"], start=1)
+    return [
+        ["Trial", *names, "Epochs", "Validation"],
+        *(
+            [
+                f"{number}{' (as given)' * (number == 1)}",
+                *(f"{trial['values'][name]:g}" for name in names),
+                str(trial["epochs"]),
+                "diverged" if trial["score"] is None else f"{trial['score']:.1f}",
+            ]
+            for number, trial in sorted(numbered, key=lambda entry: -(entry[1]["score"] or 0))
+        ),
+    ]
+
+
+def tuning_notes(result: Mapping[str, Any]) -> list[str]:
+    best, given = result["best"], result["trials"][0]["score"]
+    if best["trial"] == 1:
+        notes = ["No trial beat the settings as given."]
+    else:
+        gain = "" if given is None else f" {best['score'] - given:.1f} above the settings as given,"
+        notes = [
+            f"Trial {best['trial']} is{gain} the best of {len(result['trials'])}. Part of that is "
+            "luck: train with its settings for a test score."
+        ]
+    if any(task["selected_on_test"] for task in result["tasks"].values()):
+        notes.append("With --select_on_dev, the split that was tuned on is also the test split.")
+    return notes
+
+
+def _verdict(first: str, other: str, lead: Row) -> str:
+    if lead["identical"]:
+        return f"{first} and {other} score the same on every example."
+    size, ahead = abs(lead["value"]), lead["value"] > 0
+    p_value = _p_value(lead["p_value"])
+    evidence = f"p {p_value}" if p_value.startswith("<") else f"p = {p_value}"
+    if lead["significant"]:
+        side = "better" if ahead else "worse"
+        return f"{first} is significantly {side} than {other}, by {size:.1f} ({evidence})."
+    where = "level with" if size < 0.05 else f"{size:.1f} {'above' if ahead else 'below'}"
+    return f"{first} is {where} {other}. The difference is not significant ({evidence})."
+
+
+def _p_value(value: float) -> str:
+    return "< 0.001" if value < 0.001 else f"{value:.3f}" if value < 0.1 else f"{value:.2f}"

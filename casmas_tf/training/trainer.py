@@ -1,0 +1,63 @@
+"""Training one cell at a time."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.choice import Cell
+from casmas_tf.settings import RunSettings
+from casmas_tf.tasks.task import Task
+from casmas_tf.training.loop import Loop, Phase
+from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.steps import steps_per_epoch, weight_step
+from casmas_tf.training.updates import StepCondition
+
+
+class Trainer:
+    """Trains cell after cell, each from the weights that the task has now, with one traced step.
+
+    Every cell meets the same batches and dropout, so that their scores differ by less luck.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        settings: RunSettings,
+        conditions: Sequence[StepCondition] = (),
+        *,
+        seed: int,
+    ) -> None:
+        self.task = task
+        self.optimizer = SparseAdam(
+            task.variables,
+            learning_rate=settings.learning_rate,
+            gradient_norm=settings.gradient_norm,
+            conditions=conditions,
+        )
+        self.epoch_steps = steps_per_epoch(task.size("train"), settings.batch_size)
+        self._start = {name: variable.numpy() for name, variable in task.variables.items()}
+        self._architecture: tf.Variable | None = None
+        if isinstance(task.shared.cell, int):  # A GPU has no int32 variables.
+            zeros = tf.zeros([task.shared.cell, 4], tf.int64)
+            self._architecture = tf.Variable(zeros, trainable=False)
+        self.step = weight_step(
+            task, self.optimizer, self._read_architecture, batch_size=settings.batch_size, seed=seed
+        )
+
+    @property
+    def state(self) -> dict[str, dict[str, tf.Variable]]:
+        return {"weights": self.task.variables, "optimizer": self.optimizer.state}
+
+    def begin(self, cell: Cell, *, epochs: int) -> Loop:
+        """Goes back to the first weights, and to a fresh optimizer."""
+        for name, variable in self.task.variables.items():
+            variable.assign(self._start[name])
+        for variable in self.optimizer.state.values():
+            variable.assign(tf.zeros_like(variable))
+        if self._architecture is not None and not isinstance(cell, str):
+            self._architecture.assign(tf.cast(to_architecture(cell), tf.int64))
+        return Loop([Phase("weights", self.epoch_steps, self.step)], epochs=epochs)
+
+    def _read_architecture(self, number: tf.Tensor) -> tf.Tensor | None:
+        return None if self._architecture is None else tf.cast(self._architecture, tf.int32)
