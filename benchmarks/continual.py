@@ -9,13 +9,13 @@ validation splits.
 
 import dataclasses
 import logging
-import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import app, flags
+from tables import paired, print_table, spread
 
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.experiments.continual import run_continual
@@ -25,15 +25,13 @@ from casmas_tf.settings import ContinualSettings
 FLAGS = flags.FLAGS
 flags.DEFINE_list("tasks", None, "The tasks, in order.", required=True)
 flags.DEFINE_string("study_dir", None, "Where the runs are kept.", required=True)
-flags.DEFINE_integer("seeds", 3, "How many seeds.", lower_bound=2, upper_bound=10)
+flags.DEFINE_integer("seeds", 3, "How many seeds.", lower_bound=2)
 flags.DEFINE_integer("units", 32, "The starting width.")
 flags.DEFINE_integer("retrain_epochs", 8, "Epochs for each task.")
 flags.DEFINE_integer("nodes", 4, "Nodes in a cell.")
 
 Options = Mapping[str, Any]
 SEARCH = {"search_rounds": 6, "controller_steps": 20, "derive_samples": 12, "shortlist": 1}
-# Student's t at 97.5%, by the number of seeds.
-T = dict(enumerate([12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262], start=2))
 
 
 def penalty(first: float, change: float, orthogonality: float) -> Options:
@@ -142,24 +140,6 @@ def joined(runs: Sequence[Result]) -> Result:
 
 def when_learned(result: Result) -> list[float]:
     return [step[name] for step, name in zip(result["steps"], result["tasks"], strict=True)]
-
-
-def spread(values: Iterable[float]) -> str:
-    values = list(values)
-    return f"{statistics.fmean(values):.1f} ± {statistics.stdev(values):.1f}"
-
-
-def paired(ours: Iterable[float], theirs: Iterable[float]) -> str:
-    differences = [one - other for one, other in zip(ours, theirs, strict=True)]
-    mean, count = statistics.fmean(differences), len(differences)
-    radius = T[count] * statistics.stdev(differences) / math.sqrt(count)
-    return f"{mean:+.1f} ({mean - radius:+.1f} to {mean + radius:+.1f})"
-
-
-def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in (heading, ["---"] * len(heading), *rows):
-        print(f"| {' | '.join(row)} |")
-    print()
 
 
 def print_results(ways: Mapping[str, Sequence[Result]]) -> None:

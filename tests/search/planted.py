@@ -10,7 +10,7 @@ from casmas_tf.search.enas import Search
 
 
 class PlantedTask:
-    """Pays `worths[cell]` for each choice that agrees with `cell`, plus noise of each cell's own."""
+    """Pays `worths[cell]` for each choice that agrees with `cell`. Each reward has its noise."""
 
     metric = "score"
 

@@ -1,0 +1,46 @@
+"""Cells trained alone, as `casmas train` does it, but with one traced step for each seed."""
+
+import dataclasses
+import functools
+
+from records import Record, Records
+
+from casmas_tf.cells.choice import Cell, shape_of
+from casmas_tf.data.sources import single_source
+from casmas_tf.experiments import kinds
+from casmas_tf.experiments.outputs import architecture_of
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import SearchSettings
+from casmas_tf.training.callbacks import KeepBest
+from casmas_tf.training.trainer import Trainer
+
+
+class Alone:
+    def __init__(self, settings: SearchSettings, records: Records) -> None:
+        self.settings, self.records = settings, records
+        self._trainers: dict[tuple[int | str, int], Trainer] = {}
+
+    @functools.cached_property
+    def data(self) -> kinds.Data:
+        return kinds.load_data(single_source(self.settings.tasks), self.settings)
+
+    def training(self, cell: Cell, seed: int) -> Record:
+        """The validation score of each epoch, and the test score of the best one."""
+        return self.records.get(f"alone {cell} seed {seed}", lambda: self._train(cell, seed))
+
+    def validation(self, cell: Cell, seed: int, epochs: int | None = None) -> float:
+        return max(self.training(cell, seed)["validation"][:epochs])
+
+    def _train(self, cell: Cell, seed: int) -> Record:
+        key, settings = (shape_of(cell), seed), dataclasses.replace(self.settings, seed=seed)
+        if key not in self._trainers:
+            task = kinds.new_task(self.data, shape_of(cell), settings)
+            self._trainers[key] = Trainer(task, settings, seed=derive_seed(seed, "train"))
+        trainer = self._trainers[key]
+        task, architecture = trainer.task, architecture_of(cell)
+        loop = trainer.begin(cell, epochs=settings.retrain_epochs)
+        loop.run([KeepBest(task, architecture)])
+        return {
+            "validation": [logs[f"validation_{task.metric}"] for logs in loop.history],
+            "test": task.evaluate("test", architecture).scores[task.metric],
+        }

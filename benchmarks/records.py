@@ -1,0 +1,30 @@
+"""Measurements that a study has made, so that it resumes and its tables can be printed again."""
+
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.files import write_text
+
+Record = dict[str, Any]
+
+
+class Records:
+    """A JSON Lines file, with a line for each measurement."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        lines = path.read_text().splitlines() if path.exists() else []
+        self._records = {record["key"]: record for record in map(json.loads, lines)}
+
+    def get(self, key: str, measure: Callable[[], Record]) -> Record:
+        if key not in self._records:
+            logging.info("Measuring %s", key)
+            self._records[key] = json.loads(
+                json.dumps({"key": key, **measure()}), parse_float=lambda n: round(float(n), 2)
+            )
+            lines = (json.dumps(one, separators=(",", ":")) for one in self._records.values())
+            write_text(self._path, "\n".join([*lines, ""]))
+        return self._records[key]
