@@ -20,6 +20,7 @@ _MODULES = {
     "FrozenBlocks": "continual.frozen_blocks",
     "UnitPruning": "continual.unit_pruning",
     "MultiTaskReward": "search.rewards",
+    "TaskTurns": "search.turns",
     "UserError": "errors",
     "CompareSettings": "settings",
     "ContinualSettings": "settings",

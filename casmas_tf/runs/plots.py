@@ -1,5 +1,6 @@
 """The figures of TensorBoard and the report."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -36,8 +37,10 @@ def curves_figure(
 ) -> Figure:
     """A panel for each log that `titles` names, over the rounds or epochs."""
     shown = [name for name in titles if any(name in logs for logs in history)]
-    figure = Figure(figsize=(3.1 * len(shown), 2.4), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+    rows, columns = math.ceil(len(shown) / 3), min(len(shown), 3)
+    figure = Figure(figsize=(3.1 * columns, 2.4 * rows), layout="constrained")
+    for place, name in enumerate(shown, start=1):
+        axes = figure.add_subplot(rows, columns, place)
         values = [logs.get(name, np.nan) for logs in history]
         axes.plot(range(1, len(values) + 1), values, marker=".")
         axes.set_title(titles[name], fontsize=10)

@@ -13,7 +13,7 @@ def comparison_table(rows: Sequence[Row], split: str = "test") -> list[list[str]
             "",
             f"{split.capitalize()} {rows[0]['metric']} (95% interval)",
             "Seeds",
-            "Non-identity",
+            "Non-identity nodes",
             "Lead of the first",
             "p",
         ]

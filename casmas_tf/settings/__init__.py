@@ -147,16 +147,16 @@ class CellSearchSettings(RunSettings):
     temperature: float = flag(1.0, "The controller's logits are divided by this.", POSITIVE)
     population: int = flag(50, "evolution: cells alive at a time.", at_least(2))
     derive_samples: int = flag(
-        100, "Cells sampled at the end and ranked on the whole validation split.", at_least(1)
+        40, "Cells sampled at the end and ranked on the whole validation split.", at_least(1)
     )
     shortlist: int = flag(
-        8,
+        6,
         "The best-ranked cells to train alone, halving their number round by round. 1 takes the "
         "best under shared weights, as the paper does.",
         at_least(1),
     )
     shortlist_epochs: int = flag(
-        2,
+        3,
         "Epochs in the shortlist's first round. Each round doubles them, up to --retrain_epochs.",
         at_least(1),
     )
