@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import time
 
 from records import Record, Records
 
@@ -25,22 +26,26 @@ class Alone:
         return kinds.load_data(single_source(self.settings.tasks), self.settings)
 
     def training(self, cell: Cell, seed: int) -> Record:
-        """The validation score of each epoch, and the test score of the best one."""
+        """The validation score of each epoch, the test score of the best one, and the seconds."""
         return self.records.get(f"alone {cell} seed {seed}", lambda: self._train(cell, seed))
 
     def validation(self, cell: Cell, seed: int, epochs: int | None = None) -> float:
         return max(self.training(cell, seed)["validation"][:epochs])
+
+    def test(self, cell: Cell, seed: int) -> float:
+        return self.training(cell, seed)["test"]
 
     def _train(self, cell: Cell, seed: int) -> Record:
         key, settings = (shape_of(cell), seed), dataclasses.replace(self.settings, seed=seed)
         if key not in self._trainers:
             task = kinds.new_task(self.data, shape_of(cell), settings)
             self._trainers[key] = Trainer(task, settings, seed=derive_seed(seed, "train"))
-        trainer = self._trainers[key]
+        trainer, began = self._trainers[key], time.perf_counter()
         task, architecture = trainer.task, architecture_of(cell)
         loop = trainer.begin(cell, epochs=settings.retrain_epochs)
         loop.run([KeepBest(task, architecture)])
         return {
+            "seconds": time.perf_counter() - began,
             "validation": [logs[f"validation_{task.metric}"] for logs in loop.history],
             "test": task.evaluate("test", architecture).scores[task.metric],
         }

@@ -14,7 +14,7 @@ from absl import app
 from alone import Alone
 from records import Record
 from scipy import stats
-from snli_study import CELLS, SEEDS, open_study
+from snli_study import CELLS, SEEDS, best_cell, open_study
 from tables import print_table
 
 from casmas_tf.cells.architecture import to_architecture
@@ -49,7 +49,6 @@ def print_spreads(scores: np.ndarray) -> None:
             ["Standard deviation due to the seed, cell by cell", f"{math.sqrt(luck):.2f}"],
         ],
     )
-    print(f"The best is {CELLS[by_cell.argmax()]}.\n")
 
 
 def tau(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
@@ -71,6 +70,7 @@ def main(_: Sequence[str]) -> None:
 
     final = after()
     print_spreads(final)
+    print(f"The best is {best_cell(alone)}.\n")
     rows = [["Trained alone with the other seed", tau([tuple(final.T)])]]
     for epochs in (1, 2, 3, 4):
         pairs = list(zip(after(epochs).T, final.T[::-1], strict=True))

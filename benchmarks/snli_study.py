@@ -34,6 +34,10 @@ def random_cells(count: int, nodes: int) -> list[CellSpec]:
 CELLS, SEEDS = random_cells(48, SearchSettings.nodes), (0, 1)
 
 
+def best_cell(alone: Alone) -> CellSpec:
+    return max(CELLS, key=lambda cell: sum(alone.validation(cell, seed) for seed in SEEDS))
+
+
 def open_study() -> Alone:
     configure_devices(2)
     settings = SearchSettings(tasks=FLAGS.snli or "snli", run_dir="-", units=32, retrain_epochs=8)

@@ -1,0 +1,135 @@
+"""Repeats each way to find a cell, and trains what it finds on fresh seeds.
+
+    python benchmarks/strategies.py --snli=DATA/snli
+
+See docs/evidence.md. What --records holds is not measured again.
+"""
+
+import dataclasses
+import math
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import tensorflow as tf
+from absl import app, flags
+from alone import Alone
+from records import Record
+from snli_study import CELLS, SEEDS, best_cell, open_study
+from tables import paired, print_table
+
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.experiments.searching import find_cell
+from casmas_tf.experiments.stages import Stages
+from casmas_tf.search.shortlist import Shortlist
+
+FLAGS = flags.FLAGS
+flags.DEFINE_integer("repeats", 5, "Searches of each kind.", lower_bound=2)
+
+STRATEGIES = ("reinforce", "random", "evolution")
+DEFAULT, BEST = "`reinforce` and shortlist", "best random cell of the ground truth"
+
+
+@dataclasses.dataclass(frozen=True)
+class Repeat:
+    alone: Alone
+    number: int
+
+    @property
+    def fresh_seeds(self) -> range:
+        """No choice of a cell has seen them, and neither has another repeat."""
+        return range(len(SEEDS) + 2 * self.number, len(SEEDS) + 2 * self.number + 2)
+
+    def cells(self) -> dict[str, CellSpec]:
+        """What each way finds. Searches and trainings take turns, to meet the same noise."""
+        found, seconds = {}, []
+        for strategy in STRATEGIES:
+            search = self.search(strategy)
+            found[f"`{strategy}`"] = CellSpec.parse(search["by_shared_weights"])
+            found[f"`{strategy}` and shortlist"] = winner = CellSpec.parse(search["by_shortlist"])
+            seconds += [self.alone.training(winner, seed)["seconds"] for seed in self.fresh_seeds]
+        trainings = self.search("reinforce")["seconds"] / statistics.median(seconds)
+        return {**found, **self._without_shared_weights(trainings), BEST: best_cell(self.alone)}
+
+    def search(self, strategy: str) -> Record:
+        def measure() -> Record:
+            settings = dataclasses.replace(self.alone.settings, strategy=strategy, seed=self.number)
+            data, began = self.alone.data, time.perf_counter()
+            with tempfile.TemporaryDirectory() as folder:
+                cell, search = find_cell([data], settings, Stages(Path(folder), Path(folder)))
+            return {
+                "seconds": time.perf_counter() - began,
+                "by_shared_weights": search["ranking"][0]["cell"],
+                "by_shortlist": str(cell),
+            }
+
+        return self.alone.records.get(f"search {strategy} seed {self.number}", measure)
+
+    def _without_shared_weights(self, trainings: float) -> dict[str, CellSpec]:
+        """Replays the ground truth's curves, for at least as long as so many `trainings` take."""
+        cells, settings = random.Random(self.number).sample(CELLS, len(CELLS)), self.alone.settings
+        seed = SEEDS[self.number % len(SEEDS)]
+
+        def shortlist(count: int, first_epochs: int) -> Shortlist:
+            return Shortlist(
+                cells[:count],
+                lambda cell, epochs: [self.alone.validation(cell, seed, epochs)],
+                lambda scores: tf.reduce_mean(scores, axis=0),
+                tasks=1,
+                first_epochs=first_epochs,
+                most_epochs=settings.retrain_epochs,
+            )
+
+        found, budget = {}, math.ceil(trainings * settings.retrain_epochs)
+        for way, first_epochs in (
+            ("random cells, trained in full", settings.retrain_epochs),
+            ("random cells, halved", settings.shortlist_epochs),
+        ):
+            lists = (shortlist(count, first_epochs) for count in range(2, len(cells)))
+            chosen = next(one for one in lists if one.loop.epoch_steps >= budget)
+            chosen.loop.run()
+            found[way] = chosen.winner
+        return found
+
+    def scores(self, score: Callable[[CellSpec, int], float]) -> dict[str, float]:
+        return {
+            way: statistics.fmean(score(cell, seed) for seed in self.fresh_seeds)
+            for way, cell in self.cells().items()
+        }
+
+
+def print_scores(split: str, repeats: Sequence[Mapping[str, float]]) -> None:
+    ways = {way: [scores[way] for scores in repeats] for way in repeats[0]}
+    print_table(
+        ["Way", f"{split} accuracy", "Minus the best", "The default's lead"],
+        [
+            [
+                way,
+                f"{statistics.fmean(scores):.1f}",
+                paired(scores, ways[BEST]) if way != BEST else "",
+                paired(ways[DEFAULT], scores) if way != DEFAULT else "",
+            ]
+            for way, scores in ways.items()
+        ],
+    )
+
+
+def main(_: Sequence[str]) -> None:
+    alone = open_study()
+    repeats = [Repeat(alone, number) for number in range(FLAGS.repeats)]
+    print_scores("Validation", [repeat.scores(alone.validation) for repeat in repeats])
+    print_scores("Test", [repeat.scores(alone.test) for repeat in repeats])
+    print_table(
+        ["Strategy", "Median seconds, with the shortlist"],
+        [
+            [name, f"{statistics.median(one.search(name)['seconds'] for one in repeats):.0f}"]
+            for name in STRATEGIES
+        ],
+    )
+
+
+if __name__ == "__main__":
+    app.run(main)
