@@ -34,21 +34,14 @@ def shared_weight_scores(alone: Alone, strategy: str, seed: int) -> list[float]:
     return alone.records.get(f"shared {strategy} seed {seed}", measure)["validation"]
 
 
-def print_spreads(scores: np.ndarray) -> None:
-    """A two-way analysis of variance of [cells, seeds]."""
+def spreads(scores: np.ndarray) -> list[str]:
+    """The standard deviations due to cell and seed, by a two-way analysis of [cells, seeds]."""
     by_cell, by_seed = scores.mean(axis=1), scores.mean(axis=0)
     rest = scores - by_cell[:, None] - by_seed + scores.mean()
-    luck = np.sum(rest**2) / ((len(CELLS) - 1) * (len(SEEDS) - 1))
+    luck = np.sum(rest**2) / ((len(by_cell) - 1) * (len(by_seed) - 1))
     cells = max(by_cell.var(ddof=1) - luck / len(SEEDS), 0)
-    print_table(
-        ["Validation accuracy", "Points"],
-        [
-            ["Mean of all cells, by seed", ", ".join(f"{mean:.1f}" for mean in by_seed)],
-            ["Worst and best cell", f"{by_cell.min():.1f}, {by_cell.max():.1f}"],
-            ["Standard deviation due to the cell", f"{math.sqrt(cells):.2f}"],
-            ["Standard deviation due to the seed, cell by cell", f"{math.sqrt(luck):.2f}"],
-        ],
-    )
+    extent = f"{by_cell.min():.1f} to {by_cell.max():.1f}"
+    return [f"{scores.mean():.1f}", extent, f"{math.sqrt(cells):.2f}", f"{math.sqrt(luck):.2f}"]
 
 
 def tau(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
@@ -69,7 +62,11 @@ def main(_: Sequence[str]) -> None:
         return np.array([[alone.validation(c, seed, epochs) for seed in SEEDS] for c in CELLS])
 
     final = after()
-    print_spreads(final)
+    others = np.delete(final, final.mean(axis=1).argmin(), axis=0)
+    print_table(
+        ["Validation accuracy", "Mean", "Range", "Spread due to the cell", "Due to the seed"],
+        [["All cells", *spreads(final)], ["Without the worst", *spreads(others)]],
+    )
     print(f"The best is {best_cell(alone)}.\n")
     rows = [["Trained alone with the other seed", tau([tuple(final.T)])]]
     for epochs in (1, 2, 3, 4):

@@ -27,7 +27,7 @@ from casmas_tf.experiments.stages import Stages
 from casmas_tf.search.shortlist import Shortlist
 
 FLAGS = flags.FLAGS
-flags.DEFINE_integer("repeats", 5, "Searches of each kind.", lower_bound=2)
+flags.DEFINE_integer("repeats", 3, "Searches of each kind.", lower_bound=2)
 
 STRATEGIES = ("reinforce", "random", "evolution")
 DEFAULT, BEST = "`reinforce` and shortlist", "best random cell of the ground truth"
