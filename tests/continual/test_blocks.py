@@ -123,9 +123,9 @@ def test_at_step_3_the_penalties_cover_an_edge_that_only_task_1_uses(task):
 def test_the_search_too_moves_every_entry_but_the_frozen_ones(task):
     earlier, second = [Learned(task("a", 3), FORK)], task("b", 8)
     before = {name: variable.numpy() for name, variable in second.shared.variables.items()}
-    search = Search(second, SETTINGS, methods.protections(second, earlier, SETTINGS))
+    search = Search([second], SETTINGS, methods.protections(second, earlier, SETTINGS))
     for number in tf.range(20, dtype=tf.int64):
-        search.weight_step(number)
+        search.turns.weight_step(number)
     for name, read in blocks.entries_read(second, earlier).items():
         np.testing.assert_array_equal(second.variables[name].numpy() == before[name], read)
 

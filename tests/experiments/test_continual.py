@@ -12,7 +12,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.experiments import kinds
 from casmas_tf.runs.checkpoints import Checkpoints
 from casmas_tf.runs.memory import Memory
-from tests.samples import FLAGS, SMALL_RUN, SMALL_SEARCH, word_task, write_cells
+from tests.samples import FLAGS, SMALL_RUN, SMALL_SEARCH, WHOLE_SEARCH, word_task, write_cells
 
 CELLS = {
     "a": "tanh,0:relu,0:sigmoid",
@@ -125,7 +125,7 @@ def test_fine_tuning_does_change_the_answers_and_another_cell_changes_them_more(
 
 
 def test_without_conditions_the_first_step_is_a_plain_search(pets, search_run, tmp_path):
-    settings = ContinualSettings(tasks=pets, run_dir=tmp_path, method="none", **SMALL_SEARCH)
+    settings = ContinualSettings(tasks=pets, run_dir=tmp_path, method="none", **WHOLE_SEARCH)
     step = run_continual(settings, export=False)["step_details"][0]
     assert step["search"] == result_of(search_run)["search"]
     assert weights_of(tmp_path) == weights_of(search_run)

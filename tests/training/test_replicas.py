@@ -14,8 +14,9 @@ from tests.samples import small_task
 
 for strategy in tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]):
     with strategy.scope():
-        search = Search(*small_task(sys.argv[1], dropout=0.0, batch_size=31))
-        print([float(search.weight_step(number)["loss"]) for number in tf.range(5, dtype=tf.int64)])
+        task, settings = small_task(sys.argv[1], dropout=0.0, batch_size=31)
+        step = Search([task], settings).turns.weight_step
+        print([float(step(number)["loss"]) for number in tf.range(5, dtype=tf.int64)])
 """
 
 
