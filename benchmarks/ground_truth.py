@@ -7,7 +7,7 @@ See docs/evidence.md. What --records holds is not measured again.
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from absl import app
@@ -45,14 +45,35 @@ def spreads(scores: np.ndarray) -> list[str]:
 
 
 def tau(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> str:
-    """The mean over the pairs, with a 95% interval from resampling the cells."""
+    """The mean over the pairs."""
 
     def mean(cells: np.ndarray) -> float:
         return float(np.mean([stats.kendalltau(a[cells], b[cells])[0] for a, b in pairs]))
 
+    return "{:.2f} ({:.2f} to {:.2f})".format(*with_interval(mean))
+
+
+def gain_of_random_search(scores: np.ndarray, count: int) -> str:
+    """The best of `count` cells by one seed, scored by the other, less the average cell.
+
+    It is the mean over every way to draw them, with replacement.
+    """
+    places = np.arange(1, len(scores) + 1)
+    chance_of_winning = np.diff(np.append(0, (places / len(scores)) ** count))
+
+    def gain(cells: np.ndarray) -> float:
+        orders = np.argsort(scores[cells], axis=0, kind="stable")
+        ranked = np.take_along_axis(scores[cells, ::-1], orders, axis=0)
+        return float(np.mean(chance_of_winning @ ranked) - scores[cells].mean())
+
+    return "{:+.2f} ({:+.2f} to {:+.2f})".format(*with_interval(gain))
+
+
+def with_interval(measure: Callable[[np.ndarray], float]) -> tuple[float, float, float]:
+    """The measure of all cells, and its 95% interval from resampling them."""
     samples = np.random.default_rng(0).integers(len(CELLS), size=(1000, len(CELLS)))
-    low, high = np.quantile(list(map(mean, samples)), [0.025, 0.975])
-    return f"{mean(np.arange(len(CELLS))):.2f} ({low:.2f} to {high:.2f})"
+    low, high = np.quantile(list(map(measure, samples)), [0.025, 0.975])
+    return measure(np.arange(len(CELLS))), low, high
 
 
 def main(_: Sequence[str]) -> None:
@@ -77,6 +98,10 @@ def main(_: Sequence[str]) -> None:
         pairs = [(scores, own) for scores in shared for own in final.T]
         rows.append([f"Shared weights, after a `{strategy}` search", tau(pairs)])
     print_table(["Ranking", "Kendall's tau with a training alone"], rows)
+    print_table(
+        ["Random cells trained", "Gain of the chosen one over an average cell"],
+        [[str(count), gain_of_random_search(final, count)] for count in (2, 4, 8, 16, 32)],
+    )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import random
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import tensorflow as tf
@@ -27,7 +27,10 @@ from casmas_tf.experiments.stages import Stages
 from casmas_tf.search.shortlist import Shortlist
 
 FLAGS = flags.FLAGS
-flags.DEFINE_integer("repeats", 3, "Searches of each kind.", lower_bound=2)
+flags.DEFINE_integer("repeats", 3, "Searches with each strategy.", lower_bound=2)
+flags.DEFINE_integer(
+    "default_repeats", 8, "Default searches to set against random cells.", lower_bound=2
+)
 
 STRATEGIES = ("reinforce", "random", "evolution")
 DEFAULT, BEST = "`reinforce` and shortlist", "best random cell of the ground truth"
@@ -35,8 +38,11 @@ DEFAULT, BEST = "`reinforce` and shortlist", "best random cell of the ground tru
 
 @dataclasses.dataclass(frozen=True)
 class Repeat:
+    """Unless it is `wide`, a repeat has only the default search and the random cells."""
+
     alone: Alone
     number: int
+    wide: bool
 
     @property
     def fresh_seeds(self) -> range:
@@ -46,13 +52,15 @@ class Repeat:
     def cells(self) -> dict[str, CellSpec]:
         """What each way finds. Searches and trainings take turns, to meet the same noise."""
         found, seconds = {}, []
-        for strategy in STRATEGIES:
+        for strategy in STRATEGIES if self.wide else STRATEGIES[:1]:
             search = self.search(strategy)
-            found[f"`{strategy}`"] = CellSpec.parse(search["by_shared_weights"])
+            if self.wide:
+                found[f"`{strategy}`"] = CellSpec.parse(search["by_shared_weights"])
             found[f"`{strategy}` and shortlist"] = winner = CellSpec.parse(search["by_shortlist"])
             seconds += [self.alone.training(winner, seed)["seconds"] for seed in self.fresh_seeds]
-        trainings = self.search("reinforce")["seconds"] / statistics.median(seconds)
-        return {**found, **self._without_shared_weights(trainings), BEST: best_cell(self.alone)}
+        trainings = self.search("reinforce")["seconds"] / statistics.median_low(seconds)
+        best = {BEST: best_cell(self.alone)} if self.wide else {}
+        return {**found, **self._without_shared_weights(trainings), **best}
 
     def search(self, strategy: str) -> Record:
         def measure() -> Record:
@@ -101,27 +109,31 @@ class Repeat:
         }
 
 
-def print_scores(split: str, repeats: Sequence[Mapping[str, float]]) -> None:
-    ways = {way: [scores[way] for scores in repeats] for way in repeats[0]}
-    print_table(
-        ["Way", f"{split} accuracy", "Minus the best", "The default's lead"],
-        [
-            [
-                way,
-                f"{statistics.fmean(scores):.1f}",
-                paired(scores, ways[BEST]) if way != BEST else "",
-                paired(ways[DEFAULT], scores) if way != DEFAULT else "",
+def print_scores(alone: Alone, repeats: Sequence[Repeat]) -> None:
+    """A row for each way that all of the repeats have."""
+    ways = [way for way in repeats[0].cells() if all(way in one.cells() for one in repeats)]
+    columns = {"Way": ways}
+    for split, score in (("Validation", alone.validation), ("Test", alone.test)):
+        by_repeat = [repeat.scores(score) for repeat in repeats]
+        scores = {way: [one[way] for one in by_repeat] for way in ways}
+        columns[f"{split} accuracy"] = [f"{statistics.fmean(scores[way]):.1f}" for way in ways]
+        if BEST in ways and split == "Validation":
+            columns["Minus the best"] = [
+                paired(scores[way], scores[BEST]) if way != BEST else "" for way in ways
             ]
-            for way, scores in ways.items()
-        ],
-    )
+        columns[f"The default's lead, {split.lower()}"] = [
+            paired(scores[DEFAULT], scores[way]) if way != DEFAULT else "" for way in ways
+        ]
+    print_table(list(columns), zip(*columns.values(), strict=True))
 
 
 def main(_: Sequence[str]) -> None:
     alone = open_study()
-    repeats = [Repeat(alone, number) for number in range(FLAGS.repeats)]
-    print_scores("Validation", [repeat.scores(alone.validation) for repeat in repeats])
-    print_scores("Test", [repeat.scores(alone.test) for repeat in repeats])
+    count = max(FLAGS.repeats, FLAGS.default_repeats)
+    every = [Repeat(alone, number, wide=number < FLAGS.repeats) for number in range(count)]
+    repeats = every[: FLAGS.repeats]
+    print_scores(alone, repeats)
+    print_scores(alone, every[: FLAGS.default_repeats])
     print_table(
         ["Strategy", "Median seconds, with the shortlist"],
         [

@@ -10,7 +10,6 @@ from casmas_tf.cells.choice import Cell, shape_of
 from casmas_tf.experiments import kinds, outputs
 from casmas_tf.experiments.contenders import OWN, Contender, compare_contenders
 from casmas_tf.experiments.stages import Stages
-from casmas_tf.files import remembered
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import FinalSettings
 
@@ -27,8 +26,7 @@ class FinalTrainings:
     def run(self, cell: Cell, baselines: Mapping[str, Cell]) -> dict[str, Any]:
         """Exports the cell's first training. Returns the task's entry in the result."""
         name, first = self.data.source.name, self.settings.seed
-        entry = remembered(self.stages.checkpoints / "train.json", lambda: self._exported(cell))
-        (self.stages.checkpoints / "train.npz").unlink(missing_ok=True)
+        entry = self.stages.once(lambda: self._exported(cell), "train")
         trainings = {
             label: [
                 self._record(entry, first, self.folder.examples(name))
@@ -62,9 +60,7 @@ class FinalTrainings:
             scores = outputs.score(task, self.data, cell, examples)
             return self._record({"cell": str(cell), **training, **scores}, seed, examples)
 
-        record = remembered(stages.checkpoints / "train.json", train)
-        (stages.checkpoints / "train.npz").unlink(missing_ok=True)
-        return record
+        return stages.once(train, "train")
 
     def _record(self, entry: Mapping[str, Any], seed: int, examples: Path) -> dict[str, Any]:
         kept = ("cell", "validation", "test", "best_epoch", "skipped_steps")

@@ -12,7 +12,6 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual.condition import Condition
 from casmas_tf.experiments import kinds
 from casmas_tf.experiments.stages import Stages
-from casmas_tf.files import remembered
 from casmas_tf.runs.tensorboard import Board, LogController, LogScalars
 from casmas_tf.search.derive import Combine, Ranked
 from casmas_tf.search.enas import Search
@@ -42,9 +41,7 @@ def find_cell(
         tasks = kinds.new_tasks(data, settings.nodes, for_search(settings))
         return search_cell(tasks, settings, stages, **reward)[1]
 
-    record = remembered(stages.checkpoints / "search.json", search)
-    for stage in ("search", "derive", "shortlist"):
-        (stages.checkpoints / f"{stage}.npz").unlink(missing_ok=True)
+    record = stages.once(search, "search", "derive", "shortlist")
     return CellSpec.parse(record["cell"]), record
 
 

@@ -1,7 +1,7 @@
 """Where a stage keeps its files, and the stage that trains one cell."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import keras
 from casmas_tf.cells.choice import Cell
 from casmas_tf.continual.condition import Condition
 from casmas_tf.experiments.outputs import architecture_of
+from casmas_tf.files import remembered
 from casmas_tf.runs.checkpoints import Checkpoints, Variables
 from casmas_tf.runs.tensorboard import Board, LogScalars
 from casmas_tf.seeds import derive_seed
@@ -36,6 +37,13 @@ class Stages:
     def keeper(self, stage: str, state: Variables, settings: RunSettings) -> Checkpoints:
         path = self.checkpoints / f"{stage}.npz"
         return Checkpoints(path, state, seconds=settings.checkpoint_seconds)
+
+    def once(self, work: Callable[[], Mapping[str, Any]], *stages: str) -> dict[str, Any]:
+        """The record of `work`, which then takes the place of its stages' checkpoints."""
+        record = remembered(self.checkpoints / f"{stages[0]}.json", work)
+        for stage in stages:
+            (self.checkpoints / f"{stage}.npz").unlink(missing_ok=True)
+        return record
 
     def train(
         self,

@@ -35,10 +35,10 @@ class RunFolder:
         return self.path / "cells" / f"{task}.json"
 
     def examples(self, task: str, step: int = 0) -> Path:
-        return self.path / "examples" / _step_name(step) / f"{task}.json"
+        return self.examples_of(task, _step_name(step))
 
     def examples_of(self, task: str, training: str) -> Path:
-        """The per-example results of a baseline or of a further seed."""
+        """The per-example results of a step, a baseline or a further seed."""
         return self.path / "examples" / training / f"{task}.json"
 
     def model_export(self, task: str) -> Path:
