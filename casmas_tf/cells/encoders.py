@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.decoders import keras_step
 from casmas_tf.cells.packing import pack
 from casmas_tf.cells.shared_cell import SharedCell
 from casmas_tf.seeds import derive_seed
@@ -128,25 +129,22 @@ class PlainEncoder(Encoder):
     def step(
         self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        cell = self.cells[0]
-        output, states = cell(inputs, tf.split(state, tf.nest.flatten(cell.state_size), axis=1))
-        return output, tf.concat(states, axis=1)
+        return keras_step(self.cells[0], inputs, state)
 
     def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
         return self
 
 
 def reference_encoder(name: str, *, input_size: int, units: int, seed: int) -> PlainEncoder:
-    """An encoder of Keras's own "lstm" or "gru" cells, with their usual initial weights."""
-    cell_type = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}[name]
-    cells = [
-        cell_type(
-            units,
-            kernel_initializer=keras.initializers.GlorotUniform(derive_seed(seed, direction)),
-            recurrent_initializer=keras.initializers.Orthogonal(
-                seed=derive_seed(seed, direction, "recurrent")
-            ),
-        )
-        for direction in DIRECTIONS
-    ]
-    return PlainEncoder(cells, input_size)
+    return PlainEncoder([reference_cell(name, units, seed, way) for way in DIRECTIONS], input_size)
+
+
+def reference_cell(name: str, units: int, seed: int, place: str) -> keras.layers.Layer:
+    """Keras's own "lstm" or "gru" cell, with its usual initial weights."""
+    return {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}[name](
+        units,
+        kernel_initializer=keras.initializers.GlorotUniform(derive_seed(seed, place)),
+        recurrent_initializer=keras.initializers.Orthogonal(
+            seed=derive_seed(seed, place, "recurrent")
+        ),
+    )

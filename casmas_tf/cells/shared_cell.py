@@ -40,7 +40,7 @@ class SharedCell(GatedCell):
         self, inputs: tf.Tensor, states: Sequence[tf.Tensor], architecture: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """One step: `inputs` [batch, features] and [state] to the output and [next state]."""
-        kernels = tf.unstack(self._kernels(architecture))
+        kernels = tf.unstack(self.node_kernels(architecture))
         output, state, _ = Wiring(architecture).step(self.project(inputs), states[0], kernels)
         return output, [state]
 
@@ -48,7 +48,7 @@ class SharedCell(GatedCell):
         self, inputs: tf.Tensor, layout: Layout, architecture: tf.Tensor, *, training: bool
     ) -> tf.Tensor:
         """All steps: `inputs` [tokens, features] to outputs [tokens, units]."""
-        kernels = self._kernels(architecture)
+        kernels = self.node_kernels(architecture)
         return fast_unroll(self.project(inputs), kernels, architecture, layout, training=training)
 
     def extract(self, architecture: tf.Tensor) -> DagCell:
@@ -60,7 +60,8 @@ class SharedCell(GatedCell):
         cell.set_weights([*first, *edges])
         return cell
 
-    def _kernels(self, architecture: tf.Tensor) -> tf.Tensor:
+    def node_kernels(self, architecture: tf.Tensor) -> tf.Tensor:
+        """The state's, then one for each of the cell's edges, [nodes, units, 2 * units]."""
         edges = tf.gather(self.edge_kernels.value, edge_indices(architecture))
         kernels = tf.concat([tf.expand_dims(self.state_kernel, 0), edges], axis=0)
         return tf.reshape(kernels, [self.nodes, self.units, 2 * self.units])

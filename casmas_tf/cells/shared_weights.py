@@ -3,13 +3,14 @@
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes
-from casmas_tf.cells.encoders import Encoder, SharedEncoder, reference_encoder
+from casmas_tf.cells.decoders import Decoder, PlainDecoder, SharedDecoder
+from casmas_tf.cells.encoders import Encoder, SharedEncoder, reference_cell, reference_encoder
 from casmas_tf.cells.shared_cell import AXES
 from casmas_tf.seeds import derive_seed
 
 
 class SharedWeights:
-    """Named encoders, made on first request. Tasks that ask for the same name share one.
+    """Named encoders and decoders, made on first request. Tasks that ask for a name share it.
 
     Args:
         cell: The number of nodes of the searched cells, or the name of a reference cell.
@@ -18,6 +19,7 @@ class SharedWeights:
     def __init__(self, cell: int | str, *, units: int, seed: int) -> None:
         self.cell, self.units, self._seed = cell, units, seed
         self._encoders: dict[str, Encoder] = {}
+        self._decoders: dict[str, Decoder] = {}
 
     def encoder(self, name: str, *, input_size: int) -> Encoder:
         if name not in self._encoders:
@@ -30,12 +32,25 @@ class SharedWeights:
             )
         return self._encoders[name]
 
+    def decoder(self, name: str, *, input_size: int) -> Decoder:
+        if name not in self._decoders:
+            seed = derive_seed(self._seed, name)
+            self._decoders[name] = (
+                PlainDecoder(reference_cell(self.cell, self.units, seed, name), input_size)
+                if isinstance(self.cell, str)
+                else SharedDecoder(
+                    input_size=input_size, units=self.units, nodes=self.cell, seed=seed
+                )
+            )
+        return self._decoders[name]
+
     @property
     def variables(self) -> dict[str, tf.Variable]:
+        parts: dict[str, Encoder | Decoder] = {**self._encoders, **self._decoders}
         return {
             f"shared/{name}/{path}": variable
-            for name, encoder in self._encoders.items()
-            for path, variable in encoder.variables.items()
+            for name, part in parts.items()
+            for path, variable in part.variables.items()
         }
 
     @property

@@ -13,6 +13,7 @@ import casmas_tf
 from casmas_tf import settings
 from casmas_tf.cli import printing
 from casmas_tf.cli.flags import flag_help, parse_flags, to_settings
+from casmas_tf.cli.inspection import inspection
 from casmas_tf.cli.noise import native_log_hidden
 from casmas_tf.errors import UserError, suggestion
 
@@ -68,14 +69,26 @@ COMMANDS = {
     "predict": Command(
         settings.PredictSettings,
         printing.json_lines,
-        "Print a JSON line with the label and probabilities of each row of a file.",
+        "Print a JSON line with the label of each row of a file, or the caption of each clip.",
         "--model=runs/logic --input=pairs.tsv",
     ),
     "inspect": Command(
         settings.InspectSettings,
-        printing.inspection,
+        inspection,
         "Show what is read from a task: columns, splits, labels, lengths and rows left out.",
         "--tasks=data/sick",
+    ),
+    "score": Command(
+        settings.ScoreSettings,
+        printing.caption_scores,
+        "Score captions against references: BLEU-4, ROUGE-L, CIDEr and METEOR.",
+        "--predictions=captions.json --references=data/msvd/sents_test_lc_nopunc.txt",
+    ),
+    "extract": Command(
+        settings.ExtractSettings,
+        printing.extraction,
+        "Turn video files into frame features, with pretrained image models.",
+        "--videos=data/clips/videos --output=data/clips/features",
     ),
 }
 _HELP = {"--help", "-help", "-h", "--helpfull", "--helpshort"}

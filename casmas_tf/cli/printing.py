@@ -13,6 +13,8 @@ from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
 from casmas_tf.runs import verdicts, wording
 
+_ENOUGH_FOR_CIDER = 20
+
 
 def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
     """The closing summary of `search`, `train` and `evaluate`."""
@@ -28,7 +30,7 @@ def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
         if "exports" in task:
             exports = {"Model": task["exports"]["model"], "Trained cell": task["exports"]["cell"]}
             rows += _place_rows(settings.run_dir, exports)
-        yield from _table(rows)
+        yield from table(rows)
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
         compared = task.get("comparison", ())
         if len(compared) > 1 or (compared and compared[0]["spread"] is not None):
@@ -45,17 +47,22 @@ def comparison(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
         rows = task["comparison"]
         yield "\n" * bool(number) + f"{name}: {rows[0]['examples']:,} {result['split']} examples\n"
         yield from _comparison(rows, result["split"])
+        if sheet := task.get("sheet"):
+            yield (
+                f"\n{sheet['path']} has {sheet['rows']} captions of {sheet['clips']} clips. "
+                "Have each rated from 1 to 5, then give the file as --ratings."
+            )
         notes += verdicts.comparison_cautions(rows)
     yield from (f"Note: {note}" for note in dict.fromkeys(notes))
 
 
 def tuning(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
-    yield from _table(verdicts.trials_table(result))
+    yield from table(verdicts.trials_table(result))
     yield ""
     flagfile = os.path.join(settings.run_dir, "best.flags")
     use = shlex.join(["casmas", *result["use"], f"--flagfile={flagfile}", "--run_dir=NEW"])
     places = _place_rows(settings.run_dir, {"Best settings": "best.flags"})
-    yield from _table([*places, ("Use", use)])
+    yield from table([*places, ("Use", use)])
     yield from (f"Note: {note}" for note in verdicts.tuning_notes(result))
 
 
@@ -70,33 +77,43 @@ def sequence(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
         for start in range(0, len(trees), 3)
     ]
     tables += [wording.matrix_rows(result), wording.size_rows(result)]
-    for table in tables:
-        yield from _table(table)
+    for rows in tables:
+        yield from table(rows)
         yield ""
     exported = all("exports" in task for task in result["tasks"].values())
     exports = {"Models": "export/TASK/1", "Trained cells": "export/TASK-cell/1"} if exported else {}
-    yield from _table([*wording.sequence_rows(result), *_place_rows(settings.run_dir, exports)])
+    yield from table([*wording.sequence_rows(result), *_place_rows(settings.run_dir, exports)])
     yield from (f"Note: {caution}" for caution in wording.sequence_cautions(result))
 
 
-def inspection(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
-    for number, (name, task) in enumerate(result["tasks"].items()):
-        yield "\n" * bool(number) + f"Task {task_title(name, task['synthetic'])}\n"
-        for file in task["files"]:
-            yield from _file_lines(file)
-        splits = list(task["examples"])
-        rows = [["", *splits], ["from", *task["origins"].values()]]
-        rows.append(["pairs", *(f"{count:,}" for count in task["examples"].values())])
-        for label in task["labels"]["train"]:
-            counts = [(task["labels"][split][label], task["examples"][split]) for split in splits]
-            rows.append([f"  {label}", *(f"{count:,} ({count / of:.0%})" for count, of in counts)])
-        yield from _table(rows)
-        yield ""
-        rows = [["tokens in train", "mean", "longest", f"cut at {task['max_tokens']}"]]
-        for side, lengths in task["lengths"].items():
-            mean, longest, cut = lengths.values()
-            rows.append([f"  {side}", f"{mean:.1f}", f"{longest:,}", f"{cut:,} texts"])
-        yield from _table(rows)
+def caption_scores(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    rows = [("clips", f"{result['clips']:,}")]
+    for key in wording.METRIC_NAMES:
+        score, interval = result[key], result["intervals"].get(key)
+        rows.append(
+            (
+                key,
+                verdicts.with_interval(score, interval) if interval else wording.score_text(score),
+            )
+        )
+    yield from table(rows)
+    if result["meteor"] is None:
+        yield f"Note: {wording.NO_METEOR}"
+    if result["clips"] < _ENOUGH_FOR_CIDER:
+        yield "Note: CIDEr weighs words by how many clips have them, and is unsound on so few."
+
+
+def extraction(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
+    recipe = result["recipe"]
+    yield from table(
+        [
+            ("Features", f"{result['output']}, {recipe['width']:,} wide"),
+            ("Backbones", ", ".join(recipe["backbones"])),
+            ("Frames a second", f"{recipe['frames_per_second']:g}"),
+            ("Videos", f"{len(result['made']):,} extracted, {len(result['kept']):,} already there"),
+            *(("Failed", reason) for reason in result["failed"].values()),
+        ]
+    )
 
 
 def json_lines(rows: Sequence[Mapping[str, Any]], settings: Any) -> Iterator[str]:
@@ -113,7 +130,7 @@ def _compared(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def _comparison(rows: Sequence[verdicts.Row], split: str, subject: str = "") -> Iterator[str]:
-    yield from _table(verdicts.comparison_table(rows, split))
+    yield from table(verdicts.comparison_table(rows, split))
     yield ""
     yield from verdicts.verdicts(rows, subject)
 
@@ -123,16 +140,7 @@ def _place_rows(run_dir: str, exports: Mapping[str, str]) -> list[tuple[str, str
     return [(kind, os.path.join(run_dir, path)) for kind, path in places.items()]
 
 
-def _file_lines(file: Mapping[str, Any]) -> Iterator[str]:
-    columns = ", ".join(f"{role} = {name}" for role, name in file["columns"].items() if name)
-    yield f"{file['path']}\n  {file['pairs']:,} labelled pairs; {columns}"
-    for reason, rows in file["left_out"].items():
-        lines = ", ".join(map(str, rows["first_lines"][:5])) + ", ..." * (rows["count"] > 5)
-        yield f"  left out: {rows['count']:,} with {reason} (line {lines})"
-    yield ""
-
-
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "   ".join(

@@ -77,7 +77,7 @@ class ColumnFinder:
             if first is not None and second is not None and first != second:
                 return first, second
         raise UserError(
-            f"{table.path}: cannot tell which columns hold the two texts. {_listing(table)} "
+            f"{table.path}: cannot tell which columns hold the two texts. {table.listing} "
             "Name them with --first_column and --second_column, or in task.toml."
         )
 
@@ -88,7 +88,7 @@ class ColumnFinder:
         found = _find(table, names)
         if found is None and required:
             raise UserError(
-                f"{table.path}: cannot tell which column holds the label. {_listing(table)} "
+                f"{table.path}: cannot tell which column holds the label. {table.listing} "
                 "Name it with --label_column, or in task.toml."
             )
         return found
@@ -110,10 +110,6 @@ def _required(table: Table, name: str, role: str) -> int:
     if found is None:
         raise UserError(
             f"{table.path} has no column {name!r} (named by --{role}_column or task.toml). "
-            f"{_listing(table)}{suggestion(name, table.columns)}"
+            f"{table.listing}{suggestion(name, table.columns)}"
         )
     return found
-
-
-def _listing(table: Table) -> str:
-    return f"Its columns are {', '.join(repr(name[:40]) for name in table.columns[:30])}."

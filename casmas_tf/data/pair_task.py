@@ -5,17 +5,16 @@ import dataclasses
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.holdout import hold_out
 from casmas_tf.data.labels import find_classes, label_key
 from casmas_tf.data.pairs import Pair, PairFile, fingerprint, read_pair_files
-from casmas_tf.data.sources import Source
+from casmas_tf.data.sources import SPLITS, Source
 from casmas_tf.data.synthetic import generate_logic
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.settings import DataSettings
-
-SPLITS = ("train", "validation", "test")
+from casmas_tf.settings import DataSettings, TaskSettings
 
 _log = logging.getLogger(__name__)
 
@@ -29,6 +28,7 @@ class PairData:
         origins: Where each split comes from, in words.
     """
 
+    kind: ClassVar[str] = "pairs"
     source: Source
     files: Mapping[str, PairFile]
     classes: tuple[str, ...]
@@ -52,14 +52,17 @@ def most_frequent_label(pairs: Sequence[Pair]) -> str:
     return collections.Counter(pair.label for pair in pairs).most_common(1)[0][0]
 
 
+def column_finder(settings: TaskSettings, familiar: Columns | None = None) -> ColumnFinder:
+    given = Columns(settings.first_column, settings.second_column, settings.label_column)
+    return ColumnFinder(given, familiar or Columns())
+
+
 def read_source(source: Source, finder: ColumnFinder) -> dict[str, PairFile]:
     return read_pair_files(source.path, finder) if source.path else generate_logic()
 
 
 def load_pairs(source: Source, settings: DataSettings, familiar: Columns | None = None) -> PairData:
-    given = Columns(settings.first_column, settings.second_column, settings.label_column)
-    finder = ColumnFinder(given, familiar or Columns())
-    return split_pairs(source, read_source(source, finder), settings)
+    return split_pairs(source, read_source(source, column_finder(settings, familiar)), settings)
 
 
 def split_pairs(source: Source, files: Mapping[str, PairFile], settings: DataSettings) -> PairData:

@@ -31,6 +31,10 @@ class Table:
     rows: list[Row]
     unit: str = "line"
 
+    @property
+    def listing(self) -> str:
+        return f"Its columns are {', '.join(repr(name[:40]) for name in self.columns[:30])}."
+
     def place(self, row: Row) -> str:
         return f"{self.path}, {self.unit} {row.number}"
 

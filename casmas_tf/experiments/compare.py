@@ -8,6 +8,7 @@ from typing import Any
 
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.experiments.contenders import OWN, Contender, compare_contenders
+from casmas_tf.experiments.ratings import compare_ratings, write_sheet
 from casmas_tf.files import FORMAT, read_json
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import CompareSettings
@@ -22,16 +23,37 @@ def run_compare(settings: CompareSettings) -> dict[str, Any]:
         names += _baselines(names[0])
     runs = [_pooled(name) for name in names]
     options: dict[str, Any] = {"split": settings.split, "samples": settings.samples}
+    tasks = {
+        task: _by_metric(contenders, settings.metric)
+        for task, contenders in _common_tasks(names, runs, settings.task).items()
+    }
+    if (settings.sheet or settings.ratings) and len(tasks) > 1:
+        raise UserError(f"A sheet is for one task. Pick one of {', '.join(tasks)} with --task.")
+    entries: dict[str, dict[str, Any]] = {}
+    for task, contenders in tasks.items():
+        # Even where ratings replace it, this checks that the runs had the same examples.
+        entries[task] = {
+            "comparison": compare_contenders(contenders, **options, seed=settings.seed)
+        }
+        if settings.ratings:
+            entries[task]["comparison"] = compare_ratings(contenders, settings)
+        if settings.sheet:
+            entries[task]["sheet"] = write_sheet(contenders, settings)
     return {
         "format": FORMAT,
         "command": "compare",
         "method": "paired_bootstrap",
         **options,
-        "tasks": {
-            task: {"comparison": compare_contenders(contenders, **options, seed=settings.seed)}
-            for task, contenders in _common_tasks(names, runs, settings.task).items()
-        },
+        "tasks": entries,
     }
+
+
+def _by_metric(contenders: list[Contender], metric: str) -> list[Contender]:
+    """BLEU and METEOR are not means over the clips, which the bootstrap needs."""
+    offered = ("cider", "rouge_l") if contenders[0].metric == "cider" else (contenders[0].metric,)
+    if metric and metric not in offered:
+        raise UserError(f"--metric must be {' or '.join(offered)} here, but is {metric!r}.")
+    return [one.by_metric(metric) if metric else one for one in contenders]
 
 
 def _baselines(run: str) -> list[str]:

@@ -18,6 +18,7 @@ from casmas_tf.runs.folder import RunFolder
 
 OWN = "cell"
 """The label of a run's own cell among its baselines."""
+_BOUNDS = {"cider": (0.0, 1000.0), "rating": (1.0, 5.0)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,13 +50,16 @@ class Contender:
             sequences=self.sequences + other.sequences,
         )
 
+    def by_metric(self, metric: str) -> "Contender":
+        return dataclasses.replace(self, metric=metric)
+
     def read(self, split: str) -> tuple[np.ndarray, str]:
         """The scores [seeds, examples], and the fingerprint of those examples."""
         scores, fingerprints = [], set()
         for path in self.files:
             stored = read_json(path)
             try:
-                scores.append(example_scores(stored[split]))
+                scores.append(example_scores(stored[split], self.metric))
                 fingerprints.add(stored["fingerprints"][split])
             except (KeyError, TypeError, ValueError) as error:
                 raise UserError(f"{path} is damaged: {error!r}.") from None
@@ -77,6 +81,14 @@ def compare_contenders(
                 f"({scores[0].shape[1]:,} and {own.shape[1]:,} of them), so their answers cannot "
                 "be paired. They need the same files, --split_seed and --holdout_share."
             )
+    return comparison_rows(contenders, scores, samples=samples, seed=seed)
+
+
+def comparison_rows(
+    contenders: Sequence[Contender], scores: Sequence[np.ndarray], *, samples: int, seed: int
+) -> list[dict[str, Any]]:
+    """From each contender's scores [seeds, examples]."""
+    first = contenders[0]
     leads = [
         bootstrap.paired_difference(
             scores[0],
@@ -103,10 +115,11 @@ def compare_contenders(
 
 def _row(contender: Contender, scores: np.ndarray, samples: int, seed: int) -> dict[str, Any]:
     by_seed = scores.mean(axis=1).tolist()
-    if len(by_seed) == 1 and np.isin(scores, (0, 100)).all():
+    if len(by_seed) == 1 and contender.metric == "accuracy":
         low, high = wilson_interval(int(np.count_nonzero(scores)), scores.size)
     else:
         low, high = bootstrap.mean_score(scores, samples=samples, seed=seed).interval
+    least, most = _BOUNDS.get(contender.metric, (0.0, 100.0))
     cell = resolve_cell(contender.cells[0]) if len(set(contender.cells)) == 1 else None
     return {
         "name": contender.name,
@@ -115,7 +128,7 @@ def _row(contender: Contender, scores: np.ndarray, samples: int, seed: int) -> d
         "metric": contender.metric,
         "examples": scores.shape[1],
         "score": statistics.fmean(by_seed),
-        "interval": (max(low, 0.0), min(high, 100.0) if scores.max() <= 100 else high),
+        "interval": (max(low, least), min(high, most)),
         "by_seed": by_seed,
         "spread": statistics.stdev(by_seed) if len(by_seed) > 1 else None,
     }

@@ -13,7 +13,7 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.memory import Memory
 from casmas_tf.settings import ContinualSettings, flag_text
 
-_SHAPES = ("units", "nodes", "embeddings", "separate_encoders")
+_SHAPES = ("units", "nodes", "embeddings", "separate_encoders", "word_size")
 _NOT_INHERITED = ("update", "rescore_cell", "first_column", "second_column", "label_column")
 
 _log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class EarlierRun:
     def pass_on(self, settings: ContinualSettings) -> ContinualSettings:
         """Fills in the settings that were not named."""
         for name in _SHAPES:
-            ours, theirs = getattr(settings, name), self.settings[name]
+            ours, theirs = getattr(settings, name), self.settings.get(name, getattr(settings, name))
             if settings.was_given(name) and ours != theirs:
                 more = " Under exact, --max_task_units makes room." * (name == "units")
                 raise UserError(

@@ -1,42 +1,59 @@
 """The one place that knows what kinds of task there are. TensorFlow is imported on demand."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from casmas_tf.data.columns import Columns
-from casmas_tf.data.pair_task import PairData, load_pairs, warn_of_left_out
-from casmas_tf.data.pairs import pairs_fingerprint
-from casmas_tf.data.sources import Source
-from casmas_tf.experiments.scores import test_scores
+from casmas_tf.data.captions.caption_task import CaptionData
+from casmas_tf.data.captions.folders import is_for_captions
+from casmas_tf.data.pair_task import PairData
+from casmas_tf.data.sources import SHAPES, Source
+from casmas_tf.errors import UserError
+from casmas_tf.experiments.caption_kind import CaptionKind
+from casmas_tf.experiments.kind import Description as Description
+from casmas_tf.experiments.kind import Kind
+from casmas_tf.experiments.pair_kind import PairKind
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import DataSettings, RunSettings
+from casmas_tf.settings import DataSettings, RunSettings, TaskSettings
 
 if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.tasks.task import Task
 
-Data: TypeAlias = PairData
+Data: TypeAlias = PairData | CaptionData
 """A task's examples. Other modules use only `source`, `fingerprint` and `selects_on_test`."""
-Description: TypeAlias = Mapping[str, Any]
+
+KINDS: dict[str, Kind[Any]] = {"pairs": PairKind(), "captions": CaptionKind()}
+_NOT_ON_CARD = ("words", "feature_mean")
+
+
+def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> Kind[Any]:
+    """Sentence pairs stay pairs, whatever videos or arrays lie beside them."""
+    if source.path is None or not is_for_captions(source.path):
+        return KINDS["captions" if source.generator == SHAPES else "pairs"]
+    try:
+        PairKind().check(source, settings, like)
+    except UserError:
+        return KINDS["captions"]
+    return KINDS["pairs"]
 
 
 def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> Data:
     """Reads a task. The columns of the task described by `like` are tried before the usual ones."""
-    return load_pairs(source, settings, Columns(**like["columns"]) if like else None)
+    return kind_of(source, settings, like).load(source, settings, like)
 
 
 def reload_data(source: Source, description: Description) -> Data:
     """Reads and splits a task as when it was described."""
-    settings = DataSettings(tasks=str(source), **description["splitting"])
-    return load_data(source, settings, description)
+    kind = KINDS[description["kind"]]
+    return kind.load(source, kind.settings_as_described(source, description), description)
 
 
 def announce(data: Data) -> str:
-    """Warns of rows that were left out, and returns the task's size in words."""
-    warn_of_left_out(data.files.values())
-    sizes = ", ".join(f"{len(pairs):,} {split}" for split, pairs in data.splits.items())
+    """Warns of examples that were left out, and returns the task's size in words."""
+    KINDS[data.kind].warn_of_left_out(data)
+    sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in data.splits.items())
     return f"{data.source.title}: {sizes}"
 
 
@@ -46,7 +63,8 @@ def size(data: Data, split: str) -> int:
 
 def without_test(data: Data) -> Data:
     """Puts the validation split in the place of the test split, which then cannot be seen."""
-    return dataclasses.replace(data, splits={**data.splits, "test": data.splits["validation"]})
+    splits: Any = {**data.splits, "test": data.splits["validation"]}
+    return dataclasses.replace(data, splits=splits)
 
 
 def new_task(data: Data, cell: int | str, settings: RunSettings, units: int = 0) -> "Task":
@@ -58,10 +76,8 @@ def new_tasks(
     tasks: Sequence[Data], cell: int | str, settings: RunSettings, units: int = 0
 ) -> list["Task"]:
     """The same for several tasks on one set of shared weights."""
-    from casmas_tf.tasks.pairs.task import describe_pairs
-
     shared = _shared_weights(cell, settings, units)
-    return [_task(describe_pairs(data, settings), data, shared, settings) for data in tasks]
+    return [_task(KINDS[d.kind].describe(d, settings), d, shared, settings) for d in tasks]
 
 
 def build_task(
@@ -85,28 +101,28 @@ def _shared_weights(cell: int | str, settings: RunSettings, units: int) -> "Shar
 def _task(
     description: Description, data: Data | None, shared: "SharedWeights", settings: RunSettings
 ) -> "Task":
-    from casmas_tf.tasks.pairs.task import PairTask
-
-    return PairTask(description, data, shared, settings, seed=derive_seed(settings.seed, "weights"))
+    task_type = KINDS[description["kind"]].task_type()
+    return task_type(
+        description, data, shared, settings, seed=derive_seed(settings.seed, "weights")
+    )
 
 
 def card(description: Description) -> dict[str, Any]:
     """What `evaluate` and `predict` need, to read files and find the test rows as training did."""
-    return {key: value for key, value in description.items() if key != "words"}
+    return {key: value for key, value in description.items() if key not in _NOT_ON_CARD}
 
 
 def examples_header(data: Data) -> dict[str, Any]:
     """What it takes to read the per-example results, and to pair them with another run's."""
-    fingerprints = {name: pairs_fingerprint(data.splits[name]) for name in ("validation", "test")}
-    return {"classes": data.classes, "fingerprints": fingerprints}
+    return KINDS[data.kind].examples_header(data)
 
 
 def test_report(data: Data, test: Evaluation) -> dict[str, Any]:
     """The test scores, with where the splits come from and what a trivial answer gets."""
     return {
         "synthetic": data.source.synthetic,
-        "examples": {split: len(pairs) for split, pairs in data.splits.items()},
+        "examples": {split: len(examples) for split, examples in data.splits.items()},
         "origins": dict(data.origins),
         "selected_on_test": data.selects_on_test,
-        **test_scores(test, data.majority_class),
+        **KINDS[data.kind].test_scores(data, test),
     }

@@ -1,13 +1,9 @@
-"""Finds the exported model that `--model` means, and runs it."""
+"""Finds the exported model that `--model` means."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import tqdm
-
-from casmas_tf.data.columns import Columns
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import newest_version, read_card
 from casmas_tf.runs.folder import RunFolder
@@ -19,18 +15,10 @@ class ExportedModel:
     path: Path
     card: dict[str, Any]
 
-    @property
-    def columns(self) -> Columns:
-        return Columns(**self.card["columns"])
-
-    def classify(self, first: Sequence[str], second: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def load(self) -> Any:
         from casmas_tf.export.saved_models import load
-        from casmas_tf.tasks.pairs.serving import classify_rows
 
-        answers = classify_rows(load(self.path), first, second)
-        yield from tqdm.tqdm(
-            answers, "predict", total=len(first), unit=" pairs", delay=5, mininterval=2
-        )
+        return load(self.path)
 
 
 def find_model(choice: ModelChoice, data_name: str = "") -> ExportedModel:

@@ -153,6 +153,6 @@ def _halve(
 
 def _scorer(task: Task, cell: CellSpec) -> Callable[[int, dict[str, float]], None]:
     def add_score(epoch: int, logs: dict[str, float]) -> None:
-        logs["score"] = task.evaluate("validation", to_architecture(cell)).scores[task.metric]
+        logs["score"] = task.validation_score(to_architecture(cell))
 
     return add_score

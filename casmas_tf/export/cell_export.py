@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import PlainEncoder
-from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.export.saved_models import Servable, checked_lengths, signature
 
 
 def cell_servable(encoder: PlainEncoder) -> Servable:
@@ -14,14 +14,7 @@ def cell_servable(encoder: PlainEncoder) -> Servable:
     )
     def unroll(inputs: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
         batch, steps, _ = tf.unstack(tf.shape(inputs))
-        checks = [
-            tf.debugging.assert_equal(
-                tf.size(lengths), batch, "lengths needs an entry for each row"
-            ),
-            tf.debugging.assert_less_equal(lengths, steps, "a length exceeds the steps of inputs"),
-        ]
-        with tf.control_dependencies(checks):
-            lengths = tf.maximum(lengths, 0)
+        lengths = checked_lengths(inputs, lengths)
         places = tf.where(tf.sequence_mask(lengths, steps))
         outputs = encoder(tf.gather_nd(inputs, places), lengths)
         shape = tf.cast([batch, steps, encoder.output_size], tf.int64)

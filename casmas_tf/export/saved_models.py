@@ -35,6 +35,21 @@ def signature(**inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:
     return lambda function: tf.function(function, input_signature=specs, autograph=False)
 
 
+def checked_lengths(
+    padded: tf.Tensor, lengths: tf.Tensor, *, least: int | None = None
+) -> tf.Tensor:
+    """The `lengths` of the rows of `padded`, or an error to the caller if they cannot be."""
+    shape, check = tf.shape(padded), tf.debugging
+    checks = [
+        check.assert_equal(tf.size(lengths), shape[0], "lengths needs an entry for each row"),
+        check.assert_less_equal(lengths, shape[1], "a length exceeds the steps of the input"),
+    ]
+    if least is not None:
+        checks.append(check.assert_greater_equal(lengths, least, f"a length is below {least}"))
+    with tf.control_dependencies(checks):
+        return tf.maximum(lengths, 0)
+
+
 def save(servable: Servable, path: Path, card: Mapping[str, Any]) -> None:
     root = tf.Module()
     root.weights = list(servable.weights)

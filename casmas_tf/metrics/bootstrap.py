@@ -11,6 +11,7 @@ import numpy as np
 
 LEVEL = 0.05
 _DRAWS_AT_ONCE = 2**22
+_FEW = 16
 _ROUNDING = 1e-9
 
 
@@ -77,14 +78,17 @@ def _estimate(
 def _resampled_means(
     values: np.ndarray, samples: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """Draws how often each distinct value comes up, which is all that a mean depends on."""
-    distinct, counts = np.unique(values, return_counts=True)
-    chunk = max(1, _DRAWS_AT_ONCE // len(distinct))
-    draws = (
-        generator.multinomial(len(values), counts / len(values), min(chunk, samples - done))
-        for done in range(0, samples, chunk)
-    )
-    return np.concatenate([drawn @ distinct / len(values) for drawn in draws])
+    """Where few values are distinct, it is quicker to draw how often each comes up."""
+    size, (distinct, counts) = len(values), np.unique(values, return_counts=True)
+    few = len(distinct) <= max(_FEW, size // _FEW)
+
+    def means(count: int) -> np.ndarray:
+        if few:
+            return generator.multinomial(size, counts / size, count) @ distinct / size
+        return values[generator.integers(size, size=(count, size), dtype=np.int32)].mean(axis=1)
+
+    chunk = max(1, _DRAWS_AT_ONCE // (len(distinct) if few else size))
+    return np.concatenate([means(min(chunk, samples - done)) for done in range(0, samples, chunk)])
 
 
 def _seed_errors(

@@ -21,8 +21,10 @@ class Evaluation:
     examples: dict[str, list[Any]]
 
 
-def example_scores(examples: Mapping[str, Sequence[Any]]) -> list[float]:
-    """Each example's part in the main metric, which is their mean."""
+def example_scores(examples: Mapping[str, Sequence[Any]], metric: str = "accuracy") -> list[float]:
+    """Each example's part in the metric, which is their mean."""
+    if metric != "accuracy":
+        return list(map(float, examples[metric]))
     answers = zip(examples["label"], examples["predicted"], strict=True)
     return [100.0 * (label == guess) for label, guess in answers]
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from casmas_tf.runs.wording import metric_name
+
 Row = Mapping[str, Any]
 
 
@@ -11,38 +13,43 @@ def comparison_table(rows: Sequence[Row], split: str = "test") -> list[list[str]
     table = [
         [
             "",
-            f"{split.capitalize()} {rows[0]['metric']} (95% interval)",
+            f"{split.capitalize()} {metric_name(rows[0]['metric'])} (95% interval)",
             "Seeds",
             "Non-identity nodes",
             "Lead of the first",
             "p",
         ]
     ]
+    digits = _digits(rows[0])
     for row in rows:
         seeds, lead = len(row["by_seed"]), row.get("lead")
         table.append(
             [
                 row["name"],
-                "{:.1f} ({:.1f} to {:.1f})".format(row["score"], *row["interval"]),
+                with_interval(row["score"], row["interval"], digits),
                 f"{seeds}, ± {row['spread']:.1f}" if seeds > 1 else "1",
                 "" if row["nonlinear_nodes"] is None else str(row["nonlinear_nodes"]),
-                "{:+.1f} ({:+.1f} to {:+.1f})".format(lead["value"], *lead["interval"])
-                if lead
-                else "",
+                with_interval(lead["value"], lead["interval"], f"+{digits}") if lead else "",
                 _p_value(lead["p_value"]) if lead else "",
             ]
         )
     return table
 
 
+def with_interval(value: float, interval: Sequence[float], form: str = ".1f") -> str:
+    return f"{value:{form}} ({interval[0]:{form}} to {interval[1]:{form}})"
+
+
 def verdicts(rows: Sequence[Row], subject: str = "") -> list[str]:
     """A sentence for each comparison. `subject` stands for the first contender's name."""
-    return [_verdict(subject or rows[0]["name"], row["name"], row["lead"]) for row in rows[1:]]
+    return [_verdict(subject or rows[0]["name"], row) for row in rows[1:]]
 
 
 def comparison_cautions(rows: Sequence[Row]) -> list[str]:
     notes, differing = [], [row for row in rows[1:] if not row["lead"]["identical"]]
-    if len(rows[0]["by_seed"]) == 1 and any(len(row["by_seed"]) == 1 for row in differing):
+    if rows[0]["metric"] == "rating":
+        notes.append("The ratings are of each run's first seed. p does not allow for other raters.")
+    elif len(rows[0]["by_seed"]) == 1 and any(len(row["by_seed"]) == 1 for row in differing):
         notes.append(
             "With one seed, a verdict is about these trained models, and may change with the "
             "seed. --seeds=3 or more judges the cells."
@@ -85,16 +92,21 @@ def tuning_notes(result: Mapping[str, Any]) -> list[str]:
     return notes
 
 
-def _verdict(first: str, other: str, lead: Row) -> str:
+def _digits(row: Row) -> str:
+    return ".2f" if row["metric"] == "rating" else ".1f"
+
+
+def _verdict(first: str, row: Row) -> str:
+    other, lead = row["name"], row["lead"]
     if lead["identical"]:
         return f"{first} and {other} score the same on every example."
-    size, ahead = abs(lead["value"]), lead["value"] > 0
+    size, ahead = format(abs(lead["value"]), _digits(row)), lead["value"] > 0
     p_value = _p_value(lead["p_value"])
     evidence = f"p {p_value}" if p_value.startswith("<") else f"p = {p_value}"
     if lead["significant"]:
         side = "better" if ahead else "worse"
-        return f"{first} is significantly {side} than {other}, by {size:.1f} ({evidence})."
-    where = "level with" if size < 0.05 else f"{size:.1f} {'above' if ahead else 'below'}"
+        return f"{first} is significantly {side} than {other}, by {size} ({evidence})."
+    where = "level with" if not float(size) else f"{size} {'above' if ahead else 'below'}"
     return f"{first} is {where} {other}. The difference is not significant ({evidence})."
 
 

@@ -5,8 +5,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from casmas_tf.data.sources import task_title
+from casmas_tf.metrics.meteor import REMEDY
 
 _ENOUGH_TO_RANK = 1000
+METRIC_NAMES = {
+    "bleu4": "BLEU-4",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "meteor": "METEOR",
+    "mean": "Mean",
+}
+NO_METEOR = f"METEOR is unavailable without Java, so the mean is of three metrics. {REMEDY}"
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric)
 
 
 def score_rows(task: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -15,23 +28,38 @@ def score_rows(task: Mapping[str, Any]) -> list[tuple[str, str]]:
     low, high = task["test_interval"][metric]
     rows = [
         (
-            f"Test {metric}",
+            f"Test {metric_name(metric)}",
             f"{task['test'][metric]:.1f} (95% interval {low:.1f} to {high:.1f}, "
             f"{task['examples']['test']:,} examples from {task['origins']['test']})",
         ),
-        ("Majority class", f"{task['majority'][metric]:.1f} (always {task['majority']['label']})"),
     ]
+    trivial, answer = task["majority"][metric], task["majority"]["label"]
+    if metric == "cider":
+        others = {
+            name: task["test"].get(key) for key, name in METRIC_NAMES.items() if key != metric
+        }
+        rows.append(("Other metrics", ", ".join(f"{n} {score_text(s)}" for n, s in others.items())))
+        rows.append(("Constant caption", f'{trivial:.1f} (always "{answer}")'))
+    else:
+        rows.append(("Majority class", f"{trivial:.1f} (always {answer})"))
     if "validation" in task:
         chosen = f"the best epoch, {task['best_epoch']} of {len(task['history'])}"
         rows.append(("Validation", f"{task['validation'][metric]:.1f} ({chosen})"))
     return rows
 
 
+def score_text(score: float | None) -> str:
+    return "unavailable" if score is None else f"{score:.1f}"
+
+
 def cautions(task: Mapping[str, Any]) -> list[str]:
     """What a reader should know before trusting the scores."""
     metric, notes = task["metric"], []
     if task["test_interval"][metric][0] <= task["majority"][metric]:
-        notes.append("The model is not clearly better than always answering the majority class.")
+        trivial = "one caption" if metric == "cider" else "the majority class"
+        notes.append(f"The model is not clearly better than always answering {trivial}.")
+    if metric == "cider" and "meteor" not in task["test"]:
+        notes.append(NO_METEOR)
     if task.get("selected_on_test"):
         notes.append("The test split also chose the model (--select_on_dev), so it is optimistic.")
     if task.get("skipped_steps"):
@@ -40,10 +68,10 @@ def cautions(task: Mapping[str, Any]) -> list[str]:
 
 
 def ranking_cautions(validation_sizes: Mapping[str, int]) -> list[str]:
-    """The figure is the 95% margin of an accuracy of one half."""
+    """The 95% margin where examples vary by 50 points, as right and wrong answers do at most."""
     return [
         f"The validation split of {name} is too small to rank cells well: {size:,} examples leave "
-        f"a score uncertain by up to {98 / math.sqrt(size):.0f} points, more than most cells "
+        f"a score uncertain by about {98 / math.sqrt(size):.0f} points, more than most cells "
         "differ."
         for name, size in validation_sizes.items()
         if size < _ENOUGH_TO_RANK
@@ -117,7 +145,9 @@ def sequence_rows(result: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def size_rows(result: Mapping[str, Any]) -> list[list[str]]:
     """A heading, then each task's latest score and what it takes of the model."""
-    rows = [["Task", "Test (95% interval)", "Majority", "Units", "New units", "Weights stored"]]
+    rows = [
+        ["Task", "Test (95% interval)", "Constant answer", "Units", "New units", "Weights stored"]
+    ]
     for name, task in result["tasks"].items():
         metric = task["metric"]
         low, high = task["test_interval"][metric]

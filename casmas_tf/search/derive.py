@@ -44,6 +44,6 @@ class Derivation:
     def _score(self, number: tf.Tensor) -> Logs:
         architecture = to_architecture(self.cells[int(number)])
         self.scores[:, int(number)].assign(
-            [task.evaluate("validation", architecture).scores[task.metric] for task in self._tasks]
+            [task.validation_score(architecture) for task in self._tasks]
         )
         return {}

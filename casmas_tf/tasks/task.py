@@ -26,13 +26,18 @@ class Task(abc.ABC):
     `description` alone has no examples, and can only be exported.
 
     Attributes:
-        metric: The name of the score that cells and checkpoints are chosen by.
+        metric: The name of the score that cells are chosen and compared by.
+        checkpoint_metric: That of the score by which a training keeps its best epoch.
+        neighbours: Training examples come in runs of so many, for a task whose neighbouring
+            examples have work in common.
         encoder: The shared encoder whose cell is exported by itself.
         description: What it takes, besides settings and weights, to build the model again.
     """
 
     name: str
     metric: str
+    checkpoint_metric: str
+    neighbours = 1
     shared: SharedWeights
     encoder: Encoder
     description: Mapping[str, Any]
@@ -56,6 +61,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
         """The full scores of a split, with the result of each example."""
+
+    def validation_score(self, architecture: tf.Tensor | None) -> float:
+        """The `metric` alone, which a task may have a quicker way to."""
+        return self.evaluate("validation", architecture).scores[self.metric]
 
     @abc.abstractmethod
     def servable(self, architecture: tf.Tensor | None) -> Servable:

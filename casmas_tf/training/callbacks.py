@@ -107,8 +107,8 @@ class KeepBest(keras.callbacks.Callback):
         scores = self._task.evaluate("validation", self._architecture).scores
         logs.update({f"validation_{name}": score for name, score in scores.items()})
         eligible = (epoch + 1) / self.params["epochs"] >= self._after
-        if eligible and scores[self._task.metric] > float(self.score):
-            self.score.assign(scores[self._task.metric])
+        if eligible and scores[self._task.checkpoint_metric] > float(self.score):
+            self.score.assign(scores[self._task.checkpoint_metric])
             self.epoch.assign(epoch + 1)
             for name, variable in self._task.variables.items():
                 self._copies[name].assign(variable)

@@ -29,20 +29,26 @@ def steps_per_epoch(size: int, batch_size: int) -> int:
     return math.ceil(size / batch_size)
 
 
-def batch_indices(size: int, batch_size: int, seed: int, number: tf.Tensor) -> tf.Tensor:
+def batch_indices(
+    size: int, batch_size: int, seed: int, number: tf.Tensor, neighbours: int = 1
+) -> tf.Tensor:
     """The examples of batch `number`, at a cost that does not grow with `size`.
 
-    Each epoch is another permutation. Its last batch is filled up from the permutation's start.
+    Each epoch is another permutation, of runs of so many `neighbours`. Its last batch is filled up
+    from the permutation's start. The runs are cut at other places in each epoch.
     """
     batches = steps_per_epoch(size, batch_size)
     positions = (
         number % batches * batch_size + tf.range(min(batch_size, size), dtype=tf.int64)
     ) % size
-    if size == 1:
+    runs, epoch = size // neighbours, number // batches
+    if runs < 2:
         return positions
-    return tf.random.experimental.index_shuffle(
-        positions, step_seed(seed, "order", number // batches), size - 1
-    )
+    run = tf.minimum(positions // neighbours, runs - 1)
+    shuffled = tf.random.experimental.index_shuffle(run, step_seed(seed, "order", epoch), runs - 1)
+    # What is left over after the last whole run stays in its place.
+    moved = tf.where(positions < runs * neighbours, (shuffled - run) * neighbours, 0)
+    return (positions + moved + epoch % neighbours) % size
 
 
 def weight_step(
@@ -72,7 +78,7 @@ def weight_step(
 
     @graph_step
     def step(number: tf.Tensor) -> Logs:
-        indices = batch_indices(task.size("train"), batch_size, seed, number)
+        indices = batch_indices(task.size("train"), batch_size, seed, number, task.neighbours)
         parts = strategy.run(replica_gradients, (number, indices, choose_architecture(number)))
         loss, gradients = tf.nest.map_structure(
             lambda part: strategy.reduce("SUM", part, None), parts

@@ -57,3 +57,11 @@ def test_table_4_is_the_papers_search():
 
 def test_the_demo_needs_no_download():
     assert settings_of(FLAGS / "demo.flags").tasks == ("synthetic/logic",)
+
+
+@pytest.mark.parametrize("name", ["captions", "table3_cas", "table5"])
+def test_the_papers_captioner(name):
+    found = settings_of(FLAGS / f"paper/{name}.flags")
+    assert (found.units, found.word_size, found.max_frames, found.controller_steps) == (
+        *(1024, 512, 50, 500),
+    )

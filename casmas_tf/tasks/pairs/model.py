@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.encoders import Encoder
 from casmas_tf.seeds import derive_seed
+from casmas_tf.tasks.dropout import dropout
 
 
 class PairModel:
@@ -57,7 +58,7 @@ class PairModel:
         else:
             u = self.encode(first, architecture, seed=seeds[0])
             v = self.encode(second, architecture, side=1, seed=seeds[1])
-        features = self._drop(tf.concat([u, v, tf.abs(u - v), u * v], axis=1), seeds[2])
+        features = dropout(tf.concat([u, v, tf.abs(u - v), u * v], axis=1), self.dropout, seeds[2])
         return features @ self.head_kernel + self.head_bias
 
     def encode(
@@ -73,7 +74,9 @@ class PairModel:
         # A word loses the same features wherever it stands in the batch. Independent masks would
         # make two equal texts look unequal in training, and equal afterwards.
         distinct, places = tf.unique(words.flat_values)
-        vectors = tf.gather(self._drop(tf.gather(self.word_vectors, distinct), seed), places)
+        vectors = tf.gather(
+            dropout(tf.gather(self.word_vectors, distinct), self.dropout, seed), places
+        )
         outputs = self.encoders[side](vectors, lengths, architecture, training=seed is not None)
         pooled = tf.math.unsorted_segment_max(outputs, words.value_rowids(), words.nrows())
         return tf.where(lengths[:, None] > 0, pooled, 0.0)
@@ -83,8 +86,3 @@ class PairModel:
         model = copy.copy(self)
         model.encoders = tuple(encoder.extract(architecture) for encoder in self.encoders)
         return model
-
-    def _drop(self, values: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
-        if seed is None or not self.dropout:
-            return values
-        return tf.nn.experimental.stateless_dropout(values, self.dropout, seed)

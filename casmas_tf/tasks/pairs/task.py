@@ -44,16 +44,13 @@ def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
         "max_tokens": settings.max_tokens,
         "columns": dataclasses.asdict(data.files["train"].columns),
         "data": data.fingerprint,
-        "splitting": {
-            name: getattr(settings, name)
-            for name in ("holdout_share", "split_seed", "select_on_dev")
-        },
+        "splitting": settings.splitting,
         "words": list(vocabulary.words),
     }
 
 
 class PairTask(Task):
-    metric = "accuracy"
+    metric = checkpoint_metric = "accuracy"
 
     def __init__(
         self,

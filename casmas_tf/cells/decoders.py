@@ -1,0 +1,100 @@
+"""Decoders run a cell one step at a time, for a model whose next input depends on its output."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from casmas_tf.cells.shared_cell import SharedCell
+from casmas_tf.cells.wiring import Wiring
+
+
+class Stepper(NamedTuple):
+    """A cell as a function and its tensors, which are gathered once for all steps.
+
+    Attributes:
+        function: Maps weights, inputs and state to the output and the next state. It is the same
+            object for all searched cells, so that a program which takes it is compiled once.
+    """
+
+    function: Callable[[Any, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+    weights: Any
+    state_size: int
+
+    def __call__(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Several states are concatenated, and the first is as wide as the output."""
+        return self.function(self.weights, inputs, state)
+
+
+class Decoder(abc.ABC):
+    def __init__(self, cell: keras.layers.Layer, input_size: int) -> None:
+        self.cell, self.input_size = cell, input_size
+        if not cell.built:
+            cell.build((None, input_size))
+
+    @abc.abstractmethod
+    def stepper(self, architecture: tf.Tensor | None) -> Stepper: ...
+
+    @abc.abstractmethod
+    def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
+        """The same function from this architecture's weights alone."""
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        return {variable.name: variable.value for variable in self.cell.trainable_weights}
+
+
+class SharedDecoder(Decoder):
+    """Runs whichever architecture it is given."""
+
+    def __init__(self, *, input_size: int, units: int, nodes: int, seed: int) -> None:
+        super().__init__(SharedCell(units, nodes, seed=seed), input_size)
+
+    def stepper(self, architecture: tf.Tensor | None) -> Stepper:
+        cell = self.cell
+        weights = (
+            tf.reshape(cell.input_kernel.value, [self.input_size, -1]),
+            tf.reshape(cell.bias.value, [-1]),
+            tf.unstack(cell.node_kernels(architecture)),
+            architecture,
+        )
+        return Stepper(_shared_step, weights, cell.units)
+
+    def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
+        return PlainDecoder(self.cell.extract(architecture), self.input_size)
+
+
+class PlainDecoder(Decoder):
+    """Runs a Keras cell. It ignores the architecture."""
+
+    def __init__(self, cell: keras.layers.Layer, input_size: int) -> None:
+        super().__init__(cell, input_size)
+        self._function = self._step  # Each lookup of a method gives a new object.
+
+    def stepper(self, architecture: tf.Tensor | None) -> Stepper:
+        weights = [tf.convert_to_tensor(weight.value) for weight in self.cell.trainable_weights]
+        return Stepper(self._function, weights, sum(tf.nest.flatten(self.cell.state_size)))
+
+    def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
+        return self
+
+    def _step(
+        self, weights: Any, inputs: tf.Tensor, state: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        with keras.StatelessScope(list(zip(self.cell.trainable_weights, weights, strict=True))):
+            return keras_step(self.cell, inputs, state)
+
+
+def keras_step(
+    cell: keras.layers.Layer, inputs: tf.Tensor, state: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The output and the next state. Several states are concatenated."""
+    output, states = cell(inputs, tf.split(state, tf.nest.flatten(cell.state_size), axis=1))
+    return output, tf.concat(states, axis=1)
+
+
+def _shared_step(weights: Any, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    input_kernel, bias, kernels, architecture = weights
+    return Wiring(architecture).step(inputs @ input_kernel + bias, state, kernels)[:2]

@@ -1,0 +1,1 @@
+"""Captioned clips: their annotations, their frame features and their splits."""

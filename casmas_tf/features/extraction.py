@@ -1,0 +1,182 @@
+"""Video files to a folder of frame features. What is already there is not made again.
+
+extraction.json     the recipe: backbones, frames per second and width
+NAME.npy            [frames, width] in float32
+NAME.times.json     each frame's second, and which video they are of
+"""
+
+import collections
+import dataclasses
+import hashlib
+import logging
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import tqdm
+
+from casmas_tf.data.captions.stores import RECIPE_FILE, TIMES_SUFFIX
+from casmas_tf.errors import UserError
+from casmas_tf.features.videos import DamagedVideo, read_video, video_seconds
+from casmas_tf.files import read_json, replacing, write_json
+from casmas_tf.settings import BackboneSettings, flag_text
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Extracted:
+    """Videos by their paths in their folder. `failed` gives the reason for each."""
+
+    recipe: Mapping[str, Any]
+    made: list[str]
+    kept: list[str]
+    failed: dict[str, str]
+
+
+def cache_folder(videos: Path, settings: BackboneSettings) -> Path:
+    """Where the features of a task's videos are kept, since its own folder may be read-only."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "casmas"
+    key = hashlib.sha256(repr((str(videos.resolve()), _wanted(settings))).encode()).hexdigest()
+    return Path(os.environ.get("CASMAS_CACHE") or home) / "features" / f"{videos.name}-{key[:12]}"
+
+
+def feature_names(videos: Sequence[str]) -> dict[str, str]:
+    """A video's extension is left out, unless another differs from it only in that."""
+    stems = {video: os.path.splitext(video)[0] for video in videos}
+    counts = collections.Counter(stem.casefold() for stem in stems.values())
+    return {v: stem if counts[stem.casefold()] == 1 else v for v, stem in stems.items()}
+
+
+def extract_features(
+    folder: Path, names: Mapping[str, str], output: Path, settings: BackboneSettings
+) -> Extracted:
+    """`names` has the name of each video's features. A damaged video does not stop the others."""
+    _require_own(output, settings)
+    lock = filelock.FileLock(output / ".lock")
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            _log.info("Waiting for another process that is extracting to %s.", output)
+            lock.acquire()
+    except OSError as error:
+        raise UserError(f"Cannot write features to {output}: {error.strerror}.") from None
+    try:
+        _require_own(output, settings)
+        return _extract(folder, names, output, settings)
+    finally:
+        lock.release()
+
+
+def _extract(
+    folder: Path, names: Mapping[str, str], output: Path, settings: BackboneSettings
+) -> Extracted:
+    stamps = {video: _stamp(folder / video) for video in names}
+    kept = [video for video, name in names.items() if _is_done(output, name, stamps[video])]
+    recipe = read_json(output / RECIPE_FILE)["recipe"] if (output / RECIPE_FILE).exists() else {}
+    result, rate = Extracted(recipe, [], kept, {}), settings.frames_per_second
+    to_do = sorted(set(names) - set(kept))
+    sizes = {video: max(1, math.ceil(rate * video_seconds(folder / video))) for video in to_do}
+    encoder, bar = None, None
+    for video in to_do:
+        features, times = (output / f"{names[video]}{end}" for end in (".npy", TIMES_SUFFIX))
+        try:
+            read = read_video(folder / video, rate)
+        except DamagedVideo as error:
+            _log.warning("%s", error)
+            result.failed[video] = str(error)
+        else:
+            if encoder is None:
+                encoder, result.recipe = _begin(output, settings, recipe, sizes, read.frames[0])
+                bar = tqdm.tqdm(
+                    desc="extract",
+                    total=sum(sizes.values()),
+                    unit=" frames",
+                    mininterval=2,
+                    smoothing=0,
+                )
+            with replacing(features) as scratch, scratch.open("wb") as file:
+                np.save(file, encoder(read.frames).numpy())
+            # Last, because it marks the video as done.
+            write_json(times, {"video": stamps[video], "times": read.times}, indent=None)
+            result.made.append(video)
+        if bar is not None:
+            bar.update(sizes[video])
+    if bar is not None:
+        bar.close()
+    return result
+
+
+def _begin(
+    output: Path,
+    settings: BackboneSettings,
+    recipe: Mapping[str, Any],
+    sizes: Mapping[str, int],
+    frame: bytes,
+) -> tuple[Any, Mapping[str, Any]]:
+    """Loads the backbones, records them, and says what the work will take."""
+    from casmas_tf.features.backbones import FRAMES_A_CALL, FrameEncoder
+
+    wanted = _wanted(settings)
+    _log.info("Loading %s (--backbones).", " and ".join(wanted["backbones"]))
+    encoder = FrameEncoder.of_recipe(recipe) if recipe else FrameEncoder(wanted["backbones"])
+    recipe = recipe or {**wanted, "width": encoder.width, "probe": encoder.probe}
+    write_json(output / RECIPE_FILE, {"recipe": recipe})
+    began, frames = time.perf_counter(), sum(sizes.values())
+    encoder([frame] * FRAMES_A_CALL).numpy()
+    minutes = (time.perf_counter() - began) * frames / FRAMES_A_CALL / 60
+    _log.info(
+        "Extracting about %s frames of %s videos to %s: about %d min and %d MB.",
+        *(f"{frames:,}", f"{len(sizes):,}", output),
+        *(math.ceil(minutes), math.ceil(4e-6 * frames * encoder.width)),
+    )
+    return encoder, recipe
+
+
+def _wanted(settings: BackboneSettings) -> dict[str, Any]:
+    """A folder is named the same from any working directory."""
+    places = [os.path.expanduser(name) for name in settings.backbones]
+    return {
+        "backbones": [os.path.abspath(name) if os.path.isdir(name) else name for name in places],
+        "frames_per_second": settings.frames_per_second,
+    }
+
+
+def _require_own(output: Path, settings: BackboneSettings) -> None:
+    if (output / RECIPE_FILE).exists():
+        recipe = read_json(output / RECIPE_FILE)["recipe"]
+        for name, value in _wanted(settings).items():
+            if recipe[name] != value:
+                raise UserError(
+                    f"The features in {output} were made with {flag_text(name, recipe[name])}, not "
+                    f"{flag_text(name, value)}. Use that flag, or a new --output."
+                )
+    elif found := next(output.rglob("*.npy"), None):
+        raise UserError(
+            f"--output: {output} holds features that casmas did not make, such as {found.name}. "
+            "Name a new folder."
+        )
+
+
+def _stamp(video: Path) -> str:
+    """From the size and both ends, so that a copy is the same video and a replacement is not."""
+    try:
+        with video.open("rb") as file:
+            start, size = file.read(2**16), file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - 2**16))
+            return f"{size}-{hashlib.sha256(start + file.read()).hexdigest()[:16]}"
+    except OSError:
+        return ""
+
+
+def _is_done(output: Path, name: str, stamp: str) -> bool:
+    times = output / f"{name}{TIMES_SUFFIX}"
+    whole = times.exists() and (output / f"{name}.npy").exists()
+    return whole and read_json(times)["video"] == stamp

@@ -1,0 +1,80 @@
+"""A video file as JPEG frames. Extraction and the `frames` signature both start from these."""
+
+import io
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from casmas_tf.errors import UserError
+from casmas_tf.features.extras import import_extra
+
+_SHORT_SIDE, _QUALITY = 256, 95
+
+
+class DamagedVideo(UserError):
+    """A file that cannot be decoded."""
+
+
+class VideoFrames(NamedTuple):
+    """JPEG files as bytes, and the second at which each is shown."""
+
+    frames: list[bytes]
+    times: list[float]
+
+
+def read_video(path: str | os.PathLike[str], frames_per_second: float = 2.0) -> VideoFrames:
+    """The first frame of each interval, upright, and shrunk to a short side of 256 pixels."""
+    av, read = import_extra("av"), VideoFrames([], [])
+    try:
+        # Given a name, FFmpeg would take one with a colon for an address.
+        with Path(path).open("rb") as file, _opened(av, file) as container:
+            due = 0
+            for time, frame, aspect in _timed_frames(container):
+                if (interval := math.floor(time * frames_per_second + 1e-3)) >= due:
+                    due = interval + 1
+                    read.frames.append(_jpeg(frame, aspect))
+                    read.times.append(round(time, 3))
+    except (av.FFmpegError, OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DamagedVideo(f"The video {path} cannot be decoded: {cause}.") from None
+    if not read.frames:
+        raise DamagedVideo(f"The video {path} cannot be decoded: it has no frames.")
+    return read
+
+
+def video_seconds(path: Path) -> float:
+    """What the file's header says, or 0."""
+    av = import_extra("av")
+    try:
+        with path.open("rb") as file, _opened(av, file) as container:
+            return max(float(container.duration or 0) / av.time_base, 0.0)
+    except (av.FFmpegError, OSError, ValueError):
+        return 0.0
+
+
+def _opened(av: Any, file: Any) -> Any:
+    """A playlist that poses as a video may not have other files or addresses opened."""
+    return av.open(file, "r", metadata_errors="ignore", options={"protocol_whitelist": "none"})
+
+
+def _timed_frames(container: Any) -> Iterator[tuple[float, Any, float]]:
+    if not container.streams.video:
+        raise ValueError("it has no video stream")
+    stream, first = container.streams.best("video"), None
+    rate, aspect = float(stream.average_rate or 25), float(stream.sample_aspect_ratio or 1)
+    for number, frame in enumerate(container.decode(stream)):
+        time = number / rate if frame.time is None else frame.time
+        first = time if first is None else first
+        yield time - first, frame, aspect
+
+
+def _jpeg(frame: Any, aspect: float) -> bytes:
+    width, height = frame.width * aspect, frame.height
+    scale = min(1.0, _SHORT_SIDE / min(width, height))
+    size = {"width": max(1, round(scale * width)), "height": max(1, round(scale * height))}
+    picture, file = frame.to_image(**size, interpolation="AREA"), io.BytesIO()
+    # A phone stores an upright clip on its side, with a note to turn it.
+    picture.rotate(frame.rotation, expand=True).save(file, "JPEG", quality=_QUALITY)
+    return file.getvalue()

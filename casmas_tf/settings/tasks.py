@@ -1,0 +1,98 @@
+"""How a task is read, and the model that is built for it."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from casmas_tf.settings.base import (
+    POSITIVE,
+    REQUIRED,
+    SHARE,
+    SMALL_SHARE,
+    Settings,
+    at_least,
+    flag,
+    one_of,
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BackboneSettings(Settings):
+    backbones: Sequence[str] = flag(
+        ("hf://timm/resnet50.a1_in1k",),
+        "For video files: the image models whose outputs, concatenated, are a frame's features. "
+        "Each is a keras-hub preset, hf://OWNER/NAME, a TF Hub address or a folder.",
+        REQUIRED,
+    )
+    frames_per_second: float = flag(
+        2.0, "For video files: how many frames a second get features.", POSITIVE
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ColumnSettings(Settings):
+    first_column: str = flag("", "Column of the first text, if its name is not a usual one.")
+    second_column: str = flag("", "Column of the second text, if its name is not a usual one.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TaskSettings(ColumnSettings):
+    # A run knows its tasks by name and content, so their folders may move.
+    tasks: Sequence[str] = flag(
+        (),
+        "The task: a folder, a file, synthetic/logic or synthetic/shapes. NAME=PATH gives it a "
+        "name.",
+        REQUIRED,
+        defining=False,
+    )
+    label_column: str = flag("", "Column of the label, if its name is not a usual one.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataSettings(BackboneSettings, TaskSettings):
+    holdout_share: float = flag(
+        0.1, "Share of the training rows held out for a split that the task lacks.", SMALL_SHARE
+    )
+    split_seed: int = flag(0, "Picks the held-out rows. --seed leaves them as they are.")
+    select_on_dev: bool = flag(
+        False,
+        "The paper's protocol where test labels are unpublished: train on all training rows, and "
+        "both choose and report on dev. The reported score is then optimistic.",
+    )
+
+    @property
+    def splitting(self) -> dict[str, Any]:
+        """What it takes to make the same splits again."""
+        names = ("holdout_share", "split_seed", "select_on_dev")
+        return {name: getattr(self, name) for name in names}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TextSettings(DataSettings):
+    max_tokens: int = flag(50, "Texts are cut after this many tokens.", at_least(1))
+    max_frames: int = flag(12, "Captions: a longer clip is sampled evenly to so many.", at_least(1))
+    max_words: int = flag(20, "Captions: the most words in training and in decoding.", at_least(1))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelSettings(TextSettings):
+    units: int = flag(64, "Width of the cell in each direction.", at_least(1))
+    embeddings: str = flag("learned", "Where token vectors come from.", one_of("learned"))
+    vocabulary_size: int = flag(
+        30000, "Most words to learn a vector for. Rarer ones count as unknown.", at_least(1)
+    )
+    separate_encoders: bool = flag(False, "Give each text of a pair its own encoder.")
+    dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)
+    word_size: int = flag(0, "Captions: width of the word vectors. 0 takes --units.", at_least(0))
+    min_word_count: int = flag(
+        3, "Captions: a word that is rarer in training is never written.", at_least(1)
+    )
+    beam_size: int = flag(
+        5, "Captions: how many are kept while decoding. 1 is greedy.", at_least(1)
+    )
+    length_penalty: float = flag(
+        1.0,
+        "Captions: a log-probability is divided by the length to this power. More gives longer "
+        "captions.",
+        at_least(0),
+    )

@@ -1,0 +1,101 @@
+"""The commands that train nothing."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from casmas_tf.settings.base import (
+    REQUIRED,
+    Settings,
+    SettingsError,
+    at_least,
+    flag,
+    one_of,
+)
+from casmas_tf.settings.tasks import BackboneSettings, ColumnSettings, TaskSettings, TextSettings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CompareSettings(Settings):
+    """Settings of `casmas compare`."""
+
+    runs: Sequence[str] = flag(
+        (),
+        "Finished runs, also written without --runs=. The first is compared with each other. R@2 "
+        "is a step of a continual run, R@lstm a baseline, and R1+R2 pools runs as seeds.",
+        REQUIRED,
+    )
+    task: str = flag("", "The task to compare on. By default, every one that all runs have.")
+    split: str = flag(
+        "test",
+        "test, or validation if you are still choosing between the runs.",
+        one_of("test", "validation"),
+    )
+    samples: int = flag(100_000, "Samples of the paired bootstrap.", at_least(1000))
+    seed: int = flag(0, "Seed of the bootstrap, and of a sheet's clips and order.", at_least(0))
+    metric: str = flag("", "For captions: cider, the default, or rouge_l.")
+    sheet: str = flag(
+        "",
+        "Also write this CSV file: the runs' captions, shuffled and unnamed, to rate from 1 to 5.",
+    )
+    sheet_clips: int = flag(100, "How many clips the sheet has.", at_least(1))
+    ratings: Sequence[str] = flag(
+        (), "Filled-in sheets, one for each rater. The runs are then compared by their ratings."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ratings and (self.sheet or self.metric):
+            raise SettingsError("--ratings cannot be given together with --sheet or --metric.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class InspectSettings(TextSettings):
+    """Settings of `casmas inspect`."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelChoice(Settings):
+    model: str = flag("", "A run folder, or a model exported by one.", REQUIRED)
+    task: str = flag("", "Which of the run's tasks to use, if it has several.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(TaskSettings, ModelChoice):
+    """Settings of `casmas evaluate`."""
+
+    tasks: Sequence[str] = flag(
+        (),
+        "The data to score, each a folder, a file or synthetic/logic. In a run of several tasks, "
+        "its name picks the model: write NAME=PATH, or use --task.",
+        REQUIRED,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictSettings(ColumnSettings, ModelChoice):
+    """Settings of `casmas predict`."""
+
+    input: str = flag(
+        "",
+        "A TSV, CSV, JSON or JSON Lines file of pairs. For a captioner: a video, a .npy, .npz or "
+        "HDF5 file of features, or a folder of either.",
+        REQUIRED,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScoreSettings(Settings):
+    """Settings of `casmas score`."""
+
+    predictions: str = flag(
+        "", "One caption a clip: COCO's result format, predict's output, or a table.", REQUIRED
+    )
+    references: str = flag("", "The true captions, in any layout that a task may have.", REQUIRED)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExtractSettings(BackboneSettings):
+    """Settings of `casmas extract`."""
+
+    videos: str = flag("", "A folder of video files, at any depth, or a single one.", REQUIRED)
+    output: str = flag("", "Folder for the features. The same command resumes.", REQUIRED)
