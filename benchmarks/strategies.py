@@ -38,11 +38,14 @@ DEFAULT, BEST = "`reinforce` and shortlist", "best random cell of the ground tru
 
 @dataclasses.dataclass(frozen=True)
 class Repeat:
-    """Unless it is `wide`, a repeat has only the default search and the random cells."""
+    """Given a `budget`, a repeat has only the default search and the random cells.
+
+    It then depends on no timing, and so needs no quiet machine.
+    """
 
     alone: Alone
     number: int
-    wide: bool
+    budget: float = 0.0
 
     @property
     def fresh_seeds(self) -> range:
@@ -50,17 +53,26 @@ class Repeat:
         return range(len(SEEDS) + 2 * self.number, len(SEEDS) + 2 * self.number + 2)
 
     def cells(self) -> dict[str, CellSpec]:
-        """What each way finds. Searches and trainings take turns, to meet the same noise."""
-        found, seconds = {}, []
-        for strategy in STRATEGIES if self.wide else STRATEGIES[:1]:
-            search = self.search(strategy)
-            if self.wide:
-                found[f"`{strategy}`"] = CellSpec.parse(search["by_shared_weights"])
-            found[f"`{strategy}` and shortlist"] = winner = CellSpec.parse(search["by_shortlist"])
-            seconds += [self.alone.training(winner, seed)["seconds"] for seed in self.fresh_seeds]
-        trainings = self.search("reinforce")["seconds"] / statistics.median_low(seconds)
-        best = {BEST: best_cell(self.alone)} if self.wide else {}
-        return {**found, **self._without_shared_weights(trainings), **best}
+        """What each way finds."""
+        if self.budget:
+            return {DEFAULT: self._winner("reinforce"), **self._without_shared_weights(self.budget)}
+        trainings, found = self.trainings(), {}
+        for strategy in STRATEGIES:
+            found[f"`{strategy}`"] = CellSpec.parse(self.search(strategy)["by_shared_weights"])
+            found[f"`{strategy}` and shortlist"] = self._winner(strategy)
+        return {**found, **self._without_shared_weights(trainings), BEST: best_cell(self.alone)}
+
+    def trainings(self) -> float:
+        """How many take as long as the default search. The two take turns, to meet equal noise."""
+        seconds = [
+            self.alone.training(self._winner(strategy), seed)["seconds"]
+            for strategy in STRATEGIES
+            for seed in self.fresh_seeds
+        ]
+        return self.search("reinforce")["seconds"] / statistics.median(seconds)
+
+    def _winner(self, strategy: str) -> CellSpec:
+        return CellSpec.parse(self.search(strategy)["by_shortlist"])
 
     def search(self, strategy: str) -> Record:
         def measure() -> Record:
@@ -129,11 +141,14 @@ def print_scores(alone: Alone, repeats: Sequence[Repeat]) -> None:
 
 def main(_: Sequence[str]) -> None:
     alone = open_study()
-    count = max(FLAGS.repeats, FLAGS.default_repeats)
-    every = [Repeat(alone, number, wide=number < FLAGS.repeats) for number in range(count)]
-    repeats = every[: FLAGS.repeats]
+    repeats = [Repeat(alone, number) for number in range(FLAGS.repeats)]
     print_scores(alone, repeats)
-    print_scores(alone, every[: FLAGS.default_repeats])
+    budgets = [repeat.trainings() for repeat in repeats]
+    print(
+        f"The default search took as long as {min(budgets):.1f} to {max(budgets):.1f} trainings.\n"
+    )
+    further = range(FLAGS.repeats, FLAGS.default_repeats)
+    print_scores(alone, [*repeats, *(Repeat(alone, number, max(budgets)) for number in further)])
     print_table(
         ["Strategy", "Median seconds, with the shortlist"],
         [
