@@ -115,11 +115,21 @@ def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(model, fr
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
 
-def test_a_batchs_captions_share_their_clips(tmp_path):
-    settings = TrainSettings(
-        tasks=feature_task(tmp_path), run_dir="-", cell="lstm", **SMALL_CAPTIONER
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    folder = feature_task(tmp_path_factory.mktemp("colours"))
+    settings = TrainSettings(tasks=folder, run_dir="-", cell="lstm", **SMALL_CAPTIONER)
+    return kinds.new_task(kinds.load_data(Source.parse(str(folder)), settings), 3, settings)
+
+
+def test_a_new_model_knows_how_common_each_word_is(task):
+    shares = dict(zip(task.model.words, np.exp(task.model.word_bias), strict=True))
+    assert [shares[word] for word in ("<end>", "then", "it", "<unknown>")] == pytest.approx(
+        [0.2, 0.2, 0.1, 0], abs=0.01
     )
-    task = kinds.new_task(kinds.load_data(Source.parse(str(tmp_path)), settings), 3, settings)
+
+
+def test_a_batchs_captions_share_their_clips(task):
     indices = batch_indices(task.size("train"), 16, 0, tf.constant(0, tf.int64), task.neighbours)
     batch = task.batch("train", indices)
     assert (len(batch.words), len(batch.clips.lengths)) == (16, 4)

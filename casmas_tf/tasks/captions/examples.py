@@ -11,7 +11,7 @@ from casmas_tf.data.captions.caption_task import CaptionData, clip_frames
 from casmas_tf.data.captions.clips import Clip
 from casmas_tf.data.captions.stores import Store, sample_evenly
 from casmas_tf.data.captions.words import caption_words
-from casmas_tf.tasks.captions.model import END, UNKNOWN
+from casmas_tf.tasks.captions.model import END, MARKS, UNKNOWN
 
 CACHE_BYTES = 2**28
 
@@ -67,6 +67,7 @@ class CaptionReader:
         self._lengths = tf.constant(np.array([len(words) for words in captions], np.int32))
         padded = [words + [END] * (max_words - len(words)) for words in captions]
         self._words = tf.constant(np.array(padded, np.int32))
+        self.word_counts = np.bincount(np.concatenate(captions), minlength=len(MARKS) + len(ids))
 
     def __call__(self, captions: tf.Tensor) -> CaptionBatch:
         clips, owners = tf.unique(tf.gather(self._owners, captions))

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes, Role
@@ -67,6 +68,10 @@ class CaptionModel:
         self.context_kernel = add("context_kernel", [size, word_size], (fixed, fixed))
         self.word_kernel = add("word_kernel", [word_size, len(words)], (fixed, words))
         self.word_bias = add("word_bias", [len(words)], (words,), 0)
+
+    def start_at_frequencies(self, word_counts: np.ndarray) -> None:
+        """Spares the first epochs the work of learning how common each word is."""
+        self.word_bias.assign(np.log((word_counts + 1) / np.sum(word_counts + 1), dtype="float32"))
 
     def encode(
         self,

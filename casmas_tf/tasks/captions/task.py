@@ -100,6 +100,7 @@ class CaptionTask(Task):
             }
             self._clips = {s: ClipReader(data, s, self.model.max_frames) for s in data.splits}
             self._captions = CaptionReader(self._clips["train"], ids, self.search.max_words)
+            self.model.start_at_frequencies(self._captions.word_counts)
             references = [list(map(caption_words, c.captions)) for c in data.splits["validation"]]
             self._cider = FastCider(references, ids)
 
