@@ -17,7 +17,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("CASMAS_DATA"):
-        pytest.skip("set CASMAS_DATA to a folder that holds sick, snli and glue")
+        pytest.skip("set CASMAS_DATA to a folder that holds sick, snli, glue, msvd and the others")
     return Path(os.environ["CASMAS_DATA"])
 
 

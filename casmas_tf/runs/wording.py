@@ -88,7 +88,8 @@ def search_cautions(result: Mapping[str, Any]) -> list[str]:
 def search_text(result: Mapping[str, Any]) -> str:
     search = result["search"]
     rounds, names = search["shortlist"], list(search["validation_examples"])
-    text = f"{search['strategy']} on {' + '.join(names)}, {len(search['ranking'])} cells ranked"
+    ranked = "1 cell" if len(search["ranking"]) == 1 else f"{len(search['ranking'])} cells"
+    text = f"{search['strategy']} on {' + '.join(names)}, {ranked} ranked"
     return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
 
 

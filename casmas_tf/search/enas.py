@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from casmas_tf.cells.architecture import to_spec
 from casmas_tf.search.controller import Controller
 from casmas_tf.search.derive import Derivation
 from casmas_tf.search.evolution import Evolution
 from casmas_tf.search.reinforce import Reinforce
 from casmas_tf.search.rewards import MultiTaskReward, TaskReward
+from casmas_tf.search.shortlist import distinct_cells
 from casmas_tf.search.space import CellSpace
 from casmas_tf.search.strategy import RandomSearch, Reward, Strategy
 from casmas_tf.search.turns import TaskTurns
@@ -75,8 +77,13 @@ class Search:
         }
 
     def derivation(self) -> Derivation:
-        count = self._settings.derive_samples + (0 if self.strategy.step else self._unspent())
+        """Mutants stand in where the strategy has settled on too few cells for a shortlist."""
+        settings = self._settings
+        count = settings.derive_samples + (0 if self.strategy.step else self._unspent())
         finalists = self.strategy.finalists(step_seed(self.seed, "derive", 0), count=count)
+        if len(distinct_cells(map(to_spec, finalists.numpy()))) < min(settings.shortlist, count):
+            mutants = _space(settings).mutate(finalists, step_seed(self.seed, "mutants", 0))
+            finalists = tf.concat([finalists, mutants], axis=0)
         return Derivation(self.tasks, finalists, self.reward.combine)
 
     def _unspent(self) -> int:
@@ -90,8 +97,12 @@ class Search:
         return self.strategy.sample(seed, count=1)[0]
 
 
+def _space(settings: CellSearchSettings) -> CellSpace:
+    return CellSpace(settings.nodes, settings.cell_output, settings.cell_state)
+
+
 def build_strategy(settings: CellSearchSettings, reward: Reward, seed: int) -> Strategy:
-    space = CellSpace(settings.nodes, settings.cell_output, settings.cell_state)
+    space = _space(settings)
     if settings.strategy == "random":
         return RandomSearch(space)
     if settings.strategy == "evolution":

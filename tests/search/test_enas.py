@@ -61,3 +61,16 @@ def test_the_cells_of_an_update_share_a_batch_and_have_no_dropout(pets):
     )
     assert (rewards == rewards[:, :1]).all()
     assert len(set(rewards[:, 0])) > 1
+
+
+def test_a_controller_that_has_settled_on_one_cell_still_fills_the_shortlist(pets):
+    def ranked(shortlist):
+        task, settings = small_task(pets, derive_samples=20, shortlist=shortlist)
+        search = Search([task], settings)
+        settled = search._fresh_cell(0)
+        search.strategy.finalists = lambda seed, count: tf.stack([settled] * count)
+        return search.derivation().cells
+
+    (alone,), cells = ranked(1), ranked(4)
+    assert cells[0] == alone
+    assert len({cell.unnumbered() for cell in cells}) >= 4
