@@ -12,12 +12,11 @@ import json
 import shlex
 import statistics
 import subprocess
-import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 from absl import app, flags
+from timing import Times, Work, product_rate, timer
 
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
@@ -42,8 +41,6 @@ flags.DEFINE_integer("rounds", 5, "Turns that each way gets, so that all meet th
 flags.DEFINE_integer("repeats", 9, "Batches timed in a turn.")
 
 SIZES = ("units", "nodes", "batch_size", "max_tokens")
-Work = Callable[[tf.Tensor], Any]
-Times = tuple[float, float]
 
 
 def new_task(data: PairData, settings: SearchSettings) -> PairTask:
@@ -79,27 +76,6 @@ def plain_keras(task: PairTask) -> tuple[Work, Work]:
     return step, scoring(task, architecture[None])
 
 
-def timer(works: Sequence[Work]) -> Callable[[], Times]:
-    """Compiles the two works. Each call of the result times them on the next batches."""
-    numbers = itertools.count()
-
-    def seconds(work: Work) -> float:
-        number = tf.constant(next(numbers), tf.int64)
-        start = time.perf_counter()
-        tf.nest.map_structure(lambda result: result.numpy(), work(number))
-        return time.perf_counter() - start
-
-    def medians() -> Times:
-        train, score = (
-            statistics.median(seconds(work) for _ in range(FLAGS.repeats)) for work in works
-        )
-        return train, score
-
-    for work in works:
-        seconds(work)
-    return medians
-
-
 def floor(task: PairTask) -> Callable[[], Times]:
     """The cell's matrix products for the real tokens, at the rate of one large XLA product."""
 
@@ -111,12 +87,10 @@ def floor(task: PairTask) -> Callable[[], Times]:
         return FLAGS.batch_size * tokens * kernels * 2 * FLAGS.units * 2 * FLAGS.units
 
     train, score = 3 * forward_flops("train"), forward_flops("validation")
-    square = tf.random.normal([2048, 2048])
-    product = tf.function(lambda matrix: matrix @ matrix, jit_compile=True)
-    time_product = timer([lambda _: product(square)] * 2)
+    measure_rate = product_rate()
 
     def seconds() -> Times:
-        rate = 2 * 2048**3 / min(time_product())
+        rate = measure_rate()
         return train / rate, score / rate
 
     return seconds
@@ -152,9 +126,9 @@ def main(_: Sequence[str]) -> None:
     data = load_pairs(single_source(settings.tasks), settings)
     task = new_task(data, settings)
     ways = {
-        "keras.layers.RNN(DagCell)": timer(plain_keras(new_task(data, settings))),
+        "keras.layers.RNN(DagCell)": timer(plain_keras(new_task(data, settings)), FLAGS.repeats),
         "matrix products alone": floor(task),
-        "casmas": timer(fast_path(task, settings)),
+        "casmas": timer(fast_path(task, settings), FLAGS.repeats),
     }
     if FLAGS.peer:
         ways["peer"] = peer

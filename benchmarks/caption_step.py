@@ -1,0 +1,89 @@
+"""Times a captioner's weight step against its matrix products, and its decoding.
+
+    python benchmarks/caption_step.py
+
+The sizes are the paper's, and the clips are random. See docs/performance.md.
+"""
+
+import math
+import statistics
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import tensorflow as tf
+from absl import app, flags
+from random_clips import FRAMES, WIDTH, write_clips
+from tables import print_table
+from timing import Work, product_rate, timer
+
+from casmas_tf.data.sources import single_source
+from casmas_tf.experiments import kinds
+from casmas_tf.search.enas import Search
+from casmas_tf.settings import SearchSettings
+from casmas_tf.tasks.captions.task import CaptionTask
+from casmas_tf.training.steps import graph_step, step_seed
+
+FLAGS = flags.FLAGS
+flags.DEFINE_integer("units", 1024, "Width of the cell.")
+flags.DEFINE_integer("word_size", 512, "Width of the word vectors.")
+flags.DEFINE_integer("rounds", 5, "Turns that step and products get, to meet the same noise.")
+flags.DEFINE_integer("repeats", 3, "Batches timed in a turn.")
+
+
+def step_operations(task: CaptionTask, settings: SearchSettings) -> float:
+    """In the products of a mean batch's real frames and words, forward and backward."""
+    sizes = {name: math.prod(variable.shape) for name, variable in task.own_variables.items()}
+    units, batch = settings.units, task.batch("train", tf.range(1000))
+    nodes = settings.nodes * 2 * units**2
+    a_frame = 2 * (2 * units**2 + nodes) + sizes["key_kernel"] + sizes["value_kernel"]
+    a_word = 2 * units * (units + settings.word_size) + nodes
+    a_word += sum(sizes[f"{name}_kernel"] for name in ("query", "output", "context", "word"))
+    frames = FRAMES * settings.batch_size / task.neighbours
+    words = settings.batch_size * float(batch.lengths.numpy().mean())
+    # A product takes two more for its gradients, but the features need none.
+    return 2 * (3 * (frames * a_frame + words * a_word) + 2 * frames * sizes["frame_kernel"])
+
+
+def beam_search(task: CaptionTask, cell: tf.Tensor, clips: int) -> Work:
+    """No caption of an untrained model ends early, so this is the slowest case."""
+    features, lengths = tf.random.uniform([clips * FRAMES, WIDTH]), tf.fill([clips], FRAMES)
+
+    def decode(_: tf.Tensor) -> dict[str, tf.Tensor]:
+        frames = task.model.encode(features, lengths, cell)
+        return {"words": task.search(task.model, frames, cell)[0].words}
+
+    work = graph_step(decode)
+    assert work(tf.constant(0, tf.int64))["words"].shape[1] == task.search.max_words
+    return work
+
+
+def measure(folder: Path) -> None:
+    sizes = {"units": FLAGS.units, "word_size": FLAGS.word_size, "max_frames": FRAMES}
+    settings = SearchSettings(tasks=folder, run_dir="unused", dropout=0.5, **sizes)
+    data = kinds.load_data(single_source(settings.tasks), settings)
+    task = kinds.new_task(data, settings.nodes, settings)
+    assert isinstance(task, CaptionTask)
+    search, operations = Search([task], settings), step_operations(task, settings)
+    cell = search.strategy.sample(step_seed(0, "benchmark", 0), count=1)[0]
+    (decoding,) = timer([beam_search(task, cell, settings.batch_size)], FLAGS.repeats)()
+    time_step, measure_rate = timer([search.turns.weight_step], FLAGS.repeats), product_rate()
+    turns = [(*time_step(), operations / measure_rate()) for _ in range(FLAGS.rounds)]
+    ratios = [step / products for step, products in turns]
+    row = [
+        *(f"{1000 * statistics.median(column):.0f} ms" for column in zip(*turns, strict=True)),
+        f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+        f"{settings.batch_size / decoding:.1f}",
+    ]
+    print(f"{len(task.model.words):,} words\n")
+    print_table(["Weight step", "Matrix products alone", "Ratio", "Clips a second, beam 5"], [row])
+
+
+def main(_: Sequence[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_clips(Path(folder), clips=1000)
+        measure(Path(folder))
+
+
+if __name__ == "__main__":
+    app.run(main)
