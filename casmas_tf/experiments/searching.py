@@ -133,7 +133,8 @@ def _halve(
         loop = trainer.begin(cell, epochs=epochs)
         name = f"{cells.index(cell) + 1}-{trainer.task.name}"
         scoring = keras.callbacks.LambdaCallback(on_epoch_end=_scorer(trainer.task, cell))
-        loop.run([*conditions, waiting.keeper(name, trainer.state, settings), scoring])
+        keeper = waiting.keeper(name, trainer.state, settings)
+        loop.run([*trainer.callbacks, *conditions, keeper, scoring])
         return max(logs["score"] for logs in loop.history[:epochs])
 
     shortlist = Shortlist(

@@ -66,6 +66,7 @@ class Stages:
         }
         loop.run(
             [
+                *trainer.callbacks,
                 *conditions,
                 *watchers,
                 self.keeper("train", state, settings),

@@ -84,6 +84,9 @@ class ModelSettings(TextSettings):
     separate_encoders: bool = flag(False, "Give each text of a pair its own encoder.")
     dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)
     word_size: int = flag(0, "Captions: width of the word vectors. 0 takes --units.", at_least(0))
+    average_weights: bool = flag(
+        True, "Captions: score and keep an epoch's mean weights, and not those of its last step."
+    )
     min_word_count: int = flag(
         3, "Captions: a word that is rarer in training is never written.", at_least(1)
     )

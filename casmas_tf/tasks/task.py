@@ -30,6 +30,7 @@ class Task(abc.ABC):
         checkpoint_metric: That of the score by which a training keeps its best epoch.
         neighbours: Training examples come in runs of so many, for a task whose neighbouring
             examples have work in common.
+        averages_weights: Whether an epoch is scored, and kept, with its mean weights.
         encoder: The shared encoder whose cell is exported by itself.
         description: What it takes, besides settings and weights, to build the model again.
     """
@@ -38,6 +39,7 @@ class Task(abc.ABC):
     metric: str
     checkpoint_metric: str
     neighbours = 1
+    averages_weights = False
     shared: SharedWeights
     encoder: Encoder
     description: Mapping[str, Any]

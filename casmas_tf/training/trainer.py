@@ -8,6 +8,7 @@ from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.choice import Cell
 from casmas_tf.settings import RunSettings
 from casmas_tf.tasks.task import Task
+from casmas_tf.training.averaging import EpochMean
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import steps_per_epoch, weight_step
@@ -18,6 +19,9 @@ class Trainer:
     """Trains cell after cell, each from the weights that the task has now, with one traced step.
 
     Every cell meets the same batches and dropout, so that their scores differ by less luck.
+
+    Attributes:
+        callbacks: They must come first among those that a loop is run with.
     """
 
     def __init__(
@@ -36,6 +40,7 @@ class Trainer:
             conditions=conditions,
         )
         self.epoch_steps = steps_per_epoch(task.size("train"), settings.batch_size)
+        self.callbacks = [EpochMean(task.variables)] if task.averages_weights else []
         self._start = {name: variable.numpy() for name, variable in task.variables.items()}
         self._architecture: tf.Variable | None = None
         if isinstance(task.shared.cell, int):  # A GPU has no int32 variables.
@@ -47,7 +52,8 @@ class Trainer:
 
     @property
     def state(self) -> dict[str, dict[str, tf.Variable]]:
-        return {"weights": self.task.variables, "optimizer": self.optimizer.state}
+        means = {"mean": mean.state for mean in self.callbacks}
+        return {"weights": self.task.variables, "optimizer": self.optimizer.state, **means}
 
     def begin(self, cell: Cell, *, epochs: int) -> Loop:
         """Goes back to the first weights, and to a fresh optimizer."""
@@ -55,6 +61,8 @@ class Trainer:
             variable.assign(self._start[name])
         for variable in self.optimizer.state.values():
             variable.assign(tf.zeros_like(variable))
+        for mean in self.callbacks:
+            mean.swapped.assign(False)
         if self._architecture is not None and not isinstance(cell, str):
             self._architecture.assign(tf.cast(to_architecture(cell), tf.int64))
         return Loop([Phase("weights", self.epoch_steps, self.step)], epochs=epochs)

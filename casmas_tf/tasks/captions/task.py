@@ -78,6 +78,7 @@ class CaptionTask(Task):
         seed: int,
     ) -> None:
         self.name, self.description, self.shared = description["task"], description, shared
+        self.averages_weights = settings.average_weights
         self.encoder = shared.encoder("encoder", input_size=settings.units)
         word_size = description["word_size"] or settings.units
         self.model = CaptionModel(

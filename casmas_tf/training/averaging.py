@@ -1,0 +1,55 @@
+"""The mean of the weights over an epoch, which scores better than its last step's."""
+
+import math
+from collections.abc import Mapping
+
+import keras
+import tensorflow as tf
+
+from casmas_tf.training.callbacks import Logs
+
+_SAMPLES = 32
+
+
+class EpochMean(keras.callbacks.Callback):
+    """Between epochs, and after the last, the variables hold their mean over the epoch.
+
+    Training goes on from its own last step. A frozen entry stays as it is to the bit, and a pruned
+    one stays zero. List this before the callbacks that are to see the mean.
+    """
+
+    def __init__(self, variables: Mapping[str, tf.Variable]) -> None:
+        super().__init__()
+        self._variables = variables
+        # The mean so far during an epoch, and the last step's weights after it.
+        self._aside = {name: tf.Variable(one, trainable=False) for name, one in variables.items()}
+        self.swapped = tf.Variable(False, trainable=False)
+
+    @property
+    def state(self) -> dict[str, tf.Variable]:
+        return {**self._aside, "swapped": self.swapped}
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        if self.swapped:
+            self._swap()
+
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        steps = self.params["steps"]
+        gap = math.ceil(steps / _SAMPLES)
+        if (steps - 1 - batch) % gap:
+            return
+        count = batch // gap + 1
+        for name, variable in self._variables.items():
+            mean = self._aside[name] if count > 1 else variable
+            moved = mean + (variable - mean) / count
+            self._aside[name].assign(tf.where(variable == 0, variable, moved))
+
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self._swap()
+
+    def _swap(self) -> None:
+        for name, variable in self._variables.items():
+            values = variable.read_value()
+            variable.assign(self._aside[name])
+            self._aside[name].assign(values)
+        self.swapped.assign(~self.swapped)
