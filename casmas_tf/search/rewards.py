@@ -21,15 +21,17 @@ class TaskReward(keras.Model):
         self.seed = derive_seed(seed, task.name, "reward")
 
     def call(self, architectures: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
-        """Maps [cells, nodes, 4] to rewards [cells], on batch `number`."""
+        """Maps [cells, nodes, 4] to rewards [cells], on batch `number`. A repeat costs nothing."""
         indices = batch_indices(self.task.size("validation"), self.batch_size, self.seed, number)
         batch = self.task.batch("validation", indices)
-        return tf.map_fn(
+        distinct, places = tf.raw_ops.UniqueV2(x=architectures, axis=[0])
+        rewards = tf.map_fn(
             lambda architecture: self.task.reward(batch, architecture),
-            architectures,
+            tf.ensure_shape(distinct, [None, *architectures.shape[1:]]),
             fn_output_signature=tf.float32,
             parallel_iterations=1,
         )
+        return tf.gather(rewards, places)
 
 
 class MultiTaskReward(keras.Model):

@@ -54,13 +54,12 @@ def test_a_controller_step_moves_only_the_controller(pets):
 
 def test_the_cells_of_an_update_share_a_batch_and_have_no_dropout(pets):
     task, settings = small_task(pets, dropout=0.9)
-    cell = Search([task], settings)._fresh_cell(0)
-    reward = TaskReward(task, batch_size=16, seed=0)
-    rewards = np.array(
-        [reward(tf.stack([cell] * 3), number) for number in tf.range(4, dtype=tf.int64)]
-    )
-    assert (rewards == rewards[:, :1]).all()
-    assert len(set(rewards[:, 0])) > 1
+    cells = list(map(Search([task], settings)._fresh_cell, [0, 1, 1, 2, 0, 3]))
+    reward, numbers = TaskReward(task, batch_size=16, seed=0), tf.range(4, dtype=tf.int64)
+    together = np.array([reward(tf.stack(cells), number) for number in numbers])
+    alone = [[reward(cell[None], number)[0] for cell in cells] for number in numbers]
+    np.testing.assert_array_equal(together, alone)
+    assert together.std(axis=0).any() and together.std(axis=1).any()
 
 
 def test_a_controller_that_has_settled_on_one_cell_still_fills_the_shortlist(pets):
