@@ -86,7 +86,8 @@ def test_training_ends_on_the_weights_that_validation_liked_best():
         assert split == "validation"
         return Evaluation({"accuracy": [None, 50, 70, 70, 60][int(weight)]}, {}, {})
 
-    task = types.SimpleNamespace(variables={"w": weight}, metric="accuracy", evaluate=evaluate)
+    task = types.SimpleNamespace(variables={"w": weight}, evaluate=evaluate)
+    task.metric = task.checkpoint_metric = "accuracy"
     best = KeepBest(task, None)
     Loop([Phase("weights", 1, lambda _: {"w": weight.assign_add(1)})], epochs=4).run([best])
     assert (int(weight), int(best.epoch)) == (2, 2)
