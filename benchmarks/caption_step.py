@@ -21,6 +21,7 @@ from casmas_tf.data.sources import single_source
 from casmas_tf.experiments import kinds
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
+from casmas_tf.tasks.captions.model import END
 from casmas_tf.tasks.captions.task import CaptionTask
 from casmas_tf.training.steps import graph_step, step_seed
 
@@ -46,10 +47,11 @@ def step_operations(task: CaptionTask, settings: SearchSettings) -> float:
 
 
 def beam_search(task: CaptionTask, cell: tf.Tensor, clips: int) -> Work:
-    """No caption of an untrained model ends early, so this is the slowest case."""
+    """Keeps the model from ever ending a caption early, which is the slowest case."""
+    task.model.word_bias[END].assign(-1e9)
     features, lengths = tf.random.uniform([clips * FRAMES, WIDTH]), tf.fill([clips], FRAMES)
 
-    def decode(_: tf.Tensor) -> dict[str, tf.Tensor]:
+    def decode(number: tf.Tensor) -> dict[str, tf.Tensor]:
         frames = task.model.encode(features, lengths, cell)
         return {"words": task.search(task.model, frames, cell)[0].words}
 
@@ -66,9 +68,9 @@ def measure(folder: Path) -> None:
     assert isinstance(task, CaptionTask)
     search, operations = Search([task], settings), step_operations(task, settings)
     cell = search.strategy.sample(step_seed(0, "benchmark", 0), count=1)[0]
-    (decoding,) = timer([beam_search(task, cell, settings.batch_size)], FLAGS.repeats)()
     time_step, measure_rate = timer([search.turns.weight_step], FLAGS.repeats), product_rate()
     turns = [(*time_step(), operations / measure_rate()) for _ in range(FLAGS.rounds)]
+    (decoding,) = timer([beam_search(task, cell, settings.batch_size)], FLAGS.repeats)()
     ratios = [step / products for step, products in turns]
     row = [
         *(f"{1000 * statistics.median(column):.0f} ms" for column in zip(*turns, strict=True)),
