@@ -62,7 +62,7 @@ def beam_search(task: CaptionTask, cell: tf.Tensor, clips: int) -> Work:
 
 def measure(folder: Path) -> None:
     sizes = {"units": FLAGS.units, "word_size": FLAGS.word_size, "max_frames": FRAMES}
-    settings = SearchSettings(tasks=folder, run_dir="unused", dropout=0.5, **sizes)
+    settings = SearchSettings(tasks=[str(folder)], run_dir="unused", dropout=0.5, **sizes)
     data = kinds.load_data(single_source(settings.tasks), settings)
     task = kinds.new_task(data, settings.nodes, settings)
     assert isinstance(task, CaptionTask)

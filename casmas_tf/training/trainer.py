@@ -52,7 +52,7 @@ class Trainer:
 
     @property
     def state(self) -> dict[str, dict[str, tf.Variable]]:
-        means = {"mean": mean.state for mean in self.callbacks}
+        means = {"mean": self.callbacks[0].state} if self.callbacks else {}
         return {"weights": self.task.variables, "optimizer": self.optimizer.state, **means}
 
     def begin(self, cell: Cell, *, epochs: int) -> Loop:

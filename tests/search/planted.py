@@ -12,7 +12,7 @@ from casmas_tf.search.enas import Search
 class PlantedTask:
     """Pays `worths[cell]` for each choice that agrees with `cell`. Each reward has its noise."""
 
-    metric = "score"
+    metric, neighbours = "score", 1
 
     def __init__(self, name, worths, noise=0.0, validation=640):
         self.name, self._noise, self._validation = name, noise, validation
