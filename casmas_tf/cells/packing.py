@@ -11,7 +11,7 @@ import tensorflow as tf
 CHUNK_STEPS = 8
 # On a CPU, products are no faster per row beyond about 40 rows, and few rows are easier to
 # fill. A GPU waits on the number of steps, not on their width.
-CPU_ROWS = (10, 40)
+CPU_ROWS = (10, 20, 40)
 GPU_ROWS = (32, 128, 512)
 
 
@@ -61,10 +61,14 @@ def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
 
 
 def _choose_rows(lengths: tf.Tensor) -> tf.Tensor:
-    """The most rows on the ladder that the tokens can fill to at least a quarter."""
+    """The most rows on the ladder that the tokens can fill to at least a quarter.
+
+    It never goes past the first size that gives every sequence a row of its own.
+    """
     ladder = tf.constant(GPU_ROWS if tf.config.get_visible_devices("GPU") else CPU_ROWS)
     filled = ladder * tf.maximum(tf.reduce_max(lengths), 1) <= 4 * tf.reduce_sum(lengths)
-    return tf.reduce_max(tf.where(filled, ladder, ladder[0]))
+    enough = tf.reduce_min(tf.where(ladder >= tf.size(lengths), ladder, ladder[-1]))
+    return tf.minimum(tf.reduce_max(tf.where(filled, ladder, ladder[0])), enough)
 
 
 def _place(lengths: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

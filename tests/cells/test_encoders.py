@@ -51,6 +51,12 @@ def test_tasks_that_name_the_same_encoder_share_it():
     assert shared.encoder("a", input_size=5) is not shared.encoder("b", input_size=5)
 
 
+@pytest.mark.parametrize(("sequences", "rows"), [(8, 10), (16, 20), (20, 20), (64, 40)])
+def test_few_long_sequences_get_few_rows(sequences, rows, monkeypatch):
+    monkeypatch.setattr(packing, "GPU_ROWS", packing.CPU_ROWS)
+    assert packing.pack(tf.fill([sequences], 50))[0].tokens.shape[2] == rows
+
+
 @given(strategies.lists(strategies.integers(0, 60), min_size=1, max_size=200))
 def test_packing_holds_every_token_once_and_wastes_little(lengths):
     for layout in packing.pack(tf.constant(lengths)):

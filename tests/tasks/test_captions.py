@@ -11,7 +11,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.experiments import kinds
 from casmas_tf.tasks.captions.decoding import BeamSearch, greedy
 from casmas_tf.tasks.captions.model import END, MARKS, UNKNOWN, CaptionModel
-from casmas_tf.tasks.captions.teaching import read_captions
+from casmas_tf.tasks.captions.teaching import unroll_captions
 from casmas_tf.training.steps import batch_indices
 from tests.clips import SMALL_CAPTIONER, feature_task
 
@@ -61,7 +61,7 @@ def test_a_beam_of_one_is_greedy(model, frames, penalty):
 def test_a_wide_beam_finds_the_best_of_all_captions(model, frames, penalty):
     captions = [c for n in (1, 2, 3) for c in itertools.product([2, 3, 4], repeat=n)]
     words = tf.constant([[*caption, END, END][:3] for caption in captions])
-    lengths = np.array([min(len(caption) + 1, 3) for caption in captions])
+    lengths = np.array([min(len(caption) + 1, 3) for caption in captions], np.int32)
     decoded, scores = BeamSearch(50, 3, penalty)(model, frames, ARCHITECTURE)
     for clip, found in enumerate(listed(decoded)):
         own = type(frames)(*(tf.gather(part, [clip] * len(captions)) for part in frames))
@@ -91,11 +91,11 @@ def test_attention_ignores_padded_frames(model, frames):
 
 
 def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(model, frames):
-    vectors, plain = tf.random.stateless_normal([3, 6, 6], [1, 1]), model.extract(ARCHITECTURE)
+    vectors, plain = tf.random.stateless_normal([4, 6, 6], [1, 1]), model.extract(ARCHITECTURE)
 
-    def step_by_step(reader, frames, vectors):
+    def step_by_step(reader, frames, vectors, longest):
         state, read = tf.zeros([6, reader.cell.state_size]), []
-        for own in vectors:
+        for own in vectors[:longest]:
             *results, state = reader(frames, own, state)
             read.append(results)
         return [tf.stack(column) for column in zip(*read, strict=True)]
@@ -104,13 +104,12 @@ def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(model, fr
         first = next(iter(own.decoder.variables.values()))
         with tf.GradientTape() as tape:
             tape.watch([vectors, frames.keys])
-            loss = sum(
-                tf.reduce_sum(tf.sin(x)) for x in run(own.reader(ARCHITECTURE), frames, vectors)
-            )
+            read = run(own.reader(ARCHITECTURE), frames, vectors, tf.constant(3))
+            loss = sum(tf.reduce_sum(tf.sin(x)) for x in read)
         return [loss, *tape.gradient(loss, [vectors, frames.keys, own.query_kernel, first])]
 
     for found, expected in zip(
-        measured(read_captions, model), measured(step_by_step, plain), strict=True
+        measured(unroll_captions, model), measured(step_by_step, plain), strict=True
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 

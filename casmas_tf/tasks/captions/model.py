@@ -12,7 +12,7 @@ from casmas_tf.cells.decoders import Decoder
 from casmas_tf.cells.encoders import Encoder
 from casmas_tf.seeds import derive_seed
 from casmas_tf.tasks.captions.attention import Frames, Reader
-from casmas_tf.tasks.captions.teaching import read_captions
+from casmas_tf.tasks.captions.teaching import unroll_captions
 from casmas_tf.tasks.dropout import dropout
 
 END, UNKNOWN = 0, 1
@@ -121,7 +121,7 @@ class CaptionModel:
         seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
         previous = tf.pad(tf.transpose(words)[:-1], [[1, 0], [0, 0]], constant_values=END)
         vectors = dropout(tf.gather(self.word_vectors, previous), self.dropout, seeds[0])
-        read = read_captions(self.reader(architecture), frames, vectors)
+        read = unroll_captions(self.reader(architecture), frames, vectors, tf.reduce_max(lengths))
         places = tf.where(tf.sequence_mask(lengths, words.shape[1]))
         outputs, contexts = (tf.gather_nd(values, places[:, ::-1]) for values in read)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(

@@ -8,12 +8,16 @@ import tensorflow as tf
 from casmas_tf.tasks.captions.attention import Frames, Reader
 
 
-def read_captions(reader: Reader, frames: Frames, vectors: tf.Tensor) -> list[tf.Tensor]:
+def unroll_captions(
+    reader: Reader, frames: Frames, vectors: tf.Tensor, longest: tf.Tensor
+) -> list[tf.Tensor]:
     """Maps each previous word's vector to the output and context, all [steps, captions, size].
+
+    Steps past the `longest` caption are not run.
 
     What a loop keeps for its backward pass cannot leave XLA, so that pass repeats the forward one.
     """
-    arguments = (reader, frames, vectors)
+    arguments = (reader, frames, vectors, longest)
 
     @tf.custom_gradient
     def read(*values: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:
@@ -30,7 +34,9 @@ def _is_float(value: Any) -> bool:
     return tf.is_tensor(value) and value.dtype.is_floating
 
 
-def _unroll(reader: Reader, frames: Frames, vectors: tf.Tensor) -> list[tf.Tensor]:
+def _unroll(
+    reader: Reader, frames: Frames, vectors: tf.Tensor, longest: tf.Tensor
+) -> list[tf.Tensor]:
     steps = vectors.shape[0]
 
     def step(index: tf.Tensor, state: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
@@ -40,7 +46,7 @@ def _unroll(reader: Reader, frames: Frames, vectors: tf.Tensor) -> list[tf.Tenso
     words = tf.TensorArray(tf.float32, steps).unstack(vectors)
     state = tf.zeros([tf.shape(vectors)[1], reader.cell.state_size])
     initial = (0, state, [tf.TensorArray(tf.float32, steps) for _ in range(2)])
-    loop = tf.while_loop(lambda index, *_: index < steps, step, initial, maximum_iterations=steps)
+    loop = tf.while_loop(lambda index, *_: index < longest, step, initial, maximum_iterations=steps)
     return [array.stack() for array in loop[2]]
 
 
