@@ -16,6 +16,9 @@ from casmas_tf.cells.wiring import NodeRecord, Wiring
 
 _compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
 _RECORD_FIELDS = len(NodeRecord._fields)
+# From this width on, XLA's CPU product of a few rows is faster with the kernel transposed: 1.5
+# times at 1024 units and 20 rows. At 64 units it is slower.
+FLIPPED_UNITS = 512
 
 
 def fast_unroll(
@@ -64,6 +67,8 @@ def _forward(
     units = kernels[0].shape[0]
     chunks, _, rows = tf.unstack(tf.shape(layout.tokens))
     projected = _with_spare_row(projected)
+    if units >= FLIPPED_UNITS:
+        kernels = [tf.transpose(kernel) for kernel in kernels]
 
     def chunk(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         inputs = tf.gather(projected, layout.tokens[index])
@@ -86,7 +91,10 @@ def _backward(
     units = kernels[0].shape[0]
     chunks, _, rows = tf.unstack(tf.shape(layout.tokens))
     upstream = _with_spare_row(upstream)
-    transposed = [half for kernel in kernels for half in tf.split(tf.transpose(kernel), 2)]
+    if units >= FLIPPED_UNITS:
+        halves = [half for kernel in kernels for half in tf.split(kernel, 2, axis=1)]
+    else:
+        halves = [half for kernel in kernels for half in tf.split(tf.transpose(kernel), 2)]
 
     def chunk(index: tf.Tensor, carried: Any) -> Any:
         return _backward_chunk(
@@ -95,11 +103,11 @@ def _backward(
             layout.steps[index],
             [record.read(index) for record in records],
             *carried,
-            transposed,
+            halves,
             architecture,
         )
 
-    initial = tf.zeros([rows, units]), [tf.zeros_like(half) for half in transposed]
+    initial = tf.zeros([rows, units]), [tf.zeros_like(half) for half in halves]
     (_, to_halves), to_projected = _scan(chunk, initial, chunks, _arrays(2, chunks), reverse=True)
     to_projected = tf.concat([half.stack() for half in to_projected], axis=-1)
     to_kernels = tf.concat([tf.stack(to_halves[::2]), tf.stack(to_halves[1::2])], axis=-1)
@@ -116,7 +124,7 @@ def _forward_chunk(
     architecture: tf.Tensor,
     record: bool,
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    wiring = Wiring(architecture)
+    wiring = Wiring(architecture, flipped=state.shape[1] >= FLIPPED_UNITS)
 
     def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         inputs, carried = _at(index, (projected, carry))
@@ -136,10 +144,10 @@ def _backward_chunk(
     records: list[tf.Tensor],
     to_state: tf.Tensor,
     to_kernels: list[tf.Tensor],
-    transposed: list[tf.Tensor],
+    halves: list[tf.Tensor],
     architecture: tf.Tensor,
 ) -> tuple[tuple[tf.Tensor, list[tf.Tensor]], list[tf.Tensor]]:
-    wiring = Wiring(architecture)
+    wiring = Wiring(architecture, flipped=to_state.shape[1] >= FLIPPED_UNITS)
     nodes = [
         NodeRecord(*records[start : start + _RECORD_FIELDS])
         for start in range(0, len(records), _RECORD_FIELDS)
@@ -147,7 +155,7 @@ def _backward_chunk(
 
     def step(index: tf.Tensor, to_state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         to_output, carried, current = _at(index, (upstream, carry, nodes))
-        to_state, to_products = wiring.step_back(to_output, to_state, current, transposed)
+        to_state, to_products = wiring.step_back(to_output, to_state, current, halves)
         return tf.where(carried[:, None], to_state, 0.0), to_products
 
     to_state, results = _scan(

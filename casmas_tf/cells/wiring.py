@@ -1,5 +1,6 @@
 """One step of a cell whose architecture is a tensor, and the derivative of that step."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,9 +25,12 @@ class Wiring:
 
         tanh (k = 1), sigmoid (k = 1/2):          k * tanh(k * z) + 1 - k
         relu (floor 0), identity (floor -inf):    max(z, floor)
+
+    Args:
+        flipped: Whether each kernel comes as the transpose of what its method states.
     """
 
-    def __init__(self, architecture: tf.Tensor) -> None:
+    def __init__(self, architecture: tf.Tensor, *, flipped: bool = False) -> None:
         def is_(name: str) -> tf.Tensor:
             return tf.equal(architecture[:, ACTIVATION], ACTIVATIONS.index(name))
 
@@ -35,6 +39,7 @@ class Wiring:
             return list(tf.unstack(counted / tf.reduce_sum(counted)))
 
         self.nodes = architecture.shape[0]
+        self._times = functools.partial(tf.matmul, transpose_b=flipped)
         self._parent = tf.unstack(architecture[:, PARENT])
         self._smooth = tf.unstack(is_("tanh") | is_("sigmoid"))
         self._scale = tf.unstack(tf.where(is_("sigmoid"), 0.5, 1.0))
@@ -55,8 +60,8 @@ class Wiring:
         records = []
         for node, kernel in enumerate(kernels):
             source = self._parent_value(node, values) if node else state
-            products = source @ kernel if node else source @ kernel + projected
-            gate, candidate = tf.split(products, 2, axis=1)
+            products = self._times(source, kernel)
+            gate, candidate = tf.split(products if node else products + projected, 2, axis=1)
             record = NodeRecord(
                 source, 0.5 * tf.tanh(0.5 * gate) + 0.5, self._activate(node, candidate)
             )
@@ -89,7 +94,7 @@ class Wiring:
             to_candidate = gradient * gate * self._slope(node, candidate)
             to_products[:0] = [to_gate, to_candidate]
             by_gate, by_candidate = transposed_kernels[2 * node : 2 * node + 2]
-            through_products = to_gate @ by_gate + to_candidate @ by_candidate
+            through_products = self._times(to_gate, by_gate) + self._times(to_candidate, by_candidate)
             to_source[node] = gradient * (1 - gate) + through_products
         return to_source[0], to_products
 

@@ -16,11 +16,11 @@ LENGTHS = strategies.lists(strategies.integers(0, 21), min_size=1, max_size=30)
 
 
 @functools.cache
-def fast(nodes, training=True):
+def fast(nodes, training=True, units=UNITS):
     """An encoder, and one traced function that gives its outputs and gradients."""
-    encoder = SharedEncoder(input_size=FEATURES, units=UNITS, nodes=nodes, seed=0)
+    encoder = SharedEncoder(input_size=FEATURES, units=units, nodes=nodes, seed=0)
     for cell in encoder.cells:
-        cell.bias.assign(np.random.default_rng(0).normal(size=(2, UNITS)))
+        cell.bias.assign(np.random.default_rng(0).normal(size=(2, units)))
     shapes = [([None, FEATURES], tf.float32), ([None], tf.int32), ([nodes, 4], tf.int32)]
     function = functools.partial(outputs_and_gradients, encoder, training)
     return encoder, tf.function(function, input_signature=[tf.TensorSpec(*s) for s in shapes])
@@ -41,8 +41,8 @@ def tokens(lengths, scale=1.0):
     )
 
 
-def assert_equals_plain(spec, lengths, scale=1.0, training=True):
-    encoder, function = fast(spec.nodes, training)
+def assert_equals_plain(spec, lengths, scale=1.0, training=True, units=UNITS):
+    encoder, function = fast(spec.nodes, training, units)
     arguments = tokens(lengths, scale), tf.constant(lengths), to_architecture(spec)
     outputs, gradients = function(*arguments)
     expected, plain = outputs_and_gradients(encoder.extract(arguments[2]), False, *arguments)
@@ -73,6 +73,10 @@ def test_the_smallest_cells(text):
 def test_many_rows_and_chunks():
     lengths = np.random.default_rng(0).integers(0, 20, 150).tolist()
     assert_equals_plain(CellSpec.parse("tanh,0:relu,1:sigmoid,0:identity,3:tanh,3:relu"), lengths)
+
+
+def test_a_cell_so_wide_that_its_kernels_are_flipped():
+    assert_equals_plain(CellSpec.parse("tanh,0:sigmoid"), [9, 4], units=fast_unroll.FLIPPED_UNITS)
 
 
 def test_gradients_agree_where_nodes_are_clipped():
