@@ -83,12 +83,30 @@ class SparseAdam:
     def _update(self, name: str, update: Update, scale: tf.Tensor) -> None:
         variable, slots = self.variables[name], self._slots[name]
         read, write, values = update.read, update.write, update.gradient
-        mean = _BETA_1 * read(slots["mean"]) + ((1 - _BETA_1) * scale) * values
-        square = _BETA_2 * read(slots["square"]) + ((1 - _BETA_2) * scale**2) * tf.square(values)
         steps = tf.cast(write(slots["steps"], read(slots["steps"]) + 1), tf.float32)
         steps = tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))
         rate = self.learning_rate * tf.sqrt(1 - _BETA_2**steps)
-        size = tf.sqrt(write(slots["square"], square)) + _EPSILON
-        change = rate / (1 - _BETA_1**steps) * write(slots["mean"], mean) / size
-        write(variable, read(variable) - change)
-        update.step_size = scale * rate / size
+        if update.rows is None:
+            self._move_in_place(name, scale * values, tf.reduce_max(steps))
+        else:
+            mean = _BETA_1 * read(slots["mean"]) + ((1 - _BETA_1) * scale) * values
+            square = _BETA_2 * read(slots["square"]) + ((1 - _BETA_2) * scale**2) * values * values
+            size = tf.sqrt(write(slots["square"], square)) + _EPSILON
+            change = rate / (1 - _BETA_1**steps) * write(slots["mean"], mean) / size
+            write(variable, read(variable) - change)
+        update.step_size = scale * rate / (tf.sqrt(read(slots["square"])) + _EPSILON)
+
+    def _move_in_place(self, name: str, gradient: tf.Tensor, steps: tf.Tensor) -> None:
+        """The same for a whole variable, whose rows have one count, without temporary copies."""
+        tf.raw_ops.ResourceApplyAdam(
+            var=self.variables[name].handle,
+            m=self._slots[name]["mean"].handle,
+            v=self._slots[name]["square"].handle,
+            beta1_power=_BETA_1**steps,
+            beta2_power=_BETA_2**steps,
+            lr=self.learning_rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=_EPSILON,
+            grad=gradient,
+        )
