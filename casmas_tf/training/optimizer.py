@@ -87,7 +87,8 @@ class SparseAdam:
         steps = tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))
         rate = self.learning_rate * tf.sqrt(1 - _BETA_2**steps)
         if update.rows is None:
-            self._move_in_place(name, scale * values, tf.reduce_max(steps))
+            rest = slots["mean"], slots["square"], scale * values, tf.reduce_max(steps)
+            tf.distribute.get_strategy().extended.update(variable, self._move_in_place, rest)
         else:
             mean = _BETA_1 * read(slots["mean"]) + ((1 - _BETA_1) * scale) * values
             square = _BETA_2 * read(slots["square"]) + ((1 - _BETA_2) * scale**2) * values * values
@@ -96,12 +97,19 @@ class SparseAdam:
             write(variable, read(variable) - change)
         update.step_size = scale * rate / (tf.sqrt(read(slots["square"])) + _EPSILON)
 
-    def _move_in_place(self, name: str, gradient: tf.Tensor, steps: tf.Tensor) -> None:
+    def _move_in_place(
+        self,
+        variable: tf.Variable,
+        mean: tf.Variable,
+        square: tf.Variable,
+        gradient: tf.Tensor,
+        steps: tf.Tensor,
+    ) -> None:
         """The same for a whole variable, whose rows have one count, without temporary copies."""
         tf.raw_ops.ResourceApplyAdam(
-            var=self.variables[name].handle,
-            m=self._slots[name]["mean"].handle,
-            v=self._slots[name]["square"].handle,
+            var=variable.handle,
+            m=mean.handle,
+            v=square.handle,
             beta1_power=_BETA_1**steps,
             beta2_power=_BETA_2**steps,
             lr=self.learning_rate,
