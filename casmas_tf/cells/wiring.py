@@ -94,7 +94,9 @@ class Wiring:
             to_candidate = gradient * gate * self._slope(node, candidate)
             to_products[:0] = [to_gate, to_candidate]
             by_gate, by_candidate = transposed_kernels[2 * node : 2 * node + 2]
-            through_products = self._times(to_gate, by_gate) + self._times(to_candidate, by_candidate)
+            through_products = self._times(to_gate, by_gate) + self._times(
+                to_candidate, by_candidate
+            )
             to_source[node] = gradient * (1 - gate) + through_products
         return to_source[0], to_products
 
