@@ -7,7 +7,7 @@ import time
 from records import Record, Records
 
 from casmas_tf.cells.choice import Cell, shape_of
-from casmas_tf.data.sources import single_source
+from casmas_tf.data.task_lists import single_source
 from casmas_tf.experiments import kinds
 from casmas_tf.experiments.outputs import architecture_of
 from casmas_tf.seeds import derive_seed

@@ -17,7 +17,7 @@ from random_clips import FRAMES, WIDTH, write_clips
 from tables import print_table
 from timing import Work, product_rate, timer
 
-from casmas_tf.data.sources import single_source
+from casmas_tf.data.task_lists import single_source
 from casmas_tf.experiments import kinds
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings

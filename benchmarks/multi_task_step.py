@@ -13,7 +13,7 @@ import tensorflow as tf
 from absl import app, flags
 from tables import print_table
 
-from casmas_tf.data.sources import distinct_sources
+from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.experiments import kinds
 from casmas_tf.search.enas import Search
 from casmas_tf.seeds import derive_seed
@@ -36,7 +36,7 @@ def seconds(search: Search, number: int) -> float:
 def tokens(task: Task, settings: SearchSettings, seed: int, number: int) -> int:
     seed, step = derive_seed(seed, task.name), tf.constant(number, tf.int64)
     batch = task.batch("train", batch_indices(task.size("train"), settings.batch_size, seed, step))
-    return int(tf.size(batch.first) + tf.size(batch.second))
+    return int(tf.size(batch.tokens.values))
 
 
 def main(_: Sequence[str]) -> None:

@@ -21,7 +21,7 @@ from timing import Times, Work, product_rate, timer
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.pair_task import PairData, load_pairs
-from casmas_tf.data.sources import single_source
+from casmas_tf.data.task_lists import single_source
 from casmas_tf.experiments import kinds
 from casmas_tf.search.enas import Search
 from casmas_tf.search.rewards import TaskReward
@@ -81,7 +81,7 @@ def floor(task: PairTask) -> Callable[[], Times]:
 
     def forward_flops(split: str) -> float:
         batch = task.batch(split, tf.range(task.size(split)))
-        tokens = int(tf.size(batch.first) + tf.size(batch.second)) / task.size(split)
+        tokens = int(tf.size(batch.tokens.values)) / task.size(split)
         print(f"{split}: {tokens:.1f} tokens a pair")
         kernels = 2 * (FLAGS.nodes + 1)  # In each direction, the input's and one for each node.
         return FLAGS.batch_size * tokens * kernels * 2 * FLAGS.units * 2 * FLAGS.units

@@ -14,6 +14,12 @@ FORMAT = 1
 PARTIAL_SUFFIX = ".partial"
 
 
+def cache_root() -> Path:
+    """Where downloads and features are kept. All of it can be made again."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "casmas"
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get("CASMAS_CACHE") or home)))
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path. The file or folder written there becomes `path` at the end."""

@@ -1,5 +1,6 @@
 """A small generated task, and settings that learn it in seconds."""
 
+import json
 import random
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.pair_task import load_pairs
 from casmas_tf.data.sources import Source
-from casmas_tf.settings import SearchSettings
+from casmas_tf.settings import DataSettings, SearchSettings
 from casmas_tf.tasks.pairs.task import PairTask, describe_pairs
 
 FLAGS = Path(__file__).parents[1] / "flags"
@@ -27,6 +28,18 @@ SOUNDS = {"dog": "barks", "cat": "purrs", "café owl": "hoots"}
 FILLERS = ["the", "small", "old", "very", "brown", "quiet", "happy", "next-door"]
 
 
+def rows(count, labels=("yes", "no"), name="row"):
+    return [(f"{name} {number}", "text", labels[number % len(labels)]) for number in range(count)]
+
+
+def load(path, **options):
+    return load_pairs(Source.parse(str(path)), DataSettings(tasks=str(path), **options))
+
+
+def sizes(data):
+    return tuple(map(len, data.splits.values()))
+
+
 def pet_rows(count, seed):
     """The label is the sound of the animal in the second text."""
     generator = random.Random(seed)
@@ -41,6 +54,12 @@ def pet_rows(count, seed):
 def write_rows(path, rows, header=("sentence1", "sentence2", "label")):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join("\t".join(row) + "\n" for row in [header, *rows]), encoding="utf-8")
+    return path
+
+
+def write_records(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
 
 

@@ -5,7 +5,16 @@ from typing import Any
 
 from casmas_tf.cli.printing import table
 from casmas_tf.data.captions.names import some
+from casmas_tf.data.layouts import FORMS
 from casmas_tf.data.sources import task_title
+from casmas_tf.runs import wording
+
+_OVERLAPS = {
+    "train": "also in train",
+    "validation": "also in validation",
+    "first_text": "first text in train",
+    "group": "group in train",
+}
 
 
 def inspection(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
@@ -17,15 +26,27 @@ def inspection(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
 def _pairs(task: Mapping[str, Any]) -> Iterator[str]:
     for file in task["files"]:
         yield from _file_lines(file)
-    rows = _split_rows(task, pairs=task["examples"])
+    yield f"Read as {FORMS[task['form']]}, scored by {wording.metric_name(task['metric'])}\n"
+    rows, sizes = _split_rows(task, examples=task["examples"]), task["examples"].items()
+
+    def shares(counts: Mapping[str, int]) -> list[str]:
+        return [
+            f"{counts[s]:,} ({counts[s] / size:.0%})" if s in counts else "" for s, size in sizes
+        ]
+
     for label in task["labels"]["train"]:
-        counts = [(task["labels"][split][label], size) for split, size in task["examples"].items()]
-        rows.append([f"  {label}", *(f"{count:,} ({count / of:.0%})" for count, of in counts)])
+        rows.append([f"  {label}", *shares({s: own[label] for s, own in task["labels"].items()})])
+    if spans := task.get("scores"):
+        rows.append(["scores", *(f"{low:g} to {high:g}" for low, high in spans.values())])
+    rows += [[_OVERLAPS[kind], *shares(counts)] for kind, counts in task["overlap"].items()]
     yield from table(rows)
     yield ""
-    rows = [["tokens in train", "mean", "longest", f"cut at {task['max_tokens']}"]]
-    rows += [_length_row(side, lengths, "texts") for side, lengths in task["lengths"].items()]
+    rows = [["tokens in train", "mean", "longest", f"cut at {task['max_tokens']}", "tokens lost"]]
+    for side, lengths in task["lengths"].items():
+        rows.append([*_length_row(side, lengths, "texts"), f"{lengths['lost']:.1%}"])
     yield from table(rows)
+    for caution in wording.lopsided_cautions(task["metric"], task["labels"]["train"]):
+        yield f"Note: {caution}"
 
 
 def _clips(task: Mapping[str, Any]) -> Iterator[str]:
@@ -60,13 +81,13 @@ def _split_rows(task: Mapping[str, Any], **counted: Mapping[str, int]) -> list[l
 
 
 def _length_row(name: str, lengths: Mapping[str, float], unit: str) -> list[str]:
-    mean, longest, cut = lengths.values()
+    mean, longest, cut = (lengths[key] for key in ("mean", "longest", "cut"))
     return [f"  {name}", f"{mean:.1f}", f"{longest:,}", f"{cut:,} {unit}"]
 
 
 def _file_lines(file: Mapping[str, Any]) -> Iterator[str]:
     columns = ", ".join(f"{role} = {name}" for role, name in file["columns"].items() if name)
-    yield f"{file['path']}\n  {file['pairs']:,} labelled pairs; {columns}"
+    yield f"{file['path']}\n  {file['pairs']:,} labelled rows; {columns}"
     for reason, rows in file["left_out"].items():
         lines = ", ".join(map(str, rows["first_lines"][:5])) + ", ..." * (rows["count"] > 5)
         yield f"  left out: {rows['count']:,} with {reason} (line {lines})"

@@ -31,6 +31,8 @@ def summary(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
             exports = {"Model": task["exports"]["model"], "Trained cell": task["exports"]["cell"]}
             rows += _place_rows(settings.run_dir, exports)
         yield from table(rows)
+        if confused := wording.confusion_rows(task):
+            yield from ["", *table(confused)]
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
         compared = task.get("comparison", ())
         if len(compared) > 1 or (compared and compared[0]["spread"] is not None):

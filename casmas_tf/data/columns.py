@@ -1,10 +1,12 @@
-"""Which columns hold the two texts and the label."""
+"""Which columns hold the texts, the label and the ids."""
 
 import dataclasses
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from casmas_tf.data.tables import Table, column_key, read_table
+from casmas_tf.data.tables import Table, read_shards
 from casmas_tf.errors import UserError, suggestion
 
 USUAL_PAIRS = (
@@ -20,30 +22,33 @@ USUAL_PAIRS = (
     ("question", "passage"),
     ("question", "answer"),
 )
+USUAL_TEXTS = ("sentence", "text", "review", "tweet", "comment", "content", "document", "message")
 USUAL_LABELS = (
-    "gold_label",
-    "label",
-    "labels",
-    "entailment_judgment",
-    "is_duplicate",
-    "quality",
-    "class",
-    "target",
+    *("gold_label", "label", "labels", "entailment_judgment", "is_duplicate", "quality", "class"),
+    *("target", "sentiment", "score", "similarity", "relatedness_score"),
 )
+_ID = re.compile(r"(?i:.*[\W_])?(?i:id|idx|index|uid|guid|uuid)|.*[a-z](ID|Id)|(?i:pairid|qid)")
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Column names. An empty one is not known."""
+    """Column names. An empty one is not known, or not there. `text` is that of single texts."""
 
     first: str = ""
     second: str = ""
     label: str = ""
+    text: str = ""
+    group: str = ""
+
+    @classmethod
+    def of(cls, description: Mapping[str, Any] | None) -> "Columns":
+        return cls(**(description or {}).get("columns", {}))
 
     def otherwise(self, other: "Columns") -> "Columns":
-        return Columns(
-            self.first or other.first, self.second or other.second, self.label or other.label
-        )
+        """Fills in what is not known, but names either a pair or a single text."""
+        ruled_out = ("first", "second") if self.text else ("text",) * bool(self.first + self.second)
+        theirs = {role: name for role, name in vars(other).items() if role not in ruled_out}
+        return Columns(**{role: name or theirs.get(role, "") for role, name in vars(self).items()})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,40 +57,54 @@ class ColumnFinder:
 
     Attributes:
         familiar: The columns that a model was trained on, which are tried before the usual ones.
+        form: That of the examples, if a model has settled it.
     """
 
     given: Columns = Columns()
     familiar: Columns = Columns()
+    form: str = ""
 
-    def read(self, path: Path) -> Table:
-        names = [*dataclasses.astuple(self.given), *dataclasses.astuple(self.familiar)]
-        names += [*USUAL_LABELS, *(name for pair in USUAL_PAIRS for name in pair)]
-        return read_table(path, [name for name in names if name])
+    def read(self, paths: Sequence[Path], *more_names: str) -> Table:
+        names = [*vars(self.given).values(), *vars(self.familiar).values(), *more_names]
+        names += [*USUAL_LABELS, *USUAL_TEXTS, *(name for pair in USUAL_PAIRS for name in pair)]
+        return read_shards(paths, [name for name in names if name])
 
-    def texts(self, table: Table) -> tuple[int, int]:
+    def pair(self, table: Table) -> tuple[int, int] | None:
         given = [
-            _required(table, name, role) if name else None
+            required_column(table, name, role) if name else None
             for name, role in ((self.given.first, "first"), (self.given.second, "second"))
         ]
         if given[0] is not None and given[0] == given[1]:
             raise UserError(f"--first_column and --second_column both name {self.given.first!r}.")
         for names in ((self.familiar.first, self.familiar.second), *USUAL_PAIRS):
             first, second = (
-                _find(table, [name]) if index is None else index
+                table.find([name]) if index is None else index
                 for name, index in zip(names, given, strict=True)
             )
             if first is not None and second is not None and first != second:
                 return first, second
-        raise UserError(
-            f"{table.path}: cannot tell which columns hold the two texts. {table.listing} "
-            "Name them with --first_column and --second_column, or in task.toml."
-        )
+        return None
 
-    def label(self, table: Table, *, required: bool) -> int | None:
-        if self.given.label and required:
-            return _required(table, self.given.label, "label")
-        names = [self.given.label] if self.given.label else [self.familiar.label, *USUAL_LABELS]
-        found = _find(table, names)
+    def text(self, table: Table) -> int | None:
+        if self.given.text:
+            return required_column(table, self.given.text, "text")
+        return table.find([self.familiar.text, *USUAL_TEXTS])
+
+    def group(self, table: Table, *, required: bool) -> int | None:
+        if self.given.group and required:
+            return required_column(table, self.given.group, "group")
+        return table.find([self.given.group or self.familiar.group])
+
+    def label(self, table: Table, texts: Collection[int], *, required: bool) -> int | None:
+        """The label is never among the columns that the `texts` are made of."""
+        if self.given.label:
+            name = self.given.label
+            found = required_column(table, name, "label") if required else table.find([name])
+            if found is not None and found in texts:
+                raise UserError(f"{table.path}: the label and a text cannot both be {name!r}.")
+            return found
+        usual = (table.find([name]) for name in (self.familiar.label, *USUAL_LABELS))
+        found = next((index for index in usual if index is not None and index not in texts), None)
         if found is None and required:
             raise UserError(
                 f"{table.path}: cannot tell which column holds the label. {table.listing} "
@@ -94,22 +113,18 @@ class ColumnFinder:
         return found
 
 
-def _find(table: Table, names: Iterable[str]) -> int | None:
-    for name in filter(None, names):
-        found = [i for i, has in enumerate(table.columns) if column_key(has) == column_key(name)]
-        if len(found) > 1:
-            spellings = " and ".join(repr(table.columns[index]) for index in found)
-            raise UserError(f"{table.path} has the columns {spellings}. Rename all but one.")
-        if found:
-            return found[0]
-    return None
+def id_columns(table: Table, given: Sequence[str]) -> list[int]:
+    if given:
+        return [required_column(table, name, "id", "--id_columns") for name in given]
+    return [index for index, name in enumerate(table.columns) if _ID.fullmatch(name)]
 
 
-def _required(table: Table, name: str, role: str) -> int:
-    found = _find(table, [name])
+def required_column(table: Table, name: str, role: str, named_by: str = "") -> int:
+    found = table.find([name])
     if found is None:
+        named_by = named_by or f"--{role}_column or task.toml"
         raise UserError(
-            f"{table.path} has no column {name!r} (named by --{role}_column or task.toml). "
+            f"{table.path} has no column {name!r} (named by {named_by}). "
             f"{table.listing}{suggestion(name, table.columns)}"
         )
     return found

@@ -1,6 +1,7 @@
 """Class labels, however they are spelled."""
 
 import collections
+import functools
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
@@ -10,6 +11,7 @@ from casmas_tf.errors import UserError
 MAX_CLASSES = 1000
 
 
+@functools.lru_cache(4 * MAX_CLASSES)
 def label_key(label: str) -> str:
     """Spellings with the same key are one class.
 
@@ -23,17 +25,17 @@ def label_key(label: str) -> str:
     return re.sub(r"[\s_]+", "_", label.casefold())
 
 
-def unlabelled_keys(keys: Collection[str]) -> set[str]:
-    """What stands for "no label" in a task with these keys.
+def unlabelled_keys(keys: Collection[str], marks: Iterable[str]) -> set[str]:
+    """Which of the `marks` stand for "no label" in a task with these keys.
 
     SNLI writes "-", and Hugging Face exports write -1 beside classes that count from 0.
     """
-    marks = {""}
-    if "+" not in keys:
-        marks.add("-")
-    if "0" in keys:
-        marks.add("-1")
-    return marks
+    found = {"", *map(label_key, marks)}
+    if "+" in keys:
+        found.discard("-")
+    if "0" not in keys or any(re.match(r"-[0-9.]", key) for key in keys if key != "-1"):
+        found.discard("-1")
+    return found
 
 
 def find_classes(labels: Iterable[str], source: str) -> tuple[str, ...]:
@@ -46,11 +48,6 @@ def find_classes(labels: Iterable[str], source: str) -> tuple[str, ...]:
         raise UserError(
             f"{source} has only one class, {next(iter(spellings.values()))!r}. "
             f"A classifier needs at least two. {remedy}"
-        )
-    fractions = [key for key in spellings if re.fullmatch(r"-?[0-9]*[.,][0-9]+", key)]
-    if len(fractions) > 10:
-        raise UserError(
-            f"{source} has scores such as {fractions[0]} where classes are expected. {remedy}"
         )
     if len(spellings) > MAX_CLASSES:
         raise UserError(

@@ -1,20 +1,24 @@
-"""A sentence-pair task: three checked splits and their classes."""
+"""A task of labelled texts: three checked splits, and what is to be predicted."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
+import gc
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from casmas_tf.data.columns import ColumnFinder, Columns
-from casmas_tf.data.holdout import hold_out
-from casmas_tf.data.labels import find_classes, label_key
+from casmas_tf.data.holdout import Holdout
 from casmas_tf.data.pairs import Pair, PairFile, fingerprint, read_pair_files
-from casmas_tf.data.sources import SPLITS, Source
+from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import SPLITS
 from casmas_tf.data.synthetic import generate_logic
-from casmas_tf.errors import UserError, suggestion
-from casmas_tf.settings import DataSettings, TaskSettings
+from casmas_tf.data.targets import Target, find_target, relabel
+from casmas_tf.errors import UserError
+from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
 
 _log = logging.getLogger(__name__)
 
@@ -24,45 +28,72 @@ class PairData:
     """
     Attributes:
         files: What was read, under the split that each file was published as.
-        splits: The examples of "train", "validation" and "test", labelled as in `classes`.
+        splits: The examples of "train", "validation" and "test", labelled as `target` spells it.
         origins: Where each split comes from, in words.
     """
 
     kind: ClassVar[str] = "pairs"
     source: Source
     files: Mapping[str, PairFile]
-    classes: tuple[str, ...]
+    target: Target
     splits: Mapping[str, Sequence[Pair]]
     origins: Mapping[str, str]
 
     @property
-    def majority_class(self) -> str:
-        return most_frequent_label(self.splits["train"])
+    def classes(self) -> tuple[str, ...]:
+        return self.target.classes
+
+    @property
+    def form(self) -> str:
+        return self.files["train"].form
+
+    @property
+    def trivial_answer(self) -> str:
+        return self.target.trivial_answer(self.splits["train"])
 
     @property
     def selects_on_test(self) -> bool:
         return self.splits["validation"] is self.splits["test"]
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.files)
 
 
-def most_frequent_label(pairs: Sequence[Pair]) -> str:
-    return collections.Counter(pair.label for pair in pairs).most_common(1)[0][0]
+def column_finder(
+    source: Source, settings: ColumnSettings, familiar: Columns | None = None, form: str = ""
+) -> ColumnFinder:
+    """Flags win over `task.toml`."""
+    given, told = (
+        Columns(**{role: names.get(f"{role}_column", "") for role in vars(Columns())})
+        for names in (vars(settings), source.told)
+    )
+    return ColumnFinder(given.otherwise(told), familiar or Columns(), form)
 
 
-def column_finder(settings: TaskSettings, familiar: Columns | None = None) -> ColumnFinder:
-    given = Columns(settings.first_column, settings.second_column, settings.label_column)
-    return ColumnFinder(given, familiar or Columns())
-
-
-def read_source(source: Source, finder: ColumnFinder) -> dict[str, PairFile]:
-    return read_pair_files(source.path, finder) if source.path else generate_logic()
+def read_source(
+    source: Source, finder: ColumnFinder, settings: TaskSettings
+) -> dict[str, PairFile]:
+    if source.synthetic:
+        return generate_logic()
+    with _without_collector():
+        return read_pair_files(source.files(), finder, source.part, settings.unlabelled)
 
 
 def load_pairs(source: Source, settings: DataSettings, familiar: Columns | None = None) -> PairData:
-    return split_pairs(source, read_source(source, column_finder(settings, familiar)), settings)
+    if source.entry and source.benchmark and source.benchmark.only_for_evaluation:
+        raise UserError(
+            f"{source.entry} is only for evaluation. Train on superglue/rte or glue/mnli, then "
+            f"run: casmas evaluate --model=RUN --tasks={source.entry}"
+        )
+    files = read_source(source, column_finder(source, settings, familiar), settings)
+    with _without_collector():
+        return split_pairs(source, files, settings)
+
+
+def wanted_metric(source: Source, settings: TaskSettings) -> str:
+    official = source.benchmark.metric if source.benchmark else ""
+    return settings.metric or source.told.get("metric", "") or official
 
 
 def split_pairs(source: Source, files: Mapping[str, PairFile], settings: DataSettings) -> PairData:
@@ -76,30 +107,35 @@ def split_pairs(source: Source, files: Mapping[str, PairFile], settings: DataSet
         if split != "test" or not (file.pairs or file.left_out.get("no label")):
             require_pairs(file)
     training = files["train"]
-    classes = find_classes((pair.label for pair in training.pairs), training.name)
-    splits = {split: relabel(file, classes) for split, file in files.items() if file.pairs}
-    _warn_of_lone_classes(training.name, splits["train"])
+    _require_equally_many_texts(files.values())
+    positive = settings.positive_label or source.told.get("positive_label", "")
+    target = find_target(training, wanted_metric(source, settings), positive)
+    splits = {split: relabel(file, target) for split, file in files.items() if file.pairs}
+    if target.classes:
+        _warn_of_lone_classes(training.name, splits["train"])
     origins = {split: Path(files[split].name).name for split in splits}
 
     if "test" not in splits and "validation" in splits:
         splits["test"], origins["test"] = splits["validation"], origins["validation"]
         if not settings.select_on_dev:
             del splits["validation"]
-    for split in ("test", "validation"):
-        if split not in splits:
+    if missing := [split for split in ("test", "validation") if split not in splits]:
+        holdout = Holdout(splits["train"], settings.split_seed, target.strata(splits["train"]))
+        for split in missing:
             # A share of all the training file's rows, however many are left by now.
-            share = settings.holdout_share * len(training.pairs) / len(splits["train"])
-            splits["train"], splits[split] = hold_out(splits["train"], share, settings.split_seed)
-            origins[split] = f"a slice of {origins['train']}"
+            share = settings.holdout_share * len(training.pairs) / len(holdout.rest)
+            splits[split], origins[split] = holdout.take(share), f"a slice of {origins['train']}"
             if not splits[split]:
+                units = "groups" if training.columns.group else "distinct pairs"
                 raise UserError(
-                    f"{training.name} has too few distinct pairs ({len(training.pairs)} rows) "
+                    f"{training.name} has too few {units} ({len(training.pairs)} rows) "
                     f"to hold out a {split} split. Add rows, or a {split} file."
                 )
+        splits["train"] = holdout.rest
     return PairData(
         source,
         files,
-        classes,
+        target,
         {split: splits[split] for split in SPLITS},
         {split: origins[split] for split in SPLITS},
     )
@@ -121,23 +157,26 @@ def warn_of_left_out(files: Iterable[PairFile]) -> None:
             _log.warning("%s: left out %d with %s (line %s).", file.name, len(rows), reason, first)
 
 
+def _require_equally_many_texts(files: Iterable[PairFile]) -> None:
+    counts = {file.name: len(file.pairs[0].texts) - 1 for file in files if file.pairs}
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        raise UserError(f"All files of a task must have equally many alternatives, but {found}.")
+
+
 def _warn_of_lone_classes(file: str, pairs: Sequence[Pair]) -> None:
     counts = collections.Counter(pair.label for pair in pairs)
     for pair in [pair for pair in pairs if counts[pair.label] == 1][:5]:
         _log.warning("%s, line %d: no other row has the label %r.", file, pair.row, pair.label)
 
 
-def relabel(file: PairFile, classes: Sequence[str]) -> list[Pair]:
-    """The file's pairs, each label spelled as its class is."""
-    by_key = {label_key(name): name for name in classes}
-    spelled: dict[str, str] = {}
-    for pair in file.pairs:
-        if pair.label not in spelled:
-            if label_key(pair.label) not in by_key:
-                raise UserError(
-                    f"{file.name}, line {pair.row}: the label {pair.label!r} is not among the "
-                    f"classes of the training data ({', '.join(classes[:20])})."
-                    f"{suggestion(pair.label, classes)} Correct the row, or remove it."
-                )
-            spelled[pair.label] = by_key[label_key(pair.label)]
-    return [pair._replace(label=spelled[pair.label]) for pair in file.pairs]
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """Rows form no cycles, and Python would search all of them for some, again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,8 +1,11 @@
 """Bytes to text, in whichever encoding a program saved it."""
 
 import codecs
+import gzip
+import io
 import logging
 import re
+import zlib
 from pathlib import Path
 
 from casmas_tf.errors import UserError
@@ -15,19 +18,54 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_BINARY_STARTS = (b"PK\x03\x04", b"\x1f\x8b", b"PAR1\x15", b"\xd0\xcf\x11\xe0")
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ARROW_STARTS = (b"PAR1\x15", b"\xff\xff\xff\xff")
+GZIP_START = b"\x1f\x8b"
+MAX_UNPACKED = 2_000_000_000  # Bytes.
 _UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 
 _log = logging.getLogger(__name__)
 
 
-def read_text(path: Path) -> str:
-    """Reads UTF-8, UTF-16, UTF-32 or Windows-1252. Every line then ends in a plain newline."""
+def plain_name(path: Path) -> Path:
+    """
+    >>> plain_name(Path("train.tsv.gz")).name
+    'train.tsv'
+    """
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
     try:
         content = path.read_bytes()
+        if not content.startswith(GZIP_START):
+            return content
+        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content))
+        pieces, size = [], 0
+        while size <= MAX_UNPACKED and (piece := unpacked.read(2**24)):
+            pieces.append(piece)
+            size += len(piece)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path} is damaged or incomplete: {error}.") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    if content.startswith(_BINARY_STARTS):
+    if size > MAX_UNPACKED:
+        raise UserError(f"{path} unpacks to over {MAX_UNPACKED / 1e9:g} GB, which is the limit.")
+    return b"".join(pieces)
+
+
+def is_binary(content: bytes) -> bool:
+    return content.startswith((*WORKBOOK_STARTS, *ARROW_STARTS, GZIP_START))
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), path)
+
+
+def decode(content: bytes, path: Path) -> str:
+    """Reads UTF-8, UTF-16, UTF-32 or Windows-1252. Every line then ends in a plain newline."""
+    if is_binary(content):
         raise UserError(f"{path} is not a text file. Save it as TSV, CSV, JSON or JSON Lines.")
     encoding = _encoding(content)
     try:
@@ -42,8 +80,14 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}, line {line}: there is a NUL byte, which no text file holds.")
     if encoding == "cp1252":
         _log.warning("%s is not UTF-8, so it is read as Windows-1252.", path)
+    text = re.sub(r"\r+\n?", _newlines, text) if "\r\r" in text else text.replace("\r\n", "\n")
     # Files that were joined with `cat` keep their marks, and DOS programs end with Ctrl-Z.
-    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+    return text.replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
+
+
+def _newlines(returns: re.Match[str]) -> str:
+    """Some programs end a line with two returns and a newline."""
+    return "\n" if returns[0].endswith("\n") else returns[0]
 
 
 def _encoding(content: bytes) -> str:

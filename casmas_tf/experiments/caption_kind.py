@@ -10,7 +10,8 @@ from casmas_tf.data.captions import caption_task
 from casmas_tf.data.captions.caption_task import CaptionData, Listing, clip_frames
 from casmas_tf.data.captions.clips import Clip, references_fingerprint, split_clips
 from casmas_tf.data.captions.words import caption_words
-from casmas_tf.data.sources import SPLITS, Source
+from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import SPLITS
 from casmas_tf.errors import UserError
 from casmas_tf.experiments import captioning
 from casmas_tf.experiments.extract import cached_features

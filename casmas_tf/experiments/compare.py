@@ -24,7 +24,7 @@ def run_compare(settings: CompareSettings) -> dict[str, Any]:
     runs = [_pooled(name) for name in names]
     options: dict[str, Any] = {"split": settings.split, "samples": settings.samples}
     tasks = {
-        task: _by_metric(contenders, settings.metric)
+        task: [one.by_metric(settings.metric or contenders[0].metric) for one in contenders]
         for task, contenders in _common_tasks(names, runs, settings.task).items()
     }
     if (settings.sheet or settings.ratings) and len(tasks) > 1:
@@ -46,14 +46,6 @@ def run_compare(settings: CompareSettings) -> dict[str, Any]:
         **options,
         "tasks": entries,
     }
-
-
-def _by_metric(contenders: list[Contender], metric: str) -> list[Contender]:
-    """BLEU and METEOR are not means over the clips, which the bootstrap needs."""
-    offered = ("cider", "rouge_l") if contenders[0].metric == "cider" else (contenders[0].metric,)
-    if metric and metric not in offered:
-        raise UserError(f"--metric must be {' or '.join(offered)} here, but is {metric!r}.")
-    return [one.by_metric(metric) if metric else one for one in contenders]
 
 
 def _baselines(run: str) -> list[str]:

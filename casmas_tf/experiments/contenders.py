@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.data.targets import Target
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_json
 from casmas_tf.metrics import bootstrap
-from casmas_tf.metrics.evaluation import example_scores
 from casmas_tf.metrics.intervals import wilson_interval
+from casmas_tf.metrics.labels import SIGNED, example_parts
 from casmas_tf.runs.folder import RunFolder
 
 OWN = "cell"
 """The label of a run's own cell among its baselines."""
-_BOUNDS = {"cider": (0.0, 1000.0), "rating": (1.0, 5.0)}
+_BOUNDS = {"cider": (0.0, 1000.0), "rating": (1.0, 5.0), **dict.fromkeys(SIGNED, (-100.0, 100.0))}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,13 +60,28 @@ class Contender:
         for path in self.files:
             stored = read_json(path)
             try:
-                scores.append(example_scores(stored[split], self.metric))
                 fingerprints.add(stored["fingerprints"][split])
+                scores.append(self._parts(stored, split))
+            except UserError:
+                raise
             except (KeyError, TypeError, ValueError) as error:
                 raise UserError(f"{path} is damaged: {error!r}.") from None
         if len(fingerprints) > 1:
             raise UserError(f"The runs of {self.name} do not have the same {split} examples.")
         return np.array(scores), fingerprints.pop()
+
+    def _parts(self, stored: Mapping[str, Any], split: str) -> np.ndarray:
+        """BLEU and METEOR are not offered, since they are not means over the clips."""
+        target = Target.of(stored) if "classes" in stored else None
+        offered = target.metrics if target else ("cider", "rouge_l")
+        if self.metric not in offered:
+            raise UserError(
+                f"{self.name} cannot be compared by {self.metric}: --metric must be "
+                f"{' or '.join(offered)} here."
+            )
+        if target:
+            return example_parts(target, self.metric, stored[split])
+        return np.array(stored[split][self.metric], float)
 
 
 def compare_contenders(

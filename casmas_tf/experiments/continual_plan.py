@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 from casmas_tf.cells.choice import REFERENCE_CELLS, resolve_cell
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.data.sources import Source, distinct_sources
+from casmas_tf.data.sources import Source
+from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.experiments import kinds
 from casmas_tf.experiments.earlier_run import EarlierRun
@@ -72,7 +73,9 @@ def make_plan(settings: ContinualSettings) -> Plan:
             "belong to later tasks."
         )
     known = origin.memory.tasks if origin else {}
-    sources = _with_updates(distinct_sources(settings.tasks), settings, known)
+    sources = _with_updates(
+        distinct_sources(settings.tasks, task_column=settings.task_column), settings, known
+    )
     require_distinct_files([*known, *(source.name for source in sources)])
 
     lessons, earlier_data = [], {}

@@ -14,7 +14,10 @@ from casmas_tf.runs.memory import Memory
 from casmas_tf.settings import ContinualSettings, flag_text
 
 _SHAPES = ("units", "nodes", "embeddings", "separate_encoders", "word_size")
-_NOT_INHERITED = ("update", "rescore_cell", "first_column", "second_column", "label_column")
+_NOT_INHERITED = (
+    *("update", "rescore_cell", "metric", "positive_label", "class_weights"),
+    *(f"{role}_column" for role in ("first", "second", "text", "label", "group", "task")),
+)
 
 _log = logging.getLogger(__name__)
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from casmas_tf.data.sources import Source, distinct_sources
+from casmas_tf.data.sources import Source
+from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.experiments.kinds import KINDS, kind_of
 from casmas_tf.experiments.models import ExportedModel, find_model
@@ -12,7 +13,7 @@ from casmas_tf.settings import EvaluateSettings
 
 def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     """Scores exported models on each task's test split, or on all rows of a file new to it."""
-    sources = distinct_sources(settings.tasks)
+    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
     models = [find_model(settings, source.name) for source in sources]
     return {
         "format": FORMAT,

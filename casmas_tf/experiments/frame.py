@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from casmas_tf import __version__
-from casmas_tf.data.sources import single_source
+from casmas_tf.data.task_lists import single_source
 from casmas_tf.experiments import kinds
 from casmas_tf.files import read_json, write_json, write_text
 from casmas_tf.runs import wording
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 def load_single(settings: SomeSettings) -> tuple[SomeSettings, kinds.Data]:
     """Reads the one task. The settings then name it the same from any working directory."""
-    source = single_source(settings.tasks)
+    source = single_source(settings.tasks, settings.task_column)
     return dataclasses.replace(settings, tasks=(str(source),)), kinds.load_data(source, settings)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from casmas_tf.data.sources import distinct_sources
+from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.experiments.kinds import kind_of
 from casmas_tf.files import FORMAT
 from casmas_tf.settings import InspectSettings
@@ -15,6 +15,6 @@ def run_inspect(settings: InspectSettings) -> dict[str, Any]:
             "synthetic": source.synthetic,
             **kind_of(source, settings).inspect(source, settings),
         }
-        for source in distinct_sources(settings.tasks)
+        for source in distinct_sources(settings.tasks, task_column=settings.task_column)
     }
     return {"format": FORMAT, "command": "inspect", "tasks": described}

@@ -79,4 +79,5 @@ def length_record(lengths: Sequence[int], limit: int) -> dict[str, float]:
         "mean": sum(lengths) / len(lengths),
         "longest": max(lengths),
         "cut": sum(length > limit for length in lengths),
+        "lost": sum(max(0, length - limit) for length in lengths) / max(1, sum(lengths)),
     }

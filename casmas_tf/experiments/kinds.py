@@ -8,7 +8,6 @@ from casmas_tf.data.captions.caption_task import CaptionData
 from casmas_tf.data.captions.folders import is_for_captions
 from casmas_tf.data.pair_task import PairData
 from casmas_tf.data.sources import SHAPES, Source
-from casmas_tf.errors import UserError
 from casmas_tf.experiments.caption_kind import CaptionKind
 from casmas_tf.experiments.kind import Description as Description
 from casmas_tf.experiments.kind import Kind
@@ -30,13 +29,9 @@ _NOT_ON_CARD = ("words", "feature_mean")
 
 def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> Kind[Any]:
     """Sentence pairs stay pairs, whatever videos or arrays lie beside them."""
-    if source.path is None or not is_for_captions(source.path):
+    if source.path is None or source.entry or not is_for_captions(source.path):
         return KINDS["captions" if source.generator == SHAPES else "pairs"]
-    try:
-        PairKind().check(source, settings, like)
-    except UserError:
-        return KINDS["captions"]
-    return KINDS["pairs"]
+    return KINDS["pairs" if PairKind().recognises(source, settings, like) else "captions"]
 
 
 def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> Data:

@@ -1,21 +1,25 @@
-"""Sentence pairs, for the commands."""
+"""Labelled texts, for the commands."""
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-import tqdm
+from typing import TYPE_CHECKING
 
 from casmas_tf.data import pair_task
-from casmas_tf.data.columns import ColumnFinder, Columns
+from casmas_tf.data.columns import Columns
 from casmas_tf.data.pair_task import PairData
-from casmas_tf.data.pairs import Pair, PairFile, fingerprint, pairs_fingerprint, read_unlabelled
-from casmas_tf.data.sources import SPLITS, Source
-from casmas_tf.experiments.kind import Description, Kind, Record, length_record, score_record
+from casmas_tf.data.pairs import pairs_fingerprint
+from casmas_tf.data.sources import Source
+from casmas_tf.data.targets import class_weights
+from casmas_tf.errors import UserError
+from casmas_tf.experiments import pair_answers
+from casmas_tf.experiments.kind import Description, Kind, Record
 from casmas_tf.experiments.models import ExportedModel
-from casmas_tf.metrics.evaluation import Evaluation, evaluate_labels
+from casmas_tf.experiments.pair_inspection import inspect_pairs
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.runs.wording import lopsided_cautions
 from casmas_tf.settings import (
     DataSettings,
     EvaluateSettings,
@@ -28,26 +32,38 @@ from casmas_tf.settings import (
 if TYPE_CHECKING:
     from casmas_tf.tasks.task import Task
 
-_ROWS_NAMED = 20
-
-
-class _TestSplit(NamedTuple):
-    pairs: Sequence[Pair]
-    origin: str
-    majority_class: str
-    chose_the_model: bool
+_log = logging.getLogger(__name__)
 
 
 class PairKind(Kind[PairData]):
-    def check(self, source: Source, settings: TaskSettings, like: Description | None) -> None:
-        """Fails unless the files have the columns of pairs."""
-        pair_task.read_source(source, pair_task.column_finder(settings, _columns(like)))
+    def recognises(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
+        """Whether the files have the columns of texts. A single one must be named as such."""
+        try:
+            finder = pair_task.column_finder(source, settings, Columns.of(like))
+            files = pair_task.read_source(source, finder, settings)
+        except UserError:
+            return False
+        return bool(finder.given.text) or all(file.form != "single" for file in files.values())
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> PairData:
-        return pair_task.load_pairs(source, settings, _columns(like))
+        data = pair_task.load_pairs(source, settings, Columns.of(like))
+        if isinstance(settings, ModelSettings):  # Only to find a mistake before any training.
+            class_weights(settings.class_weights, data.target, _class_sizes(data))
+        return data
+
+    def settings_as_described(self, source: Source, description: Description) -> DataSettings:
+        return dataclasses.replace(
+            super().settings_as_described(source, description),
+            text_column=Columns.of(description).text,
+            metric=description.get("metric", "accuracy"),
+            positive_label=description.get("positive", ""),
+            unlabelled=description.get("unlabelled", DataSettings.unlabelled),
+        )
 
     def warn_of_left_out(self, data: PairData) -> None:
         pair_task.warn_of_left_out(data.files.values())
+        for caution in lopsided_cautions(data.target.metric, _class_sizes(data)):
+            _log.warning("%s: %s", data.source.name, caution)
 
     def describe(self, data: PairData, settings: ModelSettings) -> Record:
         from casmas_tf.tasks.pairs.task import describe_pairs
@@ -61,102 +77,23 @@ class PairKind(Kind[PairData]):
 
     def examples_header(self, data: PairData) -> Record:
         prints = {name: pairs_fingerprint(data.splits[name]) for name in ("validation", "test")}
-        return {"classes": data.classes, "fingerprints": prints}
+        return {**data.target.record, "fingerprints": prints}
 
     def test_scores(self, data: PairData, test: Evaluation) -> Record:
-        return _scores(test, data.majority_class)
+        scores = pair_answers.scored_record(data.target, test, data.trivial_answer)
+        return {**scores, "class_sizes": _class_sizes(data)}
 
     def inspect(self, source: Source, settings: InspectSettings) -> Record:
-        data, max_tokens = self.load(source, settings, None), settings.max_tokens
-        counts = {
-            split: collections.Counter(pair.label for pair in pairs)
-            for split, pairs in data.splits.items()
-        }
-        training = data.splits["train"]
-        return {
-            "kind": data.kind,
-            "examples": {split: len(pairs) for split, pairs in data.splits.items()},
-            "origins": dict(data.origins),
-            "labels": {s: {name: counts[s][name] for name in data.classes} for s in counts},
-            "max_tokens": max_tokens,
-            "lengths": {
-                "first": _lengths([pair.first for pair in training], max_tokens),
-                "second": _lengths([pair.second for pair in training], max_tokens),
-            },
-            "files": [_file_record(file) for file in data.files.values() if not source.synthetic],
-        }
+        return inspect_pairs(self.load(source, settings, None), settings)
 
     def evaluate(self, model: ExportedModel, source: Source, settings: EvaluateSettings) -> Record:
-        finder = pair_task.column_finder(settings, _columns(model.card))
-        files = pair_task.read_source(source, finder)
-        pairs, origin, majority, selected_on_test = self._test_split(source, files, model)
-        answers = _classify(model, [pair.first for pair in pairs], [pair.second for pair in pairs])
-        test = evaluate_labels([pair.label for pair in pairs], [one["label"] for one in answers])
-        return {
-            "examples": {"test": len(pairs)},
-            "origins": {"test": origin},
-            "selected_on_test": selected_on_test,
-            **_scores(test, majority),
-        }
+        as_trained = self.settings_as_described(source, model.card)
+        return pair_answers.evaluate(model, source, settings, as_trained)
 
     def predict(self, model: ExportedModel, path: Path, settings: PredictSettings) -> list[Record]:
-        given = Columns(settings.first_column, settings.second_column)
-        texts = read_unlabelled(path, ColumnFinder(given, _columns(model.card)))
-        return list(_classify(model, *texts))
-
-    def _test_split(
-        self, source: Source, files: Mapping[str, PairFile], model: ExportedModel
-    ) -> _TestSplit:
-        if fingerprint(files) == model.card["data"]:
-            # The model's own data: its test rows may be a slice of the file that it trained on.
-            data = pair_task.split_pairs(
-                source, files, self.settings_as_described(source, model.card)
-            )
-            return _TestSplit(
-                data.splits["test"], data.origins["test"], data.majority_class, data.selects_on_test
-            )
-        published = [files[split] for split in reversed(SPLITS) if split in files]
-        file = next((file for file in published if file.pairs), published[0])
-        pair_task.require_pairs(file)
-        pair_task.warn_of_left_out([file])
-        pairs = pair_task.relabel(file, model.card["classes"])
-        return _TestSplit(pairs, Path(file.name).name, pair_task.most_frequent_label(pairs), False)
+        return pair_answers.predict(model, settings)
 
 
-def _columns(description: Description | None) -> Columns:
-    return Columns(**(description or {}).get("columns", {}))
-
-
-def _scores(test: Evaluation, majority_class: str) -> Record:
-    labels = test.examples["label"]
-    majority = evaluate_labels(labels, [majority_class] * len(labels))
-    return score_record("accuracy", test, majority_class, majority.scores)
-
-
-def _classify(
-    model: ExportedModel, first: Sequence[str], second: Sequence[str]
-) -> Iterator[Record]:
-    from casmas_tf.tasks.pairs.serving import classify_rows
-
-    answers = classify_rows(model.load(), first, second)
-    yield from tqdm.tqdm(
-        answers, "predict", total=len(first), unit=" pairs", delay=5, mininterval=2
-    )
-
-
-def _file_record(file: PairFile) -> Record:
-    return {
-        "path": file.name,
-        "columns": dataclasses.asdict(file.columns),
-        "pairs": len(file.pairs),
-        "left_out": {
-            reason: {"count": len(rows), "first_lines": list(rows[:_ROWS_NAMED])}
-            for reason, rows in file.left_out.items()
-        },
-    }
-
-
-def _lengths(texts: Sequence[str], max_tokens: int) -> dict[str, float]:
-    from casmas_tf.features.words import tokenize
-
-    return length_record(tokenize(texts).row_lengths().numpy().tolist(), max_tokens)
+def _class_sizes(data: PairData) -> dict[str, int]:
+    counts = collections.Counter(pair.label for pair in data.splits["train"])
+    return {name: counts[name] for name in data.classes}

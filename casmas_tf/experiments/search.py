@@ -4,7 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 
-from casmas_tf.data.sources import distinct_sources
+from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.experiments import kinds
 from casmas_tf.experiments.baselines import labelled, with_resolved_baselines
@@ -17,17 +17,19 @@ _log = logging.getLogger(__name__)
 
 def run_search(settings: SearchSettings) -> Result:
     """Searches a cell, trains it from scratch, scores and exports it. Returns `result.json`."""
-    sources = distinct_sources(settings.tasks)
+    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
     targets = distinct_sources(settings.transfer_to, "--transfer_to")
-    searched = [kinds.load_data(source, settings) for source in sources]
-    unseen = [kinds.load_data(source, settings) for source in targets]
-    _require_unseen(unseen, searched)
-    require_distinct_files(source.name for source in (*sources, *targets))
+    # The target may be one of a sheet's tasks, and the others are then searched.
+    sources = [one for one in sources if not (one.part and one in targets)] or sources
     settings = dataclasses.replace(
         with_resolved_baselines(settings),
         tasks=[str(source) for source in sources],
         transfer_to=[str(source) for source in targets],
     )
+    searched = [kinds.load_data(source, settings) for source in sources]
+    unseen = [kinds.load_data(source, settings) for source in targets]
+    _require_unseen(unseen, searched)
+    require_distinct_files(source.name for source in (*sources, *targets))
     return run_in_folder(
         "search",
         settings,

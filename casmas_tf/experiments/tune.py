@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import cell_to_json
+from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.experiments import kinds
 from casmas_tf.experiments.continual_plan import Plan, make_plan
@@ -20,7 +21,8 @@ _NOT_PASSED_ON = ("run_dir", "threads", "checkpoint_seconds")
 
 def run_tune(settings: TuneSettings) -> Result:
     """Tunes on validation, and writes the best settings to `best.flags`. Returns `result.json`."""
-    sequence = len(settings.tasks) > 1 or bool(settings.from_run)
+    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
+    sequence = len(sources) > 1 or bool(settings.from_run)
     if settings.cell and (sequence or settings.cells):
         raise UserError(
             "--cell is for a single task, without --from_run or --cells. Give a sequence its "

@@ -23,7 +23,7 @@ import tqdm
 from casmas_tf.data.captions.stores import RECIPE_FILE, TIMES_SUFFIX
 from casmas_tf.errors import UserError
 from casmas_tf.features.videos import DamagedVideo, read_video, video_seconds
-from casmas_tf.files import read_json, replacing, write_json
+from casmas_tf.files import cache_root, read_json, replacing, write_json
 from casmas_tf.settings import BackboneSettings, flag_text
 
 _log = logging.getLogger(__name__)
@@ -41,9 +41,8 @@ class Extracted:
 
 def cache_folder(videos: Path, settings: BackboneSettings) -> Path:
     """Where the features of a task's videos are kept, since its own folder may be read-only."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "casmas"
     key = hashlib.sha256(repr((str(videos.resolve()), _wanted(settings))).encode()).hexdigest()
-    return Path(os.environ.get("CASMAS_CACHE") or home) / "features" / f"{videos.name}-{key[:12]}"
+    return cache_root() / "features" / f"{videos.name}-{key[:12]}"
 
 
 def feature_names(videos: Sequence[str]) -> dict[str, str]:

@@ -45,5 +45,7 @@ class Vocabulary:
         return len(self.words) + 1
 
     def __call__(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
-        tokens = tokenize(texts)[:, : self.max_tokens]
+        return self.lookup(tokenize(texts)[:, : self.max_tokens])
+
+    def lookup(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         return tokens.with_flat_values(self.table.lookup(tokens.flat_values))

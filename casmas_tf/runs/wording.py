@@ -6,8 +6,24 @@ from typing import Any
 
 from casmas_tf.data.sources import task_title
 from casmas_tf.metrics.meteor import REMEDY
+from casmas_tf.settings.tasks import SCORE_METRICS
 
 _ENOUGH_TO_RANK = 1000
+_LOPSIDED_SHARE, _LOPSIDED_RATIO = 0.75, 10
+_CLASSES_IN_A_MATRIX = 12
+_TEXT_METRIC_NAMES = {
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro-F1",
+    "f1": "F1",
+    "matthews": "Matthews correlation",
+    "auc": "AUC",
+    "accuracy_f1": "mean of accuracy and F1",
+    "accuracy_macro_f1": "mean of accuracy and macro-F1",
+    "correlation": "mean correlation",
+    "pearson": "Pearson",
+    "spearman": "Spearman",
+    "gender_parity": "gender parity",
+}
 METRIC_NAMES = {
     "bleu4": "BLEU-4",
     "rouge_l": "ROUGE-L",
@@ -19,7 +35,7 @@ NO_METEOR = f"METEOR is unavailable without Java, so the mean is of three metric
 
 
 def metric_name(metric: str) -> str:
-    return METRIC_NAMES.get(metric, metric)
+    return {**METRIC_NAMES, **_TEXT_METRIC_NAMES}.get(metric, metric)
 
 
 def score_rows(task: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -34,18 +50,55 @@ def score_rows(task: Mapping[str, Any]) -> list[tuple[str, str]]:
         ),
     ]
     trivial, answer = task["majority"][metric], task["majority"]["label"]
-    if metric == "cider":
-        others = {
-            name: task["test"].get(key) for key, name in METRIC_NAMES.items() if key != metric
-        }
-        rows.append(("Other metrics", ", ".join(f"{n} {score_text(s)}" for n, s in others.items())))
-        rows.append(("Constant caption", f'{trivial:.1f} (always "{answer}")'))
-    else:
-        rows.append(("Majority class", f"{trivial:.1f} (always {answer})"))
+    keys = METRIC_NAMES if metric == "cider" else task["test"]
+    others = [f"{metric_name(k)} {score_text(task['test'].get(k))}" for k in keys if k != metric]
+    rows += [("Other metrics", ", ".join(others))] * bool(others)
+    rows += [("Positive class", task.get("positive", ""))] * ("f1" in task["test"])
+    always = f'"{answer}"' if metric == "cider" else answer
+    rows.append((_trivial_answer(metric)[0], f"{trivial:.1f} (always {always})"))
     if "validation" in task:
         chosen = f"the best epoch, {task['best_epoch']} of {len(task['history'])}"
         rows.append(("Validation", f"{task['validation'][metric]:.1f} ({chosen})"))
     return rows
+
+
+def _trivial_answer(metric: str) -> tuple[str, str]:
+    """As a heading, and in a sentence."""
+    if metric == "cider":
+        return "Constant caption", "one caption"
+    if metric in SCORE_METRICS:
+        return "Constant score", "one score"
+    return "Majority class", "the majority class"
+
+
+def confusion_rows(task: Mapping[str, Any]) -> list[list[str]]:
+    """The test split's confusion matrix, or of many classes its commonest mistakes."""
+    counts = {(one["label"], one["predicted"]): one["count"] for one in task.get("confusion", ())}
+    classes = list(dict.fromkeys(name for side in zip(*counts, strict=True) for name in side))
+    if len(classes) > _CLASSES_IN_A_MATRIX:
+        mistakes = sorted((cell for cell in counts if cell[0] != cell[1]), key=lambda c: -counts[c])
+        listed = [[*cell, f"{counts[cell]:,}"] for cell in mistakes[:_CLASSES_IN_A_MATRIX]]
+        return [["Label", "Mistaken for", "Examples"], *listed]
+    rows = []
+    for label in classes:
+        row = [counts.get((label, guess), 0) for guess in classes]
+        recall = f"{100 * counts.get((label, label), 0) / sum(row):.1f}" if sum(row) else ""
+        rows.append([label, *(f"{count:,}" for count in row), recall])
+    return [["Label \\ predicted", *classes, "Recall"], *rows] if rows else []
+
+
+def lopsided_cautions(metric: str, sizes: Mapping[str, int]) -> list[str]:
+    """From the number of training examples in each class."""
+    if metric != "accuracy" or not sizes:
+        return []
+    common, rare = max(sizes, key=sizes.__getitem__), min(sizes, key=sizes.__getitem__)
+    most, least = (sizes[name] / sum(sizes.values()) for name in (common, rare))
+    if most < _LOPSIDED_SHARE and most < _LOPSIDED_RATIO * least:
+        return []
+    return [
+        f"Accuracy can mislead here: {most:.1%} of the training examples are {common}, and "
+        f"{least:.1%} are {rare}. Try --metric=macro_f1 with --class_weights=balanced."
+    ]
 
 
 def score_text(score: float | None) -> str:
@@ -54,9 +107,10 @@ def score_text(score: float | None) -> str:
 
 def cautions(task: Mapping[str, Any]) -> list[str]:
     """What a reader should know before trusting the scores."""
-    metric, notes = task["metric"], []
+    metric = task["metric"]
+    notes = lopsided_cautions(metric, task.get("class_sizes", {}))
     if task["test_interval"][metric][0] <= task["majority"][metric]:
-        trivial = "one caption" if metric == "cider" else "the majority class"
+        trivial = _trivial_answer(metric)[1]
         notes.append(f"The model is not clearly better than always answering {trivial}.")
     if metric == "cider" and "meteor" not in task["test"]:
         notes.append(NO_METEOR)

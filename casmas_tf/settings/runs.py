@@ -161,9 +161,10 @@ class SearchSettings(FinalSettings, CellSearchSettings):
             raise SettingsError(
                 "--standardize_rewards needs --cells_per_update of at least 2, to have a spread."
             )
-        if self.task_weights and not (
-            len(self.task_weights) == len(self.tasks) and all(map(_positive, self.task_weights))
-        ):
+        # How many tasks a --task_column gives is checked once it has been read.
+        unread = self.task_column and not all("#" in task for task in self.tasks)
+        counted = unread or len(self.task_weights) == len(self.tasks)
+        if self.task_weights and not (counted and all(map(_positive, self.task_weights))):
             raise SettingsError(
                 f"--task_weights must be a number above 0 for each of the {len(self.tasks)} "
                 f"--tasks, in their order, but is {','.join(self.task_weights)!r}."

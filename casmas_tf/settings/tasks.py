@@ -9,11 +9,20 @@ from casmas_tf.settings.base import (
     REQUIRED,
     SHARE,
     SMALL_SHARE,
+    Rule,
     Settings,
+    SettingsError,
     at_least,
     flag,
     one_of,
 )
+
+CLASS_METRICS = (
+    *("accuracy", "balanced_accuracy", "macro_f1", "f1", "matthews", "auc"),
+    *("accuracy_f1", "accuracy_macro_f1"),
+)
+SCORE_METRICS = ("correlation", "pearson", "spearman")
+METRIC_RULE = one_of(*CLASS_METRICS, *SCORE_METRICS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,6 +42,15 @@ class BackboneSettings(Settings):
 class ColumnSettings(Settings):
     first_column: str = flag("", "Column of the first text, if its name is not a usual one.")
     second_column: str = flag("", "Column of the second text, if its name is not a usual one.")
+    text_column: str = flag("", "Column of the text, in a task with one text to an example.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.text_column and (self.first_column or self.second_column):
+            raise SettingsError(
+                "--text_column is for single texts, and --first_column and --second_column are "
+                "for pairs. Give one or the other."
+            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,12 +58,28 @@ class TaskSettings(ColumnSettings):
     # A run knows its tasks by name and content, so their folders may move.
     tasks: Sequence[str] = flag(
         (),
-        "The task: a folder, a file, synthetic/logic or synthetic/shapes. NAME=PATH gives it a "
-        "name.",
+        "The task: a folder, a file, a catalog name such as glue/rte, synthetic/logic or "
+        "synthetic/shapes. NAME=PATH gives it a name.",
         REQUIRED,
         defining=False,
     )
     label_column: str = flag("", "Column of the label, if its name is not a usual one.")
+    task_column: str = flag("", "Makes a task of the rows with each value of this column.")
+    unlabelled: Sequence[str] = flag(
+        ("-", "-1"),
+        "Labels that mean there is none. But - is a class beside +, and -1 is one unless the "
+        "classes count from 0.",
+    )
+    metric: str = flag(
+        "",
+        "Texts: the score that rewards cells, keeps an epoch and is reported. By default a "
+        "benchmark's official one, or else accuracy, or correlation for scores. For classes: "
+        f"{', '.join(CLASS_METRICS)}. For scores: {', '.join(SCORE_METRICS)}.",
+        Rule(METRIC_RULE.expected, lambda value: not value or METRIC_RULE.holds(value)),
+    )
+    positive_label: str = flag(
+        "", "The class that f1 is about. By default 1, true or yes, or else the rarer one."
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,6 +88,7 @@ class DataSettings(BackboneSettings, TaskSettings):
         0.1, "Share of the training rows held out for a split that the task lacks.", SMALL_SHARE
     )
     split_seed: int = flag(0, "Picks the held-out rows. --seed leaves them as they are.")
+    group_column: str = flag("", "Rows with the same value in this column are held out together.")
     select_on_dev: bool = flag(
         False,
         "The paper's protocol where test labels are unpublished: train on all training rows, and "
@@ -69,6 +104,7 @@ class DataSettings(BackboneSettings, TaskSettings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextSettings(DataSettings):
+    embeddings: str = flag("learned", "Where token vectors come from.", one_of("learned"))
     max_tokens: int = flag(50, "Texts are cut after this many tokens.", at_least(1))
     max_frames: int = flag(12, "Captions: a longer clip is sampled evenly to so many.", at_least(1))
     max_words: int = flag(20, "Captions: the most words in training and in decoding.", at_least(1))
@@ -77,9 +113,13 @@ class TextSettings(DataSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSettings(TextSettings):
     units: int = flag(64, "Width of the cell in each direction.", at_least(1))
-    embeddings: str = flag("learned", "Where token vectors come from.", one_of("learned"))
     vocabulary_size: int = flag(
         30000, "Most words to learn a vector for. Rarer ones count as unknown.", at_least(1)
+    )
+    class_weights: Sequence[str] = flag(
+        (),
+        "How much an example of each class counts in the loss: balanced, or as in spam:5,ham:1. "
+        "A class that is not named counts 1.",
     )
     separate_encoders: bool = flag(False, "Give each text of a pair its own encoder.")
     dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)

@@ -32,7 +32,9 @@ class CompareSettings(Settings):
     )
     samples: int = flag(100_000, "Samples of the paired bootstrap.", at_least(1000))
     seed: int = flag(0, "Seed of the bootstrap, and of a sheet's clips and order.", at_least(0))
-    metric: str = flag("", "For captions: cider, the default, or rouge_l.")
+    metric: str = flag(
+        "", "The score to compare by, if not the first run's own. For captions: rouge_l."
+    )
     sheet: str = flag(
         "",
         "Also write this CSV file: the runs' captions, shuffled and unnamed, to rate from 1 to 5.",
@@ -77,9 +79,15 @@ class PredictSettings(ColumnSettings, ModelChoice):
 
     input: str = flag(
         "",
-        "A TSV, CSV, JSON or JSON Lines file of pairs. For a captioner: a video, a .npy, .npz or "
-        "HDF5 file of features, or a folder of either.",
+        "A file of texts, or a task's folder or catalog name for its test file. For a captioner: "
+        "a video, a .npy, .npz or HDF5 file of features, or a folder of either.",
         REQUIRED,
+    )
+    id_columns: Sequence[str] = flag(
+        (), "Columns to carry into the predictions. By default, those named like an id or an index."
+    )
+    submission: str = flag(
+        "", "Also write the predictions into this folder, as the file that GLUE's server takes."
     )
 
 

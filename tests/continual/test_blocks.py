@@ -52,12 +52,12 @@ def test_a_task_starts_on_what_earlier_ones_read_and_is_fresh_elsewhere(task):
     fresh[EDGES][:2, :2, :, :2] = old.variables[EDGES][:2]
     np.testing.assert_array_equal(new.variables[EDGES], fresh[EDGES])
     for word, source in (
-        ("brown", old.model.word_vectors),
+        ("brown", old.model.inputs.word_vectors),
         ("bish", fresh["tasks/b/word_vectors"]),
     ):
-        row = (old if word == "brown" else new).vocabulary([word])[0, 0]
+        row = (old if word == "brown" else new).reader.vocabulary([word])[0, 0]
         np.testing.assert_array_equal(
-            new.model.word_vectors[new.vocabulary([word])[0, 0]], source[row]
+            new.model.inputs.word_vectors[new.reader.vocabulary([word])[0, 0]], source[row]
         )
     head = fresh["tasks/b/head_kernel"].reshape(8, 5, 2)
     head[:, :2, 1] = old.model.head_kernel.numpy().reshape(8, 2, 2)[:, :, 0]

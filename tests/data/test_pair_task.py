@@ -5,22 +5,8 @@ import sys
 import pytest
 
 from casmas_tf import UserError
-from casmas_tf.data.pair_task import load_pairs
 from casmas_tf.data.sources import Source
-from casmas_tf.settings import DataSettings
-from tests.samples import write_rows
-
-
-def rows(count, labels=("yes", "no"), name="row"):
-    return [(f"{name} {number}", "text", labels[number % len(labels)]) for number in range(count)]
-
-
-def load(path, **options):
-    return load_pairs(Source.parse(str(path)), DataSettings(tasks=str(path), **options))
-
-
-def sizes(data):
-    return tuple(map(len, data.splits.values()))
+from tests.samples import load, rows, sizes, write_rows
 
 
 @pytest.fixture
@@ -128,7 +114,9 @@ def test_names(tmp_path):
         ({"train.tsv": rows(9, ["-"])}, "9 with no label"),
         ({"train.tsv": rows(9, ["yes", "YES"])}, "only one class"),
         ({"train.tsv": rows(2)}, "too few distinct pairs"),
-        ({"train.tsv": rows(30, [f"0.{n}1" for n in range(30)])}, "has scores"),
+        ({"train.tsv": rows(30, [f"0.{n}1" for n in range(29)] + ["?"])}, "line 31.*'\\?' is not"),
+        ({"train.tsv": rows(1001, [f"c{n}" for n in range(1001)])}, "the limit is 1,000"),
+        ({"train-00000-of-00002.tsv": rows(9)}, "is one of 2"),
         ({"train.tsv": rows(9), "dev.tsv": rows(2, ["no", "yess"])}, "dev.tsv, line 3.*mean yes"),
         ({"train.tsv": rows(9), "dev_a.tsv": [], "val.tsv": []}, "dev_a.tsv, val.tsv.*task.toml"),
     ],

@@ -3,12 +3,15 @@ import gzip
 import io
 import json
 
+import openpyxl
+import pyarrow.parquet
 import pytest
 from hypothesis import given, strategies
 
 from casmas_tf import UserError
 from casmas_tf.data.columns import ColumnFinder
-from casmas_tf.data.pairs import read_pair_files, read_unlabelled
+from casmas_tf.data.pairs import read_pair_files
+from casmas_tf.data.questions import read_questions
 
 HEADER = ["sentence1", "sentence2", "label"]
 ROWS = [
@@ -24,15 +27,48 @@ def sheet(delimiter=",", rows=(HEADER, *ROWS), **options):
     return text.getvalue()
 
 
+def workbook(merged=(), **sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        page = book.create_sheet(name)
+        for row in rows:
+            page.append(row)
+        for cells in merged:
+            page.merge_cells(cells)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def parquet(records, metadata=None):
+    saved = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records, metadata=metadata), saved)
+    return saved.getvalue()
+
+
 def read(tmp_path, content, name="pairs.txt"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [list(pair[:3]) for pair in read_pair_files(path, ColumnFinder())["train"].pairs]
+    file = read_pair_files({"train": [path]}, ColumnFinder())["train"]
+    return [[*pair.texts, pair.label] for pair in file.pairs]
 
 
 BARE = "".join("\t".join(row) + "\n" for row in [HEADER, *ROWS])
 RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in HEADER}
 SAME_FILE = {
+    "gzipped": gzip.compress(sheet().encode("utf-16")),
+    "parquet": parquet(RECORDS),
+    "gzipped parquet": gzip.compress(parquet(RECORDS)),
+    "xlsx": workbook(data=[HEADER, *ROWS]),
+    "xlsx with notes, a title and gaps": workbook(
+        notes=[["About", "this"], ["label", "what we think"]],
+        data=[[], ["My pairs", "2026"], *([None, *row] for row in [HEADER, [], *ROWS])],
+    ),
+    "json under a key": json.dumps({"version": 1, "data": RECORDS}),
+    "json by columns": json.dumps(COLUMNS),
+    "pandas's default json": json.dumps({k: dict(enumerate(v)) for k, v in COLUMNS.items()}),
+    "pandas's json by index": json.dumps(dict(enumerate(RECORDS))),
+    "pandas's split json": json.dumps({"columns": HEADER, "index": [0, 1, 2], "data": ROWS}),
     "bare tsv": BARE,
     "spreadsheet tsv": sheet("\t"),
     "all quoted tsv": sheet("\t", quoting=csv.QUOTE_ALL),
@@ -67,6 +103,35 @@ def test_stray_quotes_do_not_merge_the_rows_of_a_bare_tsv(tmp_path):
     assert read(tmp_path, "\n".join(map("\t".join, [HEADER, *rows]))) == rows
 
 
+def test_a_spreadsheet_has_whole_numbers_and_merged_cells(tmp_path):
+    rows = [HEADER, ["shared", 2026, 1], [None, 1.5, True], [None, "alone", 0]]
+    assert read(tmp_path, workbook(["A2:A3"], data=rows)) == [
+        ["shared", "2026", "1"],
+        ["shared", "1.5", "true"],
+    ]
+
+
+def test_a_hugging_face_export_gets_its_class_names_back(tmp_path):
+    features = {"info": {"features": {"label": {"names": ["yes", "no"], "_type": "ClassLabel"}}}}
+    records = [{"sentence1": "a", "sentence2": "b", "label": label} for label in (1, -1, 0)]
+    content = parquet(records, {"huggingface": json.dumps(features)})
+    assert read(tmp_path, content) == [["a", "b", "no"], ["a", "b", "yes"]]
+
+
+@pytest.mark.parametrize("lines", ['Well, yes\n"No" I said', '"Well, yes"\n"""No"" I said"'])
+def test_a_single_column_keeps_its_commas(tmp_path, lines):
+    (tmp_path / "a.csv").write_text(f"text\n{lines}\n")
+    texts = read_questions([tmp_path / "a.csv"], ColumnFinder(form="single")).texts
+    assert texts == [("Well, yes",), ('"No" I said',)]
+
+
+def test_ids_are_carried_as_they_are(tmp_path):
+    record = {"idx": 7, "pairID": "007", "doc_id": None, "valid": 1, "first": "a", "second": "b"}
+    (path := tmp_path / "a.jsonl").write_text(json.dumps(record))
+    assert read_questions([path], ColumnFinder()).ids == [{"idx": 7, "pairID": "007", "doc_id": ""}]
+    assert read_questions([path], ColumnFinder(), ["Valid"]).ids == [{"valid": 1}]
+
+
 TEXTS = strategies.text('ab é,;|"\t\n\u2028', min_size=1, max_size=8).map(lambda text: f"x{text}y")
 
 
@@ -79,6 +144,24 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, texts, delim
     rows = [[*pair, "yes"] for pair in texts]
     content = sheet(delimiter, [HEADER, *rows]).encode(encoding)
     assert read(tmp_path_factory.mktemp("sheet"), content) == rows
+
+
+@given(
+    strategies.lists(strategies.tuples(TEXTS, TEXTS), min_size=1, max_size=5),
+    strategies.sampled_from(["xlsx", "parquet", "json", "json lines"]),
+    strategies.booleans(),
+)
+def test_every_other_format_is_read_back(tmp_path_factory, texts, form, gzipped):
+    rows = [[*pair, "yes"] for pair in texts]
+    records = [dict(zip(HEADER, row, strict=True)) for row in rows]
+    content = {
+        "xlsx": workbook(data=[HEADER, *rows]),
+        "parquet": parquet(records),
+        "json": json.dumps(records).encode(),
+        "json lines": "\n".join(json.dumps(one, ensure_ascii=False) for one in records).encode(),
+    }[form]
+    content = gzip.compress(content) if gzipped else content
+    assert read(tmp_path_factory.mktemp("file"), content) == rows
 
 
 @pytest.mark.parametrize(
@@ -95,8 +178,17 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, texts, delim
         ('{"premise": "a"}\n["b"]\n', "line 2: expected an object"),
         ('{"premise": ["a"], "hypothesis": "b", "label": 1}', "line 1: 'premise' must be text"),
         (BARE.encode() + b"caf\xe9\tb\tx\n", "line 5: the text is damaged"),
-        (gzip.compress(BARE.encode(), mtime=0), "not a text file"),
+        (gzip.compress(BARE.encode(), mtime=0)[:-9], "damaged or incomplete"),
+        (parquet(RECORDS)[:-9], "damaged or incomplete"),
+        (workbook(data=[HEADER, *ROWS])[:-99], "cannot be read as a spreadsheet"),
+        (workbook(one=[HEADER, *ROWS], two=[HEADER, *ROWS]), "several sheets.*'one', 'two'"),
+        ("sentence1,sentence2,label\na,b,x\n" + "a" * 1_000_001 + ",b,x\n", "line 3.*1,000,000"),
+        ('{"premise": ' + "[" * 101 + "]" * 101 + "}", "nested over 100"),
+        ('{"premise": ' + "[" * 100_000, "nested over 100"),
+        ("\n".join(f'{{"key{n}": 1}}' for n in range(3000)), "over 2,000 columns"),
+        ("text,reply,label\nHow are you?,Quite well thanks,x\n", "--first_column.*--text_column"),
     ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
     with pytest.raises(UserError, match=rf"pairs\.txt.*{cause}"):
@@ -106,9 +198,9 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
 def test_rows_to_predict_are_all_kept_and_a_broken_one_is_refused(tmp_path):
     path = tmp_path / "input.tsv"
     path.write_text("first\tsecond\na\t\n\tb\n")
-    assert read_unlabelled(path, ColumnFinder()) == (["a", ""], ["", "b"])
+    assert read_questions([path], ColumnFinder()).texts == [("a", ""), ("", "b")]
     path.write_text('{"first": "a"}\n{"second": "b", "first": null}\n')
-    assert read_unlabelled(path, ColumnFinder()) == (["a", ""], ["", "b"])
+    assert read_questions([path], ColumnFinder()).texts == [("a", ""), ("", "b")]
     path.write_text("first\tsecond\na text that is\nbroken\tb\n")
     with pytest.raises(UserError, match="line 2 ends before the column 'second'"):
-        read_unlabelled(path, ColumnFinder())
+        read_questions([path], ColumnFinder())

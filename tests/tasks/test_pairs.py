@@ -14,7 +14,7 @@ def test_batch_mates_and_padding_change_no_prediction(pets, cell):
     task, _ = small_task(pets, cell)
 
     def logits(first, second):
-        return task.model.logits(task.vocabulary(first), task.vocabulary(second), ARCHITECTURE)
+        return task.model(task.reader([*first, *second]), ARCHITECTURE)
 
     alone = logits(["old dog"], ["the quiet cat"])
     crowded = logits(["very " * 45, "old dog", ""] * 20, ["", "the quiet cat", "dog " * 30] * 20)
@@ -24,13 +24,13 @@ def test_batch_mates_and_padding_change_no_prediction(pets, cell):
 
 def test_the_head_reads_the_four_features_of_the_pooled_texts(pets):
     task, _ = small_task(pets)
-    model, texts = task.model, [task.vocabulary([text]) for text in ("old dog", "the quiet cat")]
+    model, texts = task.model, task.reader(["old dog", "the quiet cat"])
     u, v = (
-        np.max(task.encoder(tf.gather(model.word_vectors, ids[0]), [len(ids[0])], ARCHITECTURE), 0)
-        for ids in texts
+        np.max(task.encoder(tf.gather(model.inputs.word_vectors, ids), [len(ids)], ARCHITECTURE), 0)
+        for ids in texts.values
     )
     expected = np.hstack([u, v, abs(u - v), u * v]) @ model.head_kernel.numpy()
-    np.testing.assert_allclose(model.logits(*texts, ARCHITECTURE)[0], expected, atol=1e-6)
+    np.testing.assert_allclose(model(texts, ARCHITECTURE)[0], expected, atol=1e-6)
 
 
 def test_dropout_follows_from_the_seed(pets):

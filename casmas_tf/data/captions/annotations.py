@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from casmas_tf.data.captions.moments import Moment, agreed_moment
-from casmas_tf.data.sources import split_named
+from casmas_tf.data.split_files import split_of_row
 from casmas_tf.data.tables import Row, Table, column_key, read_table
-from casmas_tf.data.text_files import read_text
+from casmas_tf.data.text_files import decode, is_binary, read_bytes
 from casmas_tf.errors import UserError, suggestion
 
 USUAL_CLIPS = (
@@ -58,7 +58,8 @@ class CaptionFile:
 
 def read_captions(path: Path, clip_column: str = "", caption_column: str = "") -> CaptionFile:
     """Tells the layout by the content. Columns that are named are for a plain table."""
-    text = read_text(path)
+    content = read_bytes(path)
+    text = "" if is_binary(content) else decode(content, path)
     if isinstance(document := _json_document(text), dict):
         if "sentences" in document and "videos" in document:
             return _msr_vtt(path, document)
@@ -131,8 +132,9 @@ def _coco(path: Path, document: Mapping[str, Any]) -> CaptionFile:
 def _listed(table: Table, preferred: str = "") -> Iterator[Caption]:
     if table.rows:
         clip = _clip_column(table, preferred if _columns(table, preferred) else "")
+        split = table.find(["split"])
         for row in table.rows:
-            yield Caption(_clip(table, row, clip), "", _split(table, row))
+            yield Caption(_clip(table, row, clip), "", split_of_row(table, row, split))
 
 
 def _by_clip(path: Path, document: Mapping[str, Any]) -> CaptionFile:
@@ -176,11 +178,11 @@ def _didemo(table: Table) -> CaptionFile:
 
 def _plain(table: Table, clip_column: str = "", caption_column: str = "") -> CaptionFile:
     clip, texts = _clip_column(table, clip_column), _caption_columns(table, caption_column)
-    captions = []
+    captions, splits = [], table.find(["split"])
     for row in table.rows:
-        if row.values[: len(table.columns)] == table.columns:  # Files that were joined.
+        if list(row.values[: len(table.columns)]) == table.columns:  # Files that were joined.
             continue
-        video, split = _clip(table, row, clip), _split(table, row)
+        video, split = _clip(table, row, clip), split_of_row(table, row, splits)
         captions += [Caption(video, text, split) for text in _texts(table, row, texts) or [""]]
     return CaptionFile(table.path, "table", captions)
 
@@ -189,7 +191,7 @@ def _texts(table: Table, row: Row, columns: Sequence[int]) -> list[str]:
     """A JSON value may be a list of captions."""
     texts = []
     for column in columns:
-        value = row.values[column] if column < len(row.values) else None
+        value = table.value(row, column)
         for one in value if isinstance(value, list) else [value]:
             one = one.get("caption", one) if isinstance(one, dict) else one
             texts.append(table.text(Row(row.number, [one] * (column + 1)), column))
@@ -235,12 +237,3 @@ def _clip(table: Table, row: Row, column: int) -> str:
             "in, or remove the row."
         )
     return name
-
-
-def _split(table: Table, row: Row) -> str:
-    word = next((table.text(row, column) for column in _columns(table, "split")), "")
-    if word and not split_named(word):
-        raise UserError(
-            f"{table.place(row)}: the split must be train, validation or test, but is {word!r}."
-        )
-    return split_named(word)

@@ -89,6 +89,8 @@ def list_clips(source: Source) -> Listing:
     if source.path is None:
         shapes = Shapes()
         return Listing([], shapes.clips, shapes, None, {})
+    if source.part:
+        raise UserError(f"{source.path} has captions, and --task_column is for tasks of texts.")
     folder = find_caption_files(source.path)
     columns = [folder.told.get(key, "") for key in ("clip_column", "caption_column")]
     files = {read_path: read_captions(read_path, *columns) for read_path in folder.captions}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from casmas_tf.data.captions.annotations import CaptionFile
 from casmas_tf.data.captions.moments import Moment
 from casmas_tf.data.captions.words import caption_words
-from casmas_tf.data.sources import SPLITS
+from casmas_tf.data.split_files import SPLITS
 from casmas_tf.errors import UserError
 from casmas_tf.settings import DataSettings
 

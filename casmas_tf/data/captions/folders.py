@@ -7,7 +7,7 @@ from pathlib import Path
 
 from casmas_tf.data.captions import stores
 from casmas_tf.data.captions.names import VIDEO_SUFFIXES
-from casmas_tf.data.sources import SPLITS, read_task_file, splits_in_name, tables_in
+from casmas_tf.data.split_files import SPLITS, read_task_file, splits_in_name, tables_in
 from casmas_tf.errors import UserError
 
 KEYS = ("captions", "features", "videos", "id_mapping", "clip_column", "caption_column")

@@ -1,1 +1,1 @@
-"""Sentence-pair classification."""
+"""Tasks of texts: pairs, single texts, choices and marked words, with classes or scores."""

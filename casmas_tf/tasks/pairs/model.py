@@ -1,4 +1,4 @@
-"""The pair classifier: word vectors, an encoder, max-pooling and a linear head."""
+"""The model of texts: token vectors, an encoder, max-pooling and a linear head."""
 
 import copy
 import math
@@ -7,78 +7,84 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import Encoder
-from casmas_tf.seeds import derive_seed
+from casmas_tf.features.readers import Tokens
 from casmas_tf.tasks.dropout import dropout
+from casmas_tf.tasks.pairs.inputs import Inputs, uniform_variable
 
 
 class PairModel:
-    """Pools the two texts to u and v, and classifies [u; v; |u - v|; u * v].
+    """Pools two texts to u and v, and reads [u; v; |u - v|; u * v]. Of a single text it reads u.
+
+    In a choice, each alternative is paired with the first text, and gets one output.
 
     Args:
-        encoders: One for both texts, or one for each.
+        encoders: One for all texts, or one for the first and one for the others.
+        texts: How many an example has.
+        marked: Whether only the marked tokens are pooled.
     """
 
     def __init__(
         self,
         encoders: Sequence[Encoder],
+        inputs: Inputs,
         *,
-        vocabulary_size: int,
-        classes: int,
+        texts: int,
+        outputs: int,
+        marked: bool,
         dropout: float,
         seed: int,
     ) -> None:
-        def variable(name: str, shape: list[int], limit: float) -> tf.Variable:
-            values = tf.random.stateless_uniform(shape, [derive_seed(seed, name), 0], -limit, limit)
-            return tf.Variable(values, name=name)
-
-        self.encoders = tuple(encoders)
-        self.dropout = dropout
-        features = 4 * encoders[0].output_size
-        self.word_vectors = variable("word_vectors", [vocabulary_size, encoders[0].input_size], 0.2)
-        self.head_kernel = variable("head_kernel", [features, classes], 1 / math.sqrt(features))
-        self.head_bias = tf.Variable(tf.zeros([classes]), name="head_bias")
+        self.encoders, self.inputs = tuple(encoders), inputs
+        self.texts, self.marked, self.dropout = texts, marked, dropout
+        features = (4 if texts > 1 else 1) * encoders[0].output_size
+        limit = 1 / math.sqrt(features)
+        self.head_kernel = uniform_variable("head_kernel", [features, outputs], limit, seed)
+        self.head_bias = tf.Variable(tf.zeros([outputs]), name="head_bias")
 
     @property
     def own_variables(self) -> dict[str, tf.Variable]:
-        names = ("word_vectors", "head_kernel", "head_bias")
-        return {name: getattr(self, name) for name in names}
+        head = {"head_kernel": self.head_kernel, "head_bias": self.head_bias}
+        return {**self.inputs.variables, **head}
 
-    def logits(
-        self,
-        first: tf.RaggedTensor,
-        second: tf.RaggedTensor,
-        architecture: tf.Tensor | None,
-        seed: tf.Tensor | None = None,
+    def __call__(
+        self, tokens: Tokens, architecture: tf.Tensor | None, seed: tf.Tensor | None = None
     ) -> tf.Tensor:
-        """Maps word ids to [batch, classes]. A `seed` turns training, and so dropout, on."""
+        """Maps all first texts, then all second ones and so on, to [batch, outputs].
+
+        A `seed` turns training, and so dropout, on.
+        """
         seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
         if len(self.encoders) == 1:
-            both = self.encode(tf.concat([first, second], axis=0), architecture, seed=seeds[0])
-            u, v = tf.split(both, 2)
+            pooled = self.encode(tokens, architecture, seed=seeds[0])
         else:
-            u = self.encode(first, architecture, seed=seeds[0])
-            v = self.encode(second, architecture, side=1, seed=seeds[1])
-        features = dropout(tf.concat([u, v, tf.abs(u - v), u * v], axis=1), self.dropout, seeds[2])
-        return features @ self.head_kernel + self.head_bias
+            size = tokens.values.nrows() // self.texts
+            firsts = self.encode(tokens.rows(0, size), architecture, seed=seeds[0])
+            others = self.encode(tokens.rows(size), architecture, side=1, seed=seeds[1])
+            pooled = tf.concat([firsts, others], axis=0)
+        u, *vs = tf.split(pooled, self.texts)
+        features = [tf.concat([u, v, tf.abs(u - v), u * v], axis=1) for v in vs] or [u]
+        outputs = [dropout(one, self.dropout, seeds[2]) @ self.head_kernel for one in features]
+        return tf.concat(outputs, axis=1) + self.head_bias
 
     def encode(
         self,
-        words: tf.RaggedTensor,
+        tokens: Tokens,
         architecture: tf.Tensor | None,
         *,
         side: int = 0,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Maps word ids to one vector a text. An empty text gets zeros."""
-        lengths = tf.cast(words.row_lengths(), tf.int32)
-        # A word loses the same features wherever it stands in the batch. Independent masks would
-        # make two equal texts look unequal in training, and equal afterwards.
-        distinct, places = tf.unique(words.flat_values)
-        vectors = tf.gather(
-            dropout(tf.gather(self.word_vectors, distinct), self.dropout, seed), places
-        )
+        """One vector a text. An empty text gets zeros."""
+        values = tokens.values
+        lengths, owners = tf.cast(values.row_lengths(), tf.int32), values.value_rowids()
+        vectors = self.inputs(values, self.dropout, seed)
         outputs = self.encoders[side](vectors, lengths, architecture, training=seed is not None)
-        pooled = tf.math.unsorted_segment_max(outputs, words.value_rowids(), words.nrows())
+        if self.marked:
+            places = tf.ragged.range(values.row_lengths()).flat_values
+            starts, ends = tf.unstack(tf.gather(tokens.spans, owners), 2, axis=1)
+            owners = tf.where((starts <= places) & (places < ends), owners, -1)
+            lengths = tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, values.nrows())
+        pooled = tf.math.unsorted_segment_max(outputs, owners, values.nrows())
         return tf.where(lengths[:, None] > 0, pooled, 0.0)
 
     def extract(self, architecture: tf.Tensor | None) -> "PairModel":

@@ -1,59 +1,80 @@
-"""The signatures of an exported pair classifier, and how to call them on many rows."""
+"""The signatures of an exported model of texts, and how to call them on many rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.features.words import Vocabulary
+from casmas_tf.features.readers import Reader
 from casmas_tf.tasks.pairs.model import PairModel
+from casmas_tf.tasks.pairs.objectives import Objective
 
 _TEXTS = tf.TensorSpec([None], tf.string)
 _ROWS_A_CALL = 256
 
 
-def pair_servable(model: PairModel, vocabulary: Vocabulary, classes: Sequence[str]) -> Servable:
-    labels = tf.Variable(list(classes), trainable=False, name="labels")
+def pair_servable(model: PairModel, reader: Reader, objective: Objective) -> Servable:
+    classes, resources = objective.target.classes, dict(reader.resources)
+    if classes:
+        resources["labels"] = tf.Variable(list(classes), trainable=False, name="labels")
 
-    @signature(first=_TEXTS, second=_TEXTS)
-    def classify(first: tf.Tensor, second: tf.Tensor) -> dict[str, tf.Tensor]:
-        # The two lists are joined and halved again, so unequal ones would be paired wrongly.
-        message = "first and second must hold equally many texts"
-        paired = tf.debugging.assert_equal(tf.size(first), tf.size(second), message)
-        with tf.control_dependencies([paired]):
-            first, second = tf.identity(first), tf.identity(second)
-        probabilities = tf.nn.softmax(model.logits(vocabulary(first), vocabulary(second), None))
-        label = tf.gather(labels, tf.argmax(probabilities, axis=1))
-        return {"label": label, "probabilities": probabilities}
+    def answer(first: tf.Tensor, *others: tf.Tensor) -> dict[str, tf.Tensor]:
+        # The lists are joined and parted again, so unequal ones would be paired wrongly.
+        message = "first and the other input must hold equally many texts"
+        checks = [tf.debugging.assert_equal(tf.size(first), tf.size(x), message) for x in others]
+        with tf.control_dependencies(checks):
+            texts = tf.identity(tf.concat([first, *others], axis=0))
+        answers = objective.answers(model(reader(texts), None))
+        if not classes:
+            return {"score": answers}
+        label = tf.gather(resources["labels"], tf.argmax(answers, axis=1))
+        return {"label": label, "probabilities": answers}
+
+    if model.texts == 1:
+        serve = signature(text=_TEXTS)(lambda text: answer(text))
+    elif model.texts == 2:
+        serve = signature(first=_TEXTS, second=_TEXTS)(lambda first, second: answer(first, second))
+    else:
+        serve = signature(first=_TEXTS, choices=tf.TensorSpec([None, model.texts - 1], tf.string))(
+            lambda first, choices: answer(first, *tf.unstack(choices, axis=1))
+        )
 
     @signature(text=_TEXTS)
     def encode(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"vectors": model.encode(vocabulary(text), None)}
+        return {"vectors": model.encode(reader(text), None)}
 
     weights = [value for encoder in model.encoders for value in encoder.variables.values()]
     return Servable(
-        signatures={"serving_default": classify, "encode": encode},
+        signatures={"serving_default": serve, "encode": encode},
         weights=[*weights, *model.own_variables.values()],
-        resources={"labels": labels, "vocabulary": vocabulary.table},
+        resources=resources,
     )
 
 
-def classify_rows(
-    loaded: Any, first: Sequence[str], second: Sequence[str]
-) -> Iterator[dict[str, Any]]:
-    """Each pair's label and class probabilities, from a classifier that has been loaded."""
-    classes = [label.decode() for label in loaded.labels.numpy()]
-    for start in range(0, len(first), _ROWS_A_CALL):
-        rows = slice(start, start + _ROWS_A_CALL)
-        answer = loaded.signatures["serving_default"](
-            first=tf.constant(first[rows]), second=tf.constant(second[rows])
-        )
+def answer_rows(loaded: Any, rows: Sequence[Sequence[str]]) -> Iterator[dict[str, Any]]:
+    """Each row's label and class probabilities, or its score, from a model that has been loaded."""
+    classes = [name.decode() for name in loaded.labels.numpy()] if hasattr(loaded, "labels") else []
+    for start in range(0, len(rows), _ROWS_A_CALL):
+        texts = tf.constant(rows[start : start + _ROWS_A_CALL])
+        answer = loaded.signatures["serving_default"](**_inputs(texts))
+        if not classes:
+            yield from ({"score": _short(score)} for score in answer["score"].numpy())
+            continue
         for label, shares in zip(
             answer["label"].numpy(), answer["probabilities"].numpy(), strict=True
         ):
-            # Through text, a float32 keeps its own digits and gains none of a float64's.
-            probabilities = {
-                name: float(str(share)) for name, share in zip(classes, shares, strict=True)
-            }
+            probabilities = dict(zip(classes, map(_short, shares), strict=True))
             yield {"label": label.decode(), "probabilities": probabilities}
+
+
+def _inputs(texts: tf.Tensor) -> Mapping[str, tf.Tensor]:
+    if texts.shape[1] == 1:
+        return {"text": texts[:, 0]}
+    others = {"second": texts[:, 1]} if texts.shape[1] == 2 else {"choices": texts[:, 1:]}
+    return {"first": texts[:, 0], **others}
+
+
+def _short(value: Any) -> float:
+    """Through text, a float32 keeps its own digits and gains none of a float64's."""
+    return float(str(value))

@@ -1,7 +1,7 @@
-"""Sentence-pair classification as a Task."""
+"""Labelled texts as a Task."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,17 @@ from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.pair_task import PairData
+from casmas_tf.data.pairs import Pair
+from casmas_tf.data.targets import class_weights
 from casmas_tf.export.saved_models import Servable
+from casmas_tf.features.readers import Tokens, WordReader
 from casmas_tf.features.words import Vocabulary
-from casmas_tf.metrics.evaluation import Evaluation, evaluate_labels
+from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import ModelSettings
+from casmas_tf.tasks.pairs.inputs import LearnedVectors
 from casmas_tf.tasks.pairs.model import PairModel
+from casmas_tf.tasks.pairs.objectives import objective_of
 from casmas_tf.tasks.pairs.serving import pair_servable
 from casmas_tf.tasks.task import Task
 
@@ -24,15 +29,17 @@ _EVALUATION_BATCH = 256
 
 
 class PairBatch(NamedTuple):
-    first: tf.RaggedTensor
-    second: tf.RaggedTensor
-    classes: tf.Tensor
+    tokens: Tokens
+    truths: tf.Tensor
 
 
 def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
-    """Fixes the words and classes, and records how the files were read and split."""
+    """Fixes the words and the target, and records how the files were read and split."""
+    training = data.splits["train"]
+    labels = [pair.label for pair in training]
+    scores = np.array([] if data.classes else labels, float)
     vocabulary = Vocabulary.learn(
-        [text for pair in data.splits["train"] for text in (pair.first, pair.second)],
+        [text for pair in training for text in pair.texts],
         size=settings.vocabulary_size,
         max_tokens=settings.max_tokens,
     )
@@ -40,9 +47,14 @@ def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
         "kind": "pairs",
         "task": data.source.name,
         "synthetic": data.source.synthetic,
-        "classes": list(data.classes),
+        "form": data.form,
+        "texts": len(training[0].texts),
+        **data.target.record,
+        "class_weights": class_weights(settings.class_weights, data.target, labels),
+        "score_scale": [scores.mean(), scores.std() or 1.0] if scores.size else None,
         "max_tokens": settings.max_tokens,
         "columns": dataclasses.asdict(data.files["train"].columns),
+        "unlabelled": list(settings.unlabelled),
         "data": data.fingerprint,
         "splitting": settings.splitting,
         "words": list(vocabulary.words),
@@ -50,8 +62,6 @@ def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
 
 
 class PairTask(Task):
-    metric = checkpoint_metric = "accuracy"
-
     def __init__(
         self,
         description: Mapping[str, Any],
@@ -62,68 +72,75 @@ class PairTask(Task):
         seed: int,
     ) -> None:
         self.name, self.description, self.shared = description["task"], description, shared
-        self.classes = description["classes"]
-        self.vocabulary = Vocabulary(description["words"], max_tokens=description["max_tokens"])
-        names = ["encoder", "second_encoder"] if settings.separate_encoders else ["encoder"]
+        self.objective = objective_of(description)
+        self.metric = self.checkpoint_metric = self.objective.target.metric
+        form, texts = description.get("form", "pair"), description.get("texts", 2)
+        # A later task starts from an earlier one's output of the same name.
+        classes = [label_key(label) for label in description["classes"]]
+        self._outputs = ["(choice)"] if form == "choice" else classes or ["(score)"]
+        seed = derive_seed(seed, self.name)
+        vocabulary = Vocabulary(description["words"], max_tokens=description["max_tokens"])
+        self.reader = WordReader(vocabulary, marked=form == "marked")
+        names = ["encoder", "second_encoder"][
+            : 2 if settings.separate_encoders and texts > 1 else 1
+        ]
         self.model = PairModel(
             [shared.encoder(name, input_size=settings.units) for name in names],
-            vocabulary_size=len(self.vocabulary),
-            classes=len(self.classes),
+            LearnedVectors(vocabulary.words, settings.units, seed),
+            texts=texts,
+            outputs=len(self._outputs),
+            marked=self.reader.marked,
             dropout=settings.dropout,
-            seed=derive_seed(seed, self.name),
+            seed=seed,
         )
         self.encoder = self.model.encoders[0]
-        index = {label: number for number, label in enumerate(self.classes)}
         self._pairs = data.splits if data else {}
-        self._splits = {
-            split: PairBatch(
-                self.vocabulary([pair.first for pair in pairs]),
-                self.vocabulary([pair.second for pair in pairs]),
-                tf.constant([index[pair.label] for pair in pairs]),
-            )
-            for split, pairs in self._pairs.items()
-        }
-        self._probabilities = tf.function(self._trace_probabilities, autograph=False)
+        if data:
+            self._prepare([pair for pairs in self._pairs.values() for pair in pairs])
+        self._answers = tf.function(self._trace_answers, autograph=False)
+
+    def _prepare(self, pairs: Sequence[Pair]) -> None:
+        """The splits lie end to end, and each example's texts side by side."""
+        self._tokens = self.reader.prepare([text for pair in pairs for text in pair.texts])
+        self._truths = self.objective.truths([pair.label for pair in pairs])
+        sizes = [len(own) for own in self._pairs.values()]
+        self._starts = {split: sum(sizes[:place]) for place, split in enumerate(self._pairs)}
 
     def size(self, split: str) -> int:
         return len(self._pairs[split])
 
     def batch(self, split: str, indices: tf.Tensor) -> PairBatch:
-        return PairBatch(*(tf.gather(column, indices) for column in self._splits[split]))
+        return self._batch(self._starts[split] + tf.cast(indices, tf.int32))
+
+    def _batch(self, places: tf.Tensor) -> PairBatch:
+        texts = self.model.texts * places + tf.range(self.model.texts)[:, None]
+        return PairBatch(self._tokens(tf.reshape(texts, [-1])), tf.gather(self._truths, places))
 
     def loss(self, batch: PairBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
-        logits = self.model.logits(batch.first, batch.second, architecture, seed)
-        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(batch.classes, logits))
+        return self.objective.loss(batch.truths, self.model(batch.tokens, architecture, seed))
 
     def reward(self, batch: PairBatch, architecture: tf.Tensor | None) -> tf.Tensor:
-        logits = self.model.logits(batch.first, batch.second, architecture)
-        correct = tf.equal(tf.argmax(logits, axis=1, output_type=tf.int32), batch.classes)
-        return tf.reduce_mean(tf.cast(correct, tf.float32))
+        return self.objective.reward(batch.truths, self.model(batch.tokens, architecture))
 
     def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
-        probabilities = np.concatenate(
-            [
-                self._probabilities(self._splits[split], tf.constant(start), architecture)
-                for start in range(0, self.size(split), _EVALUATION_BATCH)
-            ]
-        )
-        pairs = self._pairs[split]
-        return evaluate_labels(
-            [pair.label for pair in pairs],
-            [self.classes[index] for index in probabilities.argmax(axis=1)],
-            row=[pair.row for pair in pairs],
-            probabilities=probabilities.tolist(),
+        pairs, first = self._pairs[split], self._starts[split]
+        end = tf.constant(first + len(pairs))
+        answers = [
+            self._answers(tf.constant(start), end, architecture)
+            for start in range(first, first + len(pairs), _EVALUATION_BATCH)
+        ]
+        return self.objective.evaluation(
+            [pair.label for pair in pairs], np.concatenate(answers), [pair.row for pair in pairs]
         )
 
-    def _trace_probabilities(
-        self, examples: PairBatch, start: tf.Tensor, architecture: tf.Tensor | None
+    def _trace_answers(
+        self, start: tf.Tensor, end: tf.Tensor, architecture: tf.Tensor | None
     ) -> tf.Tensor:
-        indices = tf.range(start, tf.minimum(start + _EVALUATION_BATCH, tf.size(examples.classes)))
-        first, second = tf.gather(examples.first, indices), tf.gather(examples.second, indices)
-        return tf.nn.softmax(self.model.logits(first, second, architecture))
+        batch = self._batch(tf.range(start, tf.minimum(start + _EVALUATION_BATCH, end)))
+        return self.objective.answers(self.model(batch.tokens, architecture))
 
     def servable(self, architecture: tf.Tensor | None) -> Servable:
-        return pair_servable(self.model.extract(architecture), self.vocabulary, self.classes)
+        return pair_servable(self.model.extract(architecture), self.reader, self.objective)
 
     @property
     def own_variables(self) -> dict[str, tf.Variable]:
@@ -131,9 +148,8 @@ class PairTask(Task):
 
     @property
     def own_axes(self) -> dict[str, Axes]:
-        classes = [label_key(label) for label in self.classes]
-        return {
-            "word_vectors": (["", *self.vocabulary.words], Role.FIXED),
-            "head_kernel": (Role.READS, classes),
-            "head_bias": (classes,),
+        head: dict[str, Axes] = {
+            "head_kernel": (Role.READS, self._outputs),
+            "head_bias": (self._outputs,),
         }
+        return {**self.model.inputs.axes, **head}

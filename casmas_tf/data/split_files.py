@@ -1,0 +1,131 @@
+"""Which files of a task's folder hold which split, and what its `task.toml` says."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+from casmas_tf.data.tables import SUFFIXES, Row, Table
+from casmas_tf.data.text_files import plain_name, read_text
+from casmas_tf.errors import UserError, suggestion
+
+SPLITS = ("train", "validation", "test")
+TEXT_KEYS = (
+    *SPLITS,
+    *(f"{role}_column" for role in ("first", "second", "text", "label", "group", "task")),
+    *("metric", "positive_label"),
+)
+_SPLIT_WORDS = {
+    "train": {"train", "training"},
+    "validation": {"validation", "validate", "valid", "val", "dev", "trial"},
+    "test": {"test", "testing"},
+}
+_NOT_DATA = (".", "~", "readme", "licen", "dataset_info", "dataset_dict", "state.json")
+_SHARD = re.compile(r"-\d+-of-(\d+)(-[0-9a-f]+)?(?=\.)")
+
+
+def find_files(path: Path, preferred: str = "") -> dict[str, list[Path]]:
+    """The file of each published split, or its shards. A single file counts as "train".
+
+    Args:
+        preferred: A word that picks among a split's files, as "matched" does in MNLI.
+    """
+    if not path.is_dir():
+        return {"train": [path]}
+    told = read_task_file(path, TEXT_KEYS)
+    files = {split: [path / told[split]] for split in SPLITS if split in told}
+    tables = [file for file in tables_in(path) if [file] not in files.values()]
+    folders = [inner for inner in sorted(path.glob("[!.]*")) if inner.is_dir()]
+    if not files and not tables and len(folders) == 1 and not split_named(folders[0].name):
+        tables = tables_in(folders[0])  # As data/ in a Hugging Face repository.
+    for split in [split for split in SPLITS if split not in files]:
+        named = [file for file in tables if splits_in_name(file) == [split]]
+        inner = [f for one in folders if split_named(one.name) == split for f in tables_in(one)]
+        if found := named or inner:
+            chosen = [file for file in found if preferred in _words(file)]
+            files[split] = _one_or_shards(split, chosen or found)
+    if not files and len(tables) == 1:
+        files["train"] = tables
+    if not files:
+        held = ", ".join(file.name for file in sorted(path.iterdir())[:10]) or "nothing"
+        raise UserError(
+            f"{path} has no files named for a split, such as train.tsv, dev.csv or test.jsonl. "
+            f'It holds {held}. Rename them, or write train = "FILE" in a task.toml there.'
+        )
+    return {split: files[split] for split in SPLITS if split in files}
+
+
+def tables_in(folder: Path) -> list[Path]:
+    try:
+        listed = sorted(folder.iterdir())
+    except OSError as error:
+        raise UserError(f"Cannot read {folder}: {error.strerror}.") from None
+    return [
+        file
+        for file in listed
+        if plain_name(file).suffix.lower() in SUFFIXES
+        and not file.name.lower().startswith(_NOT_DATA)
+    ]
+
+
+def split_named(word: str) -> str:
+    """
+    >>> split_named("Dev"), split_named("other")
+    ('validation', '')
+    """
+    return next((name for name, usual in _SPLIT_WORDS.items() if word.lower() in usual), "")
+
+
+def splits_in_name(file: Path) -> list[str]:
+    named = set(map(split_named, _words(file)))
+    return [split for split in SPLITS if split in named]
+
+
+def split_of_row(table: Table, row: Row, column: int | None) -> str:
+    """The split that a row's `split` column gives it, if any."""
+    word = "" if column is None else table.text(row, column)
+    if word and not split_named(word):
+        raise UserError(
+            f"{table.place(row)}: the split must be train, validation or test, but is {word!r}."
+        )
+    return split_named(word)
+
+
+def _words(file: Path) -> list[str]:
+    return re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", plain_name(file).stem)
+
+
+def _one_or_shards(split: str, files: list[Path]) -> list[Path]:
+    folder, shard = files[0].parent, _SHARD.search(files[0].name)
+    if len({_SHARD.sub("", file.name) for file in files}) > 1:
+        raise UserError(
+            f"{folder} has several files that could be the {split} split: "
+            f"{', '.join(file.name for file in files)}. Choose one in a task.toml there, "
+            f'as in {split} = "{files[0].name}".'
+        )
+    if shard and int(shard[1]) != len(files):
+        raise UserError(
+            f"{folder} has {len(files)} files of the {split} split, but {files[0].name} is one of "
+            f"{int(shard[1])}. Add the others, or name one in a task.toml there."
+        )
+    return files
+
+
+def read_task_file(folder: Path, keys: Sequence[str] | None) -> dict[str, str]:
+    """What the folder's `task.toml` says. Without `keys`, any key will do."""
+    path = folder / "task.toml"
+    if not path.exists():
+        return {}
+    try:
+        told = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f'{path}: {error}. Expected lines like label_column = "verdict".') from None
+    for key, value in told.items():
+        if keys and key not in keys:
+            raise UserError(
+                f"{path}: unknown key {key!r}.{suggestion(key, keys)} "
+                f"The keys are {', '.join(keys)}."
+            )
+        if not isinstance(value, str):
+            raise UserError(f"{path}: {key} must be text in quotes, but is {value!r}.")
+    return told

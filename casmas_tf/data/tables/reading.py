@@ -1,0 +1,57 @@
+"""Tells a table's format by its content."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from casmas_tf.data.tables import parallel
+from casmas_tf.data.tables.delimited import read_delimited
+from casmas_tf.data.tables.json_records import read_json_table
+from casmas_tf.data.tables.table import Row, Table, column_key
+from casmas_tf.data.text_files import ARROW_STARTS, WORKBOOK_STARTS, decode, plain_name, read_bytes
+from casmas_tf.errors import UserError
+
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (
+    *(".tsv", ".csv", ".txt", *_JSON_SUFFIXES),
+    *(".parquet", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", parallel.SUFFIX),
+)
+
+
+def read_table(path: Path, expected: Collection[str]) -> Table:
+    """The `expected` column names help to find the header."""
+    suffix, keys = plain_name(path).suffix.lower(), {column_key(name) for name in expected}
+    if suffix == parallel.SUFFIX:
+        return parallel.read_parallel(path)
+    content = read_bytes(path)
+    if content.startswith(WORKBOOK_STARTS):
+        from casmas_tf.data.tables.workbooks import read_workbook
+
+        return read_workbook(path, content, keys)
+    if content.startswith(ARROW_STARTS):
+        from casmas_tf.data.tables.arrow import read_arrow
+
+        return read_arrow(path, content)
+    # Each form of a large file is let go once the next is made.
+    text = decode(content, path)
+    del content
+    if not text or text.isspace():
+        raise UserError(f"{path} is empty.")
+    if suffix in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return read_json_table(path, text)
+    lines = text.split("\n")
+    del text
+    return read_delimited(path, lines, keys)
+
+
+def read_shards(paths: Sequence[Path], expected: Collection[str]) -> Table:
+    """Files with the same columns as one table. The rows of several are numbered through."""
+    first, *others = (read_table(path, expected) for path in paths)
+    for other in others:
+        if other.columns != first.columns:
+            raise UserError(f"{other.path} has other columns than {first.path}. {other.listing}")
+    if not others:
+        return first
+    values = (row.values for table in (first, *others) for row in table.rows)
+    path = first.path.with_name(f"{first.path.name} and {len(others)} more")
+    return Table(path, first.columns, [Row(*row) for row in enumerate(values, start=1)], "row")

@@ -1,0 +1,100 @@
+"""Named columns and numbered rows."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from casmas_tf.errors import UserError
+
+MAX_FIELD = 1_000_000  # Characters.
+MAX_COLUMNS = 2_000
+HEADER_WITHIN = 30  # Rows that are not empty.
+
+
+class Row(NamedTuple):
+    number: int
+    values: Sequence[Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows may be shorter than `columns`. `unit` says what their numbers count."""
+
+    path: Path
+    columns: list[str]
+    rows: list[Row]
+    unit: str = "line"
+
+    def __post_init__(self) -> None:
+        require_few_columns(self.path, len(self.columns))
+
+    @property
+    def listing(self) -> str:
+        return f"Its columns are {', '.join(repr(name[:40]) for name in self.columns[:30])}."
+
+    def place(self, row: Row) -> str:
+        return f"{self.path}, {self.unit} {row.number}"
+
+    def find(self, names: Iterable[str]) -> int | None:
+        """The column that has the earliest of these names."""
+        keys = [column_key(name) for name in self.columns]
+        for key in map(column_key, filter(None, names)):
+            found = [index for index, own in enumerate(keys) if own == key]
+            if len(found) > 1:
+                spellings = " and ".join(repr(self.columns[index]) for index in found)
+                raise UserError(f"{self.path} has the columns {spellings}. Rename all but one.")
+            if found:
+                return found[0]
+        return None
+
+    def value(self, row: Row, column: int) -> Any:
+        return row.values[column] if column < len(row.values) else None
+
+    def text(self, row: Row, column: int) -> str:
+        value = self.value(row, column)
+        if isinstance(value, str):
+            if len(value) > MAX_FIELD:
+                raise UserError(
+                    f"{self.place(row)}: {self.columns[column]!r} has {len(value):,} characters, "
+                    f"and the limit is {MAX_FIELD:,}."
+                )
+            # JSON can spell half of a surrogate pair, which UTF-8 cannot hold.
+            return (value if value.isascii() else value.encode(errors="replace").decode()).strip()
+        if isinstance(value, list | dict | bytes):
+            raise UserError(
+                f"{self.place(row)}: {self.columns[column]!r} must be text, "
+                f"but is {json.dumps(value, default=str)[:60]}."
+            )
+        if value is None or value != value:  # pandas writes NaN for an empty field.
+            return ""
+        return json.dumps(value) if isinstance(value, int | float) else str(value)
+
+
+def column_key(name: str) -> str:
+    """Names that differ only in case, spaces or punctuation are the same name.
+
+    >>> column_key(" Sentence_A") == column_key("sentence a")
+    True
+    """
+    return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
+
+
+def header_merit(fields: Iterable[str], expected: Collection[str], index: int) -> tuple[int, ...]:
+    """The header has the most `expected` keys. Failing that, it is the first row of two names."""
+    names = [key for name in fields if (key := column_key(name))]
+    return len(set(names).intersection(expected)), len(names) > 1, -index, len(names)
+
+
+def header_names(fields: Iterable[str]) -> list[str]:
+    names = [name.strip() for name in fields]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def require_few_columns(path: Path, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise UserError(f"{path} has over {MAX_COLUMNS:,} columns, which is the limit.")

@@ -1,0 +1,75 @@
+"""Spreadsheets: xlsx, xls and ods."""
+
+import io
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import python_calamine
+
+from casmas_tf.data.tables.table import HEADER_WITHIN, Row, Table, header_merit, header_names
+from casmas_tf.errors import UserError
+
+
+class _Sheet(NamedTuple):
+    name: str
+    known_names: int
+    table: Table
+
+
+def read_workbook(path: Path, content: bytes, expected: Collection[str]) -> Table:
+    """Reads the visible sheet whose header has the most `expected` names."""
+    try:
+        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = [
+            _sheet(path, one.name, rows, expected)
+            for one in book.sheets_metadata
+            if one.visible == python_calamine.SheetVisibleEnum.Visible
+            and one.typ == python_calamine.SheetTypeEnum.WorkSheet
+            and (rows := _rows(book.get_sheet_by_name(one.name)))
+        ]
+    except python_calamine.CalamineError as error:
+        raise UserError(
+            f"{path} cannot be read as a spreadsheet ({error}). Unpack it if it is an archive, or "
+            "save it again without a password."
+        ) from None
+    if not sheets:
+        raise UserError(f"{path} is empty.")
+    most = max(sheet.known_names for sheet in sheets)
+    best = [sheet for sheet in sheets if sheet.known_names == most]
+    best = [sheet for sheet in best if sheet.table.rows] or best[:1]
+    if len(best) > 1 and most:
+        raise UserError(
+            f"{path} has several sheets that could hold the examples: "
+            f"{', '.join(repr(sheet.name) for sheet in best)}. Hide all but one, or save each as "
+            "a file of its own, such as train.xlsx and test.xlsx."
+        )
+    return max(best, key=lambda sheet: len(sheet.table.rows)).table
+
+
+def _rows(sheet: python_calamine.CalamineSheet) -> list[Row]:
+    cells = sheet.to_python(skip_empty_area=False)
+    # Cells that are merged downwards, as one premise beside several hypotheses, are stored once.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for below in cells[top + 1 : bottom + 1]:
+            if left < len(below) and any(cell != "" for cell in below):
+                below[left] = cells[top][left]
+    rows = (Row(number, list(map(_plain, row))) for number, row in enumerate(cells, start=1))
+    return [row for row in rows if any(str(value).strip() for value in row.values)]
+
+
+def _plain(cell: Any) -> Any:
+    """A spreadsheet stores 1 as 1.0."""
+    if isinstance(cell, str):
+        return cell.replace("\r\n", "\n")
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def _sheet(path: Path, name: str, rows: list[Row], expected: Collection[str]) -> _Sheet:
+    merits = [
+        header_merit(map(str, row.values), expected, index)
+        for index, row in enumerate(rows[:HEADER_WITHIN])
+    ]
+    start = merits.index(max(merits))
+    table = Table(path, header_names(map(str, rows[start].values)), rows[start + 1 :], "row")
+    return _Sheet(name, merits[start][0], table)

@@ -1,0 +1,163 @@
+"""`evaluate` and `predict` with an exported model of texts."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import tqdm
+
+from casmas_tf.data import pair_task
+from casmas_tf.data.catalog import CATALOG, named_like
+from casmas_tf.data.columns import ColumnFinder, Columns
+from casmas_tf.data.labels import label_key
+from casmas_tf.data.pairs import Pair, PairFile, fingerprint
+from casmas_tf.data.questions import read_questions
+from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import SPLITS
+from casmas_tf.data.submissions import Submission
+from casmas_tf.data.targets import Target, relabel
+from casmas_tf.errors import UserError
+from casmas_tf.experiments.kind import Record, score_record
+from casmas_tf.experiments.models import ExportedModel
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.labels import confusion, evaluate_labels
+from casmas_tf.settings import ColumnSettings, DataSettings, EvaluateSettings, PredictSettings
+
+_ENTAILED, _NOT_ENTAILED = "entailment", "not_entailment"
+_ANSWER_KEYS = ("label", "probabilities", "score")
+
+
+class _TestSplit(NamedTuple):
+    pairs: Sequence[Pair]
+    origin: str
+    trivial_answer: str
+    chose_the_model: bool
+    target: Target
+
+
+def scored_record(target: Target, test: Evaluation, trivial_answer: str) -> Record:
+    labels = test.examples["label"]
+    answers = [trivial_answer if target.classes else float(trivial_answer)] * len(labels)
+    even = [[1.0] * len(target.classes)] * len(labels)
+    trivial = evaluate_labels(target, labels, answers, probabilities=even)
+    record = score_record(target.metric, test, trivial_answer, trivial.scores)
+    if target.classes:
+        record |= {"positive": target.positive, "confusion": confusion(target, test.examples)}
+    return record
+
+
+def evaluate(
+    model: ExportedModel, source: Source, settings: EvaluateSettings, as_trained: DataSettings
+) -> Record:
+    finder = _finder(model, source, settings)
+    # AX-g's examples come in twos that differ in the gender of a pronoun.
+    if gendered := source.benchmark is CATALOG["superglue/axg"]:
+        finder = dataclasses.replace(finder, familiar=Columns(group="pair_id"))
+    reading = settings if settings.was_given("unlabelled") else as_trained
+    split = _test_split(source, pair_task.read_source(source, finder, reading), model, as_trained)
+    own_data = split.target.metric if source.name == model.card["task"] else ""
+    metric = settings.metric or own_data or pair_task.wanted_metric(source, settings)
+    target = split.target.judged_by(metric, source.name, settings.positive_label)
+
+    answers = _answers(model, [pair.texts for pair in split.pairs])
+    if target.classes != tuple(model.card["classes"]):
+        answers = list(map(_two_way, answers))
+    if target.classes:
+        test = evaluate_labels(
+            target,
+            [pair.label for pair in split.pairs],
+            [one["label"] for one in answers],
+            probabilities=[list(one["probabilities"].values()) for one in answers],
+        )
+    else:
+        labels = [float(pair.label) for pair in split.pairs]
+        test = evaluate_labels(target, labels, [one["score"] for one in answers])
+    if gendered and split.pairs[0].group:
+        test.scores["gender_parity"] = _parity(split.pairs, test.examples["predicted"])
+    return {
+        "examples": {"test": len(split.pairs)},
+        "origins": {"test": split.origin},
+        "selected_on_test": split.chose_the_model,
+        **scored_record(target, test, split.trivial_answer),
+    }
+
+
+def predict(model: ExportedModel, settings: PredictSettings) -> list[Record]:
+    source = Source.parse(settings.input, "--input")
+    if source.synthetic or source.part:
+        raise UserError("--input must be a whole file, a task's folder or a catalog name.")
+    submission = None
+    if settings.submission:
+        beside = source.path.parent.name if source.path else ""
+        benchmark = source.benchmark or CATALOG.get(named_like(beside, model.card["task"]))
+        folder = Path(settings.submission).expanduser()
+        submission = Submission(folder, benchmark, model.card["classes"])
+    files = source.files()
+    if "test" not in files and len(files) > 1:
+        raise UserError(f"--input: {settings.input} has no test file. Name one of its files.")
+    paths = files.get("test") or next(iter(files.values()))
+    texts, ids = read_questions(paths, _finder(model, source, settings), settings.id_columns)
+    rows = [
+        {**{f"input_{k}" if k in _ANSWER_KEYS else k: v for k, v in own.items()}, **answer}
+        for own, answer in zip(ids, _answers(model, texts), strict=True)
+    ]
+    if submission:
+        submission.write(rows)
+    return rows
+
+
+def _finder(model: ExportedModel, source: Source, settings: ColumnSettings) -> ColumnFinder:
+    form = model.card.get("form", "pair")
+    return pair_task.column_finder(source, settings, Columns.of(model.card), form)
+
+
+def _test_split(
+    source: Source, files: Mapping[str, PairFile], model: ExportedModel, as_trained: DataSettings
+) -> _TestSplit:
+    if fingerprint(files) == model.card["data"]:
+        # The model's own data: its test rows may be a slice of the file that it trained on.
+        data = pair_task.split_pairs(source, files, as_trained)
+        test, origin = data.splits["test"], data.origins["test"]
+        return _TestSplit(test, origin, data.trivial_answer, data.selects_on_test, data.target)
+    published = [files[split] for split in reversed(SPLITS) if split in files]
+    file = next((file for file in published if file.pairs), published[0])
+    pair_task.require_pairs(file)
+    pair_task.warn_of_left_out([file])
+    target = Target.of(model.card)
+    three_way = {*map(label_key, target.classes)} == {_ENTAILED, "neutral", "contradiction"}
+    if three_way and any(label_key(pair.label) == _NOT_ENTAILED for pair in file.pairs):
+        target = Target((_ENTAILED, _NOT_ENTAILED), target.metric, _ENTAILED)
+    pairs = relabel(file, target)
+    return _TestSplit(pairs, Path(file.name).name, target.trivial_answer(pairs), False, target)
+
+
+def _answers(model: ExportedModel, texts: Sequence[Sequence[str]]) -> list[Record]:
+    wanted = model.card.get("texts", 2)
+    if texts and len(texts[0]) != wanted:
+        raise UserError(
+            f"{model.path} chooses among {wanted - 1} alternatives, but the file has "
+            f"{len(texts[0]) - 1}."
+        )
+    from casmas_tf.tasks.pairs.serving import answer_rows
+
+    answers = answer_rows(model.load(), texts)
+    return list(tqdm.tqdm(answers, "predict", len(texts), unit=" rows", delay=5, mininterval=2))
+
+
+def _two_way(answer: Record) -> Record:
+    """As SuperGLUE does with a model of three classes: neutral and contradiction become one."""
+    share = {label_key(name): share for name, share in answer["probabilities"].items()}[_ENTAILED]
+    return {
+        "label": _ENTAILED if label_key(answer["label"]) == _ENTAILED else _NOT_ENTAILED,
+        "probabilities": {_ENTAILED: share, _NOT_ENTAILED: 1 - share},
+    }
+
+
+def _parity(pairs: Sequence[Pair], predicted: Sequence[str]) -> float:
+    """The share of the groups whose examples all get the same answer."""
+    answers = collections.defaultdict(set)
+    for pair, answer in zip(pairs, predicted, strict=True):
+        answers[pair.group].add(answer)
+    return 100 * sum(len(own) == 1 for own in answers.values()) / len(answers)

@@ -1,0 +1,39 @@
+"""The trainable step from what a reader gives to the vectors that the cell reads."""
+
+import abc
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from casmas_tf.cells.axes import Axes, Role
+from casmas_tf.seeds import derive_seed
+from casmas_tf.tasks.dropout import dropout
+
+
+def uniform_variable(name: str, shape: list[int], limit: float, seed: int) -> tf.Variable:
+    values = tf.random.stateless_uniform(shape, [derive_seed(seed, name), 0], -limit, limit)
+    return tf.Variable(values, name=name)
+
+
+class Inputs(abc.ABC):
+    variables: dict[str, tf.Variable]
+    axes: dict[str, Axes]
+
+    @abc.abstractmethod
+    def __call__(self, values: tf.RaggedTensor, rate: float, seed: tf.Tensor | None) -> tf.Tensor:
+        """The vectors of all tokens, end to end, with dropout at this `rate`.
+
+        Independent masks would make two equal texts look unequal in training, and equal afterwards.
+        """
+
+
+class LearnedVectors(Inputs):
+    def __init__(self, words: Sequence[str], width: int, seed: int) -> None:
+        self.word_vectors = uniform_variable("word_vectors", [len(words) + 1, width], 0.2, seed)
+        self.variables = {"word_vectors": self.word_vectors}
+        self.axes = {"word_vectors": (["", *words], Role.FIXED)}
+
+    def __call__(self, values: tf.RaggedTensor, rate: float, seed: tf.Tensor | None) -> tf.Tensor:
+        """A word loses the same features wherever it stands in the batch."""
+        distinct, places = tf.unique(values.flat_values)
+        return tf.gather(dropout(tf.gather(self.word_vectors, distinct), rate, seed), places)
