@@ -6,8 +6,11 @@ from typing import Any
 
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import newest_version, read_card
+from casmas_tf.features.extras import import_extra
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ModelChoice
+
+_OP_PACKAGES = {"tensorflow_text"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +21,8 @@ class ExportedModel:
     def load(self) -> Any:
         from casmas_tf.export.saved_models import load
 
+        for package in _OP_PACKAGES.intersection(self.card.get("requires", ())):
+            import_extra(package, "pretrained")
         return load(self.path)
 
 

@@ -10,6 +10,7 @@ from casmas_tf.data.pair_task import PairData
 from casmas_tf.data.pairs import Pair, PairFile
 from casmas_tf.experiments.kind import Record, length_record
 from casmas_tf.settings import InspectSettings
+from casmas_tf.settings.tasks import LEARNED
 
 _ROWS_NAMED = 20
 _TEXTS_A_CALL = 20_000
@@ -70,11 +71,13 @@ def _file_record(file: PairFile) -> Record:
 
 
 def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict[str, float]:
+    from casmas_tf.features.pretrained.choice import load_encoder
     from casmas_tf.features.words import tokenize
 
+    split = tokenize if settings.embeddings == LEARNED else load_encoder(settings.embeddings).split
     if form == "marked":
         texts = [text.replace(OPENING, "").replace(CLOSING, "") for text in texts]
     lengths = []
     for start in range(0, len(texts), _TEXTS_A_CALL):
-        lengths += tokenize(texts[start : start + _TEXTS_A_CALL]).row_lengths().numpy().tolist()
+        lengths += split(texts[start : start + _TEXTS_A_CALL]).row_lengths().numpy().tolist()
     return length_record(lengths, settings.max_tokens)

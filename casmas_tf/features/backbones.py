@@ -1,8 +1,5 @@
 """Pretrained image models, from JPEG bytes to one vector a frame."""
 
-import importlib.util
-import sys
-import types
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.errors import UserError
-from casmas_tf.features.extras import import_extra
+from casmas_tf.features.extras import import_extra, loading, tensorflow_hub
 
 _SIZE = 224
 _IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406])
@@ -96,16 +93,12 @@ def _pictures(frames: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
 
 def _load(name: str) -> Backbone:
     for_hub = name.startswith(("http://", "https://")) or Path(name, "saved_model.pb").exists()
-    try:
+    with loading(
+        f"--backbones: cannot load {name} as an image model",
+        "Give a keras-hub preset, hf://OWNER/NAME, a TF Hub address, or a folder that holds such a "
+        "model.",
+    ):
         return _from_tf_hub(name) if for_hub else _from_keras_hub(name)
-    except UserError:
-        raise
-    except Exception as error:  # Each hub's client, and each converter, has errors of its own.
-        cause = " ".join(str(error).split())[:400]
-        raise UserError(
-            f"--backbones: cannot load {name} as an image model: {cause} Give a keras-hub preset, "
-            "hf://OWNER/NAME, a TF Hub address, or a folder that holds such a model."
-        ) from None
 
 
 def _from_keras_hub(name: str) -> Backbone:
@@ -132,20 +125,7 @@ def _from_keras_hub(name: str) -> Backbone:
 
 def _from_tf_hub(name: str) -> Backbone:
     """TF Hub's image feature vectors take colours from 0 to 1."""
-    model = _tensorflow_hub().load(name)
+    model = tensorflow_hub("video").load(name)
     shape = model.__call__.concrete_functions[0].inputs[0].shape
     size = (shape[1] or _SIZE, shape[2] or _SIZE)
     return Backbone(lambda pictures: model(pictures / 255), size, model)
-
-
-def _tensorflow_hub() -> Any:
-    """tensorflow-hub 0.16 wants one function of `pkg_resources`, which setuptools has dropped."""
-    if "tensorflow_hub" in sys.modules or importlib.util.find_spec("pkg_resources"):
-        return import_extra("tensorflow_hub")
-    stand_in = types.ModuleType("pkg_resources")
-    vars(stand_in)["parse_version"] = import_extra("packaging.version").parse
-    sys.modules["pkg_resources"] = stand_in
-    try:
-        return import_extra("tensorflow_hub")
-    finally:
-        del sys.modules["pkg_resources"]

@@ -1,16 +1,48 @@
-"""Packages that only video files need."""
+"""Packages that only video files and pretrained encoders need."""
 
+import contextlib
 import importlib
+import importlib.util
+import sys
+import types
+from collections.abc import Iterator
 from typing import Any
 
 from casmas_tf.errors import UserError
 
+_PURPOSES = {"video": "Video files", "pretrained": "Pretrained encoders"}
 
-def import_extra(name: str) -> Any:
+
+def import_extra(name: str, extra: str = "video") -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
         raise UserError(
-            f"Video files need casmas's `video` extra ({error}). In the project's folder, run: "
-            "pip install '.[video]'"
+            f"{_PURPOSES[extra]} need casmas's `{extra}` extra ({error}). In the project's folder, "
+            f"run: pip install '.[{extra}]'"
         ) from None
+
+
+def tensorflow_hub(extra: str) -> Any:
+    """tensorflow-hub 0.16 wants one function of `pkg_resources`, which setuptools has dropped."""
+    if "tensorflow_hub" in sys.modules or importlib.util.find_spec("pkg_resources"):
+        return import_extra("tensorflow_hub", extra)
+    stand_in = types.ModuleType("pkg_resources")
+    vars(stand_in)["parse_version"] = import_extra("packaging.version", extra).parse
+    sys.modules["pkg_resources"] = stand_in
+    try:
+        return import_extra("tensorflow_hub", extra)
+    finally:
+        del sys.modules["pkg_resources"]
+
+
+@contextlib.contextmanager
+def loading(problem: str, remedy: str) -> Iterator[None]:
+    """Each hub's client, and each converter, has errors of its own."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:400].rstrip(".")
+        raise UserError(f"{problem}: {cause}. {remedy}") from None

@@ -11,13 +11,14 @@ UNKNOWN = 0
 _OWN_TOKEN = r"n't\b|[\p{Han}\p{Hiragana}]|[^\p{L}\p{N}\p{M} ]"
 
 
-def tokenize(texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
-    """Splits into lower-case words and marks.
+def tokenize(texts: tf.Tensor | Sequence[str], *, lower: bool = True) -> tf.RaggedTensor:
+    """Splits into words and marks.
 
     >>> tokenize(["A dog isn't here."]).to_list()
     [[b'a', b'dog', b'is', b"n't", b'here', b'.']]
     """
-    texts = tf.strings.lower(tf.convert_to_tensor(texts, tf.string), encoding="utf-8")
+    texts = tf.convert_to_tensor(texts, tf.string)
+    texts = tf.strings.lower(texts, encoding="utf-8") if lower else texts
     texts = tf.strings.regex_replace(texts, "\u2019", "'")
     texts = tf.strings.regex_replace(texts, r"[\p{Z}\p{Cc}]", " ")
     return tf.strings.split(tf.strings.regex_replace(texts, _OWN_TOKEN, r" \0 "))

@@ -82,7 +82,14 @@ class RunFolder:
             resolved = dataclasses.replace(settings, run_dir=str(self.path), threads=threads)
             heading = f"# format {FORMAT}. Replay: casmas {command} --flagfile=THIS --run_dir=NEW"
             write_text(self.flags, "\n".join([heading, *resolved.as_flags(), ""]))
-            yield threads
+            try:
+                yield threads
+            except UserError:
+                # A mistake that showed before any work must not bar the corrected command.
+                if set(self.path.glob("[!.]*")) == {self.identity, self.flags}:
+                    self.identity.unlink()
+                    self.flags.unlink()
+                raise
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """How a task is read, and the model that is built for it."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from casmas_tf.settings.base import (
     one_of,
 )
 
+LEARNED = "learned"
 CLASS_METRICS = (
     *("accuracy", "balanced_accuracy", "macro_f1", "f1", "matthews", "auc"),
     *("accuracy_f1", "accuracy_macro_f1"),
@@ -104,10 +106,22 @@ class DataSettings(BackboneSettings, TaskSettings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TextSettings(DataSettings):
-    embeddings: str = flag("learned", "Where token vectors come from.", one_of("learned"))
+    embeddings: str = flag(
+        LEARNED,
+        "Texts: where token vectors come from. learned, or a frozen model: elmo, a TF Hub address, "
+        "hf://OWNER/NAME, a keras-hub preset, a folder with one of them, or a GloVe or word2vec "
+        "text file.",
+        Rule("a name or a path", bool),
+    )
     max_tokens: int = flag(50, "Texts are cut after this many tokens.", at_least(1))
     max_frames: int = flag(12, "Captions: a longer clip is sampled evenly to so many.", at_least(1))
     max_words: int = flag(20, "Captions: the most words in training and in decoding.", at_least(1))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        path = os.path.expanduser(self.embeddings)
+        if self.embeddings != LEARNED and os.path.exists(path):  # So a run resumes from anywhere.
+            object.__setattr__(self, "embeddings", os.path.abspath(path))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

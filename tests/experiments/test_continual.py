@@ -195,6 +195,7 @@ def test_the_papers_sequence_runs_on_glue(real_data, tmp_path):
     tasks = ",".join(str(real_data / "glue" / name) for name in ("QNLI", "RTE", "WNLI"))
     small = "--units=8 --nodes=3 --search_rounds=1 --weight_steps=3 --controller_steps=2"
     flags = [f"--flagfile={FLAGS}/paper/table1_cas.flags", *small.split(), "--derive_samples=1"]
+    flags.append("--embeddings=learned")
     flags += ["--retrain_epochs=1", f"--tasks={tasks}", f"--run_dir={tmp_path}"]
     assert main(["continual", *flags]) == 0
     result = result_of(tmp_path)

@@ -1,6 +1,7 @@
 """The trainable step from what a reader gives to the vectors that the cell reads."""
 
 import abc
+import math
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -20,10 +21,15 @@ class Inputs(abc.ABC):
     axes: dict[str, Axes]
 
     @abc.abstractmethod
-    def __call__(self, values: tf.RaggedTensor, rate: float, seed: tf.Tensor | None) -> tf.Tensor:
+    def __call__(
+        self, values: tf.RaggedTensor, examples: tf.Tensor, rate: float, seed: tf.Tensor | None
+    ) -> tf.Tensor:
         """The vectors of all tokens, end to end, with dropout at this `rate`.
 
         Independent masks would make two equal texts look unequal in training, and equal afterwards.
+
+        Args:
+            examples: How many there are. Texts that lie so far apart belong to the same one.
         """
 
 
@@ -33,7 +39,34 @@ class LearnedVectors(Inputs):
         self.variables = {"word_vectors": self.word_vectors}
         self.axes = {"word_vectors": (["", *words], Role.FIXED)}
 
-    def __call__(self, values: tf.RaggedTensor, rate: float, seed: tf.Tensor | None) -> tf.Tensor:
+    def __call__(
+        self, values: tf.RaggedTensor, examples: tf.Tensor, rate: float, seed: tf.Tensor | None
+    ) -> tf.Tensor:
         """A word loses the same features wherever it stands in the batch."""
         distinct, places = tf.unique(values.flat_values)
         return tf.gather(dropout(tf.gather(self.word_vectors, distinct), rate, seed), places)
+
+
+class MixedLayers(Inputs):
+    """A softmax mix of a frozen encoder's layers, times a scale, projected to the cell's input."""
+
+    def __init__(self, layers: int, frozen_width: int, width: int, seed: int) -> None:
+        limit = 0.5 / math.sqrt(frozen_width)
+        self.variables = {
+            "layer_mix": tf.Variable(tf.zeros([layers]), name="layer_mix"),
+            "layer_scale": tf.Variable(tf.ones([1]), name="layer_scale"),
+            "projection": uniform_variable("projection", [frozen_width, width], limit, seed),
+        }
+        self.axes = {name: [Role.FIXED] * one.shape.rank for name, one in self.variables.items()}
+
+    def __call__(
+        self, values: tf.RaggedTensor, examples: tf.Tensor, rate: float, seed: tf.Tensor | None
+    ) -> tf.Tensor:
+        """All tokens of an example lose the same features."""
+        mix, scale, projection = self.variables.values()
+        weights = scale * tf.nn.softmax(mix)
+        mixed = tf.reduce_sum(tf.cast(values.flat_values, tf.float32) * weights[:, None], axis=1)
+        if seed is not None:
+            masks = dropout(tf.ones([examples, projection.shape[0]]), rate, seed)
+            mixed *= tf.gather(masks, values.value_rowids() % examples)
+        return mixed @ projection

@@ -54,14 +54,13 @@ class PairModel:
         A `seed` turns training, and so dropout, on.
         """
         seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
-        if len(self.encoders) == 1:
-            pooled = self.encode(tokens, architecture, seed=seeds[0])
-        else:
-            size = tokens.values.nrows() // self.texts
-            firsts = self.encode(tokens.rows(0, size), architecture, seed=seeds[0])
-            others = self.encode(tokens.rows(size), architecture, side=1, seed=seeds[1])
-            pooled = tf.concat([firsts, others], axis=0)
-        u, *vs = tf.split(pooled, self.texts)
+        size = tokens.values.nrows() // self.texts
+        sides = [tokens] if len(self.encoders) == 1 else [tokens.rows(0, size), tokens.rows(size)]
+        pooled = [
+            self.encode(own, architecture, side=side, examples=size, seed=seeds[side])
+            for side, own in enumerate(sides)
+        ]
+        u, *vs = tf.split(tf.concat(pooled, axis=0), self.texts)
         features = [tf.concat([u, v, tf.abs(u - v), u * v], axis=1) for v in vs] or [u]
         outputs = [dropout(one, self.dropout, seeds[2]) @ self.head_kernel for one in features]
         return tf.concat(outputs, axis=1) + self.head_bias
@@ -72,12 +71,13 @@ class PairModel:
         architecture: tf.Tensor | None,
         *,
         side: int = 0,
+        examples: tf.Tensor | int = 1,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """One vector a text. An empty text gets zeros."""
         values = tokens.values
         lengths, owners = tf.cast(values.row_lengths(), tf.int32), values.value_rowids()
-        vectors = self.inputs(values, self.dropout, seed)
+        vectors = self.inputs(values, examples, self.dropout, seed)
         outputs = self.encoders[side](vectors, lengths, architecture, training=seed is not None)
         if self.marked:
             places = tf.ragged.range(values.row_lengths()).flat_values

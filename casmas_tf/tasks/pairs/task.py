@@ -14,12 +14,15 @@ from casmas_tf.data.pair_task import PairData
 from casmas_tf.data.pairs import Pair
 from casmas_tf.data.targets import class_weights
 from casmas_tf.export.saved_models import Servable
-from casmas_tf.features.readers import Tokens, WordReader
+from casmas_tf.features.pretrained.choice import encoder_of, load_encoder
+from casmas_tf.features.pretrained.reader import FrozenReader
+from casmas_tf.features.readers import Reader, Tokens, WordReader
 from casmas_tf.features.words import Vocabulary
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import ModelSettings
-from casmas_tf.tasks.pairs.inputs import LearnedVectors
+from casmas_tf.settings.tasks import LEARNED
+from casmas_tf.tasks.pairs.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.tasks.pairs.model import PairModel
 from casmas_tf.tasks.pairs.objectives import objective_of
 from casmas_tf.tasks.pairs.serving import pair_servable
@@ -38,11 +41,6 @@ def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
     training = data.splits["train"]
     labels = [pair.label for pair in training]
     scores = np.array([] if data.classes else labels, float)
-    vocabulary = Vocabulary.learn(
-        [text for pair in training for text in pair.texts],
-        size=settings.vocabulary_size,
-        max_tokens=settings.max_tokens,
-    )
     return {
         "kind": "pairs",
         "task": data.source.name,
@@ -57,8 +55,26 @@ def describe_pairs(data: PairData, settings: ModelSettings) -> dict[str, Any]:
         "unlabelled": list(settings.unlabelled),
         "data": data.fingerprint,
         "splitting": settings.splitting,
-        "words": list(vocabulary.words),
+        **_describe_tokens(training, settings),
     }
+
+
+def _describe_tokens(training: Sequence[Pair], settings: ModelSettings) -> dict[str, Any]:
+    if settings.embeddings != LEARNED:
+        encoder = load_encoder(settings.embeddings)
+        return {"encoder": encoder.record, "requires": list(encoder.requires)}
+    texts = [text for pair in training for text in pair.texts]
+    size, max_tokens = settings.vocabulary_size, settings.max_tokens
+    return {"words": list(Vocabulary.learn(texts, size=size, max_tokens=max_tokens).words)}
+
+
+def _token_vectors(description: Mapping[str, Any], width: int, seed: int) -> tuple[Reader, Inputs]:
+    max_tokens, marked = description["max_tokens"], description.get("form") == "marked"
+    if record := description.get("encoder"):
+        reader = FrozenReader(encoder_of(record), max_tokens, marked=marked)
+        return reader, MixedLayers(record["layers"], record["width"], width, seed)
+    vocabulary = Vocabulary(description["words"], max_tokens=max_tokens)
+    return WordReader(vocabulary, marked=marked), LearnedVectors(vocabulary.words, width, seed)
 
 
 class PairTask(Task):
@@ -79,14 +95,13 @@ class PairTask(Task):
         classes = [label_key(label) for label in description["classes"]]
         self._outputs = ["(choice)"] if form == "choice" else classes or ["(score)"]
         seed = derive_seed(seed, self.name)
-        vocabulary = Vocabulary(description["words"], max_tokens=description["max_tokens"])
-        self.reader = WordReader(vocabulary, marked=form == "marked")
+        self.reader, inputs = _token_vectors(description, settings.units, seed)
         names = ["encoder", "second_encoder"][
             : 2 if settings.separate_encoders and texts > 1 else 1
         ]
         self.model = PairModel(
             [shared.encoder(name, input_size=settings.units) for name in names],
-            LearnedVectors(vocabulary.words, settings.units, seed),
+            inputs,
             texts=texts,
             outputs=len(self._outputs),
             marked=self.reader.marked,

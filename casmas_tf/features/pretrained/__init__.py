@@ -1,0 +1,1 @@
+"""Frozen encoders of text, and the cache of their states."""

@@ -1,0 +1,70 @@
+"""What every frozen encoder offers."""
+
+import abc
+import hashlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+_PROBE = "A café isn't open."
+
+
+class FrozenEncoder(abc.ABC):
+    """
+    Args:
+        digest: Changes when the weights behind the name do.
+        tracked: What an export must hold.
+
+    Attributes:
+        requires: The packages whose ops an export then needs.
+        most_tokens: In one text, if there is a limit.
+    """
+
+    requires: Sequence[str] = ()
+    most_tokens: int | None = None
+
+    def __init__(self, name: str, digest: str, tracked: Sequence[Any]) -> None:
+        self.name, self.digest, self.tracked = name, digest, list(tracked)
+        strings = tf.TensorSpec([None], tf.string)
+        self.split = tf.function(self._split, input_signature=[strings], autograph=False)
+        probe = self.split([_PROBE])
+        tokens = tf.RaggedTensorSpec([None, None], probe.dtype)
+        self.states = tf.function(self._states, input_signature=[tokens], autograph=False)
+        _, self.layers, self.width = self.states(probe).flat_values.shape
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("name", "digest", "layers", "width")}
+
+    @abc.abstractmethod
+    def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        """Each text's tokens, as strings or ids, without those that mark its ends."""
+
+    @abc.abstractmethod
+    def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
+        """[tokens, layers, width], for the tokens of all texts end to end."""
+
+    def _states(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+        """Each vector is scaled to a mean square of 1, and rounded to half precision.
+
+        Layers differ in size by orders of magnitude, and T5's would overflow.
+        """
+        states = self.layer_states(tokens)
+        scaled = states * tf.math.rsqrt(tf.reduce_mean(states**2, -1, keepdims=True) + 1e-12)
+        return tokens.with_flat_values(tf.cast(scaled, tf.float16))
+
+
+def real_tokens(padded: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
+    """From [texts, steps, ...] to the entries of these tokens, end to end."""
+    places = tf.ragged.range(tokens.row_lengths()).flat_values
+    return tf.gather_nd(padded, tf.stack([tokens.value_rowids(), places], axis=1))
+
+
+def digest_of_files(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, paths)):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

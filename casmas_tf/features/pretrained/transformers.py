@@ -1,0 +1,114 @@
+"""Transformers that read word pieces, through keras-hub."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from casmas_tf.errors import UserError
+from casmas_tf.features.extras import import_extra
+from casmas_tf.features.pretrained.encoder import FrozenEncoder, real_tokens
+
+# Only the tokenizers' TensorFlow path can be exported.
+IN_GRAPH = {"_allow_python_workflow": False}
+
+Layers = Callable[[tf.Tensor, tf.Tensor], Sequence[tf.Tensor]]
+"""Maps ids and their mask, [texts, steps], to each layer's states."""
+
+
+class Transformer(FrozenEncoder):
+    """A text is read between the marks that the model expects, whose own states are dropped."""
+
+    requires = ("tensorflow_text",)
+
+    def __init__(
+        self,
+        name: str,
+        digest: str,
+        tracked: Sequence[Any],
+        tokenizer: Any,
+        layers: Layers,
+        positions: int | None,
+    ) -> None:
+        self._tokenizer, self._layers, family = tokenizer, layers, type(tokenizer).__name__
+        self._lower = family == "AlbertTokenizer"  # keras-hub leaves this to the caller.
+        self._before = [] if family == "T5Tokenizer" else [tokenizer.start_token_id]
+        self._after = [] if family == "GPT2Tokenizer" else [tokenizer.end_token_id]
+        self.most_tokens = positions and positions - len(self._before + self._after)
+        super().__init__(name, digest, tracked)
+        tables = (tf.Module, tf.saved_model.experimental.TrackableResource)
+        self.tracked += [part for part in vars(tokenizer).values() if isinstance(part, tables)]
+
+    def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        if self._lower:
+            text = import_extra("tensorflow_text", "pretrained")
+            texts = tf.strings.lower(text.normalize_utf8(texts, "NFKD"), encoding="utf-8")
+            texts = tf.strings.regex_replace(texts, r"\p{Mn}", "")
+        return self._tokenizer.tokenize(texts)
+
+    def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
+        before, after = (
+            tf.tile(tf.constant([marks], tokens.dtype), [tokens.nrows(), 1])
+            for marks in (self._before, self._after)
+        )
+        ids = tf.concat([before, tokens, after], axis=1)
+        layers = self._layers(ids.to_tensor(), tf.sequence_mask(ids.row_lengths(), dtype=tf.int32))
+        return tf.stack([real_tokens(one[:, len(self._before) :], tokens) for one in layers], 1)
+
+
+def from_preset(name: str) -> Transformer:
+    backbone = import_extra("keras_hub", "pretrained").models.Backbone.from_preset(name)
+    inputs = backbone.input if isinstance(backbone.input, Mapping) else {}
+    inputs = {key: value for key, value in inputs.items() if not key.startswith("decoder_")}
+    if not any(key.endswith("token_ids") for key in inputs):
+        raise UserError(
+            f"--embeddings: {name} is a {type(backbone).__name__}, which reads no text."
+        )
+    model, tokenizer = keras.Model(inputs, _layer_outputs(backbone)), _tokenizer(name, backbone)
+
+    def layers(ids: tf.Tensor, mask: tf.Tensor) -> Sequence[tf.Tensor]:
+        given = {"token_ids": ids, "padding_mask": mask, "segment_ids": tf.zeros_like(ids)}
+        return model({key: given[key.removeprefix("encoder_")] for key in inputs}, training=False)
+
+    digest = hashlib.sha256(json.dumps(sorted(tokenizer.get_vocabulary())).encode())
+    for weight in model.weights:
+        digest.update(weight.numpy().tobytes())
+    tracked = [variable.value for variable in model.variables]
+    positions = getattr(backbone, "max_sequence_length", None)
+    return Transformer(name, digest.hexdigest(), tracked, tokenizer, layers, positions)
+
+
+def _layer_outputs(backbone: Any) -> list[Any]:
+    """What each block reads, and then the model's output. ALBERT calls a block many times."""
+    blocks = getattr(backbone, "encoder_transformer_layers", None) or backbone.transformer_layers
+    calls = [node for block in keras.tree.flatten(list(blocks)) for node in block._inbound_nodes]
+    output = backbone.output
+    if isinstance(output, Mapping):
+        output = output.get("sequence_output", output.get("encoder_sequence_output"))
+    return [*(call.input_tensors[0] for call in calls), output]
+
+
+def _tokenizer(name: str, backbone: Any) -> Any:
+    keras_hub = import_extra("keras_hub", "pretrained")
+    try:
+        tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(name, **IN_GRAPH)
+    except (FileNotFoundError, KeyError):
+        if not isinstance(backbone, keras_hub.models.BertBackbone):
+            raise
+        # Google's small BERTs come with nothing but a vocabulary.
+        return bert_tokenizer(Path(keras_hub.src.utils.preset_utils.get_file(name, "vocab.txt")))
+    if getattr(tokenizer, "lowercase", False):  # As BERT's own does, or "Café" would be unknown.
+        tokenizer.strip_accents = True
+    return tokenizer
+
+
+def bert_tokenizer(vocabulary: Path) -> Any:
+    words = vocabulary.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    uncased = not any(word.isascii() and word.istitle() and word.isalpha() for word in words)
+    return import_extra("keras_hub", "pretrained").tokenizers.BertTokenizer(
+        words, lowercase=uncased, strip_accents=uncased, **IN_GRAPH
+    )

@@ -1,0 +1,70 @@
+"""GloVe and word2vec text files."""
+
+import gzip
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+import tqdm
+
+from casmas_tf.data.text_files import GZIP_START
+from casmas_tf.errors import UserError
+from casmas_tf.features.pretrained.encoder import FrozenEncoder, digest_of_files
+from casmas_tf.features.words import UNKNOWN, Vocabulary, tokenize
+
+
+class WordVectors(FrozenEncoder):
+    """A word is looked up as it is written, then in lower case. An unknown one gets zeros."""
+
+    def __init__(self, path: Path) -> None:
+        vectors: dict[str, np.ndarray] = {}
+        for word, vector in _entries(path):
+            vectors.setdefault(word, vector)
+        if not vectors:
+            raise UserError(f"--embeddings: {path} holds no vectors.")
+        rows = list(vectors.values())
+        self._vocabulary = Vocabulary(list(vectors), max_tokens=0)
+        self._vectors = tf.Variable(np.stack([0 * rows[0], *rows]), trainable=False)
+        super().__init__(
+            str(path), digest_of_files([path]), [self._vocabulary.table, self._vectors]
+        )
+
+    def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        words = tokenize(texts, lower=False)
+        written = self._vocabulary.lookup(words)
+        lowered = self._vocabulary.lookup(tf.strings.lower(words, encoding="utf-8"))
+        return tf.where(written == UNKNOWN, lowered, written)
+
+    def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
+        return tf.gather(self._vectors, tokens.flat_values)[:, None]
+
+
+def _entries(path: Path) -> Iterator[tuple[str, np.ndarray]]:
+    """word2vec begins with the counts. A few of GloVe's words hold spaces, and match no token."""
+    with path.open("rb") as file:
+        opener = gzip.open if file.read(len(GZIP_START)) == GZIP_START else open
+    width = 0
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="\n") as lines:
+        counted = tqdm.tqdm(lines, "word vectors", unit=" words", delay=5, mininterval=2)
+        for number, line in enumerate(counted, start=1):
+            fields = line.rstrip("\r\n \t").replace("\t", " ").split(" ")
+            counts = number == 1 and len(fields) == 2 and all(map(str.isdigit, fields))
+            if counts or fields == [""]:
+                continue
+            width = width or max(1, len(fields) - 1)
+            if (vector := _numbers(fields[1:][-width:])) is None or len(vector) != width:
+                raise UserError(
+                    f"--embeddings: {path}, line {number}: expected a word and then {width} finite "
+                    "numbers, as GloVe and word2vec write text. Save a binary file as text."
+                )
+            if len(fields) == width + 1 and fields[0]:
+                yield fields[0], vector
+
+
+def _numbers(fields: list[str]) -> np.ndarray | None:
+    try:
+        vector = np.array(fields, np.float32)
+    except ValueError:
+        return None
+    return vector if np.isfinite(vector).all() else None

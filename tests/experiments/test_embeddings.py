@@ -1,0 +1,62 @@
+"""Whole runs on frozen token vectors."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from casmas_tf import ContinualSettings, UserError, run_continual
+from casmas_tf.features.pretrained.choice import load_encoder
+from tests import pretrained
+from tests.samples import SMALL_RUN, SMALL_SEARCH, pet_rows, write_cells, write_rows
+
+SERVE = """
+import json, sys, tensorflow as tf, tensorflow_text
+sys.modules["casmas_tf"] = sys.modules["keras_hub"] = None
+model, (first, second, _) = tf.saved_model.load(sys.argv[1]), zip(*json.load(sys.stdin))
+answer = model.signatures["serving_default"](first=tf.constant(first), second=tf.constant(second))
+print(json.dumps(answer["probabilities"].numpy().tolist()))
+"""
+
+
+@pytest.fixture
+def tasks(pets, tmp_path, monkeypatch):
+    monkeypatch.setenv("CASMAS_CACHE", str(tmp_path / "cache"))
+    swapped = [(second, first, label) for first, second, label in pet_rows(300, 5)]
+    return [pets, write_rows(tmp_path / "swapped.tsv", swapped)]
+
+
+def test_bert_under_continual_search_forgets_nothing_and_is_exported_whole(tasks, tmp_path):
+    try:
+        encoder = load_encoder(pretrained.TINY_BERT)
+    except UserError as error:
+        pytest.skip(f"the model cannot be had: {error}")
+    assert encoder.split(["Café"]).to_list() == encoder.split(["cafe"]).to_list()
+    run, cells = tmp_path / "run", dict.fromkeys(["pets", "swapped"], "tanh,0:relu")
+    options = {**SMALL_RUN, "nodes": 2, "cells": write_cells(tmp_path / "cells", **cells)}
+    result = run_continual(
+        ContinualSettings(tasks=tasks, embeddings=pretrained.TINY_BERT, run_dir=run, **options)
+    )
+    assert min(result["steps"][1].values()) > 90
+    before, after = (
+        json.loads((run / f"examples/step-{step}/pets.json").read_text())["test"] for step in (1, 2)
+    )
+    assert before == after
+    model = run / "export/pets/1"
+    card = json.loads((model / "assets.extra/casmas.json").read_text())
+    assert card["requires"] == ["tensorflow_text"]
+    served = subprocess.check_output(
+        [sys.executable, "-c", SERVE, model], input=json.dumps(pet_rows(80, 2)), text=True
+    )
+    np.testing.assert_allclose(json.loads(served), after["probabilities"], atol=1e-4)
+
+
+def test_glove_under_multi_task_search_after_a_mistyped_name(tasks, tmp_path, casmas):
+    flags = [f"--{name}={value}" for name, value in SMALL_SEARCH.items()]
+    flags += [f"--tasks={tasks[0]},{tasks[1]}", f"--run_dir={tmp_path}/run", "--baselines="]
+    error = casmas("search", *flags, f"--embeddings={tmp_path}/glove.txt", status=2)
+    assert "--embeddings: cannot load" in error
+    printed = casmas("search", *flags, f"--embeddings={pretrained.glove(tmp_path)}", "--json")
+    assert all(task["test"]["accuracy"] > 90 for task in json.loads(printed)["tasks"].values())

@@ -1,0 +1,118 @@
+import concurrent.futures
+import gzip
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from casmas_tf import UserError
+from casmas_tf.export import saved_models
+from casmas_tf.features.pretrained import hub_models
+from casmas_tf.features.pretrained.choice import encoder_of, load_encoder
+from casmas_tf.features.pretrained.reader import FrozenReader
+from tests import pretrained
+
+TEXTS = ["the old dog", "", "Café owls, very quiet and very happy", "the old dog"]
+LAYERS = {"glove": 1, "elmo": 3, "nnlm": 1, "hub_bert": 2, "t5": 3, "albert": 3, "gpt2": 3}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CASMAS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def reader_of(path):
+    return FrozenReader(load_encoder(str(path)), 20, marked=False)
+
+
+@pytest.mark.parametrize("family", LAYERS)
+def test_cache_and_export_give_the_states_of_a_text_read_alone(tmp_path, family):
+    (tmp_path / "model").mkdir()
+    reader = reader_of(getattr(pretrained, family)(tmp_path / "model"))
+    alone = np.concatenate([reader([text]).values.flat_values for text in TEXTS])
+    assert alone.dtype == np.float16 and alone.shape[1] == LAYERS[family] and alone.any()
+    cached = tf.function(reader.prepare(TEXTS))(tf.range(4)).values
+    assert cached.row_lengths()[1] == 0
+    np.testing.assert_allclose(cached.flat_values, alone, atol=4e-3)
+
+    serve = saved_models.signature(text=tf.TensorSpec([None], tf.string))(
+        lambda text: {"states": reader(text).values.flat_values}
+    )
+    servable = saved_models.Servable({"states": serve}, [], reader.resources)
+    saved_models.save(servable, tmp_path / "export", {})
+    shutil.rmtree(tmp_path / "model")
+    loaded = saved_models.load(tmp_path / "export")
+    served = loaded.signatures["states"](text=tf.constant(TEXTS))["states"]
+    np.testing.assert_allclose(served, alone, atol=4e-3)
+
+
+def test_elmo_gives_its_word_layer_twice_and_then_its_two_lstms(tmp_path, monkeypatch):
+    monkeypatch.setattr(hub_models, "ELMO", str(pretrained.elmo(tmp_path)))
+    encoder = hub_models.from_handle("elmo")
+    words, forward, backward = np.swapaxes(encoder.layer_states(encoder.split(["A dog"])), 0, 1)
+    np.testing.assert_array_equal(words[:, :512], words[:, 512:])
+    np.testing.assert_allclose([forward[1], backward[0]], [words.sum(0)] * 2, atol=1e-6)
+
+
+def test_a_sentence_is_encoded_once_even_by_two_runs_or_an_interrupted_one(tmp_path, monkeypatch):
+    reader, encoded = reader_of(pretrained.glove(tmp_path)), []
+    states, texts = (
+        reader.encoder.states,
+        [f"{a} {b}" for a in pretrained.WORDS for b in ("dog", "cat")],
+    )
+
+    def counting(tokens):
+        if len(encoded) == 8 and not (tmp_path / "interrupted").exists():
+            (tmp_path / "interrupted").touch()
+            raise KeyboardInterrupt
+        encoded.extend(map(tuple, tokens.to_list()))
+        return states(tokens)
+
+    monkeypatch.setattr("casmas_tf.features.pretrained.reader._TOKENS_A_CALL", 4)
+    monkeypatch.setattr(reader.encoder, "states", counting)
+    with pytest.raises(KeyboardInterrupt):
+        reader.prepare(texts)
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        one, other = pool.map(reader.prepare, [texts, [text.upper() for text in texts]])
+    assert len(encoded) == len(set(encoded)) == len(texts)
+    expected = states(reader.split(texts)).to_list()
+    assert one(tf.range(len(texts))).values.to_list() == expected
+    assert other(tf.range(len(texts))).values.to_list() == expected
+
+
+def test_other_weights_under_the_same_name_are_noticed(tmp_path):
+    path = pretrained.glove(tmp_path)
+    reader = reader_of(path)
+    before = reader.prepare(["dog"])([0]).values.to_list()
+    path.write_text("dog" + " 1" * 12)
+    assert reader_of(path).prepare(["dog"])([0]).values.to_list() == [[[[1.0] * 12]]] != before
+    with pytest.raises(UserError, match="no longer has the weights"):
+        encoder_of(reader.encoder.record)
+
+
+def test_a_full_disk_and_a_damaged_cache_are_named(tmp_path, cache, monkeypatch):
+    reader, usage = reader_of(pretrained.glove(tmp_path)), shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10))
+    with pytest.raises(UserError, match=r"need .* free"):
+        reader.prepare(TEXTS)
+    next(cache.rglob("*.sqlite")).write_bytes(b"something else" * 99)
+    with pytest.raises(UserError, match="Remove that file"):
+        reader.prepare(TEXTS)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_word_vectors_as_they_are_published(tmp_path, pack):
+    text = "\ufeff4 2\r\nApple 1 0 \r\napple 0 1 \r\n. . . 5 5\r\napple 9 9\r\n\r\n"
+    (tmp_path / "vectors").write_bytes(pack(text.encode()))
+    encoder = load_encoder(str(tmp_path / "vectors"))
+    states = encoder.layer_states(encoder.split(["Apple APPLE pear"]))
+    assert states.numpy()[:, 0].tolist() == [[1, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.parametrize("content", [b"a 1 2\nb 1\n", b"a 1 2\nb 1 nan\n", b"1 2\na \x00\x9f\x80?"])
+def test_a_bad_vector_is_refused_with_its_line(tmp_path, content):
+    (tmp_path / "vectors").write_bytes(content)
+    with pytest.raises(UserError, match="line 2: expected a word"):
+        load_encoder(str(tmp_path / "vectors"))
