@@ -88,12 +88,12 @@ class Target:
 
 
 def find_target(file: PairFile, metric: str, positive: str) -> Target:
-    """Labels are scores if the metric says so, or if over ten distinct ones are fractions."""
+    """The metric says whether labels are scores. Without one, over ten distinct fractions do."""
     if metric and not METRIC_RULE.holds(metric):
         raise UserError(f"The metric must be {METRIC_RULE.expected}, but is {metric!r}.")
     counts = collections.Counter(pair.label for pair in file.pairs)
-    fractions = sum(bool(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", label)) for label in counts)
-    if metric in SCORE_METRICS or fractions > _FRACTIONS_OF_SCORES:
+    fractions = sum(_number(label) % 1 > 0 for label in counts if _NUMBER.fullmatch(label))
+    if metric in SCORE_METRICS or (not metric and fractions > _FRACTIONS_OF_SCORES):
         if len(set(_scores(file).values())) == 1:
             raise UserError(f"{file.name} has only one score, so there is nothing to learn.")
         return Target((), SCORE_METRICS[0]).judged_by(metric, file.name, positive)
@@ -127,8 +127,8 @@ def class_weights(given: Sequence[str], target: Target, labels: Iterable[str]) -
         name, _, number = entry.rpartition(":")
         if entry == "balanced":
             weights = {name: 1 / counts[name] for name in target.classes}
-        elif name and _NUMBER.fullmatch(number) and 0 < float(number.replace(",", ".")) < math.inf:
-            weights[target.class_named(name, "--class_weights")] = float(number.replace(",", "."))
+        elif name and _NUMBER.fullmatch(number) and 0 < _number(number) < math.inf:
+            weights[target.class_named(name, "--class_weights")] = _number(number)
         else:
             raise UserError(
                 "--class_weights must be balanced, or classes with weights above 0 as in "
@@ -136,6 +136,10 @@ def class_weights(given: Sequence[str], target: Target, labels: Iterable[str]) -
             )
     mean = sum(weights[name] * count for name, count in counts.items()) / counts.total()
     return [weight / mean for weight in weights.values()]
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))
 
 
 def _first_rows(file: PairFile) -> dict[str, int]:
@@ -171,7 +175,7 @@ def _scores(file: PairFile) -> dict[str, str]:
             f"{file.name}, line {rows[commas[0]]}: the comma in {commas[0]!r} may part thousands "
             "or decimals. Write scores with a decimal point, and nothing between thousands."
         )
-    return {label: repr(float(label.replace(",", "."))) for label in rows}
+    return {label: repr(_number(label)) for label in rows}
 
 
 def _require_places(file: PairFile, classes: Sequence[str]) -> None:

@@ -32,9 +32,9 @@ def test_a_single_text_beside_another_must_be_named(tmp_path):
     assert first(load(path, text_column="text")) == ("text 0",)
 
 
-@pytest.mark.parametrize("point", ".,")
-def test_fractions_are_scores_and_are_split_evenly(tmp_path, point):
-    scores = [f"{n / 40:.3f}".replace(".", point) for n in range(200)]
+@pytest.mark.parametrize(("form", "point"), [(".3f", "."), (".3f", ","), (".4E", ".")])
+def test_fractions_are_scores_and_are_split_evenly(tmp_path, form, point):
+    scores = [f"{n / 40:{form}}".replace(".", point) for n in range(200)]
     data = load(write_rows(tmp_path / "a.tsv", rows(200, scores)))
     assert (data.classes, data.target.metric) == ((), "correlation")
     assert sorted(int(float(pair.label)) for pair in data.splits["test"]) == sorted([*range(5)] * 4)
