@@ -32,7 +32,7 @@ def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
         ("search {task} --units=0", "--units must be at least 1"),
         ("search {task} --dropout=1", "--dropout must be at least 0 and below 1"),
         ("search {task} --learning_rate=nan", "--learning_rate must be a finite number"),
-        ("search {task} --embeddings=elmo", "--embeddings must be learned"),
+        ("search {task} --class_weights=woofs:2", "no class 'woofs'"),
         ("search {task} stray", "Unexpected argument 'stray'"),
         ("search {task} --flagfile=missing.flags", "missing.flags"),
         ("search {task} --label_column=lable", "no column 'lable'"),
@@ -97,7 +97,7 @@ def test_inspect(casmas, tmp_path):
     result = json.loads(casmas("inspect", f"--tasks={path}", "--json", "--max_tokens=2"))
     task = result["tasks"]["mine"]
     assert (result["format"], task["examples"]) == (1, {"train": 32, "validation": 4, "test": 4})
-    assert task["lengths"]["first"] == {"mean": 3, "longest": 3, "cut": 32}
+    assert task["lengths"]["first"] == {"mean": 3, "longest": 3, "cut": 32, "lost": 1 / 3}
     text = casmas("inspect", f"--tasks={path},synthetic/logic")
     for part in ("first = sentence1", "1 with no label (line 42)", "16 (50%)", "logic (synthetic)"):
         assert part in text

@@ -1,7 +1,5 @@
 """Tasks whose score of a cell is planted, so that the best cell is known."""
 
-import types
-
 import tensorflow as tf
 
 from casmas_tf import CellSpec, SearchSettings
@@ -34,8 +32,8 @@ class PlantedTask:
         seed = tf.stack([batch[0], tf.cast(self.cells_scored.assign_add(1), tf.int64)])
         return self._score(architecture) + self._noise * tf.random.stateless_normal([], seed)
 
-    def evaluate(self, split, architecture):
-        return types.SimpleNamespace(scores={"score": 100 * float(self._score(architecture))})
+    def validation_score(self, architecture):
+        return 100 * float(self._score(architecture))
 
     def _score(self, architecture):
         return sum(

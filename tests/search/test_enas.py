@@ -28,14 +28,14 @@ def test_a_weight_step_moves_the_sampled_edges_and_no_others(pets):
 
 def test_a_search_is_traced_once_and_never_reads_the_test_split(pets):
     task, settings = small_task(pets, search_rounds=4, derive_samples=12)
-    del task._splits["test"]
+    del task._starts["test"]
     search = Search([task], settings)
     search.loop.run()
     derivation = search.derivation()
     derivation.loop.run()
 
     assert len(set(derivation.cells)) == len(derivation.cells) > 5
-    for function in (search.turns.steps["pets"], search.strategy.step, task._probabilities):
+    for function in (search.turns.steps["pets"], search.strategy.step, task._answers):
         assert function.experimental_get_tracing_count() == 1
     ranking = derivation.ranking()
     assert ranking[0].score == max(entry.score for entry in ranking)
