@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: $(INSTALLED)
 	$(BIN)/casmas search --flagfile=flags/demo.flags
 
 test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m "not slow"
+
+test-all: $(INSTALLED)
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(INSTALLED)

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.samples import WHOLE_SEARCH, word_task
 
 PROGRAM = """
@@ -38,6 +40,7 @@ def test_one_program_a_pass_serves_every_cell_batch_size_and_length(tmp_path):
     assert compiled(tmp_path, "-c", PROGRAM) == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_and_every_task_and_stage_of_a_multi_task_search(pets, tmp_path):
     tasks = f"{pets},{word_task(tmp_path, 'tags', 'xy')}"
     options = {**WHOLE_SEARCH, "tasks": tasks, "run_dir": tmp_path / "run", "baselines": ""}

@@ -51,6 +51,7 @@ def didemo(tmp_path):
     return tmp_path / "didemo"
 
 
+@pytest.mark.slow
 def test_table_5_runs_on_clips_in_didemos_format(tmp_path, didemo, casmas):
     sources = [feature_task(tmp_path / "msrvtt"), feature_task(tmp_path / "msvd", seed=1)]
     small = {

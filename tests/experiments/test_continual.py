@@ -101,6 +101,7 @@ def test_tasks_take_fewer_units_than_they_are_offered(six):
     assert sum(task["new_units"] for task in tasks) < sum(task["offered_units"] for task in tasks)
 
 
+@pytest.mark.slow
 def test_fine_tuning_does_change_the_answers_and_another_cell_changes_them_more(tasks, tmp_path):
     options = {**SMALL_RUN, "nodes": 3, "method": "none", "cells": tasks[0].parent}
     results = {
@@ -124,6 +125,7 @@ def test_fine_tuning_does_change_the_answers_and_another_cell_changes_them_more(
     assert results["latest"]["final_score"] == (steps[1]["a"] + steps[1]["b"]) / 2
 
 
+@pytest.mark.slow
 def test_without_conditions_the_first_step_is_a_plain_search(pets, search_run, tmp_path):
     settings = ContinualSettings(tasks=pets, run_dir=tmp_path, method="none", **WHOLE_SEARCH)
     step = run_continual(settings, export=False)["step_details"][0]
@@ -131,7 +133,7 @@ def test_without_conditions_the_first_step_is_a_plain_search(pets, search_run, t
     assert weights_of(tmp_path) == weights_of(search_run)
 
 
-@pytest.mark.parametrize("method", ["penalty", "exact"])
+@pytest.mark.parametrize("method", [pytest.param("penalty", marks=pytest.mark.slow), "exact"])
 def test_a_run_broken_off_in_step_2_resumes_there(
     method, searched, six, pets, tasks, tmp_path, monkeypatch
 ):
@@ -191,6 +193,7 @@ def test_tensorboard(searched):
     assert (sequence["test/pets"], sequence["test/a"], sequence["continual/cells"]) == (2, 1, 2)
 
 
+@pytest.mark.slow
 def test_the_papers_sequence_runs_on_glue(real_data, tmp_path):
     tasks = ",".join(str(real_data / "glue" / name) for name in ("QNLI", "RTE", "WNLI"))
     small = "--units=8 --nodes=3 --search_rounds=1 --weight_steps=3 --controller_steps=2"

@@ -90,6 +90,7 @@ def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_
     assert "keeps no answers" in casmas("compare", tmp_path, tmp_path / "best", status=2)
 
 
+@pytest.mark.slow
 def test_tunes_the_coefficients_of_a_continual_run(casmas, search_run, tmp_path):
     task, cells = word_task(tmp_path, "a", "xy"), write_cells(tmp_path, a="tanh,0:relu,1:tanh")
     options = {"from_run": search_run, "cells": cells, "method": "l2", "retrain_epochs": 2}

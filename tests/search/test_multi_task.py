@@ -19,7 +19,8 @@ def tasks(noise=0.02):
 
 @pytest.mark.parametrize("strategy", ["reinforce", "evolution"])
 def test_finds_the_joint_best_cell_and_not_either_tasks_own(strategy):
-    options = {"strategy": strategy, "derive_samples": 50}
+    # Every cell of a population is a mutant, so the best may lie only among its own mutants.
+    options = {"strategy": strategy, "derive_samples": 300 if strategy == "evolution" else 50}
     assert best_cell(planted_search(tasks(), **options)) == JOINT
     for task, own in zip(tasks(), (OWN_A, OWN_B), strict=True):
         assert best_cell(planted_search([task], **options, search_rounds=20)) == own
