@@ -42,9 +42,10 @@ class FrozenReader(Reader):
         """Sentences with the same tokens are one, whatever their task, case or cut."""
         places: dict[str, int] = {}
         owners = [places.setdefault(text, len(places)) for text in texts]
+        distinct = list(places)
         parts = [
-            self.cut(tf.constant(list(places)[start : start + _TEXTS_A_SPLIT]))
-            for start in range(0, len(places), _TEXTS_A_SPLIT)
+            self.cut(tf.constant(distinct[start : start + _TEXTS_A_SPLIT]))
+            for start in range(0, len(distinct), _TEXTS_A_SPLIT)
         ]
         tokens, spans = (tf.concat(column, axis=0) for column in zip(*parts, strict=True))
         keys = [hashlib.sha256(repr(row).encode()).digest()[:16] for row in tokens.to_list()]
