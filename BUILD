@@ -9,7 +9,7 @@ py_library(
     name = "casmas_lib",
     srcs = glob(["casmas_tf/**/*.py"]),
     data = glob([
-        "casmas_tf/runs/templates/*",
+        "casmas_tf/**/templates/*",
         "flags/**",
         "model_zoo/**",
     ]),
@@ -48,7 +48,7 @@ py_binary(
             "medium",
             [
                 "tests/cells/test_spec.py",
-                "tests/cli/test_flagfiles.py",
+                "tests/runs/test_flagfiles.py",
                 "tests/zoo/test_model_zoo.py::test_every_card_gives_credit_and_terms_and_every_recipe_reads",
             ],
         ),

@@ -8,8 +8,8 @@ from records import Record, Records
 
 from casmas_tf.cells.choice import Cell, shape_of
 from casmas_tf.data.task_lists import single_source
-from casmas_tf.experiments import kinds
-from casmas_tf.experiments.outputs import architecture_of
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.outputs import architecture_of
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.callbacks import KeepBest
@@ -22,8 +22,8 @@ class Alone:
         self._trainers: dict[tuple[int | str, int], Trainer] = {}
 
     @functools.cached_property
-    def data(self) -> kinds.Data:
-        return kinds.load_data(single_source(self.settings.tasks), self.settings)
+    def data(self) -> task_building.Data:
+        return task_building.load_data(single_source(self.settings.tasks), self.settings)
 
     def training(self, cell: Cell, seed: int) -> Record:
         """The validation score of each epoch, the test score of the best one, and the seconds."""
@@ -38,7 +38,7 @@ class Alone:
     def _train(self, cell: Cell, seed: int) -> Record:
         key, settings = (shape_of(cell), seed), dataclasses.replace(self.settings, seed=seed)
         if key not in self._trainers:
-            task = kinds.new_task(self.data, shape_of(cell), settings)
+            task = task_building.new_task(self.data, shape_of(cell), settings)
             self._trainers[key] = Trainer(task, settings, seed=derive_seed(seed, "train"))
         trainer, began = self._trainers[key], time.perf_counter()
         task, architecture = trainer.task, architecture_of(cell)

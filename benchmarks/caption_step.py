@@ -18,11 +18,11 @@ from tables import print_table
 from timing import Work, product_rate, timer
 
 from casmas_tf.data.task_lists import single_source
-from casmas_tf.experiments import kinds
+from casmas_tf.kinds.captions.model.network import END
+from casmas_tf.kinds.captions.task import CaptionTask
+from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
-from casmas_tf.tasks.captions.model import END
-from casmas_tf.tasks.captions.task import CaptionTask
 from casmas_tf.training.steps import GraphStep, step_seed
 
 FLAGS = flags.FLAGS
@@ -40,7 +40,7 @@ def step_operations(task: CaptionTask, settings: SearchSettings) -> float:
     a_frame = 2 * (2 * units**2 + nodes) + sizes["key_kernel"] + sizes["value_kernel"]
     a_word = 2 * units * (units + settings.word_size) + nodes
     a_word += sum(sizes[f"{name}_kernel"] for name in ("query", "output", "context", "word"))
-    frames = FRAMES * settings.batch_size / task.neighbours
+    frames = FRAMES * settings.batch_size / task.adjacent_examples
     words = settings.batch_size * float(batch.lengths.numpy().mean())
     # A product takes two more for its gradients, but the features need none.
     return 2 * (3 * (frames * a_frame + words * a_word) + 2 * frames * sizes["frame_kernel"])
@@ -63,8 +63,8 @@ def beam_search(task: CaptionTask, cell: tf.Tensor, clips: int) -> Work:
 def measure(folder: Path) -> None:
     sizes = {"units": FLAGS.units, "word_size": FLAGS.word_size, "max_frames": FRAMES}
     settings = SearchSettings(tasks=[str(folder)], run_dir="unused", dropout=0.5, **sizes)
-    data = kinds.load_data(single_source(settings.tasks), settings)
-    task = kinds.new_task(data, settings.nodes, settings)
+    data = task_building.load_data(single_source(settings.tasks), settings)
+    task = task_building.new_task(data, settings.nodes, settings)
     assert isinstance(task, CaptionTask)
     search, operations = Search([task], settings), step_operations(task, settings)
     cell = search.strategy.sample(step_seed(0, "benchmark", 0), count=1)[0]

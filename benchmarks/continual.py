@@ -18,8 +18,8 @@ from absl import app, flags
 from tables import paired, print_table, spread
 
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.experiments.continual import run_continual
-from casmas_tf.experiments.frame import Result
+from casmas_tf.commands.continual import run_continual
+from casmas_tf.pipeline.run_setup import Result
 from casmas_tf.settings import ContinualSettings
 
 FLAGS = flags.FLAGS

@@ -15,9 +15,9 @@ import numpy as np
 from absl import app, flags
 from tables import print_table
 
-from casmas_tf.data.pair_task import load_pairs
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.features.pretrained.choice import load_encoder
+from casmas_tf.kinds.text.data.splits import load_texts
 from casmas_tf.settings import DataSettings
 
 FLAGS = flags.FLAGS
@@ -57,7 +57,7 @@ def compare(name: str, texts: Sequence[str], scratch: Path) -> list[str]:
 
 
 def main(_: Sequence[str]) -> None:
-    data = load_pairs(single_source(FLAGS.tasks), DataSettings(tasks=FLAGS.tasks))
+    data = load_texts(single_source(FLAGS.tasks), DataSettings(tasks=FLAGS.tasks))
     texts = [text for pair in data.splits["validation"][: FLAGS.pairs] for text in pair.texts]
     with tempfile.TemporaryDirectory() as folder:
         rows = [compare(name, texts, Path(folder, "states.npz")) for name in FLAGS.models]

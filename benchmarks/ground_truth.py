@@ -18,15 +18,15 @@ from snli_study import CELLS, SEEDS, best_cell, open_study
 from tables import print_table
 
 from casmas_tf.cells.architecture import to_architecture
-from casmas_tf.experiments import kinds
-from casmas_tf.experiments.searching import for_search
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.cell_search import with_search_seed
 from casmas_tf.search.enas import Search
 
 
 def shared_weight_scores(alone: Alone, strategy: str, seed: int) -> list[float]:
     def measure() -> Record:
         settings = dataclasses.replace(alone.settings, strategy=strategy, seed=seed)
-        task = kinds.new_task(alone.data, settings.nodes, for_search(settings))
+        task = task_building.new_task(alone.data, settings.nodes, with_search_seed(settings))
         Search([task], settings).loop.run()
         results = (task.evaluate("validation", to_architecture(cell)) for cell in CELLS)
         return {"validation": [result.scores[task.metric] for result in results]}

@@ -22,7 +22,7 @@ from absl import app, flags
 from tables import print_table
 
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.memory import Memory
+from casmas_tf.runs.stored_model import StoredModel
 
 FLAGS = flags.FLAGS
 flags.DEFINE_string("work", None, "A new folder for the runs.", required=True)
@@ -54,7 +54,9 @@ def attempt(command: str, folder: Path, seconds: float | None = None) -> str | N
 def outcome(path: Path) -> tuple[Any, ...]:
     """Every score, cell and log, each example's answer, and the weights to the bit."""
     folder = RunFolder(path)
-    weights = {name: one.tobytes() for name, one in Memory.load(folder.memory).weights.items()}
+    weights = {
+        name: one.tobytes() for name, one in StoredModel.load(folder.stored_model).weights.items()
+    }
     answers = {
         file.relative_to(path): file.read_bytes() for file in path.glob("examples/**/*.json")
     }

@@ -17,8 +17,8 @@ from tables import print_table
 import casmas_tf
 from casmas_tf.cells.choice import REFERENCE_CELLS, Cell, shape_of
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.experiments.outputs import architecture_of
-from casmas_tf.runs.leaderboards import leaderboard_figure, leaderboard_table, ranked
+from casmas_tf.pipeline.outputs import architecture_of
+from casmas_tf.reports.leaderboards import leaderboard_figure, leaderboard_table, ranked
 from casmas_tf.training.devices import configure_devices
 from casmas_tf.zoo.entries import Zoo
 

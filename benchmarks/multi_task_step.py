@@ -14,12 +14,12 @@ from absl import app, flags
 from tables import print_table
 
 from casmas_tf.data.task_lists import distinct_sources
-from casmas_tf.experiments import kinds
+from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
-from casmas_tf.tasks.task import Task
 from casmas_tf.training.steps import batch_indices
+from casmas_tf.training.task import Task
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("tasks", None, "Two or more folders of sentence pairs.", required=True)
@@ -41,9 +41,13 @@ def tokens(task: Task, settings: SearchSettings, seed: int, number: int) -> int:
 
 def main(_: Sequence[str]) -> None:
     settings = SearchSettings(tasks=FLAGS.tasks, run_dir="unused", units=FLAGS.units)
-    data = [kinds.load_data(source, settings) for source in distinct_sources(settings.tasks)]
-    together = Search(kinds.new_tasks(data, settings.nodes, settings), settings)
-    alone = [Search([kinds.new_task(one, settings.nodes, settings)], settings) for one in data]
+    data = [
+        task_building.load_data(source, settings) for source in distinct_sources(settings.tasks)
+    ]
+    together = Search(task_building.new_tasks(data, settings.nodes, settings), settings)
+    alone = [
+        Search([task_building.new_task(one, settings.nodes, settings)], settings) for one in data
+    ]
     measured: list[list[tuple[float, float, int]]] = [[] for _ in data]
     for number in range(1 + FLAGS.batches):
         for turn, (task, single) in enumerate(zip(together.tasks, alone, strict=True)):

@@ -19,8 +19,8 @@ from typing import Any
 from absl import app, flags
 from tables import print_table
 
-from casmas_tf.data.pair_task import load_pairs
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.text.data.splits import load_texts
 from casmas_tf.settings import DataSettings
 
 FLAGS = flags.FLAGS
@@ -59,7 +59,7 @@ def write_pairs(path: Path, count: int) -> None:
 def read_pairs(path: Path) -> str:
     """All that a run does before TensorFlow starts: reading, checking, splitting and hashing."""
     start = time.perf_counter()
-    assert load_pairs(Source.parse(str(path)), DataSettings(tasks=[str(path)])).fingerprint
+    assert load_texts(Source.parse(str(path)), DataSettings(tasks=[str(path)])).fingerprint
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return f"{time.perf_counter() - start:.1f} s, {int(peak) * 1024 / 1e9:.2f} GB"
 

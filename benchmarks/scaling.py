@@ -18,9 +18,9 @@ from absl import app, flags
 from tables import print_table
 from timing import Work, timer
 
-from casmas_tf.data.pair_task import PairData, load_pairs
 from casmas_tf.data.task_lists import single_source
-from casmas_tf.experiments import kinds
+from casmas_tf.kinds.text.data.splits import TextData, load_texts
+from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
 
@@ -31,8 +31,8 @@ flags.DEFINE_integer("turns", 100, "Batches timed of each kind, by turns.")
 flags.DEFINE_integer("cells", 5000, "Weight steps, each with a new cell, to watch memory over.")
 
 
-def new_search(data: PairData, settings: SearchSettings) -> Search:
-    return Search([kinds.new_task(data, settings.nodes, settings)], settings)
+def new_search(data: TextData, settings: SearchSettings) -> Search:
+    return Search([task_building.new_task(data, settings.nodes, settings)], settings)
 
 
 def milliseconds(works: Sequence[Work]) -> list[float]:
@@ -47,7 +47,7 @@ def tokens_a_pair(search: Search) -> float:
     return int(tf.size(everything.tokens.values)) / task.size("train")
 
 
-def with_tokens(data: PairData, settings: SearchSettings) -> None:
+def with_tokens(data: TextData, settings: SearchSettings) -> None:
     sizes = [(64, 10), (64, 20), (64, 50), (128, 50), (256, 50), (512, 50)]
     searches = [
         new_search(data, dataclasses.replace(settings, batch_size=pairs, max_tokens=most))
@@ -65,7 +65,7 @@ def with_tokens(data: PairData, settings: SearchSettings) -> None:
     )
 
 
-def with_examples(data: PairData, settings: SearchSettings) -> None:
+def with_examples(data: TextData, settings: SearchSettings) -> None:
     """Each copy of an example spells some words otherwise, so the vocabulary grows too."""
     copies = [
         pair._replace(
@@ -87,7 +87,7 @@ def with_examples(data: PairData, settings: SearchSettings) -> None:
     print_table(["Training pairs", "Words", "Weight step"], rows)
 
 
-def with_cells(data: PairData, settings: SearchSettings) -> None:
+def with_cells(data: TextData, settings: SearchSettings) -> None:
     """A round scores 80 more cells. The controller learns nothing, so it does not settle."""
     idle = dataclasses.replace(
         settings,
@@ -109,7 +109,7 @@ def with_cells(data: PairData, settings: SearchSettings) -> None:
 
 def main(_: Sequence[str]) -> None:
     settings = SearchSettings(tasks=FLAGS.tasks, run_dir="unused", units=FLAGS.units)
-    data = load_pairs(single_source(settings.tasks), settings)
+    data = load_texts(single_source(settings.tasks), settings)
     for measure in (with_cells, with_tokens, with_examples):
         measure(data, settings)
 

@@ -24,16 +24,16 @@ from timing import Times, Work, product_rate, timer
 
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.data.pair_task import PairData, load_pairs
 from casmas_tf.data.task_lists import single_source
-from casmas_tf.experiments import kinds
-from casmas_tf.experiments.searching import run_rounds
-from casmas_tf.experiments.stages import Stages
-from casmas_tf.runs.tensorboard import Board
+from casmas_tf.kinds.text.data.splits import TextData, load_texts
+from casmas_tf.kinds.text.task import TextTask
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.cell_search import run_rounds
+from casmas_tf.pipeline.stages import Stages
+from casmas_tf.reports.tensorboard import Board
 from casmas_tf.search.enas import Search
 from casmas_tf.search.rewards import TaskReward
 from casmas_tf.settings import SearchSettings
-from casmas_tf.tasks.pairs.task import PairTask
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import GraphStep, step_seed, weight_step
 
@@ -52,25 +52,25 @@ flags.DEFINE_integer("repeats", 9, "Batches timed in a turn.")
 SIZES = ("units", "nodes", "batch_size", "max_tokens")
 
 
-def new_task(data: PairData, settings: SearchSettings) -> PairTask:
-    task = kinds.new_task(data, settings.nodes, settings)
-    assert isinstance(task, PairTask)
+def new_task(data: TextData, settings: SearchSettings) -> TextTask:
+    task = task_building.new_task(data, settings.nodes, settings)
+    assert isinstance(task, TextTask)
     return task
 
 
-def scoring(task: PairTask, cells: tf.Tensor) -> Work:
+def scoring(task: TextTask, cells: tf.Tensor) -> Work:
     reward = TaskReward(task, batch_size=FLAGS.batch_size, seed=0, precision=FLAGS.precision)
     return GraphStep(lambda number: {"reward": reward(cells[number % len(cells)][None], number)})
 
 
-def fast_path(task: PairTask, settings: SearchSettings) -> tuple[Work, Work]:
+def fast_path(task: TextTask, settings: SearchSettings) -> tuple[Work, Work]:
     """The search's own steps, each with another cell."""
     search = Search([task], settings)
     cells = search.strategy.sample(step_seed(0, "benchmark", 0), count=100)
     return search.turns.weight_step, scoring(task, cells)
 
 
-def plain_keras(task: PairTask) -> tuple[Work, Work]:
+def plain_keras(task: TextTask) -> tuple[Work, Work]:
     """The same model and optimizer around `keras.layers.RNN(DagCell)`, with one fixed cell."""
     activations = itertools.cycle(["tanh", "relu", "sigmoid", "identity"])
     spec = CellSpec(
@@ -85,7 +85,7 @@ def plain_keras(task: PairTask) -> tuple[Work, Work]:
     return step, scoring(task, architecture[None])
 
 
-def floor(task: PairTask) -> Callable[[], Times]:
+def floor(task: TextTask) -> Callable[[], Times]:
     """The cell's matrix products for the real tokens, at the rate of one large XLA product."""
 
     def forward_flops(split: str) -> float:
@@ -129,7 +129,7 @@ def print_table(turns: dict[str, list[Times]]) -> None:
         print(f"| {way} | {' | '.join(cells)} |")
 
 
-def whole_round(task: PairTask, settings: SearchSettings) -> None:
+def whole_round(task: TextTask, settings: SearchSettings) -> None:
     """With its checkpoints and TensorBoard. The peer is timed just before and just after it."""
     weights, controls = 200, 500
     paper = dataclasses.replace(
@@ -161,7 +161,7 @@ def main(_: Sequence[str]) -> None:
     settings = SearchSettings(
         tasks=FLAGS.tasks, run_dir="unused", dropout=0.5, precision=FLAGS.precision, **sizes
     )
-    data = load_pairs(single_source(settings.tasks), settings)
+    data = load_texts(single_source(settings.tasks), settings)
     task = new_task(data, settings)
     ways = {
         "keras.layers.RNN(DagCell)": timer(plain_keras(new_task(data, settings)), FLAGS.repeats),

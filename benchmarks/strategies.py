@@ -22,8 +22,8 @@ from snli_study import CELLS, SEEDS, best_cell, open_study
 from tables import paired, print_table
 
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.experiments.searching import find_cell
-from casmas_tf.experiments.stages import Stages
+from casmas_tf.pipeline.cell_search import find_cell
+from casmas_tf.pipeline.stages import Stages
 from casmas_tf.search.shortlist import Shortlist
 
 FLAGS = flags.FLAGS

@@ -6,7 +6,7 @@ import shlex
 
 from casmas_tf.cli.flag_help import is_required
 from casmas_tf.cli.main import COMMANDS
-from casmas_tf.flagfiles import DISPLAY_FLAGS
+from casmas_tf.runs.flagfiles import DISPLAY_FLAGS
 from casmas_tf.settings import flag_text
 from tests.samples import FLAGS
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.data.pair_task import load_pairs
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.text.data.splits import load_texts
+from casmas_tf.kinds.text.task import TextTask, describe_texts
 from casmas_tf.settings import DataSettings, SearchSettings
-from casmas_tf.tasks.pairs.task import PairTask, describe_pairs
 
 FLAGS = Path(__file__).parents[1] / "flags"
 SMALL_RUN = {"units": 8, "batch_size": 32, "retrain_epochs": 5, "learning_rate": 0.02}
@@ -33,7 +33,7 @@ def rows(count, labels=("yes", "no"), name="row"):
 
 
 def load(path, **options):
-    return load_pairs(Source.parse(str(path)), DataSettings(tasks=str(path), **options))
+    return load_texts(Source.parse(str(path)), DataSettings(tasks=str(path), **options))
 
 
 def sizes(data):
@@ -71,9 +71,9 @@ def write_task(folder):
 
 def small_task(folder, cell=3, **changes):
     settings = SearchSettings(tasks=folder, run_dir="unused", **{**SMALL_SEARCH, **changes})
-    data = load_pairs(Source.parse(str(folder)), settings)
+    data = load_texts(Source.parse(str(folder)), settings)
     shared = SharedWeights(cell, units=settings.units, seed=0)
-    return PairTask(describe_pairs(data, settings), data, shared, settings, seed=0), settings
+    return TextTask(describe_texts(data, settings), data, shared, settings, seed=0), settings
 
 
 def contents(folder):

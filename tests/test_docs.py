@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from casmas_tf.cli.main import COMMANDS
-from casmas_tf.flagfiles import define_flags, parse_flags, to_settings
+from casmas_tf.runs.flagfiles import define_flags, parse_flags, to_settings
 from casmas_tf.settings import flag_text
 from casmas_tf.zoo import load_cell
 from tests import clips

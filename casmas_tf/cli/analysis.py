@@ -6,7 +6,7 @@ from typing import Any
 
 from casmas_tf.cli.printing import printable, table, wrapped
 from casmas_tf.data.sources import task_title
-from casmas_tf.runs import explanations, findings
+from casmas_tf.kinds.text.analysis import explaining, findings
 
 Record = Mapping[str, Any]
 
@@ -15,7 +15,7 @@ def explanation(result: Record, settings: Any) -> Iterator[str]:
     for number, row in enumerate(result["rows"], start=1):
         yield from [""] * (number > 1)
         yield from _attention(row) if "caption" in row else _attribution(number, row)
-    closing = [f"Note: {note}" for note in explanations.notes(result)]
+    closing = [f"Note: {note}" for note in explaining.notes(result)]
     closing += [f"The page is {settings.html}."] * bool(settings.html)
     yield from [""] * bool(closing) + closing
 
@@ -33,11 +33,11 @@ def probes(result: Record, settings: Any) -> Iterator[str]:
 
 
 def _attribution(number: int, row: Record) -> Iterator[str]:
-    yield explanations.heading(number, row)
-    yield explanations.summary(row)
-    methods = explanations.methods(row)
+    yield explaining.heading(number, row)
+    yield explaining.summary(row)
+    methods = explaining.methods(row)
     for place, text in enumerate(row["texts"]):
-        names = [explanations.text_name(place, len(row["texts"])), *methods]
+        names = [explaining.text_name(place, len(row["texts"])), *methods]
         values = ([f"{value:+.2f}" for value in text[method]] for method in methods)
         columns = list(zip(map(printable, text["tokens"]), *values, strict=True))
         for line in _in_lines([f"  {name:<9}" for name in names], columns):
@@ -56,7 +56,7 @@ def _in_lines(first: Sequence[str], columns: Sequence[Sequence[str]]) -> list[li
 
 def _attention(row: Record) -> Iterator[str]:
     yield f"{row['clip']}: {row['caption']}\n"
-    names, rows = explanations.frame_names(row), []
+    names, rows = explaining.frame_names(row), []
     for word, weights in zip(row["words"], row["attention"], strict=True):
         most = max(range(len(weights)), key=weights.__getitem__)
         rows.append([f"  {word}", names[most], *(f"{weight:.0%}" for weight in weights)])

@@ -4,7 +4,7 @@ import dataclasses
 import textwrap
 from typing import Any
 
-from casmas_tf.flagfiles import DISPLAY_FLAGS
+from casmas_tf.runs.flagfiles import DISPLAY_FLAGS
 from casmas_tf.settings import Settings, flag_text
 
 

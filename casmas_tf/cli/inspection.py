@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from casmas_tf.cli.printing import table
-from casmas_tf.data.captions.names import some
-from casmas_tf.data.layouts import FORMS
 from casmas_tf.data.sources import task_title
-from casmas_tf.runs import wording
+from casmas_tf.kinds.captions.data.names import some
+from casmas_tf.kinds.text.data.layouts import FORMS
+from casmas_tf.reports import wording
 
 _OVERLAPS = {
     "train": "also in train",

@@ -17,8 +17,8 @@ from casmas_tf.cli.flag_help import flag_help
 from casmas_tf.cli.inspection import inspection
 from casmas_tf.cli.noise import native_log_hidden
 from casmas_tf.errors import UserError, WorkerLost, suggestion
-from casmas_tf.flagfiles import parse_flags, to_settings
 from casmas_tf.interrupts import Interrupted
+from casmas_tf.runs.flagfiles import parse_flags, to_settings
 
 
 class Command(NamedTuple):

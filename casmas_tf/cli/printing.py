@@ -12,8 +12,8 @@ from typing import Any
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
-from casmas_tf.runs import verdicts, wording
-from casmas_tf.runs.leaderboards import leaderboard_table
+from casmas_tf.reports import verdicts, wording
+from casmas_tf.reports.leaderboards import leaderboard_table
 
 _WIDTH = 80
 _ENOUGH_FOR_CIDER = 20

@@ -9,8 +9,8 @@ from typing import Any
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cli.printing import table, wrapped
 from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG
-from casmas_tf.runs import verdicts
-from casmas_tf.runs.wording import metric_name
+from casmas_tf.reports import verdicts
+from casmas_tf.reports.wording import metric_name
 from casmas_tf.zoo import wording
 
 Record = Mapping[str, Any]

@@ -8,7 +8,7 @@ import numpy as np
 from casmas_tf.cells.architecture import edge_indices, to_architecture
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.tasks.task import Task
+from casmas_tf.training.task import Task
 
 Index = tuple[np.ndarray, ...]
 

@@ -9,7 +9,7 @@ from casmas_tf.continual.frozen_blocks import FrozenBlocks
 from casmas_tf.continual.penalties import BlockSparsity, L2Pull, OrthogonalChange, SparseChange
 from casmas_tf.continual.unit_pruning import UnitPruning
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.tasks.task import Task
+from casmas_tf.training.task import Task
 
 
 def units_in_use(tasks: Sequence[Learned]) -> int:

@@ -10,8 +10,8 @@ import tensorflow as tf
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.continual.blocks import Learned, entries_read
 from casmas_tf.continual.penalties import matrices
-from casmas_tf.tasks.task import Task
 from casmas_tf.training.steps import batch_indices
+from casmas_tf.training.task import Task
 
 # Adam leaves a penalised row hovering around zero, not on it.
 _NEARLY_ZERO = 1e-3

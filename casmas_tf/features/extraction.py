@@ -20,8 +20,8 @@ import filelock
 import numpy as np
 import tqdm
 
-from casmas_tf.data.captions.stores import RECIPE_FILE, TIMES_SUFFIX
 from casmas_tf.errors import UserError
+from casmas_tf.features.stores import RECIPE_FILE, TIMES_SUFFIX
 from casmas_tf.features.videos import DamagedVideo, read_video, video_seconds
 from casmas_tf.files import cache_root, read_json, replacing, write_json
 from casmas_tf.settings import BackboneSettings, flag_text

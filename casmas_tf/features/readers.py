@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from casmas_tf.data.layouts import CLOSING, OPENING
+from casmas_tf.data.words import CLOSING, OPENING
 from casmas_tf.features.words import Vocabulary, tokenize
 
 _OPENING, _CLOSING = re.escape(OPENING), re.escape(CLOSING)

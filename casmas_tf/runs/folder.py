@@ -25,16 +25,16 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.exports = self.path / "export"
         self.best_flags = self.path / "best.flags"
-        self.memory = self.path / "checkpoints" / "model.npz"
+        self.stored_model = self.path / "checkpoints" / "model.npz"
 
     def checkpoints(self, step: int = 0) -> Path:
         """The folder of the stages' checkpoints. Only a continual run numbers its steps."""
         return self.path / "checkpoints" / _step_name(step)
 
-    def memory_of(self, task: str) -> Path:
+    def stored_model_of(self, task: str) -> Path:
         """A search that trains several tasks keeps the weights of each apart."""
-        own = self.checkpoints() / f"task-{task}" / self.memory.name
-        return own if own.exists() else self.memory
+        own = self.checkpoints() / f"task-{task}" / self.stored_model.name
+        return own if own.exists() else self.stored_model
 
     def cell(self, task: str) -> Path:
         return self.path / "cells" / f"{task}.json"

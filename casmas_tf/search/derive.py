@@ -8,10 +8,10 @@ import tensorflow as tf
 from casmas_tf import cluster
 from casmas_tf.cells.architecture import to_architecture, to_spec
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.tasks.task import Task
 from casmas_tf.training import replicas
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.steps import Logs
+from casmas_tf.training.task import Task
 
 Combine = Callable[[tf.Tensor], tf.Tensor]
 """Maps scores [tasks, cells] to [cells]."""

@@ -18,11 +18,11 @@ from casmas_tf.search.strategy import RandomSearch, Reward, Strategy
 from casmas_tf.search.turns import TaskTurns
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import CellSearchSettings
-from casmas_tf.tasks.task import Task
 from casmas_tf.training.devices import steps_per_call
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import step_seed, weight_step
+from casmas_tf.training.task import Task
 from casmas_tf.training.updates import StepCondition
 
 

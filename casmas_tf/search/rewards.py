@@ -9,9 +9,9 @@ import tensorflow as tf
 from casmas_tf.cells import products
 from casmas_tf.search.strategy import Reward
 from casmas_tf.seeds import derive_seed
-from casmas_tf.tasks.task import Task
 from casmas_tf.training import replicas
 from casmas_tf.training.steps import batch_indices
+from casmas_tf.training.task import Task
 
 
 class TaskReward(keras.Model):
@@ -37,7 +37,7 @@ class TaskReward(keras.Model):
                 batch = self.task.batch("validation", indices)
             with products.in_precision(self.precision):
                 rewards = tf.map_fn(
-                    self.task.rewarder(batch),
+                    self.task.reward_fn(batch),
                     distinct[start:end],
                     fn_output_signature=tf.TensorSpec([], tf.float32),
                     parallel_iterations=1,

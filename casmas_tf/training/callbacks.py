@@ -11,8 +11,8 @@ import tensorflow as tf
 import tqdm
 
 from casmas_tf.errors import Diverged
-from casmas_tf.tasks.task import Task
 from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.task import Task
 
 Logs = dict[str, float]
 

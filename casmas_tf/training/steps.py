@@ -10,9 +10,9 @@ import tensorflow as tf
 from casmas_tf.cells import products
 from casmas_tf.errors import UserError
 from casmas_tf.seeds import derive_seed
-from casmas_tf.tasks.task import Task
 from casmas_tf.training import replicas
 from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.task import Task
 
 Logs = dict[str, tf.Tensor]
 Step = Callable[[tf.Tensor], Logs]
@@ -52,25 +52,25 @@ def steps_per_epoch(size: int, batch_size: int) -> int:
 
 
 def batch_indices(
-    size: int, batch_size: int, seed: int, number: tf.Tensor, neighbours: int = 1
+    size: int, batch_size: int, seed: int, number: tf.Tensor, adjacent_examples: int = 1
 ) -> tf.Tensor:
     """The examples of batch `number`, at a cost that does not grow with `size`.
 
-    Each epoch is another permutation, of runs of so many `neighbours`. Its last batch is filled up
+    Each epoch is another permutation, of runs of `adjacent_examples`. Its last batch is filled up
     from the permutation's start. The runs are cut at other places in each epoch.
     """
     batches = steps_per_epoch(size, batch_size)
     positions = (
         number % batches * batch_size + tf.range(min(batch_size, size), dtype=tf.int64)
     ) % size
-    runs, epoch = size // neighbours, number // batches
+    runs, epoch = size // adjacent_examples, number // batches
     if runs < 2:
         return positions
-    run = tf.minimum(positions // neighbours, runs - 1)
+    run = tf.minimum(positions // adjacent_examples, runs - 1)
     shuffled = tf.random.experimental.index_shuffle(run, step_seed(seed, "order", epoch), runs - 1)
     # What is left over after the last whole run stays in its place.
-    moved = tf.where(positions < runs * neighbours, (shuffled - run) * neighbours, 0)
-    return (positions + moved + epoch % neighbours) % size
+    moved = tf.where(positions < runs * adjacent_examples, (shuffled - run) * adjacent_examples, 0)
+    return (positions + moved + epoch % adjacent_examples) % size
 
 
 def weight_step(
@@ -106,7 +106,9 @@ def weight_step(
     @GraphStep
     def step(number: tf.Tensor) -> Logs:
         with tf.device("CPU:0"):  # The host needs these to steer the loops.
-            indices = batch_indices(task.size("train"), batch_size, seed, number, task.neighbours)
+            indices = batch_indices(
+                task.size("train"), batch_size, seed, number, task.adjacent_examples
+            )
             architecture = choose_architecture(number)
         work = functools.partial(replica_gradients, number, indices, architecture)
         loss, gradients = replicas.summed(work)

@@ -7,12 +7,12 @@ import tensorflow as tf
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.choice import Cell
 from casmas_tf.settings import RunSettings
-from casmas_tf.tasks.task import Task
 from casmas_tf.training.averaging import EpochMean
 from casmas_tf.training.devices import steps_per_call
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import steps_per_epoch, weight_step
+from casmas_tf.training.task import Task
 from casmas_tf.training.updates import StepCondition
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from casmas_tf.cells.choice import REFERENCE_CELLS
 from casmas_tf.data.sources import task_title
-from casmas_tf.runs import markdown, verdicts, wording
+from casmas_tf.reports import markdown, verdicts, wording
 from casmas_tf.zoo.entries import CARD, PICTURE, RECIPE
 
 Card = Mapping[str, Any]

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from casmas_tf import ContinualSettings, run_continual
-from casmas_tf.runs.block_picture import kernel_owners
-from casmas_tf.runs.memory import Memory
+from casmas_tf.reports.block_picture import kernel_owners
+from casmas_tf.runs.stored_model import StoredModel
 from tests.samples import contents, pet_rows, word_task, write_cells, write_rows
 
 
@@ -58,7 +58,7 @@ def test_the_report_has_the_verdict_the_matrix_and_the_blocks(added):
     assert sorted(order, key=page.index) == order
     assert "&lt;b&gt;x" in page and "<b>x" not in page
 
-    memory = Memory.load(added / "checkpoints/model.npz")
+    memory = StoredModel.load(added / "checkpoints/model.npz")
     title, _, owners = next(kernel_owners(memory))
     assert title == "state → 0" and len(owners) == memory.tasks["tags"].units > 8
     assert (owners[:8, :8] == 0).all() and (owners[8:] == 1).all() and (owners[:, 8:] == 1).all()
@@ -109,7 +109,7 @@ def test_an_update_with_a_new_class_changes_no_other_task_and_needs_none_of_its_
     result = json.loads((tmp_path / "new/result.json").read_text())
     assert result["steps"][2]["tags"] is None and result["steps"][2]["pets"] > 90
     assert result["backward_transfer"] is None and not result["tasks"]["tags"]["rescored"]
-    assert list(Memory.load(tmp_path / "new/checkpoints/model.npz").tasks) == ["tags", "pets"]
+    assert list(StoredModel.load(tmp_path / "new/checkpoints/model.npz").tasks) == ["tags", "pets"]
     # The flags that it stored give the same run again.
     assert casmas("continual", f"--flagfile={tmp_path}/new/settings.flags") == text
 

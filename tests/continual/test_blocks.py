@@ -9,8 +9,8 @@ from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.continual import blocks, methods
 from casmas_tf.continual.blocks import Learned
 from casmas_tf.data.sources import Source
-from casmas_tf.experiments import kinds
-from casmas_tf.runs.memory import Memory
+from casmas_tf.pipeline import task_building
+from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.enas import Search
 from casmas_tf.training.updates import Update
 from tests.samples import SMALL_SEARCH, word_task
@@ -24,8 +24,10 @@ EDGES = "shared/encoder/forward/edge_kernels"
 @pytest.fixture
 def task(tmp_path):
     def build(name, units, classes=("yes", "no")):
-        data = kinds.load_data(Source.parse(str(word_task(tmp_path, name, classes))), SETTINGS)
-        return kinds.new_task(data, 3, dataclasses.replace(SETTINGS, seed=ord(name)), units)
+        data = task_building.load_data(
+            Source.parse(str(word_task(tmp_path, name, classes))), SETTINGS
+        )
+        return task_building.new_task(data, 3, dataclasses.replace(SETTINGS, seed=ord(name)), units)
 
     return build
 
@@ -74,7 +76,7 @@ def test_cutting_out_pruned_units_changes_no_answer(task):
 
     whole = answers(wide)
     pruning.project({v.ref(): Update(None, 0, tf.ones(v.shape)) for v in pruning.variables})
-    Memory(blocks.cut_to_units(wide, pruning.survivors)).restore(narrow.variables)
+    StoredModel(blocks.cut_to_units(wide, pruning.survivors)).restore(narrow.variables)
     np.testing.assert_allclose(answers(narrow), answers(wide), atol=1e-6)
     assert np.abs(answers(narrow) - whole).max() > 1e-3
 

@@ -13,7 +13,7 @@ import pytest
 from casmas_tf import UserError
 from casmas_tf.data.catalog import CATALOG, Download
 from casmas_tf.data.sources import Source
-from casmas_tf.data.submissions import Submission
+from casmas_tf.kinds.text.data.submissions import Submission
 from tests.samples import load, rows, sizes
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, strategies
 
 from casmas_tf import UserError
 from casmas_tf.data.columns import ColumnFinder
-from casmas_tf.data.pairs import read_pair_files
-from casmas_tf.data.questions import read_questions
+from casmas_tf.kinds.text.data.examples import read_example_files
+from casmas_tf.kinds.text.data.questions import read_questions
 
 HEADER = ["sentence1", "sentence2", "label"]
 ROWS = [
@@ -48,7 +48,7 @@ def parquet(records, metadata=None):
 def read(tmp_path, content, name="pairs.txt"):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    file = read_pair_files({"train": [path]}, ColumnFinder())["train"]
+    file = read_example_files({"train": [path]}, ColumnFinder())["train"]
     return [[*pair.texts, pair.label] for pair in file.pairs]
 
 

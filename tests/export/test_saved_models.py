@@ -7,7 +7,7 @@ import tensorflow as tf
 from casmas_tf import CellSpec
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.export.cards import write_card
-from casmas_tf.runs.memory import Memory
+from casmas_tf.runs.stored_model import StoredModel
 from tests.native import assert_servable, natively, ops_of
 from tests.samples import small_task
 
@@ -84,7 +84,7 @@ def test_the_cells_steps_add_up_to_its_unroll_and_padding_is_ignored(run):
 
 def test_the_exported_cell_is_the_trained_one_with_only_its_own_edges(search_run, pets):
     task, _ = small_task(pets)
-    Memory.load(search_run / "checkpoints/model.npz").restore(task.variables)
+    StoredModel.load(search_run / "checkpoints/model.npz").restore(task.variables)
     architecture = to_architecture(CellSpec.load(search_run / "cells/pets.json"))
     cell = tf.saved_model.load(search_run / "export/pets-cell/1")
     inputs, lengths = tf.random.stateless_normal([1, 6, 8], [0, 0]), tf.constant([6])

@@ -8,8 +8,8 @@ import pytest
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from casmas_tf.experiments import model_server
 from casmas_tf.export.versions import drafting
+from casmas_tf.pipeline import model_server
 from casmas_tf.zoo.entries import Zoo
 from tests.native import warmup_requests
 from tests.samples import contents

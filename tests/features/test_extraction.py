@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from casmas_tf import ExtractSettings, UserError, read_video, run_extract
-from casmas_tf.data.captions.stores import FileStore
+from casmas_tf.features.stores import FileStore
 from tests.clips import COLOURS, write_backbone, write_video
 
 RED, GREEN, BLUE = COLOURS.values()

@@ -7,10 +7,10 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import UserError, interrupts
+from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.archives import Archive, latest_archive, write_archive
 from casmas_tf.runs.checkpoints import Checkpoints
-from casmas_tf.runs.records import remembered
-from casmas_tf.runs.tensorboard import Board
+from casmas_tf.runs.stage_records import remembered
 from casmas_tf.training.loop import Loop, Phase
 from tests.samples import contents
 
@@ -26,9 +26,9 @@ def run(path, before=lambda number: None, seconds=0):
         taken.append(int(number))
         return {"digits": digits.assign(10 * digits + int(number) + 1)}
 
-    keeper = Checkpoints(path, {"weights": {"digits": digits}}, seconds=seconds)
+    checkpointer = Checkpoints(path, {"weights": {"digits": digits}}, seconds=seconds)
     with interrupts.handled():
-        Loop([Phase("weights", 3, step)], epochs=2).run([keeper])
+        Loop([Phase("weights", 3, step)], epochs=2).run([checkpointer])
     return float(digits), taken
 
 

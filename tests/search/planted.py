@@ -10,7 +10,7 @@ from casmas_tf.search.enas import Search
 class PlantedTask:
     """Pays `worths[cell]` for each choice that agrees with `cell`. Each reward has its noise."""
 
-    metric, neighbours = "score", 1
+    metric, adjacent_examples = "score", 1
 
     def __init__(self, name, worths, noise=0.0, validation=640):
         self.name, self._noise, self._validation = name, noise, validation
@@ -28,7 +28,7 @@ class PlantedTask:
         self.batches_trained.assign_add(1)
         return tf.reduce_sum(self.variables[f"{self.name}/weight"] ** 2)
 
-    def rewarder(self, batch):
+    def reward_fn(self, batch):
         return lambda architecture: self._reward(batch, architecture)
 
     def _reward(self, batch, architecture):

@@ -13,10 +13,10 @@ def climb(steps, epochs, checkpoint=None):
     weight, seen = tf.Variable(0.0), []
     mean = EpochMean({"w": weight})
     state = {"weights": {"w": weight}, "mean": mean.state}
-    keeper = [Checkpoints(checkpoint, state, seconds=0)] if checkpoint else []
+    checkpointer = [Checkpoints(checkpoint, state, seconds=0)] if checkpoint else []
     look = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: seen.append(float(weight)))
     phase = Phase("weights", steps, lambda _: {"w": weight.assign_add(1)})
-    Loop([phase], epochs=epochs).run([mean, *keeper, look])
+    Loop([phase], epochs=epochs).run([mean, *checkpointer, look])
     return seen
 
 

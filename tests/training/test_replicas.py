@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 
-from casmas_tf.runs.memory import Memory
+from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import flag_text
 from tests.clips import SMALL_CAPTIONER, feature_task
 from tests.samples import SMALL_RUN, SMALL_SEARCH, contents, word_task
@@ -93,7 +93,7 @@ def assert_same_to_rounding(ours, theirs):
     assert one == {
         k: pytest.approx(v, 1e-3, 2e-3) if type(v) is float else v for k, v in two.items()
     }
-    one, two = (Memory.load(f / "checkpoints/model.npz").weights for f in (ours, theirs))
+    one, two = (StoredModel.load(f / "checkpoints/model.npz").weights for f in (ours, theirs))
     for name, values in two.items():
         np.testing.assert_allclose(one[name], values, atol=1e-3, err_msg=name)
 

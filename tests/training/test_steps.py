@@ -5,7 +5,7 @@ import tensorflow as tf
 from casmas_tf import SearchSettings, UserError
 from casmas_tf.continual.unit_pruning import UnitPruning
 from casmas_tf.data.sources import Source
-from casmas_tf.experiments import kinds
+from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.training import devices
 from casmas_tf.training.averaging import EpochMean
@@ -54,7 +54,10 @@ def test_bfloat16_follows_float32_closely_but_not_exactly(kind, pets, tmp_path):
     def logs(precision):
         options = {**SMALL_CAPTIONER, **SMALL_SEARCH, "precision": precision, "search_rounds": 1}
         settings = SearchSettings(tasks="unused", run_dir="unused", **options)
-        search = Search([kinds.new_task(kinds.load_data(source, settings), 3, settings)], settings)
+        search = Search(
+            [task_building.new_task(task_building.load_data(source, settings), 3, settings)],
+            settings,
+        )
         search.loop.run()
         assert {one.dtype for one in search.optimizer.variables.values()} == {tf.float32}
         return [search.loop.history[0][name] for name in ("loss", "gradient_norm", "reward")]

@@ -50,7 +50,10 @@ def test_an_added_model_answers_as_its_run_and_is_built_again_from_its_card(
     assert zoo("verify").count("as pinned") == 2
     assert isinstance(casmas_tf.zoo.load_cell("keeper/1").state_size, int)
     rows = zoo("build", "keeper", f"--data={moved}").splitlines()[1:3]
-    assert [row.split()[:2] for row in rows] == [["Before", "keeper/2"], ["Built", "keeper/3"]]
+    assert [row.split()[:2] for row in rows] == [
+        ["Before", "keeper/2"],
+        ["Built", "keeper/3"],
+    ]
 
 
 def test_an_added_cell_has_the_weights_of_the_runs(zoo, search_run, tmp_path):
@@ -77,7 +80,7 @@ def test_train_records_the_spec_of_a_zoo_name(casmas, pets, tmp_path, monkeypatc
     def stop(command, settings, *rest):
         raise casmas_tf.UserError(f"{settings.cell} {settings.baselines[0]}")
 
-    monkeypatch.setattr("casmas_tf.experiments.train.run_in_folder", stop)
+    monkeypatch.setattr("casmas_tf.commands.train.run_in_folder", stop)
     flags = ["train", f"--tasks={pets}", f"--run_dir={tmp_path}", "--baselines=darts-v1"]
     specs = " ".join(Zoo().get(name).card["cell"] for name in ("sick-cell", "darts-v1"))
     assert specs in casmas(*flags, "--cell=sick-cell", status=2)

@@ -1,0 +1,1 @@
+"""One file for each command. A command takes its settings and returns its result."""

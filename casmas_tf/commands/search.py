@@ -1,0 +1,102 @@
+"""`casmas search`."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from casmas_tf.data.task_lists import distinct_sources
+from casmas_tf.errors import UserError
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
+from casmas_tf.pipeline.run_setup import Result, run_in_folder, warn_of_small_validation
+from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
+from casmas_tf.runs.folder import RunFolder, require_distinct_files
+from casmas_tf.settings import SearchSettings
+
+_log = logging.getLogger(__name__)
+
+
+def run_search(settings: SearchSettings) -> Result:
+    """Searches a cell, trains it from scratch, scores and exports it. Returns `result.json`."""
+    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
+    targets = distinct_sources(settings.transfer_to, "--transfer_to")
+    # The target may be one of a sheet's tasks, and the others are then searched.
+    sources = [one for one in sources if not (one.part and one in targets)] or sources
+    settings = dataclasses.replace(
+        with_resolved_teacher(with_resolved_baselines(settings)),
+        tasks=[str(source) for source in sources],
+        transfer_to=[str(source) for source in targets],
+    )
+    searched = [task_building.load_data(source, settings) for source in sources]
+    unseen = [task_building.load_data(source, settings) for source in targets]
+    _require_unseen(unseen, searched)
+    require_distinct_files(source.name for source in (*sources, *targets))
+    task_building.check_cell_supported(unseen or searched, settings.baselines)
+    teachers = Teachers.of(settings, [*searched, *unseen])
+    transfer = {"transfer_to": ",".join(source.name for source in targets)} if targets else {}
+
+    def work(folder: RunFolder) -> Result:
+        taught = teachers.teach(searched, folder), teachers.teach(unseen, folder)
+        return _work(settings, *taught, folder)
+
+    return run_in_folder("search", settings, [*searched, *unseen], work, transfer | teachers.inputs)
+
+
+def _require_unseen(
+    unseen: Sequence[task_building.Data], searched: Sequence[task_building.Data]
+) -> None:
+    for target in unseen:
+        for data in searched:
+            if target.fingerprint == data.fingerprint:
+                raise UserError(
+                    f"--transfer_to must be new to the search, but has the examples of "
+                    f"{data.source.name}. Without that flag, the cell is trained on each task."
+                )
+            if target.source.name == data.source.name:
+                raise UserError(
+                    f"--tasks and --transfer_to both have a task called {data.source.name}. "
+                    "Name one: NAME=PATH."
+                )
+
+
+def _work(
+    settings: SearchSettings,
+    searched: Sequence[task_building.Data],
+    unseen: Sequence[task_building.Data],
+    folder: RunFolder,
+) -> Result:
+    warn_of_small_validation([*searched, *(unseen if settings.transfer_table else ())])
+    from casmas_tf.pipeline.cell_search import find_cell
+    from casmas_tf.pipeline.final_training import FinalTrainings
+    from casmas_tf.pipeline.stages import Stages
+
+    stages = Stages(folder.checkpoints(), folder.tensorboard)
+    cell, search = find_cell(
+        searched,
+        settings,
+        stages,
+        task_weights=[float(weight) for weight in settings.task_weights],
+        standardize=settings.standardize_rewards,
+    )
+    # A lone source task's cell is the one that has just been found.
+    alone = [*(searched if len(searched) > 1 else ()), *unseen] if settings.transfer_table else []
+    single_cells, single_searches = {}, {}
+    for data in alone:
+        name = data.source.name
+        _log.info("Searching %s alone.", name)
+        found = find_cell([data], settings, stages.within(f"search-{name}"))
+        single_cells[f"{name}-cell"], single_searches[name] = found
+
+    trained, tasks = unseen or searched, {}
+    for data in trained:
+        name = data.source.name
+        _log.info("Training %s on %s.", cell, name)
+        own = stages if len(trained) == 1 else stages.within(f"task-{name}")
+        final = FinalTrainings(data, settings, folder, own)
+        tasks[name] = final.run(cell, {**labelled(settings.baselines), **single_cells})
+    return {
+        "method": "mas" if len(searched) > 1 else "enas",
+        "tasks": tasks,
+        "search": search,
+        **({"single_task_searches": single_searches} if alone else {}),
+    }

@@ -1,0 +1,115 @@
+"""`casmas zoo`."""
+
+import dataclasses
+import logging
+from typing import Any
+
+from casmas_tf.cells.choice import require_from_scratch
+from casmas_tf.errors import UserError
+from casmas_tf.export.versions import drafting, versions_in
+from casmas_tf.files import FORMAT
+from casmas_tf.pipeline.recipes import Recipe
+from casmas_tf.pipeline.zoo_entry import TrainedTask
+from casmas_tf.settings import ZooSettings
+from casmas_tf.zoo.cards import seal
+from casmas_tf.zoo.entries import RECIPE, Entry, Zoo, require_entry_name
+from casmas_tf.zoo.verifying import problems_of
+
+_TOLD = ("summary", "credit", "terms", "get_data")
+
+_log = logging.getLogger(__name__)
+
+
+def run_zoo(settings: ZooSettings) -> dict[str, Any]:
+    """Returns the `entries` that were listed, shown, added, built or verified, with their cards."""
+    act = {"list": _list, "show": _show, "add": _add, "build": _build, "verify": _verify}
+    entries = act[settings.action](Zoo(settings.zoo), settings)
+    return {
+        "format": FORMAT,
+        "command": "zoo",
+        "action": settings.action,
+        "entries": [
+            {"name": one.name, "version": one.path.name, "path": str(one.path), **one.card}
+            for one in entries
+        ],
+    }
+
+
+def _list(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
+    """One that cannot be read does not hide the others."""
+    readable = []
+    for entry in _show(zoo, settings) or zoo.entries(own_only=_own_only(zoo, settings)):
+        try:
+            readable += [entry] * bool(entry.card)
+        except UserError as error:
+            _log.warning("%s", error)
+    return readable
+
+
+def _show(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
+    return [zoo.get(name) for name in settings.names]
+
+
+def _verify(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
+    """Without names: every version of every entry."""
+    entries = _show(zoo, settings) or [
+        Entry(path)
+        for folder in zoo.folders(own_only=_own_only(zoo, settings))
+        for path in versions_in(folder)
+    ]
+    if problems := [f"  {entry}: {text}" for entry in entries for text in problems_of(entry)]:
+        remedy = "A version never changes. Put its files back, or add a new version."
+        raise UserError("\n".join(["The zoo does not verify:", *problems, remedy]))
+    return entries
+
+
+def _own_only(zoo: Zoo, settings: ZooSettings) -> bool:
+    if settings.zoo and not zoo.folders(own_only=True):
+        raise UserError(f"--zoo: there is no zoo entry in {settings.zoo!r}.")
+    return bool(settings.zoo)
+
+
+def _add(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
+    """What the flags leave unsaid is taken from the version before."""
+    (name,) = settings.names
+    require_entry_name(name)
+    before = entry.card if (entry := zoo.find(zoo.own / name)) else {}
+    told = {key: getattr(settings, key) or before.get(key, "") for key in _TOLD}
+    trained = TrainedTask.open(settings) if settings.model else None
+    with drafting(zoo.own / name) as draft:
+        if trained:
+            facts = trained.write(draft.path, whole=settings.part == "model")
+        else:
+            facts = {"kind": "spec", "cell": str(require_from_scratch(zoo.cell(settings.cell)))}
+        seal(draft.path, {**told, **facts})
+        return [Entry(draft.release())]
+
+
+def _build(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
+    """Returns the version that was followed, and then the new one."""
+    entry = zoo.get(settings.names[0])
+    entry.require_weights()
+    card, run_dir = entry.card, settings.run_dir or f"runs/zoo/{entry.name}"
+    flags = [f"--flagfile={entry.path / RECIPE}", f"--run_dir={run_dir}"]
+    recipe = Recipe.read(card["recipe"]["command"], flags).on_data(settings.data or "data")
+    if missing := recipe.missing:
+        raise UserError(
+            f"{entry.name} needs data that is not at {', '.join(map(str, missing))}. Name the "
+            f"folder that holds it with --data. {card.get('get_data', '')}"
+        )
+    recipe.run()
+    adding = dataclasses.replace(
+        settings,
+        action="add",
+        names=[entry.name],
+        model=run_dir,
+        task=card["task"],
+        part="cell" if card["kind"] == "cell" else "model",
+        data=settings.data or "data",
+        **{key: getattr(settings, key) or card.get(key, "") for key in _TOLD},
+    )
+    (built,) = _add(zoo, adding)
+    for name, fingerprint in built.card["recipe"]["data"].items():
+        if fingerprint != card["recipe"]["data"].get(name):
+            _log.warning("Your %s has other examples than %s had, so scores differ.", name, entry)
+    return [entry, built]

@@ -1,1 +1,0 @@
-"""Captioned clips: their annotations, their frame features and their splits."""

@@ -1,1 +1,0 @@
-"""Each command as a function: the only code that puts the other packages together."""

@@ -1,0 +1,1 @@
+"""The `Kind` interface, its registry, and one package for each kind of task."""

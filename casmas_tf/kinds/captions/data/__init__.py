@@ -1,0 +1,1 @@
+"""Reads, checks and splits captioned clips. Nothing here imports TensorFlow."""

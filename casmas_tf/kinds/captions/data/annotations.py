@@ -1,0 +1,235 @@
+"""Caption files as they are published."""
+
+import collections
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from casmas_tf.data.split_files import split_of_row
+from casmas_tf.data.tables import Row, Table, column_key, read_table
+from casmas_tf.data.text_files import decode, is_binary, read_bytes
+from casmas_tf.errors import UserError, suggestion
+from casmas_tf.kinds.captions.data.moments import Moment, agreed_moment
+
+USUAL_CLIPS = (
+    *("clip", "clip_id", "video_id", "image_id", "video", "video_name", "video_path"),
+    *("file", "file_name", "path", "id", "name", "key"),
+)
+USUAL_CAPTIONS = ("caption", "sentence", "description", "text", "reference", "prediction")
+_MSVD_COLUMNS = ("VideoID", "Start", "End", "Language", "Description")
+
+
+class Caption(NamedTuple):
+    """
+    Attributes:
+        video: The name that the clip's features or video file go by.
+        split: The one that the file gives the clip, if it does.
+        moment: The part of the video that is described, unless it is the whole.
+    """
+
+    video: str
+    text: str
+    split: str = ""
+    moment: Moment | None = None
+
+    @property
+    def clip(self) -> str:
+        return f"{self.video}@{self.moment}" if self.moment else self.video
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionFile:
+    """A clip that is listed without a caption has one with an empty text.
+
+    Attributes:
+        aliases: Other names of videos, such as the file names that COCO gives its ids.
+        passed_over: How many rows were not read, under each reason.
+    """
+
+    path: Path
+    layout: str
+    captions: Sequence[Caption]
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    passed_over: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+
+def read_captions(path: Path, clip_column: str = "", caption_column: str = "") -> CaptionFile:
+    """Tells the layout by the content. Columns that are named are for a plain table."""
+    content = read_bytes(path)
+    text = "" if is_binary(content) else decode(content, path)
+    if isinstance(document := _json_document(text), dict):
+        if "sentences" in document and "videos" in document:
+            return _msr_vtt(path, document)
+        if "annotations" in document:
+            return _coco(path, document)
+        if not {*map(column_key, USUAL_CLIPS), column_key(clip_column)} & {
+            *map(column_key, document)
+        }:
+            return _by_clip(path, document)
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+    if _are_sentences(lines) and not (clip_column or caption_column):
+        rows = ([*line.split(maxsplit=1), ""] for line in lines)
+        return CaptionFile(path, "MSVD sentences", [Caption(r[0], r[1].strip()) for r in rows])
+    numbered = [f"{name}{end}" for name in USUAL_CAPTIONS for end in ("", "s", "1")]
+    expected = [*USUAL_CLIPS, *numbered, *_MSVD_COLUMNS, clip_column, caption_column]
+    table = read_table(path, [name for name in expected if name])
+    if all(table.all_named(name) for name in _MSVD_COLUMNS):
+        return _msvd_corpus(table)
+    if all(table.all_named(name) for name in ("video", "description", "times")):
+        return _didemo(table)
+    return _plain(table, clip_column, caption_column)
+
+
+def _json_document(text: str) -> Any:
+    try:
+        return json.loads(text) if text.lstrip().startswith("{") else None
+    except (ValueError, RecursionError):
+        return None  # JSON Lines, or a mistake that the table reader will name.
+
+
+def _are_sentences(lines: Sequence[str]) -> bool:
+    """Whether there is no header, and each line is an id with a digit in it and then a caption."""
+    usual = {column_key(name) for name in USUAL_CLIPS}
+    if not lines or usual & {column_key(name) for name in re.split(r"[\t,;|]", lines[0])}:
+        return False
+    return all(re.match(r'[^\s,;|{\["]*\d[^\s,;|]*(\s[^\t]*\s*)?$', line) for line in lines)
+
+
+def _records(path: Path, document: Mapping[str, Any], key: str) -> Table:
+    records = document.get(key) or []
+    if not isinstance(records, list) or not all(isinstance(one, dict) for one in records):
+        raise UserError(f'{path}: "{key}" must be a list of objects.')
+    columns = list(dict.fromkeys(name for record in records for name in record))
+    rows = [Row(n, [one.get(name) for name in columns]) for n, one in enumerate(records, start=1)]
+    return Table(path, columns, rows, f'"{key}" item')
+
+
+def _msr_vtt(path: Path, document: Mapping[str, Any]) -> CaptionFile:
+    listed = list(_listed(_records(path, document, "videos")))
+    splits = {caption.video: caption.split for caption in listed}
+    sentences = _records(path, document, "sentences")
+    captions = _plain(sentences).captions if sentences.rows else []
+    captions = [caption._replace(split=splits.get(caption.video, "")) for caption in captions]
+    return CaptionFile(path, "MSR-VTT", [*listed, *captions])
+
+
+def _coco(path: Path, document: Mapping[str, Any]) -> CaptionFile:
+    table = _records(path, document, "images" if "images" in document else "videos")
+    listed, names = list(_listed(table, "id")), table.all_named("file_name")
+    aliases = {
+        caption.video: table.text(row, name)
+        for caption, row in zip(listed, table.rows, strict=True)
+        for name in names
+    }
+    annotations = _records(path, document, "annotations")
+    captions = _plain(annotations).captions if annotations.rows else []
+    return CaptionFile(path, "COCO", [*listed, *captions], aliases)
+
+
+def _listed(table: Table, preferred: str = "") -> Iterator[Caption]:
+    if table.rows:
+        clip = _clip_column(table, preferred if table.all_named(preferred) else "")
+        split = table.find(["split"])
+        for row in table.rows:
+            yield Caption(_clip(table, row, clip), "", split_of_row(table, row, split))
+
+
+def _by_clip(path: Path, document: Mapping[str, Any]) -> CaptionFile:
+    rows = [Row(number, list(item)) for number, item in enumerate(document.items(), start=1)]
+    return _plain(Table(path, ["clip", "caption"], rows, "key"))
+
+
+def _msvd_corpus(table: Table) -> CaptionFile:
+    """Clips are called VIDEOID_START_END, as their files are. Only English is read."""
+    columns = [table.all_named(name)[0] for name in _MSVD_COLUMNS]
+    captions, passed_over = [], collections.Counter[str]()
+    for row in table.rows:
+        *parts, language, text = (table.text(row, column) for column in columns)
+        if language.casefold() != "english":
+            passed_over["not in English"] += 1
+        elif not all(parts) or parts[0] == "#NAME?":  # A spreadsheet took the id for a formula.
+            passed_over["without a whole id"] += 1
+        else:
+            video, *seconds = parts
+            captions.append(
+                Caption("_".join([video, *(s.removesuffix(".0") for s in seconds)]), text)
+            )
+    return CaptionFile(table.path, "MSVD corpus", captions, passed_over=passed_over)
+
+
+def _didemo(table: Table) -> CaptionFile:
+    video, text, times = (table.all_named(name)[0] for name in ("video", "description", "times"))
+    captions = []
+    for row in table.rows:
+        counts = [row.values[column] for column in table.all_named("num_segments")]
+        try:
+            moment = agreed_moment(row.values[times], *filter(None, counts))
+        except (IndexError, TypeError, ValueError):
+            raise UserError(
+                f'{table.place(row)}: "times" must list first and last segments, as in '
+                '[[0, 1], [1, 1]], and "num_segments" must be a whole number.'
+            ) from None
+        captions.append(Caption(_clip(table, row, video), table.text(row, text), moment=moment))
+    return CaptionFile(table.path, "DiDeMo", captions)
+
+
+def _plain(table: Table, clip_column: str = "", caption_column: str = "") -> CaptionFile:
+    clip, texts = _clip_column(table, clip_column), _caption_columns(table, caption_column)
+    captions, splits = [], table.find(["split"])
+    for row in table.rows:
+        if list(row.values[: len(table.columns)]) == table.columns:  # Files that were joined.
+            continue
+        video, split = _clip(table, row, clip), split_of_row(table, row, splits)
+        captions += [Caption(video, text, split) for text in _texts(table, row, texts) or [""]]
+    return CaptionFile(table.path, "table", captions)
+
+
+def _texts(table: Table, row: Row, columns: Sequence[int]) -> list[str]:
+    """A JSON value may be a list of captions."""
+    texts = []
+    for column in columns:
+        value = table.value(row, column)
+        for one in value if isinstance(value, list) else [value]:
+            one = one.get("caption", one) if isinstance(one, dict) else one
+            texts.append(table.text(Row(row.number, [one] * (column + 1)), column))
+    return [text for text in texts if text]
+
+
+def _clip_column(table: Table, given: str) -> int:
+    for name in [given] if given else USUAL_CLIPS:
+        if found := table.all_named(name):
+            return found[0]
+    raise _no_column(table, "clip", given)
+
+
+def _caption_columns(table: Table, given: str) -> list[int]:
+    """`caption`, or `caption1`, `caption2` and so on."""
+    for name in [given] if given else USUAL_CAPTIONS:
+        pattern = re.compile(rf"{re.escape(column_key(name))}(s|\d*)")
+        found = [at for at, has in enumerate(table.columns) if pattern.fullmatch(column_key(has))]
+        if found:
+            return found
+    raise _no_column(table, "caption", given)
+
+
+def _no_column(table: Table, role: str, given: str) -> UserError:
+    if given:
+        problem = f"{table.path} has no column {given!r}.{suggestion(given, table.columns)}"
+    else:
+        problem = f"{table.path}: cannot tell which column holds the {role}."
+    return UserError(
+        f'{problem} {table.listing} Call it "{role}", or write {role}_column = "NAME" in the '
+        "task's task.toml."
+    )
+
+
+def _clip(table: Table, row: Row, column: int) -> str:
+    if not (name := table.text(row, column)):
+        raise UserError(
+            f"{table.place(row)} names no clip: its {table.columns[column]!r} is empty. Fill it "
+            "in, or remove the row."
+        )
+    return name

@@ -1,0 +1,118 @@
+"""Which files of a task hold its captions, its id mapping, and its features or videos."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from casmas_tf.data.split_files import SPLITS, read_task_file, splits_in_name, tables_in
+from casmas_tf.errors import UserError
+from casmas_tf.features import stores
+from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES
+
+KEYS = ("captions", "features", "videos", "id_mapping", "clip_column", "caption_column")
+_PUBLISHED = re.compile(r"caption|videodatainfo|^sents_|video.?corpus|descriptions?\b|_data\.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionFolder:
+    """
+    Attributes:
+        captions: Each file, with the split that its name or `task.toml` gives it, if any.
+        told: What `task.toml` says.
+    """
+
+    captions: Mapping[Path, str]
+    mapping: Path | None
+    features: Path | None
+    videos: Path | None
+    told: Mapping[str, str]
+
+
+def is_for_captions(path: Path) -> bool:
+    """Whether the task has a sign of being one of captions."""
+    folder = path if path.is_dir() else path.parent
+    files = tables_in(path) if path.is_dir() else [path]
+    told = read_task_file(path, None) if path.is_dir() else {}
+    return bool(
+        set(told) & set(KEYS)
+        or any(_PUBLISHED.search(file.name.lower()) for file in files)
+        or _media(folder, stores.SUFFIXES, "feat", anywhere=path.is_dir())
+        or _media(folder, VIDEO_SUFFIXES, "video|clip", anywhere=path.is_dir())
+    )
+
+
+def find_caption_files(path: Path) -> CaptionFolder:
+    """A task that is a single file has its features or videos beside it."""
+    folder = path if path.is_dir() else path.parent
+    told = read_task_file(folder, (*SPLITS, *KEYS))
+
+    def named(key: str) -> Path | None:
+        place = (folder / Path(told[key]).expanduser()).resolve() if key in told else None
+        if place and not place.exists():
+            raise UserError(f"{folder / 'task.toml'}: {key} names {place}, which does not exist.")
+        return place
+
+    tables = [
+        file
+        for file in tables_in(folder)
+        if file.name != stores.RECIPE_FILE and not file.name.endswith(stores.TIMES_SUFFIX)
+    ]
+    mapping = named("id_mapping") or mapping_beside(folder)
+    given = {file: key for key in (*SPLITS, "captions") if (file := named(key))}
+    if not path.is_dir():
+        captions = {path: ""}
+    elif given:
+        captions = {file: key if key in SPLITS else "" for file, key in given.items()}
+    else:
+        captions = _caption_files(folder, [file for file in tables if file != mapping])
+    features, videos = named("features"), named("videos")
+    if not features and not videos:
+        features = _media(folder, stores.SUFFIXES, "feat")
+        videos = None if features else _media(folder, VIDEO_SUFFIXES, "video|clip")
+    return CaptionFolder(captions, mapping, features, videos, told)
+
+
+def mapping_beside(folder: Path) -> Path | None:
+    """A file of ids, named as MSVD's is."""
+    usual = re.compile(r"(id|youtube).?mapping", re.IGNORECASE)
+    return next((file for file in tables_in(folder) if usual.search(file.name)), None)
+
+
+def _caption_files(folder: Path, tables: list[Path]) -> dict[Path, str]:
+    for_splits = {file: splits for file in tables if (splits := splits_in_name(file))}
+    likely = [file for file in tables if _PUBLISHED.search(file.name.lower())]
+    if len(for_splits) > 1 or (for_splits and len(tables) == 1):
+        # MSR-VTT's train_val file gives the splits itself, and a lone file has to be split.
+        several = len(for_splits) > 1
+        return {
+            f: named[0] if several and len(named) == 1 else "" for f, named in for_splits.items()
+        }
+    if len(tables) == 1 or len(likely) == 1:
+        return {(likely or tables)[0]: ""}
+    if len(tables) == 2 and for_splits:  # As captions.csv beside test.csv.
+        return {file: "".join(for_splits.get(file, [])[:1]) for file in tables}
+    held = f"It has {', '.join(file.name for file in tables[:10])}" if tables else "It has no table"
+    raise UserError(
+        f"{folder}: cannot tell which file holds the captions. {held}. Write "
+        'captions = "FILE" in a task.toml there.'
+    )
+
+
+def _media(
+    folder: Path, suffixes: tuple[str, ...], usual: str, *, anywhere: bool = True
+) -> Path | None:
+    """The folder, if such files lie in it or in several of its folders, or else the one that has.
+
+    Of several folders, those with a `usual` name count. Unless `anywhere`, only they do.
+    """
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    if any(path.suffix.lower() in suffixes and not path.is_dir() for path in entries):
+        return folder
+    inner = [path for path in entries if path.is_dir()]
+    likely = [path for path in inner if re.search(usual, path.name.lower())]
+    for candidates in (likely, inner if anywhere else []):
+        holding = [path for path in candidates if stores.files_in(path, suffixes)]
+        if holding:
+            return holding[0] if len(holding) == 1 else folder
+    return None

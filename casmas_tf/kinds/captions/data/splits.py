@@ -1,0 +1,207 @@
+"""A captioning task: three checked splits of clips, and where their features are."""
+
+import collections
+import dataclasses
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import tqdm
+
+from casmas_tf.data.sources import Source
+from casmas_tf.errors import UserError
+from casmas_tf.features.stores import FileStore, Store, files_in
+from casmas_tf.kinds.captions.data.annotations import CaptionFile, read_captions
+from casmas_tf.kinds.captions.data.clips import Clip, gather_clips, split_clips
+from casmas_tf.kinds.captions.data.folders import find_caption_files
+from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, Names, read_mapping, some
+from casmas_tf.kinds.captions.data.shapes import Shapes
+from casmas_tf.kinds.captions.data.words import caption_words
+from casmas_tf.settings import DataSettings
+
+Extract = Callable[[Path, Sequence[str]], Store]
+"""Gives the features of these video files of a folder, but for those that cannot be decoded."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """The clips that have both captions and a video or features, none of which have been read.
+
+    Attributes:
+        videos: The folder of videos, where there is no `store` yet.
+        left_out: The names of the other clips, under each reason.
+    """
+
+    files: Sequence[CaptionFile]
+    clips: Sequence[Clip]
+    store: Store | None
+    videos: Path | None
+    left_out: Mapping[str, Sequence[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionData:
+    """
+    Attributes:
+        mean, scale: Each feature's mean over the training frames, and their spread around it.
+    """
+
+    kind: ClassVar[str] = "captions"
+    source: Source
+    listing: Listing
+    store: Store
+    splits: Mapping[str, Sequence[Clip]]
+    origins: Mapping[str, str]
+    fingerprint: str
+    mean: np.ndarray
+    scale: float
+    frame_counts: Sequence[int]
+
+    @property
+    def selects_on_test(self) -> bool:
+        return self.splits["validation"] is self.splits["test"]
+
+
+def constant_caption(clips: Sequence[Clip]) -> str:
+    """The caption that most clips have. Of equals, the one with the most usual words."""
+    texts = [" ".join(caption_words(text)) for clip in clips for text in {*clip.captions}]
+    counts = collections.Counter(texts)
+    words = collections.Counter(word for text in texts for word in text.split())
+    return max(
+        sorted(counts), key=lambda text: (counts[text], min(map(words.__getitem__, text.split())))
+    )
+
+
+def clip_frames(store: Store, clip: Clip) -> np.ndarray:
+    frames = store.read(clip.video)
+    return (
+        frames[clip.moment.frames(len(frames), store.times(clip.video))] if clip.moment else frames
+    )
+
+
+def list_clips(source: Source) -> Listing:
+    if source.path is None:
+        shapes = Shapes()
+        return Listing([], shapes.clips, shapes, None, {})
+    if source.part:
+        raise UserError(f"{source.path} has captions, and --task_column is for tasks of texts.")
+    folder = find_caption_files(source.path)
+    columns = [folder.told.get(key, "") for key in ("clip_column", "caption_column")]
+    files = {read_path: read_captions(read_path, *columns) for read_path in folder.captions}
+    mapping = read_mapping(folder.mapping) if folder.mapping else {}
+    clips = gather_clips(((file, folder.captions[path]) for path, file in files.items()), mapping)
+    aliases = {**mapping, **{k: v for file in files.values() for k, v in file.aliases.items()}}
+
+    store = FileStore(folder.features) if folder.features else None
+    if store:
+        kind, place, present = "features", store.place, list(store.names)
+    elif folder.videos:
+        paths = files_in(folder.videos, VIDEO_SUFFIXES)
+        kind, place = "video", str(folder.videos)
+        present = [path.relative_to(folder.videos).as_posix() for path in paths]
+    else:
+        raise UserError(
+            f"{source.path} has captions for {len(clips):,} clips, but no features and no videos. "
+            'Put them there, or write features = "PATH" or videos = "PATH" in a task.toml there.'
+        )
+    names = Names(present)
+    found = [(clip, names.find(clip.video, aliases.get(clip.video, ""))) for clip in clips]
+    usable = _merged([clip._replace(video=name) for clip, name in found if name and clip.captions])
+    listed = {name for _, name in found}
+    left_out = {
+        f"no {kind}": [clip.name for clip, name in found if clip.captions and not name],
+        "no caption": [clip.name for clip in clips if not clip.captions]
+        + [name for name in present if name not in listed],
+    }
+    if not usable:
+        raise UserError(
+            f"No clip of {source.path} has both a caption and {kind}. The captions are for "
+            f"{some([clip.name for clip in clips if clip.captions], 3) or 'no clip'}, and {place} "
+            f"has {some(present, 3) or 'none'}."
+        )
+    left_out = {reason: clips for reason, clips in left_out.items() if clips}
+    return Listing(list(files.values()), usable, store, folder.videos, left_out)
+
+
+def _merged(clips: Sequence[Clip]) -> list[Clip]:
+    """Two spellings of one clip, as `a` and `a.mp4`, must not end up in two splits."""
+    merged: dict[object, Clip] = {}
+    for clip in clips:
+        known = merged.setdefault((clip.video, clip.moment), clip)
+        if known.split != clip.split:
+            raise UserError(
+                f"{known.name} and {clip.name} are the same clip, but not in the same split."
+            )
+        if known is not clip:
+            merged[clip.video, clip.moment] = known._replace(
+                captions=known.captions + clip.captions
+            )
+    return list(merged.values())
+
+
+def with_features(listing: Listing, extract: Extract) -> Listing:
+    if listing.store or not listing.videos:
+        return listing
+    store = extract(listing.videos, list(dict.fromkeys(clip.video for clip in listing.clips)))
+    made = set(store.names)
+    failed = [clip.name for clip in listing.clips if clip.video not in made]
+    return dataclasses.replace(
+        listing,
+        clips=[clip for clip in listing.clips if clip.video in made],
+        store=store,
+        left_out={**listing.left_out, **({"a damaged video": failed} if failed else {})},
+    )
+
+
+def load_captions(source: Source, listing: Listing, settings: DataSettings) -> CaptionData:
+    """Reads every clip's features once, to check them, and keeps none."""
+    store = listing.store
+    assert store is not None
+    splits, origins = split_clips(listing.clips, settings, str(source.path))
+    training = {clip.name for clip in splits["train"]}
+    digest, counts = hashlib.sha256(), []
+    widths: dict[int, list[str]] = collections.defaultdict(list)
+    sums: dict[int, np.ndarray] = {}
+    for clip in tqdm.tqdm(listing.clips, "check", unit=" clips", delay=5, mininterval=2):
+        frames = np.ascontiguousarray(clip_frames(store, clip))
+        digest.update(json.dumps([clip.name, clip.split, clip.captions]).encode())
+        digest.update(frames.data)
+        width = frames.shape[1]
+        widths[width].append(clip.video)
+        if clip.name in training:
+            counts.append(len(frames))
+            own = [
+                frames.sum(axis=0, dtype=float),
+                np.einsum("ij,ij->j", frames, frames, dtype=float),
+            ]
+            sums[width] = sums.get(width, 0) + np.array(own)
+    usual = max(widths, key=lambda width: len(widths[width]))
+    for width, names in widths.items():
+        if width != usual:
+            raise UserError(
+                f"The features of {some(names)} in {store.place} are {width} wide, but those of "
+                f"{len(widths[usual]):,} other clips are {usual} wide. Each is [frames, width]."
+            )
+    mean, square = sums[usual] / sum(counts)
+    scale = float(np.sqrt(np.maximum(square - mean**2, 0).mean())) or 1.0
+    return CaptionData(
+        source, listing, store, splits, origins, digest.hexdigest(), mean, scale, counts
+    )
+
+
+def warn_of_left_out_clips(listing: Listing) -> None:
+    for file in listing.files:
+        for reason, count in file.passed_over.items():
+            _log.warning("%s: passed over %s rows %s.", file.path, f"{count:,}", reason)
+    for reason, names in listing.left_out.items():
+        _log.warning(
+            "Left out %s clips with %s: %s.%s",
+            *(f"{len(names):,}", reason, some(names)),
+            " 'casmas inspect --json' names all." * (len(names) > 5),
+        )

@@ -1,0 +1,1 @@
+"""The captioner's neural network, its decoding and its export signatures."""

@@ -1,0 +1,123 @@
+"""Greedy and beam decoding, inside the graph. Both stop when every caption has ended.
+
+A caption has at least one word, and never the unknown one.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from casmas_tf.kinds.captions.model.attention import Frames
+from casmas_tf.kinds.captions.model.network import END, UNKNOWN, CaptionModel
+
+_NEVER, _HOPELESS = -1e30, -1e15
+
+
+class Decoded(NamedTuple):
+    """`words` is [clips, steps], with `END` after each caption's `lengths` words."""
+
+    words: tf.Tensor
+    lengths: tf.Tensor
+
+
+def greedy(
+    model: CaptionModel, frames: Frames, architecture: tf.Tensor | None, *, max_words: int
+) -> Decoded:
+    reader, clips = model.reader(architecture), tf.shape(frames.keys)[0]
+
+    def step(words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        output, context, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
+        logits = model.logits(output, context) + _barred(model, words)
+        word = tf.where(ended, END, tf.math.top_k(logits, 1).indices[:, 0])
+        return tf.concat([words, word[:, None]], axis=1), tf.equal(word, END), state
+
+    start = tf.fill([clips, 1], END), tf.zeros([clips], tf.bool)
+    words = _until_all_end(step, (*start, tf.zeros([clips, reader.cell.state_size])), max_words)[0]
+    return _decoded(words)
+
+
+@dataclasses.dataclass(frozen=True)
+class BeamSearch:
+    """A caption's score is its log-probability over `length ** length_penalty`, `END` included.
+
+    One that has ended keeps its place in the beam until better ones push it out.
+    """
+
+    size: int
+    max_words: int
+    length_penalty: float
+
+    def __call__(
+        self, model: CaptionModel, frames: Frames, architecture: tf.Tensor | None
+    ) -> tuple[Decoded, tf.Tensor]:
+        """Each clip's best caption, and its score. A row of the loop is a place in a beam."""
+        reader, clips = model.reader(architecture), tf.shape(frames.keys)[0]
+        rows, choices = clips * self.size, min(self.size, len(model.words))
+        firsts = tf.range(clips) * self.size
+
+        def step(
+            words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor, total: tf.Tensor, score: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
+            vectors = tf.gather(model.word_vectors, words[:, -1])
+            output, context, state = reader(frames, vectors, state)
+            gains = tf.nn.log_softmax(model.logits(output, context)) + _barred(model, words)
+            gains, options = tf.math.top_k(gains, choices)
+            totals = total[:, None] + gains
+            scores = totals / tf.cast(tf.shape(words)[1], tf.float32) ** self.length_penalty
+            kept = tf.where(tf.range(choices) < 1, score[:, None], _NEVER)
+            scores = tf.where(ended[:, None], kept, scores)
+
+            score, best = tf.math.top_k(tf.reshape(scores, [clips, self.size * choices]), self.size)
+            best = tf.reshape(best + firsts[:, None] * choices, [-1])
+            score, source = tf.reshape(score, [-1]), best // choices
+            word, total = (tf.gather(tf.reshape(table, [-1]), best) for table in (options, totals))
+            # A beam that is wider than the captions so far has places with none.
+            word = tf.where(tf.gather(ended, source) | (score < _HOPELESS), END, word)
+            words = tf.concat([tf.gather(words, source), word[:, None]], axis=1)
+            return words, tf.equal(word, END), tf.gather(state, source), total, score
+
+        spare = tf.range(rows) % self.size > 0
+        total, state = tf.where(spare, _NEVER, 0.0), tf.zeros([rows, reader.cell.state_size])
+        start = (tf.fill([rows, 1], END), spare, state, total, total)
+        words, *_, score = _until_all_end(step, start, self.max_words)
+        return _decoded(tf.gather(words, firsts)), tf.gather(score, firsts)
+
+
+def attention_of(
+    model: CaptionModel, frames: Frames, words: tf.Tensor, architecture: tf.Tensor | None
+) -> tf.Tensor:
+    """The weight of each frame as each of `words` is written, [clips, steps, frames]."""
+    reader = model.reader(architecture)
+    previous = tf.pad(tf.transpose(words)[:-1], [[1, 0], [0, 0]], constant_values=END)
+
+    def step(carried: tuple[tf.Tensor, tf.Tensor], word: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        state, vectors = carried[0], tf.gather(model.word_vectors, word)
+        return reader(frames, vectors, state)[2], reader.attend(frames, state)[:, 0]
+
+    state = tf.zeros([tf.shape(words)[0], reader.cell.state_size])
+    weights = tf.scan(step, previous, (state, tf.zeros_like(frames.real, tf.float32)))[1]
+    return tf.transpose(weights, [1, 0, 2])
+
+
+def _barred(model: CaptionModel, words: tf.Tensor) -> tf.Tensor:
+    """What to add to the next word's scores."""
+    ids = tf.range(len(model.words))
+    first = tf.equal(tf.shape(words)[1], 1)
+    return tf.where(tf.equal(ids, UNKNOWN) | (first & tf.equal(ids, END)), _NEVER, 0.0)
+
+
+def _until_all_end(step: Any, start: tuple[tf.Tensor, ...], max_words: int) -> Any:
+    """The loop carries the words so far, then whether each row has ended, then the rest."""
+    shapes = [tf.TensorShape([None, *values.shape[1:]]) for values in start[1:]]
+    return tf.while_loop(
+        lambda _, ended, *rest: ~tf.reduce_all(ended),
+        step,
+        start,
+        shape_invariants=(tf.TensorShape([None, None]), *shapes),
+        maximum_iterations=max_words,
+    )
+
+
+def _decoded(words: tf.Tensor) -> Decoded:
+    return Decoded(words[:, 1:], tf.reduce_sum(tf.cast(tf.not_equal(words, END), tf.int32), axis=1))

@@ -1,0 +1,70 @@
+"""The signatures of an exported captioner."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from casmas_tf.cells.encoders import padded
+from casmas_tf.export.saved_models import Servable, checked_lengths, signature
+from casmas_tf.features.backbones import FrameEncoder
+from casmas_tf.kinds.captions.data.words import spelling
+from casmas_tf.kinds.captions.model.decoding import BeamSearch
+from casmas_tf.kinds.captions.model.network import MARKS, CaptionModel
+
+_LENGTHS = tf.TensorSpec([None], tf.int32)
+
+
+def spellings(words: Sequence[str]) -> list[str]:
+    return ["" if word in MARKS else spelling(word) for word in words]
+
+
+def sentences(words: tf.Tensor, spelled: tf.Tensor | tf.Variable) -> tf.Tensor:
+    return tf.strings.strip(tf.strings.reduce_join(tf.gather(spelled, words), axis=1))
+
+
+def caption_servable(
+    model: CaptionModel, search: BeamSearch, frame_encoder: FrameEncoder | None
+) -> Servable:
+    """With the `frame_encoder` that made its features, it also takes pictures."""
+    spelled = tf.Variable(spellings(model.words), trainable=False, name="spellings")
+
+    def caption(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        features = tf.debugging.check_numerics(features, "features must be finite")
+        decoded, score = search(model, model.encode(features, lengths, None), None)
+        return {"caption": sentences(decoded.words, spelled), "score": score}
+
+    @signature(features=tf.TensorSpec([None, None, len(model.mean)]), lengths=_LENGTHS)
+    def from_features(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        return caption(*_sampled(features, lengths, model.max_frames))
+
+    @signature(frames=tf.TensorSpec([None, None], tf.string), lengths=_LENGTHS)
+    def from_frames(frames: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        assert frame_encoder
+        pictures, lengths = _sampled(frames, lengths, model.max_frames)
+        return caption(frame_encoder(pictures), lengths)
+
+    if not frame_encoder:
+        return Servable({"serving_default": from_features}, model.weights, {"spellings": spelled})
+    return Servable(
+        {"serving_default": from_features, "frames": from_frames},
+        model.weights,
+        {"spellings": spelled, "backbones": frame_encoder.tracked},
+    )
+
+
+def frame_front_end(model: CaptionModel) -> Servable:
+    @signature(features=tf.TensorSpec([None, None, len(model.mean)]), lengths=_LENGTHS)
+    def embed(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        features, lengths = _sampled(features, lengths, model.max_frames)
+        return {"inputs": padded(model.inputs(features), lengths), "lengths": lengths}
+
+    return Servable({"embed": embed}, [model.frame_kernel])
+
+
+def _sampled(frames: tf.Tensor, lengths: tf.Tensor, most: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The frames that training would take, end to end, and how many each clip has."""
+    lengths = checked_lengths(frames, lengths, least=1)
+    kept = tf.minimum(lengths, most)
+    clip, place = tf.unstack(tf.cast(tf.where(tf.sequence_mask(kept, most)), tf.int32), axis=1)
+    frame = (2 * place + 1) * tf.gather(lengths, clip) // (2 * tf.gather(kept, clip))
+    return tf.gather_nd(frames, tf.stack([clip, frame], axis=1)), kept

@@ -1,0 +1,1 @@
+"""Classification and regression of single texts, pairs of texts and multiple choices."""

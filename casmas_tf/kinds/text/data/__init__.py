@@ -1,0 +1,1 @@
+"""Reads, checks and splits labelled texts. Nothing here imports TensorFlow."""

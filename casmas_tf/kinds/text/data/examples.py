@@ -1,0 +1,157 @@
+"""Labelled texts as the files publish them."""
+
+import collections
+import dataclasses
+import hashlib
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from casmas_tf.data.columns import ColumnFinder, Columns, required_column
+from casmas_tf.data.labels import label_key, unlabelled_keys
+from casmas_tf.data.sources import Part
+from casmas_tf.data.split_files import SPLITS, split_named, split_of_row
+from casmas_tf.data.tables import Table
+from casmas_tf.errors import UserError, suggestion
+from casmas_tf.kinds.text.data.layouts import find_layout
+from casmas_tf.settings import TaskSettings
+
+
+class Example(NamedTuple):
+    """One example.
+
+    Attributes:
+        second: Empty beside a single text. In a choice, the first alternative.
+        row: Its line in the file, or its number in a JSON array.
+        others: The further alternatives of a choice.
+    """
+
+    first: str
+    second: str
+    label: str
+    row: int
+    group: str = ""
+    others: tuple[str, ...] = ()
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return (self.first, self.second, *self.others) if self.second else (self.first,)
+
+
+@dataclasses.dataclass(frozen=True)
+class ExampleFile:
+    """The examples of one file, and the numbers of the other rows under their reasons."""
+
+    name: str
+    pairs: Sequence[Example]
+    columns: Columns = dataclasses.field(default_factory=Columns)
+    left_out: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
+    form: str = "pair"
+
+
+def read_example_files(
+    paths: Mapping[str, Sequence[Path]],
+    finder: ColumnFinder,
+    part: Part | None = None,
+    unlabelled: Iterable[str] = TaskSettings.unlabelled,
+) -> dict[str, ExampleFile]:
+    """Reads each split's files. A lone file may give the splits itself, in a `split` column."""
+    files: dict[str, ExampleFile] = {}
+    for split, shards in paths.items():
+        table = finder.read(shards)
+        if part:
+            table = _rows_of(part, table, required=not files)
+        for name, own in (_by_split(table, split) if len(paths) == 1 else {split: table}).items():
+            labelled = name != "test" or len(paths) == 1
+            files[name] = _read_all_rows(own, finder, labelled=labelled, grouped=name == "train")
+            finder = dataclasses.replace(finder, form=finder.form or files[name].form)
+    labels = {pair.label for file in files.values() for pair in file.pairs}
+    marks = unlabelled_keys({label_key(label) for label in labels}, unlabelled)
+    missing = {label for label in labels if label_key(label) in marks}
+    usable = {split: _usable_rows(file, missing) for split, file in files.items()}
+    # A task of a sheet need not occur in every file.
+    return {s: file for s, file in usable.items() if not part or file.pairs or file.left_out}
+
+
+def examples_fingerprint(pairs: Sequence[Example]) -> str:
+    """The same for the same examples in the same order, whatever file they came from."""
+    examples = [(pair.first, pair.second, label_key(pair.label), *pair.others) for pair in pairs]
+    return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
+
+
+def fingerprint(files: Mapping[str, ExampleFile]) -> str:
+    """Changes when an example does, but not when a file is merely moved or saved another way."""
+    digest = hashlib.sha256()
+    for split in sorted(files):
+        for first, second, label, _, group, others in files[split].pairs:
+            more = [group, *others] if group or others else []
+            digest.update(json.dumps([split, first, second, label, *more]).encode())
+    return digest.hexdigest()
+
+
+def _rows_of(part: Part, table: Table, *, required: bool) -> Table:
+    column, key = required_column(table, part.column, "task"), label_key(part.value)
+    rows = [row for row in table.rows if label_key(table.text(row, column)) == key]
+    if required and not rows:
+        values = {table.text(row, column) for row in table.rows[:10_000]}
+        raise UserError(
+            f"{table.path} has no row whose {table.columns[column]!r} is {part.value!r}."
+            + suggestion(part.value, values)
+        )
+    return dataclasses.replace(table, rows=rows)
+
+
+def _by_split(table: Table, otherwise: str) -> dict[str, Table]:
+    column = table.find(["split"])
+    if column is None or not any(split_named(table.text(row, column)) for row in table.rows):
+        return {otherwise: table}
+    rows = collections.defaultdict(list)
+    for row in table.rows:
+        again = table.text(row, column) == table.columns[column]
+        rows["train" if again else split_of_row(table, row, column) or "train"].append(row)
+    if len(rows) == 1:
+        return {otherwise: table}
+    return {s: dataclasses.replace(table, rows=rows[s]) for s in SPLITS if s in rows}
+
+
+def _read_all_rows(
+    table: Table, finder: ColumnFinder, *, labelled: bool, grouped: bool
+) -> ExampleFile:
+    layout = find_layout(table, finder)
+    label = finder.label(table, layout.read, required=labelled)
+    group = finder.group(table, required=grouped)
+
+    def pairs() -> Iterator[Example]:
+        for row in table.rows:
+            texts = layout.texts(row)
+            yield Example(
+                texts[0],
+                texts[1] if len(texts) > 1 else "",
+                "" if label is None else sys.intern(table.text(row, label)),
+                row.number,
+                "" if group is None else table.text(row, group),
+                texts[2:],
+            )
+
+    names = {"label": label, "group": group}
+    found = {role: table.columns[at] for role, at in names.items() if at is not None}
+    columns = dataclasses.replace(layout.columns, **found)
+    return ExampleFile(str(table.path), list(pairs()), columns, form=finder.form or layout.form)
+
+
+def _usable_rows(file: ExampleFile, unlabelled: set[str]) -> ExampleFile:
+    header = (file.columns.first or file.columns.text, file.columns.second, file.columns.label)
+    pairs = []
+    left_out: dict[str, list[int]] = {}
+    for pair in file.pairs:
+        if pair.label in unlabelled:
+            left_out.setdefault("no label", []).append(pair.row)
+        elif not pair.first or not (pair.second or file.form == "single") or "" in pair.others:
+            left_out.setdefault("an empty text", []).append(pair.row)
+        elif pair[:3] == header:
+            left_out.setdefault("the header again", []).append(pair.row)
+        else:
+            pairs.append(pair)
+    return dataclasses.replace(file, pairs=pairs, left_out=left_out)

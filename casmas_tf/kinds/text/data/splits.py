@@ -1,0 +1,214 @@
+"""A task of labelled texts: three checked splits, and what is to be predicted."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import gc
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from casmas_tf.data.columns import ColumnFinder, Columns
+from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import SPLITS
+from casmas_tf.errors import UserError
+from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint, read_example_files
+from casmas_tf.kinds.text.data.holdout import Holdout
+from casmas_tf.kinds.text.data.synthetic import generate_logic
+from casmas_tf.kinds.text.data.targets import Target, find_target, relabel
+from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Teaching:
+    """
+    Attributes:
+        unlabelled: The texts of further examples, which only the teacher has answered.
+        answers: Its probabilities [examples, classes] or its scores [examples, 1], for the
+            training split and then for those.
+        record: What the result says of the teacher.
+    """
+
+    unlabelled: Sequence[tuple[str, ...]]
+    answers: np.ndarray
+    weight: float
+    temperature: float
+    record: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class TextData:
+    """
+    Attributes:
+        files: What was read, under the split that each file was published as.
+        splits: The examples of "train", "validation" and "test", labelled as `target` spells it.
+        origins: Where each split comes from, in words.
+    """
+
+    kind: ClassVar[str] = "pairs"
+    source: Source
+    files: Mapping[str, ExampleFile]
+    target: Target
+    splits: Mapping[str, Sequence[Example]]
+    origins: Mapping[str, str]
+    teaching: Teaching | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target.classes
+
+    @property
+    def form(self) -> str:
+        return self.files["train"].form
+
+    @property
+    def training_texts(self) -> list[tuple[str, ...]]:
+        """With those that only a teacher has answered."""
+        unlabelled = self.teaching.unlabelled if self.teaching else ()
+        return [*(pair.texts for pair in self.splits["train"]), *unlabelled]
+
+    @property
+    def trivial_answer(self) -> str:
+        return self.target.trivial_answer(self.splits["train"])
+
+    @property
+    def selects_on_test(self) -> bool:
+        return self.splits["validation"] is self.splits["test"]
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.files)
+
+    def class_sizes(self, split: str) -> dict[str, int]:
+        counts = collections.Counter(pair.label for pair in self.splits[split])
+        return {name: counts[name] for name in self.classes}
+
+
+def column_finder(
+    source: Source, settings: ColumnSettings, familiar: Columns | None = None, form: str = ""
+) -> ColumnFinder:
+    """Flags win over `task.toml`."""
+    given, told = (
+        Columns(**{role: names.get(f"{role}_column", "") for role in vars(Columns())})
+        for names in (vars(settings), source.told)
+    )
+    return ColumnFinder(given.otherwise(told), familiar or Columns(), form)
+
+
+def read_source(
+    source: Source, finder: ColumnFinder, settings: TaskSettings
+) -> dict[str, ExampleFile]:
+    if source.synthetic:
+        return generate_logic()
+    with _without_collector():
+        return read_example_files(source.files(), finder, source.part, settings.unlabelled)
+
+
+def load_texts(source: Source, settings: DataSettings, familiar: Columns | None = None) -> TextData:
+    if source.entry and source.benchmark and source.benchmark.only_for_evaluation:
+        raise UserError(
+            f"{source.entry} is only for evaluation. Train on superglue/rte or glue/mnli, then "
+            f"run: casmas evaluate --model=RUN --tasks={source.entry}"
+        )
+    files = read_source(source, column_finder(source, settings, familiar), settings)
+    with _without_collector():
+        return split_examples(source, files, settings)
+
+
+def wanted_metric(source: Source, settings: TaskSettings) -> str:
+    official = source.benchmark.metric if source.benchmark else ""
+    return settings.metric or source.told.get("metric", "") or official
+
+
+def split_examples(
+    source: Source, files: Mapping[str, ExampleFile], settings: DataSettings
+) -> TextData:
+    """Uses the published splits, and makes those that are missing."""
+    if "train" not in files:
+        raise UserError(
+            f"{source.path} has no training file, such as train.tsv. Add one, or write "
+            'train = "FILE" in a task.toml there.'
+        )
+    for split, file in files.items():
+        if split != "test" or not (file.pairs or file.left_out.get("no label")):
+            require_examples(file)
+    training = files["train"]
+    _require_equally_many_texts(files.values())
+    positive = settings.positive_label or source.told.get("positive_label", "")
+    target = find_target(training, wanted_metric(source, settings), positive)
+    splits = {split: relabel(file, target) for split, file in files.items() if file.pairs}
+    if target.classes:
+        _warn_of_lone_classes(training.name, splits["train"])
+    origins = {split: Path(files[split].name).name for split in splits}
+
+    if "test" not in splits and "validation" in splits:
+        splits["test"], origins["test"] = splits["validation"], origins["validation"]
+        if not settings.select_on_dev:
+            del splits["validation"]
+    if missing := [split for split in ("test", "validation") if split not in splits]:
+        holdout = Holdout(splits["train"], settings.split_seed, target.strata(splits["train"]))
+        for split in missing:
+            # A share of all the training file's rows, however many are left by now.
+            share = settings.holdout_share * len(training.pairs) / len(holdout.rest)
+            splits[split], origins[split] = holdout.take(share), f"a slice of {origins['train']}"
+            if not splits[split]:
+                units = "groups" if training.columns.group else "distinct pairs"
+                raise UserError(
+                    f"{training.name} has too few {units} ({len(training.pairs)} rows) "
+                    f"to hold out a {split} split. Add rows, or a {split} file."
+                )
+        splits["train"] = holdout.rest
+    return TextData(
+        source,
+        files,
+        target,
+        {split: splits[split] for split in SPLITS},
+        {split: origins[split] for split in SPLITS},
+    )
+
+
+def require_examples(file: ExampleFile) -> None:
+    if not file.pairs:
+        reasons = [f"{len(rows):,} with {reason}" for reason, rows in file.left_out.items()]
+        found = f"its rows are {', '.join(reasons)}" if reasons else "it has only a header"
+        raise UserError(f"{file.name} has no labelled pairs: {found}.")
+
+
+def warn_of_left_out(files: Iterable[ExampleFile]) -> None:
+    for file in files:
+        if not file.pairs:
+            _log.info("%s has no labels, so it is not used.", file.name)
+        for reason, rows in file.left_out.items() if file.pairs else ():
+            first = ", ".join(map(str, rows[:5])) + ", ..." * (len(rows) > 5)
+            _log.warning("%s: left out %d with %s (line %s).", file.name, len(rows), reason, first)
+
+
+def _require_equally_many_texts(files: Iterable[ExampleFile]) -> None:
+    counts = {file.name: len(file.pairs[0].texts) - 1 for file in files if file.pairs}
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        raise UserError(f"All files of a task must have equally many alternatives, but {found}.")
+
+
+def _warn_of_lone_classes(file: str, pairs: Sequence[Example]) -> None:
+    counts = collections.Counter(pair.label for pair in pairs)
+    for pair in [pair for pair in pairs if counts[pair.label] == 1][:5]:
+        _log.warning("%s, line %d: no other row has the label %r.", file, pair.row, pair.label)
+
+
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """Rows form no cycles, and Python would search all of them for some, again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

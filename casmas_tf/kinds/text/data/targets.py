@@ -1,0 +1,188 @@
+"""What is to be predicted, classes or scores, and the metric that judges it."""
+
+import bisect
+import collections
+import dataclasses
+import math
+import re
+import statistics
+import string
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from casmas_tf.data.labels import find_classes, label_key
+from casmas_tf.errors import UserError, suggestion
+from casmas_tf.kinds.text.data.examples import Example, ExampleFile
+from casmas_tf.settings.tasks import CLASS_METRICS, METRIC_RULE, SCORE_METRICS
+
+_POSITIVE = ("1", "true", "yes", "equivalent", "duplicate")
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?")
+_FRACTIONS_OF_SCORES = 10
+_STRATA = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """
+    Attributes:
+        classes: None of them, where labels are scores.
+        positive: The class that F1 is about, of two.
+    """
+
+    classes: tuple[str, ...]
+    metric: str = "accuracy"
+    positive: str = ""
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "Target":
+        metric, positive = record.get("metric", cls.metric), record.get("positive", "")
+        return cls(tuple(record["classes"]), metric, positive)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {**vars(self), "classes": list(self.classes)}
+
+    @property
+    def positive_place(self) -> int:
+        return self.classes.index(self.positive) if self.positive else -1
+
+    @property
+    def metrics(self) -> Sequence[str]:
+        """Those that suit it."""
+        if not self.classes:
+            return SCORE_METRICS
+        two = len(self.classes) == 2
+        return [name for name in CLASS_METRICS if two or name not in ("f1", "accuracy_f1")]
+
+    def judged_by(self, metric: str, source: str, positive: str = "") -> "Target":
+        """Empty arguments change nothing."""
+        if metric and metric not in self.metrics:
+            has = f"{len(self.classes)} classes" if self.classes else "scores"
+            raise UserError(
+                f"{source} has {has}, so --metric must be {' or '.join(self.metrics)}, but is "
+                f"{metric!r}."
+            )
+        positive = self.class_named(positive, "--positive_label") if positive else self.positive
+        return Target(self.classes, metric or self.metric, positive)
+
+    def class_named(self, name: str, flag: str) -> str:
+        for own in self.classes:
+            if label_key(own) == label_key(name):
+                return own
+        raise UserError(
+            f"{flag}: there is no class {name!r}.{suggestion(name, self.classes)} The classes "
+            f"are {', '.join(self.classes[:20]) or 'none, since the labels are scores'}."
+        )
+
+    def strata(self, pairs: Sequence[Example]) -> Callable[[str], str]:
+        """Maps a label to its class, or to its fifth of the scores."""
+        if self.classes:
+            return label_key
+        edges = statistics.quantiles([float(pair.label) for pair in pairs], n=_STRATA)
+        return lambda label: str(bisect.bisect(edges, float(label)))
+
+    def trivial_answer(self, pairs: Sequence[Example]) -> str:
+        if self.classes:
+            return collections.Counter(pair.label for pair in pairs).most_common(1)[0][0]
+        return f"{statistics.fmean(float(pair.label) for pair in pairs):.3g}"
+
+
+def find_target(file: ExampleFile, metric: str, positive: str) -> Target:
+    """The metric says whether labels are scores. Without one, over ten distinct fractions do."""
+    if metric and not METRIC_RULE.holds(metric):
+        raise UserError(f"The metric must be {METRIC_RULE.expected}, but is {metric!r}.")
+    counts = collections.Counter(pair.label for pair in file.pairs)
+    fractions = sum(_number(label) % 1 > 0 for label in counts if _NUMBER.fullmatch(label))
+    if metric in SCORE_METRICS or (not metric and fractions > _FRACTIONS_OF_SCORES):
+        if len(set(_scores(file).values())) == 1:
+            raise UserError(f"{file.name} has only one score, so there is nothing to learn.")
+        return Target((), SCORE_METRICS[0]).judged_by(metric, file.name, positive)
+    classes = find_classes(counts.elements(), file.name)
+    if file.form == "choice":
+        _require_places(file, classes)
+    sizes = collections.Counter(map(label_key, counts.elements()))
+    usual = min(
+        classes, key=lambda name: (label_key(name) not in _POSITIVE, sizes[label_key(name)])
+    )
+    return Target(classes, positive=usual * (len(classes) == 2)).judged_by(
+        metric, file.name, positive
+    )
+
+
+def relabel(file: ExampleFile, target: Target) -> list[Example]:
+    """The file's examples, each label spelled as its class is, or as `float` reads it."""
+    spelled = _classes(file, target.classes) if target.classes else _scores(file)
+    return [
+        pair if spelled[pair.label] == pair.label else pair._replace(label=spelled[pair.label])
+        for pair in file.pairs
+    ]
+
+
+def class_weights(given: Sequence[str], target: Target, labels: Iterable[str]) -> list[float]:
+    """A weight for each class, such that the mean example counts 1. None, if none are `given`."""
+    if not given or not target.classes:
+        return []
+    counts, weights = collections.Counter(labels), dict.fromkeys(target.classes, 1.0)
+    for entry in given:
+        name, _, number = entry.rpartition(":")
+        if entry == "balanced":
+            weights = {name: 1 / counts[name] for name in target.classes}
+        elif name and _NUMBER.fullmatch(number) and 0 < _number(number) < math.inf:
+            weights[target.class_named(name, "--class_weights")] = _number(number)
+        else:
+            raise UserError(
+                "--class_weights must be balanced, or classes with weights above 0 as in "
+                f"spam:5,ham:1, but has {entry!r}."
+            )
+    mean = sum(weights[name] * count for name, count in counts.items()) / counts.total()
+    return [weight / mean for weight in weights.values()]
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def _first_rows(file: ExampleFile) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for pair in file.pairs:
+        rows.setdefault(pair.label, pair.row)
+    return rows
+
+
+def _classes(file: ExampleFile, classes: Sequence[str]) -> dict[str, str]:
+    by_key, rows = {label_key(name): name for name in classes}, _first_rows(file)
+    for label, row in rows.items():
+        if label_key(label) not in by_key:
+            raise UserError(
+                f"{file.name}, line {row}: the label {label!r} is not among the classes of the "
+                f"training data ({', '.join(classes[:20])}).{suggestion(label, classes)} Correct "
+                "the row, or remove it."
+            )
+    return {label: by_key[label_key(label)] for label in rows}
+
+
+def _scores(file: ExampleFile) -> dict[str, str]:
+    rows = _first_rows(file)
+    for label, row in rows.items():
+        if not _NUMBER.fullmatch(label):
+            raise UserError(
+                f"{file.name}, line {row}: the labels are scores, but {label[:40]!r} is not a "
+                "number. Correct the row, or list it in --unlabelled."
+            )
+    commas = [label for label in rows if "," in label]
+    if 0 < len(commas) < len(rows) and all(re.search(r"^[^0].*,\d{3}$", one) for one in commas):
+        raise UserError(
+            f"{file.name}, line {rows[commas[0]]}: the comma in {commas[0]!r} may part thousands "
+            "or decimals. Write scores with a decimal point, and nothing between thousands."
+        )
+    return {label: repr(_number(label)) for label in rows}
+
+
+def _require_places(file: ExampleFile, classes: Sequence[str]) -> None:
+    count = len(file.pairs[0].texts) - 1
+    ways = [range(count), range(1, count + 1), string.ascii_lowercase[:count]]
+    if list(map(label_key, classes)) not in [list(map(str, way)) for way in ways]:
+        raise UserError(
+            f"{file.name} has {count} alternatives, so its labels must give the right one's place, "
+            f"from 0, 1 or A, and each must occur. They are {', '.join(classes[:10])}."
+        )

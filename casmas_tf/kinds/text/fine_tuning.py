@@ -1,0 +1,73 @@
+"""A pretrained transformer that reads both texts together, and is trained as a whole."""
+
+import tensorflow as tf
+
+from casmas_tf.cells.choice import preset_of
+from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.encoders import OfCell
+from casmas_tf.errors import UserError
+from casmas_tf.features.extras import loading
+from casmas_tf.features.pretrained.reader import PieceReader
+from casmas_tf.features.pretrained.transformers import Transformer, from_preset
+from casmas_tf.features.readers import Reader, Tokens
+from casmas_tf.kinds.text.model.network import TextModel, head_variables
+from casmas_tf.kinds.text.task import BaseTextTask
+from casmas_tf.settings import ModelSettings
+
+
+class CrossEncoder(TextModel):
+    """A linear head on the transformer's mean state.
+
+    The transformer's own dropout stays off: it has a random state, which a step must not have.
+    A token whose scale is 0 is left out.
+    """
+
+    def __init__(
+        self, transformer: Transformer, *, texts: int, outputs: int, dropout: float, seed: int
+    ) -> None:
+        self._transformer, self.texts, self._dropout = transformer, texts, dropout
+        self._head = head_variables(transformer.width, outputs, seed)
+
+    @property
+    def own_variables(self) -> dict[str, tf.Variable]:
+        weights = (one for one in self._transformer.tracked if isinstance(one, tf.Variable))
+        trained = (one for one in weights if one.trainable)
+        return {**{f"transformer/{n}": one for n, one in enumerate(trained)}, **self._head}
+
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+        ids, (kernel, bias) = tokens.values, self._head.values()
+        if tokens.scales is not None:
+            ids = tf.ragged.boolean_mask(ids, tokens.scales > 0)
+        size = ids.nrows() // self.texts
+        first, *others = (ids[n * size : (n + 1) * size] for n in range(self.texts))
+        pooled = map(self._transformer.pooled, [[first, other] for other in others] or [[first]])
+        outputs = tf.concat([dropout(one, self._dropout, seed) @ kernel for one in pooled], axis=1)
+        return lambda architecture: outputs + bias
+
+    def bind_texts(self, tokens: Tokens) -> OfCell:
+        return lambda architecture: self._transformer.pooled([tokens.values])
+
+    def extract(self, architecture: tf.Tensor | None) -> TextModel:
+        return self
+
+
+class FineTuningTask(BaseTextTask):
+    def build(self, settings: ModelSettings, seed: int) -> tuple[Reader, TextModel]:
+        name, texts = preset_of(str(self.shared.cell)), self.description["texts"]
+        with loading(
+            f"Cannot load {name} to fine-tune it",
+            "Give hf://OWNER/NAME, preset:NAME for one of keras-hub's, or a folder with either.",
+        ):
+            transformer = from_preset(name)
+        max_tokens, room = self.description["max_tokens"], transformer.most_tokens
+        if room and texts > 1 and max_tokens > (most := (room - 1) // 2):
+            raise UserError(
+                f"{name} reads both texts together, so --max_tokens must be at most {most}, but "
+                f"is {max_tokens}."
+            )
+        own = {key: value for key, value in self.description.items() if key != "words"}
+        self.description = {**own, "requires": list(transformer.requires)}
+        model = CrossEncoder(
+            transformer, texts=texts, outputs=len(self.outputs), dropout=settings.dropout, seed=seed
+        )
+        return PieceReader(transformer, max_tokens, marked=False), model

@@ -1,0 +1,80 @@
+"""What `inspect` finds in a task of texts."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+
+from casmas_tf.data.words import CLOSING, OPENING
+from casmas_tf.kinds.kind import Record, length_record
+from casmas_tf.kinds.text.data.examples import Example, ExampleFile
+from casmas_tf.kinds.text.data.holdout import plain_texts
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.settings import InspectSettings
+from casmas_tf.settings.tasks import LEARNED
+
+_ROWS_NAMED = 20
+_TEXTS_A_CALL = 20_000
+
+
+def inspect_texts(data: TextData, settings: InspectSettings) -> Record:
+    scores = {
+        s: [float(p.label) for p in own] for s, own in data.splits.items() if not data.classes
+    }
+    training = data.splits["train"]
+    sides = {
+        "text" if data.form == "single" else "first": [pair.first for pair in training],
+        "second": [text for pair in training for text in pair.texts[1:]],
+    }
+    return {
+        "kind": data.kind,
+        "form": data.form,
+        "metric": data.target.metric,
+        "examples": {split: len(pairs) for split, pairs in data.splits.items()},
+        "origins": dict(data.origins),
+        "labels": {split: data.class_sizes(split) for split in data.splits},
+        "scores": {split: (min(own), max(own)) for split, own in scores.items()},
+        "overlap": _overlap(data),
+        "max_tokens": settings.max_tokens,
+        "lengths": {side: _lengths(own, data.form, settings) for side, own in sides.items() if own},
+        "files": [_file_record(file) for file in data.files.values() if not data.source.synthetic],
+    }
+
+
+def _overlap(data: TextData) -> dict[str, dict[str, int]]:
+    """How many examples of the later splits repeat, wholly or in part, one of an earlier split."""
+
+    def repeats(earlier: str, key: Callable[[Example], Hashable]) -> dict[str, int]:
+        seen = {hash(key(pair)) for pair in data.splits[earlier]} - {hash("")}
+        later = list(data.splits)[list(data.splits).index(earlier) + 1 :]
+        return {split: sum(hash(key(p)) in seen for p in data.splits[split]) for split in later}
+
+    found = {s: repeats(s, lambda pair: tuple(plain_texts(pair))) for s in ("train", "validation")}
+    if data.form != "single":
+        found["first_text"] = repeats("train", lambda pair: plain_texts(pair)[0])
+    if data.files["train"].columns.group:
+        found["group"] = repeats("train", lambda pair: pair.group.casefold())
+    return found
+
+
+def _file_record(file: ExampleFile) -> Record:
+    return {
+        "path": file.name,
+        "columns": dataclasses.asdict(file.columns),
+        "pairs": len(file.pairs),
+        "left_out": {
+            reason: {"count": len(rows), "first_lines": list(rows[:_ROWS_NAMED])}
+            for reason, rows in file.left_out.items()
+        },
+    }
+
+
+def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict[str, float]:
+    from casmas_tf.features.pretrained.choice import load_encoder
+    from casmas_tf.features.words import tokenize
+
+    split = tokenize if settings.embeddings == LEARNED else load_encoder(settings.embeddings).split
+    if form == "marked":
+        texts = [text.replace(OPENING, "").replace(CLOSING, "") for text in texts]
+    lengths = []
+    for start in range(0, len(texts), _TEXTS_A_CALL):
+        lengths += split(texts[start : start + _TEXTS_A_CALL]).row_lengths().numpy().tolist()
+    return length_record(lengths, settings.max_tokens)

@@ -1,0 +1,1 @@
+"""The neural network for texts, its losses and its export signatures."""

@@ -1,0 +1,151 @@
+"""Metrics of classes and scores, with each example's part in them.
+
+An example's part is the metric plus the example's influence on it, as in the jackknife. The parts'
+mean is the metric, and their spread gives its error. So intervals and the paired bootstrap, which
+are made for means, serve every metric.
+"""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from casmas_tf.kinds.text.counts import Counts
+from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.intervals import wilson_interval
+
+Examples = Mapping[str, Sequence[Any]]
+
+MEANS = {
+    "accuracy_f1": ("accuracy", "f1"),
+    "accuracy_macro_f1": ("accuracy", "macro_f1"),
+    "correlation": ("pearson", "spearman"),
+}
+SIGNED = ("matthews", "correlation", "pearson", "spearman")
+
+
+def evaluate_labels(
+    target: Target, labels: Sequence[Any], predicted: Sequence[Any], **columns: list[Any]
+) -> Evaluation:
+    """AUC needs a column of `probabilities`, in the order of the classes."""
+    examples = {"label": list(labels), "predicted": list(predicted), **columns}
+    always = ["accuracy"] * bool(target.classes)
+    scores, intervals = {}, {}
+    for metric in dict.fromkeys([target.metric, *always, *MEANS.get(target.metric, ())]):
+        parts = example_parts(target, metric, examples)
+        if metric == "accuracy":
+            correct = int(np.count_nonzero(parts))
+            scores[metric] = 100 * correct / len(parts)
+            intervals[metric] = wilson_interval(correct, len(parts))
+        else:
+            scores[metric] = score = round(float(parts.mean()), 10)
+            radius = statistics.NormalDist().inv_cdf(0.975) * float(parts.std()) / len(parts) ** 0.5
+            least = -100.0 if metric in SIGNED else 0.0
+            intervals[metric] = max(least, score - radius), min(100.0, score + radius)
+    return Evaluation(scores, intervals, examples)
+
+
+def evaluate_answers(
+    target: Target, labels: Sequence[str], answers: Sequence[Mapping[str, Any]]
+) -> Evaluation:
+    """From each example's `label` and `probabilities`, or its `score`, as an export gives them."""
+    if not target.classes:
+        return evaluate_labels(target, list(map(float, labels)), [one["score"] for one in answers])
+    shares = [list(one["probabilities"].values()) for one in answers]
+    return evaluate_labels(target, labels, [one["label"] for one in answers], probabilities=shares)
+
+
+def example_parts(target: Target, metric: str, examples: Examples) -> np.ndarray:
+    """On a scale of 100."""
+    if metric in MEANS:
+        return np.mean([example_parts(target, one, examples) for one in MEANS[metric]], axis=0)
+    if not target.classes:
+        x, y = (np.array(examples[name], float) for name in ("label", "predicted"))
+        return 100 * (_pearson(x, y) if metric == "pearson" else _spearman(x, y))
+    actual, guessed = _places(target, examples)
+    if metric == "accuracy":
+        return 100.0 * (actual == guessed)
+    if metric == "auc":
+        return 100 * _auc(actual, np.array(examples["probabilities"]))
+    return 100 * _jackknife(target, metric, actual, guessed)
+
+
+def confusion(target: Target, examples: Examples) -> list[dict[str, Any]]:
+    """How often each label got each answer, where it did, in the order of the classes."""
+    cells, counts = np.unique(np.stack(_places(target, examples), 1), axis=0, return_counts=True)
+    return [
+        {"label": target.classes[label], "predicted": target.classes[guess], "count": int(count)}
+        for (label, guess), count in zip(cells, counts, strict=True)
+    ]
+
+
+def _places(target: Target, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    places = {name: place for place, name in enumerate(target.classes)}
+    actual, guessed = ([places[one] for one in examples[key]] for key in ("label", "predicted"))
+    return np.array(actual), np.array(guessed)
+
+
+def _jackknife(target: Target, metric: str, actual: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+    size = len(target.classes)
+    whole = np.array(
+        [np.bincount(one, minlength=size) for one in (actual[actual == guessed], actual, guessed)],
+        float,
+    )
+
+    def score(counts: np.ndarray) -> float:
+        hits, labels, guesses = counts
+        return getattr(Counts(hits, labels, guesses, target.positive_place, np.sum), metric)()
+
+    def without(label: int, guess: int) -> float:
+        counts = whole.copy()
+        counts[[0, 1, 2], [label, label, guess]] -= [label == guess, 1, 1]
+        return score(counts)
+
+    cells, places = np.unique(actual * size + guessed, return_inverse=True)
+    left = np.array([without(*divmod(cell, size)) for cell in cells])[places]
+    return score(whole) + (len(actual) - 1) * (left.mean() - left)
+
+
+def _auc(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Each class against the rest, by DeLong's placements. Chance, if only one class occurs."""
+    parts = []
+    for place in [1] if probabilities.shape[1] == 2 else np.unique(actual):
+        own, scores = actual == place, probabilities[:, place]
+        if own.any() and not own.all():
+            outranks = 1 - _sum_above(scores, ~own) / np.sum(~own)
+            outranked = _sum_above(scores, own) / np.sum(own)
+            area, share = outranks[own].mean(), own.mean()
+            influence = np.where(own, (outranks - area) / share, (outranked - area) / (1 - share))
+            parts.append(area + influence)
+    return np.mean(parts, axis=0) if parts else np.full(len(actual), 0.5)
+
+
+def _pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = _standard(x), _standard(y)
+    correlation = np.mean(x * y)
+    return x * y - correlation * ((x**2 + y**2) / 2 - 1)
+
+
+def _spearman(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """An example also moves the ranks of those above it."""
+    u, v = (1 - _sum_above(values, np.ones(len(x))) / len(x) for values in (x, y))
+    parts = _pearson(u, v)
+    for own, other in ((u, v), (v, u)):
+        if np.ptp(own):
+            slopes = (_standard(other) - parts.mean() * _standard(own)) / (len(x) * own.std())
+            moved = _sum_above(own, slopes)
+            parts = parts + moved - moved.mean()
+    return parts
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros(len(values))
+
+
+def _sum_above(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each value, the weights of the larger ones, and half of those of the equal ones."""
+    _, places = np.unique(values, return_inverse=True)
+    sums = np.bincount(places, weights)
+    return (sums.sum() - np.cumsum(sums) + sums / 2)[places]

@@ -1,0 +1,207 @@
+"""Labelled texts as a Task."""
+
+import abc
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.cells.axes import Axes, Role
+from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.data.labels import label_key
+from casmas_tf.export.saved_models import Servable
+from casmas_tf.features.pretrained.choice import encoder_of, load_encoder
+from casmas_tf.features.pretrained.reader import FrozenReader
+from casmas_tf.features.readers import Reader, Tokens, WordReader
+from casmas_tf.features.words import Vocabulary
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.data.targets import class_weights
+from casmas_tf.kinds.text.model.inputs import Inputs, LearnedVectors, MixedLayers
+from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
+from casmas_tf.kinds.text.model.objectives import objective_of
+from casmas_tf.kinds.text.model.signatures import text_front_end, text_servable
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import ModelSettings
+from casmas_tf.settings.tasks import LEARNED
+from casmas_tf.training.task import Task
+
+_EVALUATION_BATCH = 256
+
+
+class TextBatch(NamedTuple):
+    """`places` are those of the examples among all of the task."""
+
+    tokens: Tokens
+    places: tf.Tensor
+
+
+def describe_texts(data: TextData, settings: ModelSettings) -> dict[str, Any]:
+    """Fixes the words and the target, and records how the files were read and split."""
+    training = data.splits["train"]
+    labels = [pair.label for pair in training]
+    scores = np.array([] if data.classes else labels, float)
+    return {
+        "kind": "pairs",
+        "task": data.source.name,
+        "synthetic": data.source.synthetic,
+        "form": data.form,
+        "texts": len(training[0].texts),
+        **data.target.record,
+        "class_weights": class_weights(settings.class_weights, data.target, labels),
+        "score_scale": [scores.mean(), scores.std() or 1.0] if scores.size else None,
+        "max_tokens": settings.max_tokens,
+        "columns": dataclasses.asdict(data.files["train"].columns),
+        "unlabelled": list(settings.unlabelled),
+        "data": data.fingerprint,
+        "splitting": settings.splitting,
+        **_describe_tokens(data, settings),
+    }
+
+
+def _describe_tokens(data: TextData, settings: ModelSettings) -> dict[str, Any]:
+    if settings.embeddings != LEARNED:
+        encoder = load_encoder(settings.embeddings)
+        return {"encoder": encoder.record, "requires": list(encoder.requires)}
+    texts = [text for example in data.training_texts for text in example]
+    size, max_tokens = settings.vocabulary_size, settings.max_tokens
+    return {"words": list(Vocabulary.learn(texts, size=size, max_tokens=max_tokens).words)}
+
+
+def _token_vectors(description: Mapping[str, Any], width: int, seed: int) -> tuple[Reader, Inputs]:
+    max_tokens, marked = description["max_tokens"], description.get("form") == "marked"
+    if record := description.get("encoder"):
+        reader = FrozenReader(encoder_of(record), max_tokens, marked=marked)
+        return reader, MixedLayers(record["layers"], record["width"], width, seed)
+    vocabulary = Vocabulary(description["words"], max_tokens=max_tokens)
+    return WordReader(vocabulary, marked=marked), LearnedVectors(vocabulary.words, width, seed)
+
+
+class BaseTextTask(Task):
+    """All that does not depend on the kind of model."""
+
+    def __init__(
+        self,
+        description: Mapping[str, Any],
+        data: TextData | None,
+        shared: SharedWeights,
+        settings: ModelSettings,
+        *,
+        seed: int,
+    ) -> None:
+        self.name, self.description, self.shared = description["task"], description, shared
+        self.objective = objective_of(description)
+        self.metric = self.checkpoint_metric = self.objective.target.metric
+        # A later task starts from an earlier one's output of the same name.
+        classes = [label_key(label) for label in description["classes"]]
+        choice = description.get("form") == "choice"
+        self.outputs = ["(choice)"] if choice else classes or ["(score)"]
+        self.reader, self.model = self.build(settings, derive_seed(seed, self.name))
+        if data:
+            self._prepare(data)
+        self._answers = tf.function(self._trace_answers, autograph=False)
+
+    @abc.abstractmethod
+    def build(self, settings: ModelSettings, seed: int) -> tuple[Reader, TextModel]: ...
+
+    def _prepare(self, data: TextData) -> None:
+        """The splits lie end to end, and each example's texts side by side."""
+        self._pairs, self._teaching = data.splits, data.teaching
+        texts = {split: [pair.texts for pair in pairs] for split, pairs in data.splits.items()}
+        texts["train"] = data.training_texts
+        self._sizes = {split: len(own) for split, own in texts.items()}
+        self._starts = dict(
+            zip(texts, [0, *itertools.accumulate(self._sizes.values())], strict=False)
+        )
+        self._tokens = self.reader.prepare(
+            [t for own in texts.values() for one in own for t in one]
+        )
+        labels: list[str] = []
+        for split, pairs in data.splits.items():  # An unlabelled example's label is not used.
+            labels += [pair.label for pair in pairs]
+            labels += [pairs[0].label] * (self._sizes[split] - len(pairs))
+        self._truths = self.objective.truths(labels)
+        if data.teaching:
+            self._taught = tf.constant(data.teaching.answers, tf.float32)
+
+    def size(self, split: str) -> int:
+        return self._sizes[split]
+
+    def batch(self, split: str, indices: tf.Tensor) -> TextBatch:
+        return self._batch(self._starts[split] + tf.cast(indices, tf.int32))
+
+    def _batch(self, places: tf.Tensor) -> TextBatch:
+        texts = self.model.texts * places + tf.range(self.model.texts)[:, None]
+        return TextBatch(self._tokens(tf.reshape(texts, [-1])), places)
+
+    def loss(self, batch: TextBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
+        outputs = self.model(batch.tokens, architecture, seed)
+        losses = self.objective.losses(tf.gather(self._truths, batch.places), outputs)
+        if teaching := self._teaching:
+            places = batch.places - self._starts["train"]
+            taught = tf.gather(self._taught, places)
+            share = tf.where(places < len(self._pairs["train"]), teaching.weight, 1.0)
+            imitation = self.objective.imitation(taught, outputs, teaching.temperature)
+            losses = (1 - share) * losses + share * imitation
+        return tf.reduce_mean(losses)
+
+    def reward_fn(self, batch: TextBatch) -> OfCell:
+        outputs, truths = self.model.bind(batch.tokens), tf.gather(self._truths, batch.places)
+        return lambda architecture: self.objective.reward(truths, outputs(architecture))
+
+    def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
+        pairs, first = self._pairs[split], self._starts[split]
+        end = tf.constant(first + len(pairs))
+        answers = [
+            self._answers(tf.constant(start), end, architecture)
+            for start in range(first, first + len(pairs), _EVALUATION_BATCH)
+        ]
+        return self.objective.evaluation(
+            [pair.label for pair in pairs], np.concatenate(answers), [pair.row for pair in pairs]
+        )
+
+    def _trace_answers(
+        self, start: tf.Tensor, end: tf.Tensor, architecture: tf.Tensor | None
+    ) -> tf.Tensor:
+        batch = self._batch(tf.range(start, tf.minimum(start + _EVALUATION_BATCH, end)))
+        return self.objective.answers(self.model(batch.tokens, architecture))
+
+    def servable(self, architecture: tf.Tensor | None) -> Servable:
+        return text_servable(self.model.extract(architecture), self.reader, self.objective)
+
+    @property
+    def own_variables(self) -> dict[str, tf.Variable]:
+        return self.model.own_variables
+
+
+class TextTask(BaseTextTask):
+    def build(self, settings: ModelSettings, seed: int) -> tuple[Reader, TextModel]:
+        texts, width = self.description.get("texts", 2), settings.input_width
+        reader, self.inputs = _token_vectors(self.description, width, seed)
+        names = ["encoder", *["second_encoder"] * (settings.separate_encoders and texts > 1)]
+        encoders = [self.shared.encoder(name, input_size=width) for name in names]
+        self.encoder = encoders[0]
+        return reader, PoolingModel(
+            encoders,
+            self.inputs,
+            texts=texts,
+            outputs=len(self.outputs),
+            marked=reader.marked,
+            dropout=settings.dropout,
+            seed=seed,
+        )
+
+    def front_end(self) -> Servable:
+        return text_front_end(self.inputs, self.reader)
+
+    @property
+    def own_axes(self) -> dict[str, Axes]:
+        head: dict[str, Axes] = {
+            "head_kernel": (Role.READS, self.outputs),
+            "head_bias": (self.outputs,),
+        }
+        return {**self.inputs.axes, **head}

@@ -1,0 +1,1 @@
+"""The stages that commands share: search, choose, train, compare and export."""

@@ -1,0 +1,166 @@
+"""The stages that find a cell: the search, the ranking under shared weights and the shortlist."""
+
+import dataclasses
+import shutil
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import keras
+
+from casmas_tf import cluster
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.continual.condition import Condition
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.stages import Stages
+from casmas_tf.reports.tensorboard import Board, LogController, LogScalars
+from casmas_tf.search.derive import Combine, Ranked
+from casmas_tf.search.enas import Search
+from casmas_tf.search.shortlist import Shortlist, distinct_cells
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import CellSearchSettings, RunSettings
+from casmas_tf.training.callbacks import Progress, StopOnDivergence
+from casmas_tf.training.task import Task
+from casmas_tf.training.trainer import Trainer
+
+Found = tuple[CellSpec, dict[str, Any]]
+"""The chosen cell, and the record of how it was found."""
+SomeSettings = TypeVar("SomeSettings", bound=RunSettings)
+
+
+def with_search_seed(settings: SomeSettings) -> SomeSettings:
+    """Other initial weights than the final training's, so that no luck of the choice lasts."""
+    return dataclasses.replace(settings, seed=derive_seed(settings.seed, "search weights"))
+
+
+def find_cell(
+    data: Sequence[task_building.Data], settings: CellSearchSettings, stages: Stages, **reward: Any
+) -> Found:
+    """Searches on fresh weights, unless that has been done."""
+
+    def search() -> dict[str, Any]:
+        tasks = task_building.new_tasks(data, settings.nodes, with_search_seed(settings))
+        return search_cell(tasks, settings, stages, **reward)[1]
+
+    record = stages.once(search, "search", "derive", "shortlist")
+    return CellSpec.parse(record["cell"]), record
+
+
+def search_cell(
+    tasks: Sequence[Task],
+    settings: CellSearchSettings,
+    stages: Stages,
+    conditions: Sequence[Condition] = (),
+    **reward: Any,
+) -> Found:
+    """The search and the shortlist both start from the weights that the tasks have now.
+
+    Args:
+        reward: `task_weights` and `standardize`, for several tasks.
+    """
+    seed = derive_seed(settings.seed, "shortlist")
+    trainers = [Trainer(task, settings, conditions, seed=seed) for task in tasks]
+    search = Search(tasks, settings, conditions, **reward)
+    board = Board(stages.tensorboard / "search")
+    run_rounds(search, settings, stages, conditions, board)
+    ranking = _rank(search, settings, stages)
+
+    cells = distinct_cells(entry.cell for entry in ranking)[: settings.shortlist]
+    shortlist = _halve(cells, trainers, search.reward.combine, settings, stages, conditions)
+    rounds = [shortlist.ranking(index) for index in range(len(shortlist.rounds))]
+    for current, entries in zip(shortlist.rounds, rounds, strict=True):
+        scores = {f"shortlist/cell_{cells.index(cell) + 1}": score for cell, score, _ in entries}
+        board.scalars(scores, current.epochs)
+    board.cell("best_cell", shortlist.winner, settings.search_rounds)
+    board.flush()
+
+    def listed(entries: Sequence[Ranked], key: str) -> list[dict[str, Any]]:
+        names = [task.name for task in tasks]
+        return [
+            {"cell": str(cell), key: score, "by_task": dict(zip(names, scores, strict=True))}
+            for cell, score, scores in entries
+        ]
+
+    return shortlist.winner, {
+        "cell": str(shortlist.winner),
+        "strategy": settings.strategy,
+        "validation_examples": {task.name: task.size("validation") for task in tasks},
+        "ranking": listed(ranking, "shared_weight_score"),
+        "shortlist": [
+            {"epochs": current.epochs, "ranking": listed(entries, "score")}
+            for current, entries in zip(shortlist.rounds, rounds, strict=True)
+        ],
+        "skipped_steps": int(search.optimizer.skipped),
+        "history": search.loop.history,
+    }
+
+
+def run_rounds(
+    search: Search,
+    settings: CellSearchSettings,
+    stages: Stages,
+    conditions: Sequence[Condition],
+    board: Board,
+) -> None:
+    choices = [LogController(board, search.strategy)] if search.strategy.step else []
+    search.loop.run(
+        [
+            *conditions,
+            stages.checkpointer("search", search.state, settings),
+            StopOnDivergence(search.optimizer),
+            search.turns,
+            *choices,
+            LogScalars(board, "rounds"),
+            Progress("search", ("loss", "reward", "entropy")),
+        ]
+    )
+
+
+def _rank(search: Search, settings: CellSearchSettings, stages: Stages) -> list[Ranked]:
+    derivation = search.derivation()
+    state = {"derive": {"scores": derivation.scores}}
+    derivation.loop.run([stages.checkpointer("derive", state, settings), Progress("derive")])
+    return derivation.ranking()
+
+
+def _halve(
+    cells: Sequence[CellSpec],
+    trainers: Sequence[Trainer],
+    combine: Combine,
+    settings: CellSearchSettings,
+    stages: Stages,
+    conditions: Sequence[Condition],
+) -> Shortlist:
+    """Between its turns a cell's training waits on disk, so memory does not grow with the list."""
+    waiting = stages.within("shortlist")
+
+    def train(trainer: Trainer, cell: CellSpec, epochs: int) -> float:
+        loop = trainer.begin(cell, epochs=epochs)
+        name = f"{cells.index(cell) + 1}-{trainer.task.name}"
+        scoring = keras.callbacks.LambdaCallback(on_epoch_end=_scorer(trainer.task, cell))
+        checkpointer = waiting.checkpointer(name, trainer.state, settings)
+        loop.run([*trainer.callbacks, *conditions, checkpointer, scoring])
+        return max(logs["score"] for logs in loop.history[:epochs])
+
+    shortlist = Shortlist(
+        cells,
+        lambda cell, epochs: [train(trainer, cell, epochs) for trainer in trainers],
+        combine,
+        tasks=len(trainers),
+        first_epochs=settings.shortlist_epochs,
+        most_epochs=settings.retrain_epochs,
+    )
+    if shortlist.rounds:
+        state = {"shortlist": {"scores": shortlist.scores}}
+        shortlist.loop.run(
+            [stages.checkpointer("shortlist", state, settings), Progress("shortlist")]
+        )
+    cluster.on_chief(lambda: shutil.rmtree(waiting.checkpoints, ignore_errors=True))
+    return shortlist
+
+
+def _scorer(task: Task, cell: CellSpec) -> Callable[[int, dict[str, float]], None]:
+    def add_score(epoch: int, logs: dict[str, float]) -> None:
+        logs["score"] = task.validation_score(to_architecture(cell))
+
+    return add_score

@@ -1,0 +1,1 @@
+"""The steps of a continual run, from its plan to its result."""

@@ -1,0 +1,114 @@
+"""The run that `--from_run` names. It is only ever read."""
+
+import dataclasses
+import hashlib
+import logging
+from typing import Any
+
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.errors import UserError
+from casmas_tf.files import read_json, replacing
+from casmas_tf.pipeline.continual.result import first_step_of
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.stored_model import StoredModel
+from casmas_tf.settings import ContinualSettings, flag_text
+from casmas_tf.settings.tasks import OF_ONE_TASK
+
+_SHAPES = ("units", "input_size", "nodes", "embeddings", "separate_encoders", "word_size")
+_NOT_INHERITED = ("update", "rescore_cell", "class_weights", *OF_ONE_TASK)
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class EarlierRun:
+    """A `search` or `train` run is read as a continual run of one step."""
+
+    folder: RunFolder
+    memory: StoredModel
+    settings: dict[str, Any]
+
+    @classmethod
+    def open(cls, settings: ContinualSettings) -> "EarlierRun":
+        folder = RunFolder(settings.from_run)
+        _require_usable(folder, settings)
+        memory, inherited = (
+            StoredModel.load(folder.stored_model),
+            read_json(folder.identity)["settings"],
+        )
+        cell = resolve_cell(next(iter(memory.tasks.values())).cell)
+        if isinstance(cell, str):
+            raise UserError(
+                f"--from_run: {settings.from_run} trained {cell}, which has no edges to share. "
+                "Start from a search, or from a train run of a cell spec."
+            )
+        if not memory.steps:
+            memory = dataclasses.replace(
+                memory, steps=(first_step_of(read_json(folder.result), inherited["units"]),)
+            )
+        return cls(folder, memory, {**inherited, "nodes": cell.nodes})
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for name, values in sorted(self.memory.weights.items()):
+            digest.update(name.encode() + values.tobytes())
+        return digest.hexdigest()
+
+    def pass_on(self, settings: ContinualSettings) -> ContinualSettings:
+        """Fills in the settings that were not named."""
+        for name in _SHAPES:
+            ours = getattr(settings, name)
+            theirs = self.settings.get(name, getattr(ContinualSettings, name))
+            if settings.was_given(name) and ours != theirs:
+                more = " Under exact, --max_task_units makes room." * (name == "units")
+                raise UserError(
+                    f"The weights of {settings.from_run} are made for {flag_text(name, theirs)}, "
+                    f"not {flag_text(name, ours)}. Leave that flag out.{more}"
+                )
+        inherited = {
+            name: self.settings[name]
+            for name in settings.defining_values()
+            if name in self.settings and name not in _NOT_INHERITED and not settings.was_given(name)
+        }
+        settings = dataclasses.replace(settings, **inherited)
+        if self.settings.get("method") == "exact" != settings.method:
+            _log.warning(
+                "%s was learned under exact. Under --method=%s its tasks' answers will change.",
+                *(settings.from_run, settings.method),
+            )
+        return settings
+
+    def copy_examples(self, target: RunFolder) -> None:
+        """Carries the per-example results over, since the weights behind them are gone."""
+        for number, step in enumerate(self.memory.steps, start=1):
+            for name in step["scores"]:
+                for path in (self.folder.examples(name), self.folder.examples(name, number)):
+                    if path.is_file():
+                        with replacing(target.examples(name, number)) as scratch:
+                            scratch.write_bytes(path.read_bytes())
+
+
+def _require_usable(folder: RunFolder, settings: ContinualSettings) -> None:
+    if not folder.identity.is_file():
+        raise UserError(f"--from_run: there is no casmas run in {settings.from_run!r}.")
+    if RunFolder(settings.run_dir).path.resolve().is_relative_to(folder.path.resolve()):
+        raise UserError("--run_dir must be a new folder outside --from_run, which stays as it is.")
+    if not folder.result.exists():
+        raise UserError(
+            f"--from_run: the run in {settings.from_run} has not finished. Its command, given "
+            "again, resumes it."
+        )
+    result = read_json(folder.result)
+    if result["command"] == "tune":
+        raise UserError(
+            f"--from_run: {settings.from_run} tuned settings, and keeps no model. Train one with "
+            f"--flagfile={folder.best_flags} first."
+        )
+    if "steps" not in result and len(result["tasks"]) > 1:
+        raise UserError(
+            f"--from_run: {settings.from_run} trained a separate model for each of its tasks. To "
+            f"learn them in one model with its cell, use --cells={settings.from_run} instead."
+        )
+    if not folder.stored_model.exists():
+        raise UserError(f"--from_run: the latest weights, {folder.stored_model}, are missing.")

@@ -1,0 +1,202 @@
+"""What a continual run starts from and has to learn. Mistakes are found here, before training."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+from collections.abc import Iterable, Mapping
+
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.data.sources import Source
+from casmas_tf.data.task_lists import distinct_sources
+from casmas_tf.errors import UserError, suggestion
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.continual.earlier_run import EarlierRun
+from casmas_tf.runs.folder import RunFolder, require_distinct_files
+from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.settings import ContinualSettings
+
+METHOD_FLAGS = {
+    "exact": ("unit_cost", "max_task_units"),
+    "penalty": ("sparsity_weight", "change_sparsity_weight", "orthogonality_weight"),
+    "l2": ("l2_weight",),
+}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """
+    Attributes:
+        settings: With what they inherit, and with paths that hold in any working directory.
+        new_data: The data of each step to come.
+        earlier_data: Of the tasks of `origin` whose examples are still to be had.
+        cells: Each lesson's cell, if they are given.
+    """
+
+    settings: ContinualSettings
+    origin: EarlierRun | None
+    new_data: list[task_building.Data]
+    earlier_data: dict[str, task_building.Data]
+    cells: dict[str, CellSpec]
+
+    @property
+    def start(self) -> StoredModel:
+        """The weights to start from, with the present place of each task's data."""
+        memory = self.origin.memory if self.origin else StoredModel()
+        moved = {
+            name: dataclasses.replace(memory.tasks[name], source=str(data.source))
+            for name, data in self.earlier_data.items()
+        }
+        return dataclasses.replace(memory, tasks={**memory.tasks, **moved})
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Fingerprints of what --from_run and --cells point to."""
+        cells = json.dumps({name: str(cell) for name, cell in self.cells.items()})
+        found = {
+            "from_run": self.origin and self.origin.fingerprint,
+            "cells": self.cells and hashlib.sha256(cells.encode()).hexdigest(),
+        }
+        return {name: value for name, value in found.items() if isinstance(value, str)}
+
+
+def make_plan(settings: ContinualSettings) -> Plan:
+    origin = EarlierRun.open(settings) if settings.from_run else None
+    given, settings = settings, origin.pass_on(settings) if origin else settings
+    _warn_of_idle_flags(given, settings.method)
+    if settings.method == "exact" and settings.rescore_cell == "latest":
+        raise UserError(
+            "--rescore_cell=latest needs another --method: under exact, a later cell's edges "
+            "belong to later tasks."
+        )
+    known = origin.memory.tasks if origin else {}
+    sources = _with_updates(
+        distinct_sources(settings.tasks, task_column=settings.task_column), settings, known
+    )
+    require_distinct_files([*known, *(source.name for source in sources)])
+
+    new_data, earlier_data = [], {}
+    latest = list(known.values())[-1] if known else None
+    for source in sources:
+        stored = known.get(source.name)
+        if stored and source.name not in settings.update:
+            earlier_data[source.name] = _same_data(source, stored, settings)
+        else:
+            like = stored or latest
+            new_data.append(
+                task_building.load_data(source, settings, like.description if like else None)
+            )
+    if not new_data:
+        raise UserError(
+            f"{settings.from_run} has learned all of --tasks already. Name a new task, or learn "
+            "one again with --update=NAME."
+        )
+    for name, stored in known.items():
+        needed = name not in earlier_data and name != new_data[0].source.name
+        if needed and (data := _find_again(name, stored)):
+            earlier_data[name] = data
+
+    cells = _given_cells(settings, [data.source.name for data in new_data])
+    settings = dataclasses.replace(
+        settings,
+        tasks=[str(source) for source in sources],
+        from_run=str(origin.folder.path) if origin else "",
+        cells=settings.cells and str(RunFolder(settings.cells).path),
+    )
+    return Plan(settings, origin, new_data, earlier_data, cells)
+
+
+def _warn_of_idle_flags(given: ContinualSettings, method: str) -> None:
+    for owner, names in METHOD_FLAGS.items():
+        for name in names:
+            if owner != method and getattr(given, name) != getattr(ContinualSettings, name):
+                _log.warning("--%s acts only under --method=%s, not %s.", name, owner, method)
+
+
+def _with_updates(
+    sources: list[Source], settings: ContinualSettings, known: Mapping[str, StoredTask]
+) -> list[Source]:
+    """Gives each task of --update its data: from --tasks, or else from where it was."""
+    for name in settings.update:
+        if name not in known:
+            raise UserError(
+                f"--update: {settings.from_run} has no task {name!r}.{suggestion(name, known)} "
+                f"Its tasks are {', '.join(known)}."
+            )
+    named = {source.name for source in sources}
+    missing = [name for name in dict.fromkeys(settings.update) if name not in named]
+    lone = len(missing) == len(sources) == 1 and sources[0].name not in known
+    if lone and not settings.tasks[0].startswith(f"{sources[0].name}="):
+        # As in --update=sick --tasks=sick_corrected.tsv.
+        _log.warning(
+            "%s is taken as the new data of %s. To add it as a task instead, name it: NAME=PATH.",
+            *(settings.tasks[0], missing[0]),
+        )
+        return [dataclasses.replace(sources[0], name=missing[0])]
+    found = []
+    for name in missing:
+        try:
+            found.append(Source.parse(known[name].source))
+        except UserError:
+            raise UserError(
+                f"--update: the data of {name} is no longer at {_place(known[name])}. Give it as "
+                f"--tasks={name}=PATH."
+            ) from None
+    return [*found, *sources]
+
+
+def _same_data(
+    source: Source, stored: StoredTask, settings: ContinualSettings
+) -> task_building.Data:
+    data = task_building.reload_data(source, stored.description)
+    if data.fingerprint != stored.description["data"]:
+        raise UserError(
+            f"{settings.from_run} already has a task {source.name}, with other examples. Learn it "
+            f"again with --update={source.name}, or add this one under a new name: NAME=PATH."
+        )
+    return data
+
+
+def _find_again(name: str, stored: StoredTask) -> task_building.Data | None:
+    try:
+        data = task_building.reload_data(Source.parse(stored.source), stored.description)
+        if data.fingerprint == stored.description["data"]:
+            return data
+        cause = "has changed"
+    except UserError:
+        cause = "is gone or cannot be read"
+    _log.warning(
+        "%s will not be rescored: its data at %s %s. If the same examples are elsewhere, add "
+        "%s=PATH to --tasks.",
+        *(name, _place(stored), cause, name),
+    )
+    return None
+
+
+def _place(stored: StoredTask) -> str:
+    return stored.source.partition("=")[2]
+
+
+def _given_cells(settings: ContinualSettings, names: Iterable[str]) -> dict[str, CellSpec]:
+    if not settings.cells:
+        return {}
+    run, cells = RunFolder(settings.cells), {}
+    for name in names:
+        path = run.cell(name) if run.identity.exists() else run.path / f"{name}.json"
+        if not path.is_file():
+            raise UserError(f"--cells has no cell for {name}: there is no file {path}.")
+        cell = resolve_cell(str(path))
+        if isinstance(cell, str):
+            raise UserError(
+                f"--cells: {path} holds {cell}, which has no edges to share. Give a spec."
+            )
+        if cell.nodes != settings.nodes:
+            raise UserError(
+                f"--cells: {path} has {cell.nodes} nodes, but the run has "
+                f"--nodes={settings.nodes}. All cells of a run have the same number."
+            )
+        cells[name] = cell
+    return cells

@@ -1,0 +1,114 @@
+"""Runs that a flagfile declares, on data that lies wherever the user keeps it.
+
+Such a flagfile names its tasks under `data/`.
+"""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.commands.continual import run_continual
+from casmas_tf.commands.search import run_search
+from casmas_tf.commands.train import run_train
+from casmas_tf.files import FORMAT, absolute
+from casmas_tf.pipeline.run_setup import Result
+from casmas_tf.runs.flagfiles import parse_flags, to_settings
+from casmas_tf.settings import (
+    ContinualSettings,
+    RunSettings,
+    SearchSettings,
+    TrainSettings,
+    flag_text,
+)
+from casmas_tf.settings.runs import OF_ONE_MACHINE
+
+COMMANDS: dict[str, tuple[type[RunSettings], Callable[[Any], Result]]] = {
+    "search": (SearchSettings, run_search),
+    "continual": (ContinualSettings, run_continual),
+    "train": (TrainSettings, run_train),
+}
+_TASK_LISTS = ("tasks", "transfer_to")
+_TASK = re.compile(r"(?P<name>\w[\w.-]*=)?(?P<place>.*)", re.DOTALL)
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    command: str
+    settings: RunSettings
+
+    @classmethod
+    def read(cls, command: str, arguments: Sequence[str]) -> "Recipe":
+        kind = COMMANDS[command][0]
+        return cls(command, to_settings(kind, parse_flags(command, kind, arguments)))
+
+    def run(self) -> Result:
+        return COMMANDS[self.command][1](self.settings)
+
+    def on_data(self, data: str) -> "Recipe":
+        """Puts this folder in the place of `data/`."""
+
+        def moved(place: str) -> str:
+            inside = place.removeprefix("data/")
+            return place if inside == place else str(absolute(data) / inside)
+
+        return self._moved(moved)
+
+    def under_data(self, data: str = "") -> "Recipe":
+        """The inverse of `on_data`. By default the folder is the one that holds all the tasks."""
+        if not self._paths:
+            return self
+        root = absolute(data or os.path.commonpath([path.parent for path in self._paths]))
+
+        def moved(place: str) -> str:
+            inside = Path(place).is_relative_to(root)
+            return ("data" / Path(place).relative_to(root)).as_posix() if inside else place
+
+        return self._moved(moved)
+
+    @property
+    def missing(self) -> list[Path]:
+        """The tasks that are not there. A '#' may begin the name of a sheet's part."""
+        return [p for p in self._paths if not p.exists() and not Path(_whole(p)).exists()]
+
+    def text(self) -> str:
+        """The flagfile. It pins the defaults too, since a later release may have others."""
+        chosen: list[str] = []
+        defaults: list[str] = []
+        for field in dataclasses.fields(self.settings):
+            value = getattr(self.settings, field.name)
+            if field.name not in OF_ONE_MACHINE:
+                (defaults if value == field.default else chosen).append(
+                    flag_text(field.name, value)
+                )
+        heading = f"# format {FORMAT}. casmas {self.command} --flagfile=THIS --run_dir=NEW"
+        return "\n".join([heading, *chosen, "# Left at their defaults:", *defaults, ""])
+
+    @property
+    def _paths(self) -> list[Path]:
+        tasks = [task for name in _TASK_LISTS for task in getattr(self.settings, name, ())]
+        return [Path(place) for _, place in map(_parted, tasks) if os.path.isabs(place)]
+
+    def _moved(self, move: Callable[[str], str]) -> "Recipe":
+        changes: dict[str, Any] = {
+            flag: [name + move(place) for name, place in map(_parted, tasks)]
+            for flag in _TASK_LISTS
+            if (tasks := getattr(self.settings, flag, ()))
+        }
+        return Recipe(self.command, dataclasses.replace(self.settings, **changes))
+
+
+def _parted(task: str) -> tuple[str, str]:
+    """
+    >>> _parted("a=data/b"), _parted("data/b=c")
+    (('a=', 'data/b'), ('', 'data/b=c'))
+    """
+    found = _TASK.fullmatch(task)
+    assert found
+    return found["name"] or "", found["place"]
+
+
+def _whole(path: Path) -> str:
+    return str(path).rpartition("#")[0] or str(path)

@@ -1,0 +1,1 @@
+"""The trials of `casmas tune`, and the tuner that picks them."""

@@ -1,0 +1,124 @@
+"""Runs the trials of `casmas tune`, on data that has no test split."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import shutil
+import statistics
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.cells.choice import Cell, resolve_cell, shape_of
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.errors import Diverged
+from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.cell_search import find_cell
+from casmas_tf.pipeline.continual.plan import Plan
+from casmas_tf.pipeline.continual.steps import ContinualRun
+from casmas_tf.pipeline.stages import Stages
+from casmas_tf.reports.tensorboard import Board
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.stage_records import recalled, remembered
+from casmas_tf.settings import ContinualSettings, flag_text
+
+Values = dict[str, float]
+
+_log = logging.getLogger(__name__)
+
+
+class Trials:
+    """Each trial is one training, or with `sequence` a whole continual run, on the same cells.
+
+    Attributes:
+        cells: Each task's. Those that are not given are searched once, with the settings as given.
+        records: Of the trials so far.
+    """
+
+    def __init__(self, plan: Plan, cell: str, folder: RunFolder, *, sequence: bool) -> None:
+        self._plan = dataclasses.replace(
+            plan,
+            new_data=[task_building.without_test(data) for data in plan.new_data],
+            earlier_data={
+                name: task_building.without_test(old) for name, old in plan.earlier_data.items()
+            },
+        )
+        self._folder, self._sequence = folder, sequence
+        self._scratch = folder.checkpoints() / "trials"
+        self._board = Board(folder.tensorboard / "tune")
+        self.records: list[dict[str, Any]] = []
+        self.cells: dict[str, Cell] = dict(plan.cells)
+        if not sequence and not self.cells:
+            (data,), stages = self._plan.new_data, Stages(folder.checkpoints(), folder.tensorboard)
+            found = resolve_cell(cell) if cell else find_cell([data], plan.settings, stages)[0]
+            self.cells = {data.source.name: found}
+
+    def score(self, values: Values, epochs: int) -> float | None:
+        """The mean validation score of all tasks at the end, or None if training diverges."""
+        record = remembered(self._path(values, epochs), lambda: self._run(values, epochs))
+        self.cells = self.cells or {name: resolve_cell(c) for name, c in record["cells"].items()}
+        return record["score"]
+
+    def stored(self, values: Values, epochs: int) -> dict[str, Any] | None:
+        return recalled(self._path(values, epochs))
+
+    def add(self, values: Values, epochs: int, score: float | None) -> None:
+        """Counts a trial, whether it has run here or on a worker."""
+        remembered(self._path(values, epochs), lambda: {"score": score})
+        self.records.append({"values": values, "epochs": epochs, "score": score})
+        outcome = "has diverged" if score is None else f"scores {score:.1f}"
+        _log.info("Trial %d %s: %s.", len(self.records), outcome, _in_words(values, epochs))
+        if score is not None:
+            self._board.scalars({"tune/validation": score}, len(self.records))
+            self._board.flush()
+
+    def clean_up(self) -> None:
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _path(self, values: Values, epochs: int) -> Path:
+        return self._folder.checkpoints() / f"trial-{_key(values)}-{epochs}.json"
+
+    def _run(self, values: Values, epochs: int) -> dict[str, Any]:
+        _log.info("Trying %s.", _in_words(values, epochs))
+        key = _key(values)
+        changes: dict[str, Any] = {**values, "retrain_epochs": epochs}
+        settings = dataclasses.replace(self._plan.settings, **changes)
+        # A single training that Hyperband promotes goes on from its checkpoint.
+        trial = RunFolder(self._scratch / (f"{key}-{epochs}" if self._sequence else key))
+        trial.tensorboard = self._folder.tensorboard / f"trial-{len(self.records) + 1}"
+        try:
+            record = (self._learn_all if self._sequence else self._train)(settings, trial)
+        except Diverged:
+            if not self.cells:
+                raise
+            record = {"score": None}
+        if self._sequence or epochs == self._plan.settings.retrain_epochs:
+            shutil.rmtree(trial.path, ignore_errors=True)
+        return record
+
+    def _train(self, settings: ContinualSettings, trial: RunFolder) -> dict[str, Any]:
+        (data,), (cell,) = self._plan.new_data, self.cells.values()
+        task = task_building.new_task(data, shape_of(cell), settings)
+        training = Stages(trial.checkpoints(), trial.tensorboard).train(task, cell, settings)
+        history = training["history"][: settings.retrain_epochs]
+        return {"score": max(logs[f"validation_{task.metric}"] for logs in history)}
+
+    def _learn_all(self, settings: ContinualSettings, trial: RunFolder) -> dict[str, Any]:
+        cells = {name: CellSpec.parse(str(cell)) for name, cell in self.cells.items()}
+        run = ContinualRun(dataclasses.replace(self._plan, settings=settings, cells=cells), trial)
+        run.learn()
+        tasks = run.finish(export=False)["tasks"]
+        scores = [task["validation"][task["metric"]] for task in tasks.values() if task["rescored"]]
+        learned = [data.source.name for data in self._plan.new_data]
+        return {
+            "score": statistics.fmean(scores),
+            "cells": {name: tasks[name]["cell"] for name in learned},
+        }
+
+
+def _key(values: Values) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _in_words(values: Values, epochs: int) -> str:
+    return f"{' '.join(flag_text(name, value) for name, value in values.items())}, {epochs} epochs"

@@ -1,0 +1,1 @@
+"""Results for people to read: summaries, the HTML report, plots and TensorBoard."""

@@ -1,0 +1,54 @@
+"""Which task of a continual run reads which of the shared weights."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.runs.stored_model import StoredModel
+
+_CELL = "shared/encoder/forward"
+_COLUMNS = 6
+_UNREAD = -1
+
+
+def kernel_owners(memory: StoredModel) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Of each kernel that a task reads: its title, the entries' sizes, and their first readers.
+
+    A size is the norm of an entry's gate and candidate weights. A reader is a task's place.
+    """
+    tasks = [(CellSpec.parse(task.cell), task.units) for task in memory.tasks.values()]
+    kernels = {"state → 0": (memory.weights[f"{_CELL}/state_kernel"], [*range(len(tasks))])}
+    for node, parent in sorted({edge for cell, _ in tasks for edge in cell.edges}):
+        readers = [place for place, (cell, _) in enumerate(tasks) if (node, parent) in cell.edges]
+        edge = memory.weights[f"{_CELL}/edge_kernels"][node * (node - 1) // 2 + parent]
+        kernels[f"{parent} → {node}"] = (edge, readers)
+    for title, (kernel, places) in kernels.items():
+        sizes = np.linalg.norm(kernel, axis=1)
+        owners = np.full(sizes.shape, _UNREAD)
+        for place in reversed(places):
+            owners[: tasks[place][1], : tasks[place][1]] = place
+        yield title, sizes, owners
+
+
+def blocks_figure(memory: StoredModel) -> Figure:
+    kernels = list(kernel_owners(memory))
+    columns, rows = min(len(kernels), _COLUMNS), math.ceil(len(kernels) / _COLUMNS)
+    figure = Figure(figsize=(max(4, 1.55 * columns), 1.75 * rows + 0.5), layout="constrained")
+    colours = colormaps["tab10"](np.arange(len(memory.tasks)) % 10)[:, :3]
+    strong = np.quantile(np.concatenate([s[o != _UNREAD] for _, s, o in kernels]), 0.95) or 1.0
+    for place, (title, sizes, owners) in enumerate(kernels, start=1):
+        ink = np.where(owners == _UNREAD, 0, 0.12 + 0.88 * np.minimum(sizes / strong, 1))
+        axes = figure.add_subplot(rows, columns, place)
+        axes.imshow(1 - ink[..., None] * (1 - colours[owners]), interpolation="none")
+        axes.set(xticks=[], yticks=[])
+        axes.set_title(title, fontsize=10)
+        axes.spines[:].set_color("#bbbbbb")
+    patches = [Patch(color=colour) for colour in colours]
+    names = list(memory.tasks)
+    figure.legend(patches, names, loc="outside lower center", ncols=5, frameon=False)
+    return figure

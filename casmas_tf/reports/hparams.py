@@ -1,0 +1,57 @@
+"""A finished run in TensorBoard: its verdict as text, and a row of HParams for each model."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.reports import markdown
+from casmas_tf.reports.headlines import headlines
+from casmas_tf.reports.tensorboard import Board
+from casmas_tf.settings import RunSettings
+
+Values = dict[str, Any]
+_SHOWN = ("units", "learning_rate", "dropout", "batch_size", "retrain_epochs", "embeddings", "seed")
+
+
+def log_result(folder: Path, result: Mapping[str, Any], settings: RunSettings) -> None:
+    shutil.rmtree(folder, ignore_errors=True)  # A run that was stopped here comes by again.
+    given = {"method": result["method"], **{name: getattr(settings, name) for name in _SHOWN}}
+    for name, values, scores in _models(result):
+        board = Board(folder / name)
+        board.hparams({**given, **values}, f"{folder.parents[1].name}/{name}")
+        board.scalars(scores, 0)
+        board.flush()
+    board = Board(folder)
+    lines = [
+        line
+        for _, title, details in headlines(result)
+        for line in (f"**{markdown.as_text(title)}**", *map(markdown.as_text, details))
+    ]
+    board.text("verdict", "\n\n".join(lines), 0)
+    board.flush()
+
+
+def _models(result: Mapping[str, Any]) -> Iterator[tuple[str, Values, Values]]:
+    """Each one's name, what sets it apart, and its scores."""
+    tasks = result["tasks"]
+    if result["command"] == "tune":
+        about = {"task": ", ".join(tasks), "cell": "; ".join(t["cell"] for t in tasks.values())}
+        for number, trial in enumerate(result["trials"], start=1):
+            values = {
+                **about,
+                "model": "trial",
+                **trial["values"],
+                "retrain_epochs": trial["epochs"],
+            }
+            scores = {} if trial["score"] is None else {"score/validation": trial["score"]}
+            yield f"trial-{number}", values, scores
+        return
+    for name, task in tasks.items():
+        for label, trainings in task.get("trainings", {"cell": [task]}).items():
+            for one in trainings:
+                values = {"task": name, "model": label, "cell": one["cell"]}
+                values |= {key: one[key] for key in ("seed", "units") if key in one}
+                scores = {f"score/{s}": one[s][task["metric"]] for s in ("validation", "test")}
+                seed = f"-seed-{one['seed']}" if len(trainings) > 1 else ""
+                yield f"{name}-{label}{seed}", values, scores

@@ -1,1 +1,0 @@
-"""The Task interface, and a package for each kind of task."""

@@ -1,1 +1,0 @@
-"""Tasks of texts: pairs, single texts, choices and marked words, with classes or scores."""

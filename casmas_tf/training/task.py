@@ -1,0 +1,107 @@
+"""All that the loops know about a task."""
+
+import abc
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from casmas_tf.cells.axes import Axes, Role
+from casmas_tf.cells.encoders import Encoder
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.export.saved_models import Servable
+from casmas_tf.metrics.evaluation import Evaluation
+
+Batch = Any
+"""A nest of tensors that only the task which made it looks into."""
+
+_Value = TypeVar("_Value")
+
+
+class Task(abc.ABC):
+    """Examples in three splits, and a model for them on top of the shared weights.
+
+    `architecture` is the cell as a tensor, or None where the shared weights are a reference
+    cell's. `batch`, `loss` and `reward` run inside the graph. A task that was built from its
+    `description` alone has no examples, and can only be exported.
+
+    Attributes:
+        metric: The name of the score that cells are chosen and compared by.
+        checkpoint_metric: That of the score by which a training keeps its best epoch.
+        adjacent_examples: Training examples come in runs of so many, for a task whose neighbouring
+            examples have work in common.
+        averages_weights: Whether an epoch is scored, and kept, with its mean weights.
+        encoder: The shared encoder whose cell is exported by itself. A fine-tuned model has none.
+        description: What it takes, besides settings and weights, to build the model again.
+    """
+
+    name: str
+    metric: str
+    checkpoint_metric: str
+    adjacent_examples = 1
+    averages_weights = False
+    shared: SharedWeights
+    encoder: Encoder
+    description: Mapping[str, Any]
+
+    @abc.abstractmethod
+    def size(self, split: str) -> int:
+        """The number of examples in "train", "validation" or "test"."""
+
+    @abc.abstractmethod
+    def batch(self, split: str, indices: tf.Tensor) -> Batch:
+        """The examples at these positions of the split."""
+
+    @abc.abstractmethod
+    def loss(self, batch: Batch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
+        """The batch's mean training loss. All dropout follows from the stateless `seed`."""
+
+    @abc.abstractmethod
+    def reward_fn(self, batch: Batch) -> Callable[[tf.Tensor | None], tf.Tensor]:
+        """Maps an architecture to its `reward`. What all have in common is done here, once."""
+
+    def reward(self, batch: Batch, architecture: tf.Tensor | None) -> tf.Tensor:
+        """A cheap score of the batch without dropout, on a scale of 1."""
+        return self.reward_fn(batch)(architecture)
+
+    @abc.abstractmethod
+    def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
+        """The full scores of a split, with the result of each example."""
+
+    def validation_score(self, architecture: tf.Tensor | None) -> float:
+        """The `metric` alone, which a task may have a quicker way to."""
+        return self.evaluate("validation", architecture).scores[self.metric]
+
+    def samples(self, architecture: tf.Tensor | None) -> list[dict[str, Any]]:
+        """A few test examples with the model's answers, for the report."""
+        return []
+
+    @abc.abstractmethod
+    def servable(self, architecture: tf.Tensor | None) -> Servable:
+        """The model from raw input to answer, with this architecture's weights alone."""
+
+    def front_end(self) -> Servable:
+        """The signature `embed`, from raw input to the `inputs` and `lengths` of `encoder`."""
+        raise TypeError(f"A {type(self).__name__} has no cell to put a front end before.")
+
+    @property
+    @abc.abstractmethod
+    def own_variables(self) -> dict[str, tf.Variable]:
+        """The trainable variables that no other task reads."""
+
+    @property
+    def own_axes(self) -> dict[str, Axes]:
+        """What the axes of each own variable run over."""
+        return {name: [Role.FIXED] * one.shape.rank for name, one in self.own_variables.items()}
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        """Shared and own variables, under the names that checkpoints store them by."""
+        return {**self.shared.variables, **self._stored_names(self.own_variables)}
+
+    @property
+    def axes(self) -> dict[str, Axes]:
+        return {**self.shared.axes, **self._stored_names(self.own_axes)}
+
+    def _stored_names(self, own: Mapping[str, _Value]) -> dict[str, _Value]:
+        return {f"tasks/{self.name}/{name}": value for name, value in own.items()}

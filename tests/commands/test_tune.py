@@ -1,0 +1,113 @@
+import json
+import math
+import types
+
+import pytest
+
+from casmas_tf import TuneSettings, run_tune
+from casmas_tf.errors import Diverged
+from casmas_tf.kinds.text.task import TextTask
+from casmas_tf.pipeline.stages import Stages
+from casmas_tf.pipeline.tuning.ranges import RANGES, choose_ranges
+from casmas_tf.pipeline.tuning.tuner import new_tuner
+from tests.samples import word_task, write_cells
+
+SMALL = {"units": 8, "batch_size": 32, "retrain_epochs": 2, "learning_rate": 1e-5, "trials": 3}
+
+
+def settings(**changes):
+    return TuneSettings(**{"tasks": "unused", "run_dir": "unused", **changes})
+
+
+def planted_trials(tuner, **changes):
+    trials = []
+    planted = types.SimpleNamespace(
+        score=lambda values, epochs: -abs(math.log(values["learning_rate"] / 0.004)),
+        stored=lambda values, epochs: None,
+        add=lambda *trial: trials.append(trial),
+    )
+    chosen = settings(tuner=tuner, retrain_epochs=9, **changes)
+    with new_tuner(chosen, choose_ranges(chosen, "")) as own:
+        own.lead(planted, {})
+    return trials
+
+
+@pytest.mark.parametrize(
+    "tuner", ["random", "hyperband", pytest.param("bayesian", marks=pytest.mark.slow)]
+)
+def test_a_tuner_keeps_to_its_ranges_and_repeats_its_choices(tuner):
+    trials = planted_trials(tuner, trials=5)
+    assert trials == planted_trials(tuner, trials=5)
+    assert trials[0] != planted_trials(tuner, trials=2, seed=1)[0]
+    for values, _, _ in trials:
+        assert all(RANGES[name].low <= value <= RANGES[name].high for name, value in values.items())
+        assert list(values) == ["learning_rate", "units", "dropout"]
+    if tuner != "hyperband":
+        assert [epochs for _, epochs, _ in trials] == [9] * 4
+
+
+def test_keras_tuner_prints_nothing_among_the_results(capsys):
+    planted_trials("random", trials=3)
+    assert not capsys.readouterr().out
+
+
+def test_hyperband_promotes_the_best_within_the_same_epochs():
+    trials = planted_trials("hyperband", trials=6)
+    first_round = [trial for trial in trials if trial[1] == 1]
+    assert next(t for t in trials if t[1] == 9)[0] == max(first_round, key=lambda t: t[2])[0]
+    longest = {json.dumps(values): epochs for values, epochs, _ in trials}
+    assert 45 <= sum(longest.values()) < 45 + 9
+
+
+def test_what_is_tuned_by_default():
+    assert list(choose_ranges(settings(units=64), "")) == ["learning_rate", "dropout"]
+    assert list(choose_ranges(settings(from_run="r", dropout=0), "penalty")) == [
+        *("learning_rate", "sparsity_weight", "change_sparsity_weight", "orthogonality_weight")
+    ]
+
+
+@pytest.mark.slow
+def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_path, monkeypatch):
+    trained, train, evaluate = [], Stages.train, TextTask.evaluate
+
+    def watched_training(stages, task, cell, chosen):
+        trained.append(chosen.learning_rate)
+        if len(trained) == 2:
+            raise Diverged("Planted.")
+        if len(trained) == 3:
+            raise KeyboardInterrupt
+        return train(stages, task, cell, chosen)
+
+    def watched_scoring(task, split, architecture):
+        assert (split, task.size("test")) == ("validation", 60)
+        return evaluate(task, split, architecture)
+
+    chosen = settings(tasks=pets, run_dir=tmp_path, cell="gru", tune="learning_rate", **SMALL)
+    with monkeypatch.context() as patch:
+        patch.setattr(Stages, "train", watched_training)
+        patch.setattr(TextTask, "evaluate", watched_scoring)
+        with pytest.raises(KeyboardInterrupt):
+            run_tune(chosen)
+        result = run_tune(chosen)
+    assert trained[0] == 1e-5 and len(set(trained)) == 3 and trained[2:] == [trained[2]] * 2
+    assert result["best"]["trial"] == 3 and result["trials"][1]["score"] is None
+    printed = casmas("tune", f"--flagfile={tmp_path}/settings.flags")
+    assert "diverged" in printed and "casmas train --cell=gru --flagfile=" in printed
+
+    flags = [f"--flagfile={tmp_path}/best.flags", f"--run_dir={tmp_path}/best", "--json"]
+    again = json.loads(casmas(*result["use"], *flags))
+    assert again["tasks"]["pets"]["validation"]["accuracy"] == result["best"]["score"]
+    assert "keeps no answers" in casmas("compare", tmp_path, tmp_path / "best", status=2)
+
+
+@pytest.mark.slow
+def test_tunes_the_coefficients_of_a_continual_run(casmas, search_run, tmp_path):
+    task, cells = word_task(tmp_path, "a", "xy"), write_cells(tmp_path, a="tanh,0:relu,1:tanh")
+    options = {"from_run": search_run, "cells": cells, "method": "l2", "retrain_epochs": 2}
+    run = tmp_path / "tuned"
+    result = run_tune(settings(tasks=task, run_dir=run, tune="l2_weight", trials=2, **options))
+    assert [list(trial["values"]) for trial in result["trials"]] == [["l2_weight"]] * 2
+
+    flags = [f"--flagfile={run}/best.flags", f"--run_dir={tmp_path}/best", "--json"]
+    tasks = json.loads(casmas(*result["use"], *flags))["tasks"].values()
+    assert sum(task["validation"]["accuracy"] for task in tasks) / 2 == result["best"]["score"]
