@@ -6,10 +6,12 @@ import time
 
 from records import Record, Records
 
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import Cell, shape_of
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import single_source
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
-from casmas_tf.pipeline.outputs import architecture_of
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.callbacks import KeepBest
@@ -22,8 +24,8 @@ class Alone:
         self._trainers: dict[tuple[int | str, int], Trainer] = {}
 
     @functools.cached_property
-    def data(self) -> task_building.Data:
-        return task_building.load_data(single_source(self.settings.tasks), self.settings)
+    def data(self) -> TaskData:
+        return load_data(single_source(self.settings.tasks), self.settings)
 
     def training(self, cell: Cell, seed: int) -> Record:
         """The validation score of each epoch, the test score of the best one, and the seconds."""
@@ -47,5 +49,5 @@ class Alone:
         return {
             "seconds": time.perf_counter() - began,
             "validation": [logs[f"validation_{task.metric}"] for logs in loop.history],
-            "test": task.evaluate("test", architecture).scores[task.metric],
+            "test": task.evaluate("test", architecture).scores[task.metric.name],
         }

@@ -20,6 +20,7 @@ from timing import Work, product_rate, timer
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.captions.model.network import END
 from casmas_tf.kinds.captions.task import CaptionTask
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
@@ -63,7 +64,7 @@ def beam_search(task: CaptionTask, cell: tf.Tensor, clips: int) -> Work:
 def measure(folder: Path) -> None:
     sizes = {"units": FLAGS.units, "word_size": FLAGS.word_size, "max_frames": FRAMES}
     settings = SearchSettings(tasks=[str(folder)], run_dir="unused", dropout=0.5, **sizes)
-    data = task_building.load_data(single_source(settings.tasks), settings)
+    data = load_data(single_source(settings.tasks), settings)
     task = task_building.new_task(data, settings.nodes, settings)
     assert isinstance(task, CaptionTask)
     search, operations = Search([task], settings), step_operations(task, settings)

@@ -19,7 +19,6 @@ from tables import paired, print_table, spread
 
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.commands.continual import run_continual
-from casmas_tf.pipeline.run_setup import Result
 from casmas_tf.settings import ContinualSettings
 
 FLAGS = flags.FLAGS
@@ -31,6 +30,7 @@ flags.DEFINE_integer("retrain_epochs", 8, "Epochs for each task.")
 flags.DEFINE_integer("nodes", 4, "Nodes in a cell.")
 
 Options = Mapping[str, Any]
+Result = dict[str, Any]
 SEARCH = {"search_rounds": 6, "controller_steps": 20, "derive_samples": 12, "shortlist": 1}
 
 

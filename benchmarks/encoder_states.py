@@ -57,7 +57,7 @@ def compare(name: str, texts: Sequence[str], scratch: Path) -> list[str]:
 
 
 def main(_: Sequence[str]) -> None:
-    data = load_texts(single_source(FLAGS.tasks), DataSettings(tasks=FLAGS.tasks))
+    data = load_texts(single_source(FLAGS.tasks), DataSettings())
     texts = [text for pair in data.splits["validation"][: FLAGS.pairs] for text in pair.texts]
     with tempfile.TemporaryDirectory() as folder:
         rows = [compare(name, texts, Path(folder, "states.npz")) for name in FLAGS.models]

@@ -29,7 +29,7 @@ def shared_weight_scores(alone: Alone, strategy: str, seed: int) -> list[float]:
         task = task_building.new_task(alone.data, settings.nodes, with_search_seed(settings))
         Search([task], settings).loop.run()
         results = (task.evaluate("validation", to_architecture(cell)) for cell in CELLS)
-        return {"validation": [result.scores[task.metric] for result in results]}
+        return {"validation": [result.scores[task.metric.name] for result in results]}
 
     return alone.records.get(f"shared {strategy} seed {seed}", measure)["validation"]
 

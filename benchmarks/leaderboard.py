@@ -15,9 +15,9 @@ from records import Record, Records
 from tables import print_table
 
 import casmas_tf
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import REFERENCE_CELLS, Cell, shape_of
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.pipeline.outputs import architecture_of
 from casmas_tf.reports.leaderboards import leaderboard_figure, leaderboard_table, ranked
 from casmas_tf.training.devices import configure_devices
 from casmas_tf.zoo.entries import Zoo
@@ -87,12 +87,13 @@ def main(_: Sequence[str]) -> None:
     ((task, compared),) = casmas_tf.run_compare(settings)["tasks"].items()
     rows = [row | entry for row, entry in zip(compared["comparison"], entries, strict=True)]
     heading, *table = leaderboard_table(rows, "test")
+    in_order: list[Any] = ranked(rows)
     more = [
         [
             *(str(row["units"]), f"{row['learning_rate']:.2g}", f"{row['dropout']:.2g}"),
             f"{row['lead']['p_value']:.3f}" if "lead" in row else "",
         ]
-        for row in ranked(rows)
+        for row in in_order
     ]
     print_table(
         [*heading, "Units", "Rate", "Dropout", f"p against {FLAGS.encoders[0]}"],

@@ -14,6 +14,7 @@ from absl import app, flags
 from tables import print_table
 
 from casmas_tf.data.task_lists import distinct_sources
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.seeds import derive_seed
@@ -41,9 +42,7 @@ def tokens(task: Task, settings: SearchSettings, seed: int, number: int) -> int:
 
 def main(_: Sequence[str]) -> None:
     settings = SearchSettings(tasks=FLAGS.tasks, run_dir="unused", units=FLAGS.units)
-    data = [
-        task_building.load_data(source, settings) for source in distinct_sources(settings.tasks)
-    ]
+    data = [load_data(source, settings) for source in distinct_sources(settings.tasks)]
     together = Search(task_building.new_tasks(data, settings.nodes, settings), settings)
     alone = [
         Search([task_building.new_task(one, settings.nodes, settings)], settings) for one in data

@@ -59,7 +59,7 @@ def write_pairs(path: Path, count: int) -> None:
 def read_pairs(path: Path) -> str:
     """All that a run does before TensorFlow starts: reading, checking, splitting and hashing."""
     start = time.perf_counter()
-    assert load_texts(Source.parse(str(path)), DataSettings(tasks=[str(path)])).fingerprint
+    assert load_texts(Source.parse(str(path)), DataSettings()).fingerprint
     peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
     return f"{time.perf_counter() - start:.1f} s, {int(peak) * 1024 / 1e9:.2f} GB"
 

@@ -10,6 +10,7 @@ import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import keras
 import numpy as np
@@ -20,6 +21,7 @@ from timing import Work, timer
 
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.text.data.splits import TextData, load_texts
+from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
@@ -81,7 +83,11 @@ def with_examples(data: TextData, settings: SearchSettings) -> None:
     ]
     times = milliseconds([search.turns.weight_step for search in searches])
     rows = [
-        [f"{task.size('train'):,}", f"{len(task.description['words']):,}", f"{time:.1f} ms"]
+        [
+            f"{task.size('train'):,}",
+            f"{len(cast(TextDescription, task.description)['words']):,}",
+            f"{time:.1f} ms",
+        ]
         for (task,), time in zip((search.tasks for search in searches), times, strict=True)
     ]
     print_table(["Training pairs", "Words", "Weight step"], rows)

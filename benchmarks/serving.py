@@ -16,11 +16,13 @@ from absl import app, flags
 from tables import print_table
 
 from casmas_tf.data.sources import Source
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.export.cards import import_required
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.timing import served
 from casmas_tf.kinds.captions.data.splits import CaptionData, clip_frames
-from casmas_tf.pipeline import task_building
-from casmas_tf.pipeline.model_lookup import ExportedModel, find_model
+from casmas_tf.kinds.registry import kind_named, reload_data
+from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 
 FLAGS = flags.FLAGS
@@ -30,7 +32,7 @@ flags.DEFINE_list("batch_sizes", ["1", "32", "256"], "Rows in a request.")
 flags.DEFINE_float("seconds", 8, "How long each batch size is timed.")
 
 
-def requests(data: task_building.Data, size: int) -> Iterator[dict[str, Any]]:
+def requests(data: TaskData, size: int) -> Iterator[dict[str, Any]]:
     """Twenty batches or all the test split, whichever is more."""
     examples: Any = itertools.cycle(data.splits["test"])
     for _ in range(max(20, len(data.splits["test"]) // size)):
@@ -45,7 +47,7 @@ def requests(data: task_building.Data, size: int) -> Iterator[dict[str, Any]]:
 
 
 def rows(model: ExportedModel, task: str) -> Iterator[list[str]]:
-    data = task_building.reload_data(Source.parse(task), model.card)
+    data = reload_data(Source.parse(task), kind_named(model.card["kind"]).description_of(model))
     import_required(model.card)
     with served(model.path) as (_, seconds):
         for size in map(int, FLAGS.batch_sizes):

@@ -22,6 +22,7 @@ from snli_study import CELLS, SEEDS, best_cell, open_study
 from tables import paired, print_table
 
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline.cell_search import find_cell
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.search.shortlist import Shortlist
@@ -79,11 +80,11 @@ class Repeat:
             settings = dataclasses.replace(self.alone.settings, strategy=strategy, seed=self.number)
             data, began = self.alone.data, time.perf_counter()
             with tempfile.TemporaryDirectory() as folder:
-                cell, search = find_cell([data], settings, Stages(Path(folder), Path(folder)))
+                search = find_cell([data], settings, Stages(Path(folder), Path(folder)))
             return {
                 "seconds": time.perf_counter() - began,
                 "by_shared_weights": search["ranking"][0]["cell"],
-                "by_shortlist": str(cell),
+                "by_shortlist": search["cell"],
             }
 
         return self.alone.records.get(f"search {strategy} seed {self.number}", measure)
@@ -98,7 +99,7 @@ class Repeat:
                 cells[:count],
                 lambda cell, epochs: [self.alone.validation(cell, seed, epochs)],
                 lambda scores: tf.reduce_mean(scores, axis=0),
-                tasks=1,
+                metrics=[kind_named(self.alone.data.kind).main_metric(self.alone.data)],
                 first_epochs=first_epochs,
                 most_epochs=settings.retrain_epochs,
             )

@@ -8,12 +8,17 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from casmas_tf.errors import Damaged, UserError
 
 FORMAT = 1
 PARTIAL_SUFFIX = ".partial"
+
+Record = TypeVar("Record", bound=Mapping[str, Any])
+"""A `TypedDict` that declares the fields of a stored file, or of a part of one."""
 
 
 def cache_root() -> Path:
@@ -91,6 +96,24 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise Damaged(f"{path} is damaged: {error}.") from None
+
+
+def read_record(path: Path, record_type: type[Record]) -> Record:
+    """Reads a JSON file that casmas wrote, and checks it against its `TypedDict`."""
+    return as_record(read_json(path), record_type, path)
+
+
+def as_record(content: Any, record_type: type[Record], path: Path) -> Record:
+    """Returns `content` unchanged, with any further keys, if it has the type's fields.
+
+    Raises:
+        Damaged: A field is missing or has another type. The message names it, and `path`.
+    """
+    try:
+        msgspec.convert(content, record_type)
+    except msgspec.ValidationError as error:
+        raise Damaged(f"{path} is damaged: {error}.") from None
+    return content
 
 
 def checked_format(content: Any, path: Path) -> dict[str, Any]:

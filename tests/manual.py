@@ -1,13 +1,13 @@
 """The manual's examples, and its page of flags. `python -m tests.manual` writes that page."""
 
-import dataclasses
 import re
 import shlex
 
-from casmas_tf.cli.flag_help import is_required
+from casmas_tf.cli.flag_help import fields_by_topic, is_required
 from casmas_tf.cli.main import COMMANDS
 from casmas_tf.runs.flagfiles import DISPLAY_FLAGS
 from casmas_tf.settings import flag_text
+from casmas_tf.settings.base import Topic
 from tests.samples import FLAGS
 
 ROOT = FLAGS.parent
@@ -15,9 +15,10 @@ FLAGS_PAGE = """\
 # Flags
 
 `casmas COMMAND --help` lists one command's flags. In Python, they are the fields of
-[its settings](python.md#commands-as-functions). `--flagfile=FILE` reads flags from a file, one a
-line, and later flags win. A flagfile may name another, which is looked for beside it first. One
-under `flags/` that is not in the working folder is taken from those that come with casmas.
+[its settings](python.md#commands-as-functions). `--flagfile=FILE` reads flags from a file, one
+per line, and later flags win. A flagfile may include another flagfile, which is first looked for in
+the same folder. If a path such as `flags/demo.flags` is not in the working folder, casmas takes the
+bundled file of that name.
 
 `python -m tests.manual` writes this page from the code.
 """
@@ -44,23 +45,31 @@ def commands(page):
 
 
 def flags_page():
-    """Flags are grouped by the commands that have them."""
-    users = {(f"--{name}", "", help): list(COMMANDS) for name, help in DISPLAY_FLAGS.items()}
+    """Main flags are listed by command. The other flags are listed by topic, as in `--help`."""
+    parts, users = [FLAGS_PAGE, "## Main flags\n"], {topic: {} for topic in Topic}
     for name, command in COMMANDS.items():
-        for field in dataclasses.fields(command.settings):
-            default = flag_text(field.name, field.default).partition("=")[2]
-            row = (f"--{field.name}", "required" if is_required(field) else default)
-            users.setdefault((*row, field.metadata["help"]), []).append(name)
-    groups = {}
-    for (flag, default, help), names in users.items():
-        row = f"| `{flag}` | {default} | {help.replace('|', '&#124;')} |"
-        groups.setdefault(tuple(names), []).append(row)
-    order, parts = list(COMMANDS), [FLAGS_PAGE]
-    for names in sorted(groups, key=lambda names: (order.index(names[0]), -len(names))):
-        title = "Every command" if len(names) == len(order) else ", ".join(names)
-        rows = ["| Flag | Default | Meaning |", "|---|---|---|", *groups[names]]
-        parts.append(f"## {title}\n\n" + "\n".join(rows) + "\n")
-    return "\n".join(parts)
+        for topic, fields in fields_by_topic(command.settings).items():
+            rows = list(map(_row, fields))
+            if topic is Topic.MAIN:
+                parts.append(f"### {name}\n\n{_table(rows)}")
+            for row in rows:
+                users[topic].setdefault(row, []).append(name)
+    for topic in list(Topic)[1:]:
+        rows = [(*row, ", ".join(names)) for row, names in users[topic].items()]
+        parts.append(f"## {topic.value}\n\n{_table(rows)}")
+    display = [(f"`--{name}`", "false", help) for name, help in DISPLAY_FLAGS.items()]
+    return "\n".join([*parts, f"## Every command\n\n{_table(display)}"])
+
+
+def _row(field):
+    default = flag_text(field.name, field.default).partition("=")[2]
+    meaning = field.metadata["help"].replace("|", "&#124;")
+    return f"`--{field.name}`", "required" if is_required(field) else default, meaning
+
+
+def _table(rows):
+    heading = ["Flag", "Default", "Meaning", "Commands"][: len(rows[0])]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [heading, ["---"] * len(heading), *rows])
 
 
 if __name__ == "__main__":

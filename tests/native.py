@@ -14,6 +14,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from casmas_tf.export.samples import input_specs, sample_inputs
 from casmas_tf.export.saved_models import load
+from casmas_tf.kinds.registry import KINDS
 
 # Of the libraries in tensorflow_text's `ops_lib`, which the server links, those of tokenizers.
 TEXT_LIBRARIES = (
@@ -26,6 +27,7 @@ TEXT_LIBRARIES = (
 NOT_IN_THE_SERVER = ("Xla", "Cudnn", "PyFunc", "TPU")
 # The runtime puts its own in the place of these.
 WITHOUT_KERNELS = {"Placeholder", "PartitionedCall", "StatefulPartitionedCall"}
+STRINGS = {name: one for kind in KINDS.values() for name, one in kind.string_samples.items()}
 
 
 def graph_of(export):
@@ -116,7 +118,7 @@ def assert_servable(export):
     assert sorted(name for name, _ in warmup) == sorted(signatures)
     requests = []
     for name, signature in signatures.items():
-        singles = list(single_requests(sample_inputs(input_specs(signature), rows=32)))
+        singles = list(single_requests(sample_inputs(input_specs(signature), STRINGS, rows=32)))
         requests += [(name, inputs) for inputs in (merged(singles), *singles)]
     answers = natively(export, requests + warmup)
     for first in range(0, len(requests), 33):

@@ -7,8 +7,8 @@ from pathlib import Path
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.kinds.text.data.splits import load_texts
-from casmas_tf.kinds.text.task import TextTask, describe_texts
 from casmas_tf.settings import DataSettings, SearchSettings
 
 FLAGS = Path(__file__).parents[1] / "flags"
@@ -33,7 +33,7 @@ def rows(count, labels=("yes", "no"), name="row"):
 
 
 def load(path, **options):
-    return load_texts(Source.parse(str(path)), DataSettings(tasks=str(path), **options))
+    return load_texts(Source.parse(str(path)), DataSettings(**options))
 
 
 def sizes(data):
@@ -73,7 +73,9 @@ def small_task(folder, cell=3, **changes):
     settings = SearchSettings(tasks=folder, run_dir="unused", **{**SMALL_SEARCH, **changes})
     data = load_texts(Source.parse(str(folder)), settings)
     shared = SharedWeights(cell, units=settings.units, seed=0)
-    return TextTask(describe_texts(data, settings), data, shared, settings, seed=0), settings
+    kind = kind_named(data.kind)
+    choices = kind.model_choices(settings)
+    return kind.build_task(kind.describe(data, settings), data, shared, choices, 0), settings
 
 
 def contents(folder):

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
+from casmas_tf.spaces.search_space import SearchSpace
 
 PARENT, ACTIVATION, IN_OUTPUT, IN_STATE = range(4)
 
@@ -23,6 +24,29 @@ def build_architectures(
     in_state = in_output if state == "output" else tf.equal(position, nodes - 1)
     flags = [tf.cast(flag, tf.int32) for flag in (in_output, in_state)]
     return tf.stack([parents, activations, *flags], axis=-1)
+
+
+def architectures_of(space: SearchSpace, picks: tf.Tensor) -> tf.Tensor:
+    """Turns picks [cells, choices] from a space that includes `cell_space` into architectures."""
+    parents, activations = (
+        tf.gather(picks, tf.constant(space.indices_of(name), tf.int32), axis=1)
+        for name in ("parent", "activation")
+    )
+    parents = tf.concat([tf.zeros_like(activations[:, :1]), parents], axis=1)
+    output, state = str(space.fixed["output"]), str(space.fixed["state"])
+    return build_architectures(parents, activations, output=output, state=state)
+
+
+def picks_of(space: SearchSpace, architectures: tf.Tensor) -> tf.Tensor:
+    """The inverse of `architectures_of`."""
+    picks = tf.concat([architectures[:, 1:, PARENT], architectures[..., ACTIVATION]], axis=1)
+    order = np.argsort([*space.indices_of("parent"), *space.indices_of("activation")])
+    return tf.gather(picks, order, axis=1)
+
+
+def architecture_of(cell: CellSpec | str) -> tf.Tensor | None:
+    """Returns the architecture of a searched cell, or None for a cell that is given by name."""
+    return None if isinstance(cell, str) else to_architecture(cell)
 
 
 def to_architecture(spec: CellSpec) -> tf.Tensor:

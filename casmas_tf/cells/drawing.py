@@ -1,15 +1,13 @@
-"""Pictures of cells."""
+"""Pictures of cells. `CellSpec.draw` calls this module, so it must not import `CellSpec`."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
-
-from casmas_tf.cells.spec import CellSpec, edge_marks
 
 Point = tuple[float, float]
 
@@ -24,7 +22,23 @@ _EDGES: dict[str, dict[str, Any]] = {
 }
 
 
-def cell_figure(spec: CellSpec) -> Figure:
+class Tree(Protocol):
+    """The parts of a `CellSpec` that a picture shows."""
+
+    @property
+    def activations(self) -> Sequence[str]: ...
+    @property
+    def edges(self) -> Sequence[tuple[int, int]]: ...
+    @property
+    def leaves(self) -> Sequence[int]: ...
+    @property
+    def output_nodes(self) -> Sequence[int]: ...
+    @property
+    def state(self) -> str: ...
+    def children(self, node: int) -> list[int]: ...
+
+
+def cell_figure(spec: Tree) -> Figure:
     """The cell from left to right: input and state, the nodes by depth, then their mean."""
     places = _places(spec)
     rows = len(spec.leaves)
@@ -41,7 +55,7 @@ def cell_figure(spec: CellSpec) -> Figure:
         _box(axes, place, label, "white")
         _arrow(axes, place, places[0])
     for node, place in places.items():
-        carried = "\n→ state" if spec.state == "last" and node in spec.state_nodes else ""
+        carried = "\n→ state" if spec.state == "last" and node == len(places) - 1 else ""
         activation = spec.activations[node]
         _box(axes, place, f"{node}  {activation}{carried}", COLORS[activation])
     for node, parent in spec.edges:
@@ -60,9 +74,8 @@ def cell_figure(spec: CellSpec) -> Figure:
     return figure
 
 
-def cells_figure(cells: Mapping[str, CellSpec]) -> Figure:
-    """Tasks' cells side by side, top down, with the edges marked that an earlier one has too."""
-    marks = edge_marks(cells)
+def cells_figure(cells: Mapping[str, Tree], marks: Mapping[str, Mapping[int, str]]) -> Figure:
+    """Draws tasks' cells side by side, with edges coloured by the `marks` of `edge_marks`."""
     places = {
         name: {
             node: (-y / _ROW * _LEAF, -x / _COLUMN * _LEVEL)
@@ -96,10 +109,10 @@ def cells_figure(cells: Mapping[str, CellSpec]) -> Figure:
     return figure
 
 
-def _places(spec: CellSpec) -> dict[int, Point]:
+def _places(spec: Tree) -> dict[int, Point]:
     """Each leaf gets a row of its own, and a parent sits level with the middle of its children."""
     places: dict[int, Point] = {}
-    free_rows = iter(range(spec.nodes))
+    free_rows = iter(range(len(spec.activations)))
 
     def place(node: int, depth: int) -> float:
         heights = [place(child, depth + 1) for child in spec.children(node)]

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import casmas_tf
 from casmas_tf import settings
-from casmas_tf.cli import analysis, printing, products
+from casmas_tf.cli import analysis, captions, printing, products
 from casmas_tf.cli.flag_help import flag_help
-from casmas_tf.cli.inspection import inspection
 from casmas_tf.cli.noise import native_log_hidden
 from casmas_tf.errors import UserError, WorkerLost, suggestion
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
+from casmas_tf.terminal import printable
 
 
 class Command(NamedTuple):
@@ -90,19 +90,19 @@ COMMANDS = {
     ),
     "inspect": Command(
         settings.InspectSettings,
-        inspection,
+        analysis.inspection,
         "Show what is read from a task: columns, splits, labels, lengths and rows left out.",
         "--tasks=data/sick",
     ),
     "score": Command(
         settings.ScoreSettings,
-        printing.caption_scores,
+        captions.scores,
         "Score captions against references: BLEU-4, ROUGE-L, CIDEr and METEOR.",
         "--predictions=captions.json --references=data/msvd/sents_test_lc_nopunc.txt",
     ),
     "extract": Command(
         settings.ExtractSettings,
-        printing.extraction,
+        captions.extraction,
         "Turn video files into frame features, with pretrained image models.",
         "--videos=data/clips/videos --output=data/clips/features",
     ),
@@ -148,12 +148,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         for line in _output(arguments):
-            print(printing.printable(line))
+            print(printable(line))
         sys.stdout.flush()
     except _CheckFailed:
         return 1
     except (UserError, settings.SettingsError) as error:
-        print(f"casmas: error: {printing.printable(str(error))}", file=sys.stderr)
+        print(f"casmas: error: {printable(str(error))}", file=sys.stderr)
         return 2
     except WorkerLost as error:
         print(f"\ncasmas: error: {error}", file=sys.stderr)

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.cli.printing import table, wrapped
 from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG
-from casmas_tf.reports import verdicts
-from casmas_tf.reports.wording import metric_name
+from casmas_tf.kinds.registry import metric_named
+from casmas_tf.terminal import table, wrapped
 from casmas_tf.zoo import wording
 
 Record = Mapping[str, Any]
@@ -20,7 +19,7 @@ def zoo(result: Record, settings: Any) -> Iterator[str]:
     entries, action = result["entries"], result["action"]
     if action == "show":
         for number, card in enumerate(entries):
-            yield from [""] * bool(number)
+            yield from [""] if number else []
             yield from _card(card)
     elif action == "verify":
         yield from table([(f"{e['name']}/{e['version']}", _verified(e)) for e in entries])
@@ -48,15 +47,22 @@ def publication(result: Record, settings: Any) -> Iterator[str]:
         f"--model_config_file={seen}/{MODELS_CONFIG}",
         *("--enable_batching", f"--batching_parameters_file={seen}/{BATCHING}"),
     ]
-    mounted = f", with {result['serving_dir']} mounted at {seen}"
-    yield f"\nTo serve them{mounted * (os.path.abspath(seen) != result['serving_dir'])}:"
+    in_place = os.path.abspath(seen) == result["serving_dir"]
+    mounted = "" if in_place else f", with {result['serving_dir']} mounted at {seen}"
+    yield f"\nTo serve them{mounted}:"
     yield f"  {shlex.join(command)}"
 
 
 def paper_tables(result: Record, settings: Any) -> Iterator[str]:
     for one in result["tables"].values():
         rows = [
-            (row["row"], row["task"], metric_name(row["metric"]), f"{row['paper']:.1f}", _ours(row))
+            (
+                row["row"],
+                row["task"],
+                metric_named(row["metric"]).title,
+                f"{row['paper']:.1f}",
+                _ours(row),
+            )
             for row in one["rows"]
         ]
         yield f"{one['title']}\n"
@@ -75,8 +81,8 @@ def has_failed(result: Record) -> bool:
     return any(check["status"] == "failed" for check in result["checks"].values())
 
 
-def _line(card: Record) -> Sequence[str]:
-    version = f"/{card['version']}" * (card["version"] != "1")
+def _line(card: Any) -> Sequence[str]:
+    version = "" if card["version"] == "1" else f"/{card['version']}"
     return (
         *(card["name"] + version, card["kind"], wording.task_text(card), wording.score_text(card)),
         f"{card['weights']:,}" if "weights" in card else "",
@@ -84,7 +90,7 @@ def _line(card: Record) -> Sequence[str]:
     )
 
 
-def _card(card: Record) -> Iterator[str]:
+def _card(card: Any) -> Iterator[str]:
     kind, spec, *rest = wording.rows(card["name"], card)
     cell = resolve_cell(card["cell"])
     tree = [] if isinstance(cell, str) else [("", line) for line in cell.tree().splitlines()]
@@ -92,8 +98,8 @@ def _card(card: Record) -> Iterator[str]:
     yield from table([kind, spec, *tree, *wrapped(rest), ("Folder", card["path"])])
 
 
-def _verified(card: Record) -> str:
-    pinned = ", and the outputs are as pinned" * ("pinned" in card)
+def _verified(card: Any) -> str:
+    pinned = ", and the outputs are as pinned" if "pinned" in card else ""
     return f"{len(card['checksums'])} files are whole{pinned}"
 
 
@@ -101,5 +107,5 @@ def _ours(row: Record) -> str:
     if row["ours"] is None:
         return f"not run: {row['not_run']}"
     if row["interval"]:
-        return verdicts.with_interval(row["ours"], row["interval"])
+        return metric_named(row["metric"]).text(row["ours"], row["interval"])
     return f"{row['ours']:.2f}" if row["metric"] == "hours" else f"{row['ours']:.1f}"

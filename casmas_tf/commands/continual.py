@@ -1,21 +1,30 @@
 """`casmas continual`."""
 
+from typing import Any
+
 from casmas_tf import cluster
 from casmas_tf.pipeline.continual.plan import make_plan
-from casmas_tf.pipeline.run_setup import Result, run_in_folder, warn_of_small_validation
+from casmas_tf.pipeline.run_setup import run_in_folder, warn_of_small_validation
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import ContinualResult
 from casmas_tf.settings import ContinualSettings
 
 
-def run_continual(settings: ContinualSettings, *, export: bool = True) -> Result:
-    """Learns task after task, and scores all so far after each. Returns `result.json`.
+def run_continual(settings: ContinualSettings, *, export: bool = True) -> dict[str, Any]:
+    """Learns one task after another in one model. A repeated call resumes.
 
     Args:
-        export: Whether to write the SavedModels. A study that wants only scores is faster without.
+        export: Whether to write the SavedModels. A study that needs only scores is faster without.
+
+    Returns:
+        The contents of `result.json`. `result["steps"]` has every task's score after each step.
+
+    Raises:
+        UserError: The data or `from_run` cannot be read, or `run_dir` holds another run.
     """
     plan = make_plan(settings)
 
-    def work(folder: RunFolder) -> Result:
+    def work(folder: RunFolder) -> ContinualResult:
         warn_of_small_validation(data for data in plan.new_data if not plan.cells)
         from casmas_tf.pipeline.continual.steps import ContinualRun
 

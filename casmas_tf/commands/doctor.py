@@ -13,6 +13,7 @@ from casmas_tf.data.sources import LOGIC, Source
 from casmas_tf.errors import NotInstalled, UserError
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.captions.meteor import REMEDY, meteor
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import model_server, task_building
 from casmas_tf.settings import DoctorSettings, SearchSettings
 
@@ -24,7 +25,11 @@ _log = logging.getLogger(__name__)
 
 
 def run_doctor(settings: DoctorSettings) -> dict[str, Any]:
-    """Returns each of the `checks` with its `status`. What is not installed is `absent`."""
+    """Tries a GPU, ELMo, Java and TF Serving on this machine.
+
+    Returns:
+        The `checks`, each with a `detail` and a `status`: "ok", "failed" or "absent".
+    """
     known = {"gpu": _gpu, "elmo": _elmo, "java": _java, "server": _server}
     checks = {}
     for name in dict.fromkeys(settings.checks):
@@ -77,9 +82,10 @@ def _search_steps(device: str, precision: str = "float32") -> tuple[list[float],
     from casmas_tf.search.enas import Search
 
     settings = SearchSettings(tasks=LOGIC, run_dir="unused", dropout=0.0, precision=precision)
-    data, losses = task_building.load_data(Source.parse(LOGIC), settings), []
+    data, losses = load_data(Source.parse(LOGIC), settings), []
     with tf.device(device):
-        search = Search([task_building.new_task(data, settings.nodes, settings)], settings)
+        task = task_building.new_task(data, settings.nodes, settings)
+        search = Search([task], settings)
         weights, controller = (phase.step for phase in search.loop.phases)
         for number in range(_STEPS):
             began = time.perf_counter()

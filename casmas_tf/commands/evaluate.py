@@ -5,14 +5,22 @@ from typing import Any
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import FORMAT
-from casmas_tf.pipeline.model_lookup import ExportedModel, find_model
-from casmas_tf.pipeline.task_building import KINDS, kind_of
+from casmas_tf.kinds.registry import kind_named, kind_of
+from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.settings import EvaluateSettings
 
 
 def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
-    """Scores exported models on each task's test split, or on all rows of a file new to it."""
+    """Scores an exported model on its test split, or on a file that is new to it.
+
+    Returns:
+        The scores of each task, under `result["tasks"][NAME]["test"]`.
+
+    Raises:
+        UserError: The model or the data cannot be read, or they do not fit each other.
+    """
     sources = distinct_sources(settings.tasks, task_column=settings.task_column)
     models = [find_model(settings, source.name) for source in sources]
     return {
@@ -27,10 +35,13 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
 
 
 def _evaluate(model: ExportedModel, source: Source, settings: EvaluateSettings) -> dict[str, Any]:
-    kind = KINDS[model.card["kind"]]
+    kind = kind_named(model.card["kind"])
     if source.synthetic and kind_of(source, settings) is not kind:
-        raise UserError(f"{model.path} is for {model.card['kind']}, and {source.generator} is not.")
+        raise UserError(
+            f"{model.path} is for {kind.wording.examples}, and {source.generator} is not."
+        )
     return {
+        "kind": kind.name,
         "model": str(model.path),
         "cell": model.card["cell"],
         "synthetic": source.synthetic,

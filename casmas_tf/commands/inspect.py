@@ -4,17 +4,22 @@ from typing import Any
 
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.files import FORMAT
-from casmas_tf.pipeline.task_building import kind_of
+from casmas_tf.kinds.registry import kind_of
 from casmas_tf.settings import InspectSettings
 
 
 def run_inspect(settings: InspectSettings) -> dict[str, Any]:
-    """What is read from each task: files, splits, labels, lengths and what is left out."""
-    described = {
-        source.name: {
-            "synthetic": source.synthetic,
-            **kind_of(source, settings).inspect(source, settings),
-        }
-        for source in distinct_sources(settings.tasks, task_column=settings.task_column)
-    }
+    """Reads each task as a run would, without training.
+
+    Returns:
+        Under `result["tasks"][NAME]`, the task's files, splits, labels, lengths and left-out rows.
+
+    Raises:
+        UserError: A task cannot be read.
+    """
+    described = {}
+    for source in distinct_sources(settings.tasks, task_column=settings.task_column):
+        kind = kind_of(source, settings)
+        found = kind.inspect(source, settings)
+        described[source.name] = {"synthetic": source.synthetic, "kind": kind.name, **found}
     return {"format": FORMAT, "command": "inspect", "tasks": described}

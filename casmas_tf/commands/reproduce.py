@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from casmas_tf.commands.recipes import run_recipe
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import FORMAT, absolute, bundled, read_json, write_json
 from casmas_tf.pipeline.recipes import COMMANDS, Recipe
@@ -23,7 +24,14 @@ _log = logging.getLogger(__name__)
 
 
 def run_reproduce(settings: ReproduceSettings) -> dict[str, Any]:
-    """Returns the `tables`, each row with the `paper`'s figure and `ours`, or why it has none."""
+    """Runs the experiments behind the paper's tables. A repeated call resumes.
+
+    Returns:
+        The `tables`. Each row has the `paper`'s figure and `ours`, or says why it was `not_run`.
+
+    Raises:
+        UserError: A table or a flag in `changes` is unknown, or `run_dir` holds other runs.
+    """
     paper = tomllib.loads((bundled("flags") / "paper/tables.toml").read_text(encoding="utf-8"))
     tables = _chosen(settings.tables, paper["tables"])
     changes = _changes(settings.changes)
@@ -74,13 +82,13 @@ class _PaperRun:
         began = time.monotonic()
         write_json(self.clock, {"seconds": None})  # It stays unknown if the process is killed.
         try:
-            self.recipe.run()
+            run_recipe(self.recipe)
         finally:
             total = None if before is None else before + time.monotonic() - began
             write_json(self.clock, {"seconds": total})
 
     def lines(self, row: Record) -> Iterator[dict[str, Any]]:
-        result = read_json(self.folder.result) if self.folder.result.exists() else None
+        result = self.folder.read_result() if self.folder.result.exists() else None
         for metric, published in row["paper"].items():
             line = {"row": row["row"], "task": row["task"], "metric": metric, "paper": published}
             ours, interval = self._figure(result, row, metric) if result else (None, None)
@@ -146,7 +154,7 @@ def _changes(text: str) -> list[str]:
 
 
 def _flags_of(command: str) -> set[str]:
-    flags = define_flags(COMMANDS[command][0])
+    flags = define_flags(COMMANDS[command])
     return {*flags, *(f"no{name}" for name in flags if flags[name].boolean)}
 
 

@@ -18,7 +18,14 @@ _log = logging.getLogger(__name__)
 
 
 def run_score(settings: ScoreSettings) -> dict[str, Any]:
-    """Scores one caption a clip against its references. `meteor` is None without Java."""
+    """Scores one caption for each clip against that clip's references.
+
+    Returns:
+        The scores `bleu4`, `rouge_l`, `cider` and `meteor`. `meteor` is None without Java.
+
+    Raises:
+        UserError: A file cannot be read, or a predicted clip has no references.
+    """
     predictions, references = (
         Path(p).expanduser() for p in (settings.predictions, settings.references)
     )
@@ -45,7 +52,7 @@ def run_score(settings: ScoreSettings) -> dict[str, Any]:
 
 
 def _captions(path: Path, clips: Sequence[Clip], mapping: Mapping[str, str]) -> dict[str, str]:
-    """Under the names that the references give the clips."""
+    """Reads the predicted captions, under the names that the references use for the clips."""
     names, captions, unknown = Names(clip.name for clip in clips), dict[str, str](), []
     for prediction in read_captions(path).captions:
         if not (name := names.find(prediction.clip, mapping.get(prediction.clip, ""))):

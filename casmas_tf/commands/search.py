@@ -3,21 +3,33 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import Any
 
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
-from casmas_tf.pipeline.run_setup import Result, run_in_folder, warn_of_small_validation
+from casmas_tf.pipeline.run_setup import run_in_folder, warn_of_small_validation
 from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
+from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import SearchSettings
 
 _log = logging.getLogger(__name__)
 
 
-def run_search(settings: SearchSettings) -> Result:
-    """Searches a cell, trains it from scratch, scores and exports it. Returns `result.json`."""
+def run_search(settings: SearchSettings) -> dict[str, Any]:
+    """Searches a cell, trains it from scratch, scores it and exports it. A repeated call resumes.
+
+    Returns:
+        The contents of `result.json`. `result["tasks"][NAME]` has the `cell` and its `test` scores.
+
+    Raises:
+        UserError: The data cannot be read, training diverges, or `run_dir` holds another run.
+    """
     sources = distinct_sources(settings.tasks, task_column=settings.task_column)
     targets = distinct_sources(settings.transfer_to, "--transfer_to")
     # The target may be one of a sheet's tasks, and the others are then searched.
@@ -27,24 +39,22 @@ def run_search(settings: SearchSettings) -> Result:
         tasks=[str(source) for source in sources],
         transfer_to=[str(source) for source in targets],
     )
-    searched = [task_building.load_data(source, settings) for source in sources]
-    unseen = [task_building.load_data(source, settings) for source in targets]
+    searched = [load_data(source, settings) for source in sources]
+    unseen = [load_data(source, settings) for source in targets]
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     task_building.check_cell_supported(unseen or searched, settings.baselines)
-    teachers = Teachers.of(settings, [*searched, *unseen])
+    teachers = Teachers(settings, [*searched, *unseen])
     transfer = {"transfer_to": ",".join(source.name for source in targets)} if targets else {}
 
-    def work(folder: RunFolder) -> Result:
-        taught = teachers.teach(searched, folder), teachers.teach(unseen, folder)
-        return _work(settings, *taught, folder)
+    def work(folder: RunFolder) -> TrainResult:
+        taught = ([teachers.teach(data, folder) for data in own] for own in (searched, unseen))
+        return _work(settings, folder, *taught)
 
     return run_in_folder("search", settings, [*searched, *unseen], work, transfer | teachers.inputs)
 
 
-def _require_unseen(
-    unseen: Sequence[task_building.Data], searched: Sequence[task_building.Data]
-) -> None:
+def _require_unseen(unseen: Sequence[TaskData], searched: Sequence[TaskData]) -> None:
     for target in unseen:
         for data in searched:
             if target.fingerprint == data.fingerprint:
@@ -61,17 +71,17 @@ def _require_unseen(
 
 def _work(
     settings: SearchSettings,
-    searched: Sequence[task_building.Data],
-    unseen: Sequence[task_building.Data],
     folder: RunFolder,
-) -> Result:
+    searched: Sequence[TaskData],
+    unseen: Sequence[TaskData],
+) -> TrainResult:
     warn_of_small_validation([*searched, *(unseen if settings.transfer_table else ())])
     from casmas_tf.pipeline.cell_search import find_cell
     from casmas_tf.pipeline.final_training import FinalTrainings
     from casmas_tf.pipeline.stages import Stages
 
     stages = Stages(folder.checkpoints(), folder.tensorboard)
-    cell, search = find_cell(
+    search = find_cell(
         searched,
         settings,
         stages,
@@ -80,23 +90,26 @@ def _work(
     )
     # A lone source task's cell is the one that has just been found.
     alone = [*(searched if len(searched) > 1 else ()), *unseen] if settings.transfer_table else []
-    single_cells, single_searches = {}, {}
+    single_searches = {}
     for data in alone:
         name = data.source.name
         _log.info("Searching %s alone.", name)
-        found = find_cell([data], settings, stages.within(f"search-{name}"))
-        single_cells[f"{name}-cell"], single_searches[name] = found
+        single_searches[name] = find_cell([data], settings, stages.within(f"search-{name}"))
+    single_cells = {
+        f"{name}-cell": CellSpec.parse(s["cell"]) for name, s in single_searches.items()
+    }
 
-    trained, tasks = unseen or searched, {}
+    cell, trained, tasks = CellSpec.parse(search["cell"]), unseen or searched, {}
     for data in trained:
         name = data.source.name
         _log.info("Training %s on %s.", cell, name)
         own = stages if len(trained) == 1 else stages.within(f"task-{name}")
         final = FinalTrainings(data, settings, folder, own)
         tasks[name] = final.run(cell, {**labelled(settings.baselines), **single_cells})
-    return {
+    result: TrainResult = {
+        "command": "search",
         "method": "mas" if len(searched) > 1 else "enas",
         "tasks": tasks,
         "search": search,
-        **({"single_task_searches": single_searches} if alone else {}),
     }
+    return {**result, "single_task_searches": single_searches} if alone else result

@@ -13,11 +13,14 @@ from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT, write_text
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.continual.plan import Plan, make_plan
-from casmas_tf.pipeline.run_setup import Result, run_in_folder, tensorflow_running
+from casmas_tf.pipeline.run_setup import run_in_folder, tensorflow_running
 from casmas_tf.pipeline.tuning.ranges import Range, choose_ranges, range_text
-from casmas_tf.runs.folder import RunFolder, differences, identity_of
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.identity import Identity, differences, identity_of
+from casmas_tf.runs.records import TuneResult
 from casmas_tf.settings import ContinualSettings, RunSettings, TuneSettings, flag_text
 from casmas_tf.settings.runs import OF_ONE_MACHINE
 from casmas_tf.zoo.entries import Zoo
@@ -28,10 +31,15 @@ _VARIABLES = ("KERASTUNER_ORACLE_IP", "KERASTUNER_ORACLE_PORT", "KERASTUNER_TUNE
 _log = logging.getLogger(__name__)
 
 
-def run_tune(settings: TuneSettings) -> Result:
-    """Tunes on validation, and writes the best settings to `best.flags`. Returns `result.json`.
+def run_tune(settings: TuneSettings) -> dict[str, Any]:
+    """Tunes settings on the validation split, and writes the best ones to `best.flags`.
 
-    One of keras-tuner's workers returns only the number of `trials_run`.
+    Returns:
+        The contents of `result.json`, with all `trials` and the `best`. A keras-tuner worker
+        returns only its number of `trials_run`.
+
+    Raises:
+        UserError: The data cannot be read, every trial diverges, or `run_dir` holds another run.
     """
     sources = distinct_sources(settings.tasks, task_column=settings.task_column)
     sequence = len(sources) > 1 or bool(settings.from_run)
@@ -50,7 +58,7 @@ def run_tune(settings: TuneSettings) -> Result:
         cell=settings.cell and str(require_from_scratch(Zoo(settings.zoo).cell(settings.cell))),
         tune=[range_text(name, bounds) for name, bounds in ranges.items()],
     )
-    task_building.check_cell_supported(plan.new_data, [resolved.cell] * bool(resolved.cell))
+    task_building.check_cell_supported(plan.new_data, [resolved.cell] if resolved.cell else [])
     if _is_tuning_worker():
         return _assist(resolved, plan, ranges, sequence=sequence)
     return run_in_folder(
@@ -71,14 +79,14 @@ def _is_tuning_worker() -> bool:
     return "chief" not in os.environ["KERASTUNER_TUNER_ID"]
 
 
-def _identity(settings: TuneSettings, plan: Plan) -> dict[str, Any]:
+def _identity(settings: TuneSettings, plan: Plan) -> Identity:
     data = {one.source.name: one.fingerprint for one in plan.new_data}
     return identity_of("tune", settings, data, plan.inputs)
 
 
 def _assist(
     settings: TuneSettings, plan: Plan, ranges: Mapping[str, Range], *, sequence: bool
-) -> Result:
+) -> dict[str, Any]:
     """Runs trials for the chief, which keeps their scores. Nothing is written to `--run_dir`."""
     from casmas_tf.pipeline.tuning.trials import Trials
     from casmas_tf.pipeline.tuning.tuner import new_tuner
@@ -102,7 +110,7 @@ def _work(
     folder: RunFolder,
     *,
     sequence: bool,
-) -> Result:
+) -> TuneResult:
     from casmas_tf.pipeline.tuning.trials import Trials
     from casmas_tf.pipeline.tuning.tuner import new_tuner
 
@@ -116,24 +124,25 @@ def _work(
     finished = [record for record in trials.records if record["score"] is not None]
     if not finished:
         raise UserError("Every trial has diverged. Tune a lower --learning_rate in a new run.")
-    best = max(finished, key=lambda record: record["score"])
+    best = max(finished, key=lambda record: trials.metric.oriented(record["score"]))
 
     for name, cell in trials.cells.items():
         write_text(folder.cell(name), cell_to_json(str(cell)))
-    best_settings = dataclasses.replace(settings, **best["values"], cells=str(folder.path))
+    values: dict[str, Any] = best["values"]
+    best_settings = dataclasses.replace(settings, **values, cells=str(folder.path))
     command = (
         ["continual"] if sequence else ["train", f"--cell={next(iter(trials.cells.values()))}"]
     )
     _write_flags(best_settings, list(ranges), command, folder)
     return {
+        "command": "tune",
         "method": settings.tuner,
         "tasks": {
             data.source.name: {
                 "cell": str(trials.cells[data.source.name]),
+                "metric": kind_named(data.kind).main_metric(data).name,
                 "synthetic": data.source.synthetic,
-                "examples": {
-                    split: task_building.size(data, split) for split in ("train", "validation")
-                },
+                "examples": {split: data.sizes[split] for split in ("train", "validation")},
                 "selected_on_test": data.selects_on_test,
             }
             for data in plan.new_data

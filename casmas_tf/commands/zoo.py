@@ -2,9 +2,10 @@
 
 import dataclasses
 import logging
-from typing import Any
+from typing import Any, cast
 
 from casmas_tf.cells.choice import require_from_scratch
+from casmas_tf.commands.recipes import run_recipe
 from casmas_tf.errors import UserError
 from casmas_tf.export.versions import drafting, versions_in
 from casmas_tf.files import FORMAT
@@ -13,6 +14,7 @@ from casmas_tf.pipeline.zoo_entry import TrainedTask
 from casmas_tf.settings import ZooSettings
 from casmas_tf.zoo.cards import seal
 from casmas_tf.zoo.entries import RECIPE, Entry, Zoo, require_entry_name
+from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
 from casmas_tf.zoo.verifying import problems_of
 
 _TOLD = ("summary", "credit", "terms", "get_data")
@@ -21,7 +23,14 @@ _log = logging.getLogger(__name__)
 
 
 def run_zoo(settings: ZooSettings) -> dict[str, Any]:
-    """Returns the `entries` that were listed, shown, added, built or verified, with their cards."""
+    """Lists, shows, adds, builds or verifies zoo entries, as `settings.action` says.
+
+    Returns:
+        The `entries` that were acted on, each with the contents of its card.
+
+    Raises:
+        UserError: An entry or a run is missing, or an entry does not verify.
+    """
     act = {"list": _list, "show": _show, "add": _add, "build": _build, "verify": _verify}
     entries = act[settings.action](Zoo(settings.zoo), settings)
     return {
@@ -36,11 +45,11 @@ def run_zoo(settings: ZooSettings) -> dict[str, Any]:
 
 
 def _list(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
-    """One that cannot be read does not hide the others."""
+    """An entry that cannot be read gets a warning, and does not hide the others."""
     readable = []
     for entry in _show(zoo, settings) or zoo.entries(own_only=_own_only(zoo, settings)):
         try:
-            readable += [entry] * bool(entry.card)
+            readable += [entry] if entry.card else []
         except UserError as error:
             _log.warning("%s", error)
     return readable
@@ -51,7 +60,7 @@ def _show(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
 
 
 def _verify(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
-    """Without names: every version of every entry."""
+    """Verifies the named entries, or else every version of every entry."""
     entries = _show(zoo, settings) or [
         Entry(path)
         for folder in zoo.folders(own_only=_own_only(zoo, settings))
@@ -70,18 +79,19 @@ def _own_only(zoo: Zoo, settings: ZooSettings) -> bool:
 
 
 def _add(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
-    """What the flags leave unsaid is taken from the version before."""
+    """Adds a version. Texts that the flags do not give are taken from the previous version."""
     (name,) = settings.names
     require_entry_name(name)
-    before = entry.card if (entry := zoo.find(zoo.own / name)) else {}
+    before: Any = entry.card if (entry := zoo.find(zoo.own / name)) else {}
     told = {key: getattr(settings, key) or before.get(key, "") for key in _TOLD}
     trained = TrainedTask.open(settings) if settings.model else None
     with drafting(zoo.own / name) as draft:
         if trained:
-            facts = trained.write(draft.path, whole=settings.part == "model")
+            kind, cell = trained.entry_kind, trained.stored.cell
         else:
-            facts = {"kind": "spec", "cell": str(require_from_scratch(zoo.cell(settings.cell)))}
-        seal(draft.path, {**told, **facts})
+            kind, cell = SPEC_ONLY, str(require_from_scratch(zoo.cell(settings.cell)))
+        facts = trained.write(draft.path) if trained else {}
+        seal(draft.path, cast(ZooCard, {**told, "kind": kind, "cell": cell, **facts}))
         return [Entry(draft.release())]
 
 
@@ -97,7 +107,8 @@ def _build(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
             f"{entry.name} needs data that is not at {', '.join(map(str, missing))}. Name the "
             f"folder that holds it with --data. {card.get('get_data', '')}"
         )
-    recipe.run()
+    run_recipe(recipe)
+    told: Any = {key: getattr(settings, key) or card.get(key, "") for key in _TOLD}
     adding = dataclasses.replace(
         settings,
         action="add",
@@ -106,7 +117,7 @@ def _build(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
         task=card["task"],
         part="cell" if card["kind"] == "cell" else "model",
         data=settings.data or "data",
-        **{key: getattr(settings, key) or card.get(key, "") for key in _TOLD},
+        **told,
     )
     (built,) = _add(zoo, adding)
     for name, fingerprint in built.card["recipe"]["data"].items():

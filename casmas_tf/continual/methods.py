@@ -8,7 +8,7 @@ from casmas_tf.continual.condition import Condition
 from casmas_tf.continual.frozen_blocks import FrozenBlocks
 from casmas_tf.continual.penalties import BlockSparsity, L2Pull, OrthogonalChange, SparseChange
 from casmas_tf.continual.unit_pruning import UnitPruning
-from casmas_tf.settings import ContinualSettings
+from casmas_tf.settings import MethodSettings
 from casmas_tf.training.task import Task
 
 
@@ -16,7 +16,7 @@ def units_in_use(tasks: Sequence[Learned]) -> int:
     return max((learned.task.shared.units for learned in tasks), default=0)
 
 
-def working_width(used: int, settings: ContinualSettings) -> int:
+def working_width(used: int, settings: MethodSettings) -> int:
     """The width to search and train at, when the other tasks read the first `used` units."""
     if settings.method != "exact":
         return max(used, settings.units)
@@ -25,9 +25,7 @@ def working_width(used: int, settings: ContinualSettings) -> int:
     return used + (settings.max_task_units or max(settings.units - used, settings.units // 2, 1))
 
 
-def protections(
-    task: Task, others: Sequence[Learned], settings: ContinualSettings
-) -> list[Condition]:
+def protections(task: Task, others: Sequence[Learned], settings: MethodSettings) -> list[Condition]:
     """The conditions that hold both in the search and in the final training."""
     shared = list(task.shared.variables.values())
     if not others:
@@ -47,7 +45,7 @@ def protections(
     return [kind(shared, strength, covered=read) for kind, strength in penalties if strength]
 
 
-def pruning(task: Task, used: int, settings: ContinualSettings) -> UnitPruning | None:
+def pruning(task: Task, used: int, settings: MethodSettings) -> UnitPruning | None:
     """What chooses the task's block among the new units, in the final training."""
     if settings.method != "exact" or not settings.unit_cost:
         return None

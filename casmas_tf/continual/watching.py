@@ -60,7 +60,7 @@ class EarlierScores(keras.callbacks.Callback):
         self._rewards = tf.function(self._trace_rewards, autograph=False)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        logs.update({name: 100 * float(reward) for name, reward in self._rewards().items()})
+        logs.update({name: float(reward) for name, reward in self._rewards().items()})
 
     def _trace_rewards(self) -> dict[str, tf.Tensor]:
         latest, rewards = self._task.shared.variables, {}
@@ -70,5 +70,6 @@ class EarlierScores(keras.callbacks.Callback):
                     variable.assign(latest[name][tuple(map(slice, variable.shape))])
             indices = batch_indices(old.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
             batch = old.batch("validation", indices)
-            rewards[f"earlier/{old.name}"] = old.reward(batch, to_architecture(cell))
+            reward = tf.cast(old.reward(batch, to_architecture(cell)), tf.float64)
+            rewards[f"earlier/{old.name}"] = old.metric.scale * reward
         return rewards

@@ -8,7 +8,7 @@ from pathlib import Path
 from casmas_tf.data.tables import SUFFIXES, Row, Table
 from casmas_tf.data.text_files import plain_name, read_text
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.settings.tasks import OF_ONE_TASK
+from casmas_tf.settings.data import OF_ONE_TASK
 
 SPLITS = ("train", "validation", "test")
 TEXT_KEYS = (*SPLITS, *OF_ONE_TASK)

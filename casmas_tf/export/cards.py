@@ -1,26 +1,49 @@
-"""The card inside each export, which says what the model is. It needs no TensorFlow to read."""
+"""The card inside each export, which says what the model is. Reading it needs no TensorFlow."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.features.extras import import_extra
-from casmas_tf.files import read_json, write_json
+from casmas_tf.files import read_record, write_json
+from casmas_tf.spaces.model_spec import ModelSpec
 
 # TensorFlow sets assets.extra aside for files that the graph does not read.
 CARD = Path("assets.extra", "casmas.json")
+CELL = "cell"
+"""The `kind` on the card of a trained cell that is exported without the rest of its model."""
+
 _OP_PACKAGES = {"tensorflow_text"}
+
+
+class Card(TypedDict):
+    """What every export says about itself. A whole model's card also has its kind's description.
+
+    Attributes:
+        digest: A hash that is equal for two exports of one model, although their files differ.
+        spec: Missing from exports of casmas 0.1.0 that were made before specs were stored.
+        requires: Python packages whose TensorFlow ops the model needs.
+    """
+
+    kind: str
+    task: str
+    synthetic: bool
+    cell: str
+    units: int
+    digest: NotRequired[str]
+    spec: NotRequired[ModelSpec]
+    requires: NotRequired[list[str]]
 
 
 def write_card(model: Path, card: Mapping[str, Any]) -> None:
     write_json(model / CARD, card)
 
 
-def read_card(model: Path) -> dict[str, Any]:
-    return read_json(model / CARD)
+def read_card(model: Path) -> Card:
+    return read_record(model / CARD, Card)
 
 
 def import_required(card: Mapping[str, Any]) -> None:
-    """Registers the ops that the model needs besides TensorFlow's. A card cannot name others."""
+    """Imports the packages whose ops a model needs. A card cannot make us import any other."""
     for package in _OP_PACKAGES.intersection(card.get("requires", ())):
         import_extra(package, "pretrained")

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import write_card
+from casmas_tf.export.samples import StringSamples
 from casmas_tf.export.warmup import write_warmup
 from casmas_tf.files import cannot_write, replacing
 
@@ -56,7 +57,7 @@ def checked_lengths(rows: tf.Tensor, lengths: tf.Tensor, *, least: int | None = 
         return tf.maximum(lengths, 0)
 
 
-def save(servable: Servable, path: Path, card: Mapping[str, Any]) -> None:
+def save(servable: Servable, path: Path, card: Mapping[str, Any], strings: StringSamples) -> None:
     root = tf.Module()
     root.weights = list(servable.weights)
     for name, resource in servable.resources.items():
@@ -65,7 +66,7 @@ def save(servable: Servable, path: Path, card: Mapping[str, Any]) -> None:
         try:
             tf.saved_model.save(root, str(scratch), signatures=dict(servable.signatures))
             traced = {key: own.get_concrete_function() for key, own in servable.signatures.items()}
-            write_warmup(scratch, traced)
+            write_warmup(scratch, traced, strings)
         except tf.errors.OpError as error:
             raise cannot_write(path, error.message) from None
         write_card(scratch, card)

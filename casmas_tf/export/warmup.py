@@ -7,12 +7,12 @@ from typing import Any
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
-from casmas_tf.export.samples import input_specs, sample_inputs
+from casmas_tf.export.samples import StringSamples, input_specs, sample_inputs
 
 WARMUP = Path("assets.extra", "tf_serving_warmup_requests")
 
 
-def write_warmup(model: Path, signatures: Mapping[str, Any]) -> None:
+def write_warmup(model: Path, signatures: Mapping[str, Any], strings: StringSamples) -> None:
     """One request for each traced or loaded signature."""
     (model / WARMUP).parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(model / WARMUP)) as file:
@@ -20,6 +20,6 @@ def write_warmup(model: Path, signatures: Mapping[str, Any]) -> None:
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request
             request.model_spec.signature_name = name
-            for key, values in sample_inputs(input_specs(signature)).items():
+            for key, values in sample_inputs(input_specs(signature), strings).items():
                 request.inputs[key].CopyFrom(tf.make_tensor_proto(values))
             file.write(log.SerializeToString(deterministic=True))

@@ -1,84 +1,202 @@
-"""What the commands ask of a kind of task, outside the loops."""
+"""The interface between the commands and a kind of task, such as texts or video captions."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
 
 from casmas_tf.cells.choice import Cell
+from casmas_tf.cells.space import cell_space
 from casmas_tf.data.sources import Source
+from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.samples import StringSamples
+from casmas_tf.files import as_record
+from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.wording import Wording
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.pipeline.model_lookup import ExportedModel
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
+    CellSearchSettings,
     DataSettings,
     EvaluateSettings,
     InspectSettings,
     ModelSettings,
     PredictSettings,
+    TaskSettings,
 )
+from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
+    from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
 
-Description: TypeAlias = Mapping[str, Any]
-Record: TypeAlias = dict[str, Any]
-SomeData = TypeVar("SomeData")
+KindData = TypeVar("KindData", bound=TaskData)
+KindDescription = TypeVar("KindDescription", bound=Description)
 
 
-class Kind(abc.ABC, Generic[SomeData]):
+class Kind(abc.ABC, Generic[KindData, KindDescription]):
+    """Everything that the commands need from one kind of task, outside the training loop.
+
+    To add a kind, subclass this class and `Task`, and pass an instance to `registry.register`.
+    Inherit from the classes in `kinds.abilities` as well, for the optional features that the kind
+    supports. Import TensorFlow only inside the methods that need it, so that a mistake in the
+    input is reported at once.
+
+    Attributes:
+        name: The name under which runs and exports store the kind. It must never change.
+        metrics: Every metric that the kind reports, by name.
+        description_type: The `Description` subclass that `describe` returns.
+        bulky_fields: The fields of the description that are too large for an export's card.
+        input_fields: The fields of the description that determine the export's inputs. `publish`
+            refuses a new version in which one of them differs.
+        string_samples: Made-up values for those string inputs that cannot take any sentence.
+        latency_needs_training: Whether an untrained model answers at another speed than a trained
+            one, as a decoder does that has not learned when to stop.
+    """
+
+    name: str
+    metrics: Mapping[str, Metric]
+    wording: Wording
+    description_type: type[KindDescription]
+    bulky_fields: Sequence[str] = ()
+    input_fields: Sequence[str] = ()
+    string_samples: StringSamples = MappingProxyType({})
+    latency_needs_training = False
+
+    # Reading data
+
     @abc.abstractmethod
-    def load(self, source: Source, settings: DataSettings, like: Description | None) -> SomeData:
-        """Reads, checks and splits a task. `like` describes an earlier one, of any kind."""
+    def recognises(self, source: Source) -> bool:
+        """Returns whether the source may be of this kind, by cheap signs such as file names."""
 
-    def settings_as_described(self, source: Source, description: Description) -> DataSettings:
-        return DataSettings(tasks=str(source), **description["splitting"])
-
-    @abc.abstractmethod
-    def warn_of_left_out(self, data: SomeData) -> None: ...
+    def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
+        """Looks inside the files to claim a source that several kinds recognise."""
+        return False
 
     @abc.abstractmethod
-    def describe(self, data: SomeData, settings: ModelSettings) -> Record:
-        """The `Task`'s description."""
+    def load(self, source: Source, settings: DataSettings, like: Description | None) -> KindData:
+        """Reads, checks and splits a task.
+
+        Args:
+            like: Describes an earlier task, of any kind, whose files may have the same layout.
+
+        Raises:
+            UserError: The files cannot be read as this kind.
+        """
+
+    def settings_as_described(self, description: KindDescription) -> DataSettings:
+        """Returns the settings that read and split a task in the way that a model saw it."""
+        return DataSettings(**description["splitting"])
+
+    def warn_about(self, data: KindData) -> None:
+        """Logs what a user should know before training, such as rows that were left out."""
+
+    def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
+        """Returns the task's entry in the result of `casmas inspect`."""
+        data = self.load(source, settings, None)
+        return {"examples": data.sizes, "origins": dict(data.origins)}
+
+    # Building models
 
     @abc.abstractmethod
-    def task_type(self, cell: int | str) -> Callable[..., "Task"]: ...
+    def describe(self, data: KindData, settings: ModelSettings) -> KindDescription:
+        """Fixes what the model takes from the training data, such as its words and classes."""
+
+    def model_choices(self, settings: ModelSettings) -> Choices:
+        """Returns the choices of the `ModelSpec` that come from flags, and are not searched."""
+        sizes = {"units": settings.units, "input_size": settings.input_width}
+        return {**sizes, "dropout": settings.dropout}
+
+    def search_space(self, settings: CellSearchSettings) -> SearchSpace:
+        """Declares what a search may choose."""
+        return cell_space(settings.nodes, settings.cell_output, settings.cell_state)
 
     def check_cell_supported(self, cell: Cell) -> None:
-        """Refuses a cell that cannot learn this kind of task."""
+        """Raises a `UserError` for a cell that cannot learn this kind of task."""
 
     @abc.abstractmethod
-    def examples_header(self, data: SomeData) -> Record: ...
+    def build_task(
+        self,
+        description: KindDescription,
+        data: KindData | None,
+        shared: "SharedWeights",
+        choices: Choices,
+        seed: int,
+    ) -> "Task":
+        """Builds the model with fresh weights. Without `data`, the task can only be exported."""
+
+    # Scoring
 
     @abc.abstractmethod
-    def test_scores(self, data: SomeData, test: Evaluation) -> Record:
-        """The `metric`, the `test` scores with their intervals, and a trivial answer's."""
+    def main_metric(self, data: KindData) -> Metric:
+        """Returns the metric by which this task's models are chosen and compared."""
 
     @abc.abstractmethod
-    def inspect(self, source: Source, settings: InspectSettings) -> Record: ...
+    def test_scores(self, data: KindData, test: Evaluation) -> Scores:
+        """Sets the test scores beside those of a constant answer. See `scores_record`."""
 
     @abc.abstractmethod
-    def evaluate(self, model: ExportedModel, source: Source, settings: EvaluateSettings) -> Record:
-        """`test_scores` for an export, with the `examples` and `origins` that were scored."""
+    def example_results(
+        self, data: KindData, validation: Evaluation, test: Evaluation
+    ) -> ExampleResults:
+        """Returns what a run stores about each example, for `example_scores` to read."""
+
+    def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
+        """Returns the names of the metrics for which `example_scores` works."""
+        return [name for name in self.metrics if name in results["test"]]
+
+    def example_scores(self, results: ExampleResults, metric: str, split: str) -> np.ndarray:
+        """Returns a number for each example, such that the mean is the score of the split."""
+        return np.array(results["test" if split == "test" else "validation"][metric], float)
+
+    # Using exports
+
+    def description_of(self, model: ExportedModel) -> KindDescription:
+        """Returns the description on an export's card, which lacks the `bulky_fields`."""
+        return as_record(model.card, self.description_type, model.path)
+
+    def whole_description_of(
+        self, model: ExportedModel, front_end: Path | None, stored: KindDescription | None
+    ) -> KindDescription:
+        """Returns an export's description with its `bulky_fields`, to build the model again.
+
+        Args:
+            front_end: The file that `ExportsCell.front_end_record` filled, in a zoo entry.
+            stored: The description in the export's run, if the export is still inside its run.
+        """
+        return stored or self.description_of(model)
+
+    def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
+        """Returns those model settings that the export's card knows, even without its run."""
+        return {}
+
+    def typical_steps(self, model: ExportedModel) -> int | None:
+        """Returns the length of the sequences in a request that times the export."""
+        return None
 
     @abc.abstractmethod
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[Record]: ...
+    def evaluate(
+        self, model: ExportedModel, source: Source, settings: EvaluateSettings
+    ) -> SplitScores:
+        """Scores an export on its own test split, or on the rows of data that is new to it."""
+
+    @abc.abstractmethod
+    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
+        """Returns the export's answer to each example of `--input`, in order."""
 
 
-def score_record(
-    metric: str, test: Evaluation, answer: str, trivial: Mapping[str, float]
-) -> Record:
-    """The test scores, beside the `trivial` ones of always giving the same `answer`."""
+def scores_record(
+    metric: str, test: Evaluation, constant_answer: str, constant_scores: Mapping[str, float]
+) -> Scores:
+    """Combines the test scores with the scores of always giving `constant_answer`."""
     return {
         "metric": metric,
         "test": test.scores,
         "test_interval": test.intervals,
-        "majority": {"label": answer, **trivial},
-    }
-
-
-def length_record(lengths: Sequence[int], limit: int) -> dict[str, float]:
-    return {
-        "mean": sum(lengths) / len(lengths),
-        "longest": max(lengths),
-        "cut": sum(length > limit for length in lengths),
-        "lost": sum(max(0, length - limit) for length in lengths) / max(1, sum(lengths)),
+        "majority": {"label": constant_answer, **constant_scores},
     }

@@ -1,16 +1,15 @@
-"""How far a score may be from the one that unlimited examples would give."""
+"""How far a score may be from the score that unlimited examples would give."""
 
-import math
-import statistics
+from casmas_tf.metrics.metric import Interval
 
 
-def wilson_interval(successes: int, trials: int, level: float = 0.95) -> tuple[float, float]:
-    """Wilson's interval for a proportion, on a scale of 100. It holds up for small samples.
+def wilson_interval(successes: int, trials: int) -> Interval:
+    """Returns Wilson's 95% interval for a proportion, in percent. It suits small samples too.
 
     >>> [round(end, 1) for end in wilson_interval(8, 10)]
     [49.0, 94.3]
     """
-    z = statistics.NormalDist().inv_cdf((1 + level) / 2)
-    center = (successes + z**2 / 2) / (trials + z**2)
-    radius = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
-    return max(0.0, 100 * (center - radius)), min(100.0, 100 * (center + radius))
+    from scipy import stats  # It takes half a second to import, and most commands never need it.
+
+    low, high = stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    return 100 * float(low), 100 * float(high)

@@ -13,7 +13,7 @@ SomeSettings = TypeVar("SomeSettings", bound=FinalSettings)
 
 
 def with_resolved_baselines(settings: SomeSettings) -> SomeSettings:
-    """The run records the cells themselves, not the names of files that may change."""
+    """Replaces zoo names and files with the cells that they hold, which cannot change later."""
     try:
         cells = [Zoo(settings.zoo).cell(text) for text in settings.baselines]
     except UserError as error:
@@ -26,7 +26,8 @@ def with_resolved_baselines(settings: SomeSettings) -> SomeSettings:
 
 
 def labelled(baselines: Sequence[str]) -> dict[str, Cell]:
-    """
+    """Returns each baseline under the label that results use for it.
+
     >>> list(labelled(["lstm", "tanh,0:relu"]))
     ['lstm', 'baseline-2']
     """

@@ -11,39 +11,43 @@ from casmas_tf import cluster
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual.condition import Condition
+from casmas_tf.data.task_data import TaskData
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board, LogController, LogScalars
+from casmas_tf.runs.records import SearchRecord
 from casmas_tf.search.derive import Combine, Ranked
 from casmas_tf.search.enas import Search
 from casmas_tf.search.shortlist import Shortlist, distinct_cells
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import CellSearchSettings, RunSettings
+from casmas_tf.settings import (
+    CellSearchSettings,
+    SearchStageSettings,
+    TrainingSettings,
+)
 from casmas_tf.training.callbacks import Progress, StopOnDivergence
 from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
 
-Found = tuple[CellSpec, dict[str, Any]]
-"""The chosen cell, and the record of how it was found."""
-SomeSettings = TypeVar("SomeSettings", bound=RunSettings)
+SomeSettings = TypeVar("SomeSettings", bound=TrainingSettings)
 
 
 def with_search_seed(settings: SomeSettings) -> SomeSettings:
-    """Other initial weights than the final training's, so that no luck of the choice lasts."""
+    """Gives the search its own initial weights, so that no lucky start carries into the result."""
     return dataclasses.replace(settings, seed=derive_seed(settings.seed, "search weights"))
 
 
 def find_cell(
-    data: Sequence[task_building.Data], settings: CellSearchSettings, stages: Stages, **reward: Any
-) -> Found:
-    """Searches on fresh weights, unless that has been done."""
+    data: Sequence[TaskData], settings: SearchStageSettings, stages: Stages, **reward: Any
+) -> SearchRecord:
+    """Runs `search_cell` on fresh weights, unless its record is already stored."""
 
-    def search() -> dict[str, Any]:
+    def search() -> SearchRecord:
         tasks = task_building.new_tasks(data, settings.nodes, with_search_seed(settings))
-        return search_cell(tasks, settings, stages, **reward)[1]
+        return search_cell(tasks, settings, stages, **reward)
 
-    record = stages.once(search, "search", "derive", "shortlist")
-    return CellSpec.parse(record["cell"]), record
+    return stages.once(SearchRecord, search, "search", "derive", "shortlist")
 
 
 def search_cell(
@@ -52,15 +56,16 @@ def search_cell(
     stages: Stages,
     conditions: Sequence[Condition] = (),
     **reward: Any,
-) -> Found:
-    """The search and the shortlist both start from the weights that the tasks have now.
+) -> SearchRecord:
+    """Finds a cell. The search and the shortlist both start from the tasks' present weights.
 
     Args:
         reward: `task_weights` and `standardize`, for several tasks.
     """
     seed = derive_seed(settings.seed, "shortlist")
     trainers = [Trainer(task, settings, conditions, seed=seed) for task in tasks]
-    search = Search(tasks, settings, conditions, **reward)
+    space = kind_named(tasks[0].description["kind"]).search_space(settings)
+    search = Search(tasks, settings, conditions, space=space, **reward)
     board = Board(stages.tensorboard / "search")
     run_rounds(search, settings, stages, conditions, board)
     ranking = _rank(search, settings, stages)
@@ -74,14 +79,14 @@ def search_cell(
     board.cell("best_cell", shortlist.winner, settings.search_rounds)
     board.flush()
 
-    def listed(entries: Sequence[Ranked], key: str) -> list[dict[str, Any]]:
+    def listed(entries: Sequence[Ranked], key: str) -> list[Any]:
         names = [task.name for task in tasks]
         return [
             {"cell": str(cell), key: score, "by_task": dict(zip(names, scores, strict=True))}
             for cell, score, scores in entries
         ]
 
-    return shortlist.winner, {
+    return {
         "cell": str(shortlist.winner),
         "strategy": settings.strategy,
         "validation_examples": {task.name: task.size("validation") for task in tasks},
@@ -102,6 +107,7 @@ def run_rounds(
     conditions: Sequence[Condition],
     board: Board,
 ) -> None:
+    """Runs the rounds of weight steps and controller steps, or resumes them."""
     choices = [LogController(board, search.strategy)] if search.strategy.step else []
     search.loop.run(
         [
@@ -131,7 +137,7 @@ def _halve(
     stages: Stages,
     conditions: Sequence[Condition],
 ) -> Shortlist:
-    """Between its turns a cell's training waits on disk, so memory does not grow with the list."""
+    """Runs the shortlist. Paused trainings wait on disk, so memory does not grow with the list."""
     waiting = stages.within("shortlist")
 
     def train(trainer: Trainer, cell: CellSpec, epochs: int) -> float:
@@ -140,13 +146,13 @@ def _halve(
         scoring = keras.callbacks.LambdaCallback(on_epoch_end=_scorer(trainer.task, cell))
         checkpointer = waiting.checkpointer(name, trainer.state, settings)
         loop.run([*trainer.callbacks, *conditions, checkpointer, scoring])
-        return max(logs["score"] for logs in loop.history[:epochs])
+        return trainer.task.metric.best(logs["score"] for logs in loop.history[:epochs])
 
     shortlist = Shortlist(
         cells,
         lambda cell, epochs: [train(trainer, cell, epochs) for trainer in trainers],
         combine,
-        tasks=len(trainers),
+        metrics=[trainer.task.metric for trainer in trainers],
         first_epochs=settings.shortlist_epochs,
         most_epochs=settings.retrain_epochs,
     )

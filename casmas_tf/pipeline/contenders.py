@@ -1,38 +1,39 @@
-"""Models as their stored per-example results, and how they compare."""
+"""Compares models by their stored per-example results, without their data or TensorFlow."""
 
 import dataclasses
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.errors import UserError
-from casmas_tf.files import read_json
-from casmas_tf.kinds.text.data.targets import Target
-from casmas_tf.kinds.text.scoring import SIGNED, example_parts
+from casmas_tf.files import read_record
+from casmas_tf.kinds.records import ExampleResults, TaskScores
+from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.metrics import bootstrap
 from casmas_tf.metrics.intervals import wilson_interval
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import ComparisonRow, SeedRecord
 
 OWN = "cell"
 """The label of a run's own cell among its baselines."""
-_BOUNDS = {"cider": (0.0, 1000.0), "rating": (1.0, 5.0), **dict.fromkeys(SIGNED, (-100.0, 100.0))}
 
 
 @dataclasses.dataclass(frozen=True)
 class Contender:
-    """
+    """One side of a comparison: a cell's trainings on one task.
+
     Attributes:
-        files: The per-example results of each seed, on one task.
-        sequences: The continual runs that the files are steps of, if they are.
-        run, task: Where the model's export is. Of pooled runs, the first.
-        baseline: Whether it was only trained beside that run's cell, and not exported.
+        cells, files: The cell and the file of per-example results, for each seed.
+        sequences: The continual runs that the files come from, if any.
+        run, task: Where the model's export is. For pooled runs, this is the first run.
+        baseline: Whether the model was only a baseline of that run, and so has no export.
     """
 
     name: str
+    kind: str
     metric: str
     cells: tuple[str, ...]
     files: tuple[Path, ...]
@@ -43,10 +44,11 @@ class Contender:
 
     @classmethod
     def of_trainings(
-        cls, name: str, folder: RunFolder, trainings: Sequence[Mapping[str, Any]], metric: str
+        cls, name: str, folder: RunFolder, trainings: Sequence[SeedRecord], scores: TaskScores
     ) -> "Contender":
         files = tuple(folder.path / training["examples"] for training in trainings)
-        return cls(name, metric, tuple(training["cell"] for training in trainings), files)
+        cells = tuple(training["cell"] for training in trainings)
+        return cls(name, scores["kind"], scores["metric"], cells, files)
 
     def joined(self, other: "Contender") -> "Contender":
         return dataclasses.replace(
@@ -63,10 +65,10 @@ class Contender:
         """The scores [seeds, examples], and the fingerprint of those examples."""
         scores, fingerprints = [], set()
         for path in self.files:
-            stored = read_json(path)
+            stored = read_record(path, ExampleResults)
             try:
                 fingerprints.add(stored["fingerprints"][split])
-                scores.append(self._parts(stored, split))
+                scores.append(self._example_scores(stored, split))
             except UserError:
                 raise
             except (KeyError, TypeError, ValueError) as error:
@@ -75,24 +77,20 @@ class Contender:
             raise UserError(f"The runs of {self.name} do not have the same {split} examples.")
         return np.array(scores), fingerprints.pop()
 
-    def _parts(self, stored: Mapping[str, Any], split: str) -> np.ndarray:
-        """BLEU and METEOR are not offered, since they are not means over the clips."""
-        target = Target.of(stored) if "classes" in stored else None
-        offered = target.metrics if target else ("cider", "rouge_l")
-        if self.metric not in offered:
+    def _example_scores(self, stored: ExampleResults, split: str) -> np.ndarray:
+        kind = kind_named(self.kind)
+        if self.metric not in (offered := kind.comparable_metrics(stored)):
             raise UserError(
                 f"{self.name} cannot be compared by {self.metric}: --metric must be "
                 f"{' or '.join(offered)} here."
             )
-        if target:
-            return example_parts(target, self.metric, stored[split])
-        return np.array(stored[split][self.metric], float)
+        return kind.example_scores(stored, self.metric, split)
 
 
 def compare_contenders(
     contenders: Sequence[Contender], *, split: str = "test", samples: int = 100_000, seed: int = 0
-) -> list[dict[str, Any]]:
-    """A row for each. The later ones have the `lead` that the first has over them."""
+) -> list[ComparisonRow]:
+    """Compares the first contender with each of the others, by the paired bootstrap."""
     scores, fingerprints = zip(*(contender.read(split) for contender in contenders), strict=True)
     first = contenders[0]
     for other, own, fingerprint in zip(contenders, scores, fingerprints, strict=True):
@@ -107,13 +105,13 @@ def compare_contenders(
 
 def comparison_rows(
     contenders: Sequence[Contender], scores: Sequence[np.ndarray], *, samples: int, seed: int
-) -> list[dict[str, Any]]:
-    """From each contender's scores [seeds, examples]."""
-    first = contenders[0]
+) -> list[ComparisonRow]:
+    """Does the same as `compare_contenders`, given each contender's scores [seeds, examples]."""
+    first, metric = contenders[0], metric_named(contenders[0].metric)
     leads = [
         bootstrap.paired_difference(
-            scores[0],
-            own,
+            metric.oriented(scores[0]),
+            metric.oriented(own),
             same_seeds=bool(first.sequences) and first.sequences == other.sequences,
             samples=samples,
             seed=seed,
@@ -134,22 +132,21 @@ def comparison_rows(
     return rows
 
 
-def _row(contender: Contender, scores: np.ndarray, samples: int, seed: int) -> dict[str, Any]:
-    by_seed = scores.mean(axis=1).tolist()
-    if len(by_seed) == 1 and contender.metric == "accuracy":
-        low, high = wilson_interval(int(np.count_nonzero(scores)), scores.size)
+def _row(contender: Contender, scores: np.ndarray, samples: int, seed: int) -> ComparisonRow:
+    by_seed, metric = scores.mean(axis=1).tolist(), metric_named(contender.metric)
+    if len(by_seed) == 1 and metric.is_proportion:
+        interval = wilson_interval(int(np.count_nonzero(scores)), scores.size)
     else:
-        low, high = bootstrap.mean_score(scores, samples=samples, seed=seed).interval
-    least, most = _BOUNDS.get(contender.metric, (0.0, 100.0))
+        interval = bootstrap.mean_score(scores, samples=samples, seed=seed).interval
     cell = resolve_cell(contender.cells[0]) if len(set(contender.cells)) == 1 else None
     return {
         "name": contender.name,
-        "cell": cell and str(cell),
+        "cell": None if cell is None else str(cell),
         "nonlinear_nodes": None if cell is None or isinstance(cell, str) else cell.nonlinear_nodes,
         "metric": contender.metric,
         "examples": scores.shape[1],
         "score": statistics.fmean(by_seed),
-        "interval": (max(low, least), min(high, most)),
+        "interval": metric.clipped(interval),
         "by_seed": by_seed,
         "spread": statistics.stdev(by_seed) if len(by_seed) > 1 else None,
     }

@@ -10,21 +10,24 @@ from typing import Any
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.export import timing
 from casmas_tf.export.cards import import_required
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import sample_inputs
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import outputs, rebuilding
 from casmas_tf.pipeline.contenders import Contender
-from casmas_tf.pipeline.model_lookup import ExportedModel, find_model
+from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.reports.leaderboards import Costs
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ModelChoice
 
 _TURNS, _SECONDS_A_TURN = 10, 0.1
 
 
-def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[dict[str, Any]]:
-    """The exports take turns, so that all meet the same noise."""
+def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[Costs]:
+    """Counts weights and times requests. The exports take turns, so that noise hits all alike."""
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        costs, timed = [], []
+        costs, timed = list[Costs](), []
         for number, contender in enumerate(contenders):
             model = find_model(ModelChoice(model=str(contender.run), task=contender.task))
             import_required(model.card)
@@ -39,10 +42,12 @@ def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[dict
                     "latency_ms": None,
                 }
             )
-            # How long a captioner takes depends on what it has learned to write.
-            if not (contender.baseline and model.card["kind"] == "captions"):
+            kind = kind_named(model.card["kind"])
+            if not (contender.baseline and kind.latency_needs_training):
                 served = stack.enter_context(timing.served(whole))
-                request = sample_inputs(served.inputs, batch_size, model.card.get("max_frames"))
+                request = sample_inputs(
+                    served.inputs, kind.string_samples, batch_size, kind.typical_steps(model)
+                )
                 served.seconds(request)  # The warm-up.
                 timed.append((costs[-1], served, request))
         turns = [[_turn(served, request) for _, served, request in timed] for _ in range(_TURNS)]
@@ -59,7 +64,7 @@ def _turn(served: timing.Served, request: Any) -> float:
 
 
 def _untrained_copy(model: ExportedModel, cell: str, path: Path) -> RunFolder:
-    """A baseline has no export. One with fresh weights does the same work."""
+    """Exports a baseline with fresh weights, which cost as much to run as trained ones."""
     folder = RunFolder(path)
     outputs.export(rebuilding.untrained(model, cell), resolve_cell(cell), folder)
     return folder

@@ -4,30 +4,34 @@ import dataclasses
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from casmas_tf import cluster
 from casmas_tf.cells.choice import Cell, shape_of
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.contenders import OWN, Contender, compare_contenders
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.settings import FinalSettings
+from casmas_tf.runs.records import ComparedTask, SeedRecord, Trained
+from casmas_tf.settings import BaselineSettings
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class FinalTrainings:
-    data: task_building.Data
-    settings: FinalSettings
+    """Trains, scores and compares a cell and its baselines. Finished trainings are not repeated."""
+
+    data: TaskData
+    settings: BaselineSettings
     folder: RunFolder
     stages: Stages
 
-    def run(self, cell: Cell, baselines: Mapping[str, Cell]) -> dict[str, Any]:
-        """Exports the cell's first training. Returns the task's entry in the result."""
+    def run(self, cell: Cell, baselines: Mapping[str, Cell]) -> ComparedTask:
+        """Returns the task's entry in the result. Only the cell's first seed is exported."""
         name, first = self.data.source.name, self.settings.seed
-        entry = self.stages.once(lambda: self._exported(cell), "train")
+        entry = self.stages.once(Trained, lambda: self._exported(cell), "train")
         trainings = {
             label: [
                 self._record(entry, first, self.folder.examples(name))
@@ -38,34 +42,43 @@ class FinalTrainings:
             for label, contender in {OWN: cell, **baselines}.items()
         }
         contenders = [
-            Contender.of_trainings(label, self.folder, records, entry["metric"])
+            Contender.of_trainings(label, self.folder, records, entry)
             for label, records in trainings.items()
         ]
         comparison = cluster.on_chief(compare_contenders, contenders)
         return {**entry, "trainings": trainings, "comparison": comparison}
 
-    def _exported(self, cell: Cell) -> dict[str, Any]:
+    def _exported(self, cell: Cell) -> Trained:
         task = task_building.new_task(self.data, shape_of(cell), self.settings)
         training = self.stages.train(task, cell, self.settings)
         memory = self.stages.checkpoints / self.folder.stored_model.name
-        entry = cluster.on_chief(outputs.write_outputs, task, self.data, cell, self.folder, memory)
-        return {**entry, **training}
+        scores, exports = cluster.on_chief(
+            outputs.write_outputs, task, self.data, cell, self.folder, memory
+        )
+        return {"cell": str(cell), **scores, **exports, **training}
 
-    def _further(self, label: str, cell: Cell, seed: int) -> dict[str, Any]:
+    def _further(self, label: str, cell: Cell, seed: int) -> SeedRecord:
         part, settings = f"{label}-seed-{seed}", dataclasses.replace(self.settings, seed=seed)
         stages = self.stages.within(part)
         examples = self.folder.examples_of(self.data.source.name, part)
 
-        def train() -> dict[str, Any]:
+        def train() -> SeedRecord:
             _log.info("Training %s on %s with seed %d.", label, self.data.source.name, seed)
             task = task_building.new_task(self.data, shape_of(cell), settings)
             training = stages.train(task, cell, settings)
             scores = cluster.on_chief(outputs.score, task, self.data, cell, examples)
-            return self._record({"cell": str(cell), **training, **scores}, seed, examples)
+            trained = cast(Trained, {"cell": str(cell), **training, **scores})
+            return self._record(trained, seed, examples)
 
-        return stages.once(train, "train")
+        return stages.once(SeedRecord, train, "train")
 
-    def _record(self, entry: Mapping[str, Any], seed: int, examples: Path) -> dict[str, Any]:
-        kept = ("cell", "validation", "test", "best_epoch", "skipped_steps")
-        place = examples.relative_to(self.folder.path).as_posix()
-        return {"seed": seed, **{key: entry[key] for key in kept}, "examples": place}
+    def _record(self, trained: Trained, seed: int, examples: Path) -> SeedRecord:
+        return {
+            "seed": seed,
+            "cell": trained["cell"],
+            "validation": trained["validation"],
+            "test": trained["test"],
+            "best_epoch": trained["best_epoch"],
+            "skipped_steps": trained["skipped_steps"],
+            "examples": examples.relative_to(self.folder.path).as_posix(),
+        }

@@ -1,39 +1,18 @@
 """Finds the exported model that `--model` means."""
 
-import dataclasses
-import functools
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
 
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import CARD, import_required, read_card
+from casmas_tf.export.cards import CARD, read_card
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.versions import newest_version
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ModelChoice
 from casmas_tf.zoo.entries import Zoo
 
 
-@dataclasses.dataclass(frozen=True)
-class ExportedModel:
-    path: Path
-    card: dict[str, Any]
-
-    @property
-    def name(self) -> str:
-        """That of the folder which holds its versions."""
-        return (self.path.parent if self.path.name.isdecimal() else self.path).name
-
-    @functools.cached_property
-    def loaded(self) -> Any:
-        from casmas_tf.export.saved_models import load
-
-        import_required(self.card)
-        return load(self.path)
-
-
 def exports_in(choice: ModelChoice) -> list[ExportedModel]:
-    """The models and cells of a run, or the one of an export folder or a zoo entry."""
+    """Returns all exports of a run, or the single export of an export folder or a zoo entry."""
     folder, zoo = RunFolder(choice.model), Zoo(choice.zoo)
     if not folder.identity.exists() and (entry := zoo.find(choice.model)):
         entry.require_weights()
@@ -58,17 +37,18 @@ def exports_in(choice: ModelChoice) -> list[ExportedModel]:
 
 
 def find_model(choice: ModelChoice, data_name: str = "") -> ExportedModel:
-    models = {m.card["task"]: m for m in exports_in(choice) if m.card["kind"] != "cell"}
+    """Returns the whole model of the task that `chosen_task` picks."""
+    models = {m.card["task"]: m for m in exports_in(choice) if not m.is_cell}
     if not models:
         raise UserError(
-            f"--model: {choice.model} holds a cell by itself, which cannot classify or caption. "
+            f"--model: {choice.model} holds a cell by itself, which cannot answer anything. "
             "Give a run folder, its export/TASK folder, or a zoo entry of a whole model."
         )
     return models[chosen_task(choice, models, data_name)]
 
 
 def chosen_task(choice: ModelChoice, tasks: Iterable[str], data_name: str = "") -> str:
-    """--task, or the only one, or else the one called `data_name`."""
+    """Returns `--task`, or else the task called `data_name`, or else the only task."""
     names = list(dict.fromkeys(tasks))
     if choice.task and choice.task not in names:
         raise UserError(

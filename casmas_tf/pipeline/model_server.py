@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import requests
 
-from casmas_tf.commands.publish import run_publish
 from casmas_tf.errors import UserError
 from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG
 from casmas_tf.files import bundled
+from casmas_tf.pipeline.publishing import publish
 from casmas_tf.settings import PublishSettings
 from casmas_tf.zoo.entries import Entry, Zoo
 
@@ -39,7 +39,7 @@ def serving(names: Sequence[str]) -> Iterator[Ports]:
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as log:
         for name in names:
             model = str(_entry(name).path)
-            run_publish(PublishSettings(model=model, serving_dir=scratch, base_path=scratch))
+            publish(PublishSettings(model=model, serving_dir=scratch, base_path=scratch))
         ports = _free_ports()
         command = [
             *(program() or PROGRAM, f"--port={ports.grpc}", f"--rest_api_port={ports.rest}"),

@@ -7,73 +7,92 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from casmas_tf import __version__
-from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import Cell, is_pretrained
 from casmas_tf.cells.spec import cell_to_json
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.export import saved_models
+from casmas_tf.export.cards import CELL
 from casmas_tf.export.cell_export import cell_servable
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.files import write_json, write_text
-from casmas_tf.pipeline import task_building
+from casmas_tf.kinds.abilities import ExportsCell
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import Outputs, Scored
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
 
-def architecture_of(cell: Cell) -> tf.Tensor | None:
-    return None if isinstance(cell, str) else to_architecture(cell)
-
-
 def write_outputs(
-    task: Task, data: task_building.Data, cell: Cell, folder: RunFolder, memory: Path
-) -> dict[str, Any]:
-    """Ends a task's training, now that all choosing is over. Returns the task's result."""
+    task: Task, data: TaskData, cell: Cell, folder: RunFolder, memory: Path
+) -> tuple[Scored, Outputs]:
+    """Scores and exports a trained task, and stores its weights in the file `memory`."""
     _log.info("Scoring the test split and exporting.")
     scores = score(task, data, cell, folder.examples(task.name))
-    write_text(folder.cell(task.name), cell_to_json(str(cell)))
-    stored = StoredTask(str(cell), task.shared.units, str(data.source), task.description)
+    write_specs(task, cell, folder)
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
+    stored = stored_task(task, cell, data, task.shared.units)
     StoredModel().with_task(task.name, stored, weights).save(memory)
-    return {"cell": str(cell), **scores, **samples(task, cell), **export(task, cell, folder)}
+    return scores, {**samples(task, cell), **export(task, cell, folder)}
 
 
-def samples(task: Task, cell: Cell) -> dict[str, Any]:
+def stored_task(task: Task, cell: Cell, data: TaskData, units: int) -> StoredTask:
+    """Returns what a run keeps of a task that reads the first `units` units of the cell."""
+    choices = {**task.choices, "units": units}
+    return StoredTask(str(cell), units, str(data.source), task.description, choices)
+
+
+def write_specs(task: Task, cell: Cell, folder: RunFolder) -> None:
+    """Writes `cells/TASK.json` and `models/TASK.json`."""
+    write_text(folder.cell(task.name), cell_to_json(str(cell)))
+    write_json(folder.model_spec(task.name), task.spec(cell))
+
+
+def samples(task: Task, cell: Cell) -> Outputs:
     found = task.samples(architecture_of(cell))
     return {"samples": found} if found else {}
 
 
-def score(task: Task, data: task_building.Data, cell: Cell, examples: Path) -> dict[str, Any]:
+def score(task: Task, data: TaskData, cell: Cell, examples: Path) -> Scored:
     """Scores the validation and test splits, and writes each example's result to `examples`."""
-    architecture = architecture_of(cell)
+    kind, architecture = kind_named(data.kind), architecture_of(cell)
     validation, test = (task.evaluate(split, architecture) for split in ("validation", "test"))
-    results = {"validation": validation.examples, "test": test.examples}
-    write_json(examples, {**task_building.examples_header(data), **results}, indent=None)
-    return {"validation": validation.scores, **task_building.test_report(data, test)}
+    write_json(examples, kind.example_results(data, validation, test), indent=None)
+    return {
+        "kind": data.kind,
+        "validation": validation.scores,
+        "synthetic": data.source.synthetic,
+        "examples": data.sizes,
+        "origins": dict(data.origins),
+        "selected_on_test": data.selects_on_test,
+        **kind.test_scores(data, test),
+    }
 
 
-def export(task: Task, cell: Cell, folder: RunFolder) -> dict[str, Any]:
-    """Writes the task's model and its trained cell. Returns the model's size and their places."""
+def export(task: Task, cell: Cell, folder: RunFolder) -> Outputs:
+    """Exports the task's model, and also its trained cell if the kind supports that."""
     places = {"model": folder.model_export(task.name)}
     model = save_model(task, cell, places["model"])
-    if not is_pretrained(cell):
+    if isinstance(kind_named(task.description["kind"]), ExportsCell) and not is_pretrained(cell):
         places["cell"] = folder.cell_export(task.name)
-        _save(task, cell, _cell_alone(task, cell), places["cell"], {"kind": "cell"})
-    relative = {kind: path.relative_to(folder.path).as_posix() for kind, path in places.items()}
+        _save(task, cell, _cell_alone(task, cell), places["cell"], {"kind": CELL})
+    relative = {part: path.relative_to(folder.path).as_posix() for part, path in places.items()}
     return {"weights": model.weight_count, "exports": relative}
 
 
 def save_model(task: Task, cell: Cell, path: Path) -> Servable:
-    model = task.servable(architecture_of(cell))
-    return _save(task, cell, model, path, task_building.card(task.description))
+    """Exports the whole model. Its card has the description, to read files as training did."""
+    bulky = kind_named(task.description["kind"]).bulky_fields
+    facts = {key: value for key, value in task.description.items() if key not in bulky}
+    return _save(task, cell, task.servable(architecture_of(cell)), path, facts)
 
 
 def save_cell_with_front_end(task: Task, cell: Cell, path: Path) -> Servable:
-    facts = {"kind": "cell", "requires": task.description.get("requires", [])}
+    facts = {"kind": CELL, "requires": task.description.get("requires", [])}
     return _save(task, cell, _cell_alone(task, cell).joined(task.front_end()), path, facts)
 
 
@@ -95,6 +114,8 @@ def _save(
         "cell": str(cell),
         "units": task.shared.units,
         "digest": digest.hexdigest(),
+        "spec": task.spec(cell),
     }
-    saved_models.save(servable, path, {**card, **facts})
+    strings = kind_named(task.description["kind"]).string_samples
+    saved_models.save(servable, path, {**card, **facts}, strings)
     return servable

@@ -10,45 +10,33 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.commands.continual import run_continual
-from casmas_tf.commands.search import run_search
-from casmas_tf.commands.train import run_train
 from casmas_tf.files import FORMAT, absolute
-from casmas_tf.pipeline.run_setup import Result
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.settings import (
-    ContinualSettings,
     RunSettings,
-    SearchSettings,
-    TrainSettings,
     flag_text,
 )
-from casmas_tf.settings.runs import OF_ONE_MACHINE
+from casmas_tf.settings.runs import OF_ONE_MACHINE, SETTINGS_OF_COMMAND
 
-COMMANDS: dict[str, tuple[type[RunSettings], Callable[[Any], Result]]] = {
-    "search": (SearchSettings, run_search),
-    "continual": (ContinualSettings, run_continual),
-    "train": (TrainSettings, run_train),
-}
+COMMANDS = {name: SETTINGS_OF_COMMAND[name] for name in ("search", "continual", "train")}
 _TASK_LISTS = ("tasks", "transfer_to")
 _TASK = re.compile(r"(?P<name>\w[\w.-]*=)?(?P<place>.*)", re.DOTALL)
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
+    """A command and its settings."""
+
     command: str
     settings: RunSettings
 
     @classmethod
     def read(cls, command: str, arguments: Sequence[str]) -> "Recipe":
-        kind = COMMANDS[command][0]
+        kind = COMMANDS[command]
         return cls(command, to_settings(kind, parse_flags(command, kind, arguments)))
 
-    def run(self) -> Result:
-        return COMMANDS[self.command][1](self.settings)
-
     def on_data(self, data: str) -> "Recipe":
-        """Puts this folder in the place of `data/`."""
+        """Returns the recipe with this folder in the place of `data/` in its task paths."""
 
         def moved(place: str) -> str:
             inside = place.removeprefix("data/")
@@ -101,7 +89,8 @@ class Recipe:
 
 
 def _parted(task: str) -> tuple[str, str]:
-    """
+    """Splits a task into its name and its place.
+
     >>> _parted("a=data/b"), _parted("data/b=c")
     (('a=', 'data/b'), ('', 'data/b=c'))
     """

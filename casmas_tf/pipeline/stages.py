@@ -1,22 +1,23 @@
 """Where a stage keeps its files, and the stage that trains one cell."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 
 from casmas_tf import cluster
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import Cell
 from casmas_tf.continual.condition import Condition
-from casmas_tf.pipeline.outputs import architecture_of
+from casmas_tf.files import Record
 from casmas_tf.reports.tensorboard import Board, LogScalars
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.checkpoints import Checkpoints, Variables
+from casmas_tf.runs.records import Training
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import RunSettings
+from casmas_tf.settings import MachineSettings, TrainingSettings
 from casmas_tf.training.callbacks import KeepBest, Progress, StopOnDivergence
 from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
@@ -24,10 +25,11 @@ from casmas_tf.training.trainer import Trainer
 
 @dataclasses.dataclass(frozen=True)
 class Stages:
-    """Each stage resumes from its own file in `checkpoints`, and passes at once if finished.
+    """The folders in which stages, such as a search or a training, checkpoint and log.
 
-    Conditions and watchers begin before a checkpoint is restored, so that what they remember of
-    the initial weights is the same in a resumed run.
+    Each stage resumes from its own file in `checkpoints`, and returns at once if it has finished.
+    Conditions and watchers begin before a checkpoint is restored, so that they record the same
+    initial weights in a resumed run as in a fresh one.
     """
 
     checkpoints: Path
@@ -36,13 +38,13 @@ class Stages:
     def within(self, part: str) -> "Stages":
         return Stages(self.checkpoints / part, self.tensorboard / part)
 
-    def checkpointer(self, stage: str, state: Variables, settings: RunSettings) -> Checkpoints:
+    def checkpointer(self, stage: str, state: Variables, settings: MachineSettings) -> Checkpoints:
         path = self.checkpoints / f"{stage}.npz"
         return Checkpoints(path, state, seconds=settings.checkpoint_seconds)
 
-    def once(self, work: Callable[[], Mapping[str, Any]], *stages: str) -> dict[str, Any]:
-        """The record of `work`, which then takes the place of its stages' checkpoints."""
-        record = remembered(self.checkpoints / f"{stages[0]}.json", work)
+    def once(self, record_type: type[Record], work: Callable[[], Record], *stages: str) -> Record:
+        """Runs `work` unless its record is stored, and then deletes the stages' checkpoints."""
+        record = remembered(self.checkpoints / f"{stages[0]}.json", record_type, work)
         for stage in stages:
             cluster.on_chief(remove_archive, self.checkpoints / f"{stage}.npz")
         return record
@@ -51,13 +53,18 @@ class Stages:
         self,
         task: Task,
         cell: Cell,
-        settings: RunSettings,
+        settings: TrainingSettings,
         conditions: Sequence[Condition] = (),
         *,
         watchers: Sequence[keras.callbacks.Callback] = (),
         keep_after: float = 0.0,
-    ) -> dict[str, Any]:
-        """Leaves the task on its best epoch's weights. Returns the record of the training."""
+    ) -> Training:
+        """Trains a cell, and leaves the task with the weights of its best epoch.
+
+        Args:
+            watchers: Callbacks that only add to the logs.
+            keep_after: The share of the epochs that must be over before an epoch may be kept.
+        """
         trainer = Trainer(task, settings, conditions, seed=derive_seed(settings.seed, "train"))
         loop = trainer.begin(cell, epochs=settings.retrain_epochs)
         best = KeepBest(task, architecture_of(cell), after=keep_after)
@@ -75,7 +82,7 @@ class Stages:
                 StopOnDivergence(trainer.optimizer),
                 best,
                 LogScalars(Board(self.tensorboard / "train"), "epochs"),
-                Progress("train", ("loss", f"validation_{task.metric}", "units")),
+                Progress("train", ("loss", f"validation_{task.metric.name}", "units")),
             ]
         )
         return {

@@ -1,130 +1,64 @@
-"""The one place that knows what kinds of task there are. TensorFlow is imported on demand."""
+"""Builds the `Task` for some data, whatever its kind. TensorFlow is imported on demand."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING
 
-from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.data.sources import SHAPES, Source
-from casmas_tf.kinds.captions.data.folders import is_for_captions
-from casmas_tf.kinds.captions.data.splits import CaptionData
-from casmas_tf.kinds.captions.kind import CaptionKind
-from casmas_tf.kinds.kind import Description as Description
-from casmas_tf.kinds.kind import Kind
-from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.kind import TextKind
-from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.cells.choice import resolve_cell, shape_of
+from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.kinds.registry import kind_named
+from casmas_tf.runs.stored_model import StoredTask
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import DataSettings, RunSettings, TaskSettings
+from casmas_tf.settings import FitSettings, ModelSettings
+from casmas_tf.spaces.model_spec import ModelSpec
 
 if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
 
-Data: TypeAlias = TextData | CaptionData
-"""A task's examples. Other modules use only `source`, `fingerprint` and `selects_on_test`."""
 
-KINDS: dict[str, Kind[Any]] = {"pairs": TextKind(), "captions": CaptionKind()}
-_NOT_ON_CARD = ("words", "feature_mean")
-
-
-def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> Kind[Any]:
-    """Sentence pairs stay pairs, whatever videos or arrays lie beside them."""
-    if source.path is None or source.entry or not is_for_captions(source.path):
-        return KINDS["captions" if source.generator == SHAPES else "pairs"]
-    return KINDS["pairs" if TextKind().recognises(source, settings, like) else "captions"]
-
-
-def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> Data:
-    """Reads a task. The columns of the task described by `like` are tried before the usual ones."""
-    return kind_of(source, settings, like).load(source, settings, like)
-
-
-def reload_data(source: Source, description: Description) -> Data:
-    """Reads and splits a task as when it was described."""
-    kind = KINDS[description["kind"]]
-    return kind.load(source, kind.settings_as_described(source, description), description)
-
-
-def announce(data: Data) -> str:
-    """Warns of examples that were left out, and returns the task's size in words."""
-    KINDS[data.kind].warn_of_left_out(data)
-    sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in data.splits.items())
-    return f"{data.source.title}: {sizes}"
-
-
-def check_cell_supported(tasks: Iterable[Data], cells: Iterable[str]) -> None:
+def check_cell_supported(tasks: Iterable[TaskData], cells: Iterable[str]) -> None:
+    """Raises a `UserError` if one of the cells cannot learn one of the tasks."""
     for data, cell in itertools.product(tasks, map(resolve_cell, cells)):
-        KINDS[data.kind].check_cell_supported(cell)
+        kind_named(data.kind).check_cell_supported(cell)
 
 
-def size(data: Data, split: str) -> int:
-    return len(data.splits[split])
+def new_task(data: TaskData, cell: int | str, settings: FitSettings, units: int = 0) -> "Task":
+    """Builds a task with fresh weights.
 
-
-def without_test(data: Data) -> Data:
-    """Puts the validation split in the place of the test split, which then cannot be seen."""
-    splits: Any = {**data.splits, "test": data.splits["validation"]}
-    return dataclasses.replace(data, splits=splits)
-
-
-def new_task(data: Data, cell: int | str, settings: RunSettings, units: int = 0) -> "Task":
-    """A task with fresh weights, for cells of so many nodes or for a reference cell."""
+    Args:
+        cell: The number of nodes of a searched cell, or the name of a reference cell.
+        units: The width of the cell, if it is not `--units`.
+    """
     return new_tasks([data], cell, settings, units)[0]
 
 
 def new_tasks(
-    tasks: Sequence[Data], cell: int | str, settings: RunSettings, units: int = 0
+    tasks: Sequence[TaskData], cell: int | str, settings: FitSettings, units: int = 0
 ) -> list["Task"]:
-    """The same for several tasks on one set of shared weights."""
-    shared = _shared_weights(cell, settings, units)
-    return [_task(KINDS[d.kind].describe(d, settings), d, shared, settings) for d in tasks]
+    """Builds several tasks on one set of shared weights. See `new_task`."""
+    seed, built = derive_seed(settings.seed, "weights"), []
+    shared = _shared_weights(cell, units or settings.units, seed)
+    for data in tasks:
+        kind = kind_named(data.kind)
+        choices = {**kind.model_choices(settings), "units": shared.units}
+        built.append(kind.build_task(kind.describe(data, settings), data, shared, choices, seed))
+    return built
 
 
-def build_task(
-    description: Description,
-    data: Data | None,
-    cell: int | str,
-    settings: RunSettings,
-    units: int = 0,
-) -> "Task":
-    """The described task with fresh weights. Its cell has `units` units, or else the settings'."""
-    return _task(description, data, _shared_weights(cell, settings, units), settings)
+def task_of_spec(description: Description, spec: ModelSpec, data: TaskData | None = None) -> "Task":
+    """Builds a described model, ready to be given its trained weights."""
+    shared = _shared_weights(shape_of(resolve_cell(spec["cell"])), int(spec["choices"]["units"]), 0)
+    return kind_named(description["kind"]).build_task(description, data, shared, spec["choices"], 0)
 
 
-def _shared_weights(cell: int | str, settings: RunSettings, units: int) -> "SharedWeights":
+def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
+    """Returns a stored task's spec. `settings` supply what an earlier release did not store."""
+    from_flags = kind_named(stored.description["kind"]).model_choices(settings)
+    return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
+
+
+def _shared_weights(cell: int | str, units: int, seed: int) -> "SharedWeights":
     from casmas_tf.cells.shared_weights import SharedWeights
 
-    seed = derive_seed(settings.seed, "weights")
-    return SharedWeights(cell, units=units or settings.units, seed=seed)
-
-
-def _task(
-    description: Description, data: Data | None, shared: "SharedWeights", settings: RunSettings
-) -> "Task":
-    task_type = KINDS[description["kind"]].task_type(shared.cell)
-    return task_type(
-        description, data, shared, settings, seed=derive_seed(settings.seed, "weights")
-    )
-
-
-def card(description: Description) -> dict[str, Any]:
-    """What `evaluate` and `predict` need, to read files and find the test rows as training did."""
-    return {key: value for key, value in description.items() if key not in _NOT_ON_CARD}
-
-
-def examples_header(data: Data) -> dict[str, Any]:
-    """What it takes to read the per-example results, and to pair them with another run's."""
-    return KINDS[data.kind].examples_header(data)
-
-
-def test_report(data: Data, test: Evaluation) -> dict[str, Any]:
-    """The test scores, with where the splits come from and what a trivial answer gets."""
-    return {
-        "synthetic": data.source.synthetic,
-        "examples": {split: len(examples) for split, examples in data.splits.items()},
-        "origins": dict(data.origins),
-        "selected_on_test": data.selects_on_test,
-        **KINDS[data.kind].test_scores(data, test),
-    }
+    return SharedWeights(cell, units=units, seed=seed)

@@ -5,43 +5,52 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.cells.choice import is_pretrained, resolve_cell, shape_of
+from casmas_tf.cells.choice import is_pretrained, resolve_cell
 from casmas_tf.errors import UserError
-from casmas_tf.files import read_json, write_json, write_text
+from casmas_tf.export.cards import CELL
+from casmas_tf.files import write_json, write_text
+from casmas_tf.kinds.abilities import ExportsCell
+from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.model_lookup import chosen_task
-from casmas_tf.pipeline.recipes import COMMANDS, Recipe
-from casmas_tf.reports import wording
+from casmas_tf.pipeline.recipes import Recipe
+from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.stored_model import StoredModel
+from casmas_tf.runs.records import ContinualResult, TrainResult
+from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ModelChoice, ZooSettings
 from casmas_tf.zoo.entries import FRONT_END, RECIPE
+from casmas_tf.zoo.records import TrainedFacts
 
-_KINDS = {"pairs": "classifier", "captions": "captioner"}
 _SCORES = (
-    *("metric", "test", "test_interval", "majority", "positive", "examples", "origins"),
+    *("kind", "metric", "test", "test_interval", "majority", "examples", "origins"),
     *("selected_on_test", "comparison"),
 )
-_FRONT_END = {"pairs": ("words",), "captions": ("feature_mean", "feature_scale")}
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainedTask:
-    """One task of a finished run. Opening it finds every mistake, without TensorFlow."""
+    """One task of a finished run. `open` finds every mistake, without TensorFlow.
+
+    Attributes:
+        whole: Whether the entry gets the whole model, or only the cell and its front end.
+        fingerprints: The fingerprint of each task's data in the run.
+    """
 
     name: str
-    result: Mapping[str, Any]
+    whole: bool
+    result: TrainResult | ContinualResult
     recipe: Recipe
     fingerprints: Mapping[str, str]
     memory: StoredModel
 
     @classmethod
     def open(cls, settings: ZooSettings) -> "TrainedTask":
-        folder = RunFolder(settings.model)
+        folder, whole = RunFolder(settings.model), settings.part == "model"
         if not folder.result.is_file() or not folder.identity.is_file():
             raise UserError(f"--model: there is no finished casmas run in {settings.model!r}.")
-        result = read_json(folder.result)
-        if result["command"] not in COMMANDS:
+        fingerprints, result = folder.read_identity()["data"], folder.read_result()
+        if result["command"] == "tune":
             raise UserError(f"--model: {settings.model} tuned settings, and keeps no model.")
         name = chosen_task(ModelChoice(model=settings.model, task=settings.task), result["tasks"])
         if is_pretrained(result["tasks"][name]["cell"]):
@@ -49,62 +58,66 @@ class TrainedTask:
                 f"--model: {settings.model} fine-tuned a pretrained model, and has no cell for a "
                 "zoo. 'casmas publish' serves it as it is."
             )
+        if not whole:
+            require(result["tasks"][name]["kind"], ExportsCell, "--part=cell")
         recipe = Recipe.read(result["command"], [f"--flagfile={folder.flags}"])
-        fingerprints = read_json(folder.identity)["data"]
         memory = StoredModel.load(folder.stored_model_of(name))
-        return cls(name, result, recipe.under_data(settings.data), fingerprints, memory)
+        return cls(name, whole, result, recipe.under_data(settings.data), fingerprints, memory)
 
-    def write(self, folder: Path, *, whole: bool) -> dict[str, Any]:
-        """Writes the whole model, or its cell with the front end. Returns the card's facts."""
+    @property
+    def stored(self) -> StoredTask:
+        return self.memory.tasks[self.name]
+
+    @property
+    def entry_kind(self) -> str:
+        return kind_named(self.stored.description["kind"]).wording.model if self.whole else CELL
+
+    def write(self, folder: Path) -> TrainedFacts:
+        """Writes the SavedModel, the recipe and the front end. Returns the fields for the card."""
         from casmas_tf.export import saved_models
         from casmas_tf.pipeline import outputs
         from casmas_tf.zoo import pinning
 
-        stored = self.memory.tasks[self.name]
-        cell, description = resolve_cell(stored.cell), stored.description
-        task = task_building.build_task(
-            description, None, shape_of(cell), self.recipe.settings, stored.units
-        )
+        description, scores = self.stored.description, self.result["tasks"][self.name]
+        kind = kind_named(description["kind"])
+        spec = task_building.stored_spec(self.stored, self.recipe.settings)
+        task = task_building.task_of_spec(description, spec)
         self.memory.restore(task.variables)
-        save = outputs.save_model if whole else outputs.save_cell_with_front_end
-        servable = save(task, cell, folder)
+        save = outputs.save_model if self.whole else outputs.save_cell_with_front_end
+        servable = save(task, resolve_cell(spec["cell"]), folder)
         write_text(folder / RECIPE, self.recipe.text())
-        if "encoder" not in description:
-            front_end = {key: description[key] for key in _FRONT_END[description["kind"]]}
+        if isinstance(kind, ExportsCell) and (front_end := kind.front_end_record(description)):
             (kernel,) = task.front_end().weights
             place = [weight is kernel for weight in servable.weights].index(True)
             write_json(folder / FRONT_END, {"weight": place, **front_end}, indent=None)
-        loaded, record = saved_models.load(folder), self.result["tasks"][self.name]
-        return {
-            "kind": _KINDS[description["kind"]] if whole else "cell",
-            "cell": stored.cell,
+        loaded = saved_models.load(folder)
+        of_kind: Any = kind.wording.zoo_facts(description, whole=self.whole)
+        shown: Any = {key: value for key, value in scores.items() if key in _SCORES}
+        facts: TrainedFacts = {
             "task": self.name,
             "synthetic": description["synthetic"],
-            **({"classes": description.get("classes", [])} if whole else {}),
-            **_features(description),
-            "made_by": wording.origin_text(self.result, self.name),
+            "spec": spec,
+            "made_by": self._origin(),
             "recipe": {"command": self.recipe.command, "data": dict(self.fingerprints)},
-            "scores": _scores(record, description),
-            "units": stored.units,
-            "input_size": task.encoder.input_size,
+            "scores": shown | dict(kind.wording.shareable_scores(scores)),
+            "units": self.stored.units,
+            "input_size": int(spec["choices"]["input_size"]),
             "weights": servable.weight_count,
             "requires": description.get("requires", []),
             "signatures": pinning.describe_signatures(loaded),
-            "pinned": pinning.pin(loaded),
+            "pinned": pinning.pin(loaded, kind.string_samples),
         }
+        facts.update(of_kind)
+        return facts
 
-
-def _scores(record: Mapping[str, Any], description: Mapping[str, Any]) -> dict[str, Any]:
-    scores = {key: record[key] for key in _SCORES if key in record}
-    if description["kind"] == "captions":  # The constant caption is a row of the data.
-        scores["majority"] = {**record["majority"], "label": None}
-    return scores
-
-
-def _features(description: Mapping[str, Any]) -> dict[str, str]:
-    if "feature_width" not in description:
-        return {}
-    origin = "that casmas did not extract, so it cannot make them for a new video"
-    if recipe := description["extraction"]:
-        origin = f"from {', '.join(recipe['backbones'])}, {recipe['frames_per_second']:g} a second"
-    return {"features": f"Vectors of {description['feature_width']:,} {origin}"}
+    def _origin(self) -> str:
+        """Says how the task got its cell and its weights."""
+        result = self.result
+        if result["command"] == "continual":
+            order = " → ".join(step["task"] for step in result["step_details"])
+            step = result["tasks"][self.name]["learned_in_step"]
+            return f"Continual search under {result['method']}, step {step} of {order}"
+        search = result.get("search")
+        found = f"Search by {searches.summary(search)}" if search else "A given cell"
+        taught = ", with a teacher" if "teacher" in result["tasks"][self.name] else ""
+        return f"{found}; then trained on {self.name} from scratch{taught}"

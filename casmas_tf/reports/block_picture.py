@@ -16,10 +16,16 @@ _COLUMNS = 6
 _UNREAD = -1
 
 
-def kernel_owners(memory: StoredModel) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Of each kernel that a task reads: its title, the entries' sizes, and their first readers.
+def has_blocks(memory: StoredModel) -> bool:
+    """Returns whether the model has the cell that the picture shows, the encoder's forward cell."""
+    return f"{_CELL}/state_kernel" in memory.weights
 
-    A size is the norm of an entry's gate and candidate weights. A reader is a task's place.
+
+def kernel_owners(memory: StoredModel) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Yields the title, the entries' sizes and the entries' owners of each kernel in use.
+
+    An entry's size is the norm of its gate and candidate weights. Its owner is the index of the
+    first task that reads it.
     """
     tasks = [(CellSpec.parse(task.cell), task.units) for task in memory.tasks.values()]
     kernels = {"state → 0": (memory.weights[f"{_CELL}/state_kernel"], [*range(len(tasks))])}

@@ -1,49 +1,36 @@
 """The verdict with which a report begins."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from casmas_tf.data.sources import task_title
-from casmas_tf.reports import verdicts, wording
-
-Result = Mapping[str, Any]
+from casmas_tf.kinds.registry import metric_named
+from casmas_tf.reports import sequences, trials, verdicts, wording
+from casmas_tf.runs.records import ComparedTask, ContinualResult, RunResult
 
 
 class Headline(NamedTuple):
-    """`tone` is "good", "plain" or "bad"."""
+    """A verdict and its evidence. The `tone` is "good", "plain" or "bad", and sets its colour."""
 
     tone: str
     title: str
     details: list[str]
 
 
-def headlines(result: Result) -> list[Headline]:
-    """One for each task that was trained by itself, or one for a sequence or a tuning."""
+def headlines(result: RunResult) -> list[Headline]:
+    """Returns a headline for each separately trained task, or one for a continual run or tuning."""
     if result["command"] == "continual":
         return [_of_sequence(result)]
     if result["command"] == "tune":
-        first, *others = verdicts.tuning_notes(result)
+        first, *others = trials.notes(result)
         return [Headline("plain", first, others)]
     return [_of_task(name, task, "search" in result) for name, task in result["tasks"].items()]
 
 
-def changes(result: Result) -> list[dict[str, float]]:
-    """For each step, how far each earlier task's test score has moved since it was learned."""
-    learned: dict[str, float] = {}
-    moved = []
-    for step, scores in zip(result["step_details"], result["steps"], strict=True):
-        learned[step["task"]] = scores[step["task"]]
-        earlier = [name for name in scores if name != step["task"] and scores[name] is not None]
-        moved.append({name: scores[name] - learned[name] for name in earlier})
-    return moved
-
-
-def _of_task(name: str, task: Result, searched: bool) -> Headline:
-    metric, rows = task["metric"], task["comparison"]
-    score = verdicts.with_interval(task["test"][metric], task["test_interval"][metric])
+def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
+    metric, rows = metric_named(task["metric"]), task["comparison"]
     details = [
-        f"On {task_title(name, task['synthetic'])}, the test {wording.metric_name(metric)} is "
-        f"{score}. A constant answer gets {task['majority'][metric]:.1f}.",
+        f"On {task_title(name, task['synthetic'])}, the test {metric.title} is "
+        f"{wording.main_score(task)}. A constant answer gets {wording.constant_score(task)}.",
         *verdicts.verdicts(rows, "The cell"),
     ]
     sure = {r["name"]: r["lead"]["value"] > 0 for r in rows[1:] if r["lead"]["significant"]}
@@ -64,9 +51,9 @@ def _of_task(name: str, task: Result, searched: bool) -> Headline:
     return Headline("plain", title, details)
 
 
-def _of_sequence(result: Result) -> Headline:
-    moved, transfer = changes(result)[-1], result["backward_transfer"]
-    details = [" ".join(f"{heading}: {text}." for heading, text in wording.sequence_rows(result))]
+def _of_sequence(result: ContinualResult) -> Headline:
+    moved, transfer = sequences.changes(result)[-1], result["backward_transfer"]
+    details = [" ".join(f"{heading}: {text}." for heading, text in sequences.summary_rows(result))]
     if transfer is None:
         return Headline("plain", "No earlier task was scored again", details)
     if not any(moved.values()):

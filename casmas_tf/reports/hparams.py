@@ -1,21 +1,22 @@
 """A finished run in TensorBoard: its verdict as text, and a row of HParams for each model."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from casmas_tf.reports import markdown
 from casmas_tf.reports.headlines import headlines
 from casmas_tf.reports.tensorboard import Board
-from casmas_tf.settings import RunSettings
+from casmas_tf.runs.records import RunResult
+from casmas_tf.settings import FitSettings
 
 Values = dict[str, Any]
 _SHOWN = ("units", "learning_rate", "dropout", "batch_size", "retrain_epochs", "embeddings", "seed")
 
 
-def log_result(folder: Path, result: Mapping[str, Any], settings: RunSettings) -> None:
-    shutil.rmtree(folder, ignore_errors=True)  # A run that was stopped here comes by again.
+def log_result(folder: Path, result: RunResult, settings: FitSettings) -> None:
+    shutil.rmtree(folder, ignore_errors=True)  # A resumed run may have logged this before.
     given = {"method": result["method"], **{name: getattr(settings, name) for name in _SHOWN}}
     for name, values, scores in _models(result):
         board = Board(folder / name)
@@ -32,10 +33,10 @@ def log_result(folder: Path, result: Mapping[str, Any], settings: RunSettings) -
     board.flush()
 
 
-def _models(result: Mapping[str, Any]) -> Iterator[tuple[str, Values, Values]]:
-    """Each one's name, what sets it apart, and its scores."""
-    tasks = result["tasks"]
+def _models(result: RunResult) -> Iterator[tuple[str, Values, Values]]:
+    """Yields the name, the hyperparameters and the scores of each trained model."""
     if result["command"] == "tune":
+        tasks = result["tasks"]
         about = {"task": ", ".join(tasks), "cell": "; ".join(t["cell"] for t in tasks.values())}
         for number, trial in enumerate(result["trials"], start=1):
             values = {
@@ -47,8 +48,9 @@ def _models(result: Mapping[str, Any]) -> Iterator[tuple[str, Values, Values]]:
             scores = {} if trial["score"] is None else {"score/validation": trial["score"]}
             yield f"trial-{number}", values, scores
         return
-    for name, task in tasks.items():
-        for label, trainings in task.get("trainings", {"cell": [task]}).items():
+    for name, task in result["tasks"].items():
+        by_label: Any = task.get("trainings", {"cell": [task]})
+        for label, trainings in by_label.items():
             for one in trainings:
                 values = {"task": name, "model": label, "cell": one["cell"]}
                 values |= {key: one[key] for key in ("seed", "units") if key in one}

@@ -2,34 +2,49 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, TypedDict
 
-from casmas_tf.reports.verdicts import with_interval
-from casmas_tf.reports.wording import metric_name
+from casmas_tf.kinds.registry import metric_named
+from casmas_tf.runs.records import ComparisonRow
+from casmas_tf.terminal import Rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Row = Mapping[str, Any]
-_COSTS = {"latency_ms": "Latency (ms)", "weights": "Weights"}
+_Cost = Literal["latency_ms", "weights"]
+_COSTS: dict[_Cost, str] = {"latency_ms": "Latency (ms)", "weights": "Weights"}
+
+
+class Costs(TypedDict):
+    """What a model costs to serve. A figure that cannot be measured is None."""
+
+    weights: int
+    encoder_weights: int | None
+    latency_ms: float | None
+
+
+class Row(ComparisonRow, Costs):
+    """A contender's score and costs."""
 
 
 def ranked(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: -row["score"])
+    """Sorts contenders from best to worst."""
+    return sorted(rows, key=lambda row: -metric_named(row["metric"]).oriented(row["score"]))
 
 
-def leaderboard_table(rows: Sequence[Row], split: str) -> list[list[str]]:
-    """A star marks those that no other beats in both score and latency."""
-    score = f"{split.capitalize()} {metric_name(rows[0]['metric'])} (95% interval)"
+def leaderboard_table(rows: Sequence[Row], split: str) -> Rows:
+    """Returns the table. A star marks a contender that none beats in both score and latency."""
+    metric = metric_named(rows[0]["metric"])
+    score = f"{split.capitalize()} {metric.title} (95% interval)"
     return [
         ["", "", score, "Weights", "In the encoder", "Latency", ""],
         *(
             [
-                *(str(rank), row["name"], with_interval(row["score"], row["interval"])),
+                *(str(rank), row["name"], metric.text(row["score"], row["interval"])),
                 f"{row['weights']:,}",
                 "" if row["encoder_weights"] is None else f"{row['encoder_weights']:,}",
                 "" if row["latency_ms"] is None else f"{row['latency_ms']:.2f} ms",
-                "*" * (row in _frontier(rows, "latency_ms")),
+                "*" if row in _frontier(rows, "latency_ms") else "",
             ]
             for rank, row in enumerate(ranked(rows), start=1)
         ),
@@ -57,7 +72,7 @@ def leaderboard_figure(tasks: Mapping[str, Sequence[Row]], split: str) -> "Figur
                     fmt=marker,
                     elinewidth=0.8,
                 )
-            known = [row[cost] for row in rows if row[cost] is not None]
+            known = [amount for row in rows if (amount := row[cost]) is not None]
             if known and max(known) > 5 * min(known):
                 axes.set_xscale("log")
                 axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -67,7 +82,7 @@ def leaderboard_figure(tasks: Mapping[str, Sequence[Row]], split: str) -> "Figur
             axes.xaxis.set_major_formatter(EngFormatter(sep="") if cost == "weights" else "{x:g}")
             axes.set_xlabel(title)
             axes.spines[["top", "right"]].set_visible(False)
-        panels[0].set_ylabel(f"{split.capitalize()} {metric_name(rows[0]['metric'])}")
+        panels[0].set_ylabel(f"{split.capitalize()} {metric_named(rows[0]['metric']).title}")
         names = [row["name"] for row in ranked(rows)]
         legend = panels[1].legend(
             panels[1].containers, names, title=task, frameon=False, bbox_to_anchor=(1, 1), loc=2
@@ -77,12 +92,11 @@ def leaderboard_figure(tasks: Mapping[str, Sequence[Row]], split: str) -> "Figur
     return figure
 
 
-def _frontier(rows: Sequence[Row], cost: str) -> list[Row]:
-    """From the cheapest upwards, each that scores more than all before it."""
-    best: list[Row] = []
-    for row in sorted(
-        (row for row in ranked(rows) if row[cost] is not None), key=lambda r: r[cost]
-    ):
-        if not best or row["score"] > best[-1]["score"]:
+def _frontier(rows: Sequence[Row], cost: _Cost) -> list[Row]:
+    """Returns, cheapest first, each contender that scores better than all cheaper ones."""
+    metric, best = metric_named(rows[0]["metric"]), list[Row]()
+    measured = [row for row in ranked(rows) if row[cost] is not None]
+    for row in sorted(measured, key=lambda row: row[cost] or 0):
+        if not best or metric.gain(row["score"], over=best[-1]["score"]) > 0:
             best.append(row)
     return best

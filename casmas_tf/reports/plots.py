@@ -7,28 +7,36 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from casmas_tf.cells.spec import ACTIVATIONS
+from casmas_tf.spaces.search_space import SearchSpace
 
 
-def choices_figure(activations: np.ndarray, parents: np.ndarray) -> Figure:
-    """The probability of each node's activation, [nodes, 4], and parent, [nodes, nodes]."""
-    nodes = len(activations)
-    earlier = np.tri(nodes, k=-1, dtype=bool)
-    figure = Figure(figsize=(4.2 + 0.55 * nodes, 1.1 + 0.4 * nodes), dpi=110, layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True, width_ratios=[6, nodes])
-    contents = (
-        ("Activation", activations, ACTIVATIONS),
-        ("Parent", np.where(earlier, parents, np.nan), [str(node) for node in range(nodes)]),
-    )
-    for axes, (title, shares, names) in zip(panels, contents, strict=True):
-        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        axes.set_title(title)
-        axes.set_xticks(range(len(names)), names)
-        for (node, option), share in np.ndenumerate(shares):
+def choices_figure(space: SearchSpace, shares: Sequence[np.ndarray]) -> Figure:
+    """Draws the probability of each option of each choice, given in the order of the space.
+
+    Choices with the same name share a panel, which has a row for each part of the model.
+    """
+    parts = list(dict.fromkeys(choice.part for choice in space.choices))
+    options = {
+        name: list(dict.fromkeys(o for c in space.choices if c.name == name for o in c.options))
+        for name in dict.fromkeys(choice.name for choice in space.choices)
+    }
+    widths = [sum(max(5, len(str(option))) + 1 for option in own) for own in options.values()]
+    size = (1.6 + 0.1 * sum(widths), 1.1 + 0.4 * len(parts))
+    figure = Figure(figsize=size, dpi=110, layout="constrained")
+    (panels,) = figure.subplots(1, len(options), sharey=True, squeeze=False, width_ratios=widths)
+    for axes, (name, own) in zip(panels, options.items(), strict=True):
+        grid = np.full([len(parts), len(own)], np.nan)
+        for index in space.indices_of(name):
+            choice = space.choices[index]
+            grid[parts.index(choice.part), list(map(own.index, choice.options))] = shares[index]
+        axes.imshow(grid, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        axes.set_title(name.replace("_", " ").capitalize())
+        axes.set_xticks(range(len(own)), map(str, own))
+        for (row, column), share in np.ndenumerate(grid):
             if not np.isnan(share):
                 color = "white" if share > 0.6 else "black"
-                axes.text(option, node, f"{share:.0%}", ha="center", va="center", color=color)
-    panels[0].set_yticks(range(nodes), [f"node {node}" for node in range(nodes)])
+                axes.text(column, row, f"{share:.0%}", ha="center", va="center", color=color)
+    panels[0].set_yticks(range(len(parts)), [part.replace("_", " ") for part in parts])
     return figure
 
 

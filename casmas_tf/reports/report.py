@@ -10,47 +10,61 @@ from matplotlib.figure import Figure
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.drawing import cell_figure, cells_figure
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
 from casmas_tf.files import FORMAT
-from casmas_tf.kinds.text.analysis import explaining, findings
-from casmas_tf.reports import headlines, verdicts, wording
-from casmas_tf.reports.block_picture import blocks_figure
+from casmas_tf.kinds.records import Findings
+from casmas_tf.kinds.registry import KINDS, metric_named
+from casmas_tf.reports import headlines, searches, sequences, trials, verdicts, wording
+from casmas_tf.reports.block_picture import blocks_figure, has_blocks
 from casmas_tf.reports.plots import curves_figure
+from casmas_tf.runs.records import RunResult
 from casmas_tf.runs.stored_model import StoredModel
 
 
 def render_report(
-    result: Mapping[str, Any],
+    result: RunResult,
     flags: Sequence[str],
     memory: StoredModel | None = None,
-    probes: Mapping[str, Any] | None = None,
+    probes: Mapping[str, Findings] | None = None,
 ) -> str:
-    """`memory` holds the weights of a continual run, and `probes` the findings on some tasks."""
+    """Returns a run's report as HTML.
+
+    Args:
+        flags: The run's settings, as lines of a flagfile.
+        memory: The weights of a continual run, for the picture of its blocks.
+        probes: The findings of `casmas probe`, by task.
+    """
     page = {"continual": "continual_report", "tune": "tune_report"}.get(result["command"], "report")
-    blocks = memory and _data_url(blocks_figure(memory))
+    blocks = memory and has_blocks(memory) and _data_url(blocks_figure(memory))
     return render_page(page, result=result, flags=flags, blocks=blocks, probes=probes or {})
 
 
 def render_page(name: str, **values: Any) -> str:
+    """Renders a template. A kind's own templates are found under the prefix `KIND/`."""
+    folders = {name: kind.wording.templates for name, kind in KINDS.items()}
+    of_kinds = {name: jinja2.FileSystemLoader(path) for name, path in folders.items() if path}
+    loaders = [jinja2.PackageLoader("casmas_tf.reports"), jinja2.PrefixLoader(of_kinds)]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("casmas_tf.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+        loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    return environment.get_template(f"{name}.html.jinja").render(
-        **values,
+    environment.globals.update(
         format=FORMAT,
-        wording=wording,
-        verdicts=verdicts,
+        kinds=KINDS,
+        names={name: kind.wording.template_names for name, kind in KINDS.items()},
+        metric=metric_named,
         headlines=headlines,
-        explanations=explaining,
-        findings=findings,
+        searches=searches,
+        sequences=sequences,
+        trials=trials,
+        verdicts=verdicts,
+        wording=wording,
         title=task_title,
         cell=_cell,
         cells=_cells,
         curves=_curves,
     )
+    return environment.get_template(f"{name}.html.jinja").render(values)
 
 
 def _cell(text: str) -> str | None:
@@ -60,7 +74,7 @@ def _cell(text: str) -> str | None:
 
 def _cells(tasks: Mapping[str, Mapping[str, Any]]) -> str:
     cells = {name: CellSpec.parse(task["cell"]) for name, task in tasks.items()}
-    return _data_url(cells_figure(cells))
+    return _data_url(cells_figure(cells, edge_marks(cells)))
 
 
 def _curves(history: Sequence[Mapping[str, float]], titles: Mapping[str, str], unit: str) -> str:

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from tensorboard.plugins.hparams import summary_v2 as hparams
 
 from casmas_tf import cluster
-from casmas_tf.cells.architecture import ACTIVATION, PARENT, to_spec
+from casmas_tf.cells.architecture import picks_of, to_spec
 from casmas_tf.cells.drawing import cell_figure
-from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.files import cannot_write
 from casmas_tf.reports.plots import choices_figure
 from casmas_tf.search.strategy import Strategy
@@ -25,7 +25,7 @@ _CELLS_FOR_PROBABILITIES = 1000
 
 
 class Board:
-    """One run in TensorBoard's list. Only the chief's writes."""
+    """Writes one run in TensorBoard's list. Among several workers, only the chief writes."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._writer = folder, tf.summary.create_noop_writer()
@@ -99,18 +99,17 @@ class LogController(keras.callbacks.Callback):
         self._board, self._strategy = board, strategy
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        seed = tf.constant([0, 0])
-        cells = self._strategy.sample(seed, count=_CELLS_FOR_PROBABILITIES).numpy()
-        nodes = cells.shape[1]
-        activations = np.eye(len(ACTIVATIONS))[cells[..., ACTIVATION]].mean(axis=0)
-        parents = np.eye(nodes)[cells[..., PARENT]].mean(axis=0)
-        shares = {}
-        for node in range(nodes):
-            for name, share in zip(ACTIVATIONS, activations[node], strict=True):
-                shares[f"controller_node_{node}/{name}"] = share
-            for parent in range(node):
-                shares[f"controller_node_{node}/parent_{parent}"] = parents[node, parent]
-        self._board.scalars(shares, epoch + 1)
-        self._board.figure("controller/choices", choices_figure(activations, parents), epoch + 1)
+        seed, space = tf.constant([0, 0]), self._strategy.space
+        picks = picks_of(space, self._strategy.sample(seed, count=_CELLS_FOR_PROBABILITIES)).numpy()
+        shares = [
+            np.eye(size)[own].mean(axis=0) for size, own in zip(space.sizes, picks.T, strict=True)
+        ]
+        scalars = {}
+        for choice, own in zip(space.choices, shares, strict=True):
+            for option, share in zip(choice.options, own, strict=True):
+                label = option if isinstance(option, str) else f"{choice.name}_{option}"
+                scalars[f"controller_{choice.part}/{label}"] = share
+        self._board.scalars(scalars, epoch + 1)
+        self._board.figure("controller/choices", choices_figure(space, shares), epoch + 1)
         likeliest = to_spec(self._strategy.finalists(seed, count=_CELLS_FOR_PROBABILITIES)[0])
         self._board.cell("controller/likeliest_cell", likeliest, epoch + 1)

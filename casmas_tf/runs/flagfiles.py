@@ -63,10 +63,11 @@ def parse_flags(
 
 
 def expanded(arguments: Iterable[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Puts each flagfile's lines in its place, as absl does, but reads any usual encoding.
+    """Replaces each `--flagfile` argument with the lines of that file.
 
-    A flagfile that another one names is looked for beside that one first. One under `flags/`
-    that is not in the working folder is taken from those that come with casmas.
+    absl's own reader is not used, because it differs in three ways. This one reads any usual
+    encoding, and not only the locale's. It looks for a nested flagfile beside the file that names
+    it, and for a missing `flags/NAME` among the bundled files. And it refuses a circular include.
     """
     rest = iter(arguments)
     for argument in rest:

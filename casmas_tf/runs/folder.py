@@ -1,4 +1,4 @@
-"""Where a run keeps what, and whether a folder may be used for it."""
+"""The layout of a run folder, how its records are read, and who may write to it."""
 
 import contextlib
 import dataclasses
@@ -6,16 +6,20 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from casmas_tf.errors import UserError
-from casmas_tf.files import FORMAT, absolute, read_json, write_json, write_text
-from casmas_tf.settings import RunSettings, flag_text
+from casmas_tf.files import FORMAT, absolute, as_record, read_json, write_json, write_text
+from casmas_tf.runs.identity import Identity, differences, identity_of, read_identity
+from casmas_tf.runs.migrations import upgraded
+from casmas_tf.runs.records import RESULT_OF_COMMAND, RunResult
+from casmas_tf.settings import RunSettings
 
 
 class RunFolder:
+    """The paths inside `--run_dir`. Creating an instance does not touch the disk."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = absolute(path)
         self.identity = self.path / "run.json"
@@ -27,17 +31,30 @@ class RunFolder:
         self.best_flags = self.path / "best.flags"
         self.stored_model = self.path / "checkpoints" / "model.npz"
 
+    def read_identity(self) -> Identity:
+        return read_identity(self.identity)
+
+    def read_result(self) -> RunResult:
+        """Reads the `result.json` of a finished run, from this release or an earlier one."""
+        content = upgraded(read_json(self.result))
+        if content.get("command") not in RESULT_OF_COMMAND:
+            raise UserError(f"{self.result} is not from a command that this casmas knows.")
+        return as_record(content, RESULT_OF_COMMAND[content["command"]], self.result)
+
     def checkpoints(self, step: int = 0) -> Path:
         """The folder of the stages' checkpoints. Only a continual run numbers its steps."""
         return self.path / "checkpoints" / _step_name(step)
 
     def stored_model_of(self, task: str) -> Path:
-        """A search that trains several tasks keeps the weights of each apart."""
+        """The file with a task's weights. A search of several tasks has one file for each."""
         own = self.checkpoints() / f"task-{task}" / self.stored_model.name
         return own if own.exists() else self.stored_model
 
     def cell(self, task: str) -> Path:
         return self.path / "cells" / f"{task}.json"
+
+    def model_spec(self, task: str) -> Path:
+        return self.path / "models" / f"{task}.json"
 
     def examples(self, task: str, step: int = 0) -> Path:
         return self.examples_of(task, _step_name(step))
@@ -96,20 +113,21 @@ class RunFolder:
                 raise
 
     def threads(self, settings: RunSettings) -> int:
-        """The number to run on."""
+        """Returns `--threads`, or else the number that the run began with, or else all cores."""
         if settings.threads or not os.path.exists(self.identity):
             return settings.threads or _cores()
-        return read_json(self.identity)["threads"]
+        return self.read_identity()["threads"]
 
     def require_settings(self, command: str, settings: RunSettings) -> None:
         """Refuses a run with other settings, without reading its data."""
-        stored = read_json(self.identity)
+        stored = self.read_identity()
         self._require_own(
             identity_of(command, settings, stored["data"], stored["inputs"]), settings
         )
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
+        """Keeps other processes out of the folder, and fails at once if one is in it."""
         lock = filelock.FileLock(self.path / ".lock")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -125,9 +143,9 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _require_own(self, identity: Mapping[str, Any], settings: RunSettings) -> None:
+    def _require_own(self, identity: Identity, settings: RunSettings) -> None:
         if os.path.exists(self.identity):
-            stored = read_json(self.identity)
+            stored = self.read_identity()
             # A run that is older than a setting counts as having its default.
             defaults = {name: getattr(type(settings), name) for name in identity["settings"]}
             stored["settings"] = json.loads(json.dumps(defaults)) | stored["settings"]
@@ -146,6 +164,7 @@ class RunFolder:
 
 
 def require_distinct_files(tasks: Iterable[str]) -> None:
+    """Refuses task names whose exports would overwrite one another."""
     owners: dict[str, str] = {}
     for name in tasks:
         for folder in (name, f"{name}-cell"):
@@ -155,34 +174,6 @@ def require_distinct_files(tasks: Iterable[str]) -> None:
                     f"The tasks {owner} and {name} would both be exported to export/{folder}. "
                     "Give one another name: NAME=PATH."
                 )
-
-
-def identity_of(
-    command: str, settings: RunSettings, data: Mapping[str, str], inputs: Mapping[str, str]
-) -> dict[str, Any]:
-    values = json.loads(json.dumps(settings.defining_values()))
-    return {"command": command, "settings": values, "data": dict(data), "inputs": dict(inputs)}
-
-
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    if stored["command"] != wanted["command"]:
-        return [f"it was made by 'casmas {stored['command']}'"]
-    found = [
-        f"it has {flag_text(name, old)}, not {flag_text(name, wanted['settings'][name])}"
-        for name, old in stored["settings"].items()
-        if old != wanted["settings"][name]
-    ]
-    found += [
-        f"its --{name} was another"
-        for name in {**stored["inputs"], **wanted["inputs"]}
-        if stored["inputs"].get(name) != wanted["inputs"].get(name)
-    ]
-    if list(stored["data"]) != list(wanted["data"]):
-        found.append(f"its --tasks are {','.join(stored['data'])}, not {','.join(wanted['data'])}")
-    elif not found:
-        changed = [name for name, old in stored["data"].items() if old != wanted["data"][name]]
-        found += [f"the examples of {name} have changed since it began" for name in changed]
-    return found
 
 
 def _step_name(step: int) -> str:

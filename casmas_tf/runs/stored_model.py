@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from casmas_tf.data.task_data import Description
+from casmas_tf.files import as_record
 from casmas_tf.runs.archives import Archive, latest_archive, read_archive, write_archive
+from casmas_tf.runs.migrations import upgraded
+from casmas_tf.runs.records import Step
+from casmas_tf.spaces.model_spec import Choices
 
 _PREFIX = "weights/"
 _REMEDY = "Put back a copy of it, or run the tasks again."
@@ -15,31 +20,36 @@ _REMEDY = "Put back a copy of it, or run the tasks again."
 
 @dataclasses.dataclass(frozen=True)
 class StoredTask:
-    """
+    """What it takes to build one task's model again.
+
     Attributes:
         units: The task runs on this many units at the front of the shared weights.
         source: Where its data was last seen, as NAME=PATH.
-        description: The `Task`'s own.
+        choices: The rest of the task's `ModelSpec`. Version 0.1.0 stored none, and they then
+            follow from the run's settings.
     """
 
     cell: str
     units: int
     source: str
-    description: Mapping[str, Any]
+    description: Description
+    choices: Choices = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredModel:
-    """
+    """A run's trained weights, and the tasks that read them.
+
     Attributes:
         weights: One copy of the shared weights, and each task's own, named as in `Task.variables`.
         tasks: In the order in which they were last learned.
-        steps: The record of each continual step. Being in this file, it always fits the weights.
+        steps: The record of each continual step. Keeping them in the same file ensures that they
+            always match the weights.
     """
 
     weights: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     tasks: Mapping[str, StoredTask] = dataclasses.field(default_factory=dict)
-    steps: tuple[Mapping[str, Any], ...] = ()
+    steps: tuple[Step, ...] = ()
 
     def with_task(
         self, name: str, task: StoredTask, weights: Mapping[str, np.ndarray]
@@ -48,7 +58,11 @@ class StoredModel:
         return StoredModel({**self.weights, **weights}, {**others, name: task}, self.steps)
 
     def restore(self, variables: Mapping[str, Any]) -> None:
-        """Gives each variable its slice. A wider product with zeros in it would round otherwise."""
+        """Assigns each variable the leading slice of its stored weights.
+
+        A task is rebuilt at its own width, because a wider matrix product would round differently
+        even if the added entries were zero.
+        """
         for name, variable in variables.items():
             variable.assign(self.weights[name][tuple(map(slice, variable.shape))])
 
@@ -60,19 +74,19 @@ class StoredModel:
 
     @classmethod
     def load(cls, path: Path) -> "StoredModel":
-        return cls._of(read_archive(path, _REMEDY))
+        return cls._of(read_archive(path, _REMEDY), path)
 
     @classmethod
     def resume(cls, path: Path) -> "StoredModel | None":
-        """What a run that is under way has saved last."""
+        """Returns what an unfinished run saved last, if anything."""
         archive = latest_archive(path, _REMEDY)
-        return cls._of(archive) if archive else None
+        return cls._of(archive, path) if archive else None
 
     @classmethod
-    def _of(cls, archive: Archive) -> "StoredModel":
+    def _of(cls, archive: Archive, path: Path) -> "StoredModel":
         arrays, header = archive
         return cls(
             {name.removeprefix(_PREFIX): values for name, values in arrays.items()},
             {name: StoredTask(**task) for name, task in header["tasks"].items()},
-            tuple(header["steps"]),
+            tuple(as_record(upgraded(step), Step, path) for step in header["steps"]),
         )

@@ -1,54 +1,57 @@
-"""The controller: an LSTM that writes cells, one choice at a time."""
+"""The controller: an LSTM that proposes models, one choice at a time."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any, NamedTuple, Self
 
 import keras
+import msgspec
 import tensorflow as tf
 
-from casmas_tf.cells.architecture import build_architectures
-from casmas_tf.cells.spec import ACTIVATIONS
 from casmas_tf.seeds import derive_seed
+from casmas_tf.spaces.search_space import SearchSpace
 
 
 class Sample(NamedTuple):
-    """Cells as [cells, nodes, 4], each with its log-probability and its choices' summed entropy."""
+    """Models that the controller has drawn.
 
-    architectures: tf.Tensor
+    Attributes:
+        picks: [models, choices], the index of the option that was taken in each choice.
+        log_probability, entropy: [models], each summed over the choices.
+    """
+
+    picks: tf.Tensor
     log_probability: tf.Tensor
     entropy: tf.Tensor
 
 
 class Controller(keras.Model):
-    """Makes the 2N - 1 choices in turn: node 0's activation, then each parent and activation.
+    """Makes the choices of a search space in order.
 
-    The LSTM reads the choice before, and each choice has an output layer of its own. Those start
-    at zero, so at first every cell is equally likely.
+    The LSTM reads the previous pick, and each choice has a separate output layer. The output
+    layers start at zero, so every model is equally likely at first.
 
-    >>> sample = Controller(nodes=3)(tf.constant([0, 1]), count=5)
-    >>> tuple(sample.architectures.shape)
-    (5, 3, 4)
+    >>> from casmas_tf.cells.space import cell_space
+    >>> tuple(Controller(cell_space(nodes=3))(tf.constant([0, 1]), count=2).picks.shape)
+    (2, 5)
 
     Args:
-        output, state: The options of every cell, as in `CellSpec`.
+        units: The hidden size of the LSTM.
+        temperature: The logits are divided by this.
+        seed: The seed of the initial weights.
     """
 
     def __init__(
         self,
-        nodes: int,
+        space: SearchSpace,
         *,
         units: int = 100,
         temperature: float = 1.0,
-        output: str = "leaves",
-        state: str = "output",
         seed: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.nodes, self.units, self.temperature, self.seed = nodes, units, temperature, seed
-        self.options = {"output": output, "state": state}
-        self.sizes = [len(ACTIVATIONS)]
-        for node in range(1, nodes):
-            self.sizes += [node, len(ACTIVATIONS)]
+        self.space, self.sizes = space, space.sizes
+        self.units, self.temperature, self.seed = units, temperature, seed
 
         def uniform(name: str, limit: float) -> keras.Initializer:
             return keras.initializers.RandomUniform(-limit, limit, seed=derive_seed(seed, name))
@@ -73,7 +76,7 @@ class Controller(keras.Model):
         return {variable.name: variable.value for variable in self.trainable_weights}
 
     def call(self, seed: tf.Tensor, *, count: int) -> Sample:
-        """Draws `count` cells, which follow from the weights and the stateless `seed`."""
+        """Draws `count` models, which depend only on the weights and the stateless `seed`."""
         seeds = tf.unstack(tf.random.split(seed, len(self.sizes)))
         kernels = tf.split(self.head_kernel, self.sizes, axis=1)
         biases = tf.split(self.head_bias, self.sizes)
@@ -91,10 +94,12 @@ class Controller(keras.Model):
             entropy -= tf.reduce_sum(tf.exp(scores) * scores, axis=1)
             inputs = chosen @ vectors[index]
 
-        parents = tf.stack([tf.zeros([count], tf.int32), *choices[1::2]], axis=1)
-        architectures = build_architectures(parents, tf.stack(choices[::2], axis=1), **self.options)
-        return Sample(architectures, log_probability, entropy)
+        return Sample(tf.stack(choices, axis=1), log_probability, entropy)
 
     def get_config(self) -> dict[str, Any]:
-        names = ("nodes", "units", "temperature", "seed", "name")
-        return {**{name: getattr(self, name) for name in names}, **self.options}
+        config = {name: getattr(self, name) for name in ("units", "temperature", "seed", "name")}
+        return {**config, "space": dataclasses.asdict(self.space)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{**config, "space": msgspec.convert(config["space"], SearchSpace)})

@@ -8,6 +8,7 @@ import tensorflow as tf
 from casmas_tf import cluster
 from casmas_tf.cells.architecture import to_architecture, to_spec
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.metrics.metric import Metric, mean_metric
 from casmas_tf.training import replicas
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.steps import Logs
@@ -23,11 +24,19 @@ class Ranked(NamedTuple):
     task_scores: list[float]
 
 
-def rank(cells: Sequence[CellSpec], scores: tf.Tensor, combine: Combine) -> list[Ranked]:
-    """The best cell first. Of equals, the one with the higher plain mean, and then the earlier."""
-    by_cell = tf.transpose(scores).numpy().tolist()
-    entries = map(Ranked, cells, combine(scores).numpy().tolist(), by_cell)
-    return sorted(entries, key=lambda entry: (-round(entry.score, 9), -sum(entry.task_scores)))
+def rank(
+    cells: Sequence[CellSpec], scores: tf.Tensor, combine: Combine, metrics: Sequence[Metric]
+) -> list[Ranked]:
+    """Sorts cells from best to worst. Ties go to the better plain mean, then to the earlier cell.
+
+    Args:
+        scores: [tasks, cells], each row by that task's metric in `metrics`.
+    """
+    oriented = tf.stack([metric.oriented(row) for metric, row in zip(metrics, scores, strict=True)])
+    combined, totals = combine(oriented).numpy().tolist(), list(map(sum, oriented.numpy().T))
+    order = sorted(range(len(cells)), key=lambda i: (-round(combined[i], 9), -totals[i]))
+    mean, by_cell = mean_metric(metrics), scores.numpy().T.tolist()
+    return [Ranked(cells[i], mean.oriented(combined[i]), by_cell[i]) for i in order]
 
 
 class Derivation:
@@ -43,7 +52,8 @@ class Derivation:
         self.loop = Loop([Phase("derive", len(self.cells), self._score)], epochs=1)
 
     def ranking(self) -> list[Ranked]:
-        return rank(self.cells, self.scores.read_value(), self._combine)
+        metrics = [task.metric for task in self._tasks]
+        return rank(self.cells, self.scores.read_value(), self._combine, metrics)
 
     def _score(self, number: tf.Tensor) -> Logs:
         """Each replica takes a cell, so the next steps find their scores waiting."""

@@ -7,17 +7,18 @@ from typing import Any
 import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_spec
+from casmas_tf.cells.space import cell_space
 from casmas_tf.search.controller import Controller
 from casmas_tf.search.derive import Derivation
 from casmas_tf.search.evolution import Evolution
 from casmas_tf.search.reinforce import Reinforce
 from casmas_tf.search.rewards import MultiTaskReward, TaskReward
 from casmas_tf.search.shortlist import distinct_cells
-from casmas_tf.search.space import CellSpace
-from casmas_tf.search.strategy import RandomSearch, Reward, Strategy
+from casmas_tf.search.strategy import Reward, Strategy
 from casmas_tf.search.turns import TaskTurns
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import CellSearchSettings
+from casmas_tf.spaces.search_space import SearchSpace
 from casmas_tf.training.devices import steps_per_call
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
@@ -31,6 +32,7 @@ class Search:
 
     Args:
         tasks: One for ENAS, or several on the same shared weights for MAS.
+        space: What to choose from. The default is every cell of `--nodes` nodes.
         task_weights, standardize: As in `MultiTaskReward`.
     """
 
@@ -40,6 +42,7 @@ class Search:
         settings: CellSearchSettings,
         conditions: Sequence[StepCondition] = (),
         *,
+        space: SearchSpace | None = None,
         task_weights: Sequence[float] = (),
         standardize: bool = False,
     ) -> None:
@@ -55,8 +58,9 @@ class Search:
             task_weights=task_weights,
             standardize=standardize,
         )
-        with tf.device("CPU:0"):  # It is tiny, and its choices steer loops that the host runs.
-            self.strategy = build_strategy(settings, self.reward, self.seed)
+        space = space or cell_space(settings.nodes, settings.cell_output, settings.cell_state)
+        with tf.device("CPU:0"):  # The strategy is tiny, and steers loops that the host runs.
+            self.strategy = build_strategy(space, settings, self.reward, self.seed)
         self.optimizer = SparseAdam(
             {name: variable for task in tasks for name, variable in task.variables.items()},
             learning_rate=settings.learning_rate,
@@ -92,7 +96,7 @@ class Search:
         count = settings.derive_samples + (0 if self.strategy.step else self._unspent())
         finalists = self.strategy.finalists(step_seed(self.seed, "derive", 0), count=count)
         if len(distinct_cells(map(to_spec, finalists.numpy()))) < min(settings.shortlist, count):
-            mutants = _space(settings).mutate(finalists, step_seed(self.seed, "mutants", 0))
+            mutants = self.strategy.mutate(finalists, step_seed(self.seed, "mutants", 0))
             finalists = tf.concat([finalists, mutants], axis=0)
         return Derivation(self.tasks, finalists, self.reward.combine)
 
@@ -107,14 +111,11 @@ class Search:
         return self.strategy.sample(seed, count=1)[0]
 
 
-def _space(settings: CellSearchSettings) -> CellSpace:
-    return CellSpace(settings.nodes, settings.cell_output, settings.cell_state)
-
-
-def build_strategy(settings: CellSearchSettings, reward: Reward, seed: int) -> Strategy:
-    space = _space(settings)
+def build_strategy(
+    space: SearchSpace, settings: CellSearchSettings, reward: Reward, seed: int
+) -> Strategy:
     if settings.strategy == "random":
-        return RandomSearch(space)
+        return Strategy(space)
     if settings.strategy == "evolution":
         return Evolution(
             space,
@@ -123,15 +124,8 @@ def build_strategy(settings: CellSearchSettings, reward: Reward, seed: int) -> S
             contestants=settings.cells_per_update,
             seed=seed,
         )
-    controller = Controller(
-        space.nodes,
-        temperature=settings.temperature,
-        output=space.output,
-        state=space.state,
-        seed=seed,
-    )
     return Reinforce(
-        controller,
+        Controller(space, temperature=settings.temperature, seed=seed),
         reward,
         cells_per_update=settings.cells_per_update,
         learning_rate=settings.controller_learning_rate,

@@ -2,8 +2,9 @@
 
 import tensorflow as tf
 
-from casmas_tf.search.space import CellSpace, random_integers
+from casmas_tf.search.sampling import random_integers
 from casmas_tf.search.strategy import Reward, Strategy
+from casmas_tf.spaces.search_space import SearchSpace
 from casmas_tf.training.steps import GraphStep, Logs, step_seed
 
 
@@ -15,11 +16,12 @@ class Evolution(Strategy):
     """
 
     def __init__(
-        self, space: CellSpace, reward: Reward, *, population: int, contestants: int, seed: int
+        self, space: SearchSpace, reward: Reward, *, population: int, contestants: int, seed: int
     ) -> None:
-        self._space, self._reward, self._seed = space, reward, seed
+        super().__init__(space)
+        self._reward, self._seed = reward, seed
         self._size, self._contestants = population, contestants
-        first = space.uniform(step_seed(seed, "population", 0), count=population)
+        first = self.uniform(step_seed(seed, "population", 0), count=population)
         # Youngest first.
         self._population = tf.Variable(tf.cast(first, tf.int64), trainable=False)
         self.step = GraphStep(self._step)
@@ -38,7 +40,7 @@ class Evolution(Strategy):
     def finalists(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
         """The population, and then mutants of it."""
         seeds = tf.random.split(seed, 2)
-        mutants = self._space.mutate(self.sample(seeds[0], count=count), seeds[1])
+        mutants = self.mutate(self.sample(seeds[0], count=count), seeds[1])
         return tf.concat([self.population, mutants], axis=0)[:count]
 
     def _step(self, number: tf.Tensor) -> Logs:
@@ -47,6 +49,6 @@ class Evolution(Strategy):
         contestants = tf.gather(population, tf.argsort(lots)[: self._contestants])
         rewards = self._reward(contestants, number)
         winner = contestants[tf.argmax(rewards)]
-        child = self._space.mutate(winner[None], step_seed(self._seed, "mutation", number))
+        child = self.mutate(winner[None], step_seed(self._seed, "mutation", number))
         self._population.assign(tf.cast(tf.concat([child, population[:-1]], axis=0), tf.int64))
         return {"reward": 100 * tf.reduce_mean(rewards)}

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from casmas_tf.cells.architecture import architectures_of
 from casmas_tf.search.controller import Controller
 from casmas_tf.search.strategy import Reward, Strategy
 from casmas_tf.training.optimizer import SparseAdam
@@ -29,6 +30,7 @@ class Reinforce(Strategy):
         entropy_weight: float,
         seed: int,
     ) -> None:
+        super().__init__(controller.space)
         self.controller, self._reward, self._seed = controller, reward, seed
         self._cells, self._entropy_weight = cells_per_update, entropy_weight
         self._optimizer = SparseAdam(
@@ -43,21 +45,22 @@ class Reinforce(Strategy):
         return {**self.controller.named_variables, **moments, "baseline": self.baseline}
 
     def sample(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
-        return self.controller(seed, count=count).architectures
+        return architectures_of(self.space, self.controller(seed, count=count).picks)
 
     def finalists(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
         """Samples, the likeliest first."""
         sample = self.controller(seed, count=count)
         order = tf.argsort(sample.log_probability, direction="DESCENDING", stable=True)
-        return tf.gather(sample.architectures, order)
+        return architectures_of(self.space, tf.gather(sample.picks, order))
 
     def _step(self, number: tf.Tensor) -> Logs:
         with tf.GradientTape() as tape:
             with tf.device("CPU:0"):
                 seed = step_seed(self._seed, "controller", number)
                 sample = self.controller(seed, count=self._cells)
+                architectures = architectures_of(self.space, sample.picks)
             with tape.stop_recording():
-                rewards = self._reward(sample.architectures, number)
+                rewards = self._reward(architectures, number)
                 advantages = self._advantages(rewards, number)
             entropy = tf.reduce_mean(sample.entropy)
             loss = -tf.reduce_mean(advantages * sample.log_probability)

@@ -44,7 +44,7 @@ class TaskReward(keras.Model):
                 )
             return tf.pad(rewards, [[start, count - end]])
 
-        return tf.gather(replicas.summed(own_rewards), places)
+        return self.task.metric.oriented(tf.gather(replicas.summed(own_rewards), places))
 
 
 class MultiTaskReward(keras.Model):

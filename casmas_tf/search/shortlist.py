@@ -7,6 +7,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.search.derive import Combine, Ranked, rank
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.steps import Logs
@@ -48,7 +49,8 @@ class Shortlist:
 
     Args:
         train: Goes on training a cell until it has had so many epochs, and returns its best
-            validation score so far on each of the `tasks`.
+            validation score so far on each task.
+        metrics: The metric of each task.
     """
 
     def __init__(
@@ -57,11 +59,12 @@ class Shortlist:
         train: Callable[[CellSpec, int], Sequence[float]],
         combine: Combine,
         *,
-        tasks: int,
+        metrics: Sequence[Metric],
         first_epochs: int,
         most_epochs: int,
     ) -> None:
         self._cells, self._train, self._combine = list(cells), train, combine
+        self._metrics = metrics
         self.rounds = plan_rounds(len(cells), first_epochs, most_epochs)
         # A step is one epoch of one cell, so that all steps take about as long.
         self._steps = [
@@ -70,14 +73,14 @@ class Shortlist:
             for place in range(current.cells)
             for epoch in range(self.rounds[index - 1].epochs if index else 0, current.epochs)
         ]
-        shape = [len(self.rounds), tasks, len(cells)]
+        shape = [len(self.rounds), len(metrics), len(cells)]
         self.scores = tf.Variable(tf.zeros(shape, tf.float64), trainable=False)
         self.loop = Loop([Phase("shortlist", len(self._steps), self._step)], epochs=1)
 
     def ranking(self, index: int) -> list[Ranked]:
         """The cells of a finished round, the best first."""
         cells = self._entrants(index)
-        return rank(cells, self.scores[index, :, : len(cells)], self._combine)
+        return rank(cells, self.scores[index, :, : len(cells)], self._combine, self._metrics)
 
     @property
     def winner(self) -> CellSpec:

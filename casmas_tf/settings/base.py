@@ -1,11 +1,15 @@
 """How a setting is declared, checked and written as a flag."""
 
 import dataclasses
+import enum
+import itertools
 import math
 import numbers
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
+
+from absl import flags
 
 
 class SettingsError(ValueError):
@@ -13,6 +17,8 @@ class SettingsError(ValueError):
 
 
 class Rule(NamedTuple):
+    """A condition on a value. `expected` completes the sentence "--flag must be ..."."""
+
     expected: str
     holds: Callable[[Any], bool]
 
@@ -31,24 +37,62 @@ SMALL_SHARE = Rule("above 0 and below 0.5", lambda value: 0 < value < 0.5)
 REQUIRED = Rule("given", bool)
 
 
+class Topic(enum.Enum):
+    """The headings under which `--help` lists flags, in this order."""
+
+    MAIN = "Main flags"
+    COLUMNS = "Columns and labels"
+    SPLITS = "Splits"
+    INPUTS = "Tokens and frames"
+    MODEL = "Model"
+    CAPTIONS = "Captioning"
+    TRAINING = "Training"
+    SEARCH = "Search"
+    MULTI_TASK = "Multi-task search"
+    CONTINUAL = "Continual learning"
+    TUNING = "Tuning"
+    BASELINES = "Baselines and seeds"
+    TEACHER = "Distillation"
+    MACHINE = "Machine"
+
+
 def flag(default: Any, help: str, rule: Rule | None = None, *, defining: bool = True) -> Any:
-    """A field. One that is not `defining` may change when a run is resumed."""
+    """Declares a field of a settings class, which is also a flag of the same name.
+
+    Args:
+        default: The default value, whose type is also the type of the flag.
+        help: What `--help` says about the flag.
+        rule: A condition that every value must meet.
+        defining: Whether the value is part of a run's identity. A run can be resumed with
+            another value only if this is False.
+    """
     metadata = {"help": help, "rule": rule, "defining": defining}
     return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    def __new__(cls, **given: Any) -> Self:
+    """The base of all settings. It checks values, and remembers which fields were given.
+
+    Each topic has a small subclass. A command's settings inherit from the topics that it needs,
+    so their keyword arguments are flat, and a stage asks for only the topics that it reads.
+
+    Raises:
+        SettingsError: A value has the wrong type, is out of range, or conflicts with another.
+    """
+
+    topic: ClassVar[Topic] = Topic.MAIN
+    _given: dataclasses.InitVar[frozenset[str]] = frozenset()
+
+    def __new__(cls, **values: Any) -> Self:
+        # `dataclasses.replace` passes the caller's changes first, and then copies every other
+        # field in order. `_given` is the first field, so the names before it are the changes.
+        named = itertools.takewhile(lambda name: name != "_given", values)
         self = super().__new__(cls)
-        object.__setattr__(self, "_given", frozenset(given))
+        object.__setattr__(self, "_given", frozenset([*values.get("_given", ()), *named]))
         return self
 
-    def was_given(self, name: str) -> bool:
-        """Whether the setting was named, even if with its default value."""
-        return name in vars(self)["_given"]
-
-    def __post_init__(self) -> None:
+    def __post_init__(self, _given: frozenset[str]) -> None:
         for field in dataclasses.fields(self):
             value = _converted(field, getattr(self, field.name))
             object.__setattr__(self, field.name, value)
@@ -57,33 +101,47 @@ class Settings:
                 raise SettingsError(f"--{field.name} is required. {field.metadata['help']}")
             if rule and not rule.holds(value):
                 raise SettingsError(f"--{field.name} must be {rule.expected}, but is {value!r}.")
+        self._check()
+
+    def _check(self) -> None:
+        """Checks the rules that involve several fields. An override calls `super()` first."""
+
+    def was_given(self, name: str) -> bool:
+        """Returns whether the caller named this setting, even if with its default value.
+
+        `dataclasses.replace` adds the fields that it changes, and no others.
+        """
+        return name in vars(self)["_given"]
 
     def defining_values(self) -> dict[str, Any]:
-        """The settings that a result depends on."""
+        """Returns the settings that a run's result depends on, by name."""
         fields = dataclasses.fields(self)
         return {f.name: getattr(self, f.name) for f in fields if f.metadata["defining"]}
 
     def as_flags(self) -> list[str]:
-        """The lines of an absl flagfile that gives these settings."""
+        """Returns the lines of an absl flagfile that gives these settings."""
         return [flag_text(name, value) for name, value in dataclasses.asdict(self).items()]
+
+    @classmethod
+    def topic_of(cls, name: str) -> Topic:
+        """Returns the topic of the class that first declares this field."""
+        owner = next(base for base in reversed(cls.__mro__) if name in vars(base))
+        return vars(owner).get("topic", Topic.MAIN)
 
 
 def flag_text(name: str, value: Any) -> str:
-    """
+    """Writes a setting as it is typed on the command line.
+
     >>> flag_text("units", 64), flag_text("tasks", ("a", "b,c")), flag_text("verbose", True)
     ('--units=64', '--tasks=a,"b,c"', '--verbose=true')
     """
     if isinstance(value, tuple | list):
-        # absl reads a list as one line of CSV.
-        value = ",".join(
-            '"' + item.replace('"', '""') + '"' if "," in item or '"' in item else item
-            for item in value
-        )
+        value = flags.CsvListSerializer(",").serialize(value)
     return f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
 
 
 def _converted(field: dataclasses.Field[Any], value: Any) -> Any:
-    """Takes paths and specs for text, one task for a list of them, and integers for floats."""
+    """Accepts a path or a spec as text, a single item as a list, and an integer as a float."""
     kind: Any = type(field.default)
     if kind is tuple and value == "":
         return ()

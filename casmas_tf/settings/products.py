@@ -41,8 +41,8 @@ class ZooSettings(ZooChoice):
     )
     run_dir: str = flag("", "build: folder for the run, which resumes. By default runs/zoo/NAME.")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         several = len(self.names) > 1 and self.action in ("add", "build")
         if several or (not self.names and self.action in ("show", "add", "build")):
             raise SettingsError(f"Name one entry: casmas zoo {self.action} NAME.")

@@ -12,7 +12,14 @@ from casmas_tf.settings.base import (
     flag,
     one_of,
 )
-from casmas_tf.settings.tasks import BackboneSettings, ColumnSettings, TaskSettings, TextSettings
+from casmas_tf.settings.data import (
+    BackboneSettings,
+    ColumnSettings,
+    DataSettings,
+    TaskList,
+    TaskSettings,
+)
+from casmas_tf.settings.model import TokenSettings
 
 _INPUT = (
     "A file of texts, or a task's folder or catalog name for its test file. For a captioner: a "
@@ -62,14 +69,14 @@ class CompareSettings(Settings):
     )
     latency_batch: int = flag(1, "Rows in each request that the leaderboard times.", at_least(1))
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         if self.ratings and (self.sheet or self.metric):
             raise SettingsError("--ratings cannot be given together with --sheet or --metric.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class InspectSettings(TextSettings):
+class InspectSettings(TokenSettings, DataSettings, TaskList):
     """Settings of `casmas inspect`."""
 
 
@@ -90,7 +97,7 @@ class ModelChoice(ZooChoice):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(TaskSettings, ModelChoice):
+class EvaluateSettings(TaskSettings, TaskList, ModelChoice):
     """Settings of `casmas evaluate`."""
 
     tasks: Sequence[str] = flag(
@@ -119,8 +126,8 @@ class ExplainSettings(InputSettings):
     rows: int = flag(20, "The first so many rows or clips are explained. 0 takes all.", at_least(0))
     html: str = flag("", "Also write the explanations to this file, as a page in colour.")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         if bool(self.input) == bool(self.first or self.second):
             raise SettingsError("Give either --input, or one example as --first and --second.")
 

@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,7 +26,6 @@ class Progress(keras.callbacks.Callback):
         self._title, self._shown = title, shown
         self._bar: tqdm.tqdm[Any] | None = None
         self._started: set[str] = set()
-        self._step_began = 0.0
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         if self._bar is None:
@@ -39,16 +37,13 @@ class Progress(keras.callbacks.Callback):
                 smoothing=0,  # Phases differ in speed, so only the overall mean predicts.
                 mininterval=0.2 if sys.stderr.isatty() else 10,
             )
-        self._step_began = time.time()
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         assert self._bar is not None
-        if self.model.phase.name not in self._started and not self._bar.disable:
+        if self.model.phase.name not in self._started:
             # A phase's first step compiles, which says nothing about the time left.
             self._started.add(self.model.phase.name)
-            compiling = time.time() - self._step_began
-            self._bar.start_t += compiling
-            self._bar.last_print_t += compiling
+            self._bar.unpause()
         self._bar.update()
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
@@ -111,8 +106,9 @@ class KeepBest(keras.callbacks.Callback):
         scores = self._task.evaluate("validation", self._architecture).scores
         logs.update({f"validation_{name}": score for name, score in scores.items()})
         eligible = (epoch + 1) / self.params["epochs"] >= self._after
-        if eligible and scores[self._task.checkpoint_metric] > float(self.score):
-            self.score.assign(scores[self._task.checkpoint_metric])
+        metric = self._task.checkpoint_metric
+        if eligible and (score := metric.oriented(scores[metric.name])) > float(self.score):
+            self.score.assign(score)
             self.epoch.assign(epoch + 1)
             for name, variable in self._task.variables.items():
                 self._copies[name].assign(variable)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from casmas_tf import cluster
 from casmas_tf.errors import UserError, WorkerLost
-from casmas_tf.settings import RunSettings
+from casmas_tf.settings import FitSettings, MachineSettings
 from casmas_tf.training import replicas
 from casmas_tf.training.workers import join_workers
 
@@ -43,13 +43,13 @@ def configure_devices(threads: int) -> None:
         _log.info("Running on %s.", gpus[0].name)
 
 
-def steps_per_call(settings: RunSettings) -> int:
+def steps_per_call(settings: MachineSettings) -> int:
     on_gpu = bool(tf.config.get_visible_devices("GPU"))
     return settings.steps_per_call or (_GPU_STEPS_PER_CALL if on_gpu else 1)
 
 
 @contextlib.contextmanager
-def running(settings: RunSettings, threads: int) -> Iterator[None]:
+def running(settings: FitSettings, threads: int) -> Iterator[None]:
     """All that a run does with TensorFlow happens in here."""
     configure_devices(threads)
     with contextlib.ExitStack() as stack:
@@ -84,7 +84,7 @@ def _mirrored() -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
 
 
-def _out_of_memory(settings: RunSettings) -> str:
+def _out_of_memory(settings: FitSettings) -> str:
     return (
         f"The device has run out of memory. Lower --batch_size={settings.batch_size} or "
         f"--units={settings.units}, or else --max_tokens={settings.max_tokens} for texts and "

@@ -7,10 +7,14 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes, Role
+from casmas_tf.cells.choice import Cell
 from casmas_tf.cells.encoders import Encoder
 from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.data.task_data import Description
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.metric import Metric
+from casmas_tf.spaces.model_spec import Choices, ModelSpec
 
 Batch = Any
 """A nest of tensors that only the task which made it looks into."""
@@ -21,28 +25,32 @@ _Value = TypeVar("_Value")
 class Task(abc.ABC):
     """Examples in three splits, and a model for them on top of the shared weights.
 
-    `architecture` is the cell as a tensor, or None where the shared weights are a reference
-    cell's. `batch`, `loss` and `reward` run inside the graph. A task that was built from its
-    `description` alone has no examples, and can only be exported.
+    Wherever a method takes an `architecture`, that is the searched cell as a tensor, or None if
+    the shared weights belong to a reference cell. `batch`, `loss` and `reward` run inside the
+    graph. A task that was built without data has no examples, and can only be exported.
 
     Attributes:
-        metric: The name of the score that cells are chosen and compared by.
-        checkpoint_metric: That of the score by which a training keeps its best epoch.
-        adjacent_examples: Training examples come in runs of so many, for a task whose neighbouring
-            examples have work in common.
-        averages_weights: Whether an epoch is scored, and kept, with its mean weights.
-        encoder: The shared encoder whose cell is exported by itself. A fine-tuned model has none.
-        description: What it takes, besides settings and weights, to build the model again.
+        metric: The metric by which cells are chosen and compared.
+        checkpoint_metric: The metric by which a training picks its best epoch.
+        adjacent_examples: Batches are made of runs of this many consecutive training examples.
+            Raise it if consecutive examples share work, as the captions of one clip do.
+        averages_weights: Whether an epoch is scored and kept with its mean weights.
+        encoder: The encoder whose cell is exported separately, if the kind exports one.
     """
 
-    name: str
-    metric: str
-    checkpoint_metric: str
+    metric: Metric
+    checkpoint_metric: Metric
     adjacent_examples = 1
     averages_weights = False
-    shared: SharedWeights
     encoder: Encoder
-    description: Mapping[str, Any]
+
+    def __init__(self, description: Description, shared: SharedWeights, choices: Choices) -> None:
+        self.name, self.description = description["task"], description
+        self.shared, self.choices = shared, choices
+
+    def spec(self, cell: Cell) -> ModelSpec:
+        """Returns the spec of this task's model with the given cell."""
+        return {"cell": str(cell), "choices": dict(self.choices)}
 
     @abc.abstractmethod
     def size(self, split: str) -> int:
@@ -61,7 +69,7 @@ class Task(abc.ABC):
         """Maps an architecture to its `reward`. What all have in common is done here, once."""
 
     def reward(self, batch: Batch, architecture: tf.Tensor | None) -> tf.Tensor:
-        """A cheap score of the batch without dropout, on a scale of 1."""
+        """Returns a cheap estimate of the metric on a batch, divided by the metric's scale."""
         return self.reward_fn(batch)(architecture)
 
     @abc.abstractmethod
@@ -70,7 +78,7 @@ class Task(abc.ABC):
 
     def validation_score(self, architecture: tf.Tensor | None) -> float:
         """The `metric` alone, which a task may have a quicker way to."""
-        return self.evaluate("validation", architecture).scores[self.metric]
+        return self.evaluate("validation", architecture).scores[self.metric.name]
 
     def samples(self, architecture: tf.Tensor | None) -> list[dict[str, Any]]:
         """A few test examples with the model's answers, for the report."""

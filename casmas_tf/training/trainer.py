@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.choice import Cell
-from casmas_tf.settings import RunSettings
+from casmas_tf.settings import TrainingSettings
 from casmas_tf.training.averaging import EpochMean
 from casmas_tf.training.devices import steps_per_call
 from casmas_tf.training.loop import Loop, Phase
@@ -28,7 +28,7 @@ class Trainer:
     def __init__(
         self,
         task: Task,
-        settings: RunSettings,
+        settings: TrainingSettings,
         conditions: Sequence[StepCondition] = (),
         *,
         seed: int,

@@ -13,24 +13,30 @@ from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.files import FORMAT, file_digests, write_text
 from casmas_tf.zoo import wording
 from casmas_tf.zoo.entries import CARD, PAGE, PICTURE, SPEC, Entry
+from casmas_tf.zoo.records import ZooCard
 
 _UNSEALED = "0" * 64
 
 
-def seal(folder: Path, card: Mapping[str, Any]) -> None:
+def seal(folder: Path, card: ZooCard) -> None:
     """Adds the spec, its picture, the page, and last the card with the checksums of all."""
-    card = {"format": FORMAT, "casmas": __version__, **card}
     write_text(folder / SPEC, cell_to_json(card["cell"]))
     if not isinstance(cell := resolve_cell(card["cell"]), str):
         cell.draw(folder / PICTURE)
     write_text(folder / PAGE, wording.page(folder.parent.name, card))
-    content = _text({**card, "checksums": {**file_digests(folder), CARD: _UNSEALED}}).encode()
+    checksums = {**file_digests(folder), CARD: _UNSEALED}
+    content = _text(
+        {"format": FORMAT, "casmas": __version__, **card, "checksums": checksums}
+    ).encode()
     before, _, after = content.rpartition(_UNSEALED.encode())
     (folder / CARD).write_bytes(before + hashlib.sha256(content).hexdigest().encode() + after)
 
 
 def changed_files(entry: Entry) -> list[str]:
-    """A sentence for each. The card's own checksum is that of its text with zeros in its place."""
+    """Returns a sentence for each file that is changed, missing or new.
+
+    The card's own checksum is computed over its text with zeros in the place of that checksum.
+    """
     expected, found = entry.card.get("checksums"), file_digests(entry.path)
     if not isinstance(expected, dict) or not isinstance(expected.get(CARD), str):
         return [f"{CARD} has lost its checksums."]

@@ -5,19 +5,19 @@ import functools
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from casmas_tf.cells.choice import REFERENCE_CELLS, Cell, resolve_cell
 from casmas_tf.cells.spec import ACTIVATIONS
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.versions import newest_version, versions_in
-from casmas_tf.files import absolute, bundled, read_json
+from casmas_tf.files import absolute, as_record, bundled, read_json
+from casmas_tf.runs.migrations import upgraded
+from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
 
 CARD, SPEC, PICTURE, PAGE = "card.json", "cell.json", "cell.svg", "README.md"
 RECIPE, FRONT_END = "recipe.flags", "front_end.json"
 _FOLDER = "model_zoo"
 _RESERVED = (*REFERENCE_CELLS, *ACTIVATIONS)
-_REQUIRED = ("kind", "cell", "summary", "credit", "terms")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,18 +34,15 @@ class Entry:
         return f"{self.name}/{self.path.name}"
 
     @functools.cached_property
-    def card(self) -> dict[str, Any]:
-        card = read_json(self.path / CARD)
-        if missing := [key for key in _REQUIRED if key not in card]:
-            raise UserError(f"{self.path / CARD} is damaged: it has no {missing[0]!r}.")
-        return card
+    def card(self) -> ZooCard:
+        return as_record(upgraded(read_json(self.path / CARD)), ZooCard, self.path / CARD)
 
     @property
     def cell(self) -> Cell:
         return resolve_cell(self.card["cell"])
 
     def require_weights(self) -> None:
-        if self.card["kind"] == "spec":
+        if self.card["kind"] == SPEC_ONLY:
             raise UserError(
                 f"The zoo's {self.name} is a spec without weights. Train it: casmas train "
                 f"--cell={self.name} --tasks=... --run_dir=..."
@@ -64,18 +61,18 @@ class Zoo:
         self._roots = list(dict.fromkeys([self.own, bundled(_FOLDER)]))
 
     def folders(self, *, own_only: bool = False) -> list[Path]:
-        """The folder of each entry, with all its versions. One's own hides its namesake."""
+        """Returns each entry's folder. An entry of the user's hides a bundled one of that name."""
         roots = reversed(self._roots[:1] if own_only else self._roots)
         found = {p.name: p for root in roots for p in root.glob("[!.]*") if versions_in(p)}
         return [found[name] for name in sorted(found)]
 
     def entries(self, *, own_only: bool = False) -> list[Entry]:
-        """The newest version of each."""
+        """Returns the newest version of each entry."""
         paths = (newest_version(folder, CARD) for folder in self.folders(own_only=own_only))
         return [Entry(path) for path in paths if path]
 
     def find(self, name: str | os.PathLike[str]) -> Entry | None:
-        """Reads NAME, NAME/VERSION, or the path of either. A folder of that name comes first."""
+        """Finds NAME, NAME/VERSION, or the path of either. An existing path takes precedence."""
         places = [absolute(name)]
         if not os.path.exists(places[0]):
             places = [root / name for root in self._roots]

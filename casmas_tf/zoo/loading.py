@@ -1,7 +1,7 @@
 """Zoo entries as Keras layers to train on, and as SavedModels."""
 
 import os
-from typing import Any
+from typing import Any, TypedDict
 
 import keras
 import numpy as np
@@ -13,15 +13,31 @@ from casmas_tf.cells.reference.building import reference_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import import_required
-from casmas_tf.features.split_words import split_words
-from casmas_tf.files import read_json
+from casmas_tf.files import read_record
+from casmas_tf.kinds.abilities import ExportsCell
+from casmas_tf.kinds.registry import require
 from casmas_tf.zoo.entries import FRONT_END, Entry, Zoo
+from casmas_tf.zoo.records import SPEC_ONLY
 
 Place = str | os.PathLike[str]
 
 
+class _FrontEnd(TypedDict):
+    """`weight` is the index of the front end's kernel among the export's weights."""
+
+    weight: int
+
+
 def load_model(name: Place, *, zoo: Place = "") -> Any:
-    """The entry's SavedModel, as `tf.saved_model.load` gives it."""
+    """Loads a zoo entry's SavedModel, as `tf.saved_model.load` does.
+
+    Args:
+        name: NAME, NAME/VERSION, or the path of either.
+        zoo: A zoo of your own, to look in first.
+
+    Raises:
+        UserError: There is no such entry, it has no weights, or it is damaged.
+    """
     entry = _trained(name, zoo)
     import_required(entry.card)
     return saved_models.load(entry.path)
@@ -30,7 +46,7 @@ def load_model(name: Place, *, zoo: Place = "") -> Any:
 def load_cell(
     name: Place, *, direction: str = "forward", units: int | None = None, zoo: Place = ""
 ) -> keras.layers.Layer:
-    """A trainable Keras cell with the entry's weights, for `keras.layers.RNN`.
+    """Returns a trainable Keras cell with the entry's weights, for `keras.layers.RNN`.
 
     `keras.layers.Bidirectional` would give it new weights: use `load_encoder` for both directions.
 
@@ -43,14 +59,18 @@ def load_cell(
         direction: "forward", or "backward" for the cell that reads from the end.
         units: The width of an entry that is only a spec, and so has no weights.
         zoo: A zoo of your own, to look in first.
+
+    Raises:
+        UserError: There is no such entry, or `units` does not suit it.
     """
     entry = Zoo(zoo).get(name)
     if direction not in DIRECTIONS:
         raise UserError(f"direction must be {' or '.join(DIRECTIONS)}, but is {direction!r}.")
-    if entry.card["kind"] == "spec":
+    if entry.card["kind"] == SPEC_ONLY:
         if units is None:
             raise UserError(f"{entry.name} is a spec without weights. Give a width: units=128.")
         return _new_cell(entry, units)
+    require(entry.card["scores"]["kind"], ExportsCell, "load_cell")
     if units not in (None, entry.card["units"]):
         raise UserError(f"The weights of {entry} have {entry.card['units']} units, not {units}.")
     cell = _new_cell(entry, entry.card["units"])
@@ -61,9 +81,16 @@ def load_cell(
 
 
 def load_encoder(name: Place, *, zoo: Place = "", **options: Any) -> keras.layers.Bidirectional:
-    """Both directions with their weights. `options` go to `keras.layers.RNN`.
+    """Returns a trainable bidirectional layer with the weights of both of the entry's cells.
 
-    Unless they say otherwise, it maps [batch, steps, input size] to [batch, steps, 2 * units].
+    By default the layer maps [batch, steps, input size] to [batch, steps, 2 * units].
+
+    Args:
+        name, zoo: As in `load_model`.
+        options: Arguments for `keras.layers.RNN`.
+
+    Raises:
+        UserError: There is no such entry, or it has no weights.
     """
     entry = _trained(name, zoo)
     cells = [load_cell(entry.path, direction=direction) for direction in DIRECTIONS]
@@ -77,9 +104,15 @@ def load_encoder(name: Place, *, zoo: Place = "", **options: Any) -> keras.layer
 
 
 def load_front_end(name: Place, *, zoo: Place = "") -> keras.Sequential:
-    """The trainable layers that make the cell's inputs, with a mask.
+    """Returns the trainable layers that turn raw input into the cell's input, with a mask.
 
-    They take strings [batch], or frame features [batch, steps, width] that are padded with zeros.
+    The layers take strings [batch], or zero-padded frame features [batch, steps, width].
+
+    Args:
+        name, zoo: As in `load_model`.
+
+    Raises:
+        UserError: There is no such entry, it has no weights, or it reads a pretrained encoder.
     """
     entry = _trained(name, zoo)
     if not (entry.path / FRONT_END).exists():
@@ -87,31 +120,10 @@ def load_front_end(name: Place, *, zoo: Place = "") -> keras.Sequential:
             f"{entry} reads a pretrained encoder, which is not a Keras layer. The entry of its "
             "cell makes the inputs in the SavedModel's `embed` signature."
         )
-    stored = read_json(entry.path / FRONT_END)
-    (kernel,) = _weights(entry, range(stored["weight"], stored["weight"] + 1))
-    if "words" in stored:
-        # Keras keeps id 0 for padding, and 1 for the unknown word.
-        values = [np.concatenate([np.zeros_like(kernel[:1]), kernel])]
-        layers = [
-            keras.Input((), dtype="string"),
-            keras.layers.TextVectorization(
-                standardize=None, split=split_words, vocabulary=stored["words"]
-            ),
-            keras.layers.Embedding(*values[0].shape, mask_zero=True),
-        ]
-    else:
-        kernel = kernel / stored["feature_scale"]
-        values = [kernel, -np.array(stored["feature_mean"]) @ kernel]
-        layers = [
-            keras.Input((None, len(kernel))),
-            keras.layers.Masking(),
-            keras.layers.Dense(kernel.shape[1]),
-        ]
-    front_end = keras.Sequential(layers)
-    # An enclosing Sequential casts its input to its first layer's type.
-    front_end.dtype_policy = layers[0].dtype
-    layers[-1].set_weights(values)
-    return front_end
+    place = read_record(entry.path / FRONT_END, _FrontEnd)["weight"]
+    (kernel,) = _weights(entry, range(place, place + 1))
+    kind = require(entry.card["scores"]["kind"], ExportsCell, "load_front_end")
+    return kind.front_end_layers(entry.path / FRONT_END, kernel)
 
 
 def _trained(name: Place, zoo: Place) -> Entry:

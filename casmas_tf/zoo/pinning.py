@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.export.samples import input_specs, sample_inputs
+from casmas_tf.export.samples import StringSamples, input_specs, sample_inputs
 
 # Machines round differently, and a frozen encoder's states pass through half precision.
 _TOLERANCE = 2e-3
@@ -26,10 +26,11 @@ def describe_signatures(loaded: Any) -> dict[str, Any]:
     }
 
 
-def pin(loaded: Any) -> dict[str, Any]:
+def pin(loaded: Any, strings: StringSamples) -> dict[str, Any]:
+    """Returns sample `inputs` and their `outputs` for each signature."""
     pinned = {}
     for name, signature in loaded.signatures.items():
-        inputs = _written(sample_inputs(input_specs(signature)))
+        inputs = _written(sample_inputs(input_specs(signature), strings))
         pinned[name] = {"inputs": inputs, "outputs": answer(signature, inputs)}
     return pinned
 

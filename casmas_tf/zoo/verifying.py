@@ -3,10 +3,11 @@
 from casmas_tf.errors import UserError
 from casmas_tf.zoo.cards import changed_files
 from casmas_tf.zoo.entries import Entry
+from casmas_tf.zoo.records import SPEC_ONLY
 
 
 def problems_of(entry: Entry) -> list[str]:
-    """A sentence for each. A model is loaded only if its bytes are right."""
+    """Returns a sentence for each problem. A model is loaded only if its checksums match."""
     try:
         return changed_files(entry) or _changed_answers(entry)
     except UserError as error:
@@ -14,7 +15,7 @@ def problems_of(entry: Entry) -> list[str]:
 
 
 def _changed_answers(entry: Entry) -> list[str]:
-    if entry.card["kind"] == "spec":
+    if entry.card["kind"] == SPEC_ONLY:
         return []
     from casmas_tf.zoo import loading, pinning
 

@@ -1,49 +1,44 @@
 """A card in words, the same in the terminal and on the entry's page."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from casmas_tf.cells.choice import REFERENCE_CELLS
 from casmas_tf.data.sources import task_title
+from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports import markdown, verdicts, wording
 from casmas_tf.zoo.entries import CARD, PICTURE, RECIPE
+from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
 
-Card = Mapping[str, Any]
 
-
-def score_text(card: Card) -> str:
+def score_text(card: ZooCard) -> str:
     """The main test score with its interval, or nothing for a spec."""
-    if not (scores := card.get("scores")):
-        return ""
-    metric = scores["metric"]
-    return verdicts.with_interval(scores["test"][metric], scores["test_interval"][metric])
+    return wording.main_score(card["scores"]) if "scores" in card else ""
 
 
-def task_text(card: Card) -> str:
+def task_text(card: ZooCard) -> str:
     return task_title(card["task"], card["synthetic"]) if "task" in card else ""
 
 
-def rows(name: str, card: Card) -> list[tuple[str, str]]:
+def rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
     """Each fact under its heading."""
     listed = [("Kind", card["kind"]), ("Cell", card["cell"])]
-    if card["kind"] != "spec":
+    if card["kind"] != SPEC_ONLY:
         listed += _trained_rows(name, card)
-    told = {"Credit": "credit", "Terms": "terms", "Getting the data": "get_data"}
-    return listed + [(heading, card[key]) for heading, key in told.items() if card.get(key)]
+    listed += [("Credit", card["credit"]), ("Terms", card["terms"])]
+    return [row for row in [*listed, ("Getting the data", card.get("get_data", ""))] if row[1]]
 
 
-def page(name: str, card: Card) -> str:
+def page(name: str, card: ZooCard) -> str:
     parts = [f"# {markdown.as_text(name)}", markdown.as_text(card["summary"])]
-    parts += [f"![The cell's nodes and edges]({PICTURE})"] * (card["cell"] not in REFERENCE_CELLS)
+    if card["cell"] not in REFERENCE_CELLS:
+        parts.append(f"![The cell's nodes and edges]({PICTURE})")
     parts.append(markdown.table([("", ""), *rows(name, card)]))
     parts.append(f"```python\n{_usage(name, card)}\n```")
-    pinned = ", and the outputs for sample inputs" * ("pinned" in card)
+    pinned = ", and the outputs for sample inputs" if "pinned" in card else ""
     parts.append(f"[{CARD}]({CARD}) also has each file's checksum{pinned}.")
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _usage(name: str, card: Card) -> str:
-    if card["kind"] == "spec":
+def _usage(name: str, card: ZooCard) -> str:
+    if card["kind"] == SPEC_ONLY:
         return f'cell = casmas_tf.zoo.load_cell("{name}", units=128)'
     return (
         f'cell = casmas_tf.zoo.load_cell("{name}")  # A Keras cell with its weights.\n'
@@ -51,21 +46,24 @@ def _usage(name: str, card: Card) -> str:
     )
 
 
-def _trained_rows(name: str, card: Card) -> list[tuple[str, str]]:
+def _trained_rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
     scores, recipe = card["scores"], card["recipe"]
     listed = [("Task", task_text(card)), ("Made by", card["made_by"])]
-    listed += wording.score_rows(scores)
-    if compared := scores.get("comparison", ())[1:]:
+    listed += [(heading, text) for heading, text in wording.score_rows(scores)]
+    if compared := scores.get("comparison", [])[1:]:
         listed += [
-            (f"Baseline {row['name']}", verdicts.with_interval(row["score"], row["interval"]))
+            (
+                f"Baseline {row['name']}",
+                metric_named(row["metric"]).text(row["score"], row["interval"]),
+            )
             for row in compared
         ]
         listed.append(("Verdict", " ".join(verdicts.verdicts(scores["comparison"], "The cell"))))
     listed += [("Note", note) for note in wording.cautions(scores)]
     size = f"{card['weights']:,}; {card['units']} units a direction, inputs of {card['input_size']}"
     listed.append(("Weights", size))
-    listed += [("Classes", ", ".join(card.get("classes", ())))] * bool(card.get("classes"))
-    listed += [("Features", card.get("features", ""))] * ("features" in card)
+    listed.append(("Classes", ", ".join(card.get("classes", ()))))
+    listed.append(("Features", card.get("features", "")))
     for signature, sides in card["signatures"].items():
         inputs, outputs = (", ".join(map(": ".join, sides[side].items())) for side in sides)
         listed.append((signature, f"{inputs} → {outputs}"))

@@ -12,7 +12,8 @@ from tests.samples import WHOLE_SEARCH, word_task
 PROGRAM = """
 import numpy as np, tensorflow as tf
 from casmas_tf.cells.encoders import SharedEncoder
-from casmas_tf.search.controller import Controller
+from casmas_tf.cells.space import cell_space
+from casmas_tf.search.strategy import Strategy
 
 encoder = SharedEncoder(input_size=3, units=4, nodes=3, seed=0)
 
@@ -23,7 +24,7 @@ def step(lengths, architecture):
         outputs = encoder(inputs, lengths, architecture, seed=tf.constant([0, 0]))
     return tape.gradient(outputs, encoder.variables)
 
-for number, cell in enumerate(Controller(3)(tf.constant([0, 0]), count=20).architectures):
+for number, cell in enumerate(Strategy(cell_space(3)).sample(tf.constant([0, 0]), count=20)):
     step(np.random.default_rng(number).integers(5, 10 + number, 40 + 5 * number), cell)
 """
 

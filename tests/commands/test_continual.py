@@ -9,6 +9,7 @@ from casmas_tf import CellSpec, ContinualSettings, run_continual
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cli.main import main
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.registry import reload_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.runs.checkpoints import Checkpoints
 from casmas_tf.runs.stored_model import StoredModel
@@ -36,9 +37,10 @@ def stored_probabilities(run, step, name):
 
 def probabilities_from(memory, name):
     stored = memory.tasks[name]
-    settings = ContinualSettings(tasks="unused", run_dir="unused", seed=99, **SMALL_RUN)
-    data = task_building.reload_data(Source.parse(stored.source), stored.description)
-    task = task_building.build_task(stored.description, data, 3, settings, stored.units)
+    data = reload_data(Source.parse(stored.source), stored.description)
+    task = task_building.task_of_spec(
+        stored.description, {"cell": stored.cell, "choices": stored.choices}, data
+    )
     memory.restore(task.variables)
     architecture = to_architecture(CellSpec.parse(stored.cell))
     return task.evaluate("test", architecture).examples["probabilities"]

@@ -9,6 +9,7 @@ from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.continual import blocks, methods
 from casmas_tf.continual.blocks import Learned
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.enas import Search
@@ -24,9 +25,7 @@ EDGES = "shared/encoder/forward/edge_kernels"
 @pytest.fixture
 def task(tmp_path):
     def build(name, units, classes=("yes", "no")):
-        data = task_building.load_data(
-            Source.parse(str(word_task(tmp_path, name, classes))), SETTINGS
-        )
+        data = load_data(Source.parse(str(word_task(tmp_path, name, classes))), SETTINGS)
         return task_building.new_task(data, 3, dataclasses.replace(SETTINGS, seed=ord(name)), units)
 
     return build

@@ -1,4 +1,5 @@
 import json
+import random
 
 import numpy as np
 import pytest
@@ -13,7 +14,15 @@ from casmas_tf.pipeline.teachers import Teachers
 from casmas_tf.runs.folder import RunFolder
 from tests import pretrained
 from tests.native import assert_servable
-from tests.samples import SMALL_RUN, SMALL_SEARCH, load, pet_rows, write_records, write_rows
+from tests.samples import (
+    FILLERS,
+    SMALL_RUN,
+    SMALL_SEARCH,
+    load,
+    pet_rows,
+    write_records,
+    write_rows,
+)
 
 CLASSES = ["barks", "hoots", "purrs"]
 TEXTS = ("sentence1", "sentence2")
@@ -22,7 +31,7 @@ TEXTS = ("sentence1", "sentence2")
 def taught(task, teacher, tmp_path, **options):
     settings = TrainSettings(tasks=task, cell="rnn", run_dir="unused", teacher=teacher, **options)
     data = load(task)
-    return Teachers.of(settings, [data]).teach([data], RunFolder(tmp_path / "run"))[0]
+    return Teachers(settings, [data]).teach(data, RunFolder(tmp_path / "run"))
 
 
 def sheet(path, rows):
@@ -38,7 +47,9 @@ def test_the_loss_is_hintons():
     teacher, logits = np.array([[0.7, 0.3, 0.0]]), np.array([[0.5, -1.0, 2.0]])
     soft, ours = np.cbrt(teacher[0, :2]) / np.cbrt(teacher).sum(), np.exp(logits[0] / 3)
     wanted = 9 * np.sum(soft * np.log(soft / (ours / ours.sum())[:2]))
-    objective = objective_of({"classes": CLASSES})
+    objective = objective_of(
+        {"classes": CLASSES, "metric": "accuracy", "positive": "", "class_weights": []}
+    )
     found = objective.imitation(*(tf.constant(x, tf.float32) for x in (teacher, logits)), 3.0)
     assert float(found[0]) == pytest.approx(wanted, rel=1e-4)
 
@@ -139,7 +150,7 @@ def test_other_mistakes_show_before_a_folder_is_made(pets, gru_run, casmas, tmp_
     assert "need a --teacher" in error("--augment=2")
     assert "--teacher: there is no folder" in error("--teacher=nowhere")
     assert "has no class 'barks'" in error("--teacher=sick-classifier")
-    assert "reads clips" in error("--teacher=msrvtt-captioner")
+    assert "is for captions" in error("--teacher=msrvtt-captioner")
     assert "is for texts" in error("--teacher=sick-classifier", task="synthetic/shapes")
     assert "--split_seed=7" in error(f"--teacher={gru_run}", task=pets / "train.tsv")
     assert "needs settings of its own" in error("--baselines=hf://a/b")
@@ -158,7 +169,15 @@ def test_a_search_follows_its_teacher(pets, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_pretrained_teacher_is_fine_tuned_in_a_run_of_its_own(pets, tmp_path, casmas):
+def test_a_pretrained_teacher_is_fine_tuned_in_a_run_of_its_own(tmp_path, casmas):
+    """Some texts name no animal, so the model cannot take one animal's absence for the other."""
+    pets, generator = tmp_path / "pets", random.Random(0)
+    sounds = {"dog": "barks", "cat": "purrs", "": "silent"}
+    for split, count in {"train": 450, "dev": 60, "test": 60}.items():
+        animals = generator.choices(list(sounds), k=count)
+        texts = [" ".join([*generator.choices(FILLERS, k=3), one]).strip() for one in animals]
+        rows = [("the dog", text, sounds[one]) for text, one in zip(texts, animals, strict=True)]
+        write_rows(pets / f"{split}.tsv", rows)
     flags = [f"--tasks={pets}", f"--run_dir={tmp_path}/run", "--cell=conv", "--batch_size=8"]
     printed = casmas("train", *flags, f"--teacher={pretrained.TINY_BERT}", "--json")
     teacher = tmp_path / "run/teacher/pets"
@@ -166,11 +185,10 @@ def test_a_pretrained_teacher_is_fine_tuned_in_a_run_of_its_own(pets, tmp_path, 
     assert own["test"] == json.loads(printed)["tasks"]["pets"]["teacher"]["test"]
     assert own["test"]["accuracy"] > 80 and list(own["exports"]) == ["model"]
     assert_servable(teacher / "export/pets/1")
-    # The model may lean on one animal, and give the other's answer whenever that is missing.
-    explain = ["explain", f"--model={teacher}", "--first=the dog"]
-    printed = {pet: casmas(*explain, f"--second=old brown {pet}") for pet in ("cat", "dog")}
-    assert any(f'Strongest: "{pet}"' in text for pet, text in printed.items())
-    assert "by occlusion alone" in printed["cat"]
+    for pet in ("cat", "dog"):
+        texts = ["--first=the dog", f"--second=old brown {pet}"]
+        printed = casmas("explain", f"--model={teacher}", *texts)
+        assert f'Strongest: "{pet}"' in printed and "by occlusion alone" in printed
     assert "4,3" in casmas("compare", teacher, tmp_path / "run", "--leaderboard")
 
 

@@ -4,13 +4,14 @@ import tensorflow as tf
 
 from casmas_tf import CellSpec, SearchSettings
 from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.search.enas import Search
 
 
 class PlantedTask:
     """Pays `worths[cell]` for each choice that agrees with `cell`. Each reward has its noise."""
 
-    metric, adjacent_examples = "score", 1
+    metric, adjacent_examples = Metric("score", "score"), 1
 
     def __init__(self, name, worths, noise=0.0, validation=640):
         self.name, self._noise, self._validation = name, noise, validation

@@ -6,7 +6,8 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec, SearchSettings
-from casmas_tf.cells.architecture import to_architecture, to_spec
+from casmas_tf.cells.architecture import architectures_of, to_architecture, to_spec
+from casmas_tf.cells.space import cell_space
 from casmas_tf.search.controller import Controller
 from casmas_tf.search.reinforce import Reinforce
 
@@ -37,19 +38,19 @@ def planted_reward(noise):
 
 
 def test_at_first_all_491520_cells_are_equally_likely():
-    sample = Controller(6)(SEED, count=50)
+    sample = Controller(cell_space(6))(SEED, count=50)
     np.testing.assert_allclose(sample.log_probability, -math.log(491_520), rtol=1e-5)
     np.testing.assert_allclose(sample.entropy, math.log(491_520), rtol=1e-5)
-    assert len(set(map(to_spec, sample.architectures))) == 50
+    assert len(set(map(to_spec, architectures_of(cell_space(6), sample.picks)))) == 50
 
 
 def test_cells_are_drawn_as_often_as_their_probability_says():
-    controller = Controller(2, temperature=2.0)
+    controller = Controller(cell_space(2), temperature=2.0)
     controller.head_kernel.assign(
         np.random.default_rng(0).normal(0, 3, controller.head_kernel.shape)
     )
     sample = controller(SEED, count=20_000)
-    keys = [cell.tobytes() for cell in sample.architectures.numpy()]
+    keys = [cell.tobytes() for cell in sample.picks.numpy()]
     stated = dict(zip(keys, np.exp(sample.log_probability), strict=True))
     assert max(stated.values()) > 2 * min(stated.values())
     for key, count in collections.Counter(keys).items():
@@ -57,7 +58,7 @@ def test_cells_are_drawn_as_often_as_their_probability_says():
 
 
 def test_options_reach_the_cells():
-    for cell in Controller(4, output="all", state="last")(SEED, count=5).architectures:
+    for cell in reinforce(Controller(cell_space(4, "all", "last")), None).sample(SEED, count=5):
         assert (to_spec(cell).output_nodes, to_spec(cell).state_nodes) == ((1, 2, 3), (3,))
 
 
@@ -65,23 +66,23 @@ def test_options_reach_the_cells():
     ("cells", "noise", "steps"), [(8, 1.0, 500), pytest.param(1, 0.0, 3000, marks=pytest.mark.slow)]
 )
 def test_finds_a_planted_best_cell(cells, noise, steps):
-    trainer = reinforce(Controller(6), planted_reward(noise), cells)
+    trainer = reinforce(Controller(cell_space(6)), planted_reward(noise), cells)
     for number in range(steps):
         trainer.step(tf.constant(number, tf.int64))
-    found = collections.Counter(map(to_spec, trainer.controller(SEED, count=100).architectures))
+    found = collections.Counter(map(to_spec, trainer.sample(SEED, count=100)))
     assert found[PLANTED] > 50
     assert trainer.step.traced.experimental_get_tracing_count() == 1
 
 
 def test_a_cell_is_compared_with_the_others_of_its_batch():
-    trainer = reinforce(Controller(2), None, cells_per_update=3)
+    trainer = reinforce(Controller(cell_space(2)), None, cells_per_update=3)
     for luck in (0.0, 5.0):
         advantages = trainer._advantages(tf.constant([0.1, 0.2, 0.6]) + luck, 0)
         np.testing.assert_allclose(advantages, [-0.3, -0.15, 0.45], atol=1e-5)
 
 
 def test_a_lone_cell_is_compared_with_a_moving_average():
-    trainer = reinforce(Controller(2), None, cells_per_update=1)
+    trainer = reinforce(Controller(cell_space(2)), None, cells_per_update=1)
     advantages = [
         trainer._advantages(tf.constant([r]), n)[0] for n, r in enumerate([0.5, 0.7, 0.7])
     ]

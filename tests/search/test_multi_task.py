@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -19,18 +17,13 @@ def tasks(noise=0.02):
     ]
 
 
-def choices_apart(one, other):
-    return sum(a != b for a, b in zip(*(re.split("[,:]", c) for c in (one, other)), strict=True))
-
-
-# Every cell of a population is a mutant, so evolution may end one choice from the best.
-@pytest.mark.parametrize(("strategy", "slack"), [("reinforce", 0), ("evolution", 1)])
-def test_finds_the_joint_best_cell_and_not_either_tasks_own(strategy, slack):
-    options = {"strategy": strategy, "derive_samples": 50}
-    assert choices_apart(best_cell(planted_search(tasks(), **options)), JOINT) <= slack
+@pytest.mark.parametrize(("strategy", "derive_samples"), [("reinforce", 50), ("evolution", 300)])
+def test_finds_the_joint_best_cell_and_not_either_tasks_own(strategy, derive_samples):
+    # Every cell of a population is a mutant, so the best may lie only among their own mutants.
+    options = {"strategy": strategy, "derive_samples": derive_samples, "seed": 0}
+    assert best_cell(planted_search(tasks(), **options)) == JOINT
     for task, own in zip(tasks(), (OWN_A, OWN_B), strict=True):
-        found = best_cell(planted_search([task], **options, search_rounds=20))
-        assert choices_apart(found, own) <= slack
+        assert best_cell(planted_search([task], **options, search_rounds=20)) == own
 
 
 @pytest.mark.slow

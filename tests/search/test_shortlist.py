@@ -1,6 +1,7 @@
 import tensorflow as tf
 
 from casmas_tf import CellSpec
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.search.shortlist import Shortlist, distinct_cells
 
 CELLS = [
@@ -18,7 +19,14 @@ def halve(cells, curves):
     def mean(scores):
         return tf.reduce_mean(scores, axis=0)
 
-    shortlist = Shortlist(cells, train, mean, tasks=len(curves[0]), first_epochs=1, most_epochs=3)
+    shortlist = Shortlist(
+        cells,
+        train,
+        mean,
+        metrics=[Metric("score", "score")] * len(curves[0]),
+        first_epochs=1,
+        most_epochs=3,
+    )
     if shortlist.rounds:
         shortlist.loop.run()
     return cells.index(shortlist.winner), calls

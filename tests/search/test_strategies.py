@@ -5,22 +5,23 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_spec
+from casmas_tf.cells.space import cell_space
 from casmas_tf.search.evolution import Evolution
-from casmas_tf.search.space import CellSpace
+from casmas_tf.search.strategy import Strategy
 from tests.search.planted import PlantedTask, planted_search
 
 SEED = tf.constant([1, 2])
 
 
 def test_all_cells_are_equally_likely():
-    cells = CellSpace(3).uniform(SEED, count=64_000).numpy()
+    cells = Strategy(cell_space(3)).uniform(SEED, count=64_000).numpy()
     counts = collections.Counter(cell.tobytes() for cell in cells)
     assert len(counts) == 2 * 4**3 and 410 < min(counts.values()) < max(counts.values()) < 590
 
 
 @pytest.mark.parametrize("nodes", [1, 2, 6])
 def test_a_mutant_is_a_cell_with_one_other_choice(nodes):
-    space = CellSpace(nodes, state="last")
+    space = Strategy(cell_space(nodes, state="last"))
     cells = space.uniform(SEED, count=200)
     mutants = space.mutate(cells, SEED + 1).numpy()
     changed = (mutants != cells.numpy())[..., :2]
@@ -33,7 +34,7 @@ def test_the_oldest_cell_makes_way_for_a_mutant_of_the_winner_even_if_it_is_the_
     def reward(architectures, number):
         return tf.cast(tf.reduce_all(architectures == before[-1], axis=[1, 2]), tf.float32)
 
-    evolution = Evolution(CellSpace(6), reward, population=5, contestants=5, seed=0)
+    evolution = Evolution(cell_space(6), reward, population=5, contestants=5, seed=0)
     before = evolution.population.numpy()
     evolution.step(tf.constant(0, tf.int64))
     child, *others = evolution.population.numpy()

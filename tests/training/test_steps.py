@@ -5,6 +5,7 @@ import tensorflow as tf
 from casmas_tf import SearchSettings, UserError
 from casmas_tf.continual.unit_pruning import UnitPruning
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.training import devices
@@ -55,7 +56,7 @@ def test_bfloat16_follows_float32_closely_but_not_exactly(kind, pets, tmp_path):
         options = {**SMALL_CAPTIONER, **SMALL_SEARCH, "precision": precision, "search_rounds": 1}
         settings = SearchSettings(tasks="unused", run_dir="unused", **options)
         search = Search(
-            [task_building.new_task(task_building.load_data(source, settings), 3, settings)],
+            [task_building.new_task(load_data(source, settings), 3, settings)],
             settings,
         )
         search.loop.run()

@@ -57,5 +57,5 @@ def from_handle(name: str) -> FrozenEncoder:
         given = {"input_word_ids": ids, "input_mask": mask, "input_type_ids": segments}
         return model(given)["encoder_outputs"]
 
-    tokenizer = bert_tokenizer(Path(model.vocab_file.asset_path.numpy().decode()))
+    tokenizer = bert_tokenizer(model.vocab_file.asset_path.numpy().decode())
     return Transformer(name, digest, [model], tokenizer, layers, _BERT_POSITIONS)

@@ -1,10 +1,10 @@
 """Transformers that read word pieces, through keras-hub."""
 
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -122,13 +122,24 @@ def from_preset(name: str) -> Transformer:
 
 
 def _layer_outputs(backbone: Any) -> list[Any]:
-    """What each block reads, and then the model's output. ALBERT calls a block many times."""
+    """Returns the symbolic input of every call of a transformer block, then the final output.
+
+    `block.input` is not enough, because ALBERT calls the same block many times. Cloning the model
+    with its existing layers replays each call, and makes no new weights.
+    """
     blocks = getattr(backbone, "encoder_transformer_layers", None) or backbone.transformer_layers
-    calls = [node for block in keras.tree.flatten(list(blocks)) for node in block._inbound_nodes]
-    output = backbone.output
+    block_inputs: dict[Any, list[Any]] = {block: [] for block in keras.tree.flatten(list(blocks))}
+
+    def record_call(layer: Any, *args: Any, **kwargs: Any) -> Any:
+        if layer in block_inputs:
+            block_inputs[layer].append(keras.tree.flatten([args, kwargs])[0])
+        return layer(*args, **kwargs)
+
+    clone = keras.models.clone_model(backbone, backbone.input, lambda layer: layer, record_call)
+    output = clone.output
     if isinstance(output, Mapping):
         output = output.get("sequence_output", output.get("encoder_sequence_output"))
-    return [*(call.input_tensors[0] for call in calls), output]
+    return [*itertools.chain(*block_inputs.values()), output]
 
 
 def _tokenizer(name: str, backbone: Any) -> Any:
@@ -139,14 +150,25 @@ def _tokenizer(name: str, backbone: Any) -> Any:
         if not isinstance(backbone, keras_hub.models.BertBackbone):
             raise
         # Google's small BERTs come with nothing but a vocabulary.
-        return bert_tokenizer(Path(keras_hub.src.utils.preset_utils.get_file(name, "vocab.txt")))
+        return bert_tokenizer(_vocabulary_path(name))
     if getattr(tokenizer, "lowercase", False):  # As BERT's own does, or "Café" would be unknown.
         tokenizer.strip_accents = True
     return tokenizer
 
 
-def bert_tokenizer(vocabulary: Path) -> Any:
-    words = vocabulary.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+def _vocabulary_path(preset: str) -> str:
+    """Returns the path of the preset's `vocab.txt`, downloading the file from a hub if needed."""
+    scheme, _, handle = preset.partition("://")
+    if scheme == "hf":
+        return import_extra("huggingface_hub", "pretrained").hf_hub_download(handle, "vocab.txt")
+    if scheme == "kaggle":
+        return import_extra("kagglehub", "pretrained").model_download(handle, "vocab.txt")
+    return f"{preset}/vocab.txt"
+
+
+def bert_tokenizer(vocabulary_path: str) -> Any:
+    with tf.io.gfile.GFile(vocabulary_path, "rb") as file:
+        words = [line.decode() for line in file.read().splitlines()]
     uncased = not any(word.isascii() and word.istitle() and word.isalpha() for word in words)
     return import_extra("keras_hub", "pretrained").tokenizers.BertTokenizer(
         words, lowercase=uncased, strip_accents=uncased, **IN_GRAPH

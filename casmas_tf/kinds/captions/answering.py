@@ -11,14 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import tqdm
 
-from casmas_tf.commands.extract import find_videos
+from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import SPLITS
 from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.features import stores
 from casmas_tf.features.stores import FileStore, Store, sample_evenly
 from casmas_tf.features.videos import DamagedVideo, read_video
-from casmas_tf.kinds.kind import Record
-from casmas_tf.pipeline.model_lookup import ExportedModel
-from casmas_tf.settings import flag_text
+from casmas_tf.kinds.captions.data import splits
+from casmas_tf.kinds.captions.data.clips import Clip
+from casmas_tf.kinds.captions.description import CaptionDescription, described
+from casmas_tf.kinds.captions.scoring import caption_scores, evaluate_captions
+from casmas_tf.kinds.captions.videos import cached_features, find_videos
+from casmas_tf.kinds.records import SplitScores
+from casmas_tf.settings import DataSettings, flag_text
 
 _CLIPS_A_CALL = 64
 
@@ -29,10 +35,49 @@ class SeenClip(NamedTuple):
     """The features of the frames that a model reads, and a `record` of which those are."""
 
     features: np.ndarray
-    record: Record
+    record: dict[str, Any]
 
 
-def caption_path(model: ExportedModel, path: Path) -> list[Record]:
+def evaluate(model: ExportedModel, source: Source, as_trained: DataSettings) -> SplitScores:
+    """Implements `Kind.evaluate`. `as_trained` splits the data as the model's run did."""
+    listing = splits.list_clips(source)
+    if not listing.store:
+        require_backbone(model)
+    listing = splits.with_features(listing, functools.partial(cached_features, as_trained))
+    store = listing.store
+    assert store is not None
+    require_same_recipe(model, store)
+    splits.warn_of_left_out_clips(listing)
+    clips, training, origin, selected_on_test = _test_split(source, listing, as_trained, model)
+    readers = [(clip.name, functools.partial(splits.clip_frames, store, clip)) for clip in clips]
+    captions = [answer["caption"] for answer in caption_features(model, store, readers)]
+    test = evaluate_captions(captions, [clip.captions for clip in clips])
+    return {
+        "examples": {"test": len(clips)},
+        "origins": {"test": origin},
+        "selected_on_test": selected_on_test,
+        **caption_scores(test, clips, training),
+    }
+
+
+def _test_split(
+    source: Source, listing: splits.Listing, settings: DataSettings, model: ExportedModel
+) -> tuple[Sequence[Clip], Sequence[Clip], str, bool]:
+    """Returns the test clips, the training clips, the test's origin and `selected_on_test`."""
+    try:
+        data = splits.load_captions(source, listing, settings)
+    except (
+        UserError
+    ):  # There may be nothing to train on. Clips are then checked as they are scored.
+        data = None
+    if data and data.fingerprint == described(model)["data"]:
+        return data.splits["test"], data.splits["train"], data.origins["test"], data.selects_on_test
+    by_split = ([c for c in listing.clips if (c.split or "train") == s] for s in reversed(SPLITS))
+    clips = next(filter(None, by_split))
+    return clips, clips, clips[0].origin, False
+
+
+def caption_path(model: ExportedModel, path: Path) -> list[dict[str, Any]]:
     """The `clip`, `caption` and `score` of each clip of a file or folder, in the order of names."""
     if not _has_features(path):
         return _caption_videos(model, *find_videos(path, "--input"))
@@ -49,12 +94,11 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
         require_same_recipe(model, store)
 
         def stored(name: str) -> SeenClip:
-            return _seen(model, store.read(name), store.of(name))
+            return _seen(described(model), store.read(name), store.of(name))
 
         return {name: functools.partial(stored, name) for name in store.names}
     folder, videos = find_videos(path, "--input")
-    require_backbone(model)
-    recipe = model.card["extraction"]
+    recipe = require_backbone(model)
 
     @functools.cache
     def encoder() -> Any:
@@ -64,7 +108,7 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
 
     def decoded(name: str) -> SeenClip:
         frames = read_video(folder / name, recipe["frames_per_second"]).frames
-        places = sample_evenly(len(frames), model.card["max_frames"]).tolist()
+        places = sample_evenly(len(frames), described(model)["max_frames"]).tolist()
         pictures = [frames[place] for place in places]
         record = {
             "frames": places,
@@ -78,11 +122,14 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
 
 def caption_features(
     model: ExportedModel, store: Store, clips: Sequence[tuple[str, Callable[[], np.ndarray]]]
-) -> list[Record]:
-    """`clips` has each one's name, and the function that reads its frames."""
+) -> list[dict[str, Any]]:
+    """Captions clips. Each is a name, and a function that reads the clip's features."""
+    description = described(model)
     counted = tqdm.tqdm(clips, "predict", unit=" clips", delay=5, mininterval=2)
-    pending = ((name, _seen(model, read(), store.of(name)).features) for name, read in counted)
-    answers, width = [], model.card["feature_width"]
+    pending = (
+        (name, _seen(description, read(), store.of(name)).features) for name, read in counted
+    )
+    answers, width = [], description["feature_width"]
     while batch := list(itertools.islice(pending, _CLIPS_A_CALL)):
         padded = np.zeros([len(batch), max(len(own) for _, own in batch), width], np.float32)
         for row, (_, frames) in zip(padded, batch, strict=True):
@@ -93,18 +140,20 @@ def caption_features(
     return answers
 
 
-def require_backbone(model: ExportedModel) -> None:
-    if not model.card["extraction"]:
+def require_backbone(model: ExportedModel) -> dict[str, Any]:
+    """Returns the recipe by which the model's features are made from videos."""
+    if not (recipe := described(model)["extraction"]):
         raise UserError(
             f"The captioner of {model.card['task']} cannot read video files. It was trained on "
-            f"features that casmas did not extract ({model.card['feature_width']} wide), so it "
-            "does not know how to make them. Give it features that were made in the same way, or "
-            "train on features from 'casmas extract'."
+            f"features that casmas did not extract ({described(model)['feature_width']} wide), so "
+            "it does not know how to make them. Give it features that were made in the same way, "
+            "or train on features from 'casmas extract'."
         )
+    return recipe
 
 
 def require_same_recipe(model: ExportedModel, store: Store) -> None:
-    ours, theirs = model.card["extraction"], store.recipe
+    ours, theirs = described(model)["extraction"], store.recipe
     if ours and theirs and not np.allclose(ours["probe"], theirs["probe"], 0.01):
         raise UserError(
             f"The features in {store.place} are from {', '.join(theirs['backbones'])}, but the "
@@ -118,25 +167,25 @@ def _has_features(path: Path) -> bool:
     return path.exists() and path.suffix.lower() in stores.SUFFIXES
 
 
-def _seen(model: ExportedModel, frames: np.ndarray, origin: str) -> SeenClip:
-    if frames.shape[1] != (width := model.card["feature_width"]):
+def _seen(description: CaptionDescription, frames: np.ndarray, origin: str) -> SeenClip:
+    if frames.shape[1] != (width := description["feature_width"]):
         raise UserError(
             f"{origin} are {frames.shape[1]} wide, but the model was trained on features that are "
             f"{width} wide."
         )
-    places = sample_evenly(len(frames), model.card["max_frames"])
+    places = sample_evenly(len(frames), description["max_frames"])
     return SeenClip(frames[places].astype(np.float32), {"frames": places.tolist()})
 
 
-def _caption_videos(model: ExportedModel, folder: Path, videos: Sequence[str]) -> list[Record]:
+def _caption_videos(
+    model: ExportedModel, folder: Path, videos: Sequence[str]
+) -> list[dict[str, Any]]:
     """Among several videos, a damaged one gets no caption but an `error`."""
-    require_backbone(model)
-    answers: list[Record] = []
+    rate = require_backbone(model)["frames_per_second"]
+    answers: list[dict[str, Any]] = []
     for video in tqdm.tqdm(videos, "predict", unit=" videos", delay=5, mininterval=2):
         try:
-            frames = read_video(
-                folder / video, model.card["extraction"]["frames_per_second"]
-            ).frames
+            frames = read_video(folder / video, rate).frames
         except DamagedVideo as error:
             if len(videos) == 1:
                 raise
@@ -155,7 +204,7 @@ def _caption_videos(model: ExportedModel, folder: Path, videos: Sequence[str]) -
     return answers
 
 
-def _rows(names: Sequence[str], answer: Any) -> list[Record]:
+def _rows(names: Sequence[str], answer: Any) -> list[dict[str, Any]]:
     columns = zip(names, answer["caption"].numpy(), answer["score"].numpy(), strict=True)
     return [
         {"clip": name, "caption": caption.decode(), "score": float(str(score))}

@@ -1,153 +1,172 @@
-"""Video captioning, for the commands."""
+"""Connects video captioning to the commands."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from casmas_tf.cells.choice import Cell, require_recurrent
-from casmas_tf.commands.extract import cached_features
-from casmas_tf.data.sources import Source
-from casmas_tf.data.split_files import SPLITS
-from casmas_tf.errors import UserError
-from casmas_tf.kinds.captions import answering
-from casmas_tf.kinds.captions.data import splits as clip_splits
-from casmas_tf.kinds.captions.data.clips import Clip, references_fingerprint, split_clips
-from casmas_tf.kinds.captions.data.splits import CaptionData, Listing, clip_frames
-from casmas_tf.kinds.captions.data.words import caption_words
-from casmas_tf.kinds.captions.scoring import cider_by_clip, evaluate_captions
-from casmas_tf.kinds.kind import Description, Kind, Record, length_record, score_record
+from casmas_tf.data.sources import SHAPES, Source
+from casmas_tf.data.task_data import Description
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.abilities import Explains, ExportsCell, Rated
+from casmas_tf.kinds.captions import answering, explaining, ratings, scoring
+from casmas_tf.kinds.captions.data import splits
+from casmas_tf.kinds.captions.data.clips import references_fingerprint, split_clips
+from casmas_tf.kinds.captions.data.folders import is_for_captions
+from casmas_tf.kinds.captions.data.splits import CaptionData
+from casmas_tf.kinds.captions.description import (
+    CaptionDescription,
+    describe_captions,
+    with_exported_fields,
+)
+from casmas_tf.kinds.captions.inspection import inspect_clips
+from casmas_tf.kinds.captions.videos import cached_features
+from casmas_tf.kinds.captions.wording import WORDING
+from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.pipeline.model_lookup import ExportedModel
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
+    CompareSettings,
     DataSettings,
     EvaluateSettings,
+    ExplainSettings,
     InspectSettings,
     ModelSettings,
     PredictSettings,
 )
+from casmas_tf.spaces.model_spec import Choices
 
 if TYPE_CHECKING:
+    import keras
+
+    from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
 
 
-class CaptionKind(Kind[CaptionData]):
+def _sample_picture(position: int) -> bytes:
+    import tensorflow as tf
+
+    colour = np.array([70, 110, 190]) * (position + 1) % 256
+    return tf.io.encode_jpeg(np.full([24, 32, 3], colour, np.uint8)).numpy()
+
+
+class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, Rated):
+    """Writes a caption for a video clip, from its frame features."""
+
+    name = CaptionData.kind
+    metrics = scoring.METRICS
+    wording = WORDING
+    description_type = CaptionDescription
+    bulky_fields = ("words", "feature_mean")
+    input_fields = ("feature_width",)
+    string_samples = MappingProxyType({"frames": _sample_picture})
+    latency_needs_training = True
+
+    def recognises(self, source: Source) -> bool:
+        if source.path is None:
+            return source.generator == SHAPES
+        return not source.entry and is_for_captions(source.path)
+
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> CaptionData:
-        listing = clip_splits.list_clips(source)
+        listing = splits.list_clips(source)
         split_clips(listing.clips, settings, str(source.path))  # Fails before a long extraction.
-        return clip_splits.load_captions(source, _with_features(listing, settings), settings)
+        listing = splits.with_features(listing, functools.partial(cached_features, settings))
+        return splits.load_captions(source, listing, settings)
 
-    def settings_as_described(self, source: Source, description: Description) -> DataSettings:
+    def settings_as_described(self, description: CaptionDescription) -> DataSettings:
         recipe = description["extraction"] or {}
-        made = {name: recipe[name] for name in ("backbones", "frames_per_second") if recipe}
-        return dataclasses.replace(super().settings_as_described(source, description), **made)
+        extraction = {name: recipe[name] for name in ("backbones", "frames_per_second") if recipe}
+        return dataclasses.replace(super().settings_as_described(description), **extraction)
 
-    def warn_of_left_out(self, data: CaptionData) -> None:
-        clip_splits.warn_of_left_out_clips(data.listing)
+    def warn_about(self, data: CaptionData) -> None:
+        splits.warn_of_left_out_clips(data.listing)
 
-    def describe(self, data: CaptionData, settings: ModelSettings) -> Record:
-        from casmas_tf.kinds.captions.task import describe_captions
+    def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
+        return inspect_clips(source, settings)
 
+    def describe(self, data: CaptionData, settings: ModelSettings) -> CaptionDescription:
         return describe_captions(data, settings)
+
+    def model_choices(self, settings: ModelSettings) -> Choices:
+        return {**super().model_choices(settings), "average_weights": settings.average_weights}
 
     def check_cell_supported(self, cell: Cell) -> None:
         require_recurrent(cell, "decode captions")
 
-    def task_type(self, cell: int | str) -> Callable[..., "Task"]:
+    def build_task(
+        self,
+        description: CaptionDescription,
+        data: CaptionData | None,
+        shared: "SharedWeights",
+        choices: Choices,
+        seed: int,
+    ) -> "Task":
         from casmas_tf.kinds.captions.task import CaptionTask
 
-        return CaptionTask
+        return CaptionTask(description, data, shared, choices, seed)
 
-    def examples_header(self, data: CaptionData) -> Record:
-        splits = ("validation", "test")
-        return {"fingerprints": {s: references_fingerprint(data.splits[s]) for s in splits}}
+    def main_metric(self, data: CaptionData) -> Metric:
+        return self.metrics["cider"]
 
-    def test_scores(self, data: CaptionData, test: Evaluation) -> Record:
-        return _scores(test, data.splits["test"], data.splits["train"])
+    def test_scores(self, data: CaptionData, test: Evaluation) -> Scores:
+        return scoring.caption_scores(test, data.splits["test"], data.splits["train"])
 
-    def inspect(self, source: Source, settings: InspectSettings) -> Record:
-        """Videos are counted, but not decoded."""
-        listing = clip_splits.list_clips(source)
-        splits, origins = split_clips(listing.clips, settings, str(source.path))
-        words = [len(caption_words(text)) for clip in splits["train"] for text in clip.captions]
-        lengths, features = {"words": length_record(words, settings.max_words)}, None
-        if listing.store:
-            data = clip_splits.load_captions(source, listing, settings)
-            lengths["frames"] = length_record(data.frame_counts, settings.max_frames)
-            store = data.store
-            features = {"path": store.place, "width": len(data.mean), "extraction": store.recipe}
-        return {
-            "kind": CaptionData.kind,
-            "examples": {split: len(clips) for split, clips in splits.items()},
-            "captions": {s: sum(len(clip.captions) for clip in own) for s, own in splits.items()},
-            "origins": origins,
-            "max_words": settings.max_words,
-            "max_frames": settings.max_frames,
-            "lengths": lengths,
-            "files": [
-                {
-                    "path": str(file.path),
-                    "layout": file.layout,
-                    "passed_over": dict(file.passed_over),
-                }
-                for file in listing.files
-            ],
-            "features": features,
-            "videos": listing.videos and str(listing.videos),
-            "left_out": dict(listing.left_out),
-        }
+    def example_results(
+        self, data: CaptionData, validation: Evaluation, test: Evaluation
+    ) -> ExampleResults:
+        hashes = {s: references_fingerprint(data.splits[s]) for s in ("validation", "test")}
+        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
 
-    def evaluate(self, model: ExportedModel, source: Source, settings: EvaluateSettings) -> Record:
-        listing, own = (
-            clip_splits.list_clips(source),
-            self.settings_as_described(source, model.card),
-        )
-        if not listing.store:
-            answering.require_backbone(model)
-        listing = _with_features(listing, own)
-        store = listing.store
-        assert store is not None
-        answering.require_same_recipe(model, store)
-        clip_splits.warn_of_left_out_clips(listing)
-        clips, training, origin, selected_on_test = _test_split(source, listing, own, model)
-        answers = answering.caption_features(
-            model,
-            store,
-            [(clip.name, functools.partial(clip_frames, store, clip)) for clip in clips],
-        )
-        test = evaluate_captions([one["caption"] for one in answers], [c.captions for c in clips])
-        return {
-            "examples": {"test": len(clips)},
-            "origins": {"test": origin},
-            "selected_on_test": selected_on_test,
-            **_scores(test, clips, training),
-        }
+    def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
+        """BLEU and METEOR are not offered, because they are not means over the clips."""
+        return ("cider", "rouge_l")
 
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[Record]:
+    def whole_description_of(
+        self, model: ExportedModel, front_end: Path | None, stored: CaptionDescription | None
+    ) -> CaptionDescription:
+        return stored or with_exported_fields(model, front_end)
+
+    def typical_steps(self, model: ExportedModel) -> int:
+        return self.description_of(model)["max_frames"]
+
+    def evaluate(
+        self, model: ExportedModel, source: Source, settings: EvaluateSettings
+    ) -> SplitScores:
+        as_trained = self.settings_as_described(self.description_of(model))
+        return answering.evaluate(model, source, as_trained)
+
+    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
         return answering.caption_path(model, Path(settings.input).expanduser())
 
+    def front_end_record(self, description: CaptionDescription) -> Mapping[str, Any]:
+        mean, scale = description["feature_mean"], description["feature_scale"]
+        return {"feature_mean": mean, "feature_scale": scale}
 
-def _with_features(listing: Listing, settings: DataSettings) -> Listing:
-    return clip_splits.with_features(listing, functools.partial(cached_features, settings))
+    def front_end_layers(self, record: Path, kernel: np.ndarray) -> "keras.Sequential":
+        from casmas_tf.kinds.captions.model.signatures import keras_front_end
 
+        return keras_front_end(record, kernel)
 
-def _test_split(
-    source: Source, listing: Listing, settings: DataSettings, model: ExportedModel
-) -> tuple[Sequence[Clip], Sequence[Clip], str, bool]:
-    """The clips to score, those that give the constant caption, their origin, and a caution."""
-    try:
-        data = clip_splits.load_captions(source, listing, settings)
-    except UserError:  # It may have nothing to train on. A clip that is scored is checked then.
-        data = None
-    if data and data.fingerprint == model.card["data"]:
-        return data.splits["test"], data.splits["train"], data.origins["test"], data.selects_on_test
-    by_split = ([c for c in listing.clips if (c.split or "train") == s] for s in reversed(SPLITS))
-    clips = next(filter(None, by_split))
-    return clips, clips, clips[0].origin, False
+    def explain(
+        self, model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+    ) -> dict[str, Any]:
+        return explaining.explain(model, settings, build_task)
 
+    def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
+        return explaining.lines(row)
 
-def _scores(test: Evaluation, clips: Sequence[Clip], training: Sequence[Clip]) -> Record:
-    constant = clip_splits.constant_caption(training)
-    cider = cider_by_clip([constant] * len(clips), [clip.captions for clip in clips]).mean()
-    return score_record("cider", test, constant, {"cider": float(cider)})
+    def write_sheet(
+        self, results: Sequence[ExampleResults], settings: CompareSettings
+    ) -> dict[str, Any]:
+        return ratings.write_sheet(results, settings)
+
+    def read_ratings(
+        self, results: Sequence[ExampleResults], settings: CompareSettings
+    ) -> np.ndarray:
+        return ratings.read_ratings(results, settings)

@@ -1,7 +1,7 @@
 """A blinded sheet for people to rate captions, and the test of what they return.
 
-A row's `item` is a hash of its clip and caption. That finds the runs which wrote it again, so there
-is no key to keep from the raters, and the sheet may be sorted or cut up.
+A row's `item` is a hash of its clip and its caption, which identifies the runs that wrote it. So no
+answer key has to be hidden from the raters, and the sheet may be sorted or split.
 """
 
 import collections
@@ -20,8 +20,8 @@ import numpy as np
 
 from casmas_tf.data.tables import column_key, read_table
 from casmas_tf.errors import UserError
-from casmas_tf.files import read_json, replacing
-from casmas_tf.pipeline.contenders import Contender, comparison_rows
+from casmas_tf.files import replacing
+from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.settings import CompareSettings
 
 _COLUMNS = ("item", "clip", "caption", "rating")
@@ -29,10 +29,10 @@ _COLUMNS = ("item", "clip", "caption", "rating")
 _log = logging.getLogger(__name__)
 
 
-def write_sheet(contenders: Sequence[Contender], settings: CompareSettings) -> dict[str, Any]:
-    """A clip's captions follow one another, in random order. Equal ones are asked about once."""
+def write_sheet(results: Sequence[ExampleResults], settings: CompareSettings) -> dict[str, Any]:
+    """Writes each clip's distinct captions in adjacent rows, in random order."""
     path, generator = Path(settings.sheet).expanduser(), random.Random(settings.seed)
-    captions = _captions(contenders, settings.split)
+    captions = _captions(results, settings.split)
     clips = generator.sample(list(captions), min(settings.sheet_clips, len(captions)))
     rows = []
     for clip in clips:
@@ -48,13 +48,11 @@ def write_sheet(contenders: Sequence[Contender], settings: CompareSettings) -> d
     return {"path": str(path), "clips": len(clips), "rows": len(rows)}
 
 
-def compare_ratings(
-    contenders: Sequence[Contender], settings: CompareSettings
-) -> list[dict[str, Any]]:
-    """A caption's score is its mean over the raters. A clip counts if all its captions have one."""
+def read_ratings(results: Sequence[ExampleResults], settings: CompareSettings) -> np.ndarray:
+    """Returns mean ratings [runs, clips], for the clips whose captions have all been rated."""
     items = {
         clip: [_item(clip, text) for text in own]
-        for clip, own in _captions(contenders, settings.split).items()
+        for clip, own in _captions(results, settings.split).items()
     }
     known = {item for own in items.values() for item in own}
     ratings: dict[str, list[float]] = collections.defaultdict(list)
@@ -71,18 +69,12 @@ def compare_ratings(
         _log.warning(
             "Left out %d of %d clips that lack a rating.", len(asked) - len(rated), len(asked)
         )
-    scores = np.array([[statistics.fmean(ratings[item]) for item in own] for own in rated]).T
-    rating_of = [one.by_metric("rating") for one in contenders]
-    return comparison_rows(
-        rating_of, list(scores[:, None]), samples=settings.samples, seed=settings.seed
-    )
+    return np.array([[statistics.fmean(ratings[item]) for item in own] for own in rated]).T
 
 
-def _captions(contenders: Sequence[Contender], split: str) -> Mapping[str, Sequence[str]]:
-    """Each clip's caption by each run's first seed."""
-    stored = [read_json(contender.files[0])[split] for contender in contenders]
-    if "caption" not in stored[0]:
-        raise UserError("--sheet and --ratings are for captions, and this task has labels.")
+def _captions(results: Sequence[ExampleResults], split: str) -> Mapping[str, Sequence[str]]:
+    """Returns the runs' captions of each clip."""
+    stored = [one["test" if split == "test" else "validation"] for one in results]
     captions = zip(*(own["caption"] for own in stored), strict=True)
     return dict(zip(stored[0]["clip"], captions, strict=True))
 

@@ -6,16 +6,48 @@ from typing import Any
 
 import numpy as np
 
+from casmas_tf.kinds.captions.data.clips import Clip
+from casmas_tf.kinds.captions.data.splits import constant_caption
 from casmas_tf.kinds.captions.data.words import caption_words
 from casmas_tf.kinds.captions.meteor import meteor
+from casmas_tf.kinds.kind import scores_record
+from casmas_tf.kinds.records import Scores
 from casmas_tf.metrics import bootstrap
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.metric import Metric
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("bleu4", "BLEU-4"),
+        Metric("rouge_l", "ROUGE-L"),
+        Metric("cider", "CIDEr", bounds=(0.0, 1000.0)),
+        Metric("meteor", "METEOR"),
+        Metric("mean", "Mean"),
+        Metric(
+            "rating",
+            "rating",
+            scale=1.0,
+            bounds=(1.0, 5.0),
+            digits=2,
+            caution="The ratings are of each run's first seed. p does not allow for other raters.",
+        ),
+    )
+}
+REPORTED = ("bleu4", "rouge_l", "cider", "meteor", "mean")
+
+
+def caption_scores(test: Evaluation, clips: Sequence[Clip], training: Sequence[Clip]) -> Scores:
+    """Sets the scores of the test `clips` beside those of the commonest `training` caption."""
+    constant = constant_caption(training)
+    cider = cider_by_clip([constant] * len(clips), [clip.captions for clip in clips]).mean()
+    return scores_record("cider", test, constant, {"cider": float(cider)})
 
 
 def evaluate_captions(
     captions: Sequence[str], references: Sequence[Sequence[str]], **columns: list[Any]
 ) -> Evaluation:
-    """Scores a caption for each clip. Without Java there is no METEOR, in `mean` either.
+    """Scores a caption for each clip. Without Java, METEOR is left out, also from `mean`.
 
     CIDEr weighs words by how many of these very clips have them, so give a whole split at once.
     """
@@ -53,5 +85,5 @@ def cider_by_clip(captions: Sequence[str], references: Sequence[Sequence[str]]) 
 
 
 def _as_words(texts: Sequence[Sequence[str]]) -> dict[int, list[str]]:
-    """Nothing is left that would derail METEOR, which reads lines with '|||' between texts."""
+    """Tokenizes texts. That also removes line breaks and '|||', which would derail METEOR."""
     return {n: [" ".join(caption_words(text)) for text in own] for n, own in enumerate(texts)}

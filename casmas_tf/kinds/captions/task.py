@@ -1,9 +1,7 @@
 """Video captioning as a Task."""
 
-import collections
 import functools
 import logging
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from casmas_tf.export.saved_models import Servable
 from casmas_tf.features.backbones import FrameEncoder
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.data.words import caption_words
+from casmas_tf.kinds.captions.description import CaptionDescription
 from casmas_tf.kinds.captions.model.batches import (
     CaptionBatch,
     CaptionReader,
@@ -32,10 +31,10 @@ from casmas_tf.kinds.captions.model.signatures import (
     sentences,
     spellings,
 )
-from casmas_tf.kinds.captions.scoring import evaluate_captions
+from casmas_tf.kinds.captions.scoring import METRICS, evaluate_captions
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import ModelSettings
+from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.training.task import Task
 
 _EVALUATION_BATCH = 64
@@ -44,64 +43,34 @@ _SAMPLES = 6
 _log = logging.getLogger(__name__)
 
 
-def describe_captions(data: CaptionData, settings: ModelSettings) -> dict[str, Any]:
-    """Fixes the words and the features' scale, and records how the clips were read and split."""
-    counts = collections.Counter(
-        word
-        for clip in data.splits["train"]
-        for text in clip.captions
-        for word in caption_words(text)[: settings.max_words]
-    )
-    frequent = counts.most_common(settings.vocabulary_size)
-    words = [word for word, count in frequent if count >= settings.min_word_count]
-    if not words:
-        raise UserError(
-            f"No word of the training captions of {data.source.name} occurs "
-            f"--min_word_count={settings.min_word_count} times. Lower it, or add captions."
-        )
-    kept = ("max_frames", "max_words", "word_size", "beam_size", "length_penalty")
-    return {
-        "kind": "captions",
-        "task": data.source.name,
-        "synthetic": data.source.synthetic,
-        **{name: getattr(settings, name) for name in kept},
-        "feature_width": len(data.mean),
-        "extraction": data.store.recipe,
-        "data": data.fingerprint,
-        "splitting": settings.splitting,
-        "feature_scale": data.scale,
-        "feature_mean": data.mean.tolist(),
-        "words": words,
-    }
-
-
 class CaptionTask(Task):
     """A training example is a caption. A validation or test example is a clip."""
 
-    metric, checkpoint_metric = "cider", "mean"
+    metric, checkpoint_metric = METRICS["cider"], METRICS["mean"]
+    description: CaptionDescription
     adjacent_examples = 4
 
     def __init__(
         self,
-        description: Mapping[str, Any],
+        description: CaptionDescription,
         data: CaptionData | None,
         shared: SharedWeights,
-        settings: ModelSettings,
-        *,
+        choices: Choices,
         seed: int,
     ) -> None:
-        self.name, self.description, self.shared = description["task"], description, shared
-        self.averages_weights = settings.average_weights
-        self.encoder = shared.encoder("encoder", input_size=settings.input_width)
-        word_size = description["word_size"] or settings.input_width
+        super().__init__(description, shared, choices)
+        self.averages_weights = bool(choices["average_weights"])
+        width = int(choices["input_size"])
+        self.encoder = shared.encoder("encoder", input_size=width)
+        word_size = description["word_size"] or width
         self.model = CaptionModel(
             self.encoder,
-            shared.decoder("decoder", input_size=word_size + settings.input_width),
+            shared.decoder("decoder", input_size=word_size + width),
             words=[*MARKS, *description["words"]],
             mean=description["feature_mean"],
             scale=description["feature_scale"],
             max_frames=description["max_frames"],
-            dropout=settings.dropout,
+            dropout=float(choices["dropout"]),
             seed=derive_seed(seed, self.name),
         )
         self.search = BeamSearch(
@@ -178,7 +147,7 @@ class CaptionTask(Task):
         return self.search(self.model, frames, architecture)[0]
 
     def samples(self, architecture: tf.Tensor | None) -> list[dict[str, Any]]:
-        """Clips at even distances, so that none is picked for its caption."""
+        """Captions evenly spaced test clips, so that none is picked for having a good caption."""
         test, model = self._clips["test"], self.model.extract(architecture)
         places = np.unique(np.linspace(0, len(test.clips) - 1, _SAMPLES).round().astype("int32"))
         batch = test(tf.constant(places))
@@ -192,7 +161,7 @@ class CaptionTask(Task):
     def attended(
         self, model: CaptionModel, features: tf.Tensor, lengths: tf.Tensor
     ) -> list[dict[str, Any]]:
-        """Each clip's `caption` by a model that needs no architecture, and its words' attention."""
+        """Returns each clip's `caption` by an extracted model, and each word's `attention`."""
         frames = model.encode(features, lengths, None)
         decoded = self.search(model, frames, None)[0]
         weights = attention_of(model, frames, decoded.words, None).numpy().astype(float).round(3)
@@ -211,7 +180,7 @@ class CaptionTask(Task):
     def servable(self, architecture: tf.Tensor | None) -> Servable:
         recipe, frame_encoder = self.description["extraction"], None
         try:
-            frame_encoder = recipe and FrameEncoder.of_recipe(recipe)
+            frame_encoder = FrameEncoder.of_recipe(recipe) if recipe else None
         except UserError as error:
             _log.warning("%s is exported without its `frames` signature. %s", self.name, error)
         return caption_servable(self.model.extract(architecture), self.search, frame_encoder)

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tqdm
 
@@ -14,15 +14,15 @@ from casmas_tf.data.labels import label_key
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.kind import Record, score_record
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.records import Scores, SplitScores
 from casmas_tf.kinds.text.data import splits as text_splits
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint
 from casmas_tf.kinds.text.data.questions import Questions, read_questions
 from casmas_tf.kinds.text.data.submissions import Submission
 from casmas_tf.kinds.text.data.targets import Target, relabel
-from casmas_tf.kinds.text.scoring import confusion, evaluate_answers, evaluate_labels
-from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.pipeline.model_lookup import ExportedModel
+from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.scoring import evaluate_answers, text_scores
 from casmas_tf.settings import (
     ColumnSettings,
     DataSettings,
@@ -30,6 +30,9 @@ from casmas_tf.settings import (
     InputSettings,
     PredictSettings,
 )
+
+Answer = dict[str, Any]
+"""A `label` with its class `probabilities`, or a `score`."""
 
 _ENTAILED, _NOT_ENTAILED = "entailment", "not_entailment"
 _ANSWER_KEYS = ("label", "probabilities", "score")
@@ -43,20 +46,10 @@ class _TestSplit(NamedTuple):
     target: Target
 
 
-def scored_record(target: Target, test: Evaluation, trivial_answer: str) -> Record:
-    labels = test.examples["label"]
-    constant = [trivial_answer if target.classes else float(trivial_answer)] * len(labels)
-    even = [[1.0] * len(target.classes)] * len(labels)
-    trivial = evaluate_labels(target, labels, constant, probabilities=even)
-    record = score_record(target.metric, test, trivial_answer, trivial.scores)
-    if target.classes:
-        record |= {"positive": target.positive, "confusion": confusion(target, test.examples)}
-    return record
-
-
 def evaluate(
     model: ExportedModel, source: Source, settings: EvaluateSettings, as_trained: DataSettings
-) -> Record:
+) -> SplitScores:
+    """Implements `Kind.evaluate`. `as_trained` splits the data as the model's run did."""
     finder = _finder(model, source, settings)
     if gendered := source.benchmark and source.benchmark.gender_pairs:
         finder = dataclasses.replace(finder, familiar=Columns(group=gendered))
@@ -67,26 +60,28 @@ def evaluate(
     target = split.target.judged_by(metric, source.name, settings.positive_label)
 
     given = answers(model, [pair.texts for pair in split.pairs])
-    if target.classes != tuple(model.card["classes"]):
+    if target.classes != tuple(described(model)["classes"]):
         given = list(map(_two_way, given))
     test = evaluate_answers(target, [pair.label for pair in split.pairs], given)
     if gendered and split.pairs[0].group:
         test.scores["gender_parity"] = _parity(split.pairs, test.examples["predicted"])
+    scores: Scores = text_scores(target, test, split.trivial_answer)
     return {
         "examples": {"test": len(split.pairs)},
         "origins": {"test": split.origin},
         "selected_on_test": split.chose_the_model,
-        **scored_record(target, test, split.trivial_answer),
+        **scores,
     }
 
 
-def predict(model: ExportedModel, settings: PredictSettings) -> list[Record]:
+def predict(model: ExportedModel, settings: PredictSettings) -> list[Answer]:
+    """Answers each row of `--input`, and writes a benchmark submission if one is asked for."""
     source, submission = Source.parse(settings.input, "--input"), None
     if settings.submission:
         beside = source.path.parent.name if source.path else ""
         benchmark = source.benchmark or CATALOG.get(named_like(beside, model.card["task"]))
         folder = Path(settings.submission).expanduser()
-        submission = Submission(folder, benchmark, model.card["classes"])
+        submission = Submission(folder, benchmark, described(model)["classes"])
     texts, ids = questions(model, settings)
     rows = [
         {**{f"input_{k}" if k in _ANSWER_KEYS else k: v for k, v in own.items()}, **answer}
@@ -98,6 +93,7 @@ def predict(model: ExportedModel, settings: PredictSettings) -> list[Record]:
 
 
 def questions(model: ExportedModel, settings: InputSettings) -> Questions:
+    """Reads the texts and the id columns of `--input`."""
     source = Source.parse(settings.input, "--input")
     if source.synthetic or source.part:
         raise UserError("--input must be a whole file, a task's folder or a catalog name.")
@@ -109,14 +105,14 @@ def questions(model: ExportedModel, settings: InputSettings) -> Questions:
 
 
 def _finder(model: ExportedModel, source: Source, settings: ColumnSettings) -> ColumnFinder:
-    form = model.card.get("form", "pair")
+    form = described(model)["form"]
     return text_splits.column_finder(source, settings, Columns.of(model.card), form)
 
 
 def _test_split(
     source: Source, files: Mapping[str, ExampleFile], model: ExportedModel, as_trained: DataSettings
 ) -> _TestSplit:
-    if fingerprint(files) == model.card["data"]:
+    if fingerprint(files) == described(model)["data"]:
         # The model's own data: its test rows may be a slice of the file that it trained on.
         data = text_splits.split_examples(source, files, as_trained)
         test, origin = data.splits["test"], data.origins["test"]
@@ -133,8 +129,9 @@ def _test_split(
     return _TestSplit(pairs, Path(file.name).name, target.trivial_answer(pairs), False, target)
 
 
-def answers(model: ExportedModel, texts: Sequence[Sequence[str]]) -> list[Record]:
-    wanted = model.card.get("texts", 2)
+def answers(model: ExportedModel, texts: Sequence[Sequence[str]]) -> list[Answer]:
+    """Returns the export's answer to each example."""
+    wanted = described(model)["texts"]
     if texts and len(texts[0]) != wanted:
         raise UserError(
             f"{model.path} chooses among {wanted - 1} alternatives, but the file has "
@@ -146,8 +143,8 @@ def answers(model: ExportedModel, texts: Sequence[Sequence[str]]) -> list[Record
     return list(tqdm.tqdm(rows, "predict", len(texts), unit=" rows", delay=5, mininterval=2))
 
 
-def _two_way(answer: Record) -> Record:
-    """As SuperGLUE does with a model of three classes: neutral and contradiction become one."""
+def _two_way(answer: Answer) -> Answer:
+    """Merges neutral and contradiction into not_entailment, as SuperGLUE does."""
     share = {label_key(name): share for name, share in answer["probabilities"].items()}[_ENTAILED]
     return {
         "label": _ENTAILED if label_key(answer["label"]) == _ENTAILED else _NOT_ENTAILED,

@@ -12,7 +12,6 @@ from casmas_tf.features.pretrained.transformers import Transformer, from_preset
 from casmas_tf.features.readers import Reader, Tokens
 from casmas_tf.kinds.text.model.network import TextModel, head_variables
 from casmas_tf.kinds.text.task import BaseTextTask
-from casmas_tf.settings import ModelSettings
 
 
 class CrossEncoder(TextModel):
@@ -52,7 +51,7 @@ class CrossEncoder(TextModel):
 
 
 class FineTuningTask(BaseTextTask):
-    def build(self, settings: ModelSettings, seed: int) -> tuple[Reader, TextModel]:
+    def build(self, seed: int) -> tuple[Reader, TextModel]:
         name, texts = preset_of(str(self.shared.cell)), self.description["texts"]
         with loading(
             f"Cannot load {name} to fine-tune it",
@@ -65,9 +64,10 @@ class FineTuningTask(BaseTextTask):
                 f"{name} reads both texts together, so --max_tokens must be at most {most}, but "
                 f"is {max_tokens}."
             )
-        own = {key: value for key, value in self.description.items() if key != "words"}
-        self.description = {**own, "requires": list(transformer.requires)}
+        self.description = {**self.description, "requires": list(transformer.requires)}
+        self.description.pop("words", None)
+        rate = float(self.choices["dropout"])
         model = CrossEncoder(
-            transformer, texts=texts, outputs=len(self.outputs), dropout=settings.dropout, seed=seed
+            transformer, texts=texts, outputs=len(self.outputs), dropout=rate, seed=seed
         )
         return PieceReader(transformer, max_tokens, marked=False), model

@@ -1,21 +1,23 @@
-"""What `inspect` finds in a task of texts."""
+"""What `casmas inspect` finds in a text task."""
 
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from casmas_tf.data.words import CLOSING, OPENING
-from casmas_tf.kinds.kind import Record, length_record
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile
 from casmas_tf.kinds.text.data.holdout import plain_texts
 from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.wording import length_summary
 from casmas_tf.settings import InspectSettings
-from casmas_tf.settings.tasks import LEARNED
+from casmas_tf.settings.model import LEARNED
 
 _ROWS_NAMED = 20
 _TEXTS_A_CALL = 20_000
 
 
-def inspect_texts(data: TextData, settings: InspectSettings) -> Record:
+def inspect_texts(data: TextData, settings: InspectSettings) -> dict[str, Any]:
+    """Returns the splits, labels, overlaps, text lengths and files of a task."""
     scores = {
         s: [float(p.label) for p in own] for s, own in data.splits.items() if not data.classes
     }
@@ -25,10 +27,9 @@ def inspect_texts(data: TextData, settings: InspectSettings) -> Record:
         "second": [text for pair in training for text in pair.texts[1:]],
     }
     return {
-        "kind": data.kind,
         "form": data.form,
         "metric": data.target.metric,
-        "examples": {split: len(pairs) for split, pairs in data.splits.items()},
+        "examples": data.sizes,
         "origins": dict(data.origins),
         "labels": {split: data.class_sizes(split) for split in data.splits},
         "scores": {split: (min(own), max(own)) for split, own in scores.items()},
@@ -55,7 +56,7 @@ def _overlap(data: TextData) -> dict[str, dict[str, int]]:
     return found
 
 
-def _file_record(file: ExampleFile) -> Record:
+def _file_record(file: ExampleFile) -> dict[str, Any]:
     return {
         "path": file.name,
         "columns": dataclasses.asdict(file.columns),
@@ -77,4 +78,4 @@ def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict
     lengths = []
     for start in range(0, len(texts), _TEXTS_A_CALL):
         lengths += split(texts[start : start + _TEXTS_A_CALL]).row_lengths().numpy().tolist()
-    return length_record(lengths, settings.max_tokens)
+    return length_summary(lengths, settings.max_tokens)

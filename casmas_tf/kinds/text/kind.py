@@ -1,95 +1,210 @@
-"""Labelled texts, for the commands."""
+"""Connects labelled texts to the commands."""
 
 import dataclasses
 import logging
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from casmas_tf.cells.choice import is_pretrained
 from casmas_tf.data.columns import Columns
-from casmas_tf.data.sources import Source
+from casmas_tf.data.sources import SHAPES, Source
+from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.kind import Description, Kind, Record
-from casmas_tf.kinds.text import answering
-from casmas_tf.kinds.text.data import splits as text_splits
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.samples import sample_text
+from casmas_tf.kinds.abilities import Explains, ExportsCell, Probes, Teachable
+from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, Scores, SplitScores
+from casmas_tf.kinds.text import answering, scoring
+from casmas_tf.kinds.text.analysis import explaining, findings, probing
+from casmas_tf.kinds.text.data import splits
 from casmas_tf.kinds.text.data.examples import examples_fingerprint
 from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.data.targets import class_weights
+from casmas_tf.kinds.text.data.targets import Target, class_weights
+from casmas_tf.kinds.text.description import TextDescription, describe_texts, exported_words
 from casmas_tf.kinds.text.inspection import inspect_texts
+from casmas_tf.kinds.text.teaching import TextStudent
+from casmas_tf.kinds.text.wording import WORDING, lopsided_cautions
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.pipeline.model_lookup import ExportedModel
-from casmas_tf.reports.wording import lopsided_cautions
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
     EvaluateSettings,
+    ExplainSettings,
     InspectSettings,
     ModelSettings,
     PredictSettings,
+    ProbeSettings,
     TaskSettings,
+    TeacherSettings,
 )
+from casmas_tf.settings.model import LEARNED
+from casmas_tf.spaces.model_spec import Choices
 
 if TYPE_CHECKING:
+    import keras
+
+    from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
 
-class TextKind(Kind[TextData]):
-    def recognises(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
-        """Whether the files have the columns of texts. A single one must be named as such."""
+class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, Teachable):
+    """Classification and regression of single texts, pairs, choices and marked words."""
+
+    name = TextData.kind
+    metrics = scoring.METRICS
+    wording = WORDING
+    description_type = TextDescription
+    bulky_fields = ("words",)
+    input_fields = ("texts",)
+    # The shift keeps the two texts of a sample from being equal.
+    string_samples = MappingProxyType(
+        dict.fromkeys(("second", "choices"), lambda position: sample_text(position + 2))
+    )
+
+    def recognises(self, source: Source) -> bool:
+        return source.generator != SHAPES
+
+    def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
+        """Pairs count as texts wherever they lie. Single texts must be named by --text_column."""
         try:
-            finder = text_splits.column_finder(source, settings, Columns.of(like))
-            files = text_splits.read_source(source, finder, settings)
+            finder = splits.column_finder(source, settings, Columns.of(like))
+            files = splits.read_source(source, finder, settings)
         except UserError:
             return False
         return bool(finder.given.text) or all(file.form != "single" for file in files.values())
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TextData:
-        data = text_splits.load_texts(source, settings, Columns.of(like))
-        if isinstance(settings, ModelSettings):  # Only to find a mistake before any training.
+        data = splits.load_texts(source, settings, Columns.of(like))
+        if isinstance(settings, ModelSettings):  # This only finds a mistake before any training.
             class_weights(settings.class_weights, data.target, data.class_sizes("train"))
         return data
 
-    def settings_as_described(self, source: Source, description: Description) -> DataSettings:
+    def settings_as_described(self, description: TextDescription) -> DataSettings:
         return dataclasses.replace(
-            super().settings_as_described(source, description),
+            super().settings_as_described(description),
             text_column=Columns.of(description).text,
-            metric=description.get("metric", "accuracy"),
-            positive_label=description.get("positive", ""),
-            unlabelled=description.get("unlabelled", DataSettings.unlabelled),
+            metric=description["metric"],
+            positive_label=description["positive"],
+            unlabelled=description["unlabelled"],
         )
 
-    def warn_of_left_out(self, data: TextData) -> None:
-        text_splits.warn_of_left_out(data.files.values())
+    def warn_about(self, data: TextData) -> None:
+        splits.warn_of_left_out(data.files.values())
         for caution in lopsided_cautions(data.target.metric, data.class_sizes("train")):
             _log.warning("%s: %s", data.source.name, caution)
 
-    def describe(self, data: TextData, settings: ModelSettings) -> Record:
-        from casmas_tf.kinds.text.task import describe_texts
+    def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
+        return inspect_texts(self.load(source, settings, None), settings)
 
+    def describe(self, data: TextData, settings: ModelSettings) -> TextDescription:
         return describe_texts(data, settings)
 
-    def task_type(self, cell: int | str) -> Callable[..., "Task"]:
+    def model_choices(self, settings: ModelSettings) -> Choices:
+        return {**super().model_choices(settings), "separate_encoders": settings.separate_encoders}
+
+    def build_task(
+        self,
+        description: TextDescription,
+        data: TextData | None,
+        shared: "SharedWeights",
+        choices: Choices,
+        seed: int,
+    ) -> "Task":
         from casmas_tf.kinds.text.fine_tuning import FineTuningTask
         from casmas_tf.kinds.text.task import TextTask
 
-        return FineTuningTask if is_pretrained(cell) else TextTask
+        task_type = FineTuningTask if is_pretrained(shared.cell) else TextTask
+        return task_type(description, data, shared, choices, seed)
 
-    def examples_header(self, data: TextData) -> Record:
-        prints = {name: examples_fingerprint(data.splits[name]) for name in ("validation", "test")}
-        return {**data.target.record, "fingerprints": prints}
+    def main_metric(self, data: TextData) -> Metric:
+        return self.metrics[data.target.metric]
 
-    def test_scores(self, data: TextData, test: Evaluation) -> Record:
-        scores = answering.scored_record(data.target, test, data.trivial_answer)
-        teacher = {"teacher": dict(data.teaching.record)} if data.teaching else {}
-        return {**scores, "class_sizes": data.class_sizes("train"), **teacher}
+    def test_scores(self, data: TextData, test: Evaluation) -> Scores:
+        scores = scoring.text_scores(data.target, test, data.trivial_answer)
+        scores["class_sizes"] = data.class_sizes("train")
+        if data.teaching:
+            scores["teacher"] = data.teaching.record
+        return scores
 
-    def inspect(self, source: Source, settings: InspectSettings) -> Record:
-        return inspect_texts(self.load(source, settings, None), settings)
+    def example_results(
+        self, data: TextData, validation: Evaluation, test: Evaluation
+    ) -> scoring.TextResults:
+        return {
+            **data.target.record,
+            "fingerprints": {
+                s: examples_fingerprint(data.splits[s]) for s in ("validation", "test")
+            },
+            "validation": validation.examples,
+            "test": test.examples,
+        }
 
-    def evaluate(self, model: ExportedModel, source: Source, settings: EvaluateSettings) -> Record:
-        as_trained = self.settings_as_described(source, model.card)
+    def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
+        return Target.of(results).metrics
+
+    def example_scores(self, results: ExampleResults, metric: str, split: str) -> np.ndarray:
+        columns = results["test" if split == "test" else "validation"]
+        return scoring.example_parts(Target.of(results), metric, columns)
+
+    def whole_description_of(
+        self, model: ExportedModel, front_end: Path | None, stored: TextDescription | None
+    ) -> TextDescription:
+        description = stored or self.description_of(model)
+        if stored or "encoder" in description or is_pretrained(model.card["cell"]):
+            return description
+        return {**description, "words": exported_words(model)}
+
+    def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
+        return {"embeddings": self.description_of(model).get("encoder", {}).get("name", LEARNED)}
+
+    def evaluate(
+        self, model: ExportedModel, source: Source, settings: EvaluateSettings
+    ) -> SplitScores:
+        as_trained = self.settings_as_described(self.description_of(model))
         return answering.evaluate(model, source, settings, as_trained)
 
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[Record]:
+    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
         return answering.predict(model, settings)
+
+    def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
+        return None if "encoder" in description else {"words": description["words"]}
+
+    def front_end_layers(self, record: Path, kernel: np.ndarray) -> "keras.Sequential":
+        from casmas_tf.kinds.text.model.signatures import keras_front_end
+
+        return keras_front_end(record, kernel)
+
+    def explain(
+        self, model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+    ) -> dict[str, Any]:
+        return explaining.explain(model, settings, build_task)
+
+    def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
+        return explaining.lines(row, number)
+
+    def explanation_notes(self, result: Mapping[str, Any]) -> list[str]:
+        return explaining.notes(result)
+
+    def probe(
+        self,
+        model: ExportedModel,
+        data: TextData,
+        settings: ProbeSettings,
+        train_again: Callable[[TextData], Estimate],
+    ) -> Findings:
+        return probing.probe(model, data, settings, train_again)
+
+    def findings_verdict(self, found: Findings) -> str:
+        return findings.verdict(found)
+
+    def findings_lines(self, found: Findings) -> Iterator[str]:
+        return findings.lines(found)
+
+    def student(self, data: TextData, settings: TeacherSettings) -> TextStudent:
+        return TextStudent(data, settings)

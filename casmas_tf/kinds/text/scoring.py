@@ -1,20 +1,23 @@
-"""Metrics of classes and scores, with each example's part in them.
+"""Metrics for classification and regression, with each example's contribution to them.
 
-An example's part is the metric plus the example's influence on it, as in the jackknife. The parts'
-mean is the metric, and their spread gives its error. So intervals and the paired bootstrap, which
-are made for means, serve every metric.
+Intervals and the paired bootstrap work on means, but F1 or a correlation is not a mean over the
+examples. So each example gets a "part": the metric plus that example's influence on it, as in the
+jackknife. The mean of the parts is the metric, and their spread gives its standard error.
 """
 
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
+from casmas_tf.kinds.kind import scores_record
+from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.kinds.text.counts import Counts
-from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.kinds.text.data.targets import Target, TargetRecord
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.intervals import wilson_interval
+from casmas_tf.metrics.metric import Metric
 
 Examples = Mapping[str, Sequence[Any]]
 
@@ -23,34 +26,86 @@ MEANS = {
     "accuracy_macro_f1": ("accuracy", "macro_f1"),
     "correlation": ("pearson", "spearman"),
 }
-SIGNED = ("matthews", "correlation", "pearson", "spearman")
+_SIGNED = (-100.0, 100.0)
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("accuracy", "accuracy", is_proportion=True),
+        Metric("balanced_accuracy", "balanced accuracy"),
+        Metric("macro_f1", "macro-F1"),
+        Metric("f1", "F1"),
+        Metric("matthews", "Matthews correlation", bounds=_SIGNED),
+        Metric("auc", "AUC"),
+        Metric("accuracy_f1", "mean of accuracy and F1"),
+        Metric("accuracy_macro_f1", "mean of accuracy and macro-F1"),
+        Metric("correlation", "mean correlation", bounds=_SIGNED),
+        Metric("pearson", "Pearson", bounds=_SIGNED),
+        Metric("spearman", "Spearman", bounds=_SIGNED),
+        Metric("gender_parity", "gender parity"),
+    )
+}
+
+
+class Confusion(TypedDict):
+    """One cell of a confusion matrix."""
+
+    label: str
+    predicted: str
+    count: int
+
+
+class TextScores(Scores):
+    """Test scores, with a classifier's confusion matrix and the sizes of its training classes."""
+
+    positive: NotRequired[str]
+    confusion: NotRequired[list[Confusion]]
+    class_sizes: NotRequired[dict[str, int]]
+
+
+class TextResults(ExampleResults, TargetRecord):
+    """Each example's label and answer, with the target that it takes to score them."""
+
+
+def text_scores(target: Target, test: Evaluation, constant_answer: str) -> TextScores:
+    """Sets the test scores beside the scores of always giving `constant_answer`."""
+    labels = test.examples["label"]
+    answers = [constant_answer if target.classes else float(constant_answer)] * len(labels)
+    even = [[1.0] * len(target.classes)] * len(labels)
+    constant = evaluate_labels(target, labels, answers, probabilities=even)
+    scores = cast(TextScores, scores_record(target.metric, test, constant_answer, constant.scores))
+    if target.classes:
+        scores["positive"], scores["confusion"] = target.positive, confusion(target, test.examples)
+    return scores
 
 
 def evaluate_labels(
     target: Target, labels: Sequence[Any], predicted: Sequence[Any], **columns: list[Any]
 ) -> Evaluation:
-    """AUC needs a column of `probabilities`, in the order of the classes."""
+    """Scores predictions by the target's metric, and a classifier's also by accuracy.
+
+    Args:
+        columns: More to store about each example. AUC needs `probabilities`, in class order.
+    """
     examples = {"label": list(labels), "predicted": list(predicted), **columns}
-    always = ["accuracy"] * bool(target.classes)
+    always = ["accuracy"] if target.classes else []
     scores, intervals = {}, {}
     for metric in dict.fromkeys([target.metric, *always, *MEANS.get(target.metric, ())]):
         parts = example_parts(target, metric, examples)
-        if metric == "accuracy":
+        if METRICS[metric].is_proportion:
             correct = int(np.count_nonzero(parts))
             scores[metric] = 100 * correct / len(parts)
             intervals[metric] = wilson_interval(correct, len(parts))
         else:
             scores[metric] = score = round(float(parts.mean()), 10)
             radius = statistics.NormalDist().inv_cdf(0.975) * float(parts.std()) / len(parts) ** 0.5
-            least = -100.0 if metric in SIGNED else 0.0
-            intervals[metric] = max(least, score - radius), min(100.0, score + radius)
+            intervals[metric] = METRICS[metric].clipped((score - radius, score + radius))
     return Evaluation(scores, intervals, examples)
 
 
 def evaluate_answers(
     target: Target, labels: Sequence[str], answers: Sequence[Mapping[str, Any]]
 ) -> Evaluation:
-    """From each example's `label` and `probabilities`, or its `score`, as an export gives them."""
+    """Scores an export's answers. Each has a `label` and `probabilities`, or else a `score`."""
     if not target.classes:
         return evaluate_labels(target, list(map(float, labels)), [one["score"] for one in answers])
     shares = [list(one["probabilities"].values()) for one in answers]
@@ -58,7 +113,7 @@ def evaluate_answers(
 
 
 def example_parts(target: Target, metric: str, examples: Examples) -> np.ndarray:
-    """On a scale of 100."""
+    """Returns each example's part in the metric, on a scale of 100. See the module docstring."""
     if metric in MEANS:
         return np.mean([example_parts(target, one, examples) for one in MEANS[metric]], axis=0)
     if not target.classes:
@@ -72,8 +127,8 @@ def example_parts(target: Target, metric: str, examples: Examples) -> np.ndarray
     return 100 * _jackknife(target, metric, actual, guessed)
 
 
-def confusion(target: Target, examples: Examples) -> list[dict[str, Any]]:
-    """How often each label got each answer, where it did, in the order of the classes."""
+def confusion(target: Target, examples: Examples) -> list[Confusion]:
+    """Returns the cells of the confusion matrix that are not zero, in class order."""
     cells, counts = np.unique(np.stack(_places(target, examples), 1), axis=0, return_counts=True)
     return [
         {"label": target.classes[label], "predicted": target.classes[guess], "count": int(count)}
@@ -109,7 +164,7 @@ def _jackknife(target: Target, metric: str, actual: np.ndarray, guessed: np.ndar
 
 
 def _auc(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Each class against the rest, by DeLong's placements. Chance, if only one class occurs."""
+    """One-versus-rest AUC, by DeLong's placement values. It is 0.5 if only one class occurs."""
     parts = []
     for place in [1] if probabilities.shape[1] == 2 else np.unique(actual):
         own, scores = actual == place, probabilities[:, place]
@@ -129,7 +184,7 @@ def _pearson(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _spearman(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """An example also moves the ranks of those above it."""
+    """Pearson's parts on the ranks, plus each example's effect on the ranks of larger values."""
     u, v = (1 - _sum_above(values, np.ones(len(x))) / len(x) for values in (x, y))
     parts = _pearson(u, v)
     for own, other in ((u, v), (v, u)):
@@ -145,7 +200,7 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 
 def _sum_above(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each value, the weights of the larger ones, and half of those of the equal ones."""
+    """For each value, sums the weights of all larger values and half the weights of its ties."""
     _, places = np.unique(values, return_inverse=True)
     sums = np.bincount(places, weights)
     return (sums.sum() - np.cumsum(sums) + sums / 2)[places]

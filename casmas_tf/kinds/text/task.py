@@ -1,10 +1,8 @@
 """Labelled texts as a Task."""
 
 import abc
-import dataclasses
 import itertools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,66 +12,34 @@ from casmas_tf.cells.encoders import OfCell
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.labels import label_key
 from casmas_tf.export.saved_models import Servable
-from casmas_tf.features.pretrained.choice import encoder_of, load_encoder
+from casmas_tf.features.pretrained.choice import encoder_of
 from casmas_tf.features.pretrained.reader import FrozenReader
 from casmas_tf.features.readers import Reader, Tokens, WordReader
 from casmas_tf.features.words import Vocabulary
 from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.data.targets import class_weights
+from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.model.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
 from casmas_tf.kinds.text.model.objectives import objective_of
 from casmas_tf.kinds.text.model.signatures import text_front_end, text_servable
+from casmas_tf.kinds.text.scoring import METRICS
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import ModelSettings
-from casmas_tf.settings.tasks import LEARNED
+from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.training.task import Task
 
 _EVALUATION_BATCH = 256
 
 
 class TextBatch(NamedTuple):
-    """`places` are those of the examples among all of the task."""
+    """The tokens of a batch, and its examples' positions in the task's concatenated splits."""
 
     tokens: Tokens
     places: tf.Tensor
 
 
-def describe_texts(data: TextData, settings: ModelSettings) -> dict[str, Any]:
-    """Fixes the words and the target, and records how the files were read and split."""
-    training = data.splits["train"]
-    labels = [pair.label for pair in training]
-    scores = np.array([] if data.classes else labels, float)
-    return {
-        "kind": "pairs",
-        "task": data.source.name,
-        "synthetic": data.source.synthetic,
-        "form": data.form,
-        "texts": len(training[0].texts),
-        **data.target.record,
-        "class_weights": class_weights(settings.class_weights, data.target, labels),
-        "score_scale": [scores.mean(), scores.std() or 1.0] if scores.size else None,
-        "max_tokens": settings.max_tokens,
-        "columns": dataclasses.asdict(data.files["train"].columns),
-        "unlabelled": list(settings.unlabelled),
-        "data": data.fingerprint,
-        "splitting": settings.splitting,
-        **_describe_tokens(data, settings),
-    }
-
-
-def _describe_tokens(data: TextData, settings: ModelSettings) -> dict[str, Any]:
-    if settings.embeddings != LEARNED:
-        encoder = load_encoder(settings.embeddings)
-        return {"encoder": encoder.record, "requires": list(encoder.requires)}
-    texts = [text for example in data.training_texts for text in example]
-    size, max_tokens = settings.vocabulary_size, settings.max_tokens
-    return {"words": list(Vocabulary.learn(texts, size=size, max_tokens=max_tokens).words)}
-
-
-def _token_vectors(description: Mapping[str, Any], width: int, seed: int) -> tuple[Reader, Inputs]:
-    max_tokens, marked = description["max_tokens"], description.get("form") == "marked"
+def _token_vectors(description: TextDescription, width: int, seed: int) -> tuple[Reader, Inputs]:
+    max_tokens, marked = description["max_tokens"], description["form"] == "marked"
     if record := description.get("encoder"):
         reader = FrozenReader(encoder_of(record), max_tokens, marked=marked)
         return reader, MixedLayers(record["layers"], record["width"], width, seed)
@@ -82,34 +48,35 @@ def _token_vectors(description: Mapping[str, Any], width: int, seed: int) -> tup
 
 
 class BaseTextTask(Task):
-    """All that does not depend on the kind of model."""
+    """The batches, loss and scores of a text task. A subclass builds the model."""
+
+    description: TextDescription
 
     def __init__(
         self,
-        description: Mapping[str, Any],
+        description: TextDescription,
         data: TextData | None,
         shared: SharedWeights,
-        settings: ModelSettings,
-        *,
+        choices: Choices,
         seed: int,
     ) -> None:
-        self.name, self.description, self.shared = description["task"], description, shared
+        super().__init__(description, shared, choices)
         self.objective = objective_of(description)
-        self.metric = self.checkpoint_metric = self.objective.target.metric
+        self.metric = self.checkpoint_metric = METRICS[self.objective.target.metric]
         # A later task starts from an earlier one's output of the same name.
         classes = [label_key(label) for label in description["classes"]]
-        choice = description.get("form") == "choice"
+        choice = description["form"] == "choice"
         self.outputs = ["(choice)"] if choice else classes or ["(score)"]
-        self.reader, self.model = self.build(settings, derive_seed(seed, self.name))
+        self.reader, self.model = self.build(derive_seed(seed, self.name))
         if data:
             self._prepare(data)
         self._answers = tf.function(self._trace_answers, autograph=False)
 
     @abc.abstractmethod
-    def build(self, settings: ModelSettings, seed: int) -> tuple[Reader, TextModel]: ...
+    def build(self, seed: int) -> tuple[Reader, TextModel]: ...
 
     def _prepare(self, data: TextData) -> None:
-        """The splits lie end to end, and each example's texts side by side."""
+        """Tokenizes all splits into one array, in which each example's texts are adjacent."""
         self._pairs, self._teaching = data.splits, data.teaching
         texts = {split: [pair.texts for pair in pairs] for split, pairs in data.splits.items()}
         texts["train"] = data.training_texts
@@ -179,10 +146,13 @@ class BaseTextTask(Task):
 
 
 class TextTask(BaseTextTask):
-    def build(self, settings: ModelSettings, seed: int) -> tuple[Reader, TextModel]:
-        texts, width = self.description.get("texts", 2), settings.input_width
+    """Token vectors, a bidirectional encoder on the shared weights, pooling and a head."""
+
+    def build(self, seed: int) -> tuple[Reader, TextModel]:
+        texts, width = self.description["texts"], int(self.choices["input_size"])
         reader, self.inputs = _token_vectors(self.description, width, seed)
-        names = ["encoder", *["second_encoder"] * (settings.separate_encoders and texts > 1)]
+        separate = self.choices["separate_encoders"] and texts > 1
+        names = ["encoder", "second_encoder"] if separate else ["encoder"]
         encoders = [self.shared.encoder(name, input_size=width) for name in names]
         self.encoder = encoders[0]
         return reader, PoolingModel(
@@ -191,7 +161,7 @@ class TextTask(BaseTextTask):
             texts=texts,
             outputs=len(self.outputs),
             marked=reader.marked,
-            dropout=settings.dropout,
+            dropout=float(self.choices["dropout"]),
             seed=seed,
         )
 

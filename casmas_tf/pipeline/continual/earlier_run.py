@@ -7,12 +7,13 @@ from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.errors import UserError
-from casmas_tf.files import read_json, replacing
+from casmas_tf.files import replacing
 from casmas_tf.pipeline.continual.result import first_step_of
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import ContinualResult, TrainResult
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import ContinualSettings, flag_text
-from casmas_tf.settings.tasks import OF_ONE_TASK
+from casmas_tf.settings.data import OF_ONE_TASK
 
 _SHAPES = ("units", "input_size", "nodes", "embeddings", "separate_encoders", "word_size")
 _NOT_INHERITED = ("update", "rescore_cell", "class_weights", *OF_ONE_TASK)
@@ -31,21 +32,16 @@ class EarlierRun:
     @classmethod
     def open(cls, settings: ContinualSettings) -> "EarlierRun":
         folder = RunFolder(settings.from_run)
-        _require_usable(folder, settings)
-        memory, inherited = (
-            StoredModel.load(folder.stored_model),
-            read_json(folder.identity)["settings"],
-        )
+        result, inherited = _usable_result(folder, settings), folder.read_identity()["settings"]
+        memory = StoredModel.load(folder.stored_model)
         cell = resolve_cell(next(iter(memory.tasks.values())).cell)
         if isinstance(cell, str):
             raise UserError(
                 f"--from_run: {settings.from_run} trained {cell}, which has no edges to share. "
                 "Start from a search, or from a train run of a cell spec."
             )
-        if not memory.steps:
-            memory = dataclasses.replace(
-                memory, steps=(first_step_of(read_json(folder.result), inherited["units"]),)
-            )
+        if result["command"] != "continual":
+            memory = dataclasses.replace(memory, steps=(first_step_of(result, inherited["units"]),))
         return cls(folder, memory, {**inherited, "nodes": cell.nodes})
 
     @property
@@ -56,12 +52,12 @@ class EarlierRun:
         return digest.hexdigest()
 
     def pass_on(self, settings: ContinualSettings) -> ContinualSettings:
-        """Fills in the settings that were not named."""
+        """Returns `settings` with this run's value for each setting that the user did not give."""
         for name in _SHAPES:
             ours = getattr(settings, name)
             theirs = self.settings.get(name, getattr(ContinualSettings, name))
             if settings.was_given(name) and ours != theirs:
-                more = " Under exact, --max_task_units makes room." * (name == "units")
+                more = " Under exact, --max_task_units makes room." if name == "units" else ""
                 raise UserError(
                     f"The weights of {settings.from_run} are made for {flag_text(name, theirs)}, "
                     f"not {flag_text(name, ours)}. Leave that flag out.{more}"
@@ -80,7 +76,7 @@ class EarlierRun:
         return settings
 
     def copy_examples(self, target: RunFolder) -> None:
-        """Carries the per-example results over, since the weights behind them are gone."""
+        """Copies the per-example results of the earlier steps, which cannot be computed again."""
         for number, step in enumerate(self.memory.steps, start=1):
             for name in step["scores"]:
                 for path in (self.folder.examples(name), self.folder.examples(name, number)):
@@ -89,7 +85,7 @@ class EarlierRun:
                             scratch.write_bytes(path.read_bytes())
 
 
-def _require_usable(folder: RunFolder, settings: ContinualSettings) -> None:
+def _usable_result(folder: RunFolder, settings: ContinualSettings) -> TrainResult | ContinualResult:
     if not folder.identity.is_file():
         raise UserError(f"--from_run: there is no casmas run in {settings.from_run!r}.")
     if RunFolder(settings.run_dir).path.resolve().is_relative_to(folder.path.resolve()):
@@ -99,7 +95,7 @@ def _require_usable(folder: RunFolder, settings: ContinualSettings) -> None:
             f"--from_run: the run in {settings.from_run} has not finished. Its command, given "
             "again, resumes it."
         )
-    result = read_json(folder.result)
+    result = folder.read_result()
     if result["command"] == "tune":
         raise UserError(
             f"--from_run: {settings.from_run} tuned settings, and keeps no model. Train one with "
@@ -112,3 +108,4 @@ def _require_usable(folder: RunFolder, settings: ContinualSettings) -> None:
         )
     if not folder.stored_model.exists():
         raise UserError(f"--from_run: the latest weights, {folder.stored_model}, are missing.")
+    return result

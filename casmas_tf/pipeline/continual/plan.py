@@ -9,37 +9,35 @@ from collections.abc import Iterable, Mapping
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.pipeline import task_building
+from casmas_tf.kinds.registry import load_data, reload_data
 from casmas_tf.pipeline.continual.earlier_run import EarlierRun
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ContinualSettings
-
-METHOD_FLAGS = {
-    "exact": ("unit_cost", "max_task_units"),
-    "penalty": ("sparsity_weight", "change_sparsity_weight", "orthogonality_weight"),
-    "l2": ("l2_weight",),
-}
+from casmas_tf.settings.search import METHOD_FLAGS
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """
+    """The checked input of a continual run.
+
     Attributes:
-        settings: With what they inherit, and with paths that hold in any working directory.
+        settings: The settings, with inherited values filled in and with absolute paths.
+        origin: The run of `--from_run`, if any.
         new_data: The data of each step to come.
-        earlier_data: Of the tasks of `origin` whose examples are still to be had.
-        cells: Each lesson's cell, if they are given.
+        earlier_data: The data of those tasks of `origin` whose examples can still be found.
+        cells: The cell for each task to be learned, if `--cells` gives them.
     """
 
     settings: ContinualSettings
     origin: EarlierRun | None
-    new_data: list[task_building.Data]
-    earlier_data: dict[str, task_building.Data]
+    new_data: list[TaskData]
+    earlier_data: dict[str, TaskData]
     cells: dict[str, CellSpec]
 
     @property
@@ -64,6 +62,7 @@ class Plan:
 
 
 def make_plan(settings: ContinualSettings) -> Plan:
+    """Opens `--from_run`, reads every task and checks the settings, without TensorFlow."""
     origin = EarlierRun.open(settings) if settings.from_run else None
     given, settings = settings, origin.pass_on(settings) if origin else settings
     _warn_of_idle_flags(given, settings.method)
@@ -86,9 +85,7 @@ def make_plan(settings: ContinualSettings) -> Plan:
             earlier_data[source.name] = _same_data(source, stored, settings)
         else:
             like = stored or latest
-            new_data.append(
-                task_building.load_data(source, settings, like.description if like else None)
-            )
+            new_data.append(load_data(source, settings, like.description if like else None))
     if not new_data:
         raise UserError(
             f"{settings.from_run} has learned all of --tasks already. Name a new task, or learn "
@@ -148,10 +145,8 @@ def _with_updates(
     return [*found, *sources]
 
 
-def _same_data(
-    source: Source, stored: StoredTask, settings: ContinualSettings
-) -> task_building.Data:
-    data = task_building.reload_data(source, stored.description)
+def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) -> TaskData:
+    data = reload_data(source, stored.description)
     if data.fingerprint != stored.description["data"]:
         raise UserError(
             f"{settings.from_run} already has a task {source.name}, with other examples. Learn it "
@@ -160,9 +155,9 @@ def _same_data(
     return data
 
 
-def _find_again(name: str, stored: StoredTask) -> task_building.Data | None:
+def _find_again(name: str, stored: StoredTask) -> TaskData | None:
     try:
-        data = task_building.reload_data(Source.parse(stored.source), stored.description)
+        data = reload_data(Source.parse(stored.source), stored.description)
         if data.fingerprint == stored.description["data"]:
             return data
         cause = "has changed"

@@ -1,64 +1,79 @@
-"""From the record of each step to the result of a continual run.
-
-A step's record holds the `task` that it learned, its `method`, the task's `cell`, `units` and
-`new_units`, the `offered_units`, the records of the `search` and the `training`, and the `scores`
-of every task so far. Those of a task without data are None.
-"""
+"""Turns the records of the steps into the result of a continual run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
+from casmas_tf.kinds.registry import metric_named
 from casmas_tf.metrics.transfer import backward_transfer, final_score
-
-Record = Mapping[str, Any]
+from casmas_tf.runs.records import (
+    ContinualResult,
+    ContinualTask,
+    Outputs,
+    Scored,
+    Step,
+    TrainResult,
+)
 
 _TRAINING = ("best_epoch", "skipped_steps", "history")
+_NOT_SCORES = ("cell", "weights", "exports", "trainings", "comparison", "samples", *_TRAINING)
 
 
-def first_step_of(result: Record, units: int) -> dict[str, Any]:
-    """The result of `search` or `train` as the record of a step."""
+class TaskOutputs(Outputs):
+    """A task's exports, and the number of weights that it added to the model."""
+
+    stored_weights: int
+
+
+def first_step_of(result: TrainResult, units: int) -> Step:
+    """Presents the result of `search` or `train` as the first step of a continual run."""
     ((name, task),) = result["tasks"].items()
-    not_scores = ("cell", "weights", "exports", "trainings", "comparison", "samples", *_TRAINING)
+    training: Any = {key: value for key, value in task.items() if key in _TRAINING}
+    scores = {key: value for key, value in task.items() if key not in _NOT_SCORES}
     return {
         "task": name,
         "method": result["method"],
         "cell": task["cell"],
-        **dict.fromkeys(("units", "new_units", "offered_units"), units),
+        "units": units,
+        "new_units": units,
+        "offered_units": units,
         "search": result.get("search"),
-        "training": {key: task[key] for key in _TRAINING},
+        "training": training,
         "rescore_cell": "own",
-        "scores": {name: {key: value for key, value in task.items() if key not in not_scores}},
+        "scores": {name: cast(Scored, scores)},
     }
 
 
-def summarize(steps: Sequence[Record], sizes: Mapping[str, Record]) -> dict[str, Any]:
-    """The result. `sizes` holds what each task stores and exports, in the order last learned."""
+def summarize(steps: Sequence[Step], outputs: Mapping[str, TaskOutputs]) -> ContinualResult:
+    """Returns the run's result. `outputs` has the tasks in the order in which they were learned."""
     matrix = [
-        {
-            name: scores and scores["test"][scores["metric"]]
-            for name, scores in step["scores"].items()
-        }
+        {name: own["test"][own["metric"]] if own else None for name, own in step["scores"].items()}
         for step in steps
     ]
     learned_in = {step["task"]: index for index, step in enumerate(steps)}
-    tasks = {}
-    for name, size in sizes.items():
+    tasks: dict[str, ContinualTask] = {}
+    for name, own in outputs.items():
         step = steps[learned_in[name]]
-        scored_in = max(index for index, row in enumerate(matrix) if row.get(name) is not None)
+        scored = [(index, s) for index, one in enumerate(steps) if (s := one["scores"].get(name))]
+        scored_in, scores = scored[-1]
         tasks[name] = {
-            **{key: step[key] for key in ("cell", "units", "new_units", "offered_units")},
+            "cell": step["cell"],
+            "units": step["units"],
+            "new_units": step["new_units"],
+            "offered_units": step["offered_units"],
             "learned_in_step": learned_in[name] + 1,
             "scored_in_step": scored_in + 1,
             "rescored": scored_in == len(steps) - 1,
-            **steps[scored_in]["scores"][name],
-            **size,
+            **scores,
+            **own,
             **step["training"],
         }
+    metrics = {name: metric_named(task["metric"]) for name, task in tasks.items()}
     return {
+        "command": "continual",
         "method": steps[-1]["method"],
         "tasks": tasks,
         "steps": matrix,
-        "final_score": final_score(matrix),
-        "backward_transfer": backward_transfer(matrix, learned_in),
+        "final_score": final_score(matrix, metrics),
+        "backward_transfer": backward_transfer(matrix, learned_in, metrics),
         "step_details": list(steps),
     }

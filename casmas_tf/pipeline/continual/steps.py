@@ -3,34 +3,36 @@
 import dataclasses
 import logging
 import shutil
-from typing import Any
 
 import numpy as np
 
 from casmas_tf import cluster
 from casmas_tf.cells.drawing import cells_figure
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.continual import blocks, methods
 from casmas_tf.continual.blocks import Learned
 from casmas_tf.continual.watching import EarlierScores, ZeroRows
-from casmas_tf.files import write_text
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.cell_search import search_cell, with_search_seed
 from casmas_tf.pipeline.continual.plan import Plan
-from casmas_tf.pipeline.continual.result import summarize
+from casmas_tf.pipeline.continual.result import TaskOutputs, summarize
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.archives import previous_of
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import ContinualResult, Scored, Step
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import RunSettings
+from casmas_tf.settings import FitSettings
 from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
 
 class ContinualRun:
+    """Carries out a `Plan` in a folder. It resumes after the last step that was saved."""
+
     def __init__(self, plan: Plan, folder: RunFolder) -> None:
         self._plan, self._folder, self._settings = plan, folder, plan.settings
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
@@ -48,23 +50,24 @@ class ContinualRun:
             self._data[data.source.name] = data
             cluster.on_chief(shutil.rmtree, self._folder.checkpoints(number), True)
 
-    def finish(self, *, export: bool) -> dict[str, Any]:
-        """Cuts every task from the final weights. Returns the result."""
+    def finish(self, *, export: bool) -> ContinualResult:
+        """Builds every task from the final weights, exports it, and returns the run's result."""
         if export:
             _log.info("Exporting every task.")
-        tasks, sizes = self._recall(), {}
+        tasks, sizes = self._recall(), dict[str, TaskOutputs]()
         for index, learned in enumerate(tasks):
             task, cell = learned
-            write_text(self._folder.cell(task.name), cell.to_json())
-            sizes[task.name] = {
-                "stored_weights": blocks.weights_added(learned, tasks[:index]),
-                **(outputs.samples(task, cell) if export and task.name in self._data else {}),
-                **(outputs.export(task, cell, self._folder) if export else {}),
-            }
+            outputs.write_specs(task, cell, self._folder)
+            own: TaskOutputs = {"stored_weights": blocks.weights_added(learned, tasks[:index])}
+            if export and task.name in self._data:
+                own = {**own, **outputs.samples(task, cell)}
+            sizes[task.name] = (
+                {**own, **outputs.export(task, cell, self._folder)} if export else own
+            )
         previous_of(self._folder.stored_model).unlink(missing_ok=True)
         return summarize(self._memory.steps, sizes)
 
-    def _step(self, number: int, data: task_building.Data) -> None:
+    def _step(self, number: int, data: TaskData) -> None:
         name = data.source.name
         stored, weights, record = self._learn(number, data)
         self._memory = self._memory.with_task(name, stored, weights)
@@ -76,13 +79,11 @@ class ContinualRun:
         # Last, because it marks the step as taken.
         cluster.on_chief(lambda: self._memory.save(self._folder.stored_model, keep_previous=True))
 
-    def _learn(
-        self, number: int, data: task_building.Data
-    ) -> tuple[StoredTask, dict[str, np.ndarray], dict[str, Any]]:
+    def _learn(self, number: int, data: TaskData) -> tuple[StoredTask, dict[str, np.ndarray], Step]:
         name, settings = data.source.name, self._settings
         if number > 1:  # The first step is a plain search, with the same random numbers.
             settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
-        # A task that is learned again starts from its old self, which nothing protects.
+        # A task that is learned again starts from its old weights, which are not protected.
         earlier = sorted(self._recall(), key=lambda learned: learned.task.name == name)
         others = [learned for learned in earlier if learned.task.name != name]
         used = methods.units_in_use(others)
@@ -91,7 +92,7 @@ class ContinualRun:
             self._folder.checkpoints(number), self._folder.tensorboard / f"step-{number}-{name}"
         )
 
-        def begin(seeded: RunSettings) -> Task:
+        def begin(seeded: FitSettings) -> Task:
             task = task_building.new_task(data, settings.nodes, seeded, width)
             blocks.inherit(task, earlier)
             return task
@@ -100,7 +101,8 @@ class ContinualRun:
         if cell is None:
             task = begin(with_search_seed(settings))
             protections = methods.protections(task, others, settings)
-            cell, search = search_cell([task], settings, stages, protections)
+            search = search_cell([task], settings, stages, protections)
+            cell = CellSpec.parse(search["cell"])
         task = begin(settings)
         pruning = methods.pruning(task, used, settings)
         watched = [learned for learned in others if learned.task.name in self._data]
@@ -113,7 +115,7 @@ class ContinualRun:
             keep_after=pruning.share if pruning else 0.0,
         )
         units = pruning.survivors if pruning else np.arange(width)
-        record = {
+        record: Step = {
             "task": name,
             "method": settings.method,
             "cell": str(cell),
@@ -123,13 +125,14 @@ class ContinualRun:
             "search": search,
             "training": training,
             "rescore_cell": settings.rescore_cell,
+            "scores": {},
         }
-        stored = StoredTask(str(cell), len(units), str(data.source), task.description)
+        stored = outputs.stored_task(task, cell, data, len(units))
         return stored, blocks.cut_to_units(task, units), record
 
-    def _score_all(self, number: int) -> dict[str, dict[str, Any] | None]:
+    def _score_all(self, number: int) -> dict[str, Scored | None]:
         tasks = self._recall()
-        scores: dict[str, dict[str, Any] | None] = {}
+        scores: dict[str, Scored | None] = {}
         for task, own_cell in tasks:
             cell = own_cell if self._settings.rescore_cell == "own" else tasks[-1].cell
             data, examples = self._data.get(task.name), self._folder.examples(task.name, number)
@@ -137,14 +140,12 @@ class ContinualRun:
         return scores
 
     def _recall(self) -> list[Learned]:
-        """Every task so far, on the latest weights. Models are kept so as to be traced once."""
+        """Returns every task so far with the latest weights. Each is built and traced only once."""
         for name, stored in self._memory.tasks.items():
             if name not in self._models:
-                cell, data = CellSpec.parse(stored.cell), self._data.get(name)
-                task = task_building.build_task(
-                    stored.description, data, cell.nodes, self._settings, stored.units
-                )
-                self._models[name] = Learned(task, cell)
+                spec = task_building.stored_spec(stored, self._settings)
+                task = task_building.task_of_spec(stored.description, spec, self._data.get(name))
+                self._models[name] = Learned(task, CellSpec.parse(stored.cell))
             self._memory.restore(self._models[name].task.variables)
         return [self._models[name] for name in self._memory.tasks]
 
@@ -152,11 +153,12 @@ class ContinualRun:
         board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
         inherited = len(self._plan.start.steps)
         for shown in range(1 if number == inherited + 1 else number, number + 1):
-            values = {"continual/units": steps[shown - 1]["units"]}
+            values: dict[str, float] = {"continual/units": steps[shown - 1]["units"]}
             for name, scores in steps[shown - 1]["scores"].items():
-                for split in ("validation", "test") if scores else ():
-                    values[f"{split}/{name}"] = scores[split][scores["metric"]]
+                if scores:
+                    values[f"validation/{name}"] = scores["validation"][scores["metric"]]
+                    values[f"test/{name}"] = scores["test"][scores["metric"]]
             board.scalars(values, shown)
         cells = {name: CellSpec.parse(stored.cell) for name, stored in self._memory.tasks.items()}
-        board.figure("continual/cells", cells_figure(cells), number)
+        board.figure("continual/cells", cells_figure(cells, edge_marks(cells)), number)
         board.flush()

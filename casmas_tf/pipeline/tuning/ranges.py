@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.pipeline.continual.plan import METHOD_FLAGS
 from casmas_tf.settings import SettingsError, TuneSettings
+from casmas_tf.settings.search import METHOD_FLAGS
 
 
 class Range(NamedTuple):
@@ -29,8 +29,8 @@ RANGES = {
 
 
 def choose_ranges(given: TuneSettings, method: str) -> dict[str, Range]:
-    """`method` is that of the continual run to tune, or empty for a single training."""
-    acting = ["learning_rate", *["units"] * (not given.from_run), "dropout"]
+    """Returns the range of each flag to tune. `method` is empty unless the run is continual."""
+    acting = ["learning_rate", *([] if given.from_run else ["units"]), "dropout"]
     acting += [name for name in METHOD_FLAGS.get(method, ()) if name in RANGES]
     if given.tune:
         return dict(_parse(entry, acting, given) for entry in given.tune)
@@ -67,7 +67,9 @@ def _parse(entry: str, acting: Sequence[str], settings: TuneSettings) -> tuple[s
     except ValueError:
         low = high = 0
     if not low < high or (usual.logarithmic and not low):
-        positive = " Its scale is logarithmic, so both must be above 0." * usual.logarithmic
+        positive = (
+            " Its scale is logarithmic, so both must be above 0." if usual.logarithmic else ""
+        )
         raise UserError(
             f"--tune: expected a lower and a higher value, as in {range_text(name, usual)}, but "
             f"got {entry!r}.{positive}"

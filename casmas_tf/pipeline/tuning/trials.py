@@ -5,13 +5,15 @@ import hashlib
 import json
 import logging
 import shutil
-import statistics
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.cells.choice import Cell, resolve_cell, shape_of
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import Diverged
+from casmas_tf.kinds.registry import kind_named, metric_named
+from casmas_tf.metrics.metric import mean_metric, mean_over_tasks
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.cell_search import find_cell
 from casmas_tf.pipeline.continual.plan import Plan
@@ -19,6 +21,7 @@ from casmas_tf.pipeline.continual.steps import ContinualRun
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import Trial
 from casmas_tf.runs.stage_records import recalled, remembered
 from casmas_tf.settings import ContinualSettings, flag_text
 
@@ -27,46 +30,54 @@ Values = dict[str, float]
 _log = logging.getLogger(__name__)
 
 
+class Outcome(TypedDict):
+    """A trial's mean validation score, or None if it diverged, and the cells that it searched."""
+
+    score: float | None
+    cells: NotRequired[dict[str, str]]
+
+
 class Trials:
     """Each trial is one training, or with `sequence` a whole continual run, on the same cells.
 
     Attributes:
-        cells: Each task's. Those that are not given are searched once, with the settings as given.
-        records: Of the trials so far.
+        cells: Each task's cell. A cell that is not given is searched once, with the given settings.
+        metric: The metric of a trial's score.
+        records: The trials so far.
     """
 
     def __init__(self, plan: Plan, cell: str, folder: RunFolder, *, sequence: bool) -> None:
         self._plan = dataclasses.replace(
             plan,
-            new_data=[task_building.without_test(data) for data in plan.new_data],
-            earlier_data={
-                name: task_building.without_test(old) for name, old in plan.earlier_data.items()
-            },
+            new_data=[_without_test(data) for data in plan.new_data],
+            earlier_data={name: _without_test(old) for name, old in plan.earlier_data.items()},
         )
         self._folder, self._sequence = folder, sequence
         self._scratch = folder.checkpoints() / "trials"
         self._board = Board(folder.tensorboard / "tune")
-        self.records: list[dict[str, Any]] = []
+        self.records: list[Trial] = []
+        tasks = [*plan.earlier_data.values(), *plan.new_data]
+        self.metric = mean_metric([kind_named(data.kind).main_metric(data) for data in tasks])
         self.cells: dict[str, Cell] = dict(plan.cells)
         if not sequence and not self.cells:
             (data,), stages = self._plan.new_data, Stages(folder.checkpoints(), folder.tensorboard)
-            found = resolve_cell(cell) if cell else find_cell([data], plan.settings, stages)[0]
-            self.cells = {data.source.name: found}
+            cell = cell or find_cell([data], plan.settings, stages)["cell"]
+            self.cells = {data.source.name: resolve_cell(cell)}
 
     def score(self, values: Values, epochs: int) -> float | None:
         """The mean validation score of all tasks at the end, or None if training diverges."""
-        record = remembered(self._path(values, epochs), lambda: self._run(values, epochs))
+        record = remembered(self._path(values, epochs), Outcome, lambda: self._run(values, epochs))
         self.cells = self.cells or {name: resolve_cell(c) for name, c in record["cells"].items()}
         return record["score"]
 
-    def stored(self, values: Values, epochs: int) -> dict[str, Any] | None:
-        return recalled(self._path(values, epochs))
+    def stored(self, values: Values, epochs: int) -> Outcome | None:
+        return recalled(self._path(values, epochs), Outcome)
 
     def add(self, values: Values, epochs: int, score: float | None) -> None:
         """Counts a trial, whether it has run here or on a worker."""
-        remembered(self._path(values, epochs), lambda: {"score": score})
+        remembered(self._path(values, epochs), Outcome, lambda: {"score": score})
         self.records.append({"values": values, "epochs": epochs, "score": score})
-        outcome = "has diverged" if score is None else f"scores {score:.1f}"
+        outcome = "has diverged" if score is None else f"scores {self.metric.text(score)}"
         _log.info("Trial %d %s: %s.", len(self.records), outcome, _in_words(values, epochs))
         if score is not None:
             self._board.scalars({"tune/validation": score}, len(self.records))
@@ -78,7 +89,7 @@ class Trials:
     def _path(self, values: Values, epochs: int) -> Path:
         return self._folder.checkpoints() / f"trial-{_key(values)}-{epochs}.json"
 
-    def _run(self, values: Values, epochs: int) -> dict[str, Any]:
+    def _run(self, values: Values, epochs: int) -> Outcome:
         _log.info("Trying %s.", _in_words(values, epochs))
         key = _key(values)
         changes: dict[str, Any] = {**values, "retrain_epochs": epochs}
@@ -96,24 +107,33 @@ class Trials:
             shutil.rmtree(trial.path, ignore_errors=True)
         return record
 
-    def _train(self, settings: ContinualSettings, trial: RunFolder) -> dict[str, Any]:
+    def _train(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
         (data,), (cell,) = self._plan.new_data, self.cells.values()
         task = task_building.new_task(data, shape_of(cell), settings)
         training = Stages(trial.checkpoints(), trial.tensorboard).train(task, cell, settings)
         history = training["history"][: settings.retrain_epochs]
-        return {"score": max(logs[f"validation_{task.metric}"] for logs in history)}
+        return {
+            "score": task.metric.best(logs[f"validation_{task.metric.name}"] for logs in history)
+        }
 
-    def _learn_all(self, settings: ContinualSettings, trial: RunFolder) -> dict[str, Any]:
+    def _learn_all(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
         cells = {name: CellSpec.parse(str(cell)) for name, cell in self.cells.items()}
         run = ContinualRun(dataclasses.replace(self._plan, settings=settings, cells=cells), trial)
         run.learn()
         tasks = run.finish(export=False)["tasks"]
-        scores = [task["validation"][task["metric"]] for task in tasks.values() if task["rescored"]]
+        rescored = [task for task in tasks.values() if task["rescored"]]
+        scores = [(metric_named(t["metric"]), t["validation"][t["metric"]]) for t in rescored]
         learned = [data.source.name for data in self._plan.new_data]
         return {
-            "score": statistics.fmean(scores),
+            "score": mean_over_tasks(scores),
             "cells": {name: tasks[name]["cell"] for name in learned},
         }
+
+
+def _without_test(data: TaskData) -> TaskData:
+    """Replaces the test split with the validation split, so that no trial can see it."""
+    splits = {**data.splits, "test": data.splits["validation"]}
+    return dataclasses.replace(data, splits=splits)  # type: ignore[type-var]
 
 
 def _key(values: Values) -> str:

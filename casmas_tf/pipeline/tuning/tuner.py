@@ -1,7 +1,7 @@
 """keras-tuner picks the trials, in this process or as the chief of its workers.
 
-Its own files are not written atomically, so a run never resumes from them. Its choices follow from
-the seed and the scores, and a resumed run replays them on the scores that it has stored.
+keras-tuner does not write its files atomically, so a run never resumes from them. Its choices
+depend only on the seed and the scores, so a resumed run replays them with its stored scores.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ import grpc
 import keras_tuner
 
 from casmas_tf.errors import WorkerLost
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.pipeline.tuning.ranges import Range
 from casmas_tf.pipeline.tuning.trials import Trials, Values
 from casmas_tf.seeds import derive_seed
@@ -52,12 +53,12 @@ class Tuner(keras_tuner.Tuner):
         self._settings = settings
 
     def lead(self, trials: Trials, brief: Mapping[str, Any]) -> None:
-        """Spends all of `--trials` but one. Workers, if there are any, get the `brief`."""
+        """Runs all trials after the first. Any workers get the `brief`, which describes the run."""
         self.oracle = _Supervised(self.oracle, self._settings, trials, brief)
         self.follow(trials)
 
     def brief(self) -> dict[str, Any]:
-        """Waits for the chief."""
+        """Waits for the chief, and returns its description of the run."""
         return json.loads(self.oracle.get_space()[_BRIEF])
 
     def follow(self, trials: Trials) -> int:
@@ -69,7 +70,7 @@ class Tuner(keras_tuner.Tuner):
     def run_trial(self, trial: Any, **_: Any) -> dict[str, float]:
         self._count += 1
         try:
-            return _metrics(self._trials.score(*_asked(trial, self._settings)))
+            return _metrics(self._trials.score(*_asked(trial, self._settings)), self._trials.metric)
         except Exception as error:  # keras-tuner would take it for a bad trial, and go on.
             raise keras_tuner.errors.FatalError from error
 
@@ -96,7 +97,9 @@ class _Supervised:
                 self._oracle.max_trials = len(self._oracle.trials)
             if (record := self._trials.stored(*_asked(trial, self._settings))) is None:
                 break
-            self._oracle.update_trial(trial.trial_id, _metrics(record["score"]))
+            self._oracle.update_trial(
+                trial.trial_id, _metrics(record["score"], self._trials.metric)
+            )
             trial.status = "COMPLETED"
             self.end_trial(trial)
         return trial
@@ -104,7 +107,8 @@ class _Supervised:
     def end_trial(self, trial: Any) -> None:
         own = self._oracle.get_trial(trial.trial_id)
         score, diverged = map(own.metrics.get_last_value, (_OBJECTIVE, _DIVERGED))
-        self._trials.add(*_asked(own, self._settings), None if diverged else float(score))
+        score = None if diverged else self._trials.metric.oriented(float(score))
+        self._trials.add(*_asked(own, self._settings), score)
         self._oracle.end_trial(trial)
 
     def _epochs_spent(self) -> int:
@@ -126,8 +130,10 @@ def _asked(trial: Any, settings: TuneSettings) -> tuple[Values, int]:
     return values, chosen.get("tuner/epochs", settings.retrain_epochs)
 
 
-def _metrics(score: float | None) -> dict[str, float]:
-    return {_OBJECTIVE: score or 0.0, _DIVERGED: float(score is None)}
+def _metrics(score: float | None, metric: Metric) -> dict[str, float]:
+    """Returns what the oracle maximises. A diverged trial gets the worst possible score."""
+    merit = min(map(metric.oriented, metric.bounds)) if score is None else metric.oriented(score)
+    return {_OBJECTIVE: merit, _DIVERGED: float(score is None)}
 
 
 def _oracle(settings: TuneSettings, ranges: Mapping[str, Range]) -> Any:

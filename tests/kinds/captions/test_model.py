@@ -11,6 +11,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.kinds.captions.model.decoding import BeamSearch, greedy
 from casmas_tf.kinds.captions.model.network import END, MARKS, UNKNOWN, CaptionModel
 from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.training.steps import batch_indices
 from tests.clips import SMALL_CAPTIONER, feature_task
@@ -119,9 +120,7 @@ def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(model, fr
 def task(tmp_path_factory):
     folder = feature_task(tmp_path_factory.mktemp("colours"))
     settings = TrainSettings(tasks=folder, run_dir="-", cell="lstm", **SMALL_CAPTIONER)
-    return task_building.new_task(
-        task_building.load_data(Source.parse(str(folder)), settings), 3, settings
-    )
+    return task_building.new_task(load_data(Source.parse(str(folder)), settings), 3, settings)
 
 
 def test_a_new_model_knows_how_common_each_word_is(task):

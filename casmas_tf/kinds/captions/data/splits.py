@@ -13,6 +13,7 @@ import numpy as np
 import tqdm
 
 from casmas_tf.data.sources import Source
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.features.stores import FileStore, Store, files_in
 from casmas_tf.kinds.captions.data.annotations import CaptionFile, read_captions
@@ -46,8 +47,9 @@ class Listing:
 
 
 @dataclasses.dataclass(frozen=True)
-class CaptionData:
-    """
+class CaptionData(TaskData):
+    """A captioning task's clips.
+
     Attributes:
         mean, scale: Each feature's mean over the training frames, and their spread around it.
     """
@@ -62,10 +64,6 @@ class CaptionData:
     mean: np.ndarray
     scale: float
     frame_counts: Sequence[int]
-
-    @property
-    def selects_on_test(self) -> bool:
-        return self.splits["validation"] is self.splits["test"]
 
 
 def constant_caption(clips: Sequence[Clip]) -> str:
@@ -203,5 +201,5 @@ def warn_of_left_out_clips(listing: Listing) -> None:
         _log.warning(
             "Left out %s clips with %s: %s.%s",
             *(f"{len(names):,}", reason, some(names)),
-            " 'casmas inspect --json' names all." * (len(names) > 5),
+            " 'casmas inspect --json' names all." if len(names) > 5 else "",
         )

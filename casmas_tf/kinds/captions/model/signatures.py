@@ -1,13 +1,18 @@
 """The signatures of an exported captioner."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+import keras
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import padded
 from casmas_tf.export.saved_models import Servable, checked_lengths, signature
 from casmas_tf.features.backbones import FrameEncoder
+from casmas_tf.files import read_record
 from casmas_tf.kinds.captions.data.words import spelling
+from casmas_tf.kinds.captions.description import FrontEnd
 from casmas_tf.kinds.captions.model.decoding import BeamSearch
 from casmas_tf.kinds.captions.model.network import MARKS, CaptionModel
 
@@ -25,7 +30,7 @@ def sentences(words: tf.Tensor, spelled: tf.Tensor | tf.Variable) -> tf.Tensor:
 def caption_servable(
     model: CaptionModel, search: BeamSearch, frame_encoder: FrameEncoder | None
 ) -> Servable:
-    """With the `frame_encoder` that made its features, it also takes pictures."""
+    """Builds the signature for features, and given a `frame_encoder` another for pictures."""
     spelled = tf.Variable(spellings(model.words), trainable=False, name="spellings")
 
     def caption(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -61,8 +66,18 @@ def frame_front_end(model: CaptionModel) -> Servable:
     return Servable({"embed": embed}, [model.frame_kernel])
 
 
+def keras_front_end(record: Path, kernel: np.ndarray) -> keras.Sequential:
+    """Builds Keras layers that standardise and project zero-padded features, with a mask."""
+    stored = read_record(record, FrontEnd)
+    kernel = kernel / stored["feature_scale"]
+    dense = keras.layers.Dense(kernel.shape[1])
+    front_end = keras.Sequential([keras.Input((None, len(kernel))), keras.layers.Masking(), dense])
+    dense.set_weights([kernel, -np.array(stored["feature_mean"]) @ kernel])
+    return front_end
+
+
 def _sampled(frames: tf.Tensor, lengths: tf.Tensor, most: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """The frames that training would take, end to end, and how many each clip has."""
+    """Samples frames as training does. Returns them concatenated, and each clip's count."""
     lengths = checked_lengths(frames, lengths, least=1)
     kept = tf.minimum(lengths, most)
     clip, place = tf.unstack(tf.cast(tf.where(tf.sequence_mask(kept, most)), tf.int32), axis=1)

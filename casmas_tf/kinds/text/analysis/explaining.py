@@ -1,16 +1,77 @@
-"""An explanation in words, the same in the terminal and on its page."""
+"""`casmas explain` for texts: what each token adds to an answer, as data and in words."""
 
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import tqdm
+
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.abilities import first_rows
+from casmas_tf.kinds.text import answering
+from casmas_tf.kinds.text.analysis.cues import find_cues
+from casmas_tf.kinds.text.data.questions import Questions
+from casmas_tf.kinds.text.description import described
+from casmas_tf.settings import ExplainSettings
+from casmas_tf.terminal import printable, table
 
 Row = Mapping[str, Any]
 METHODS = {"gradients": "Integrated gradients", "occlusion": "Occlusion"}
+_LEADING_SHARE = 0.8
 
 
 class Token(NamedTuple):
     word: str
     text: int
     value: float
+
+
+def explain(
+    model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+) -> dict[str, Any]:
+    """Implements `abilities.Explains.explain` for texts."""
+    questions, classes = _questions(model, settings), described(model)["classes"]
+    texts = questions.texts[: first_rows(len(questions.texts), settings)]
+    answers = answering.answers(model, texts)
+
+    from casmas_tf.cells.architecture import architecture_of
+    from casmas_tf.kinds.text.analysis.attribution import Attributor
+
+    task = build_task()
+    network = task.model.extract(architecture_of(resolve_cell(model.card["cell"])))
+    model.copy_weights_to(network.weights)
+    attribute = Attributor(network, task.reader, task.objective)
+    counted = tqdm.tqdm(texts, "explain", unit=" rows", delay=10, mininterval=2)
+    rows = [
+        {"ids": ids, **answer, **attribute(own, classes.index(answer["label"]) if classes else 0)}
+        for own, ids, answer in zip(counted, questions.ids, answers, strict=False)
+    ]
+    of_pairs = classes and described(model)["form"] in ("pair", "marked")
+    return {"method": "attribution", "rows": rows, "cues": _leading_cues(rows) if of_pairs else []}
+
+
+def _questions(model: ExportedModel, settings: ExplainSettings) -> Questions:
+    if settings.input:
+        return answering.questions(model, settings)
+    texts = (settings.first, settings.second) if settings.second else (settings.first,)
+    if len(texts) != (wanted := described(model)["texts"]):
+        ways = {1: "--first alone", 2: "--first and --second"}
+        raise UserError(f"This model needs {ways.get(wanted, 'a file of choices as --input')}.")
+    return Questions([texts], [{}])
+
+
+def _leading_cues(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """Finds words that predict the answer, and are the strongest token in most of their rows."""
+    examples = [[text["tokens"] for text in row["texts"]] for row in rows]
+    leading = []
+    for cue in find_cues(examples, [row["label"] for row in rows]):
+        tops = [strongest(rows[place], 1) for place in cue.within(examples)]
+        leads = sum((one.text, one.word) == (cue.text, cue.word) for top in tops for one in top)
+        if leads >= _LEADING_SHARE * cue.examples:
+            leading.append({**cue._asdict(), "leads": leads})
+    return leading
 
 
 def methods(row: Row) -> list[str]:
@@ -54,17 +115,30 @@ def notes(result: Row) -> list[str]:
         f'The model leans on "{cue["word"]}" in the {text_name(cue["text"], 2)} text. It is the '
         f"strongest token in {cue['leads']} of the {cue['examples']} rows that have it, and "
         f"{cue['share']:.0%} of them are answered {cue['label']}. 'casmas probe' looks further."
-        for cue in result.get("cues", ())
+        for cue in result["cues"]
     ]
-    if result["method"] == "attribution" and "gradients" not in methods(rows[0]):
+    if "gradients" not in methods(rows[0]):
         found.append("A fine-tuned transformer is explained by occlusion alone.")
     return found
 
 
-def frame_names(row: Row) -> Sequence[str]:
-    """Times, where they are known, or else the frames' numbers from 0."""
-    return (
-        [f"{time:g}s" for time in row["seconds"]]
-        if "seconds" in row
-        else list(map(str, row["frames"]))
-    )
+def lines(row: Row, number: int) -> Iterator[str]:
+    """Yields a row's answer, and then its tokens above their attributions."""
+    yield heading(number, row)
+    yield summary(row)
+    for place, text in enumerate(row["texts"]):
+        names = [text_name(place, len(row["texts"])), *methods(row)]
+        values = ([f"{value:+.2f}" for value in text[method]] for method in methods(row))
+        columns = list(zip(map(printable, text["tokens"]), *values, strict=True))
+        for line in _in_lines([f"  {name:<9}" for name in names], columns):
+            yield from ["", *table(list(zip(*line, strict=True)), gap=2)]
+
+
+def _in_lines(first: Sequence[str], columns: Sequence[Sequence[str]]) -> list[list[Sequence[str]]]:
+    """Breaks columns into lines that fit the terminal. Each line begins with the `first` column."""
+    lines, room = [[first]], shutil.get_terminal_size((100, 0)).columns
+    for column in columns:
+        if sum(max(map(len, one)) + 2 for one in [*lines[-1], column]) > room and lines[-1][1:]:
+            lines.append([first])
+        lines[-1].append(column)
+    return lines

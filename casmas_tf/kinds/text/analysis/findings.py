@@ -1,11 +1,11 @@
 """What `probe` has found, in sentences, the same in the terminal and in the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from casmas_tf.kinds.text.analysis.explaining import text_name
-from casmas_tf.reports.verdicts import with_interval
-from casmas_tf.reports.wording import metric_name
+from casmas_tf.kinds.text.scoring import METRICS
+from casmas_tf.terminal import table, wrapped
 
 Record = Mapping[str, Any]
 
@@ -33,14 +33,24 @@ def verdict(record: Record) -> str:
 
 
 def scores(record: Record) -> str:
+    metric = METRICS[record["metric"]]
     return (
-        f"On {record['examples']:,} test examples, the model's {metric_name(record['metric'])} is "
-        f"{_score(record)}. A constant answer gets {record['constant']:.1f}."
+        f"On {record['examples']:,} test examples, the model's {metric.title} is "
+        f"{_score(record, record)}. A constant answer gets {record['constant']:.1f}."
     )
 
 
+def lines(record: Record) -> Iterator[str]:
+    """Yields the details of the findings as lines for a terminal."""
+    yield f"{scores(record)}\n"
+    rows = [(one.title, "ALARM" if one.alarm else "", one.text) for one in findings(record)]
+    yield from table(wrapped(rows))
+    if cues := cue_rows(record):
+        yield from ["", *table(cues)]
+
+
 def cue_rows(record: Record) -> list[list[str]]:
-    """A heading and the surest cues, or nothing."""
+    """Returns a table of the surest cue words, heading first. It is empty if there are none."""
     rows = [
         [
             *(cue["word"], text_name(cue["text"], 1 if record["form"] == "single" else 2)),
@@ -60,7 +70,7 @@ def cue_rows(record: Record) -> list[list[str]]:
 
 
 def _second_alone(probe: Record, record: Record) -> str:
-    text = f"Trained without the first text, the same model scores {_score(probe)}."
+    text = f"Trained without the first text, the same model scores {_score(probe, record)}."
     if not probe["alarm"]:
         return f"{text} The task cannot be done much better than by a constant answer that way."
     return f"{text}{_lead(probe)} The labels can be guessed in part without comparing the texts."
@@ -77,18 +87,19 @@ def _cue_words(probe: Record, record: Record) -> str:
 
 
 def _word_order(probe: Record, record: Record) -> str:
-    text = f"With the words of each text shuffled, the model scores {_score(probe)}.{_lead(probe)}"
-    return text + " It reads little more than a bag of words." * probe["alarm"]
+    text = f"With the words of each text shuffled, the model scores {_score(probe, record)}."
+    text += _lead(probe)
+    return f"{text} It reads little more than a bag of words." if probe["alarm"] else text
 
 
 def _filler(probe: Record, record: Record) -> str:
     text = f'Repeating "{probe["word"]}" before a text flips {_rate(probe)} answers.'
-    return text + " Words without meaning sway the model." * probe["alarm"]
+    return f"{text} Words without meaning sway the model." if probe["alarm"] else text
 
 
 def _negation(probe: Record, record: Record) -> str:
     text = f"Negating the last text fails to flip {_rate(probe)} right answers that it should flip."
-    return text + " The model often misses a negation." * probe["alarm"]
+    return f"{text} The model often misses a negation." if probe["alarm"] else text
 
 
 def _twins(probe: Record, record: Record) -> str:
@@ -97,11 +108,11 @@ def _twins(probe: Record, record: Record) -> str:
         f"differ in a few words and in their label. Singly {probe['each_right']:.0f}% are right, "
         f"and {probe['same_answer']:.0f}% of the twins get one answer for both."
     )
-    return text + " The model misses the words that matter." * probe["alarm"]
+    return f"{text} The model misses the words that matter." if probe["alarm"] else text
 
 
-def _score(probe: Record) -> str:
-    return with_interval(probe["score"], probe["interval"])
+def _score(probe: Record, record: Record) -> str:
+    return METRICS[record["metric"]].text(probe["score"], probe["interval"])
 
 
 def _rate(probe: Record) -> str:

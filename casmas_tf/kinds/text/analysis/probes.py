@@ -5,12 +5,14 @@ Each probe gives its figures and whether they raise an `alarm`, or else why it w
 
 import dataclasses
 import functools
+import logging
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from casmas_tf.data.labels import label_key
 from casmas_tf.features.words import tokenize
+from casmas_tf.kinds.records import Estimate
 from casmas_tf.kinds.text.analysis.cues import find_cues
 from casmas_tf.kinds.text.analysis.twins import find_twins
 from casmas_tf.kinds.text.data import rewording
@@ -34,9 +36,13 @@ _NEEDS_CLASSES = {"skipped": "it needs labels that are classes"}
 _NEEDS_PAIRS = {"skipped": "it needs pairs of texts with classes"}
 _ENTAILED = ("entailment", "1")
 
+_log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Probes:
+    """The probes of one model, which `ask` queries, on the test split of `data`."""
+
     data: TextData
     ask: Ask
 
@@ -45,34 +51,34 @@ class Probes:
         return self.ask([pair.texts for pair in self._test])
 
     @functools.cached_property
-    def scores(self) -> Record:
-        """The model's own, and that of a constant answer."""
+    def model_score(self) -> Estimate:
+        return self._scored(self._evaluated(self.answers))
+
+    @functools.cached_property
+    def constant_score(self) -> float:
+        """The test score of always giving the same answer."""
         target, trivial = self.data.target, self.data.trivial_answer
         even = dict.fromkeys(target.classes, 1.0)
         constant = {"label": trivial, "probabilities": even} if even else {"score": float(trivial)}
-        return {
-            "metric": target.metric,
-            "examples": len(self._test),
-            **self._scored(self._evaluated(self.answers)),
-            "constant": self._evaluated([constant] * len(self._test)).scores[target.metric],
-        }
+        return self._evaluated([constant] * len(self._test)).scores[target.metric]
 
-    def second_alone(self, train: Callable[[TextData], Mapping[str, Any]]) -> Record:
-        """`train` gives the `score` and `interval` of a model that has learned the data."""
+    def second_alone(self, train: Callable[[TextData], Estimate]) -> Record:
+        """Has `train` fit the same model with the first text of every example left blank."""
         if self.data.form == "single":
             return {"skipped": "an example has only one text"}
         blanked = {
             split: [pair._replace(first="") for pair in pairs]
             for split, pairs in self.data.splits.items()
         }
+        _log.info("Training the same model without the first text.")
         scored = train(dataclasses.replace(self.data, splits=blanked))
-        clear = scored["interval"][0] > self.scores["constant"]
+        clear = scored["interval"][0] > self.constant_score
         kept = self._lead_kept(scored["score"])
         alarm = clear and (kept is None or kept >= _LEAD_WITHOUT_FIRST)
         return {**scored, "lead_kept": kept, "alarm": alarm}
 
     def cue_words(self) -> Record:
-        """They are found in the training split, and counted again in the test split."""
+        """Finds words that predict a label in training, and counts them again in the test split."""
         if not self._has_classes:
             return _NEEDS_CLASSES
         training = self.data.splits["train"]
@@ -100,7 +106,7 @@ class Probes:
         return {**scored, "lead_kept": kept, "alarm": (kept or 0) >= _LEAD_WITHOUT_ORDER}
 
     def filler(self, word: str) -> Record:
-        """It goes before the second text, or the only one, where no cut can remove it."""
+        """Counts the answers that change when a meaningless word is repeated before a text."""
         if not self.data.classes:
             return _NEEDS_CLASSES
         padding, kept = f"{word} " * FILLER_REPEATS, int(self.data.form != "single")
@@ -110,7 +116,7 @@ class Probes:
         return {"word": word, **rate, "alarm": rate["interval"][0] > _MOST_FLIPPED}
 
     def negation(self) -> Record:
-        """Of the right answers that cannot stay right when the last text is negated."""
+        """Counts the right answers that should change when the last text is negated, but do not."""
         if not self._has_classes:
             return _NEEDS_CLASSES
         polar = [c for c in self.data.classes if label_key(c) in ("entailment", "contradiction")]
@@ -129,7 +135,12 @@ class Probes:
         return {**rate, "alarm": rate["interval"][0] > _MOST_UNMOVED}
 
     def twins(self, others: Sequence[Example] | None = None) -> Record:
-        """Among `others`, whose 1 and 0 may stand for entailment or not. Else in the test split."""
+        """Scores twins: two examples that differ in a few words and in their label.
+
+        Args:
+            others: The examples to search instead of the test split. Their labels may be 1 for
+                entailment and 0 for everything else.
+        """
         if not self._has_classes or self.data.form == "single":
             return _NEEDS_PAIRS
         pairs = self._test if others is None else others
@@ -160,19 +171,19 @@ class Probes:
 
     @property
     def _has_classes(self) -> bool:
-        """A choice's labels are only places."""
+        """False also for multiple choice, whose labels are only positions."""
         return bool(self.data.classes) and self.data.form != "choice"
 
     def _evaluated(self, answers: Sequence[Record]) -> Evaluation:
         return evaluate_answers(self.data.target, [pair.label for pair in self._test], answers)
 
-    def _scored(self, evaluation: Evaluation) -> Record:
+    def _scored(self, evaluation: Evaluation) -> Estimate:
         metric = self.data.target.metric
         return {"score": evaluation.scores[metric], "interval": evaluation.intervals[metric]}
 
     def _lead_kept(self, score: float) -> float | None:
-        """None if the model has no clear lead to keep."""
-        own, constant = self.scores, self.scores["constant"]
+        """Returns the share of the model's lead over a constant answer, if it has a clear lead."""
+        own, constant = self.model_score, self.constant_score
         clear = own["interval"][0] > constant
         return (score - constant) / (own["score"] - constant) if clear else None
 

@@ -3,19 +3,20 @@
 import collections
 import contextlib
 import dataclasses
-import functools
 import gc
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
+from casmas_tf.kinds.records import TeacherRecord
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint, read_example_files
 from casmas_tf.kinds.text.data.holdout import Holdout
 from casmas_tf.kinds.text.data.synthetic import generate_logic
@@ -27,11 +28,12 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Teaching:
-    """
+    """A teacher's answers, and how a student learns from them.
+
     Attributes:
         unlabelled: The texts of further examples, which only the teacher has answered.
-        answers: Its probabilities [examples, classes] or its scores [examples, 1], for the
-            training split and then for those.
+        answers: The teacher's probabilities [examples, classes] or scores [examples, 1], for the
+            training split and then for the unlabelled examples.
         record: What the result says of the teacher.
     """
 
@@ -39,12 +41,13 @@ class Teaching:
     answers: np.ndarray
     weight: float
     temperature: float
-    record: Mapping[str, Any]
+    record: TeacherRecord
 
 
 @dataclasses.dataclass(frozen=True)
-class TextData:
-    """
+class TextData(TaskData):
+    """A text task's examples.
+
     Attributes:
         files: What was read, under the split that each file was published as.
         splits: The examples of "train", "validation" and "test", labelled as `target` spells it.
@@ -57,6 +60,7 @@ class TextData:
     target: Target
     splits: Mapping[str, Sequence[Example]]
     origins: Mapping[str, str]
+    fingerprint: str
     teaching: Teaching | None = None
 
     @property
@@ -69,21 +73,13 @@ class TextData:
 
     @property
     def training_texts(self) -> list[tuple[str, ...]]:
-        """With those that only a teacher has answered."""
+        """The texts of the training examples, followed by any that only a teacher has answered."""
         unlabelled = self.teaching.unlabelled if self.teaching else ()
         return [*(pair.texts for pair in self.splits["train"]), *unlabelled]
 
     @property
     def trivial_answer(self) -> str:
         return self.target.trivial_answer(self.splits["train"])
-
-    @property
-    def selects_on_test(self) -> bool:
-        return self.splits["validation"] is self.splits["test"]
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.files)
 
     def class_sizes(self, split: str) -> dict[str, int]:
         counts = collections.Counter(pair.label for pair in self.splits[split])
@@ -93,7 +89,7 @@ class TextData:
 def column_finder(
     source: Source, settings: ColumnSettings, familiar: Columns | None = None, form: str = ""
 ) -> ColumnFinder:
-    """Flags win over `task.toml`."""
+    """Combines the column names from flags and from `task.toml`. The flags take precedence."""
     given, told = (
         Columns(**{role: names.get(f"{role}_column", "") for role in vars(Columns())})
         for names in (vars(settings), source.told)
@@ -170,6 +166,7 @@ def split_examples(
         target,
         {split: splits[split] for split in SPLITS},
         {split: origins[split] for split in SPLITS},
+        fingerprint(files),
     )
 
 
@@ -185,7 +182,7 @@ def warn_of_left_out(files: Iterable[ExampleFile]) -> None:
         if not file.pairs:
             _log.info("%s has no labels, so it is not used.", file.name)
         for reason, rows in file.left_out.items() if file.pairs else ():
-            first = ", ".join(map(str, rows[:5])) + ", ..." * (len(rows) > 5)
+            first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
             _log.warning("%s: left out %d with %s (line %s).", file.name, len(rows), reason, first)
 
 
@@ -204,7 +201,7 @@ def _warn_of_lone_classes(file: str, pairs: Sequence[Example]) -> None:
 
 @contextlib.contextmanager
 def _without_collector() -> Iterator[None]:
-    """Rows form no cycles, and Python would search all of them for some, again and again."""
+    """Pauses the garbage collector, which would scan all the rows for cycles again and again."""
     enabled = gc.isenabled()
     gc.disable()
     try:

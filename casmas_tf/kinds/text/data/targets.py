@@ -1,4 +1,4 @@
-"""What is to be predicted, classes or scores, and the metric that judges it."""
+"""What a text model predicts, classes or a number, and the metric that judges it."""
 
 import bisect
 import collections
@@ -8,12 +8,12 @@ import re
 import statistics
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from casmas_tf.data.labels import find_classes, label_key
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile
-from casmas_tf.settings.tasks import CLASS_METRICS, METRIC_RULE, SCORE_METRICS
+from casmas_tf.settings.data import CLASS_METRICS, METRIC_RULE, SCORE_METRICS
 
 _POSITIVE = ("1", "true", "yes", "equivalent", "duplicate")
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?")
@@ -21,12 +21,21 @@ _FRACTIONS_OF_SCORES = 10
 _STRATA = 5
 
 
+class TargetRecord(TypedDict):
+    """A `Target` as it is stored."""
+
+    classes: list[str]
+    metric: str
+    positive: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """
+    """The classes of a task, and its metric.
+
     Attributes:
-        classes: None of them, where labels are scores.
-        positive: The class that F1 is about, of two.
+        classes: Empty in regression, where the labels are numbers, called scores.
+        positive: If there are two classes, the class that F1 is computed for.
     """
 
     classes: tuple[str, ...]
@@ -35,12 +44,12 @@ class Target:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Target":
-        metric, positive = record.get("metric", cls.metric), record.get("positive", "")
-        return cls(tuple(record["classes"]), metric, positive)
+        """Reads the `TargetRecord` fields of a description or of stored results."""
+        return cls(tuple(record["classes"]), record["metric"], record["positive"])
 
     @property
-    def record(self) -> dict[str, Any]:
-        return {**vars(self), "classes": list(self.classes)}
+    def record(self) -> TargetRecord:
+        return {"classes": list(self.classes), "metric": self.metric, "positive": self.positive}
 
     @property
     def positive_place(self) -> int:
@@ -48,14 +57,14 @@ class Target:
 
     @property
     def metrics(self) -> Sequence[str]:
-        """Those that suit it."""
+        """The names of the metrics that can score this target."""
         if not self.classes:
             return SCORE_METRICS
         two = len(self.classes) == 2
         return [name for name in CLASS_METRICS if two or name not in ("f1", "accuracy_f1")]
 
     def judged_by(self, metric: str, source: str, positive: str = "") -> "Target":
-        """Empty arguments change nothing."""
+        """Returns the target with this metric and positive class. An empty value is ignored."""
         if metric and metric not in self.metrics:
             has = f"{len(self.classes)} classes" if self.classes else "scores"
             raise UserError(
@@ -75,7 +84,7 @@ class Target:
         )
 
     def strata(self, pairs: Sequence[Example]) -> Callable[[str], str]:
-        """Maps a label to its class, or to its fifth of the scores."""
+        """Returns a function from a label to its class, or in regression to its quintile."""
         if self.classes:
             return label_key
         edges = statistics.quantiles([float(pair.label) for pair in pairs], n=_STRATA)
@@ -88,7 +97,11 @@ class Target:
 
 
 def find_target(file: ExampleFile, metric: str, positive: str) -> Target:
-    """The metric says whether labels are scores. Without one, over ten distinct fractions do."""
+    """Decides between classification and regression, and finds the classes.
+
+    The task is a regression if `metric` is a correlation. If no metric is given, it is a
+    regression if the labels include more than ten distinct numbers that are not whole.
+    """
     if metric and not METRIC_RULE.holds(metric):
         raise UserError(f"The metric must be {METRIC_RULE.expected}, but is {metric!r}.")
     counts = collections.Counter(pair.label for pair in file.pairs)
@@ -104,13 +117,13 @@ def find_target(file: ExampleFile, metric: str, positive: str) -> Target:
     usual = min(
         classes, key=lambda name: (label_key(name) not in _POSITIVE, sizes[label_key(name)])
     )
-    return Target(classes, positive=usual * (len(classes) == 2)).judged_by(
+    return Target(classes, positive=usual if len(classes) == 2 else "").judged_by(
         metric, file.name, positive
     )
 
 
 def relabel(file: ExampleFile, target: Target) -> list[Example]:
-    """The file's examples, each label spelled as its class is, or as `float` reads it."""
+    """Returns the file's examples with each label spelled as its class, or as a plain number."""
     spelled = _classes(file, target.classes) if target.classes else _scores(file)
     return [
         pair if spelled[pair.label] == pair.label else pair._replace(label=spelled[pair.label])
@@ -119,7 +132,7 @@ def relabel(file: ExampleFile, target: Target) -> list[Example]:
 
 
 def class_weights(given: Sequence[str], target: Target, labels: Iterable[str]) -> list[float]:
-    """A weight for each class, such that the mean example counts 1. None, if none are `given`."""
+    """Reads `--class_weights`, scaled so that the mean example counts 1. No flag gives []."""
     if not given or not target.classes:
         return []
     counts, weights = collections.Counter(labels), dict.fromkeys(target.classes, 1.0)

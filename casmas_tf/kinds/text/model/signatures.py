@@ -1,13 +1,18 @@
 """The signatures of an exported model of texts, and how to call them on many rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict
 
+import keras
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import padded, spelled_out
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader
+from casmas_tf.features.split_words import split_words
+from casmas_tf.files import read_record
 from casmas_tf.kinds.text.model.inputs import Inputs
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.objectives import Objective
@@ -58,6 +63,28 @@ def text_front_end(inputs: Inputs, reader: Reader) -> Servable:
         return {"inputs": padded(vectors, lengths), "lengths": lengths}
 
     return Servable({"embed": embed}, list(inputs.variables.values()), reader.resources)
+
+
+class _StoredWords(TypedDict):
+    words: list[str]
+
+
+def keras_front_end(record: Path, kernel: np.ndarray) -> keras.Sequential:
+    """Builds Keras layers that turn strings [batch] into masked word vectors."""
+    # Keras keeps id 0 for padding, and 1 for the unknown word.
+    table = np.concatenate([np.zeros_like(kernel[:1]), kernel])
+    words = read_record(record, _StoredWords)["words"]
+    front_end = keras.Sequential(
+        [
+            keras.Input((), dtype="string"),
+            keras.layers.TextVectorization(standardize=None, split=split_words, vocabulary=words),
+            keras.layers.Embedding(*table.shape, mask_zero=True),
+        ]
+    )
+    front_end.layers[-1].set_weights([table])
+    # An enclosing Sequential casts its input to its first layer's type.
+    front_end.dtype_policy = "string"
+    return front_end
 
 
 def answer_rows(loaded: Any, rows: Sequence[Sequence[str]]) -> Iterator[dict[str, Any]]:

@@ -7,7 +7,7 @@ import pytest
 from casmas_tf import InspectSettings, UserError, run_inspect
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.captions.data.splits import clip_frames
-from casmas_tf.pipeline import task_building
+from casmas_tf.kinds.registry import load_data
 from tests.clips import feature_task, write_captions, write_features
 from tests.samples import write_task
 
@@ -16,7 +16,7 @@ CAPTIONS = {name: ["a clip"] for name in FEATURES}
 
 
 def load(path, **changes):
-    return task_building.load_data(Source.parse(str(path)), InspectSettings(tasks=path, **changes))
+    return load_data(Source.parse(str(path)), InspectSettings(tasks=path, **changes))
 
 
 def inspected(path):

@@ -1,0 +1,48 @@
+"""An exported model on disk, together with its card."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.errors import UserError
+from casmas_tf.export.cards import CELL, Card, import_required
+
+
+@dataclasses.dataclass(frozen=True)
+class ExportedModel:
+    """One version of a SavedModel. TensorFlow is imported only when `loaded` is first read."""
+
+    path: Path
+    card: Card
+
+    @property
+    def name(self) -> str:
+        """The name of the folder that holds the model's versions."""
+        return (self.path.parent if self.path.name.isdecimal() else self.path).name
+
+    @property
+    def is_cell(self) -> bool:
+        """Whether this is a trained cell alone, and not a whole model."""
+        return self.card["kind"] == CELL
+
+    @functools.cached_property
+    def loaded(self) -> Any:
+        from casmas_tf.export.saved_models import load
+
+        import_required(self.card)
+        return load(self.path)
+
+    def copy_weights_to(self, variables: Sequence[Any]) -> None:
+        """Assigns the export's weights to the variables of the same model, built anew."""
+        if [ours.shape for ours in variables] != [theirs.shape for theirs in self.loaded.weights]:
+            raise self.cannot_rebuild()
+        for ours, theirs in zip(variables, self.loaded.weights, strict=True):
+            ours.assign(theirs)
+
+    def cannot_rebuild(self) -> UserError:
+        return UserError(
+            f"{self.path} does not say all that it takes to build this model again. Give --model "
+            "its run folder, with checkpoints/model.npz, or its zoo entry."
+        )

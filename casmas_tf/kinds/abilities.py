@@ -1,0 +1,149 @@
+"""Optional features. A kind supports one by inheriting its class; see `registry.require`."""
+
+import abc
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, TeacherAnswers
+from casmas_tf.settings import CompareSettings, ExplainSettings, ProbeSettings, TeacherSettings
+
+if TYPE_CHECKING:
+    import keras
+
+_log = logging.getLogger(__name__)
+
+
+class ExportsCell(abc.ABC):
+    """The model has a bidirectional encoder, whose trained cell is useful by itself.
+
+    The kind's `Task` must then set `encoder` and implement `front_end`.
+    """
+
+    @abc.abstractmethod
+    def front_end_record(self, description: Any) -> Mapping[str, Any] | None:
+        """Returns what `front_end_layers` needs, or None if no Keras layers can make the inputs."""
+
+    @abc.abstractmethod
+    def front_end_layers(self, record: Path, kernel: np.ndarray) -> "keras.Sequential":
+        """Builds the trainable Keras layers that turn raw input into the cell's input.
+
+        Args:
+            record: The file in which a zoo entry stores the `front_end_record`.
+            kernel: The front end's only weight.
+        """
+
+
+class Explains(abc.ABC):
+    """`casmas explain` works. The kind's templates must include `explanation.html.jinja`."""
+
+    @abc.abstractmethod
+    def explain(
+        self, model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+    ) -> dict[str, Any]:
+        """Returns the `method` and the `rows` of the command's result.
+
+        Args:
+            build_task: Builds the export's `Task` with fresh weights, which imports TensorFlow.
+        """
+
+    @abc.abstractmethod
+    def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
+        """Yields one row of the result as lines for a terminal. `number` counts from 1."""
+
+    def explanation_notes(self, result: Mapping[str, Any]) -> list[str]:
+        """Returns remarks about the explanations as a whole."""
+        return []
+
+
+class Probes(abc.ABC):
+    """`casmas probe` works. The kind's templates must include `probes.html.jinja`."""
+
+    @abc.abstractmethod
+    def probe(
+        self,
+        model: ExportedModel,
+        data: Any,
+        settings: ProbeSettings,
+        train_again: Callable[[Any], Estimate],
+    ) -> Findings:
+        """Tests whether a model relies on shallow cues.
+
+        Args:
+            data: The task's data, split in the same way as the model's training data.
+            train_again: Trains the same model on changed data, and returns its test score.
+        """
+
+    @abc.abstractmethod
+    def findings_verdict(self, found: Findings) -> str:
+        """Sums the findings up in a sentence."""
+
+    @abc.abstractmethod
+    def findings_lines(self, found: Findings) -> Iterator[str]:
+        """Yields the details of the findings as lines for a terminal."""
+
+
+class Student(abc.ABC):
+    """One task that is about to learn from a teacher.
+
+    Attributes:
+        extra_examples: The contents of `--extra_pairs`, in a form that JSON can hold.
+    """
+
+    extra_examples: Sequence[Any]
+
+    @abc.abstractmethod
+    def read_answers(self, path: Path) -> TeacherAnswers:
+        """Reads a teacher's answers from a file, and checks that none is missing."""
+
+    @abc.abstractmethod
+    def check_teacher(self, model: ExportedModel) -> None:
+        """Raises a `UserError` if this model of the same kind cannot answer the task."""
+
+    @abc.abstractmethod
+    def ask(self, model: ExportedModel) -> TeacherAnswers:
+        """Has a model answer the training examples, and scores that model on the test split."""
+
+    @abc.abstractmethod
+    def taught(self, answers: TeacherAnswers) -> Any:
+        """Returns the task's data with the teacher's answers added."""
+
+
+class Teachable(abc.ABC):
+    """`--teacher` works."""
+
+    @abc.abstractmethod
+    def student(self, data: Any, settings: TeacherSettings) -> Student: ...
+
+
+class Rated(abc.ABC):
+    """People can rate the answers, through `compare --sheet` and `--ratings`.
+
+    Both methods take the `results` of each run. The kind needs a metric called "rating".
+    """
+
+    @abc.abstractmethod
+    def write_sheet(
+        self, results: Sequence[ExampleResults], settings: CompareSettings
+    ) -> dict[str, Any]:
+        """Writes the sheet to fill in. Returns its `path` and its counts of `clips` and `rows`."""
+
+    @abc.abstractmethod
+    def read_ratings(
+        self, results: Sequence[ExampleResults], settings: CompareSettings
+    ) -> np.ndarray:
+        """Returns the mean ratings [runs, examples] from the filled-in sheets."""
+
+
+def first_rows(count: int, settings: ExplainSettings) -> int:
+    """Returns how many of `count` rows to explain, and tells the user if that is not all."""
+    if not count:
+        raise UserError("--input has no rows.")
+    if 0 < settings.rows < count:
+        _log.info("Explaining the first %d of %s. --rows=0 takes all.", settings.rows, f"{count:,}")
+    return settings.rows or count

@@ -1,0 +1,89 @@
+"""The kinds of task that casmas knows. Other packages reach a kind only through this module."""
+
+from typing import Any, TypeAlias, TypeVar
+
+from casmas_tf.data.sources import Source
+from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.errors import UserError
+from casmas_tf.kinds.captions.kind import CaptionKind
+from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.text.kind import TextKind
+from casmas_tf.metrics.metric import Metric
+from casmas_tf.settings import DataSettings, TaskSettings
+
+AnyKind: TypeAlias = Kind[Any, Any]
+_Ability = TypeVar("_Ability")
+
+KINDS: dict[str, AnyKind] = {}
+
+
+def register(kind: AnyKind) -> None:
+    """Makes a kind available to every command.
+
+    Raises:
+        ValueError: Another kind has the same name, or defines one of the metrics differently.
+    """
+    if kind.name in KINDS:
+        raise ValueError(f"A kind called {kind.name!r} is already registered.")
+    for other in KINDS.values():
+        if clash := [
+            n for n, metric in kind.metrics.items() if other.metrics.get(n, metric) != metric
+        ]:
+            raise ValueError(f"The kind {other.name!r} has another metric called {clash[0]!r}.")
+    KINDS[kind.name] = kind
+
+
+def kind_named(name: str) -> AnyKind:
+    """Returns the kind that a run, an export or a task's data names."""
+    if name not in KINDS:
+        raise UserError(
+            f"This casmas does not know tasks of the kind {name!r}, but only {', '.join(KINDS)}. "
+            "Upgrade casmas, or register that kind first."
+        )
+    return KINDS[name]
+
+
+def metric_named(name: str) -> Metric:
+    """Returns the metric that a result names. A figure such as "hours" gets a plain default."""
+    known = (kind.metrics[name] for kind in KINDS.values() if name in kind.metrics)
+    return next(known, Metric(name, name))
+
+
+def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> AnyKind:
+    """Finds the kind of a task's files.
+
+    If several kinds recognise the files, the first that confirms them wins. If none confirms
+    them, the kind that was registered last wins, because later kinds are more specific.
+    """
+    *earlier, last = (kind for kind in KINDS.values() if kind.recognises(source))
+    return next((kind for kind in earlier if kind.confirms(source, settings, like)), last)
+
+
+def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> TaskData:
+    """Reads a task of any kind. The layout of the task that `like` describes is tried first."""
+    return kind_of(source, settings, like).load(source, settings, like)
+
+
+def reload_data(source: Source, description: Description) -> TaskData:
+    """Reads and splits a task in the same way as when it was described."""
+    kind = kind_named(description["kind"])
+    return kind.load(source, kind.settings_as_described(description), description)
+
+
+def require(name: str, ability: type[_Ability], feature: str) -> _Ability:
+    """Returns the named kind if it has an ability from `kinds.abilities`.
+
+    Args:
+        feature: The command or flag that needs the ability, for the error message.
+
+    Raises:
+        UserError: The kind lacks the ability. The message says which kinds have it.
+    """
+    if isinstance(kind := kind_named(name), ability):
+        return kind
+    able = [other.wording.examples for other in KINDS.values() if isinstance(other, ability)]
+    raise UserError(f"{feature} is for {' and '.join(able)}, and not for {kind.wording.examples}.")
+
+
+register(TextKind())
+register(CaptionKind())

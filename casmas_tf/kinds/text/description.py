@@ -1,0 +1,85 @@
+"""What a text model takes from its training data: its words, its classes and its columns."""
+
+import dataclasses
+from typing import Any, NotRequired
+
+import numpy as np
+
+from casmas_tf.data.task_data import Description
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.files import as_record
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.data.targets import TargetRecord, class_weights
+from casmas_tf.settings import ModelSettings
+from casmas_tf.settings.model import LEARNED
+
+
+class TextDescription(Description, TargetRecord):
+    """The description of a text task.
+
+    Attributes:
+        form: A key of `layouts.FORMS`, such as "pair" or "single".
+        texts: The number of texts in an example.
+        score_scale: In regression, the mean and the standard deviation of the training labels.
+        words: The vocabulary, if token vectors are learned.
+        encoder: Identifies the frozen encoder, if token vectors come from one.
+    """
+
+    form: str
+    texts: int
+    class_weights: list[float]
+    score_scale: list[float] | None
+    max_tokens: int
+    columns: dict[str, str]
+    unlabelled: list[str]
+    words: NotRequired[list[str]]
+    encoder: NotRequired[dict[str, Any]]
+
+
+def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
+    """Fixes the vocabulary and the target, and records how the files were read and split."""
+    from casmas_tf.features.pretrained.choice import load_encoder
+    from casmas_tf.features.words import Vocabulary
+
+    labels = [example.label for example in data.splits["train"]]
+    scores = np.array([] if data.classes else labels, float)
+    target = data.target.record
+    description: TextDescription = {
+        "kind": data.kind,
+        "task": data.source.name,
+        "synthetic": data.source.synthetic,
+        "form": data.form,
+        "texts": len(data.splits["train"][0].texts),
+        "classes": target["classes"],
+        "metric": target["metric"],
+        "positive": target["positive"],
+        "class_weights": class_weights(settings.class_weights, data.target, labels),
+        "score_scale": [float(scores.mean()), float(scores.std()) or 1.0] if scores.size else None,
+        "max_tokens": settings.max_tokens,
+        "columns": dataclasses.asdict(data.files["train"].columns),
+        "unlabelled": list(settings.unlabelled),
+        "data": data.fingerprint,
+        "splitting": settings.splitting,
+    }
+    if settings.embeddings != LEARNED:
+        encoder = load_encoder(settings.embeddings)
+        return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}
+    texts = [text for example in data.training_texts for text in example]
+    size, max_tokens = settings.vocabulary_size, settings.max_tokens
+    words = Vocabulary.learn(texts, size=size, max_tokens=max_tokens).words
+    return {**description, "words": list(words)}
+
+
+def described(model: ExportedModel) -> TextDescription:
+    """Returns the description on the card of an exported text model."""
+    return as_record(model.card, TextDescription, model.path)
+
+
+def exported_words(model: ExportedModel) -> list[str]:
+    """Reads the vocabulary back from the export's lookup table."""
+    import tensorflow as tf
+
+    words, ids = tf.raw_ops.LookupTableExportV2(
+        table_handle=model.loaded.vocabulary.resource_handle, Tkeys=tf.string, Tvalues=tf.int32
+    )
+    return [word.decode() for word in words.numpy()[ids.numpy().argsort()][1:]]

@@ -1,0 +1,130 @@
+"""Distillation for texts: which examples a teacher is asked about, and how its answers are read."""
+
+import dataclasses
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from casmas_tf.data.columns import ColumnFinder
+from casmas_tf.data.sources import Source
+from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.abilities import Student
+from casmas_tf.kinds.records import TeacherAnswers, TeacherRecord
+from casmas_tf.kinds.text import answering
+from casmas_tf.kinds.text.data import teacher_files
+from casmas_tf.kinds.text.data.augmenting import Texts, altered_copies
+from casmas_tf.kinds.text.data.layouts import FORMS
+from casmas_tf.kinds.text.data.questions import read_questions
+from casmas_tf.kinds.text.data.splits import Teaching, TextData, column_finder
+from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.scoring import evaluate_labels
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import TeacherSettings
+
+_log = logging.getLogger(__name__)
+
+
+class TextStudent(Student):
+    """A text task that is about to learn from a teacher."""
+
+    def __init__(self, data: TextData, settings: TeacherSettings) -> None:
+        self._data, self._settings = data, settings
+        # Files other than the task's may have other column names.
+        self._finder = ColumnFinder(familiar=data.files["train"].columns, form=data.form)
+        self.extra_examples = self._read_extra_examples() if settings.extra_pairs else []
+
+    @functools.cached_property
+    def unlabelled(self) -> list[Texts]:
+        """The extra and the augmented examples, without any that could leak a held-out one."""
+        labelled = {example.texts for split in self._data.splits.values() for example in split}
+        distinct = dict.fromkeys(self.extra_examples)
+        extra = [texts for texts in distinct if all(texts) and texts not in labelled]
+        if left_out := len(self.extra_examples) - len(extra):
+            _log.info("Left out %d of --extra_pairs: empty, repeated or in the task.", left_out)
+        if not self._settings.augment:
+            return extra
+        seed = derive_seed(self._settings.split_seed, "augment")
+        copies = altered_copies([*self._data.training_texts, *extra], self._settings.augment, seed)
+        return [*extra, *(texts for texts in copies if texts not in labelled)]
+
+    @property
+    def _questions(self) -> list[Texts]:
+        return [*self._data.training_texts, *self.unlabelled]
+
+    def read_answers(self, path: Path) -> TeacherAnswers:
+        if self._settings.augment:
+            raise UserError("--augment needs a model as --teacher: a file cannot answer new texts.")
+        answers = teacher_files.read_answers(path, self._finder, self._data.classes, self._all_rows)
+        if missing := [texts for texts in self._questions if texts not in answers]:
+            raise UserError(
+                f"--teacher: {path} has no answer to {len(missing):,} of the examples, such as "
+                f"{' / '.join(missing[0])[:200]!r}."
+            )
+        return {"answers": [answers[texts] for texts in self._questions]}
+
+    def check_teacher(self, model: ExportedModel) -> None:
+        teacher, name, data = described(model), self._settings.teacher, self._data
+        if teacher["form"] != data.form:
+            raise UserError(
+                f"--teacher: {name} reads {FORMS[teacher['form']]}, but {data.source.name} has "
+                f"{FORMS[data.form]}."
+            )
+        if teacher["classes"] and not data.classes:
+            raise UserError(f"--teacher: {name} gives classes, and the task has scores.")
+        teacher_files.class_sources(teacher["classes"], data.classes, name)
+
+    def ask(self, model: ExportedModel) -> TeacherAnswers:
+        test, classes = self._data.splits["test"], self._data.classes
+        asked = [*self._questions, *(example.texts for example in test)]
+        _log.info("Asking the teacher about %s examples.", f"{len(asked):,}")
+        # Sorting by length saves padding.
+        distinct = sorted(set(asked), key=lambda texts: (sum(map(len, texts)), texts))
+        sources = teacher_files.class_sources(described(model)["classes"], classes, model.name)
+        outputs = {
+            texts: teacher_files.in_our_classes(answer["probabilities"], sources)
+            if classes
+            else [answer["score"]]
+            for texts, answer in zip(distinct, answering.answers(model, distinct), strict=True)
+        }
+        on_test = [outputs[example.texts] for example in test]
+        labels: list[Any] = [one.label if classes else float(one.label) for one in test]
+        guesses = [classes[int(np.argmax(row))] if classes else row[0] for row in on_test]
+        evaluation = evaluate_labels(self._data.target, labels, guesses, probabilities=on_test)
+        return {
+            "answers": [[float(f"{x:.6g}") for x in outputs[texts]] for texts in self._questions],
+            "test": evaluation.scores,
+            "test_interval": evaluation.intervals,
+        }
+
+    def taught(self, answers: TeacherAnswers) -> TextData:
+        settings = self._settings
+        record: TeacherRecord = {"name": settings.teacher, "unlabelled": len(self.unlabelled)}
+        if "test" in answers:
+            record["test"], record["test_interval"] = answers["test"], answers["test_interval"]
+        outputs = np.array(answers["answers"], np.float32)
+        teaching = Teaching(
+            self.unlabelled, outputs, settings.teacher_weight, settings.teacher_temperature, record
+        )
+        return dataclasses.replace(self._data, teaching=teaching)
+
+    def _read_extra_examples(self) -> list[Texts]:
+        path = Source.parse(self._settings.extra_pairs, "--extra_pairs").path
+        if path is None or not path.is_file():
+            raise UserError(f"--extra_pairs must be a file, but is {self._settings.extra_pairs}.")
+        rows = read_questions([path], self._finder).texts
+        if rows and len(rows[0]) != len(self._data.training_texts[0]):
+            raise UserError("--extra_pairs must have as many alternatives as the task has.")
+        return rows
+
+    def _all_rows(self) -> list[Texts]:
+        """Returns the training rows as `predict` reads them, even those that training drops."""
+        source = self._data.source
+        if source.synthetic:
+            return [*self._data.training_texts, *self.extra_examples]
+        finder, files = column_finder(source, self._settings, form=self._data.form), source.files()
+        paths = files.get("train") or next(iter(files.values()))
+        return [*read_questions(paths, finder).texts, *self.extra_examples]

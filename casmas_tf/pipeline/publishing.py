@@ -1,0 +1,99 @@
+"""Copies exports into a folder that TF Serving reads, each as a new version."""
+
+import contextlib
+import shutil
+from pathlib import Path
+from typing import TypedDict
+
+import filelock
+
+from casmas_tf.errors import UserError
+from casmas_tf.export.cards import CARD, read_card
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.serving_folder import ModelList, write_batching
+from casmas_tf.export.versions import drafting, newest_version
+from casmas_tf.files import absolute, file_digests
+from casmas_tf.kinds.registry import kind_named
+from casmas_tf.pipeline.model_lookup import chosen_task, exports_in
+from casmas_tf.settings import PublishSettings
+
+
+class Published(TypedDict):
+    """The `version` that is now served, and whether this call added it."""
+
+    version: int
+    changed: bool
+
+
+def publish(settings: PublishSettings) -> dict[str, Published]:
+    """Adds a version of each model that differs from its newest one in the serving folder."""
+    folder, models = absolute(settings.serving_dir), _chosen(settings)
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(folder / ".lock"))
+        except OSError as error:
+            raise UserError(f"--serving_dir: cannot write to {folder}: {error.strerror}.") from None
+        listed = ModelList(folder)
+        served = {name: newest_version(folder / name, CARD) for name in models}
+        drafts = {
+            name: stack.enter_context(drafting(folder / name))
+            for name, model in models.items()
+            if _differs(model, served[name])
+        }
+        for name, draft in drafts.items():  # No version appears before all are copied.
+            _copy(models[name], draft.path)
+        served |= {name: draft.release() for name, draft in drafts.items()}
+        write_batching(folder)
+        listed.include(models, settings.base_path)
+    return {
+        name: {"version": int(path.name), "changed": name in drafts}
+        for name, path in served.items()
+        if path
+    }
+
+
+def _chosen(settings: PublishSettings) -> dict[str, ExportedModel]:
+    """Returns the exports to publish, by the names to serve them under."""
+    found = exports_in(settings)
+    whole = [model for model in found if not model.is_cell]
+    if settings.task or (settings.name and len(whole) > 1):
+        task = chosen_task(settings, [model.card["task"] for model in found])
+        found = [model for model in found if model.card["task"] == task]
+    if len(found) == 1:
+        return {settings.name or found[0].name: found[0]}
+    models = {}
+    for model in found:
+        suffix = "-cell" if model.is_cell else ""
+        if settings.with_cells or not suffix:
+            models[settings.name + suffix if settings.name else model.name] = model
+    return models
+
+
+def _differs(model: ExportedModel, served: Path | None) -> bool:
+    if served is None:
+        return True
+    card = read_card(served)
+    inputs = () if model.is_cell else kind_named(model.card["kind"]).input_fields
+    if any(card.get(key) != model.card.get(key) for key in ("kind", *inputs)):
+        raise UserError(
+            f"{served.parent} holds a model with other inputs than {model.path}, and its clients "
+            "would fail. Publish this one under another --name."
+        )
+    if "digest" in card and "digest" in model.card:
+        return card["digest"] != model.card["digest"]
+    return not file_digests(model.path).items() <= file_digests(served).items()
+
+
+def _copy(model: ExportedModel, target: Path) -> None:
+    """Loads the model before copying it, so that damage is found here and not by the server."""
+    from casmas_tf.export.warmup import WARMUP, write_warmup
+
+    signatures = model.loaded.signatures
+    for path in filter(Path.is_file, model.path.rglob("*")):
+        copy = target / path.relative_to(model.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+    if not (target / WARMUP).exists():
+        strings = {} if model.is_cell else kind_named(model.card["kind"]).string_samples
+        write_warmup(target, signatures, strings)

@@ -1,0 +1,66 @@
+"""A search in words and tables, the same in the terminal and in the report."""
+
+import math
+from collections.abc import Mapping
+
+from casmas_tf.runs.records import SearchRecord, TrainResult
+from casmas_tf.terminal import Rows
+
+_ENOUGH_TO_RANK = 1000
+
+
+def summary(search: SearchRecord) -> str:
+    """Returns a phrase such as "reinforce on sick, 40 cells ranked, 6 trained alone"."""
+    rounds, names = search["shortlist"], list(search["validation_examples"])
+    ranked = "1 cell" if len(search["ranking"]) == 1 else f"{len(search['ranking'])} cells"
+    text = f"{search['strategy']} on {' + '.join(names)}, {ranked} ranked"
+    return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
+
+
+def ranking_cautions(validation_sizes: Mapping[str, int]) -> list[str]:
+    """Warns of small validation splits. The margin is the 95% interval of an accuracy of 50%."""
+    return [
+        f"The validation split of {name} is too small to rank cells well: {size:,} examples leave "
+        f"a score uncertain by about {98 / math.sqrt(size):.0f} points, more than most cells "
+        "differ."
+        for name, size in validation_sizes.items()
+        if size < _ENOUGH_TO_RANK
+    ]
+
+
+def cautions(result: TrainResult) -> list[str]:
+    """Returns the `ranking_cautions` of every search in a run."""
+    if "search" not in result:
+        return []
+    searches = [result["search"], *result.get("single_task_searches", {}).values()]
+    return ranking_cautions(
+        {name: size for one in searches for name, size in one["validation_examples"].items()}
+    )
+
+
+def curves(search: SearchRecord) -> dict[str, str]:
+    """Returns the title of each search log that is worth drawing, by the log's name."""
+    own = {f"reward/{name}": f"Reward on {name}" for name in search["validation_examples"]}
+    entropy = "Entropy of the controller (nats)"
+    return {"loss": "Training loss", "reward": "Reward", **own, "entropy": entropy}
+
+
+def ranking_rows(search: SearchRecord) -> Rows:
+    """Returns a heading, and then the best cells under shared weights."""
+    ranking = search["ranking"]
+    return [
+        [f"Best of {len(ranking)} distinct cells", "Validation, shared weights"],
+        *([entry["cell"], f"{entry['shared_weight_score']:.1f}"] for entry in ranking[:5]),
+    ]
+
+
+def shortlist_rows(search: SearchRecord) -> Rows:
+    """Returns a heading, and then each cell's score in the rounds that it reached, winner first."""
+    rounds = [
+        {e["cell"]: f"{e['score']:.1f}" for e in one["ranking"]} for one in search["shortlist"]
+    ]
+    cells = dict.fromkeys(cell for scores in reversed(rounds) for cell in scores)
+    return [
+        ["Cell", *(f"Epoch {one['epochs']}" for one in search["shortlist"])],
+        *([cell, *(scores.get(cell, "") for scores in rounds)] for cell in cells),
+    ]

@@ -1,0 +1,21 @@
+"""Brings what an earlier release stored up to date, as it is read. The files stay unchanged."""
+
+from typing import Any
+
+
+def upgraded(content: Any) -> Any:
+    """Returns stored JSON content in today's form.
+
+    Version 0.1.0 stored scores without their `kind`. It had two kinds, and only captions were
+    scored by CIDEr.
+
+    >>> upgraded({"tasks": {"a": {"metric": "cider", "majority": {}}}})["tasks"]["a"]["kind"]
+    'captions'
+    """
+    if isinstance(content, list) and content and isinstance(content[0], dict):
+        return list(map(upgraded, content))
+    if not isinstance(content, dict):
+        return content
+    if isinstance(content.get("metric"), str) and isinstance(content.get("majority"), dict):
+        return {"kind": "captions" if content["metric"] == "cider" else "pairs", **content}
+    return {key: upgraded(value) for key, value in content.items()}

@@ -1,0 +1,145 @@
+"""Settings that say which tasks to read, and how."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TypedDict
+
+from casmas_tf.settings.base import (
+    POSITIVE,
+    REQUIRED,
+    SMALL_SHARE,
+    Rule,
+    Settings,
+    SettingsError,
+    Topic,
+    flag,
+    one_of,
+)
+
+CLASS_METRICS = (
+    *("accuracy", "balanced_accuracy", "macro_f1", "f1", "matthews", "auc"),
+    *("accuracy_f1", "accuracy_macro_f1"),
+)
+SCORE_METRICS = ("correlation", "pearson", "spearman")
+METRIC_RULE = one_of(*CLASS_METRICS, *SCORE_METRICS)
+OF_ONE_TASK = (
+    *(f"{role}_column" for role in ("first", "second", "text", "label", "group", "task")),
+    *("metric", "positive_label"),
+)
+"""The settings that a `task.toml` may give, and that do not carry over to another task."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TaskList(Settings):
+    """Where the tasks are."""
+
+    # A run identifies its tasks by name and content, so their folders may move.
+    tasks: Sequence[str] = flag(
+        (),
+        "The task: a folder, a file, a catalog name such as glue/rte, synthetic/logic or "
+        "synthetic/shapes. NAME=PATH gives it a name.",
+        REQUIRED,
+        defining=False,
+    )
+    task_column: str = flag("", "Split a sheet into one task for each value of this column.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ColumnSettings(Settings):
+    """Which columns of a sheet hold the texts."""
+
+    topic = Topic.COLUMNS
+
+    first_column: str = flag("", "The column of a pair's first text, if its name is unusual.")
+    second_column: str = flag("", "The column of a pair's second text, if its name is unusual.")
+    text_column: str = flag("", "The column of the text, if each example is a single text.")
+
+    def _check(self) -> None:
+        super()._check()
+        if self.text_column and (self.first_column or self.second_column):
+            raise SettingsError(
+                "--text_column is for single texts, and --first_column and --second_column are "
+                "for pairs. Give one or the other."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TaskSettings(ColumnSettings):
+    """How labelled rows are read and scored."""
+
+    topic = Topic.COLUMNS
+
+    label_column: str = flag("", "The column of the label, if its name is unusual.")
+    unlabelled: Sequence[str] = flag(
+        ("-", "-1"),
+        "Labels that mark a row as unlabelled. There are two exceptions: - is a class if + is a "
+        "class too, and -1 is a class unless the other classes count from 0.",
+    )
+    metric: str = flag(
+        "",
+        "Texts: the metric that ranks cells, picks the best epoch and is reported. The default is "
+        "a benchmark's official metric, or else accuracy for classification and correlation for "
+        f"regression. For classification: {', '.join(CLASS_METRICS)}. For regression: "
+        f"{', '.join(SCORE_METRICS)}.",
+        Rule(METRIC_RULE.expected, lambda value: not value or METRIC_RULE.holds(value)),
+    )
+    positive_label: str = flag(
+        "", "The positive class of f1. The default is 1, true or yes, or else the rarer class."
+    )
+
+
+class Splitting(TypedDict):
+    """The settings that reproduce a task's splits, as a model stores them."""
+
+    holdout_share: float
+    split_seed: int
+    select_on_dev: bool
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SplitSettings(Settings):
+    """How a missing validation or test split is made."""
+
+    topic = Topic.SPLITS
+
+    holdout_share: float = flag(
+        0.1, "The share of the training rows to hold out for each missing split.", SMALL_SHARE
+    )
+    split_seed: int = flag(0, "The seed that picks the held-out rows. --seed does not affect them.")
+    group_column: str = flag("", "Rows with the same value in this column are held out together.")
+    select_on_dev: bool = flag(
+        False,
+        "Follow the paper's protocol for tasks without published test labels: train on all "
+        "training rows, and use the dev split both to choose and to report. The reported score is "
+        "then optimistic.",
+    )
+
+    @property
+    def splitting(self) -> Splitting:
+        return {
+            "holdout_share": self.holdout_share,
+            "split_seed": self.split_seed,
+            "select_on_dev": self.select_on_dev,
+        }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BackboneSettings(Settings):
+    """How video files become frame features."""
+
+    topic = Topic.INPUTS
+
+    backbones: Sequence[str] = flag(
+        ("hf://timm/resnet50.a1_in1k",),
+        "Video files: the image models whose outputs are concatenated into a frame's features. "
+        "Each is a keras-hub preset, hf://OWNER/NAME, a TF Hub address or a folder.",
+        REQUIRED,
+    )
+    frames_per_second: float = flag(
+        2.0, "Video files: how many frames to take from each second.", POSITIVE
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataSettings(BackboneSettings, SplitSettings, TaskSettings):
+    """Everything that it takes to turn a task's files into three splits."""

@@ -1,0 +1,95 @@
+"""Settings that say what model is built for a task."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+
+from casmas_tf.settings.base import SHARE, Rule, Settings, Topic, at_least, flag
+from casmas_tf.settings.data import DataSettings
+
+LEARNED = "learned"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TokenSettings(Settings):
+    """How much of an example a model reads, and where its token vectors come from."""
+
+    topic = Topic.INPUTS
+
+    embeddings: str = flag(
+        LEARNED,
+        "Texts: where the token vectors come from. Give learned, or a frozen model: elmo, a TF Hub "
+        "address, hf://OWNER/NAME, a keras-hub preset, a folder that holds such a model, or a "
+        "GloVe or word2vec text file.",
+        Rule("a name or a path", bool),
+    )
+    max_tokens: int = flag(50, "Texts are cut after this many tokens.", at_least(1))
+    max_frames: int = flag(
+        12, "Captions: a longer clip is sampled evenly down to this many frames.", at_least(1)
+    )
+    max_words: int = flag(
+        20, "Captions: the most words in a caption, in training and in decoding.", at_least(1)
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        path = os.path.expanduser(self.embeddings)
+        if self.embeddings != LEARNED and os.path.exists(path):  # So a run resumes from anywhere.
+            object.__setattr__(self, "embeddings", os.path.abspath(path))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class NetworkSettings(Settings):
+    """The sizes and the regularization of the network around the cell."""
+
+    topic = Topic.MODEL
+
+    units: int = flag(64, "The hidden size of the cell, in each direction.", at_least(1))
+    input_size: int = flag(
+        0,
+        "The size of the token or frame vectors that the cell reads. 0 uses --units.",
+        at_least(0),
+    )
+    vocabulary_size: int = flag(
+        30000, "The most words to learn embeddings for. Rarer words are unknown.", at_least(1)
+    )
+    class_weights: Sequence[str] = flag(
+        (),
+        "How much an example of each class counts in the loss: balanced, or a list such as "
+        "spam:5,ham:1. A class that is not listed counts 1.",
+    )
+    separate_encoders: bool = flag(False, "Give each text of a pair a separate encoder.")
+    dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)
+
+    @property
+    def input_width(self) -> int:
+        return self.input_size or self.units
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CaptionSettings(Settings):
+    """The vocabulary and the decoding of a captioner."""
+
+    topic = Topic.CAPTIONS
+
+    word_size: int = flag(
+        0, "The size of the caption's word embeddings. 0 uses the cell's input size.", at_least(0)
+    )
+    average_weights: bool = flag(
+        True, "Score and keep the mean weights of an epoch, instead of its last weights."
+    )
+    min_word_count: int = flag(
+        3, "A word that occurs less often than this in training is never written.", at_least(1)
+    )
+    beam_size: int = flag(5, "The beam width in decoding. 1 is greedy decoding.", at_least(1))
+    length_penalty: float = flag(
+        1.0,
+        "A caption's log-probability is divided by its length to this power. Higher values give "
+        "longer captions.",
+        at_least(0),
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelSettings(CaptionSettings, NetworkSettings, TokenSettings, DataSettings):
+    """Everything that it takes to read a task and describe a model for it."""

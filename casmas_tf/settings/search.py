@@ -1,0 +1,167 @@
+"""Settings of the cell search, for one task, for several at once, and for one after another."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from casmas_tf.settings.base import POSITIVE, Settings, SettingsError, Topic, at_least, flag, one_of
+from casmas_tf.settings.model import NetworkSettings
+from casmas_tf.settings.training import FitSettings, TrainingSettings
+
+METHOD_FLAGS = {
+    "exact": ("unit_cost", "max_task_units"),
+    "penalty": ("sparsity_weight", "change_sparsity_weight", "orthogonality_weight"),
+    "l2": ("l2_weight",),
+}
+"""The flags that have an effect under each `--method`."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CellSearchSettings(TrainingSettings):
+    """The cells to choose from, the strategy that proposes them, and its budget."""
+
+    topic = Topic.SEARCH
+
+    strategy: str = flag(
+        "reinforce",
+        "How cells are proposed: reinforce, random or evolution. All three get the same budget.",
+        one_of("reinforce", "random", "evolution"),
+    )
+    nodes: int = flag(6, "The number of nodes in the cell.", at_least(1))
+    cell_output: str = flag(
+        "leaves",
+        "Which nodes are averaged into the output: leaves or all.",
+        one_of("leaves", "all"),
+    )
+    cell_state: str = flag(
+        "output",
+        "What the cell carries to the next time step: its output, or its last node.",
+        one_of("output", "last"),
+    )
+    search_rounds: int = flag(
+        20, "The number of rounds. Each has weight steps, then controller steps.", at_least(1)
+    )
+    weight_steps: int = flag(
+        100, "Training batches per round and task. Each batch gets a new cell.", at_least(1)
+    )
+    controller_steps: int = flag(
+        30, "Controller updates per round, or tournaments per round in evolution.", at_least(0)
+    )
+    cells_per_update: int = flag(
+        8, "How many cells each update or tournament scores on one validation batch.", at_least(1)
+    )
+    controller_learning_rate: float = flag(
+        0.0035, "Adam's learning rate for the controller.", POSITIVE
+    )
+    entropy_weight: float = flag(
+        0.001,
+        "The bonus for each nat of the controller's entropy. Rewards are on a scale of 1.",
+        at_least(0),
+    )
+    temperature: float = flag(1.0, "The controller's logits are divided by this.", POSITIVE)
+    population: int = flag(50, "evolution: the number of cells in the population.", at_least(2))
+    derive_samples: int = flag(
+        40,
+        "How many cells to sample after the last round and rank on the whole validation split.",
+        at_least(1),
+    )
+    shortlist: int = flag(
+        6,
+        "How many of the best-ranked cells to train separately. The worse half is dropped after "
+        "each round. 1 takes the best cell under shared weights, as the paper does.",
+        at_least(1),
+    )
+    shortlist_epochs: int = flag(
+        3,
+        "Epochs in the shortlist's first round. Each round doubles them, up to --retrain_epochs.",
+        at_least(1),
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if self.strategy == "evolution" and not 2 <= self.cells_per_update <= self.population:
+            raise SettingsError(
+                "--strategy=evolution needs --cells_per_update, the size of a tournament, from 2 "
+                f"to --population={self.population}, but it is {self.cells_per_update}."
+            )
+        if self.cell_output == "all" and self.nodes == 1:
+            raise SettingsError("--cell_output=all needs --nodes of at least 2.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SearchStageSettings(CellSearchSettings, FitSettings):
+    """Everything that it takes to build models for tasks and search a cell for them."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MultiTaskSettings(Settings):
+    """How several tasks share a search, and which task tests the cell."""
+
+    topic = Topic.MULTI_TASK
+
+    transfer_to: Sequence[str] = flag(
+        (),
+        "A task that the search does not see. The cell is trained on it instead of on --tasks.",
+        defining=False,
+    )
+    transfer_table: bool = flag(
+        False,
+        "Also search each task of --tasks and --transfer_to separately, and train those cells on "
+        "the target task as baselines. This gives the paper's table 4.",
+    )
+    task_weights: Sequence[str] = flag(
+        (),
+        "How much each of --tasks counts in the reward, as in 2,1. By default all count equally.",
+    )
+    standardize_rewards: bool = flag(
+        False,
+        "Scale each task's rewards to the same spread over the cells, so that a small, noisy task "
+        "cannot steer the search.",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MethodSettings(NetworkSettings):
+    """How continual learning protects earlier tasks."""
+
+    topic = Topic.CONTINUAL
+
+    method: str = flag(
+        "exact",
+        "exact freezes the weights that earlier tasks read. penalty applies the paper's "
+        "conditions. l2 pulls the weights towards their old values. none is plain fine-tuning.",
+        one_of("exact", "penalty", "l2", "none"),
+    )
+    unit_cost: float = flag(
+        0.005,
+        "exact: the price of a new unit. A unit is kept if it accounts for about this share of "
+        "the drop in loss. Higher values give a narrower model, and 0 keeps every unit.",
+        at_least(0),
+    )
+    max_task_units: int = flag(
+        0,
+        "exact: how many new units a task is offered, which is the most that it can keep. 0 offers "
+        "all unused units, and at least half of --units.",
+        at_least(0),
+    )
+    sparsity_weight: float = flag(
+        0.001,
+        "penalty: the weight of condition 1, the row norms of the first task's weights.",
+        at_least(0),
+    )
+    change_sparsity_weight: float = flag(
+        0.001,
+        "penalty: the weight of condition 2.1, the row norms of a later task's weight change.",
+        at_least(0),
+    )
+    orthogonality_weight: float = flag(
+        0.001,
+        "penalty: the weight of condition 2.2, the product of the old weights and their change.",
+        at_least(0),
+    )
+    l2_weight: float = flag(0.01, "l2: the weight of the sum of squared changes.", at_least(0))
+    rescore_cell: str = flag(
+        "own",
+        "own scores each earlier task with the cell that was found for it. latest is an ablation "
+        "that scores all tasks with the latest task's cell.",
+        one_of("own", "latest"),
+    )

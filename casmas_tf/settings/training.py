@@ -1,0 +1,133 @@
+"""Settings that say how a model is trained, and what it is compared with."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from casmas_tf.settings.base import (
+    POSITIVE,
+    Rule,
+    Settings,
+    SettingsError,
+    Topic,
+    at_least,
+    flag,
+    one_of,
+)
+from casmas_tf.settings.data import DataSettings
+from casmas_tf.settings.model import ModelSettings
+
+BASELINES_HELP = (
+    "Cells to train in the same way and compare with: reference cells such as lstm, zoo names or "
+    "cells' .json files. An empty value, --baselines=, trains no baseline."
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MachineSettings(Settings):
+    """How a run uses the hardware. A run can be resumed with other values."""
+
+    topic = Topic.MACHINE
+
+    checkpoint_seconds: float = flag(
+        30.0, "Seconds between checkpoints.", at_least(0), defining=False
+    )
+    threads: int = flag(
+        0,
+        "The number of CPU threads. 0 uses the number that the run began with, or else all cores. "
+        "Results repeat bit for bit only with the same number.",
+        at_least(0),
+        defining=False,
+    )
+    steps_per_call: int = flag(
+        0,
+        "How many steps run before Python waits for their logs. 0 uses 20 on a GPU and 1 on a CPU.",
+        at_least(0),
+        defining=False,
+    )
+    distribute: str = flag(
+        "none",
+        "mirrored shares each step among this machine's GPUs. multi_worker shares it among the "
+        "processes that TF_CONFIG lists.",
+        one_of("none", "mirrored", "multi_worker"),
+        defining=False,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainingSettings(MachineSettings):
+    """The optimizer, the batches and the seed."""
+
+    topic = Topic.TRAINING
+
+    seed: int = flag(0, "The seed of the initial weights, batches, dropout and sampled cells.")
+    batch_size: int = flag(64, "The number of examples in a batch.", at_least(1))
+    learning_rate: float = flag(0.003, "Adam's learning rate for the model's weights.", POSITIVE)
+    gradient_norm: float = flag(1.0, "Gradients are clipped to this global norm.", POSITIVE)
+    retrain_epochs: int = flag(
+        12,
+        "Epochs of the final training. The epoch with the best validation score is kept.",
+        at_least(1),
+    )
+    precision: str = flag(
+        "float32",
+        "bfloat16 rounds the inputs of the large matrix products in weight steps and rewards. "
+        "Weights, states, scores and exports stay float32.",
+        one_of("float32", "bfloat16"),
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FitSettings(TrainingSettings, ModelSettings):
+    """Everything that it takes to build a model for a task and train it."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BaselineSettings(FitSettings):
+    """The further trainings that the final model is compared with."""
+
+    topic = Topic.BASELINES
+
+    seeds: int = flag(
+        1,
+        "How many times to train the cell and each baseline, with seeds from --seed upwards. The "
+        "first training is exported, and verdicts take the spread of all into account.",
+        at_least(1),
+    )
+    baselines: Sequence[str] = flag((), BASELINES_HELP)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TeacherSettings(DataSettings):
+    """Distillation from a larger model."""
+
+    topic = Topic.TEACHER
+
+    teacher: str = flag(
+        "",
+        "Texts: also learn from a larger model's answers. Give a run, a zoo name, a file of "
+        "probabilities, or a pretrained transformer such as hf://OWNER/NAME, which is fine-tuned "
+        "first.",
+        defining=False,
+    )
+    teacher_weight: float = flag(
+        0.7,
+        "The share of the loss that comes from the teacher's answers. The rest comes from labels.",
+        Rule("above 0 and at most 1", lambda value: 0 < value <= 1),
+    )
+    teacher_temperature: float = flag(
+        2.0, "The teacher's and the student's logits are divided by this.", POSITIVE
+    )
+    extra_pairs: str = flag(
+        "", "A file of unlabelled texts for the teacher to answer.", defining=False
+    )
+    augment: int = flag(
+        0,
+        "How many altered copies of each training example the teacher answers. The copies make "
+        "epochs longer.",
+        at_least(0),
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if not self.teacher and (self.extra_pairs or self.augment):
+            raise SettingsError("--extra_pairs and --augment need a --teacher to answer them.")
