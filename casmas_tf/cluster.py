@@ -14,7 +14,7 @@ _Value = TypeVar("_Value")
 
 
 class Cluster:
-    """A process that is on its own."""
+    """A cluster of a single process. `training.workers` subclasses it for several."""
 
     rank, size = 0, 1
 
@@ -44,12 +44,12 @@ def is_chief() -> bool:
 
 
 def gather(value: _Value) -> list[_Value]:
-    """Each process's value, which travels as JSON."""
+    """Returns the value of each process, in rank order. Values are sent as JSON."""
     return [json.loads(message) for message in current().gather(json.dumps(value).encode())]
 
 
 def on_chief(work: Callable[..., _Value], *arguments: Any) -> _Value:
-    """Calls `work` on the chief alone. All get its result as JSON, or its `UserError`."""
+    """Calls `work` only on the chief. Every process gets its result, or raises its `UserError`."""
     if current().size == 1:
         return work(*arguments)
     outcome: dict[str, Any] = {}

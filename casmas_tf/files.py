@@ -1,4 +1,4 @@
-"""Writing so that a file is either whole or absent, and reading what carries a format number."""
+"""Atomic writing of files and folders, and reading of JSON files with a format number."""
 
 import contextlib
 import errno
@@ -22,7 +22,7 @@ Record = TypeVar("Record", bound=Mapping[str, Any])
 
 
 def cache_root() -> Path:
-    """Where downloads and features are kept. All of it can be made again."""
+    """Returns the folder for downloads and features. Everything in it can be made again."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "casmas"
     return absolute(os.environ.get("CASMAS_CACHE") or home)
 
@@ -32,7 +32,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def bundled(folder: str) -> Path:
-    """`flags` or `model_zoo`: inside an installed package, and beside it in a checkout."""
+    """Returns the path of `flags` or `model_zoo`, in an installed package or in a checkout."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 

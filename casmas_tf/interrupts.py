@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C, which wait for a moment at which the run can be saved."""
+"""Delays SIGTERM and Ctrl-C until the run can be saved."""
 
 import contextlib
 import dataclasses
@@ -53,7 +53,7 @@ def handled() -> Iterator[None]:
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """A first signal is only noted, and raised at the end. A second one does not wait."""
+    """Delays a first signal until the end of this context. A second signal is raised at once."""
     _state.deferrals += 1
     try:
         yield

@@ -72,6 +72,9 @@ def edge_count(nodes: int) -> int:
 
 
 def edge_indices(architecture: tf.Tensor) -> tf.Tensor:
-    """Where the cell's edges lie among all: (1,0), (2,0), (2,1), (3,0), ... Shape [nodes - 1]."""
+    """Returns the index of each of the cell's edges among all possible edges, [nodes - 1].
+
+    All possible edges are ordered as (node, parent): (1,0), (2,0), (2,1), (3,0) and so on.
+    """
     firsts = [edge_count(node) for node in range(1, architecture.shape[0])]
     return tf.constant(firsts, tf.int32) + architecture[1:, PARENT]

@@ -1,11 +1,11 @@
-"""What each axis of a variable runs over. This lets weights move between models of other sizes."""
+"""Labels for the axes of a variable, so that weights can be copied between sizes of model."""
 
 import enum
 from collections.abc import Sequence
 
 
 class Role(enum.Enum):
-    """An axis over the cell's units may hold several runs of them, laid end to end."""
+    """What an axis runs over. An axis over units may concatenate several copies of the units."""
 
     READS = "the units whose values are multiplied by these weights"
     WRITES = "the units that the product goes to"

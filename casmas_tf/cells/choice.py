@@ -18,7 +18,7 @@ Cell = CellSpec | str
 
 
 def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:
-    """`others` are further names to suggest for a mistyped one.
+    """Reads `--cell`. `others` are further names to suggest if the name is mistyped.
 
     >>> resolve_cell("AWD-LSTM"), resolve_cell("tanh,0:relu").nodes
     ('awd_lstm', 2)
@@ -37,7 +37,7 @@ def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:
 
 
 def pretrained_name(text: str) -> str:
-    """The name of a transformer to fine-tune, the same from any working directory, or nothing."""
+    """Returns a transformer's name, with any path made absolute, or "" for other cells."""
     text = text.strip()
     place = absolute(text.removeprefix(_PRESET))
     if os.sep in text and os.path.isfile(place / "config.json"):
@@ -50,12 +50,12 @@ def is_pretrained(cell: Cell | int) -> bool:
 
 
 def preset_of(cell: str) -> str:
-    """What keras-hub calls a pretrained model."""
+    """Returns the name by which keras-hub loads a pretrained model."""
     return cell.removeprefix(_PRESET)
 
 
 def shape_of(cell: Cell) -> int | str:
-    """What `SharedWeights` needs to know of a cell."""
+    """Returns a searched cell's number of nodes, or a reference cell's name."""
     return cell if isinstance(cell, str) else cell.nodes
 
 

@@ -22,10 +22,11 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class GatedCell(keras.layers.Layer):
-    """Node 0's weights, which a cell with fixed edges and one with shared edges have alike.
+    """The weights of node 0, which `DagCell` and `SharedCell` have in common.
 
-    Kernels have shape [inputs, 2, units], the gate before the candidate: they flatten into one
-    product, and a slice of the units is still a kernel.
+    A kernel has the shape [inputs, 2, units], with the gate's weights before the candidate's.
+    Flattened, it gives both in one matrix product. Sliced along the units, it is the kernel of a
+    narrower cell.
     """
 
     def __init__(self, units: int, *, seed: int | None = None, **kwargs: Any) -> None:

@@ -25,7 +25,7 @@ class Stepper(NamedTuple):
     state_size: int
 
     def __call__(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Several states are concatenated, and the first is as wide as the output."""
+        """Takes one step. If the cell has several states, they are concatenated."""
         return self.function(self.weights, inputs, state)
 
 
@@ -37,11 +37,11 @@ class Decoder(abc.ABC):
 
     @abc.abstractmethod
     def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
-        """A `seed` turns training on."""
+        """Returns the function that takes one step. Passing a `seed` turns on training mode."""
 
     @abc.abstractmethod
     def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
-        """The same function from this architecture's weights alone."""
+        """Returns an equal decoder that holds only this architecture's weights, for export."""
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -49,7 +49,7 @@ class Decoder(abc.ABC):
 
 
 class SharedDecoder(Decoder):
-    """Runs whichever architecture it is given."""
+    """A decoder on the shared weights, which runs any architecture."""
 
     def __init__(self, *, input_size: int, units: int, nodes: int, seed: int) -> None:
         super().__init__(SharedCell(units, nodes, seed=seed), input_size)
@@ -92,7 +92,7 @@ class PlainDecoder(Decoder):
 def keras_step(
     cell: keras.layers.Layer, inputs: tf.Tensor, state: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The output and the next state. Several states are concatenated."""
+    """Returns a Keras cell's output and next state. Several states are concatenated."""
     output, states = cell(inputs, tf.split(state, tf.nest.flatten(cell.state_size), axis=1))
     return output, tf.concat(states, axis=1)
 

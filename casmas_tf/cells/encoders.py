@@ -1,7 +1,7 @@
-"""Encoders read sequences in both directions. Models see an encoder, never a cell.
+"""Bidirectional encoders. A model calls an encoder, and never a cell directly.
 
-Sequences travel laid end to end: `inputs` is [tokens, features] and `lengths` is [batch]. No
-layer before or after the encoder then computes on padding.
+A batch of sequences is concatenated without padding: `inputs` is [tokens, features] and `lengths`
+is [batch]. So no layer before or after the encoder computes on padding.
 """
 
 import abc
@@ -24,7 +24,10 @@ OfCell = Callable[[tf.Tensor | None], tf.Tensor]
 
 
 class Lookup(NamedTuple):
-    """Token i has the vector `distinct[places[i]]`. A repeated word is then projected once."""
+    """Inputs in which token i has the vector `distinct[places[i]]`.
+
+    This lets the encoder project a repeated word only once.
+    """
 
     distinct: tf.Tensor
     places: tf.Tensor
@@ -40,7 +43,7 @@ def spelled_out(vectors: Vectors) -> tf.Tensor:
 def padded(
     values: tf.Tensor, lengths: tf.Tensor, steps: tf.Tensor | int | None = None
 ) -> tf.Tensor:
-    """Maps sequences that lie end to end, [tokens, width], to [batch, steps, width]."""
+    """Pads concatenated sequences, [tokens, width], into [batch, steps, width]."""
     steps = tf.maximum(tf.reduce_max(lengths), 1) if steps is None else steps
     shape = tf.cast([tf.size(lengths), steps, values.shape[1]], tf.int64)
     rows = tf.scatter_nd(tf.where(tf.sequence_mask(lengths, steps)), values, shape)
@@ -53,7 +56,7 @@ def on_padded(
     lengths: tf.Tensor,
     width: int,
 ) -> tf.Tensor:
-    """Applies a function of padded rows and their lengths to sequences that lie end to end."""
+    """Applies a function that expects padded sequences and lengths to concatenated sequences."""
     rows = padded(tf.ensure_shape(spelled_out(inputs), [None, width]), lengths)
     places = tf.where(tf.sequence_mask(lengths, tf.shape(rows)[1]))
     return tf.gather_nd(encode(rows, lengths), places)
@@ -70,16 +73,19 @@ class Encoder(abc.ABC):
         architecture: tf.Tensor | None = None,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """The outputs, [tokens, output_size]. A `seed` turns training on."""
+        """Returns the outputs, [tokens, output_size]. Passing a `seed` turns on training mode."""
         return self.bind(inputs, lengths, seed)(architecture)
 
     @abc.abstractmethod
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
-        """The outputs as a function of the architecture. What all have in common is done here."""
+        """Does the work that all architectures share.
+
+        Returns a function from an architecture to the outputs.
+        """
 
     @abc.abstractmethod
     def extract(self, architecture: tf.Tensor | None) -> "Encoder":
-        """The same function from ordinary ops and this architecture's weights alone."""
+        """Returns an equal encoder with standard ops and only this architecture's weights."""
 
     @property
     @abc.abstractmethod
@@ -87,7 +93,7 @@ class Encoder(abc.ABC):
 
 
 class RecurrentEncoder(Encoder):
-    """A cell for each direction, each with its own weights. The forward half comes first."""
+    """One cell for each direction, with separate weights. The forward outputs come first."""
 
     def __init__(self, cells: Sequence[keras.layers.Layer], input_size: int) -> None:
         self.cells = tuple(cells)
@@ -100,7 +106,7 @@ class RecurrentEncoder(Encoder):
     def step(
         self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The forward direction's output and next state. Several states are concatenated."""
+        """Takes one step of the forward cell. Several states are concatenated."""
         return keras_step(self.cells[0], inputs, state)
 
     @property
@@ -117,7 +123,7 @@ class RecurrentEncoder(Encoder):
 
 
 class SharedEncoder(RecurrentEncoder):
-    """Runs whichever architecture it is given, on the fast unroll."""
+    """An encoder on the shared weights, which runs any architecture with the fast unroll."""
 
     def __init__(self, *, input_size: int, units: int, nodes: int, seed: int) -> None:
         cells = [SharedCell(units, nodes, seed=derive_seed(seed, name)) for name in DIRECTIONS]

@@ -1,9 +1,10 @@
-"""Runs a cell over packed rows, with XLA and a backward pass of its own.
+"""Runs a cell over packed sequences, with XLA and a custom backward pass.
 
-XLA compiles one chunk of steps, and a plain loop calls it as often as the batch needs. Inside a
-chunk the backward loop carries only the state's gradient; each kernel's gradient is one large
-product afterwards, outside XLA, which would first copy a factor to transpose it. The two directions
-of an encoder are separate loops, so they run side by side.
+XLA compiles one chunk of time steps, and an ordinary loop calls that chunk as often as the batch
+needs. Inside a chunk, the backward loop carries only the state's gradient. Each kernel's gradient
+is computed afterwards as one large matrix product. That happens outside XLA, because XLA would
+first copy a factor to transpose it. The two directions of an encoder are separate loops, so they
+run in parallel.
 """
 
 import functools
@@ -211,7 +212,10 @@ def _keep(values: tf.Tensor) -> tf.Tensor:
 
 
 def _at(index: tf.Tensor, steps: Any) -> Any:
-    """One step of each tensor. With `tensor[index]`, XLA would compile for each number of steps."""
+    """Returns one time step of each tensor.
+
+    With `tensor[index]`, XLA would compile again for each number of steps.
+    """
     return tf.nest.map_structure(lambda tensor: tf.gather(tensor, index), steps)
 
 
@@ -225,5 +229,5 @@ def _result_count(kernels: Sequence[tf.Tensor], record: bool) -> int:
 
 
 def _with_spare_row(tokens: tf.Tensor) -> tf.Tensor:
-    """Appends the zeros that spare slots read."""
+    """Appends a row of zeros, which the unused slots of the layout read."""
     return tf.concat([tokens, tf.zeros([1, tokens.shape[1]])], axis=0)

@@ -1,7 +1,8 @@
-"""Lays sequences end to end in rows, so that the unroll spends next to nothing on padding.
+"""Packs sequences one after another into rows, so that the unroll computes almost no padding.
 
-Rows are cut into chunks of `CHUNK_STEPS` steps. XLA compiles one chunk, so the length of a batch
-never causes a compile; only the number of rows does, and that comes from a short ladder.
+Rows are cut into chunks of `CHUNK_STEPS` steps. XLA compiles a single chunk, so longer sequences
+never cause another compilation. Only a new number of rows does, and that number comes from a short
+fixed list, the ladder.
 """
 
 from typing import NamedTuple
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
 
 
 def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
-    """The layouts for reading sequences of these `lengths` forwards and backwards."""
+    """Returns the layouts for reading sequences of these `lengths` forwards and backwards."""
     with tf.device("CPU:0"):
         rows = _choose_rows(lengths)
         row, start = _place(lengths, rows)
@@ -72,7 +73,10 @@ def _choose_rows(lengths: tf.Tensor) -> tf.Tensor:
 
 
 def _place(lengths: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The row and first step of each sequence: the longest goes first, into the emptiest row."""
+    """Returns each sequence's row and first step.
+
+    The longest sequence is placed first, and each goes into the emptiest row.
+    """
     count = tf.size(lengths)
     # Few distinct sizes, so that batches of any size share a handful of compiled programs.
     padded = tf.pad(lengths, [[0, -count % 1024]])

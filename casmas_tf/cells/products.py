@@ -1,4 +1,4 @@
-"""Mixed precision: a product's factors may be bfloat16, while all that is kept stays float32."""
+"""Mixed precision: matrix products may take bfloat16 inputs, but all results stay float32."""
 
 import contextlib
 import contextvars
@@ -11,7 +11,7 @@ _precision = contextvars.ContextVar("precision", default="float32")
 
 @contextlib.contextmanager
 def in_precision(name: str) -> Iterator[None]:
-    """Holds for what is traced meanwhile, and for its gradients."""
+    """Sets the precision of the products that are traced inside this context, and their gradients."""
     token = _precision.set(name)
     try:
         yield
@@ -20,7 +20,10 @@ def in_precision(name: str) -> Iterator[None]:
 
 
 def narrowed(kernel: tf.Tensor) -> tf.Tensor:
-    """The kernel in the present precision. A compiled function learns that from its arguments."""
+    """Casts a kernel to the current precision.
+
+    A compiled function reads the precision from the dtype of its kernel.
+    """
     return tf.cast(kernel, _precision.get())
 
 

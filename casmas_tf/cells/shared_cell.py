@@ -74,7 +74,7 @@ class SharedCell(GatedCell):
         return cell
 
     def node_kernels(self, architecture: tf.Tensor) -> tf.Tensor:
-        """The state's, then one for each of the cell's edges, [nodes, units, 2 * units]."""
+        """Returns the state's kernel and the kernel of each edge, [nodes, units, 2 * units]."""
         edges = tf.gather(self.edge_kernels.value, edge_indices(architecture))
         kernels = tf.concat([tf.expand_dims(self.state_kernel, 0), edges], axis=0)
         return tf.reshape(kernels, [self.nodes, self.units, 2 * self.units])

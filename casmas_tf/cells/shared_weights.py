@@ -11,7 +11,7 @@ from casmas_tf.seeds import derive_seed
 
 
 class SharedWeights:
-    """Named encoders and decoders, made on first request. Tasks that ask for a name share it.
+    """Named encoders and decoders, built on first use. Tasks that use the same name share weights.
 
     Args:
         cell: The number of nodes of the searched cells, or the name of a reference cell.
@@ -55,5 +55,5 @@ class SharedWeights:
 
     @property
     def axes(self) -> dict[str, Axes]:
-        """Of each variable. Only the searched cells' weights have them."""
+        """The axes of each variable. They are known only for searched cells."""
         return {name: AXES[name.rpartition("/")[2]] for name in self.variables}

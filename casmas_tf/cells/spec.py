@@ -28,7 +28,9 @@ _EXPECTED = (
 
 @dataclasses.dataclass(frozen=True)
 class CellSpec:
-    """A tree of gated nodes. Node 0 reads the input and the state; each later node, one parent.
+    """A cell as a tree of gated nodes.
+
+    Node 0 reads the input and the state. Each later node reads one earlier node, its parent.
 
     >>> spec = CellSpec.parse("tanh,0:relu,0:identity")
     >>> spec.parents, spec.leaves
@@ -98,7 +100,7 @@ class CellSpec:
 
     @property
     def nonlinear_nodes(self) -> int:
-        """How many activations are not the identity."""
+        """The number of nodes whose activation is not the identity."""
         return self.nodes - self.activations.count("identity")
 
     def unnumbered(self, node: int = 0) -> str:
@@ -107,7 +109,8 @@ class CellSpec:
         >>> CellSpec.parse("tanh,0:relu,0:identity").unnumbered()
         'tanh(identity+*(),relu+*())'
         """
-        marks = "+" * (node in self.output_nodes) + "*" * (node in self.state_nodes)
+        marks = "+" if node in self.output_nodes else ""
+        marks += "*" if node in self.state_nodes else ""
         children = sorted(map(self.unnumbered, self.children(node)))
         return f"{self.activations[node]}{marks}({','.join(children)})"
 
@@ -121,7 +124,10 @@ class CellSpec:
 
     @classmethod
     def parse(cls, text: str) -> CellSpec:
-        """Reads the form that `str` writes, such as "tanh,0:relu,1:tanh,output=all"."""
+        """Reads a spec in text form, such as "tanh,0:relu,1:tanh,output=all".
+
+        Raises `UserError` if the text is not a valid spec.
+        """
         first, *rest = (part.strip() for part in text.lower().split(","))
         activations, parents = [first], []
         options: dict[str, str] = {}
@@ -141,7 +147,7 @@ class CellSpec:
             raise UserError(f"Bad cell spec {text!r}: {error} {_EXPECTED}") from None
 
     def to_json(self) -> str:
-        """The contents of a `cell.json`."""
+        """Returns the contents of a cell's `.json` file."""
         return cell_to_json(str(self))
 
     @classmethod
@@ -159,14 +165,17 @@ class CellSpec:
             raise UserError(f"{path}: {error}") from None
 
     def tree(self, notes: Mapping[int, str] | None = None) -> str:
-        """The cell as lines of text, for a terminal. `notes` go beside their nodes."""
+        """Draws the cell as lines of text.
+
+        `notes` maps a node to a remark that is shown beside it.
+        """
 
         def lines(node: int) -> list[str]:
-            roles = ["output"] * (node in self.output_nodes)
-            roles += ["state"] * (self.state == "last" and node in self.state_nodes)
+            roles = ["output"] if node in self.output_nodes else []
+            roles += ["state"] if self.state == "last" and node in self.state_nodes else []
             note = f" ({notes[node]})" if notes and node in notes else ""
             result = [f"{node} {self.activations[node]}{note}"]
-            result[0] += f" → {', '.join(roles)}" * bool(roles)
+            result[0] += f" → {', '.join(roles)}" if roles else ""
             children = self.children(node)
             for child in children:
                 branch, stem = ("└── ", "    ") if child == children[-1] else ("├── ", "│   ")
@@ -180,7 +189,7 @@ class CellSpec:
         return [child for child, parent in self.edges if parent == node]
 
     def draw(self, path: str | os.PathLike[str]) -> None:
-        """Writes a picture of the cell. The file's ending picks the format: .png, .svg or .pdf."""
+        """Writes a picture of the cell. The extension selects the format: .png, .svg or .pdf."""
         from casmas_tf.cells.drawing import cell_figure  # Matplotlib takes a second to import.
 
         cell_figure(self).savefig(path)

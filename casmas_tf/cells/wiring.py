@@ -20,7 +20,7 @@ class NodeRecord(NamedTuple):
 
 
 class Wiring:
-    """An architecture taken apart into scalars, which select without branching.
+    """An architecture as scalars that select parents and activations without branching.
 
     The four activations are two formulas, so a node costs one tanh whichever it has:
 

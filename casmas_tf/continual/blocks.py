@@ -1,4 +1,4 @@
-"""Which entries tasks have in common, whatever their widths, cells, words and classes."""
+"""Finds the weights that tasks share, although their widths, cells, words and classes differ."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -21,10 +21,10 @@ class Learned(NamedTuple):
 
 
 def inherit(task: Task, earlier: Sequence[Learned]) -> None:
-    """Starts `task` on what the earlier tasks read. Its other entries stay fresh.
+    """Copies the weights that earlier tasks read into `task`. Its other weights stay fresh.
 
-    An own variable is copied from its namesakes, word by word, class by class and unit by unit.
-    Where several tasks have an entry, the last one's counts.
+    A task-specific variable is copied from the earlier tasks' variables of the same name, matching
+    words, classes and units. If several tasks have an entry, the latest task's value is used.
     """
     for name, variable in task.variables.items():
         values = variable.numpy()
@@ -47,7 +47,7 @@ def entries_read(task: Task, readers: Sequence[Learned]) -> dict[str, np.ndarray
 
 
 def weights_added(learned: Learned, earlier: Sequence[Learned]) -> int:
-    """The task's own weights, and the shared ones that it is the first to read."""
+    """Counts the task's own weights, and the shared weights that no earlier task reads."""
     task = learned.task
     read, read_before = entries_read(task, [learned]), entries_read(task, earlier)
     shared = sum(int(np.sum(read[name] & ~read_before[name])) for name in read)
@@ -68,7 +68,7 @@ def cut_to_units(task: Task, units: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _overlap(task: Task, name: str, old: Learned, old_name: str) -> tuple[Index, Index]:
-    """Where the entries that `old` reads lie in the task's variable, and where in its own."""
+    """Returns indices of the entries that both tasks have, in `task`'s variable and in `old`'s."""
     edges = set(edge_indices(to_architecture(old.cell)).numpy().tolist())
     here, there = [], []
     for role, labels, old_labels in zip(

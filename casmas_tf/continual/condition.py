@@ -16,10 +16,11 @@ Hook = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Condition(keras.callbacks.Callback):
-    """A callback that holds for one training.
+    """A callback that constrains one training.
 
-    Our optimizer calls `adjust`, `project` and `observe` in the graph. Under `model.fit`, it
-    is put on its weights as a regularizer or constraint, and taken off when training ends.
+    casmas's optimizer calls `adjust`, `project` and `observe` inside the graph. Under `model.fit`,
+    the callback attaches itself to its weights as a regularizer or a constraint, and detaches
+    itself when training ends.
     """
 
     def __init__(self, weights: Iterable[Weight]) -> None:
@@ -37,7 +38,11 @@ class Condition(keras.callbacks.Callback):
 
     @property
     def state(self) -> dict[str, tf.Variable]:
-        """What a checkpoint must hold. Snapshots are taken again before it is restored."""
+        """The variables that a checkpoint must hold.
+
+        Copies of the initial weights are not among them, because a resumed run takes those again
+        before it restores the checkpoint.
+        """
         return {}
 
     def adjust(self, updates: Updates) -> dict[str, tf.Tensor]:
@@ -54,7 +59,7 @@ class Condition(keras.callbacks.Callback):
         return isinstance(self.model, keras.Model)
 
     def attach(self, kind: str, hooks: Iterable[Hook]) -> None:
-        """Gives each weight a "regularizer" or "constraint", beside any that it has."""
+        """Gives each weight a "regularizer" or a "constraint", in addition to any that it has."""
         stack_type = {"regularizer": _Regularizers, "constraint": _Constraints}[kind]
         own = {id(weight) for weight in self.model.weights}
         for weight, hook in zip(self.weights, hooks, strict=True):

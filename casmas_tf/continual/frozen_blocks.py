@@ -13,7 +13,7 @@ from casmas_tf.training.updates import Updates
 
 
 class FrozenBlocks(Condition):
-    """Keeps parts of weights, to the bit, at the values they have when training begins.
+    """Keeps parts of weights exactly at the values that they have when training begins.
 
     Args:
         blocks: Pairs of a weight and any NumPy index into it, such as `np.s_[:16, :, :16]` or a

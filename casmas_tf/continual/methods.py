@@ -17,7 +17,7 @@ def units_in_use(tasks: Sequence[Learned]) -> int:
 
 
 def working_width(used: int, settings: MethodSettings) -> int:
-    """The width to search and train at, when the other tasks read the first `used` units."""
+    """Returns the width to search and train at, if other tasks read the first `used` units."""
     if settings.method != "exact":
         return max(used, settings.units)
     if not used:
@@ -26,7 +26,7 @@ def working_width(used: int, settings: MethodSettings) -> int:
 
 
 def protections(task: Task, others: Sequence[Learned], settings: MethodSettings) -> list[Condition]:
-    """The conditions that hold both in the search and in the final training."""
+    """Returns the conditions that apply both in the search and in the final training."""
     shared = list(task.shared.variables.values())
     if not others:
         strength = settings.sparsity_weight * (settings.method == "penalty")
@@ -46,7 +46,7 @@ def protections(task: Task, others: Sequence[Learned], settings: MethodSettings)
 
 
 def pruning(task: Task, used: int, settings: MethodSettings) -> UnitPruning | None:
-    """What chooses the task's block among the new units, in the final training."""
+    """Returns the callback that prunes the task's new units in the final training, if any."""
     if settings.method != "exact" or not settings.unit_cost:
         return None
     consumers = [

@@ -1,8 +1,10 @@
-"""The paper's conditions, and a plain L2 pull as their control.
+"""The paper's conditions, and a plain L2 penalty to compare them with.
 
-Theta is the weights when training begins, and psi their change since. A kernel's rows are its
-inputs. A cell's kernel of shape [inputs, 2, units] is two matrices, the gate's and the candidate's.
-A bias counts each element as a row.
+Each callback lasts for one call of `fit`. It records the weights at the start of that call as
+theta, and psi is their change since then.
+
+A kernel has one row for each input. A cell's kernel of shape [inputs, 2, units] counts as two
+matrices, the gate's and the candidate's. In a bias, each element counts as a row.
 """
 
 import abc

@@ -42,7 +42,7 @@ class _LossFall:
 
 
 class UnitPruning(Condition):
-    """Silences the units that do not earn their `cost`, with true zeros.
+    """Sets the outgoing weights of unhelpful units to exactly zero, during training.
 
     A unit's group w is its outgoing rows in all `consumers`. After each update, a proximal step
     on `c * log |w|` shrinks it. With a the step size that Adam has for each entry:
@@ -60,9 +60,10 @@ class UnitPruning(Condition):
     Args:
         consumers: Every kernel that reads the units along its first axis, or pairs of a kernel
             and that axis. The axis may hold several runs of the units, as after `Bidirectional`.
-        units: How many there are.
-        protected: So many units at the front are never pruned. If none are, the largest is not.
-        share: The part of the training in which groups shrink. The rest fine-tunes the survivors.
+        units: The number of units.
+        protected: The number of leading units that are never pruned. If it is 0, the strongest
+            unit is never pruned.
+        share: The share of the training that prunes. The rest fine-tunes the remaining units.
     """
 
     def __init__(
@@ -93,7 +94,7 @@ class UnitPruning(Condition):
 
     @property
     def survivors(self) -> np.ndarray:
-        """The numbers of the units that are left, the protected ones included."""
+        """The indices of the units that have not been pruned, including the protected ones."""
         return np.flatnonzero(self._alive.numpy())
 
     @property

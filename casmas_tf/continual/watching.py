@@ -19,7 +19,7 @@ _SAMPLE = 256
 
 
 class ZeroRows(keras.callbacks.Callback):
-    """Logs the share of the cell's kernel rows that are zero, and of those whose change is.
+    """Logs the share of kernel rows that are zero, and the share of rows that have not changed.
 
     List it before `Checkpoints`, so that it begins with the weights that the step began with.
     """

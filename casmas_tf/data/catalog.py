@@ -19,7 +19,8 @@ class Download(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Benchmark:
-    """
+    """One task of GLUE or SuperGLUE.
+
     Attributes:
         title: Its usual spelling, which names its folder and its submission file.
         labels: As GLUE's server spells them, in the order that Hugging Face numbers them.
@@ -211,7 +212,7 @@ CATALOG = {
 
 
 def catalog_name(text: str) -> str:
-    """The catalog's own spelling of a name, if it has the name.
+    """Returns the catalog's spelling of a task name, if the catalog has that task.
 
     >>> catalog_name("GLUE/SST-2"), catalog_name("glue/other")
     ('glue/sst2', '')
@@ -221,6 +222,6 @@ def catalog_name(text: str) -> str:
 
 
 def named_like(*names: str) -> str:
-    """The entry that the earliest of these is named after, as a folder called CoLA is."""
+    """Returns the catalog entry that matches the first matching name, such as a folder "CoLA"."""
     entries = (catalog_name(f"{suite}/{name}") for name in names for suite in ("glue", "superglue"))
     return next(filter(None, entries), "")

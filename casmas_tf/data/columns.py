@@ -32,7 +32,7 @@ _ID = re.compile(r"(?i:.*[\W_])?(?i:id|idx|index|uid|guid|uuid)|.*[a-z](ID|Id)|(
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Column names. An empty one is not known, or not there. `text` is that of single texts."""
+    """Column names by role. An empty name is unknown or absent. `text` is for single texts."""
 
     first: str = ""
     second: str = ""
@@ -45,8 +45,9 @@ class Columns:
         return cls(**(description or {}).get("columns", {}))
 
     def otherwise(self, other: "Columns") -> "Columns":
-        """Fills in what is not known, but names either a pair or a single text."""
-        ruled_out = ("first", "second") if self.text else ("text",) * bool(self.first + self.second)
+        """Fills in unknown names from `other`, without mixing a pair's columns with `text`."""
+        is_pair = self.first or self.second
+        ruled_out = ("first", "second") if self.text else ("text",) if is_pair else ()
         theirs = {role: name for role, name in vars(other).items() if role not in ruled_out}
         return Columns(**{role: name or theirs.get(role, "") for role, name in vars(self).items()})
 
@@ -96,7 +97,7 @@ class ColumnFinder:
         return table.find([self.given.group or self.familiar.group])
 
     def label(self, table: Table, texts: Collection[int], *, required: bool) -> int | None:
-        """The label is never among the columns that the `texts` are made of."""
+        """Finds the label's column, which is never one of the columns in `texts`."""
         if self.given.label:
             name = self.given.label
             found = required_column(table, name, "label") if required else table.find([name])

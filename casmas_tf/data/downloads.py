@@ -18,14 +18,14 @@ _log = logging.getLogger(__name__)
 
 
 def task_folder(name: str) -> Path:
-    """Tasks that have the same download have the same folder."""
+    """Returns a task's folder in the cache. Tasks with the same download share a folder."""
     downloads = CATALOG[name].downloads
     owner = next(other for other, entry in CATALOG.items() if entry.downloads == downloads)
     return cache_root() / "tasks" / owner
 
 
 def fetch(name: str) -> None:
-    """Afterwards the task's folder is there, and whole."""
+    """Downloads and unpacks a task unless it is cached. The folder appears atomically."""
     folder = task_folder(name)
     if folder.is_dir():
         return
@@ -83,7 +83,7 @@ def _checked(name: str, download: Download, folder: Path) -> Path:
 
 
 def _unpack(file: Path, folder: Path) -> None:
-    """Takes the files of the archive's top folder, by their bare names, so none lands outside."""
+    """Unpacks the archive's top folder. Only bare file names are used, so no file can escape."""
     if not zipfile.is_zipfile(file):
         shutil.copyfile(file, folder / file.name)
         return

@@ -13,7 +13,7 @@ MAX_CLASSES = 1000
 
 @functools.lru_cache(4 * MAX_CLASSES)
 def label_key(label: str) -> str:
-    """Spellings with the same key are one class.
+    """Normalises a label. Labels with the same key belong to the same class.
 
     >>> label_key("Not  Entailment") == label_key("not_entailment"), label_key("1.0")
     (True, '1')

@@ -1,4 +1,4 @@
-"""From what `--tasks` says to a name and a place."""
+"""Parses an entry of `--tasks` into a task's name and location."""
 
 import dataclasses
 import os
@@ -89,13 +89,13 @@ class Source:
 
     @property
     def benchmark(self) -> catalog.Benchmark | None:
-        """The catalog's task, also for a copy that is named after it."""
+        """The catalog's entry for this task. A local copy counts too if it has the entry's name."""
         folder = self.path.name if self.path else ""
         return catalog.CATALOG.get(self.entry or catalog.named_like(self.name, folder))
 
     @property
     def told(self) -> dict[str, str]:
-        """What the `task.toml` of a task of texts says."""
+        """The contents of a text task's `task.toml`."""
         return read_task_file(self.path, TEXT_KEYS) if self.path and self.path.is_dir() else {}
 
     def files(self) -> dict[str, list[Path]]:
@@ -106,7 +106,7 @@ class Source:
         return find_files(self.path, self.benchmark.variant if self.benchmark else "")
 
     def __str__(self) -> str:
-        """A form that `parse` reads the same from any working directory."""
+        """Returns text that `parse` reads back to this source from any working directory."""
         return f"{self.name}={self.entry or self.path or self.generator}{self.part or ''}"
 
 

@@ -109,7 +109,7 @@ def _one_or_shards(split: str, files: list[Path]) -> list[Path]:
 
 
 def read_task_file(folder: Path, keys: Sequence[str] | None) -> dict[str, str]:
-    """What the folder's `task.toml` says. Without `keys`, any key will do."""
+    """Reads the folder's `task.toml`. If `keys` is given, any other key is an error."""
     path = folder / "task.toml"
     if not path.exists():
         return {}

@@ -1,4 +1,4 @@
-"""Bytes to text, in whichever encoding a program saved it."""
+"""Reads text files in the encodings that programs commonly save."""
 
 import codecs
 import gzip

@@ -17,7 +17,8 @@ FRAMES_A_CALL = 16
 
 
 class Backbone(NamedTuple):
-    """
+    """One pretrained image model.
+
     Attributes:
         function: Maps pictures [frames, *size, 3], from 0 to 255, to [frames, ..., width].
         tracked: What an export must hold.
@@ -29,7 +30,10 @@ class Backbone(NamedTuple):
 
 
 class FrameEncoder:
-    """Each backbone sees the middle of a frame. Its output is averaged over the positions."""
+    """Turns JPEG frames into features.
+
+    Each backbone sees a centre crop, and its output is averaged over all positions.
+    """
 
     def __init__(self, names: Sequence[str]) -> None:
         self._backbones = [_load(name) for name in names]

@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class Extracted:
-    """Videos by their paths in their folder. `failed` gives the reason for each."""
+    """The outcome for each video, by its relative path. `failed` gives the reason for each."""
 
     recipe: Mapping[str, Any]
     made: list[str]
@@ -40,13 +40,13 @@ class Extracted:
 
 
 def cache_folder(videos: Path, settings: BackboneSettings) -> Path:
-    """Where the features of a task's videos are kept, since its own folder may be read-only."""
+    """Returns the cache folder for a task's features, since the task's folder may be read-only."""
     key = hashlib.sha256(repr((str(videos.resolve()), _wanted(settings))).encode()).hexdigest()
     return cache_root() / "features" / f"{videos.name}-{key[:12]}"
 
 
 def feature_names(videos: Sequence[str]) -> dict[str, str]:
-    """A video's extension is left out, unless another differs from it only in that."""
+    """Names each video's features. The extension is dropped, unless two names would then clash."""
     stems = {video: os.path.splitext(video)[0] for video in videos}
     counts = collections.Counter(stem.casefold() for stem in stems.values())
     return {v: stem if counts[stem.casefold()] == 1 else v for v, stem in stems.items()}
@@ -55,7 +55,11 @@ def feature_names(videos: Sequence[str]) -> dict[str, str]:
 def extract_features(
     folder: Path, names: Mapping[str, str], output: Path, settings: BackboneSettings
 ) -> Extracted:
-    """`names` has the name of each video's features. A damaged video does not stop the others."""
+    """Extracts features.
+
+    `names` maps each video to its features' name. A damaged video is recorded as failed, and the
+    others continue.
+    """
     _require_own(output, settings)
     lock = filelock.FileLock(output / ".lock")
     try:
@@ -120,7 +124,7 @@ def _begin(
     sizes: Mapping[str, int],
     frame: bytes,
 ) -> tuple[Any, Mapping[str, Any]]:
-    """Loads the backbones, records them, and says what the work will take."""
+    """Loads the backbones, stores the recipe, and logs an estimate of the time and disk space."""
     from casmas_tf.features.backbones import FRAMES_A_CALL, FrameEncoder
 
     wanted = _wanted(settings)
@@ -140,7 +144,7 @@ def _begin(
 
 
 def _wanted(settings: BackboneSettings) -> dict[str, Any]:
-    """A folder is named the same from any working directory."""
+    """Returns the recipe that the settings ask for, with absolute paths."""
     places = [os.path.expanduser(name) for name in settings.backbones]
     return {
         "backbones": [os.path.abspath(name) if os.path.isdir(name) else name for name in places],
@@ -165,7 +169,7 @@ def _require_own(output: Path, settings: BackboneSettings) -> None:
 
 
 def _stamp(video: Path) -> str:
-    """From the size and both ends, so that a copy is the same video and a replacement is not."""
+    """Identifies a video by its size, start and end, so that a copy matches the original."""
     try:
         with video.open("rb") as file:
             start, size = file.read(2**16), file.seek(0, os.SEEK_END)

@@ -38,7 +38,7 @@ def tensorflow_hub(extra: str) -> Any:
 
 @contextlib.contextmanager
 def loading(problem: str, remedy: str) -> Iterator[None]:
-    """Each hub's client, and each converter, has errors of its own."""
+    """Turns any error from loading a pretrained model into a `UserError`."""
     try:
         yield
     except UserError:

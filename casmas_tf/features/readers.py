@@ -14,7 +14,8 @@ _OPENING, _CLOSING = re.escape(OPENING), re.escape(CLOSING)
 
 
 class Tokens(NamedTuple):
-    """
+    """The tokens of a batch of texts.
+
     Attributes:
         values: [texts, tokens] word ids, or [texts, tokens, layers, width] frozen states.
         spans: [texts, 2], the first marked token and the one after the last.
@@ -38,7 +39,8 @@ Prepared = Callable[[tf.Tensor], Tokens]
 
 
 class Reader(abc.ABC):
-    """
+    """Turns strings into `Tokens`.
+
     Attributes:
         marked: Whether [[ and ]] mark words. Otherwise they are ordinary characters.
         resources: What an export must hold, by name.
@@ -63,7 +65,7 @@ class Reader(abc.ABC):
         return self(texts).at
 
     def spelled(self, texts: Sequence[str]) -> list[list[str]]:
-        """The tokens that are read of each text."""
+        """Returns each text's tokens as strings, after cutting."""
         tokens = self.cut(tf.constant(texts, tf.string)).values.to_list()
         return [list(map(self.spelling, row)) for row in tokens]
 
@@ -71,7 +73,7 @@ class Reader(abc.ABC):
         return token.decode(errors="replace")
 
     def cut(self, texts: tf.Tensor) -> Tokens:
-        """Keeps a text's first tokens, or later ones where its marked words would be lost."""
+        """Cuts each text to its first tokens, or to a later window if that keeps its marked words."""
         if not self.marked:
             tokens = self.split(texts)[:, : self.max_tokens]
             return Tokens(tokens, tf.zeros([tokens.nrows(), 2], tf.int64))

@@ -1,4 +1,4 @@
-"""casmas's tokenizer for `keras.layers.TextVectorization`, by a name that `.keras` files keep."""
+"""The tokenizer for `keras.layers.TextVectorization`. `.keras` files store its registered name."""
 
 from typing import Any
 

@@ -22,7 +22,8 @@ _DAMAGE = (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.err
 
 
 class Store(abc.ABC):
-    """
+    """A collection of clips' frame features.
+
     Attributes:
         place: Where it is, for messages.
         recipe: How `casmas extract` made the features, if it did.
@@ -118,7 +119,7 @@ class FileStore(Store):
 
 
 def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    """At any depth. Hidden files, such as the ._NAME that macOS leaves, are passed over."""
+    """Lists files at any depth, except hidden files such as the ._NAME files of macOS."""
     return sorted(
         path
         for path in folder.rglob("*")
@@ -139,7 +140,7 @@ def sample_evenly(count: int, limit: int) -> np.ndarray:
 
 
 def _open(file: Path) -> tuple[Any, list[str]]:
-    """An archive and the keys of its arrays. A .npy is none."""
+    """Opens a file that holds several arrays, and lists their keys. A .npy file has no keys."""
     if file.suffix.lower() == ".npz":
         if not zipfile.is_zipfile(file):
             raise ValueError("it is not a whole .npz file.")

@@ -25,7 +25,12 @@ class VideoFrames(NamedTuple):
 
 
 def read_video(path: str | os.PathLike[str], frames_per_second: float = 2.0) -> VideoFrames:
-    """The first frame of each interval, upright, and shrunk to a short side of 256 pixels."""
+    """Decodes a video into JPEG frames.
+
+    It takes the first frame of each interval, turns it upright, and shrinks it to a short side of
+    256 pixels. Returns a `VideoFrames`. Raises `DamagedVideo`, which is a `UserError`, if the file
+    cannot be decoded.
+    """
     av, read = import_extra("av"), VideoFrames([], [])
     try:
         # Given a name, FFmpeg would take one with a colon for an address.
@@ -45,7 +50,7 @@ def read_video(path: str | os.PathLike[str], frames_per_second: float = 2.0) -> 
 
 
 def video_seconds(path: Path) -> float:
-    """What the file's header says, or 0."""
+    """Returns the video's duration according to its header, or 0 if that is unknown."""
     av = import_extra("av")
     try:
         with path.open("rb") as file, _opened(av, file) as container:
@@ -55,7 +60,7 @@ def video_seconds(path: Path) -> float:
 
 
 def _opened(av: Any, file: Any) -> Any:
-    """A playlist that poses as a video may not have other files or addresses opened."""
+    """Opens a video. A playlist that poses as a video cannot open other files or addresses."""
     return av.open(file, "r", metadata_errors="ignore", options={"protocol_whitelist": "none"})
 
 

@@ -30,7 +30,7 @@ def write_archive(path: Path, archive: Archive, *, keep_previous: bool = False) 
 
 
 def read_archive(path: Path, remedy: str) -> Archive:
-    """`remedy` ends the message if the file is damaged."""
+    """Reads an archive. If the file is damaged, `remedy` ends the error message."""
     try:
         with path.open("rb") as file:
             archive = _read(file)
@@ -43,14 +43,14 @@ def read_archive(path: Path, remedy: str) -> Archive:
 
 
 def latest_archive(path: Path, remedy: str) -> Archive | None:
-    """The chief's newest whole one, if it has any. The one before then replaces a damaged one."""
+    """Returns the chief's newest archive, if any. If that is damaged, the previous one is used."""
     found: list[Archive] = []
     cluster.on_chief(lambda: found.extend(_latest(path, remedy)))
     return from_chief(found[0] if found else None)
 
 
 def from_chief(archive: Archive | None) -> Archive | None:
-    """The chief's `archive`, in every process."""
+    """Sends the chief's `archive` to every process."""
     if cluster.current().size == 1:
         return archive
     message = io.BytesIO()

@@ -19,10 +19,11 @@ _REMEDY = "Delete it to run that stage again."
 
 
 class Checkpoints(keras.callbacks.Callback):
-    """Resumes a `Loop` from `path`. Saves it every so many `seconds`, at a signal and at its end.
+    """Resumes a `Loop` from `path`, and saves it every `seconds`, on a signal, and at the end.
 
-    Callbacks listed after it begin with the restored state, and those before it with the initial.
-    Workers take over the chief's state at each epoch, since unlike machines may round otherwise.
+    Callbacks that are listed after this one begin with the restored state, and those before it with
+    the initial state. Workers copy the chief's state at each epoch, because different machines may
+    round differently.
     """
 
     def __init__(self, path: Path, variables: Variables, *, seconds: float) -> None:

@@ -16,11 +16,11 @@ class ZooSettings(ZooChoice):
 
     action: str = flag(
         "",
-        "list, show, add, build or verify. It is also written first, without --action=.",
+        "list, show, add, build or verify. You can leave out --action=.",
         one_of("list", "show", "add", "build", "verify"),
     )
     names: Sequence[str] = flag(
-        (), "Entries, each as NAME or NAME/VERSION. They are also written after the action."
+        (), "Entries, each as NAME or NAME/VERSION. You can leave out --names=."
     )
     model: str = flag("", "add: the finished run to take the weights from.")
     task: str = flag("", "add: which of the run's tasks, if it has several.")
@@ -36,8 +36,8 @@ class ZooSettings(ZooChoice):
     get_data: str = flag("", "add: how to get the data.")
     data: str = flag(
         "",
-        "The folder that `data/` stands for in an entry's recipe. For build it is `data` by "
-        "default, and for add the one that holds all the run's tasks.",
+        "The folder that data/ stands for in an entry's recipe. The default for build is data. The "
+        "default for add is the folder that holds all the run's tasks.",
     )
     run_dir: str = flag("", "build: folder for the run, which resumes. By default runs/zoo/NAME.")
 
@@ -58,7 +58,7 @@ class PublishSettings(ModelChoice):
     serving_dir: str = flag("", "The folder that TF Serving reads.", REQUIRED)
     name: str = flag(
         "",
-        "The name to serve the model under. By default its task's, or its zoo name.",
+        "The name to serve the model under. The default is its task's name or its zoo name.",
         Rule(
             "made of letters, digits, '_', '-' and '.'",
             lambda value: bool(re.fullmatch(r"(\w[\w.-]*)?", value)),
@@ -78,7 +78,7 @@ class ReproduceSettings(Settings):
 
     tables: Sequence[str] = flag(
         (),
-        "The paper's tables: 1 to 5, random, timing or all. Also written without --tables=.",
+        "The paper's tables: 1 to 5, random, timing or all. You can leave out --tables=.",
         REQUIRED,
     )
     data: str = flag(

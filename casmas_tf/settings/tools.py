@@ -1,4 +1,4 @@
-"""The commands that train nothing."""
+"""The settings of the commands that use finished runs and data, and train nothing."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -33,11 +33,12 @@ class CompareSettings(Settings):
 
     runs: Sequence[str] = flag(
         (),
-        "Finished runs, also written without --runs=. The first is compared with each other. R@2 "
-        "is a step of a continual run, R@lstm a baseline, and R1+R2 pools runs as seeds.",
+        "Finished runs. You can leave out --runs=. The first run is compared with each of the "
+        "others. R@2 is step 2 of a continual run, R@lstm is a baseline of run R, and R1+R2 treats "
+        "two runs as two seeds of one model.",
         REQUIRED,
     )
-    task: str = flag("", "The task to compare on. By default, every one that all runs have.")
+    task: str = flag("", "The task to compare on. By default, every task that all runs have.")
     split: str = flag(
         "test",
         "test, or validation if you are still choosing between the runs.",
@@ -46,11 +47,11 @@ class CompareSettings(Settings):
     samples: int = flag(100_000, "Samples of the paired bootstrap.", at_least(1000))
     seed: int = flag(0, "Seed of the bootstrap, and of a sheet's clips and order.", at_least(0))
     metric: str = flag(
-        "", "The score to compare by, if not the first run's own. For captions: rouge_l."
+        "", "The metric to compare by, such as rouge_l. The default is the first run's metric."
     )
     sheet: str = flag(
         "",
-        "Also write this CSV file: the runs' captions, shuffled and unnamed, to rate from 1 to 5.",
+        "Also write the runs' captions to this CSV file, for people to rate blindly from 1 to 5.",
     )
     sheet_clips: int = flag(100, "How many clips the sheet has.", at_least(1))
     ratings: Sequence[str] = flag(
@@ -61,7 +62,7 @@ class CompareSettings(Settings):
     )
     plot: str = flag(
         "",
-        "Also draw the leaderboard's scores against those costs, into this file.",
+        "Also plot the scores against weights and latency, into this file.",
         Rule(
             "a .svg, .png or .pdf file",
             lambda value: not value or value.lower().endswith((".svg", ".png", ".pdf")),
@@ -82,17 +83,21 @@ class InspectSettings(TokenSettings, DataSettings, TaskList):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ZooChoice(Settings):
+    """Where zoo names are looked up."""
+
     zoo: str = flag(
         "",
-        "Your own zoo, which is looked in before the one that comes with casmas. By default "
-        "CASMAS_ZOO, or else model_zoo in the working folder.",
+        "The folder of your own zoo, which is searched before the bundled zoo. The default is "
+        "$CASMAS_ZOO, or else model_zoo in the working folder.",
         defining=False,
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelChoice(ZooChoice):
-    model: str = flag("", "A run folder, a model exported by one, or a zoo name.", REQUIRED)
+    """Which trained model to use."""
+
+    model: str = flag("", "A run folder, an exported model's folder, or a zoo name.", REQUIRED)
     task: str = flag("", "Which of the run's tasks to use, if it has several.")
 
 
@@ -110,9 +115,11 @@ class EvaluateSettings(TaskSettings, TaskList, ModelChoice):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class InputSettings(ColumnSettings, ModelChoice):
+    """Which new examples to give to which model."""
+
     input: str = flag("", _INPUT, REQUIRED)
     id_columns: Sequence[str] = flag(
-        (), "Columns to carry into the answers. By default, those named like an id or an index."
+        (), "Columns to copy into the answers. By default, columns named like an id or index."
     )
 
 
@@ -121,9 +128,9 @@ class ExplainSettings(InputSettings):
     """Settings of `casmas explain`."""
 
     input: str = flag("", _INPUT)
-    first: str = flag("", "Instead of --input: the first text of one example, or its only one.")
+    first: str = flag("", "Instead of --input: the first or only text of a single example.")
     second: str = flag("", "That example's second text.")
-    rows: int = flag(20, "The first so many rows or clips are explained. 0 takes all.", at_least(0))
+    rows: int = flag(20, "How many rows or clips to explain. 0 explains all.", at_least(0))
     html: str = flag("", "Also write the explanations to this file, as a page in colour.")
 
     def _check(self) -> None:
@@ -136,7 +143,7 @@ class ExplainSettings(InputSettings):
 class ProbeSettings(ModelChoice):
     """Settings of `casmas probe`."""
 
-    tasks: Sequence[str] = flag((), "The data to probe on. By default, that of the model's run.")
+    tasks: Sequence[str] = flag((), "The data to probe on. The default is the run's data.")
     twins: str = flag(
         "",
         "Labelled pairs to look for twins in, such as glue/wnli. By default, the test split.",
@@ -147,7 +154,7 @@ class ProbeSettings(ModelChoice):
         Rule("a word", lambda value: bool(value.strip())),
     )
     train_second_alone: bool = flag(
-        True, "Train the model again without the first text. That takes as long as it did."
+        True, "Train the model again without the first text. This takes as long as its training."
     )
     seed: int = flag(0, "Seed of the shuffled word order.")
 
@@ -166,7 +173,7 @@ class ScoreSettings(Settings):
     """Settings of `casmas score`."""
 
     predictions: str = flag(
-        "", "One caption a clip: COCO's result format, predict's output, or a table.", REQUIRED
+        "", "One caption per clip: COCO's result format, predict's output, or a table.", REQUIRED
     )
     references: str = flag("", "The true captions, in any layout that a task may have.", REQUIRED)
 
@@ -175,5 +182,5 @@ class ScoreSettings(Settings):
 class ExtractSettings(BackboneSettings):
     """Settings of `casmas extract`."""
 
-    videos: str = flag("", "A folder of video files, at any depth, or a single one.", REQUIRED)
+    videos: str = flag("", "A video file, or a folder with videos at any depth.", REQUIRED)
     output: str = flag("", "Folder for the features. The same command resumes.", REQUIRED)

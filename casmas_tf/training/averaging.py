@@ -1,4 +1,4 @@
-"""The mean of the weights over an epoch, which scores better than its last step's."""
+"""Averages the weights over each epoch. The mean usually scores better than the last step."""
 
 import math
 from collections.abc import Mapping
@@ -12,10 +12,11 @@ _SAMPLES = 32
 
 
 class EpochMean(keras.callbacks.Callback):
-    """Between epochs, and after the last, the variables hold their mean over the epoch.
+    """Puts each epoch's mean weights into the variables between epochs, and after the last epoch.
 
-    Training goes on from its own last step. A frozen entry stays as it is to the bit, and a pruned
-    one stays zero. List this before the callbacks that are to see the mean.
+    Training continues from the weights of its last step, not from the mean. A frozen entry keeps
+    its exact value, and a pruned entry stays zero. List this callback before those that should see
+    the mean.
     """
 
     def __init__(self, variables: Mapping[str, tf.Variable]) -> None:

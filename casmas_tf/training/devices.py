@@ -1,4 +1,4 @@
-"""Sets TensorFlow up for a run, and says in plain words when the machine lets it down."""
+"""Configures TensorFlow for a run, and turns device failures into clear errors."""
 
 import contextlib
 import logging
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 def configure_devices(threads: int) -> None:
-    """Fixes the number of CPU threads, on which the last bits of every sum depend.
+    """Sets the number of CPU threads, which affects how sums are rounded.
 
     A GPU's memory is taken as it is needed, so that other programs can use the rest.
     """
@@ -50,7 +50,7 @@ def steps_per_call(settings: MachineSettings) -> int:
 
 @contextlib.contextmanager
 def running(settings: FitSettings, threads: int) -> Iterator[None]:
-    """All that a run does with TensorFlow happens in here."""
+    """The context in which a run uses TensorFlow."""
     configure_devices(threads)
     with contextlib.ExitStack() as stack:
         if settings.distribute == "mirrored":

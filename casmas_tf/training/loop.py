@@ -16,7 +16,10 @@ from casmas_tf.training.steps import GraphStep, Step
 
 @dataclasses.dataclass(frozen=True)
 class Phase:
-    """So many `steps` in every epoch. `step` is given the number of times it has run before."""
+    """A part of each epoch that calls `step` `steps` times.
+
+    `step` receives the number of times that it has been called before.
+    """
 
     name: str
     steps: int
@@ -24,11 +27,11 @@ class Phase:
 
 
 class Loop:
-    """Runs its phases in turn in every epoch, and tells Keras callbacks as `model.fit` does.
+    """Runs its phases in order in every epoch, and calls Keras callbacks as `model.fit` does.
 
-    To a callback the loop is `self.model`. An epoch's logs are the means of its steps' logs. What
-    callbacks add to either is kept in `history`. The loop can be stored when a batch is about
-    to begin and when training has ended; restored, it goes on from there.
+    A callback sees the loop as `self.model`. An epoch's logs are the means of its steps' logs, and
+    `history` also keeps what callbacks add to them. The loop's state can be saved just before a
+    batch or after training has ended, and a restored loop continues from there.
 
     Args:
         steps_per_call: So many steps run in the graph before Python waits for their logs.
@@ -108,7 +111,7 @@ class Loop:
 
 
 def _unwatched(first: int, most: int, listeners: keras.callbacks.CallbackList) -> int:
-    """How many batches can run before a callback has to act."""
+    """Returns how many batches can run before a callback has to act."""
     watchers = [one.acts_after for one in listeners.callbacks if hasattr(one, "acts_after")]
     counts = (n for n in range(1, most) if any(acts(first + n - 1) for acts in watchers))
     return next(counts, most)

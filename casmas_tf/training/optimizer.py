@@ -1,4 +1,4 @@
-"""Adam for shared weights: it moves only what the step has read."""
+"""Adam for shared weights. It updates only the weights that a step has used."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias

@@ -19,7 +19,7 @@ _strategies: list[tf.distribute.Strategy] = []
 
 @contextlib.contextmanager
 def spread_over(strategy: tf.distribute.Strategy) -> Iterator[None]:
-    """Steps that are traced meanwhile run on the replicas of `strategy`."""
+    """Runs the steps that are traced inside this context on the replicas of `strategy`."""
     _strategies.append(strategy)
     try:
         yield
@@ -32,7 +32,7 @@ def count() -> int:
 
 
 def summed(work: Callable[[tf.Tensor | int], Any]) -> Any:
-    """The sums of what `work(replica)` gives on all replicas, in the graph."""
+    """Runs `work(replica)` on every replica inside the graph, and sums the results."""
     if count() == 1:
         return work(0)
     strategy = _strategy()
@@ -41,12 +41,12 @@ def summed(work: Callable[[tf.Tensor | int], Any]) -> Any:
 
 
 def share(size: tf.Tensor | int, replica: tf.Tensor | int) -> tuple[Any, Any]:
-    """Where a replica's part of so many items begins and ends."""
+    """Returns the start and the end of a replica's share of `size` items."""
     return size * replica // count(), size * (replica + 1) // count()
 
 
 def each(work: Callable[[_Item], Any], items: Sequence[_Item]) -> list[Any]:
-    """What `work` gives for each item, as JSON can carry it. There are at most `count()` items."""
+    """Runs `work` on one item per replica. The results must be JSON values."""
     if count() == 1:
         return list(map(work, items))
     devices = _strategy().extended.worker_devices

@@ -43,7 +43,7 @@ class GraphStep:
 
 
 def step_seed(seed: int, purpose: str, number: tf.Tensor | int) -> tf.Tensor:
-    """The seed that stateless random ops take."""
+    """Returns the seed for the stateless random ops of one purpose in one step."""
     return tf.stack([tf.constant(derive_seed(seed, purpose), tf.int64), tf.cast(number, tf.int64)])
 
 
@@ -54,10 +54,10 @@ def steps_per_epoch(size: int, batch_size: int) -> int:
 def batch_indices(
     size: int, batch_size: int, seed: int, number: tf.Tensor, adjacent_examples: int = 1
 ) -> tf.Tensor:
-    """The examples of batch `number`, at a cost that does not grow with `size`.
+    """Returns the indices of batch `number`, at a cost that does not grow with `size`.
 
-    Each epoch is another permutation, of runs of `adjacent_examples`. Its last batch is filled up
-    from the permutation's start. The runs are cut at other places in each epoch.
+    Each epoch shuffles groups of `adjacent_examples` consecutive examples, and the group boundaries
+    move from epoch to epoch. An epoch's last batch is filled up from the start of the same shuffle.
     """
     batches = steps_per_epoch(size, batch_size)
     positions = (

@@ -66,7 +66,10 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def reward_fn(self, batch: Batch) -> Callable[[tf.Tensor | None], tf.Tensor]:
-        """Maps an architecture to its `reward`. What all have in common is done here, once."""
+        """Does the work that all architectures share.
+
+        Returns a function from an architecture to its reward.
+        """
 
     def reward(self, batch: Batch, architecture: tf.Tensor | None) -> tf.Tensor:
         """Returns a cheap estimate of the metric on a batch, divided by the metric's scale."""
@@ -77,7 +80,10 @@ class Task(abc.ABC):
         """The full scores of a split, with the result of each example."""
 
     def validation_score(self, architecture: tf.Tensor | None) -> float:
-        """The `metric` alone, which a task may have a quicker way to."""
+        """Returns only the main metric on the validation split.
+
+        A subclass may have a faster way.
+        """
         return self.evaluate("validation", architecture).scores[self.metric.name]
 
     def samples(self, architecture: tf.Tensor | None) -> list[dict[str, Any]]:
@@ -86,7 +92,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def servable(self, architecture: tf.Tensor | None) -> Servable:
-        """The model from raw input to answer, with this architecture's weights alone."""
+        """Returns the model for export, from raw input to answer, with only this cell's weights."""
 
     def front_end(self) -> Servable:
         """The signature `embed`, from raw input to the `inputs` and `lengths` of `encoder`."""

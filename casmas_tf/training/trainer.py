@@ -17,9 +17,10 @@ from casmas_tf.training.updates import StepCondition
 
 
 class Trainer:
-    """Trains cell after cell, each from the weights that the task has now, with one traced step.
+    """Trains several cells one after another, with a single traced step.
 
-    Every cell meets the same batches and dropout, so that their scores differ by less luck.
+    Each cell starts from the weights that the task had when the trainer was made. All cells get the
+    same batches and dropout masks, which makes their scores easier to compare.
 
     Attributes:
         callbacks: They must come first among those that a loop is run with.
@@ -64,7 +65,7 @@ class Trainer:
         return {"weights": self.task.variables, "optimizer": self.optimizer.state, **means}
 
     def begin(self, cell: Cell, *, epochs: int) -> Loop:
-        """Goes back to the first weights, and to a fresh optimizer."""
+        """Resets the weights and the optimizer, and returns a loop that trains `cell`."""
         for name, variable in self.task.variables.items():
             variable.assign(self._start[name])
         for variable in self.optimizer.state.values():

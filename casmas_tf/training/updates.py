@@ -1,4 +1,4 @@
-"""One variable's part in a step, and the conditions that may have a say in it."""
+"""The update of one variable in a step, and the interface of conditions that may change it."""
 
 import dataclasses
 from collections.abc import Hashable, Mapping
@@ -9,7 +9,8 @@ import tensorflow as tf
 
 @dataclasses.dataclass
 class Update:
-    """
+    """One variable's gradient in a step.
+
     Attributes:
         rows: The slices along the first axis that the step has read, or None for all of them.
         gradient: Of those rows.
@@ -54,4 +55,4 @@ class StepCondition(Protocol):
         """Changes variables after they have been updated."""
 
     def observe(self, loss: tf.Tensor) -> None:
-        """Comes last in every step, even in one that has been skipped."""
+        """Receives the loss at the end of every step, even of a step that was skipped."""

@@ -53,7 +53,7 @@ class Workers(Cluster):
 
 @functools.cache
 def join_workers() -> Workers:
-    """Waits until all have come. A process can join once only."""
+    """Waits until all workers have joined. A process can join a cluster only once."""
     rank, addresses = _read_config(os.environ.get("TF_CONFIG", ""))
     _log.info("This is worker %d of %d. Waiting for the others.", rank + 1, len(addresses))
     # Python's own handler would not run until the wait is over.

@@ -1,4 +1,4 @@
-"""From the name of a reference cell to its layers."""
+"""Builds the layers of a reference cell from its name."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def reference_decoder(
 def reference_cell(
     name: str, input_size: int, units: int, seed: int, place: str
 ) -> keras.layers.Layer:
-    """Keras's own cells have their usual initial weights."""
+    """Builds a named recurrent cell. Keras's cells get their usual initializers."""
     require_recurrent(name, "run step by step")
     if name == "qrnn":
         return cells.QuasiRecurrentCell(units, input_size, seed=derive_seed(seed, place))

@@ -78,7 +78,7 @@ class QuasiRecurrentCell(_Cell):
         self.bias = self.add_vector("bias", 3 * self.units)
 
     def gates(self, previous: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """What is kept of c, added to it and shown of it. None of them depends on c."""
+        """Returns the forget gate, the update and the output gate. None of them depends on c."""
         products = ops.matmul(ops.concatenate([previous, inputs], axis=-1), self.kernel)
         candidate, keep, show = ops.split(products + self.bias, 3, axis=-1)
         keep = ops.sigmoid(keep)

@@ -56,7 +56,7 @@ class ConvolutionalEncoder(_ParallelEncoder):
         super().__init__(layers, input_size, units)
 
     def encode(self, vectors: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        """All sequences lie in one row, with as many zeros between them as a filter reaches."""
+        """Convolves all sequences as one row, with enough zeros between them to keep them apart."""
         gap, tokens = max(self.WIDTHS) // 2, tf.range(tf.shape(vectors)[0])
         places = tokens + gap * tf.searchsorted(tf.cumsum(lengths), tokens, side="right")
         row = tf.math.unsorted_segment_sum(

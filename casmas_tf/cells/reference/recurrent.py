@@ -1,4 +1,4 @@
-"""The encoders of the recurrent reference cells, and the one decoder that is not plain."""
+"""Encoders for the recurrent reference cells, and a decoder for AWD-LSTM."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ WEIGHT_DROP = 0.5
 
 
 class ReferenceEncoder(RecurrentEncoder):
-    """Runs two Keras cells on batches that shrink. It ignores the architecture.
+    """Runs two Keras cells with `shrinking_unroll`. It ignores the architecture.
 
     An export pads instead, which is quicker for a request of a few rows.
     """
@@ -62,7 +62,7 @@ class QuasiRecurrentEncoder(ReferenceEncoder):
 
 
 class _PooledEncoder(PlainEncoder):
-    """Takes the products of all steps at once. Only the pooling goes step by step."""
+    """A QRNN encoder. It computes the gates of all steps at once, and only pools step by step."""
 
     def unroll(self, direction: int, rows: tf.Tensor) -> tf.Tensor:
         steps = tf.transpose(rows, [1, 0, 2])

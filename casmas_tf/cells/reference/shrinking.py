@@ -1,7 +1,7 @@
-"""Runs any Keras cell over sequences of unequal lengths, and computes nothing on padding.
+"""Runs any Keras cell over sequences of different lengths, without computing on padding.
 
-The sequences are ranked by length, so those that last until a step are the first rows of its
-batch. The batch shrinks as they end.
+The sequences are sorted from longest to shortest. At each time step, those that are still running
+are then the first rows, and the batch shrinks as sequences end.
 """
 
 from collections.abc import Sequence
@@ -12,14 +12,14 @@ import tensorflow as tf
 
 
 class Schedule(NamedTuple):
-    """`tokens` has all tokens in the order in which they are read, and `rows` how many a step."""
+    """`tokens` lists all tokens in reading order. `rows` is the batch size at each time step."""
 
     tokens: tf.Tensor
     rows: tf.Tensor
 
 
 def schedules(lengths: tf.Tensor) -> tuple[Schedule, Schedule]:
-    """For reading sequences that lie end to end, forwards and backwards.
+    """Returns the schedules for reading concatenated sequences forwards and backwards.
 
     >>> [(one.tokens.numpy().tolist(), one.rows.numpy().tolist()) for one in schedules([1, 3])]
     [([1, 0, 2, 3], [2, 1, 1]), ([3, 0, 2, 1], [2, 1, 1])]

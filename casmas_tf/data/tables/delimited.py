@@ -1,4 +1,4 @@
-"""TSV and CSV, with whichever delimiter and quoting."""
+"""Reads TSV and CSV files, and detects their delimiter and quoting."""
 
 import csv
 import re
@@ -46,7 +46,7 @@ def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> T
 
 
 def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str]:
-    """Its index and its delimiter, which is empty if there is a single column."""
+    """Returns the header's line index and the delimiter, which is "" for a single column."""
     filled = (index for index, line in enumerate(lines) if line.strip())
     indices = list(islice(filled, HEADER_WITHIN))
     start, delimiter = max(
@@ -58,7 +58,7 @@ def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str]
 
 
 def _single_column(path: Path, lines: list[str], start: int) -> list[Row]:
-    """A spreadsheet quotes the lines that hold a comma, and a list that was typed does not."""
+    """Reads one column. A spreadsheet quotes lines with a comma, but a typed list does not."""
     try:
         return _split_quoted(path, lines, start, "\0")
     except UserError:
@@ -71,7 +71,7 @@ def _split_bare(lines: list[str], start: int, delimiter: str = "\t") -> list[Row
 
 
 def _split_tabs(path: Path, lines: list[str], start: int) -> list[Row]:
-    """A spreadsheet quotes its TSV, whereas in GLUE's a double quote is an ordinary character."""
+    """Splits TSV lines. Spreadsheets quote fields, but in GLUE a double quote is ordinary text."""
     body = [line for line in islice(lines, start, None) if line.strip()]
     fields = [field for line in body if '"' in line for field in line.split("\t") if '"' in field]
     opened = [field.lstrip().startswith('"') for field in fields]

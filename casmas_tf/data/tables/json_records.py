@@ -22,7 +22,7 @@ def read_json_table(path: Path, text: str) -> Table:
 
 
 def _records_within(document: Any) -> list[Any] | None:
-    """The rows of a file that is one JSON value, unless that value is itself a row."""
+    """Finds the rows inside a single JSON document, unless the document is itself one row."""
     if not isinstance(document, dict) or not document:
         return document if isinstance(document, list) else None
     parts = list(document.values())
@@ -66,7 +66,7 @@ def _table(path: Path, records: Iterable[tuple[int, Any]], unit: str) -> Table:
 
 
 def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """The values that follow one another, each with its line."""
+    """Parses consecutive JSON values, each with its line number."""
     decoder, space = json.JSONDecoder(parse_constant=lambda _: None), re.compile(r"\S")
     line, counted, position = 1, 0, 0
     try:

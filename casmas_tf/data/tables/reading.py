@@ -1,4 +1,4 @@
-"""Tells a table's format by its content."""
+"""Reads a table in any supported format, which is detected from the file's content."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,7 +19,7 @@ SUFFIXES = (
 
 
 def read_table(path: Path, expected: Collection[str]) -> Table:
-    """The `expected` column names help to find the header."""
+    """Reads a table. The `expected` column names help to find the header row."""
     suffix, keys = plain_name(path).suffix.lower(), {column_key(name) for name in expected}
     if suffix == parallel.SUFFIX:
         return parallel.read_parallel(path)
@@ -45,7 +45,7 @@ def read_table(path: Path, expected: Collection[str]) -> Table:
 
 
 def read_shards(paths: Sequence[Path], expected: Collection[str]) -> Table:
-    """Files with the same columns as one table. The rows of several are numbered through."""
+    """Reads files with the same columns as one table, and numbers their rows consecutively."""
     first, *others = (read_table(path, expected) for path in paths)
     for other in others:
         if other.columns != first.columns:

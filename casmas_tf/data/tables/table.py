@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Rows may be shorter than `columns`. `unit` says what their numbers count."""
+    """A table. A row may be shorter than `columns`. `unit` names what the row numbers count."""
 
     path: Path
     columns: list[str]
@@ -42,7 +42,7 @@ class Table:
         return [at for at, own in enumerate(self.columns) if column_key(own) == column_key(name)]
 
     def find(self, names: Iterable[str]) -> int | None:
-        """The column that has the earliest of these names."""
+        """Returns the column with the first of these names that the table has."""
         for found in map(self.all_named, filter(None, names)):
             if len(found) > 1:
                 spellings = " and ".join(repr(self.columns[index]) for index in found)
@@ -75,7 +75,7 @@ class Table:
 
 
 def column_key(name: str) -> str:
-    """Names that differ only in case, spaces or punctuation are the same name.
+    """Normalises a column name, so that case, spaces and punctuation do not matter.
 
     >>> column_key(" Sentence_A") == column_key("sentence a")
     True
@@ -84,7 +84,11 @@ def column_key(name: str) -> str:
 
 
 def header_merit(fields: Iterable[str], expected: Collection[str], index: int) -> tuple[int, ...]:
-    """The header has the most `expected` keys. Failing that, it is the first row of two names."""
+    """Ranks a row as a possible header.
+
+    The best row has the most `expected` names. If no row has any, the first row with two names
+    wins.
+    """
     names = [key for name in fields if (key := column_key(name))]
     return len(set(names).intersection(expected)), len(names) > 1, -index, len(names)
 

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 class StateCache:
-    """A sentence's number never changes, and is how its states are read."""
+    """Cached encoder states. Each sentence has a permanent number, by which its states are read."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.path = folder / f"{name}.format-{FORMAT}.sqlite"
@@ -37,7 +37,7 @@ class StateCache:
             )
 
     def numbers(self, keys: Iterable[bytes]) -> dict[bytes, int]:
-        """Of those that are there."""
+        """Returns the number of each key that is in the cache."""
         query = "SELECT key, number FROM sentences WHERE key = ?"
         with self._using(), self._file:
             self._file.execute("BEGIN")
@@ -58,7 +58,7 @@ class StateCache:
 
     @contextlib.contextmanager
     def sole_writer(self) -> Iterator[None]:
-        """A second run waits, and then finds what the first has encoded."""
+        """Locks the cache. A second run waits, and can then use what the first run has encoded."""
         lock = filelock.FileLock(self.path.with_suffix(".lock"))
         with self._using():
             try:

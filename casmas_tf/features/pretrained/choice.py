@@ -1,4 +1,4 @@
-"""From what `--embeddings` says to an encoder."""
+"""Loads the frozen encoder that `--embeddings` names."""
 
 import functools
 import logging
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def load_encoder(name: str) -> FrozenEncoder:
-    """All the models of a run share one."""
+    """Loads an encoder. It is cached, so that all models of a run share it."""
     return _load(name, os.stat(name).st_mtime_ns if os.path.exists(name) else 0)
 
 

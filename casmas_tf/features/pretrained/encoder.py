@@ -12,7 +12,8 @@ _PROBE = "A café isn't open."
 
 
 class FrozenEncoder(abc.ABC):
-    """
+    """A pretrained model that turns texts into token vectors, and is never trained.
+
     Args:
         digest: Changes when the weights behind the name do.
         tracked: What an export must hold.
@@ -46,7 +47,7 @@ class FrozenEncoder(abc.ABC):
 
     @abc.abstractmethod
     def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
-        """[tokens, layers, width], for the tokens of all texts end to end."""
+        """Returns the states of all texts' tokens, concatenated, as [tokens, layers, width]."""
 
     def _states(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         """Each vector is scaled to a mean square of 1, and rounded to half precision.
@@ -59,7 +60,7 @@ class FrozenEncoder(abc.ABC):
 
 
 def real_tokens(padded: tf.Tensor, tokens: tf.RaggedTensor) -> tf.Tensor:
-    """From [texts, steps, ...] to the entries of these tokens, end to end."""
+    """Drops the padding from [texts, steps, ...], and concatenates the texts' tokens."""
     places = tf.ragged.range(tokens.row_lengths()).flat_values
     return tf.gather_nd(padded, tf.stack([tokens.value_rowids(), places], axis=1))
 

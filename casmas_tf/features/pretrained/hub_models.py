@@ -36,7 +36,7 @@ class Elmo(_HubModel):
 
 
 class StringEmbedding(_HubModel):
-    """As NNLM is. It embeds each token by itself."""
+    """A model such as NNLM, which embeds each token without its context."""
 
     def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
         if callable(self._model):

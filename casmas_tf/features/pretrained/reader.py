@@ -1,4 +1,4 @@
-"""Texts as a frozen encoder's states: from the cache in training, and computed in an export."""
+"""Turns texts into a frozen encoder's states. Training reads a cache, and exports compute them."""
 
 import hashlib
 import logging
@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 class PieceReader(Reader):
-    """Gives a pretrained encoder's own tokens."""
+    """Returns the token ids of a pretrained encoder's tokenizer."""
 
     def __init__(self, encoder: FrozenEncoder, max_tokens: int, *, marked: bool) -> None:
         if encoder.most_tokens and max_tokens > encoder.most_tokens:
@@ -50,7 +50,7 @@ class FrozenReader(PieceReader):
         return tokens._replace(values=self.encoder.states(tokens.values))
 
     def prepare(self, texts: Sequence[str]) -> Prepared:
-        """Sentences with the same tokens are one, whatever their task, case or cut."""
+        """Encodes and caches texts. Texts with the same tokens share one entry in the cache."""
         places: dict[str, int] = {}
         owners = [places.setdefault(text, len(places)) for text in texts]
         distinct = list(places)
@@ -110,7 +110,10 @@ class FrozenReader(PieceReader):
 
 
 def _batches(lengths: Mapping[bytes, int]) -> Iterator[list[bytes]]:
-    """The longest first, so that little is padded and the time left is not understated."""
+    """Batches texts from longest to shortest.
+
+    That saves padding, and keeps the estimate of the remaining time on the safe side.
+    """
     keys, start = sorted(lengths, key=lambda key: -lengths[key]), 0
     while start < len(keys):
         count = max(1, _TOKENS_A_CALL // (lengths[keys[start]] + 2))

@@ -22,7 +22,7 @@ Layers = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Sequence[tf.Tensor]]
 
 
 class Transformer(FrozenEncoder):
-    """A text is read between the marks that the model expects, whose own states are dropped."""
+    """A pretrained transformer. It adds the model's special tokens, and drops their states."""
 
     requires = ("tensorflow_text",)
 

@@ -16,7 +16,10 @@ _log = logging.getLogger(__name__)
 
 
 def meteor(references: Mapping[int, list[str]], captions: Mapping[int, list[str]]) -> float | None:
-    """On a scale of 1, or None without Java. No text may hold a line break or a '|'."""
+    """Returns METEOR on a scale of 1, or None without Java.
+
+    No text may hold a line break or a '|'.
+    """
     if (scorer := _scorer()) is None:
         return None
     if (score := _ask(scorer, references, captions)) is None:

@@ -1,4 +1,4 @@
-"""Metrics of classes that follow from three counts a class, on a scale of 1.
+"""Classification metrics that follow from three counts per class, on a scale of 1.
 
 The same formulas serve NumPy arrays and, as rewards, tensors.
 """
@@ -10,7 +10,8 @@ _TINY = 1e-30  # Makes 0 / 0 equal 0.
 
 
 class Counts(NamedTuple):
-    """
+    """The counts of right answers, of labels and of predictions, for each class.
+
     Attributes:
         hits: For each class, the examples that have it and were given it.
         positive: The place of the class that F1 is about.
@@ -43,6 +44,6 @@ class Counts(NamedTuple):
         return agreement / (spreads**0.5 + _TINY)
 
     def _mean_ratio(self, parts: Any, wholes: Any) -> Any:
-        """Over the classes that occur."""
+        """Averages a ratio over the classes that occur."""
         occurring = self.total(wholes / (wholes + _TINY))
         return self.total(parts / (wholes + _TINY)) / (occurring + _TINY)

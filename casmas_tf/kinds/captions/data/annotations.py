@@ -23,7 +23,8 @@ _MSVD_COLUMNS = ("VideoID", "Start", "End", "Language", "Description")
 
 
 class Caption(NamedTuple):
-    """
+    """One row of a caption file.
+
     Attributes:
         video: The name that the clip's features or video file go by.
         split: The one that the file gives the clip, if it does.
@@ -42,7 +43,7 @@ class Caption(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class CaptionFile:
-    """A clip that is listed without a caption has one with an empty text.
+    """The captions in one file. A clip without a caption gets one caption with an empty text.
 
     Attributes:
         aliases: Other names of videos, such as the file names that COCO gives its ids.
@@ -57,7 +58,7 @@ class CaptionFile:
 
 
 def read_captions(path: Path, clip_column: str = "", caption_column: str = "") -> CaptionFile:
-    """Tells the layout by the content. Columns that are named are for a plain table."""
+    """Reads a caption file, and detects its layout. The column names apply to a plain table."""
     content = read_bytes(path)
     text = "" if is_binary(content) else decode(content, path)
     if isinstance(document := _json_document(text), dict):

@@ -18,7 +18,8 @@ _MSVD_SPLITS = {"train": 1200, "validation": 1300, "test": 1970}
 
 
 class Clip(NamedTuple):
-    """
+    """A clip with its captions.
+
     Attributes:
         video: The name of its features or video file. Several moments may share one.
         split: The one it was published in, or empty.
@@ -36,7 +37,7 @@ class Clip(NamedTuple):
 def gather_clips(
     files: Iterable[tuple[CaptionFile, str]], mapping: Mapping[str, str] | None = None
 ) -> list[Clip]:
-    """Joins each clip's captions. A file comes with the split of the rows that give none."""
+    """Groups captions by clip. Each file comes with a split, for the rows that name none."""
     clips: dict[str, Clip] = {}
     texts: dict[str, list[str]] = {}
     for file, file_split in files:
@@ -67,7 +68,7 @@ def _msvd_split(video: str, mapping: Mapping[str, str]) -> str:
 def split_clips(
     clips: Sequence[Clip], settings: DataSettings, task: str
 ) -> tuple[dict[str, Sequence[Clip]], dict[str, str]]:
-    """The published splits, with those that are missing made as for pairs, and their origins."""
+    """Returns the splits and their origins. A missing split is held out of the training clips."""
     splits: dict[str, Sequence[Clip]] = {}
     for split in SPLITS:
         if own := [clip for clip in clips if (clip.split or "train") == split]:
@@ -98,7 +99,7 @@ def split_clips(
 
 
 def references_fingerprint(clips: Sequence[Clip]) -> str:
-    """The same for the same clips and captions, whatever their features."""
+    """Hashes the clips' names and captions, but not their features."""
     return hashlib.sha256(json.dumps([(c.name, c.captions) for c in clips]).encode()).hexdigest()
 
 

@@ -16,7 +16,8 @@ _PUBLISHED = re.compile(r"caption|videodatainfo|^sents_|video.?corpus|descriptio
 
 @dataclasses.dataclass(frozen=True)
 class CaptionFolder:
-    """
+    """The files of a captioning task.
+
     Attributes:
         captions: Each file, with the split that its name or `task.toml` gives it, if any.
         told: What `task.toml` says.
@@ -30,7 +31,7 @@ class CaptionFolder:
 
 
 def is_for_captions(path: Path) -> bool:
-    """Whether the task has a sign of being one of captions."""
+    """Returns whether the files look like a captioning task."""
     folder = path if path.is_dir() else path.parent
     files = tables_in(path) if path.is_dir() else [path]
     told = read_task_file(path, None) if path.is_dir() else {}
@@ -102,9 +103,9 @@ def _caption_files(folder: Path, tables: list[Path]) -> dict[Path, str]:
 def _media(
     folder: Path, suffixes: tuple[str, ...], usual: str, *, anywhere: bool = True
 ) -> Path | None:
-    """The folder, if such files lie in it or in several of its folders, or else the one that has.
+    """Finds the folder with the files of these `suffixes`: `folder` itself, or one subfolder.
 
-    Of several folders, those with a `usual` name count. Unless `anywhere`, only they do.
+    Subfolders with a `usual` name are preferred. Other subfolders count only if `anywhere` is set.
     """
     entries = [path for path in folder.iterdir() if not path.name.startswith(".")]
     if any(path.suffix.lower() in suffixes and not path.is_dir() for path in entries):

@@ -20,7 +20,7 @@ class Moment(NamedTuple):
         return f"{SEGMENT_SECONDS * self.first}-{SEGMENT_SECONDS * (self.last + 1)}s"
 
     def frames(self, count: int, times: Sequence[float] | None) -> slice:
-        """Which of the video's frames show it. There is always one: the nearest, if need be.
+        """Returns the frames that show this moment, or else the single nearest frame.
 
         Frames without times are taken to be spread evenly over the segments. Exactly six are one
         for each segment, since a video of five segments is published padded to six.
@@ -36,7 +36,7 @@ class Moment(NamedTuple):
 
 
 def agreed_moment(times: Sequence[Sequence[int]], segments: int = _MOST_SEGMENTS) -> Moment:
-    """The moment that most annotators chose. Of equals, that which overlaps the others most.
+    """Returns the moment that most annotators chose. A tie goes to the largest overlap.
 
     >>> str(agreed_moment([[1, 1], [0, 0], [1, 1]])), str(agreed_moment([[4, 4], [0, 1], [1, 1]]))
     ('5-10s', '0-10s')

@@ -32,7 +32,7 @@ def _without_extension(name: str) -> str:
 
 
 class Names:
-    """The closest spelling wins: the exact one, then without extension, folder and case."""
+    """Matches a name exactly, or else by ignoring first its extension, then its folder and case."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._known: dict[tuple[int, str], list[str]] = collections.defaultdict(list)
@@ -41,7 +41,7 @@ class Names:
                 self._known[spelling].append(name)
 
     def find(self, *names: str) -> str | None:
-        """What the first of the `names` that is known stands for."""
+        """Returns the match of the first of the `names` that has one."""
         for name in filter(None, names):
             for spelling in self._spellings(name):
                 found = self._known.get(spelling, [])
@@ -79,4 +79,4 @@ def some(names: Sequence[str], most: int = 5) -> str:
     >>> some(["a", "b", "c"], 2)
     'a, b and 1 more'
     """
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

@@ -67,7 +67,7 @@ class CaptionData(TaskData):
 
 
 def constant_caption(clips: Sequence[Clip]) -> str:
-    """The caption that most clips have. Of equals, the one with the most usual words."""
+    """Returns the most common caption. A tie goes to the caption with the most common words."""
     texts = [" ".join(caption_words(text)) for clip in clips for text in {*clip.captions}]
     counts = collections.Counter(texts)
     words = collections.Counter(word for text in texts for word in text.split())

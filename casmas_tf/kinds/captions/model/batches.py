@@ -1,4 +1,4 @@
-"""A split's clips and captions as tensors. Features stay on disk, but for a bounded cache."""
+"""Batches of clips and captions. Features are read from disk through a bounded cache."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -53,7 +53,7 @@ class ClipReader:
 
 
 class CaptionReader:
-    """The captions of the clips, clip after clip. One that is cut has no `END`."""
+    """Reads captions in the order of their clips. A caption that is cut has no `END`."""
 
     def __init__(self, clips: ClipReader, ids: Mapping[str, int], max_words: int) -> None:
         self._clips = clips

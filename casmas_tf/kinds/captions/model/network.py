@@ -76,7 +76,7 @@ class CaptionModel:
         return [variable for part in parts for variable in part.values()]
 
     def start_at_frequencies(self, word_counts: np.ndarray) -> None:
-        """Spares the first epochs the work of learning how common each word is."""
+        """Initialises the output bias from word counts, so that training need not learn them."""
         self.word_bias.assign(np.log((word_counts + 1) / np.sum(word_counts + 1), dtype="float32"))
 
     def inputs(self, features: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
@@ -91,13 +91,20 @@ class CaptionModel:
         architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
     ) -> Frames:
-        """`features` is [frames, width], clip after clip. A `seed` turns training on."""
+        """Encodes clips.
+
+        `features` is [frames, width], with the clips concatenated. Passing a `seed` turns on
+        training mode.
+        """
         return self.bind(features, lengths, seed)(architecture)
 
     def bind(
         self, features: tf.Tensor, lengths: tf.Tensor, seed: tf.Tensor | None = None
     ) -> Callable[[tf.Tensor | None], Frames]:
-        """`encode` as a function of the architecture, with the common work done."""
+        """Does the work that all architectures share.
+
+        Returns `encode` as a function of the architecture.
+        """
         read = self.encoder.bind(self.inputs(features, seed), lengths, seed)
         # Training is compiled for one number of frames.
         steps = tf.maximum(tf.reduce_max(lengths), 1) if seed is None else self.max_frames

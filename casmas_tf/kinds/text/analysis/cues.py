@@ -34,12 +34,12 @@ class Cue(NamedTuple):
         return self.examples * sum(own * math.log(own / usual) for own, usual in sides if own)
 
     def within(self, examples: Sequence[Example]) -> list[int]:
-        """The places of the examples that have it."""
+        """Returns the indices of the examples that contain the cue word."""
         return [place for place, one in enumerate(examples) if self.word in one[self.text]]
 
 
 def find_cues(examples: Sequence[Example], labels: Sequence[str]) -> list[Cue]:
-    """The surest first.
+    """Finds words that predict a label, and returns the surest first.
 
     A cue takes its label at least 40% of the way from its usual share to certainty. That is also
     beyond chance, at a level of 1% for all words and labels together (Bonferroni).

@@ -12,7 +12,9 @@ _MOST_SHARING = 50
 
 
 def find_twins(pairs: Sequence[Example]) -> list[tuple[int, int]]:
-    """The places of each two with one text in common, and up to three words changed in the other.
+    """Returns the index pairs of twins.
+
+    Twins share one text, and differ in up to three words of the other.
 
     No example is in two of them.
     """

@@ -12,11 +12,11 @@ _REPLACED, _DROPPED, _EXCHANGED = 0.15, 0.05, 0.25
 
 
 def altered_copies(examples: Sequence[Texts], copies: int, seed: int) -> list[Texts]:
-    """After Tang et al. 2019, with a word's neighbours in the place of its part of speech.
+    """Makes distinct altered copies of examples, after Tang et al. 2019.
 
-    A word may be dropped, or replaced by one that stands between the same neighbours elsewhere, or
-    failing that after the same word. Sometimes the texts after the first are those of another
-    example, whose first text shares a word with this one's. No example is given twice.
+    A word may be dropped or replaced. Its replacement occurs elsewhere between the same neighbours,
+    or failing that, after the same word. Sometimes the later texts are taken from another example
+    whose first text shares a word with this example's first text.
     """
     # Only `random()` is promised to give the same numbers in every version of Python.
     chance = random.Random(seed).random

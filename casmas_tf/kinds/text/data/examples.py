@@ -42,7 +42,7 @@ class Example(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ExampleFile:
-    """The examples of one file, and the numbers of the other rows under their reasons."""
+    """The examples of one file. `left_out` has the numbers of the other rows, by reason."""
 
     name: str
     pairs: Sequence[Example]
@@ -76,7 +76,7 @@ def read_example_files(
 
 
 def examples_fingerprint(pairs: Sequence[Example]) -> str:
-    """The same for the same examples in the same order, whatever file they came from."""
+    """Hashes examples and their order, regardless of the file that they came from."""
     examples = [(pair.first, pair.second, label_key(pair.label), *pair.others) for pair in pairs]
     return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
 

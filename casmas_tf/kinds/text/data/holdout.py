@@ -9,7 +9,7 @@ from casmas_tf.kinds.text.data.examples import Example
 
 
 class Holdout:
-    """Gives up slice after slice of the examples. All keep their original order.
+    """Splits off one part of the examples after another. Every part keeps the original order.
 
     Equal examples stay together, and so do those of one group. They are ranked by a hash of their
     text, so the choice depends on no library's random numbers.
@@ -26,7 +26,7 @@ class Holdout:
             self._ranks = _joined(self._ranks, [pair.group for pair in pairs])
 
     def take(self, share: float) -> list[Example]:
-        """Each stratum gives about `share` of its rows, and keeps at least one."""
+        """Removes and returns about `share` of each stratum. At least one row of each is kept."""
         blocks: dict[bytes, list[str]] = collections.defaultdict(list)
         for rank, pair in zip(self._ranks, self.rest, strict=True):
             blocks[rank].append(self._stratum(pair.label))
@@ -54,14 +54,14 @@ class Holdout:
         return [pair for rank, pair in rows if rank in held]
 
     def _fits(self, counts: dict[str, int], wanted: dict[str, int]) -> bool:
-        """A group may be large, and fits if it brings the slice closer to what is wanted."""
+        """Returns whether adding a group brings the held-out counts closer to the `wanted` counts."""
         if self._grouped:
             return sum(abs(wanted[key] - n) - abs(wanted[key]) for key, n in counts.items()) < 0
         return all(wanted[key] > 0 for key in counts)
 
 
 def plain_texts(pair: Example) -> list[str]:
-    """The same for examples that count as equal."""
+    """Normalises an example's texts, so that duplicates compare as equal."""
     return [" ".join(text.casefold().split()) for text in pair.texts]
 
 
@@ -70,7 +70,7 @@ def _rank(pair: Example, seed: int) -> bytes:
 
 
 def _joined(ranks: Sequence[bytes], groups: Sequence[str]) -> list[bytes]:
-    """One rank for all rows that are linked by groups or equal texts. No group links nothing."""
+    """Gives the same rank to all rows that are linked by a group or by equal texts."""
     parents: dict[bytes, bytes] = {}
 
     def root(rank: bytes) -> bytes:

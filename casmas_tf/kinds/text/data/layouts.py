@@ -22,7 +22,8 @@ _ROWS_LOOKED_AT = 200
 
 
 class Layout(NamedTuple):
-    """
+    """How a table's rows become texts.
+
     Attributes:
         read: The columns that the texts are made of.
     """
@@ -62,7 +63,7 @@ def _find(table: Table, finder: ColumnFinder) -> Layout:
 
 
 def _is_the_only_text(table: Table, text: int, finder: ColumnFinder) -> bool:
-    """Another column of varied sentences may be the second of a pair."""
+    """Returns False if another column of varied sentences could be the second text of a pair."""
     for column in set(range(len(table.columns))) - {text}:
         values = {str(table.value(row, column)) for row in table.rows[:_ROWS_LOOKED_AT]}
         wordy = sum(len(value.split()) >= 3 for value in values) > len(values) / 2
@@ -140,7 +141,7 @@ def _two_spans(table: Table) -> Layout | None:
 
 
 def _mark_words(table: Table, row: Row, text: str, index: Any, phrase: Any) -> str:
-    """WSC counts words between spaces, so a mark beside the phrase may cling to them."""
+    """Marks a phrase. WSC splits words at spaces, so punctuation may be attached to them."""
     words, wanted = list(re.finditer(r"[^ ]+", text)), str(phrase or "").strip()
     first = _whole_number(table, row, index)
     chosen = words[first : first + max(1, len(wanted.split()))]

@@ -43,6 +43,6 @@ def read_questions(
 
 
 def _id(table: Table, row: Row, column: int) -> Any:
-    """What JSON can hold stays as it is, so 007 stays text and 7 a number."""
+    """Reads an id and keeps its JSON type, so "007" stays a string and 7 stays a number."""
     value = table.value(row, column)
     return value if isinstance(value, int | list | dict) else table.text(row, column)

@@ -15,7 +15,7 @@ _OTHER_NEGATION = re.compile(
 
 
 def split_words(text: str) -> list[str]:
-    """At spaces, and around each character of a script without any. Marked words stay together.
+    """Splits at spaces, and around each character of an unspaced script. Marks stay attached.
 
     >>> split_words("The [[old dog]], asleep")
     ['The', '[[old dog]],', 'asleep']

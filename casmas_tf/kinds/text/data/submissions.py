@@ -37,7 +37,7 @@ class Submission:
         )
 
     def write(self, answers: Sequence[Mapping[str, Any]]) -> None:
-        """A row without an index gets its place, as in MRPC. STS-B's scores lie from 0 to 5."""
+        """Writes the file. Rows without an index are numbered, and STS-B is clipped to 0 to 5."""
         lines = ["index\tprediction"]
         for place, answer in enumerate(answers):
             named = {column_key(name): str(value) for name, value in answer.items()}

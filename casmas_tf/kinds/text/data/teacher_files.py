@@ -38,7 +38,7 @@ def class_sources(theirs: Sequence[str], ours: Sequence[str], teacher: str) -> l
 
 
 def in_our_classes(shares: Mapping[str, float], sources: Sequence[Sequence[str]]) -> list[float]:
-    """Classes that only the teacher has are left out."""
+    """Sums a teacher's probabilities into our classes, and drops the classes that we lack."""
     ours = [sum(shares[name] for name in names) for names in sources]
     return [share / sum(ours) if sum(ours) else 1 / len(ours) for share in ours]
 
@@ -74,7 +74,7 @@ def _score(table: Table) -> Callable[[Row], list[float]]:
 
 
 def _probabilities(table: Table, classes: Sequence[str]) -> Callable[[Row], list[float]]:
-    """They are an object under `probabilities`, or a column for each class."""
+    """Reads probabilities, from an object under `probabilities` or from a column for each class."""
     nested = table.find(["probabilities"])
     columns = {
         name: column

@@ -31,7 +31,7 @@ class Inputs(abc.ABC):
         Independent masks would make two equal texts look unequal in training, and equal afterwards.
 
         Args:
-            examples: How many there are. Texts that lie so far apart belong to the same one.
+            examples: The batch size. Texts `i` and `i + examples` belong to the same example.
         """
 
 
@@ -44,7 +44,7 @@ class LearnedVectors(Inputs):
     def __call__(
         self, values: tf.RaggedTensor, examples: tf.Tensor, rate: float, seed: tf.Tensor | None
     ) -> Lookup:
-        """A word loses the same features wherever it stands in the batch."""
+        """All occurrences of a word in the batch share one dropout mask."""
         with tf.device("CPU:0"):
             distinct, places = tf.unique(values.flat_values)
         return Lookup(dropout(tf.gather(self.word_vectors, distinct), rate, seed), places)
@@ -65,7 +65,7 @@ class MixedLayers(Inputs):
     def __call__(
         self, values: tf.RaggedTensor, examples: tf.Tensor, rate: float, seed: tf.Tensor | None
     ) -> tf.Tensor:
-        """All tokens of an example lose the same features."""
+        """All tokens of an example share one dropout mask."""
         mix, scale, projection = self.variables.values()
         weights = scale * tf.nn.softmax(mix)
         mixed = tf.reduce_sum(tf.cast(values.flat_values, tf.float32) * weights[:, None], axis=1)

@@ -14,7 +14,7 @@ from casmas_tf.kinds.text.model.inputs import Inputs, uniform_variable
 
 
 class TextModel(abc.ABC):
-    """Maps all first texts, then all second ones and so on, to [batch, outputs].
+    """Maps tokens to [batch, outputs]. A batch has all first texts, then all second texts.
 
     Attributes:
         texts: How many an example has.
@@ -26,16 +26,19 @@ class TextModel(abc.ABC):
     def __call__(
         self, tokens: Tokens, architecture: tf.Tensor | None, seed: tf.Tensor | None = None
     ) -> tf.Tensor:
-        """A `seed` turns training, and so dropout, on."""
+        """Returns the outputs. Passing a `seed` turns on training mode, and so dropout."""
         return self.bind(tokens, seed)(architecture)
 
     @abc.abstractmethod
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
-        """The outputs as a function of the architecture, with the common work done."""
+        """Does the work that all architectures share.
+
+        Returns a function from an architecture to the outputs.
+        """
 
     @abc.abstractmethod
     def bind_texts(self, tokens: Tokens) -> OfCell:
-        """Gives one vector a text."""
+        """Like `bind`, but the function returns one vector for each text."""
 
     @abc.abstractmethod
     def extract(self, architecture: tf.Tensor | None) -> "TextModel":
@@ -113,7 +116,7 @@ class PoolingModel(TextModel):
         examples: tf.Tensor | int = 1,
         seed: tf.Tensor | None = None,
     ) -> OfCell:
-        """An empty text gets zeros."""
+        """Pools each text to one vector. An empty text gets zeros."""
         values = tokens.values
         with tf.device("CPU:0"):
             lengths, owners = tf.cast(values.row_lengths(), tf.int32), values.value_rowids()

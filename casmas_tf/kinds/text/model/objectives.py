@@ -22,7 +22,7 @@ class Objective(abc.ABC):
 
     @abc.abstractmethod
     def losses(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-        """Of each example."""
+        """Returns the loss of each example."""
 
     @abc.abstractmethod
     def imitation(self, taught: tf.Tensor, outputs: tf.Tensor, temperature: float) -> tf.Tensor:
@@ -97,7 +97,7 @@ class Classes(Objective):
 
 
 class Scores(Objective):
-    """The model learns standardised scores, by their squared error."""
+    """Regression. The loss is the squared error of the standardised label."""
 
     def __init__(self, description: Mapping[str, Any]) -> None:
         super().__init__(description)

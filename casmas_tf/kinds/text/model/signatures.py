@@ -111,5 +111,5 @@ def _inputs(texts: tf.Tensor) -> Mapping[str, tf.Tensor]:
 
 
 def _short(value: Any) -> float:
-    """Through text, a float32 keeps its own digits and gains none of a float64's."""
+    """Converts a float32 to the shortest decimal that stands for it, such as 0.1."""
     return float(str(value))
