@@ -11,7 +11,7 @@ _precision = contextvars.ContextVar("precision", default="float32")
 
 @contextlib.contextmanager
 def in_precision(name: str) -> Iterator[None]:
-    """Sets the precision of the products that are traced inside this context, and their gradients."""
+    """Sets the precision of products that are traced in this context, and of their gradients."""
     token = _precision.set(name)
     try:
         yield

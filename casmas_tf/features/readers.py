@@ -73,7 +73,7 @@ class Reader(abc.ABC):
         return token.decode(errors="replace")
 
     def cut(self, texts: tf.Tensor) -> Tokens:
-        """Cuts each text to its first tokens, or to a later window if that keeps its marked words."""
+        """Cuts each text to its first tokens, or to a later window that has its marked words."""
         if not self.marked:
             tokens = self.split(texts)[:, : self.max_tokens]
             return Tokens(tokens, tf.zeros([tokens.nrows(), 2], tf.int64))

@@ -86,7 +86,6 @@ def test_evaluate_picks_each_tasks_model_by_its_name(casmas, added, folder, pets
     assert "several tasks (pets, tags). Pick one with --task" in error
 
 
-@pytest.mark.slow
 def test_an_update_with_a_new_class_changes_no_other_task_and_needs_none_of_its_data(
     casmas, added, folder, answers, tmp_path
 ):

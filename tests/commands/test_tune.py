@@ -7,6 +7,7 @@ import pytest
 from casmas_tf import TuneSettings, run_tune
 from casmas_tf.errors import Diverged
 from casmas_tf.kinds.text.task import TextTask
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.pipeline.tuning.ranges import RANGES, choose_ranges
 from casmas_tf.pipeline.tuning.tuner import new_tuner
@@ -23,6 +24,7 @@ def planted_trials(tuner, **changes):
     trials = []
     planted = types.SimpleNamespace(
         score=lambda values, epochs: -abs(math.log(values["learning_rate"] / 0.004)),
+        metric=Metric("score", "score"),
         stored=lambda values, epochs: None,
         add=lambda *trial: trials.append(trial),
     )

@@ -45,7 +45,7 @@ def test_cache_and_export_give_the_states_of_a_text_read_alone(tmp_path, family)
         lambda text: {"states": reader(text).values.flat_values}
     )
     servable = saved_models.Servable({"states": serve}, [], reader.resources)
-    saved_models.save(servable, tmp_path / "export", {"requires": reader.encoder.requires})
+    saved_models.save(servable, tmp_path / "export", {"requires": reader.encoder.requires}, {})
     shutil.rmtree(tmp_path / "model")
     loaded = saved_models.load(tmp_path / "export")
     served = loaded.signatures["states"](text=tf.constant(TEXTS))["states"]

@@ -11,8 +11,10 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 from tensorboard.util.tensor_util import make_ndarray
 
 from casmas_tf import CellSpec
+from casmas_tf.export.cards import read_card
 from casmas_tf.reports import markdown, wording
 from casmas_tf.reports.report import render_report
+from casmas_tf.runs.stored_model import StoredModel
 
 
 @pytest.fixture
@@ -38,7 +40,15 @@ def test_every_stored_file_has_a_format_and_none_is_a_pickle(search_run):
     for path in search_run.rglob("*.npz"):
         with np.load(path, allow_pickle=False) as arrays:
             headers.append(json.loads(dict(arrays)["header"].tobytes()))
-    assert [header["format"] for header in headers] == [1] * 11
+    assert [header["format"] for header in headers] == [1] * 12
+
+
+def test_the_run_and_its_exports_store_the_whole_model_spec(search_run, result):
+    choices = {"units": 8, "input_size": 8, "dropout": 0.2, "separate_encoders": False}
+    spec = {"cell": result["tasks"]["pets"]["cell"], "choices": choices}
+    assert json.loads((search_run / "models/pets.json").read_text()) == {"format": 1, **spec}
+    assert read_card(search_run / "export/pets/1")["spec"] == spec
+    assert StoredModel.load(search_run / "checkpoints/model.npz").tasks["pets"].choices == choices
 
 
 def test_tensorboard(search_run, result):

@@ -125,7 +125,7 @@ def test_a_checkpoint_from_the_future_is_left_alone(broken_off):
 
 def test_a_damaged_record_is_made_again(tmp_path, caplog):
     (tmp_path / "search.json").write_text('{"format": 1, "ce')
-    assert remembered(tmp_path / "search.json", lambda: {"cell": "tanh"}) == {"cell": "tanh"}
+    assert remembered(tmp_path / "search.json", dict, lambda: {"cell": "tanh"}) == {"cell": "tanh"}
     assert "done again" in caplog.text
 
 

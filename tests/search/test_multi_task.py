@@ -17,10 +17,17 @@ def tasks(noise=0.02):
     ]
 
 
-@pytest.mark.parametrize(("strategy", "derive_samples"), [("reinforce", 50), ("evolution", 300)])
-def test_finds_the_joint_best_cell_and_not_either_tasks_own(strategy, derive_samples):
-    # Every cell of a population is a mutant, so the best may lie only among their own mutants.
-    options = {"strategy": strategy, "derive_samples": derive_samples, "seed": 0}
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"strategy": "reinforce", "derive_samples": 50},
+        # Every cell of a population is a mutant. Large tournaments keep the population next to
+        # the best cell, so that the best cell is among the mutants that are ranked.
+        {"strategy": "evolution", "derive_samples": 300, "cells_per_update": 25},
+    ],
+    ids=lambda options: options["strategy"],
+)
+def test_finds_the_joint_best_cell_and_not_either_tasks_own(options):
     assert best_cell(planted_search(tasks(), **options)) == JOINT
     for task, own in zip(tasks(), (OWN_A, OWN_B), strict=True):
         assert best_cell(planted_search([task], **options, search_rounds=20)) == own

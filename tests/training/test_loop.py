@@ -10,6 +10,7 @@ import tqdm
 
 from casmas_tf import UserError
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.training.callbacks import KeepBest, Progress, StopOnDivergence
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
@@ -94,7 +95,7 @@ def test_training_ends_on_the_weights_that_validation_liked_best():
         return Evaluation({"accuracy": [None, 50, 70, 70, 60][int(weight)]}, {}, {})
 
     task = types.SimpleNamespace(variables={"w": weight}, evaluate=evaluate)
-    task.metric = task.checkpoint_metric = "accuracy"
+    task.metric = task.checkpoint_metric = Metric("accuracy", "accuracy")
     best = KeepBest(task, None)
     Loop([Phase("weights", 1, lambda _: {"w": weight.assign_add(1)})], epochs=4).run([best])
     assert (int(weight), int(best.epoch)) == (2, 2)

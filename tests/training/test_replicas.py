@@ -112,13 +112,21 @@ def alone(search, tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 def test_a_search_on_two_logical_devices_matches_one(search, alone, start, tmp_path):
     process = start(
         [*search, "--distribute=mirrored", "--steps_per_call=4", f"--run_dir={tmp_path}"]
     )
     assert "CPU:0, /device:CPU:1" in process.communicate(timeout=LIMIT)[1]
     assert_same_to_rounding(tmp_path, alone)
+
+
+def test_two_workers_train_as_one_device_does(pets, workers, casmas, tmp_path):
+    train = ["train", f"--tasks={pets}", "--cell=conv", *flags({**SMALL_RUN, **EVEN})]
+    both = workers(train)
+    casmas(*train, f"--run_dir={tmp_path}/one")
+    for process in both:
+        ended(process)
+    assert_same_to_rounding(tmp_path / "two", tmp_path / "one")
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ import pytest
 
 import casmas_tf
 from casmas_tf.zoo import cards
-from casmas_tf.zoo.entries import Zoo
+from casmas_tf.zoo.entries import Entry, Zoo
 from tests.samples import contents
 
 
@@ -80,7 +80,7 @@ def test_train_records_the_spec_of_a_zoo_name(casmas, pets, tmp_path, monkeypatc
     def stop(command, settings, *rest):
         raise casmas_tf.UserError(f"{settings.cell} {settings.baselines[0]}")
 
-    monkeypatch.setattr("casmas_tf.commands.train.run_in_folder", stop)
+    monkeypatch.setattr("casmas_tf.pipeline.given_cell.run_in_folder", stop)
     flags = ["train", f"--tasks={pets}", f"--run_dir={tmp_path}", "--baselines=darts-v1"]
     specs = " ".join(Zoo().get(name).card["cell"] for name in ("sick-cell", "darts-v1"))
     assert specs in casmas(*flags, "--cell=sick-cell", status=2)
@@ -121,7 +121,7 @@ def test_a_format_from_the_future_is_refused_and_hides_no_other_entry(zoo, copie
 
 
 def test_whole_files_with_other_answers_do_not_verify(zoo, copied):
-    card = json.loads((copied / "card.json").read_text())
+    card = Entry(copied).card
     card["pinned"]["step"]["outputs"]["state"][0][0] += 0.01
     (copied / "card.json").unlink()
     cards.seal(copied, card)

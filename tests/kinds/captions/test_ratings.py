@@ -4,6 +4,7 @@ import json
 import pytest
 
 from casmas_tf.files import write_json
+from casmas_tf.zoo.entries import Zoo
 
 CLIPS = [f"-clip{number}" for number in range(30)]
 
@@ -15,9 +16,14 @@ def runs(tmp_path):
         captions = ["=the same"] * 10 + [f"a {name} caption"] * 20
         test = {"clip": CLIPS, "caption": captions, "cider": [50.0] * 30}
         write_json(tmp_path / name / "run.json", {})
-        write_json(tmp_path / name / "a.json", {"fingerprints": {"test": ""}, "test": test})
-        task = {"metric": "cider", "trainings": {"cell": [{"cell": "lstm", "examples": "a.json"}]}}
-        write_json(tmp_path / name / "result.json", {"command": "train", "tasks": {"clips": task}})
+        examples = {"fingerprints": {"test": ""}, "validation": {}, "test": test}
+        write_json(tmp_path / name / "a.json", examples)
+        task = Zoo().get("msrvtt-captioner").card["scores"] | {"synthetic": False, "history": []}
+        training = {"cell": "lstm", "validation": {}, "best_epoch": 1, "skipped_steps": 0}
+        seeds = [{**training, "seed": 0, "test": {}, "examples": "a.json"}]
+        tasks = {"clips": {**task, **training, "trainings": {"cell": seeds}}}
+        result = {"command": "train", "method": "given_cell", "tasks": tasks}
+        write_json(tmp_path / name / "result.json", result)
     return ["compare", tmp_path / "good", tmp_path / "poor"]
 
 

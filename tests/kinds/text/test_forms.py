@@ -50,7 +50,6 @@ def run(tmp_path_factory):
     return folder, run_continual(settings)
 
 
-@pytest.mark.slow
 def test_each_form_is_learned_under_its_own_metric(run):
     result = run[1]
     metrics = [task["metric"] for task in result["tasks"].values()]
@@ -59,12 +58,10 @@ def test_each_form_is_learned_under_its_own_metric(run):
 
 
 @pytest.mark.parametrize("name", ["mail", "stsb", "copa", "wic"])
-@pytest.mark.slow
 def test_a_model_server_can_run_each_form(run, name):
     assert_servable(run[0] / f"run/export/{name}/1")
 
 
-@pytest.mark.slow
 def test_the_exports_score_as_the_model_did(run, casmas):
     folder, result = run
     tasks = ",".join(str(folder / name) for name in result["tasks"])
@@ -73,7 +70,6 @@ def test_the_exports_score_as_the_model_did(run, casmas):
         assert scored["tasks"][name]["test"] == pytest.approx(task["test"], abs=0.05)
 
 
-@pytest.mark.slow
 def test_predictions_carry_ids_and_make_a_submission(run, casmas):
     folder = run[0]
     model = (f"--model={folder}/run", "--task=stsb")
@@ -86,7 +82,6 @@ def test_predictions_carry_ids_and_make_a_submission(run, casmas):
     assert "has a text with alternatives, where pairs of texts are expected" in error
 
 
-@pytest.mark.slow
 def test_runs_compare_by_any_metric_that_suits(run, casmas):
     steps = (f"{run[0]}/run@1", f"{run[0]}/run@4", "--samples=1000")
     assert "Test macro-F1" in casmas("compare", *steps)
@@ -94,7 +89,6 @@ def test_runs_compare_by_any_metric_that_suits(run, casmas):
     assert "--metric must be" in casmas("compare", *steps, "--metric=pearson", status=2)
 
 
-@pytest.mark.slow
 def test_the_summary_has_a_confusion_matrix(run, casmas):
     printed = casmas("evaluate", f"--model={run[0]}/run", f"--tasks={run[0]}/mail")
     heading, ham, spam = printed.split("\n\n")[1].splitlines()[:3]
@@ -121,12 +115,13 @@ def test_inspect_warns_of_lopsided_classes_and_counts_overlap(tmp_path, casmas):
 
 
 def test_the_diagnostic_sets_take_a_model_of_three_classes(tmp_path, casmas, monkeypatch):
-    from casmas_tf.export.cards import write_card
+    from casmas_tf.export.cards import read_card, write_card
+    from casmas_tf.files import bundled
     from casmas_tf.kinds.text import answering
 
     classes = ["contradiction", "entailment", "neutral"]
-    card = {"task": "cb", "kind": "pairs", "cell": "lstm", "data": "", "splitting": {}}
-    write_card(tmp_path / "model", {**card, "classes": classes})
+    card = read_card(bundled("model_zoo") / "sick-classifier/1")
+    write_card(tmp_path / "model", {**card, "task": "cb", "classes": classes})
     guesses = ["neutral", "contradiction", "entailment", "neutral"]
     answers = [{"label": one, "probabilities": dict.fromkeys(classes, 1 / 3)} for one in guesses]
     monkeypatch.setattr(answering, "answers", lambda *_: answers)

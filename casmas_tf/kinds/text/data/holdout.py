@@ -54,7 +54,7 @@ class Holdout:
         return [pair for rank, pair in rows if rank in held]
 
     def _fits(self, counts: dict[str, int], wanted: dict[str, int]) -> bool:
-        """Returns whether adding a group brings the held-out counts closer to the `wanted` counts."""
+        """Returns whether adding a group brings the held-out counts closer to `wanted`."""
         if self._grouped:
             return sum(abs(wanted[key] - n) - abs(wanted[key]) for key, n in counts.items()) < 0
         return all(wanted[key] > 0 for key in counts)

@@ -1,0 +1,153 @@
+"""Holds the present code to the two promises of every release.
+
+1. A program that was written against a release keeps working.
+2. The files that users stored with a release open whole.
+
+Each folder beside this file holds one release, as `record.py` recorded it. The present code may add
+to what is recorded there, but may not remove or change it. If a test fails, change the code and not
+the record. The tests use only the public interface, and they are in one file so that they can share
+the few runs that they train.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.release import interface, stored
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob(f"*/{stored.ARCHIVE}"))
+# These keys must stay, but their values may change: the version, hashes of newly written files,
+# and sentences for people to read.
+FREE_VALUES = {"casmas", "digest", "checksums", "detail", "note", "not_run", "skipped", "title"}
+
+
+def recorded(release, name):
+    return json.loads((release / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def each(file, section):
+    """Returns a test case for each entry in a section of each release's JSON file."""
+    return [
+        pytest.param(release, name, entry, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name, entry in recorded(release, file)[section].items()
+    ]
+
+
+def needs_missing_java(key):
+    """Without Java there is no METEOR, and the mean of the caption scores is another number."""
+    return key.endswith(("meteor", "mean", "java")) and not shutil.which("java")
+
+
+def losses(released, present, path="", *, tolerance=0.0):
+    """Lists what `released` holds and `present` does not. New keys in `present` are allowed."""
+    if isinstance(released, dict) and isinstance(present, dict):
+        for key in (key for key in released if not needs_missing_java(key)):
+            if key not in present:
+                yield f"{path}/{key} is gone"
+            elif not (tolerance and key in FREE_VALUES):
+                yield from losses(released[key], present[key], f"{path}/{key}", tolerance=tolerance)
+    elif isinstance(released, list) and isinstance(present, list) and len(released) == len(present):
+        for index, pair in enumerate(zip(released, present, strict=True)):
+            yield from losses(*pair, f"{path}/{index}", tolerance=tolerance)
+    else:
+        rounded = isinstance(released, float)
+        if present != (pytest.approx(released, tolerance, tolerance) if rounded else released):
+            yield f"{path} was {released!r}, and is now {present!r}"
+
+
+def changed_answers(released, present):
+    """Another CPU rounds differently, and a short training carries that to the fifth digit."""
+    return list(losses(released, present, tolerance=1e-3))
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    return {one: stored.unpack(one, tmp_path_factory.mktemp("release")) for one in RELEASES}
+
+
+@pytest.fixture(scope="module")
+def answers_so_far():
+    return {}
+
+
+@pytest.fixture
+def answer(casmas, unpacked, answers_so_far):
+    """Gives the present code's answer to a recorded question, which it asks only once."""
+
+    def ask(release, name):
+        if (release, name) not in answers_so_far:
+            question = recorded(release, "answers")["questions"][name]
+            answers_so_far[release, name] = stored.ask(
+                casmas, unpacked[release], question["command"], question["files"]
+            )
+        return answers_so_far[release, name]
+
+    return ask
+
+
+@pytest.mark.parametrize(("release", "name", "released"), each("answers", "questions"))
+def test_stored_files_give_the_released_answer(answer, release, name, released):
+    present = {"command": released["command"], **answer(release, name)}
+    assert changed_answers(released, present) == []
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_keras_files_and_zoo_layers_give_the_released_outputs(unpacked, release):
+    released = recorded(release, "answers")["keras_outputs"]
+    assert changed_answers(released, stored.keras_outputs(unpacked[release])) == []
+
+
+@pytest.mark.parametrize(("release", "command", "released"), each("interface", "flags"))
+def test_every_released_flag_keeps_its_default(casmas, release, command, released):
+    assert (
+        list(losses(released, interface.describe_flags(command, casmas(command, "--help")))) == []
+    )
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_every_released_name_keeps_its_parameters(release):
+    released, present = recorded(release, "interface")["names"], interface.describe_names()
+    assert list(losses(released, present)) == []
+    newly_required = [
+        f"{name}({parameter})"
+        for name in released
+        for parameter, entry in present[name].items()
+        if parameter not in (*released[name], "*", "**") and "default" not in entry
+    ]
+    assert newly_required == []
+
+
+@pytest.mark.parametrize(("release", "command", "released"), each("interface", "result_keys"))
+def test_every_released_result_key_is_still_there(answer, release, command, released):
+    questions = recorded(release, "answers")["questions"]
+    own = [name for name, question in questions.items() if question["command"].startswith(command)]
+    present = {
+        key for name in own for key in interface.result_keys(answer(release, name)["result"])
+    }
+    assert {key for key in released if not needs_missing_java(key)} - present == set()
+
+
+@pytest.mark.parametrize(("release", "name", "released"), each("interface", "exports"))
+def test_new_exports_keep_the_released_signatures(answer, unpacked, release, name, released):
+    answer(release, released["question"])
+    present = interface.describe_signatures(unpacked[release] / released["path"])
+    assert list(losses(released["signatures"], present)) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "search --flagfile=runs/search/settings.flags --run_dir=runs/search --tasks=data/pets",
+        "continual --from_run=runs/search --tasks=data/fruit --run_dir=new",
+    ],
+)
+def test_a_setting_from_a_later_version_is_named(casmas, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(stored.unpack(RELEASES[0], tmp_path))
+    identity = json.loads(Path("runs/search/run.json").read_text())
+    identity["settings"]["future_flag"] = 1
+    Path("runs/search/run.json").write_text(json.dumps(identity))
+    error = casmas(*command.split(), status=2)
+    assert "--future_flag" in error and "Upgrade casmas" in error
