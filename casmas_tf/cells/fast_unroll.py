@@ -193,7 +193,9 @@ def _scan(
 
     def iterate(done: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
         index = count - 1 - done if reverse else done
-        carried, values = body(index, carried)
+        result, values = body(index, carried)
+        # If the lengths are constants, the first state has a static shape, which must be kept.
+        carried = tf.nest.map_structure(lambda a, b: tf.ensure_shape(a, b.shape), result, carried)
         written = [array.write(index, value) for array, value in zip(arrays, values, strict=True)]
         return done + 1, carried, written
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from casmas_tf.data.tables import parallel
 from casmas_tf.data.tables.delimited import read_delimited
 from casmas_tf.data.tables.json_records import read_json_table
+from casmas_tf.data.tables.parallel import SUFFIX, read_parallel
 from casmas_tf.data.tables.table import Row, Table, column_key
 from casmas_tf.data.text_files import ARROW_STARTS, WORKBOOK_STARTS, decode, plain_name, read_bytes
 from casmas_tf.errors import UserError
@@ -14,15 +14,15 @@ from casmas_tf.errors import UserError
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (
     *(".tsv", ".csv", ".txt", *_JSON_SUFFIXES),
-    *(".parquet", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", parallel.SUFFIX),
+    *(".parquet", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", SUFFIX),
 )
 
 
 def read_table(path: Path, expected: Collection[str]) -> Table:
     """Reads a table. The `expected` column names help to find the header row."""
     suffix, keys = plain_name(path).suffix.lower(), {column_key(name) for name in expected}
-    if suffix == parallel.SUFFIX:
-        return parallel.read_parallel(path)
+    if suffix == SUFFIX:
+        return read_parallel(path)
     content = read_bytes(path)
     if content.startswith(WORKBOOK_STARTS):
         from casmas_tf.data.tables.workbooks import read_workbook
