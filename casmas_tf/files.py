@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import glob
 import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,6 +76,16 @@ def replacing(path: Path, previous: Path | None = None) -> Iterator[Path]:
             _remove(scratch)
 
 
+@contextlib.contextmanager
+def without_wildcards(folder: Path) -> Iterator[Path]:
+    """Yields a path to `folder` for TensorFlow, which takes a name like "run [2]" for a pattern."""
+    if glob.escape(str(folder)) == str(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(shutil.copytree(folder, Path(scratch, "model")))
+
+
 def cannot_write(path: Path, cause: str) -> UserError:
     full = any(os.strerror(code) in cause for code in (errno.ENOSPC, errno.EDQUOT))
     remedy = " All that was saved before is whole: free some space, and repeat the command."
@@ -86,7 +98,16 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, indent: int | None = 2) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}, indent=indent) + "\n")
+    write_text(path, json_text({"format": FORMAT, **content}, indent=indent) + "\n")
+
+
+def json_text(content: Any, *, indent: int | None = None) -> str:
+    """Returns valid JSON, in which a number that is not finite becomes null."""
+    try:
+        return json.dumps(content, indent=indent, allow_nan=False)
+    except ValueError:
+        finite = json.loads(json.dumps(content), parse_constant=lambda _: None)
+        return json.dumps(finite, indent=indent)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -43,7 +43,10 @@ class GatedCell(keras.layers.Layer):
 
     def add_kernel(self, name: str, shape: tuple[int, ...]) -> keras.Variable:
         limit = 1 / math.sqrt(shape[-3])
-        seed = None if self.seed is None else derive_seed(self.seed, name)
+        # `Bidirectional` copies the seed into a layer whose name begins with "backward_".
+        backward = any(part.startswith("backward_") for part in (self.path or "").split("/")[:-1])
+        purpose = f"backward {name}" if backward else name
+        seed = None if self.seed is None else derive_seed(self.seed, purpose)
         initializer = keras.initializers.RandomUniform(-limit, limit, seed=seed)
         return self.add_weight(name=name, shape=shape, initializer=initializer)
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import logging
 import os
 import signal
@@ -16,6 +15,7 @@ from casmas_tf.cli import analysis, captions, printing, products
 from casmas_tf.cli.flag_help import flag_help
 from casmas_tf.cli.noise import native_log_hidden
 from casmas_tf.errors import UserError, WorkerLost, suggestion
+from casmas_tf.files import json_text
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.terminal import printable
@@ -148,8 +148,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         for line in _output(arguments):
-            print(printable(line))
-        sys.stdout.flush()
+            _print(printable(line) + "\n")
+        _print("", flush=True)
     except _CheckFailed:
         return 1
     except (UserError, settings.SettingsError) as error:
@@ -162,8 +162,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("\ncasmas: interrupted. The same command resumes a run.", file=sys.stderr)
         return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
     except BrokenPipeError:  # As in `casmas predict ... | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass
     return 0
+
+
+def _print(text: str, *, flush: bool = False) -> None:
+    try:
+        print(text, end="", flush=flush)
+    except OSError as error:
+        # Python would otherwise try to write the rest again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise UserError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def _output(arguments: Sequence[str]) -> Iterator[str]:
@@ -197,7 +208,7 @@ def _run(name: str, arguments: Sequence[str]) -> Iterator[str]:
         stack.enter_context(_messages_shown())
         result = getattr(casmas_tf, f"run_{name}")(chosen)
     if flags.json and isinstance(result, dict):
-        yield json.dumps(result, indent=2)
+        yield json_text(result, indent=2)
     else:
         yield from command.show(result, chosen)
     if command.failed(result):

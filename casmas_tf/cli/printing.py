@@ -1,7 +1,6 @@
 """What the commands that train, score and compare print."""
 
 import itertools
-import json
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
+from casmas_tf.files import json_text
 from casmas_tf.reports import searches, sequences, trials, verdicts, wording
 from casmas_tf.reports.leaderboards import leaderboard_table
 from casmas_tf.runs.records import ComparisonRow
@@ -108,7 +108,7 @@ def sequence(result: Any, settings: Any) -> Iterator[str]:
 
 
 def json_lines(rows: Sequence[Mapping[str, Any]], settings: Any) -> Iterator[str]:
-    return map(json.dumps, rows)
+    return map(json_text, rows)
 
 
 def _compared(result: Any) -> list[Mapping[str, Any]]:

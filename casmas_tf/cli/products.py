@@ -9,6 +9,7 @@ from typing import Any
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG
 from casmas_tf.kinds.registry import metric_named
+from casmas_tf.reports.sequences import lost_text
 from casmas_tf.terminal import table, wrapped
 from casmas_tf.zoo import wording
 
@@ -41,6 +42,9 @@ def publication(result: Record, settings: Any) -> Iterator[str]:
         for name, model in result["models"].items()
     ]
     yield from table([("Model", "Version", ""), *rows])
+    for name, model in result["models"].items():
+        if "lost" in model:
+            yield f"Note: {name}: {lost_text(model['lost'])}"
     seen = settings.base_path.rstrip("/")
     command = [
         *("tensorflow_model_server", "--rest_api_port=8501"),

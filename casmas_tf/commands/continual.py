@@ -5,7 +5,7 @@ from typing import Any
 from casmas_tf import cluster
 from casmas_tf.pipeline.continual.plan import make_plan
 from casmas_tf.pipeline.run_setup import run_in_folder, warn_of_small_validation
-from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.folder import RunFolder, as_begun
 from casmas_tf.runs.records import ContinualResult
 from casmas_tf.settings import ContinualSettings
 
@@ -22,7 +22,7 @@ def run_continual(settings: ContinualSettings, *, export: bool = True) -> dict[s
     Raises:
         UserError: The data or `from_run` cannot be read, or `run_dir` holds another run.
     """
-    plan = make_plan(settings)
+    plan = make_plan(as_begun(settings))
 
     def work(folder: RunFolder) -> ContinualResult:
         warn_of_small_validation(data for data in plan.new_data if not plan.cells)

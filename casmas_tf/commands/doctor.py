@@ -124,6 +124,11 @@ def _server(settings: DoctorSettings) -> Finding:
     names = model_server.MODELS[:1] if settings.server else model_server.MODELS
     if settings.server:
         problems = model_server.wrong_answers(settings.server, names)
+    elif model_server.program() and not settings.start_server:
+        return "absent", (
+            f"{model_server.PROGRAM} is on PATH, but was not started, because it listens on every "
+            "network interface. Allow that with --start_server, or give --server."
+        )
     elif model_server.program():
         with model_server.serving(names) as ports:
             problems = model_server.wrong_answers(f"http://127.0.0.1:{ports.rest}", names)

@@ -21,7 +21,9 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     Raises:
         UserError: The model or the data cannot be read, or they do not fit each other.
     """
-    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
+    sources = distinct_sources(
+        settings.tasks, task_column=settings.task_column, encoding=settings.encoding
+    )
     models = [find_model(settings, source.name) for source in sources]
     return {
         "format": FORMAT,

@@ -18,7 +18,9 @@ def run_inspect(settings: InspectSettings) -> dict[str, Any]:
         UserError: A task cannot be read.
     """
     described = {}
-    for source in distinct_sources(settings.tasks, task_column=settings.task_column):
+    for source in distinct_sources(
+        settings.tasks, task_column=settings.task_column, encoding=settings.encoding
+    ):
         kind = kind_of(source, settings)
         found = kind.inspect(source, settings)
         described[source.name] = {"synthetic": source.synthetic, "kind": kind.name, **found}

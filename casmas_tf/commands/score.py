@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from casmas_tf.data.split_files import read_task_file
 from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT
-from casmas_tf.kinds.captions.data.annotations import read_captions
+from casmas_tf.kinds.captions.data.annotations import CaptionFile, read_captions
 from casmas_tf.kinds.captions.data.clips import Clip, gather_clips
 from casmas_tf.kinds.captions.data.folders import mapping_beside
 from casmas_tf.kinds.captions.data.names import Names, read_mapping, some
@@ -29,9 +30,14 @@ def run_score(settings: ScoreSettings) -> dict[str, Any]:
     predictions, references = (
         Path(p).expanduser() for p in (settings.predictions, settings.references)
     )
-    clips = [clip for clip in gather_clips([(read_captions(references), "")]) if clip.captions]
+    file = read_captions(references, read_task_file(references.parent, None), settings.encoding)
+    clips = [clip for clip in gather_clips([(file, "")]) if clip.captions]
     mapping = mapping_beside(references.parent)
-    captions = _captions(predictions, clips, read_mapping(mapping) if mapping else {})
+    captions = _captions(
+        read_captions(predictions, encoding=settings.encoding),
+        clips,
+        read_mapping(mapping) if mapping else {},
+    )
     if unanswered := [clip.name for clip in clips if clip.name not in captions]:
         _log.warning(
             "%s clips of %s have no prediction, and are not scored: %s.",
@@ -51,10 +57,13 @@ def run_score(settings: ScoreSettings) -> dict[str, Any]:
     }
 
 
-def _captions(path: Path, clips: Sequence[Clip], mapping: Mapping[str, str]) -> dict[str, str]:
+def _captions(
+    file: CaptionFile, clips: Sequence[Clip], mapping: Mapping[str, str]
+) -> dict[str, str]:
     """Reads the predicted captions, under the names that the references use for the clips."""
     names, captions, unknown = Names(clip.name for clip in clips), dict[str, str](), []
-    for prediction in read_captions(path).captions:
+    path = file.path
+    for prediction in file.captions:
         if not (name := names.find(prediction.clip, mapping.get(prediction.clip, ""))):
             unknown.append(prediction.clip)
         elif captions.get(name):

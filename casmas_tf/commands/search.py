@@ -14,7 +14,7 @@ from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
 from casmas_tf.pipeline.run_setup import run_in_folder, warn_of_small_validation
 from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
-from casmas_tf.runs.folder import RunFolder, require_distinct_files
+from casmas_tf.runs.folder import RunFolder, as_begun, require_distinct_files
 from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import SearchSettings
 
@@ -30,7 +30,10 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     Raises:
         UserError: The data cannot be read, training diverges, or `run_dir` holds another run.
     """
-    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
+    settings = as_begun(settings)
+    sources = distinct_sources(
+        settings.tasks, task_column=settings.task_column, encoding=settings.encoding
+    )
     targets = distinct_sources(settings.transfer_to, "--transfer_to")
     # The target may be one of a sheet's tasks, and the others are then searched.
     sources = [one for one in sources if not (one.part and one in targets)] or sources

@@ -18,7 +18,7 @@ from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.continual.plan import Plan, make_plan
 from casmas_tf.pipeline.run_setup import run_in_folder, tensorflow_running
 from casmas_tf.pipeline.tuning.ranges import Range, choose_ranges, range_text
-from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.folder import RunFolder, as_begun
 from casmas_tf.runs.identity import Identity, differences, identity_of
 from casmas_tf.runs.records import TuneResult
 from casmas_tf.settings import ContinualSettings, RunSettings, TuneSettings, flag_text
@@ -41,7 +41,10 @@ def run_tune(settings: TuneSettings) -> dict[str, Any]:
     Raises:
         UserError: The data cannot be read, every trial diverges, or `run_dir` holds another run.
     """
-    sources = distinct_sources(settings.tasks, task_column=settings.task_column)
+    settings = as_begun(settings)
+    sources = distinct_sources(
+        settings.tasks, task_column=settings.task_column, encoding=settings.encoding
+    )
     sequence = len(sources) > 1 or bool(settings.from_run)
     if settings.cell and (sequence or settings.cells):
         raise UserError(

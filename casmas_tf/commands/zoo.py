@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from typing import Any, cast
 
+from casmas_tf import interrupts
 from casmas_tf.cells.choice import require_from_scratch
 from casmas_tf.commands.recipes import run_recipe
 from casmas_tf.errors import UserError
@@ -85,7 +86,7 @@ def _add(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
     before: Any = entry.card if (entry := zoo.find(zoo.own / name)) else {}
     told = {key: getattr(settings, key) or before.get(key, "") for key in _TOLD}
     trained = TrainedTask.open(settings) if settings.model else None
-    with drafting(zoo.own / name) as draft:
+    with interrupts.handled(), drafting(zoo.own / name) as draft:
         if trained:
             kind, cell = trained.entry_kind, trained.stored.cell
         else:

@@ -134,12 +134,14 @@ class UnitPruning(Condition):
         if not self.params.get("steps"):
             raise UserError("UnitPruning needs to know an epoch's length. Give steps_per_epoch.")
         if self.in_fit:
-            if not isinstance(self.model.optimizer, keras.optimizers.Adam):
+            if not isinstance(self._adam, keras.optimizers.Adam):
                 raise UserError(
                     "UnitPruning scales its step by Adam's. Compile the model with Adam or AdamW, "
-                    f"not {type(self.model.optimizer).__name__}."
+                    f"not {type(self._adam).__name__}."
                 )
-            self._after_keras_step = tf.function(lambda: self.project(self._keras_updates()))
+            self._after_keras_step = tf.function(
+                lambda: self.project(self._keras_updates()), autograph=False
+            )
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
@@ -151,7 +153,9 @@ class UnitPruning(Condition):
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
         if self.in_fit:
-            self._after_keras_step()  # A Keras constraint sees one weight; a group spans several.
+            if int(self._adam.iterations):  # Loss scaling may skip the first steps.
+                # A Keras constraint sees one weight, but a group spans several.
+                self._after_keras_step()
             mean = float(logs["loss"])  # Keras logs the mean of the epoch so far.
             self._fall.add((batch + 1) * mean - batch * self._epoch_loss)
             self._epoch_loss = mean
@@ -159,8 +163,13 @@ class UnitPruning(Condition):
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         logs["units"] = len(self.survivors)
 
+    @property
+    def _adam(self) -> Any:
+        """The model's optimizer. Under mixed_float16, Keras wraps it in a LossScaleOptimizer."""
+        return getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+
     def _keras_updates(self) -> Updates:
-        adam = self.model.optimizer
+        adam = self._adam
         steps = tf.cast(adam.iterations, tf.float32)
         rate = adam.learning_rate * tf.sqrt(1 - adam.beta_2**steps)
         updates = {}

@@ -9,7 +9,7 @@ from casmas_tf.data.tables import column_key
 
 class Download(NamedTuple):
     address: str
-    size: int
+    size: int  # In bytes. It is only shown to the user.
     sha256: str
 
     @property
@@ -61,6 +61,7 @@ CATALOG = {
         ),
         _BITS,
         ("unacceptable", "acceptable"),
+        variant="in",  # Its authors publish in_domain_dev.tsv and out_of_domain_dev.tsv.
     ),
     "glue/sst2": Benchmark(
         "SST-2",
@@ -98,7 +99,17 @@ CATALOG = {
             "e60a6393de5a8b5b9bac5020a1554b54e3691f9d600b775bd131e613ac179c85",
         ),
     ),
-    "glue/qqp": Benchmark("QQP", "accuracy_f1", (), _BITS, ("not_duplicate", "duplicate")),
+    "glue/qqp": Benchmark(
+        "QQP",
+        "accuracy_f1",
+        _from(
+            "glue/data/QQP-clean.zip",
+            42_000_000,
+            "40e7c862c04eb26ee04b67fd900e76c45c6ba8e6d8fab4f8f1f8072a1a3fbae0",
+        ),
+        _BITS,
+        ("not_duplicate", "duplicate"),
+    ),
     "glue/mnli": Benchmark("MNLI-m", "accuracy", _MNLI, _THREE_WAYS, variant="matched"),
     "glue/mnli-mm": Benchmark("MNLI-mm", "accuracy", _MNLI, _THREE_WAYS, variant="mismatched"),
     "glue/qnli": Benchmark(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from casmas_tf.data.tables import Table, read_shards
+from casmas_tf.data.tables.headers import is_column_number
 from casmas_tf.errors import UserError, suggestion
 
 USUAL_PAIRS = (
@@ -21,11 +22,17 @@ USUAL_PAIRS = (
     ("#1 string", "#2 string"),
     ("question", "passage"),
     ("question", "answer"),
+    ("qtext", "atext"),
 )
-USUAL_TEXTS = ("sentence", "text", "review", "tweet", "comment", "content", "document", "message")
+USUAL_TEXTS = (
+    *("sentence", "text", "review", "tweet", "comment", "content", "document", "message"),
+    *("text_a", "utterance"),
+)
+CLIP_COLUMNS = ("clip", "clip_id", "video_id", "image_id", "video", "video_name", "video_path")
+"""The names of a column that refers to a video or a picture."""
 USUAL_LABELS = (
     *("gold_label", "label", "labels", "entailment_judgment", "is_duplicate", "quality", "class"),
-    *("target", "sentiment", "score", "similarity", "relatedness_score"),
+    *("target", "sentiment", "score", "similarity", "relatedness_score", "category", "intent"),
 )
 _ID = re.compile(r"(?i:.*[\W_])?(?i:id|idx|index|uid|guid|uuid)|.*[a-z](ID|Id)|(?i:pairid|qid)")
 
@@ -58,17 +65,19 @@ class ColumnFinder:
 
     Attributes:
         familiar: The columns that a model was trained on, which are tried before the usual ones.
-        form: That of the examples, if a model has settled it.
+        form: The form of the examples, if a model has settled it.
+        encoding: As in `text_files.decode`.
     """
 
     given: Columns = Columns()
     familiar: Columns = Columns()
     form: str = ""
+    encoding: str = ""
 
     def read(self, paths: Sequence[Path], *more_names: str) -> Table:
         names = [*vars(self.given).values(), *vars(self.familiar).values(), *more_names]
         names += [*USUAL_LABELS, *USUAL_TEXTS, *(name for pair in USUAL_PAIRS for name in pair)]
-        return read_shards(paths, [name for name in names if name])
+        return read_shards(paths, [name for name in names if name], self.encoding)
 
     def pair(self, table: Table) -> tuple[int, int] | None:
         given = [
@@ -86,10 +95,18 @@ class ColumnFinder:
                 return first, second
         return None
 
-    def text(self, table: Table) -> int | None:
+    def text(self, table: Table) -> list[int]:
+        """Finds the column of a single text, or the columns to join, as in `title+body`."""
         if self.given.text:
-            return required_column(table, self.given.text, "text")
-        return table.find([self.familiar.text, *USUAL_TEXTS])
+            whole = table.all_named(self.given.text)
+            names = [self.given.text] if whole else self.given.text.split("+")
+            return [required_column(table, name, "text") for name in names]
+        for names in ([self.familiar.text], self.familiar.text.split("+")):
+            if None not in (found := [table.find([name]) for name in names]):
+                return [at for at in found if at is not None]
+        if self.form == "single" and table.columns == ["1"]:
+            return [0]
+        return [] if (usual := table.find(USUAL_TEXTS)) is None else [usual]
 
     def group(self, table: Table, *, required: bool) -> int | None:
         if self.given.group and required:
@@ -100,7 +117,7 @@ class ColumnFinder:
         """Finds the label's column, which is never one of the columns in `texts`."""
         if self.given.label:
             name = self.given.label
-            found = required_column(table, name, "label") if required else table.find([name])
+            found = required_column(table, name, "label") if required else _column(table, name)
             if found is not None and found in texts:
                 raise UserError(f"{table.path}: the label and a text cannot both be {name!r}.")
             return found
@@ -109,7 +126,7 @@ class ColumnFinder:
         if found is None and required:
             raise UserError(
                 f"{table.path}: cannot tell which column holds the label. {table.listing} "
-                "Name it with --label_column, or in task.toml."
+                "Give its name or number as --label_column."
             )
         return found
 
@@ -121,11 +138,19 @@ def id_columns(table: Table, given: Sequence[str]) -> list[int]:
 
 
 def required_column(table: Table, name: str, role: str, named_by: str = "") -> int:
-    found = table.find([name])
+    found = _column(table, name)
     if found is None:
         named_by = named_by or f"--{role}_column or task.toml"
         raise UserError(
             f"{table.path} has no column {name!r} (named by {named_by}). "
             f"{table.listing}{suggestion(name, table.columns)}"
         )
+    return found
+
+
+def _column(table: Table, name: str) -> int | None:
+    """Finds a column by its name, or else by its number, counted from 1."""
+    found = table.find([name])
+    if found is None and is_column_number(name) and name.isdigit():
+        return int(name) - 1 if int(name) <= len(table.columns) else None
     return found

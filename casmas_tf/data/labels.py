@@ -38,11 +38,15 @@ def unlabelled_keys(keys: Collection[str], marks: Iterable[str]) -> set[str]:
     return found
 
 
-def find_classes(labels: Iterable[str], source: str) -> tuple[str, ...]:
-    """The classes in a fixed order, each in its most frequent spelling."""
+def find_classes(labels: Iterable[str], source: str, *, merge: bool = True) -> tuple[str, ...]:
+    """Returns the classes in a fixed order, each in its most frequent spelling.
+
+    Args:
+        merge: Whether labels with the same `label_key` are one class.
+    """
     spellings: dict[str, str] = {}
     for label, _ in collections.Counter(labels).most_common():
-        spellings.setdefault(label_key(label), label)
+        spellings.setdefault(label_key(label) if merge else label, label)
     remedy = "Check the label column, or name another with --label_column."
     if len(spellings) == 1:
         raise UserError(
@@ -51,7 +55,8 @@ def find_classes(labels: Iterable[str], source: str) -> tuple[str, ...]:
         )
     if len(spellings) > MAX_CLASSES:
         raise UserError(
-            f"{source} has {len(spellings):,} classes, and the limit is {MAX_CLASSES:,}. {remedy}"
+            f"{source} has {len(spellings):,} classes, and the limit is {MAX_CLASSES:,}. {remedy} "
+            "If the labels are numbers to predict, give --metric=correlation."
         )
     return tuple(spellings[key] for key in sorted(spellings, key=_numbers_first))
 

@@ -1,11 +1,15 @@
 """Parses an entry of `--tasks` into a task's name and location."""
 
 import dataclasses
+import itertools
 import os
 import re
 import urllib.parse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import regex
 
 from casmas_tf.data import catalog, downloads
 from casmas_tf.data.split_files import TEXT_KEYS, find_files, read_task_file
@@ -14,6 +18,9 @@ from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import absolute
 
 LOGIC, SHAPES = "synthetic/logic", "synthetic/shapes"
+TASK_NAME = r"[\w\p{N}][\w\p{N}.-]*"
+"""A pattern for the `regex` module, whose \\w includes vowel signs and accents."""
+_LONGEST_NAME = 220  # Bytes. A file name holds 255, and a run adds to the task's name.
 
 
 class Part(NamedTuple):
@@ -47,9 +54,10 @@ class Source:
         name, named, location = text.partition("=")
         if not named or "/" in name or "#" in name or os.path.exists(text):
             name, location = "", text
-        elif not re.fullmatch(r"\w[\w.-]*", name):
+        elif not regex.fullmatch(TASK_NAME, name) or len(name.encode()) > _LONGEST_NAME:
             raise UserError(
-                f"{flag}: {name!r} cannot name a task. Use letters, digits, '_', '-' and '.'."
+                f"{flag}: {name!r} cannot name a task. Use up to {_LONGEST_NAME} bytes of letters, "
+                "digits, '_', '-' and '.'."
             )
         if location in (LOGIC, SHAPES):
             return cls(name or location.partition("/")[2], None, location)
@@ -71,11 +79,6 @@ class Source:
                 f"{flag}: there is no file or folder {location!r}."
                 f"{suggestion(location, catalog.CATALOG)} Give a task's folder, a single file, a "
                 f"catalog name such as glue/rte, or the built-in {LOGIC} or {SHAPES}."
-            )
-        if not catalog.CATALOG[entry].downloads:
-            raise UserError(
-                f"{flag}: casmas has no address for {entry}. Get it from gluebenchmark.com, and "
-                f"give its folder, named {catalog.CATALOG[entry].title}."
             )
         return cls(entry.partition("/")[2], downloads.task_folder(entry), entry=entry)
 
@@ -111,7 +114,28 @@ class Source:
 
 
 def task_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", text.lower()).lstrip(".-")[:100] or "task"
+    """Makes a name that is safe in file names and in TF Serving's addresses."""
+    return _shortened(re.sub(r"[^\w.-]+", "_", text.lower()))
+
+
+def distinct_task_names(texts: Sequence[str]) -> list[str]:
+    """Names several tasks. Texts that `task_name` would confuse are spelled out more fully.
+
+    >>> distinct_task_names(["C++", "C#", "a b", "a/b", "Go"])
+    ['c_plus_plus', 'c_sharp', 'a_b', 'a_b-2', 'go']
+    """
+    plain, names = list(map(task_name, texts)), list[str]()
+    for text, name in zip(texts, plain, strict=True):
+        if plain.count(name) > 1:
+            text = text.lower().replace("+", "_plus").replace("#", "_sharp")
+            name = _shortened(regex.sub(r"[^\w.-]+", "_", text))
+        numbered = (name if n == 1 else f"{name[:50]}-{n}" for n in itertools.count(1))
+        names.append(next(one for one in numbered if one not in names))
+    return names
+
+
+def _shortened(name: str) -> str:
+    return name.lstrip(".-")[:100].encode()[:_LONGEST_NAME].decode(errors="ignore") or "task"
 
 
 def task_title(name: str, synthetic: bool) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from casmas_tf.data.tables import SUFFIXES, Row, Table
+from casmas_tf.data.tables.parallel import class_files, parallel_files
 from casmas_tf.data.text_files import plain_name, read_text
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.settings.data import OF_ONE_TASK
@@ -19,6 +20,7 @@ _SPLIT_WORDS = {
 }
 _NOT_DATA = (".", "~", "readme", "licen", "dataset_info", "dataset_dict", "state.json")
 _SHARD = re.compile(r"-\d+-of-(\d+)(-[0-9a-f]+)?(?=\.)")
+_PUBLISHED_TEST_FILES = ("TREC_10.label",)
 
 
 def find_files(path: Path, preferred: str = "") -> dict[str, list[Path]]:
@@ -37,12 +39,15 @@ def find_files(path: Path, preferred: str = "") -> dict[str, list[Path]]:
         tables = tables_in(folders[0])  # As data/ in a Hugging Face repository.
     for split in [split for split in SPLITS if split not in files]:
         named = [file for file in tables if splits_in_name(file) == [split]]
-        inner = [f for one in folders if split_named(one.name) == split for f in tables_in(one)]
+        own = [one for one in folders if split_named(one.name) == split]
+        inner = [f for one in own for f in ([one] if class_files(one) else tables_in(one))]
         if found := named or inner:
             chosen = [file for file in found if preferred in _words(file)]
             files[split] = _one_or_shards(split, chosen or found)
-    if not files and len(tables) == 1:
+    if not files and len(tables) == 1 and not _has_classes(path, tables):
         files["train"] = tables
+    if not files and (texts := class_files(path)) and not any(map(_is_split_file, texts)):
+        files["train"] = [path]
     if not files:
         held = ", ".join(file.name for file in sorted(path.iterdir())[:10]) or "nothing"
         raise UserError(
@@ -57,16 +62,30 @@ def tables_in(folder: Path) -> list[Path]:
         listed = sorted(folder.iterdir())
     except OSError as error:
         raise UserError(f"Cannot read {folder}: {error.strerror}.") from None
+    columns = {file: parallel_files(file) for file in listed}
+    labels = {own["label"] for own in columns.values() if "label" in own}
     return [
         file
         for file in listed
-        if plain_name(file).suffix.lower() in SUFFIXES
-        and not file.name.lower().startswith(_NOT_DATA)
+        if (suffix := plain_name(file).suffix.lower()) in SUFFIXES
+        or split_named(suffix[1:])  # As in stsa.binary.train.
+        or columns[file]
+        if file not in labels and not file.name.lower().startswith(_NOT_DATA)
     ]
 
 
+def _has_classes(folder: Path, tables: Sequence[Path]) -> bool:
+    """A lone text file beside a folder for each class is a note, and not the data."""
+    return tables[0].suffix == ".txt" and bool(class_files(folder))
+
+
+def _is_split_file(file: Path) -> bool:
+    return bool(split_named(file.stem))
+
+
 def split_named(word: str) -> str:
-    """
+    """Returns the split that a word stands for, or "".
+
     >>> split_named("Dev"), split_named("other")
     ('validation', '')
     """
@@ -74,7 +93,9 @@ def split_named(word: str) -> str:
 
 
 def splits_in_name(file: Path) -> list[str]:
-    named = set(map(split_named, _words(file)))
+    named = set(map(split_named, [*_words(file), plain_name(file).suffix[1:]]))
+    if file.name in _PUBLISHED_TEST_FILES:
+        return ["test"]
     return [split for split in SPLITS if split in named]
 
 

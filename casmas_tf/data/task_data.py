@@ -42,6 +42,7 @@ class Description(TypedDict):
     Attributes:
         task: The task's name.
         data: The fingerprint of the data.
+        encoding: The value of `--encoding`. Version 0.1.0 did not store it.
         requires: Python packages whose TensorFlow ops the export needs.
     """
 
@@ -50,4 +51,5 @@ class Description(TypedDict):
     synthetic: bool
     data: str
     splitting: Splitting
+    encoding: NotRequired[str]
     requires: NotRequired[list[str]]

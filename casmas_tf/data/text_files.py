@@ -1,6 +1,5 @@
 """Reads text files in the encodings that programs commonly save."""
 
-import codecs
 import gzip
 import io
 import logging
@@ -8,27 +7,24 @@ import re
 import zlib
 from pathlib import Path
 
+import chardet
+
 from casmas_tf.errors import UserError
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# What Windows and spreadsheets save. Rarer encodings would win over these by chance.
+_LEGACY = (*(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)), "gb18030", "big5hkscs")
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ARROW_STARTS = (b"PAR1\x15", b"\xff\xff\xff\xff")
 GZIP_START = b"\x1f\x8b"
 MAX_UNPACKED = 2_000_000_000  # Bytes.
-_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}")
 
 _log = logging.getLogger(__name__)
 
 
 def plain_name(path: Path) -> Path:
-    """
+    """Returns the path without a final ".gz".
+
     >>> plain_name(Path("train.tsv.gz")).name
     'train.tsv'
     """
@@ -59,27 +55,46 @@ def is_binary(content: bytes) -> bool:
     return content.startswith((*WORKBOOK_STARTS, *ARROW_STARTS, GZIP_START))
 
 
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+def read_text(path: Path, encoding: str = "") -> str:
+    return decode(read_bytes(path), path, encoding)
 
 
-def decode(content: bytes, path: Path) -> str:
-    """Reads UTF-8, UTF-16, UTF-32 or Windows-1252. Every line then ends in a plain newline."""
+def decode(content: bytes, path: Path, encoding: str = "") -> str:
+    """Turns a file's bytes into text in which every line ends in a plain newline.
+
+    Args:
+        encoding: The encoding to use if the file is not UTF-8, UTF-16 or UTF-32. By default it is
+            detected.
+    """
     if is_binary(content):
         raise UserError(f"{path} is not a text file. Save it as TSV, CSV, JSON or JSON Lines.")
-    encoding = _encoding(content)
+    detected = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=_UNICODE if encoding else (*_UNICODE, *_LEGACY),
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    taken = detected or encoding or "utf-8"
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        text = content.decode(taken)
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise UserError(
-            f"{path}, line {line}: the text is damaged or mixes encodings. Save it as UTF-8."
+            f"{path}, line {line}: the text is not valid {taken}. Save the file as UTF-8, or name "
+            "its encoding with --encoding."
         ) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise UserError(f"{path}, line {line}: there is a NUL byte, which no text file holds.")
-    if encoding == "cp1252":
-        _log.warning("%s is not UTF-8, so it is read as Windows-1252.", path)
+    if detected in _LEGACY:
+        sample = next(line for line in io.StringIO(text) if not line.isascii()).strip()[:80]
+        _log.warning(
+            "%s is not UTF-8, and is read as %s: %r. If that looks wrong, give --encoding.",
+            *(path, detected, sample),
+        )
+    elif detected and detected.startswith(("utf-16", "utf-32")):
+        _log.info("%s is read as %s.", path, detected)
     text = re.sub(r"\r+\n?", _newlines, text) if "\r\r" in text else text.replace("\r\n", "\n")
     # Files that were joined with `cat` keep their marks, and DOS programs end with Ctrl-Z.
     return text.replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
@@ -88,17 +103,3 @@ def decode(content: bytes, path: Path) -> str:
 def _newlines(returns: re.Match[str]) -> str:
     """Some programs end a line with two returns and a newline."""
     return "\n" if returns[0].endswith("\n") else returns[0]
-
-
-def _encoding(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    if len(content) >= 4 and content[:4].count(0) == 2:
-        return "utf-16-be" if content[0] == 0 else "utf-16-le"
-    if content.isascii():
-        return "utf-8"
-    # A UTF-8 file with a few bad bytes must be refused, not read as Windows-1252 throughout.
-    bad_bytes = len(content) - len(content.decode("utf-8", "ignore").encode())
-    mostly_utf8 = not bad_bytes or 4 * len(_UTF8_SEQUENCE.findall(content)) >= bad_bytes
-    return "utf-8" if mostly_utf8 else "cp1252"

@@ -1,7 +1,39 @@
-"""Facts about words that several readers and tokenizers must agree on."""
+"""The rules that split text into words. `features.words` applies the same rules in TensorFlow."""
 
-UNSPACED = "\u3040-\u309f\u3400-\u9fff"
-"""The ranges of Hiragana and Han, which are written without spaces. Each character is a word."""
+import regex
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u309f\u3400-\u9fff"
+"""The ranges of Thai, Lao, Burmese, Khmer, Hiragana and Han, which are written without spaces."""
 
 OPENING, CLOSING = "[[", "]]"
 """The brackets that mark the words an example asks about, as in "the river [[bank]]"."""
+
+FULL_WIDTH, TO_ORDINARY_WIDTH = (0xFF01, 0xFF5E), 0x21 - 0xFF01
+"""The code points of full-width ASCII, which tokenizer 2 shifts to ordinary ASCII."""
+
+# Both tables are by the tokenizer's version. A stored model keeps the version that it learned with.
+SPACES = {1: r"[\p{Z}\p{Cc}]", 2: "[\\p{Z}\\p{Cc}\u200b]"}
+_HAN, _MARK = r"[\p{Han}\p{Hiragana}]", r"[^\p{L}\p{N}\p{M} ]"
+_CLUSTER = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+OWN_TOKENS = {
+    1: rf"n't\b|{_HAN}|{_MARK}",
+    2: rf"n't\b|{_HAN}|{_CLUSTER}|{_MARK}",
+}
+"""Separate tokens: "n't", a letter of an unspaced script with its vowel signs, and punctuation."""
+
+_NARROW = {code: code + TO_ORDINARY_WIDTH for code in range(FULL_WIDTH[0], FULL_WIDTH[1] + 1)}
+# In TensorFlow's patterns, \b knows only ASCII letters.
+_OWN_TOKENS = {
+    v: regex.compile(p.replace(r"\b", "(?![0-9A-Za-z_])")) for v, p in OWN_TOKENS.items()
+}
+_SPACES = {version: regex.compile(pattern) for version, pattern in SPACES.items()}
+
+
+def words_of(text: str, version: int = 2) -> list[str]:
+    """Splits a text as a model does, but without TensorFlow.
+
+    >>> words_of("A dog isn't \uff28ere.")
+    ['a', 'dog', 'is', "n't", 'here', '.']
+    """
+    text = (text.translate(_NARROW) if version > 1 else text).lower().replace("\u2019", "'")
+    return _OWN_TOKENS[version].sub(r" \g<0> ", _SPACES[version].sub(" ", text)).split()

@@ -41,6 +41,12 @@ class ExportedModel:
         for ours, theirs in zip(variables, self.loaded.weights, strict=True):
             ours.assign(theirs)
 
+    def diverged(self) -> UserError:
+        return UserError(
+            f"The model in {self.path} gives numbers that are not finite, because its training "
+            "diverged. Train it again with a lower --learning_rate."
+        )
+
     def cannot_rebuild(self) -> UserError:
         return UserError(
             f"{self.path} does not say all that it takes to build this model again. Give --model "

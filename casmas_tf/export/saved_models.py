@@ -1,6 +1,7 @@
 """Writes and loads SavedModels that need nothing but TensorFlow."""
 
 import dataclasses
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ import tensorflow as tf
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import write_card
 from casmas_tf.export.samples import StringSamples
+from casmas_tf.export.servability import remove_xla_marks, unservable_parts
 from casmas_tf.export.warmup import write_warmup
-from casmas_tf.files import cannot_write, replacing
+from casmas_tf.files import cannot_write, replacing, without_wildcards
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,11 +73,15 @@ def save(servable: Servable, path: Path, card: Mapping[str, Any], strings: Strin
             write_warmup(scratch, traced, strings)
         except tf.errors.OpError as error:
             raise cannot_write(path, error.message) from None
+        remove_xla_marks(scratch)
+        if parts := unservable_parts(scratch):
+            _log.warning("TF Serving cannot run %s, because it has %s.", path, ", ".join(parts))
         write_card(scratch, card)
 
 
 def load(path: Path) -> Any:
     try:
-        return tf.saved_model.load(str(path))
+        with without_wildcards(path) as readable:
+            return tf.saved_model.load(str(readable))
     except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
         raise UserError(f"The model in {path} is damaged: {error}") from None

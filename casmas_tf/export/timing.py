@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from casmas_tf.errors import UserError
+from casmas_tf.files import without_wildcards
 
 
 class Served(NamedTuple):
@@ -23,8 +24,8 @@ class Served(NamedTuple):
 def served(path: Path) -> Iterator[Served]:
     with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph())) as session:
         try:
-            with session.graph.as_default():
-                loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
+            with session.graph.as_default(), without_wildcards(path) as readable:
+                loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(readable))
         except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
             raise UserError(f"The model in {path} is damaged: {error}") from None
         signature = loaded.signature_def["serving_default"]
@@ -42,6 +43,7 @@ def served(path: Path) -> Iterator[Served]:
 
 def weight_count(path: Path) -> int:
     """With those of a frozen encoder or backbone."""
-    stored = tf.train.load_checkpoint(str(path / "variables" / "variables"))
+    with without_wildcards(path) as readable:
+        stored = tf.train.load_checkpoint(str(readable / "variables" / "variables"))
     types, shapes = stored.get_variable_to_dtype_map(), stored.get_variable_to_shape_map()
     return sum(math.prod(shape) for name, shape in shapes.items() if types[name].is_floating)

@@ -45,6 +45,12 @@ class Draft:
                     raise
 
 
+def remove_drafts(folder: Path) -> None:
+    """Removes what killed processes have left. The caller must keep other writers out."""
+    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        shutil.rmtree(path, ignore_errors=True)
+
+
 @contextlib.contextmanager
 def drafting(folder: Path) -> Iterator[Draft]:
     """A draft that is not released leaves nothing behind."""

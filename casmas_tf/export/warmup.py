@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 from tensorflow_serving.apis import prediction_log_pb2
 
+from casmas_tf.errors import UserError
 from casmas_tf.export.samples import StringSamples, input_specs, sample_inputs
 
 WARMUP = Path("assets.extra", "tf_serving_warmup_requests")
@@ -23,3 +25,23 @@ def write_warmup(model: Path, signatures: Mapping[str, Any], strings: StringSamp
             for key, values in sample_inputs(input_specs(signature), strings).items():
                 request.inputs[key].CopyFrom(tf.make_tensor_proto(values))
             file.write(log.SerializeToString(deterministic=True))
+
+
+def replay_warmup(model: Path, signatures: Mapping[str, Any]) -> list[Any]:
+    """Runs the warm-up requests, as the server will, and returns all their output tensors.
+
+    Raises:
+        UserError: The file is damaged, or a request fails.
+    """
+    outputs, names = [], set()
+    try:
+        for record in tf.data.TFRecordDataset(str(model / WARMUP)).as_numpy_iterator():
+            request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+            names.add(name := request.model_spec.signature_name)
+            inputs = {key: tf.constant(tf.make_ndarray(t)) for key, t in request.inputs.items()}
+            outputs += signatures[name](**inputs).values()
+    except (tf.errors.OpError, DecodeError, KeyError, TypeError) as error:
+        raise UserError(f"The warm-up requests in {model} are damaged: {error}") from None
+    if not names:
+        raise UserError(f"The warm-up requests in {model} are damaged: the file is empty.")
+    return outputs

@@ -108,8 +108,9 @@ def _load(name: str) -> Backbone:
 def _from_keras_hub(name: str) -> Backbone:
     keras_hub = import_extra("keras_hub")
     model = keras_hub.models.Backbone.from_preset(name)
-    converter = keras_hub.layers.ImageConverter.from_preset(name)
-    if converter is None:  # As for DINOv2, which takes ImageNet's usual colour scale.
+    bare = Path(name, "metadata.json").exists() and not Path(name, "image_converter.json").exists()
+    converter = None if bare else keras_hub.layers.ImageConverter.from_preset(name)
+    if converter is None:  # DINOv2 and a bare backbone get ImageNet's usual colour scale.
         converter = keras_hub.layers.ImageConverter(
             scale=(1 / _IMAGENET_SPREAD).tolist(),
             offset=(-_IMAGENET_MEAN / _IMAGENET_SPREAD).tolist(),

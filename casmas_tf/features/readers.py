@@ -105,7 +105,7 @@ class WordReader(Reader):
         self.vocabulary, self.resources = vocabulary, {"vocabulary": vocabulary.table}
 
     def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return tokenize(texts)
+        return tokenize(texts, version=self.vocabulary.tokenizer)
 
     def encode(self, tokens: Tokens) -> Tokens:
         return tokens._replace(values=self.vocabulary.lookup(tokens.values))

@@ -10,4 +10,14 @@ def split_words(texts: Any) -> Any:
     # This module is loaded as soon as Keras is, when TensorFlow may be only half imported.
     from casmas_tf.features.words import tokenize
 
-    return tokenize(texts)
+    return tokenize(texts, version=1)
+
+
+@keras.saving.register_keras_serializable(package="casmas")
+def split_words_2(texts: Any) -> Any:
+    from casmas_tf.features.words import tokenize
+
+    return tokenize(texts, version=2)
+
+
+SPLITTERS = {1: split_words, 2: split_words_2}

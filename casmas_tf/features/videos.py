@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from casmas_tf.errors import UserError
 from casmas_tf.features.extras import import_extra
+from casmas_tf.features.tone_mapping import HDR_CURVES, to_standard_range
 
 _SHORT_SIDE, _QUALITY = 256, 95
 
@@ -27,9 +30,11 @@ class VideoFrames(NamedTuple):
 def read_video(path: str | os.PathLike[str], frames_per_second: float = 2.0) -> VideoFrames:
     """Decodes a video into JPEG frames.
 
-    It takes the first frame of each interval, turns it upright, and shrinks it to a short side of
-    256 pixels. Returns a `VideoFrames`. Raises `DamagedVideo`, which is a `UserError`, if the file
-    cannot be decoded.
+    It takes the first frame of each interval, turns it upright, maps HDR colours to the standard
+    range, and shrinks the frame to a short side of 256 pixels.
+
+    Raises:
+        UserError: The file cannot be decoded.
     """
     av, read = import_extra("av"), VideoFrames([], [])
     try:
@@ -79,7 +84,29 @@ def _jpeg(frame: Any, aspect: float) -> bytes:
     width, height = frame.width * aspect, frame.height
     scale = min(1.0, _SHORT_SIDE / min(width, height))
     size = {"width": max(1, round(scale * width)), "height": max(1, round(scale * height))}
-    picture, file = frame.to_image(**size, interpolation="AREA"), io.BytesIO()
-    # A phone stores an upright clip on its side, with a note to turn it.
-    picture.rotate(frame.rotation, expand=True).save(file, "JPEG", quality=_QUALITY)
+    if frame.color_trc in HDR_CURVES:
+        signal = frame.to_ndarray(**size, interpolation="AREA", format="rgb48le") / 65535
+        pixels = to_standard_range(signal, frame.color_trc)
+    else:
+        pixels = np.asarray(frame.to_image(**size, interpolation="AREA"))
+    file = io.BytesIO()
+    _upright(import_extra("PIL.Image").fromarray(pixels), frame).save(
+        file, "JPEG", quality=_QUALITY
+    )
     return file.getvalue()
+
+
+def _upright(picture: Any, frame: Any) -> Any:
+    """Applies the frame's display matrix. A phone uses it to turn a clip, or to mirror a selfie."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return picture
+    # A stored point (x, y) is shown at (a·x + c·y, b·x + d·y).
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if a * d - b * c < 0:
+        picture, a, b = (
+            picture.transpose(import_extra("PIL.Image").Transpose.FLIP_LEFT_RIGHT),
+            -a,
+            -b,
+        )
+    return picture.rotate(round(-math.degrees(math.atan2(b, a))), expand=True)

@@ -5,48 +5,65 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.data.words import FULL_WIDTH, OWN_TOKENS, SPACES, TO_ORDINARY_WIDTH
+
 UNKNOWN = 0
 
-# "n't", each character of a script without spaces, and each mark that is not part of a word.
-_OWN_TOKEN = r"n't\b|[\p{Han}\p{Hiragana}]|[^\p{L}\p{N}\p{M} ]"
 
-
-def tokenize(texts: tf.Tensor | Sequence[str], *, lower: bool = True) -> tf.RaggedTensor:
+def tokenize(
+    texts: tf.Tensor | Sequence[str], *, lower: bool = True, version: int = 2
+) -> tf.RaggedTensor:
     """Splits into words and marks.
 
     >>> tokenize(["A dog isn't here."]).to_list()
     [[b'a', b'dog', b'is', b"n't", b'here', b'.']]
     """
     texts = tf.convert_to_tensor(texts, tf.string)
+    texts = _in_ordinary_width(texts) if version > 1 else texts
     texts = tf.strings.lower(texts, encoding="utf-8") if lower else texts
     texts = tf.strings.regex_replace(texts, "\u2019", "'")
-    texts = tf.strings.regex_replace(texts, r"[\p{Z}\p{Cc}]", " ")
-    return tf.strings.split(tf.strings.regex_replace(texts, _OWN_TOKEN, r" \0 "))
+    texts = tf.strings.regex_replace(texts, SPACES[version], " ")
+    return tf.strings.split(tf.strings.regex_replace(texts, OWN_TOKENS[version], r" \0 "))
+
+
+def _in_ordinary_width(texts: tf.Tensor) -> tf.Tensor:
+    decoded = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8")
+    codes = decoded.char_values
+    codes += TO_ORDINARY_WIDTH * tf.cast(
+        (codes >= FULL_WIDTH[0]) & (codes <= FULL_WIDTH[1]), tf.int32
+    )
+    narrow = tf.raw_ops.UnicodeEncode(
+        input_values=codes, input_splits=decoded.row_splits, output_encoding="UTF-8"
+    )
+    return tf.reshape(narrow, tf.shape(texts))
 
 
 class Vocabulary:
     """Known words, with ids from 1. Every other word has the id `UNKNOWN`."""
 
-    def __init__(self, words: Sequence[str], *, max_tokens: int) -> None:
+    def __init__(self, words: Sequence[str], *, max_tokens: int, tokenizer: int = 2) -> None:
         self.words = tuple(words)
-        self.max_tokens = max_tokens
+        self.max_tokens, self.tokenizer = max_tokens, tokenizer
         # No token is empty, so the empty key only keeps the table from being empty.
         keys = tf.constant(["", *self.words])
         initializer = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(self)))
         self.table = tf.lookup.StaticHashTable(initializer, UNKNOWN)
 
     @classmethod
-    def learn(cls, texts: Sequence[str], *, size: int, max_tokens: int) -> "Vocabulary":
+    def learn(
+        cls, texts: Sequence[str], *, size: int, max_tokens: int, tokenizer: int = 2
+    ) -> "Vocabulary":
         """The `size` most frequent words. Of equally frequent ones, the earliest come first."""
-        words, _, counts = tf.unique_with_counts(tokenize(texts)[:, :max_tokens].flat_values)
+        tokens = tokenize(texts, version=tokenizer)[:, :max_tokens]
+        words, _, counts = tf.unique_with_counts(tokens.flat_values)
         kept = words.numpy()[np.argsort(-counts.numpy(), kind="stable")[:size]]
-        return cls([word.decode() for word in kept], max_tokens=max_tokens)
+        return cls([word.decode() for word in kept], max_tokens=max_tokens, tokenizer=tokenizer)
 
     def __len__(self) -> int:
         return len(self.words) + 1
 
     def __call__(self, texts: tf.Tensor | Sequence[str]) -> tf.RaggedTensor:
-        return self.lookup(tokenize(texts)[:, : self.max_tokens])
+        return self.lookup(tokenize(texts, version=self.tokenizer)[:, : self.max_tokens])
 
     def lookup(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         return tokens.with_flat_values(self.table.lookup(tokens.flat_values))

@@ -49,6 +49,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     Attributes:
         name: The name under which runs and exports store the kind. It must never change.
+        aliases: Other names that `--kind` accepts.
         metrics: Every metric that the kind reports, by name.
         description_type: The `Description` subclass that `describe` returns.
         bulky_fields: The fields of the description that are too large for an export's card.
@@ -60,6 +61,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     """
 
     name: str
+    aliases: Sequence[str] = ()
     metrics: Mapping[str, Metric]
     wording: Wording
     description_type: type[KindDescription]
@@ -71,7 +73,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     # Reading data
 
     @abc.abstractmethod
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: Source, settings: TaskSettings) -> bool:
         """Returns whether the source may be of this kind, by cheap signs such as file names."""
 
     def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
@@ -91,7 +93,8 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     def settings_as_described(self, description: KindDescription) -> DataSettings:
         """Returns the settings that read and split a task in the way that a model saw it."""
-        return DataSettings(**description["splitting"])
+        encoding = str(description.get("encoding", "cp1252"))  # As version 0.1.0 assumed.
+        return DataSettings(**description["splitting"], encoding=encoding)
 
     def warn_about(self, data: KindData) -> None:
         """Logs what a user should know before training, such as rows that were left out."""
@@ -106,6 +109,18 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     @abc.abstractmethod
     def describe(self, data: KindData, settings: ModelSettings) -> KindDescription:
         """Fixes what the model takes from the training data, such as its words and classes."""
+
+    def notes(self, data: KindData, description: KindDescription) -> list[str]:
+        """Returns warnings about how the described model sees the data. Reports repeat them."""
+        return []
+
+    def flags_to_update(self, description: KindDescription) -> Mapping[str, Any]:
+        """Returns the task's own settings, such as its metric, which `--update` keeps."""
+        return {}
+
+    def lost_answers(self, before: KindDescription, after: KindDescription) -> list[str]:
+        """Returns the answers, such as classes, that a model's new version can no longer give."""
+        return []
 
     def model_choices(self, settings: ModelSettings) -> Choices:
         """Returns the choices of the `ModelSpec` that come from flags, and are not searched."""

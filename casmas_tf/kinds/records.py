@@ -31,6 +31,7 @@ class Scores(TypedDict):
     Attributes:
         metric: The name of the main metric.
         test, test_interval: The score and the 95% interval, by the name of each metric.
+        notes: What `Kind.notes` said about the data, for the report.
         majority: The scores of always giving the same answer. That answer is under "label".
     """
 
@@ -39,6 +40,7 @@ class Scores(TypedDict):
     test_interval: dict[str, Interval]
     majority: dict[str, Any]
     teacher: NotRequired[TeacherRecord]
+    notes: NotRequired[list[str]]
 
 
 class SplitScores(Scores):

@@ -50,12 +50,19 @@ def metric_named(name: str) -> Metric:
 
 
 def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> AnyKind:
-    """Finds the kind of a task's files.
+    """Finds the kind of a task's files, unless `--kind` names it.
 
     If several kinds recognise the files, the first that confirms them wins. If none confirms
     them, the kind that was registered last wins, because later kinds are more specific.
     """
-    *earlier, last = (kind for kind in KINDS.values() if kind.recognises(source))
+    if settings.kind:
+        named = {name: kind for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
+        if settings.kind not in named:
+            usual = ((*kind.aliases, kind.name)[0] for kind in KINDS.values())
+            raise UserError(f"--kind must be {' or '.join(usual)}, but is {settings.kind!r}.")
+        if not source.synthetic:
+            return named[settings.kind]
+    *earlier, last = (kind for kind in KINDS.values() if kind.recognises(source, settings))
     return next((kind for kind in earlier if kind.confirms(source, settings, like)), last)
 
 

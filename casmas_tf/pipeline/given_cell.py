@@ -12,7 +12,7 @@ from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
 from casmas_tf.pipeline.run_setup import run_in_folder
 from casmas_tf.pipeline.task_building import check_cell_supported
-from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.folder import RunFolder, as_begun
 from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import TrainSettings
 from casmas_tf.settings.model import LEARNED
@@ -23,8 +23,8 @@ _FINE_TUNING_DEFAULTS: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs"
 
 def prepare(settings: TrainSettings) -> tuple[TrainSettings, TaskData]:
     """Reads the task. Returns it with settings that mean the same from any working directory."""
-    settings = with_resolved_baselines(_with_resolved_cell(settings))
-    source = single_source(settings.tasks, settings.task_column)
+    settings = with_resolved_baselines(_with_resolved_cell(as_begun(settings)))
+    source = single_source(settings.tasks, settings.task_column, settings.encoding)
     data = load_data(source, settings)
     check_cell_supported([data], [settings.cell, *settings.baselines])
     return dataclasses.replace(settings, tasks=[str(source)]), data

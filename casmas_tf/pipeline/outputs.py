@@ -12,6 +12,7 @@ from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import Cell, is_pretrained
 from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.errors import Diverged
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import CELL
 from casmas_tf.export.cell_export import cell_servable
@@ -22,6 +23,7 @@ from casmas_tf.kinds.registry import kind_named
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Outputs, Scored
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.training.callbacks import LOWER_RATE
 from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
@@ -61,6 +63,8 @@ def score(task: Task, data: TaskData, cell: Cell, examples: Path) -> Scored:
     """Scores the validation and test splits, and writes each example's result to `examples`."""
     kind, architecture = kind_named(data.kind), architecture_of(cell)
     validation, test = (task.evaluate(split, architecture) for split in ("validation", "test"))
+    if not (validation.is_finite and test.is_finite):
+        raise Diverged(f"The model of {task.name} gives numbers that are not finite. {LOWER_RATE}")
     write_json(examples, kind.example_results(data, validation, test), indent=None)
     return {
         "kind": data.kind,
@@ -70,6 +74,7 @@ def score(task: Task, data: TaskData, cell: Cell, examples: Path) -> Scored:
         "origins": dict(data.origins),
         "selected_on_test": data.selects_on_test,
         **kind.test_scores(data, test),
+        "notes": kind.notes(data, task.description),
     }
 
 

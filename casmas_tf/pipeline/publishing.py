@@ -1,56 +1,71 @@
 """Copies exports into a folder that TF Serving reads, each as a new version."""
 
 import contextlib
+import logging
 import shutil
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import filelock
+import numpy as np
 
+from casmas_tf import interrupts
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import CARD, read_card
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.serving_folder import ModelList, write_batching
-from casmas_tf.export.versions import drafting, newest_version
+from casmas_tf.export.versions import drafting, newest_version, remove_drafts
 from casmas_tf.files import absolute, file_digests
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline.model_lookup import chosen_task, exports_in
 from casmas_tf.settings import PublishSettings
 
+_log = logging.getLogger(__name__)
+
 
 class Published(TypedDict):
-    """The `version` that is now served, and whether this call added it."""
+    """The `version` that is now served, and whether this call added it.
+
+    Attributes:
+        lost: The answers, such as classes, that the version before could give and this cannot.
+    """
 
     version: int
     changed: bool
+    lost: NotRequired[list[str]]
 
 
 def publish(settings: PublishSettings) -> dict[str, Published]:
     """Adds a version of each model that differs from its newest one in the serving folder."""
     folder, models = absolute(settings.serving_dir), _chosen(settings)
-    with contextlib.ExitStack() as stack:
+    with interrupts.handled(), contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(filelock.FileLock(folder / ".lock"))
         except OSError as error:
             raise UserError(f"--serving_dir: cannot write to {folder}: {error.strerror}.") from None
         listed = ModelList(folder)
+        for place in filter(Path.is_dir, folder.iterdir()):
+            remove_drafts(place)
         served = {name: newest_version(folder / name, CARD) for name in models}
         drafts = {
             name: stack.enter_context(drafting(folder / name))
             for name, model in models.items()
             if _differs(model, served[name])
         }
+        lost = {name: _lost_answers(models[name], served[name]) for name in drafts}
         for name, draft in drafts.items():  # No version appears before all are copied.
             _copy(models[name], draft.path)
         served |= {name: draft.release() for name, draft in drafts.items()}
         write_batching(folder)
         listed.include(models, settings.base_path)
-    return {
-        name: {"version": int(path.name), "changed": name in drafts}
-        for name, path in served.items()
-        if path
-    }
+    published: dict[str, Published] = {}
+    for name, path in served.items():
+        assert path
+        published[name] = {"version": int(path.name), "changed": name in drafts}
+        if lost.get(name):
+            published[name]["lost"] = lost[name]
+    return published
 
 
 def _chosen(settings: PublishSettings) -> dict[str, ExportedModel]:
@@ -80,20 +95,50 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
             f"{served.parent} holds a model with other inputs than {model.path}, and its clients "
             "would fail. Publish this one under another --name."
         )
-    if "digest" in card and "digest" in model.card:
-        return card["digest"] != model.card["digest"]
-    return not file_digests(model.path).items() <= file_digests(served).items()
+    if file_digests(model.path).items() <= file_digests(served).items():
+        return False
+    if "digest" not in card or card["digest"] != model.card.get("digest"):
+        return True
+    try:  # Two exports of one model differ in their files, but so does a damaged copy.
+        _check(ExportedModel(served, card))
+    except UserError as error:
+        _log.warning("%s It is replaced by a new version.", error)
+        return True
+    return False
+
+
+def _lost_answers(model: ExportedModel, served: Path | None) -> list[str]:
+    if served is None or model.is_cell:
+        return []
+    kind = kind_named(model.card["kind"])
+    before = kind.description_of(ExportedModel(served, read_card(served)))
+    return kind.lost_answers(before, kind.description_of(model))
+
+
+def _check(model: ExportedModel) -> None:
+    """Loads and warms up a model, so that a fault is found here and not by the server."""
+    from casmas_tf.export.servability import unservable_parts
+    from casmas_tf.export.warmup import WARMUP, replay_warmup
+
+    signatures = model.loaded.signatures
+    if parts := unservable_parts(model.path):
+        raise UserError(
+            f"TF Serving cannot run {model.path}, because it has {', '.join(parts)}. Export it "
+            "again: 'casmas zoo add' does that from a finished run, without training."
+        )
+    outputs = replay_warmup(model.path, signatures) if (model.path / WARMUP).exists() else []
+    if not all(np.isfinite(one).all() for one in outputs if one.dtype.is_floating):
+        raise model.diverged()
 
 
 def _copy(model: ExportedModel, target: Path) -> None:
-    """Loads the model before copying it, so that damage is found here and not by the server."""
     from casmas_tf.export.warmup import WARMUP, write_warmup
 
-    signatures = model.loaded.signatures
+    _check(model)
     for path in filter(Path.is_file, model.path.rglob("*")):
         copy = target / path.relative_to(model.path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
     if not (target / WARMUP).exists():
         strings = {} if model.is_cell else kind_named(model.card["kind"]).string_samples
-        write_warmup(target, signatures, strings)
+        write_warmup(target, model.loaded.signatures, strings)

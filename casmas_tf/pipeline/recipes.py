@@ -5,11 +5,13 @@ Such a flagfile names its tasks under `data/`.
 
 import dataclasses
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import regex
+
+from casmas_tf.data.sources import TASK_NAME
 from casmas_tf.files import FORMAT, absolute
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.settings import (
@@ -20,7 +22,7 @@ from casmas_tf.settings.runs import OF_ONE_MACHINE, SETTINGS_OF_COMMAND
 
 COMMANDS = {name: SETTINGS_OF_COMMAND[name] for name in ("search", "continual", "train")}
 _TASK_LISTS = ("tasks", "transfer_to")
-_TASK = re.compile(r"(?P<name>\w[\w.-]*=)?(?P<place>.*)", re.DOTALL)
+_TASK = regex.compile(rf"(?P<name>{TASK_NAME}=)?(?P<place>.*)", regex.DOTALL)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -52,6 +52,10 @@ def run_in_folder(
             _log.info("%s %s.", verb, "; ".join(map(_announce, tasks)))
             if not among_workers:
                 stack.enter_context(tensorflow_running(settings, folder))
+            for data in tasks:
+                kind = kind_named(data.kind)
+                for note in kind.notes(data, kind.describe(data, settings)):
+                    _log.warning("%s: %s", data.source.name, note)
             cluster.on_chief(_finish, folder, work(folder), settings)
         return dict(cluster.on_chief(folder.read_result))
 

@@ -67,7 +67,7 @@ class Stages:
         """
         trainer = Trainer(task, settings, conditions, seed=derive_seed(settings.seed, "train"))
         loop = trainer.begin(cell, epochs=settings.retrain_epochs)
-        best = KeepBest(task, architecture_of(cell), after=keep_after)
+        best = KeepBest(task, architecture_of(cell), after=keep_after, optimizer=trainer.optimizer)
         state: Variables = {
             **trainer.state,
             "best": best.state,

@@ -54,6 +54,10 @@ def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
 def _of_sequence(result: ContinualResult) -> Headline:
     moved, transfer = sequences.changes(result)[-1], result["backward_transfer"]
     details = [" ".join(f"{heading}: {text}." for heading, text in sequences.summary_rows(result))]
+    step = result["step_details"][-1]
+    if "update" in step and (lost := step["update"]["lost"]):
+        title = f"The update of {step['task']} has lost {len(lost)} of its classes"
+        return Headline("bad", title, [sequences.lost_text(lost), *details])
     if transfer is None:
         return Headline("plain", "No earlier task was scored again", details)
     if not any(moved.values()):

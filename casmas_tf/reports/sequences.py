@@ -1,27 +1,57 @@
 """A continual run in words and tables, the same in the terminal and in the report."""
 
+from collections.abc import Sequence
+
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports import wording
-from casmas_tf.runs.records import ContinualResult
+from casmas_tf.runs.records import ContinualResult, Step
 from casmas_tf.terminal import Rows
+
+
+def series_names(steps: Sequence[Step]) -> list[dict[str, str]]:
+    """Returns, for each step, the name under which each task's score is shown.
+
+    A task that is learned again on other examples starts a new series, because its scores from
+    then on cannot be compared with its earlier ones.
+    """
+    names: list[dict[str, str]] = [{}]
+    for number, step in enumerate(steps, start=1):
+        task, current = step["task"], dict(names[-1])
+        if task in current and not ("update" in step and step["update"]["same_test"]):
+            current[task] = f"{task} (test rows of step {number})"
+        names.append(current if task in current else {**current, task: task})
+    return names[1:]
+
+
+def columns(result: ContinualResult) -> dict[str, str]:
+    """Returns the task of each column of `matrix_rows`, by the name of its series."""
+    return {s: task for step in series_names(result["step_details"]) for task, s in step.items()}
 
 
 def matrix_rows(result: ContinualResult) -> Rows:
     """Returns a heading, and then for each step the test score of every task so far."""
-    tasks, steps = result["tasks"], result["step_details"]
-    names = list(dict.fromkeys(step["task"] for step in steps))
-    rows = [["Test score after", *(task_title(name, tasks[name]["synthetic"]) for name in names)]]
-    for number, (step, scores) in enumerate(zip(steps, result["steps"], strict=True), start=1):
+    steps, names = result["step_details"], columns(result)
+    titles = [task_title(s, result["tasks"][task]["synthetic"]) for s, task in names.items()]
+    rows = [["Test score after", *titles]]
+    for number, (step, series) in enumerate(zip(steps, series_names(steps), strict=True), start=1):
         method = f" ({step['method']})" if step["method"] != result["method"] else ""
         shown = {
-            name: "not rescored"
-            if score is None
-            else metric_named(tasks[name]["metric"]).text(score)
-            for name, score in scores.items()
+            series[name]: metric_named(own["metric"]).text(own["test"][own["metric"]])
+            if own
+            else "not rescored"
+            for name, own in step["scores"].items()
         }
         rows.append([f"{number}  {step['task']}{method}", *(shown.get(n, "") for n in names)])
     return rows
+
+
+def lost_text(lost: Sequence[str]) -> str:
+    """Says which classes a new version of a model lacks."""
+    return (
+        f"The new model can no longer answer {len(lost)} of the earlier classes: "
+        f"{', '.join(lost)}. To keep them, train on a file that has their rows too."
+    )
 
 
 def changes(result: ContinualResult) -> list[dict[str, float]]:
@@ -79,7 +109,9 @@ def cautions(result: ContinualResult) -> list[str]:
     notes: dict[str, list[str]] = {}
     for name, task in result["tasks"].items():
         gone = [] if task["rescored"] else ["Not rescored, since the data was not at hand."]
-        for note in (*gone, *wording.cautions(task)):
+        update = result["step_details"][task["learned_in_step"] - 1].get("update")
+        lost = [lost_text(update["lost"])] if update and update["lost"] else []
+        for note in (*lost, *gone, *wording.cautions(task)):
             notes.setdefault(note, []).append(name)
     lines = [f"{', '.join(names)}: {note}" for note, names in notes.items()]
     if any(step["rescore_cell"] == "latest" for step in result["step_details"]):

@@ -58,7 +58,7 @@ def beats_a_constant(task: TaskScores) -> bool:
 def cautions(task: TaskScores | Trained) -> list[str]:
     """Returns what a reader should know before trusting a task's scores."""
     own = kind_named(task["kind"]).wording
-    notes = own.cautions(task)
+    notes = [*task.get("notes", ()), *own.cautions(task)]
     if not beats_a_constant(task):
         constant = own.constant_answer(task).phrase
         notes.append(f"The model is not clearly better than always answering {constant}.")

@@ -1,6 +1,8 @@
 """A settings class as absl flags, read from a command line and its flagfiles."""
 
 import dataclasses
+import functools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,12 +16,23 @@ from casmas_tf.settings import Settings
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
+
+class _ListParser(flags.ListParser):
+    """Splits at commas, unless the whole value is an existing file such as "Reviews, final.csv"."""
+
+    def parse(self, argument: Any) -> list[str]:
+        places = (argument, argument.partition("=")[2]) if isinstance(argument, str) else ()
+        if any("," in place and os.path.exists(os.path.expanduser(place)) for place in places):
+            return [argument]
+        return super().parse(argument)
+
+
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
-    tuple: flags.DEFINE_list,
+    tuple: functools.partial(flags.DEFINE, _ListParser()),
 }
 DISPLAY_FLAGS = {
     "json": "Print JSON instead of a table.",

@@ -6,15 +6,26 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 
 from casmas_tf.errors import UserError
-from casmas_tf.files import FORMAT, absolute, as_record, read_json, write_json, write_text
+from casmas_tf.files import (
+    FORMAT,
+    absolute,
+    as_record,
+    read_json,
+    read_record,
+    write_json,
+    write_text,
+)
 from casmas_tf.runs.identity import Identity, differences, identity_of, read_identity
-from casmas_tf.runs.migrations import upgraded
+from casmas_tf.runs.migrations import EARLIER_VALUES, upgraded
 from casmas_tf.runs.records import RESULT_OF_COMMAND, RunResult
 from casmas_tf.settings import RunSettings
+
+SomeSettings = TypeVar("SomeSettings", bound=RunSettings)
 
 
 class RunFolder:
@@ -120,7 +131,7 @@ class RunFolder:
 
     def require_settings(self, command: str, settings: RunSettings) -> None:
         """Refuses a run with other settings, without reading its data."""
-        stored = self.read_identity()
+        stored, settings = self.read_identity(), as_begun(settings)
         self._require_own(
             identity_of(command, settings, stored["data"], stored["inputs"]), settings
         )
@@ -161,6 +172,18 @@ class RunFolder:
                 f"--run_dir: {self.path} is not a casmas run, and already holds "
                 f"{', '.join(found[:5])}. Name a new or empty folder."
             )
+
+
+def as_begun(settings: SomeSettings) -> SomeSettings:
+    """Returns the settings that continue a run in the way that an earlier release began it."""
+    folder = RunFolder(settings.run_dir)
+    if not os.path.isfile(folder.identity):
+        return settings
+    stored = read_record(folder.identity, Identity)["settings"]
+    earlier = {name: value for name, value in EARLIER_VALUES.items() if name not in stored}
+    return dataclasses.replace(
+        settings, **{n: v for n, v in earlier.items() if not settings.was_given(n)}
+    )
 
 
 def require_distinct_files(tasks: Iterable[str]) -> None:

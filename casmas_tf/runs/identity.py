@@ -7,6 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record
+from casmas_tf.runs.migrations import EARLIER_VALUES
 from casmas_tf.settings import RunSettings, flag_text
 from casmas_tf.settings.runs import SETTINGS_OF_COMMAND
 
@@ -52,7 +53,7 @@ def read_identity(path: Path) -> Identity:
             f"The run in {path.parent} was made with {' and '.join(unknown)}, which this version "
             "of casmas does not know. Upgrade casmas."
         )
-    return stored
+    return {**stored, "settings": {**EARLIER_VALUES, **stored["settings"]}}
 
 
 def differences(stored: Identity, wanted: Identity) -> list[str]:

@@ -2,6 +2,12 @@
 
 from typing import Any
 
+EARLIER_VALUES: dict[str, Any] = {"encoding": "cp1252", "tokenizer": 1}
+"""For a setting that is newer than a stored run, the value that does what the run did.
+
+A setting that is not listed counts as having had its default.
+"""
+
 
 def upgraded(content: Any) -> Any:
     """Returns stored JSON content in today's form.

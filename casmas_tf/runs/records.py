@@ -128,6 +128,18 @@ class Widths(TypedDict):
     offered_units: int
 
 
+class Update(TypedDict):
+    """What changed when a task was learned again.
+
+    Attributes:
+        lost: The answers, such as classes, that the task's model can no longer give.
+        same_test: Whether the test examples and the metric are the same as before.
+    """
+
+    lost: list[str]
+    same_test: bool
+
+
 class Step(Widths):
     """One step of a continual run, which learned `task`.
 
@@ -143,6 +155,7 @@ class Step(Widths):
     training: Training
     rescore_cell: str
     scores: dict[str, Scored | None]
+    update: NotRequired[Update]
 
 
 class ContinualTask(Trained, Widths):

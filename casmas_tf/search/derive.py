@@ -32,10 +32,17 @@ def rank(
     Args:
         scores: [tasks, cells], each row by that task's metric in `metrics`.
     """
-    oriented = tf.stack([metric.oriented(row) for metric, row in zip(metrics, scores, strict=True)])
+    rows = []
+    for metric, row in zip(metrics, scores, strict=True):
+        worst = min(map(metric.oriented, metric.bounds))  # For a cell whose training diverged.
+        rows.append(tf.where(tf.math.is_finite(row), metric.oriented(row), worst))
+    oriented = tf.stack(rows)
     combined, totals = combine(oriented).numpy().tolist(), list(map(sum, oriented.numpy().T))
     order = sorted(range(len(cells)), key=lambda i: (-round(combined[i], 9), -totals[i]))
-    mean, by_cell = mean_metric(metrics), scores.numpy().T.tolist()
+    mean = mean_metric(metrics)
+    by_cell = (
+        tf.stack([m.oriented(r) for m, r in zip(metrics, rows, strict=True)], 1).numpy().tolist()
+    )
     return [Ranked(cells[i], mean.oriented(combined[i]), by_cell[i]) for i in order]
 
 

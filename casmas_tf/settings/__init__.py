@@ -6,6 +6,7 @@ from casmas_tf.settings.base import flag_text as flag_text
 from casmas_tf.settings.data import BackboneSettings as BackboneSettings
 from casmas_tf.settings.data import ColumnSettings as ColumnSettings
 from casmas_tf.settings.data import DataSettings as DataSettings
+from casmas_tf.settings.data import EncodingSettings as EncodingSettings
 from casmas_tf.settings.data import SplitSettings as SplitSettings
 from casmas_tf.settings.data import TaskList as TaskList
 from casmas_tf.settings.data import TaskSettings as TaskSettings

@@ -29,6 +29,15 @@ OF_ONE_TASK = (
 """The settings that a `task.toml` may give, and that do not carry over to another task."""
 
 
+def _is_encoding(name: str) -> bool:
+    try:
+        "".encode(name or "utf-8")
+        b"\0\0\0\0".decode(name or "utf-8")
+    except (LookupError, ValueError):
+        return False
+    return True
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TaskList(Settings):
     """Where the tasks are."""
@@ -45,14 +54,32 @@ class TaskList(Settings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ColumnSettings(Settings):
+class EncodingSettings(Settings):
+    """How the bytes of text files are read."""
+
+    topic = Topic.COLUMNS
+
+    encoding: str = flag(
+        "",
+        "The encoding of text files that are not UTF-8 or UTF-16, such as cp1251 or gbk. By "
+        "default it is detected.",
+        Rule("the name of a text encoding", _is_encoding),
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ColumnSettings(EncodingSettings):
     """Which columns of a sheet hold the texts."""
 
     topic = Topic.COLUMNS
 
-    first_column: str = flag("", "The column of a pair's first text, if its name is unusual.")
-    second_column: str = flag("", "The column of a pair's second text, if its name is unusual.")
-    text_column: str = flag("", "The column of the text, if each example is a single text.")
+    first_column: str = flag("", "The name or the number of the column of a pair's first text.")
+    second_column: str = flag("", "The name or the number of the column of a pair's second text.")
+    text_column: str = flag(
+        "",
+        "The column of the text, if each example is a single text. Give a name, or a number from "
+        "1. title+body joins two columns.",
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -69,7 +96,13 @@ class TaskSettings(ColumnSettings):
 
     topic = Topic.COLUMNS
 
-    label_column: str = flag("", "The column of the label, if its name is unusual.")
+    kind: str = flag("", "The kind of task: text or captions. By default the columns decide.")
+    label_column: str = flag("", "The name or the number of the label's column.")
+    merge_labels: bool = flag(
+        True,
+        "Treat labels as one class if they differ only in case, spaces or a final .0. With "
+        "--nomerge_labels, 250 and 250.0 are two classes.",
+    )
     unlabelled: Sequence[str] = flag(
         ("-", "-1"),
         "Labels that mark a row as unlabelled. There are two exceptions: - is a class if + is a "

@@ -23,6 +23,12 @@ class TokenSettings(Settings):
         "GloVe or word2vec text file.",
         Rule("a name or a path", bool),
     )
+    tokenizer: int = flag(
+        2,
+        "Texts: the version of the word tokenizer. Version 1, of casmas 0.1.0, does not split "
+        "Thai, Lao, Khmer or Burmese, and keeps full-width letters apart from ordinary ones.",
+        Rule("1 or 2", lambda value: value in (1, 2)),
+    )
     max_tokens: int = flag(50, "Texts are cut after this many tokens.", at_least(1))
     max_frames: int = flag(
         12, "Captions: a longer clip is sampled evenly down to this many frames.", at_least(1)

@@ -106,6 +106,10 @@ class DoctorSettings(Settings):
     server: str = flag(
         "",
         "The REST address of a running TF Serving, such as http://localhost:8501, to which the "
-        "zoo's sick-classifier has been published. By default tensorflow_model_server is started "
-        "from PATH.",
+        "zoo's sick-classifier has been published.",
+    )
+    start_server: bool = flag(
+        False,
+        "Start tensorflow_model_server from PATH for the check. While the check runs, that server "
+        "accepts requests on every network interface, without a password.",
     )

@@ -16,6 +16,7 @@ from casmas_tf.settings.data import (
     BackboneSettings,
     ColumnSettings,
     DataSettings,
+    EncodingSettings,
     TaskList,
     TaskSettings,
 )
@@ -169,7 +170,7 @@ class PredictSettings(InputSettings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ScoreSettings(Settings):
+class ScoreSettings(EncodingSettings):
     """Settings of `casmas score`."""
 
     predictions: str = flag(

@@ -15,6 +15,8 @@ from casmas_tf.training.task import Task
 
 Logs = dict[str, float]
 
+LOWER_RATE = "Training has diverged. Start a new run with a lower --learning_rate."
+_SKIPPED_AT_THE_END = 3
 _BAR = "{desc:<10}{percentage:3.0f}%|{bar:12}| {elapsed}, {remaining} left{postfix}"
 
 
@@ -87,10 +89,22 @@ class KeepBest(keras.callbacks.Callback):
 
     Args:
         after: The share of the epochs that must be over before one may be kept.
+        optimizer: An epoch is not kept if this optimizer had to skip its last steps.
+
+    Raises:
+        Diverged: No epoch ended with weights that give finite answers.
     """
 
-    def __init__(self, task: Task, architecture: tf.Tensor | None, *, after: float = 0.0) -> None:
+    def __init__(
+        self,
+        task: Task,
+        architecture: tf.Tensor | None,
+        *,
+        after: float = 0.0,
+        optimizer: SparseAdam | None = None,
+    ) -> None:
         super().__init__()
+        self._optimizer = optimizer
         self._task, self._architecture, self._after = task, architecture, after
         self.score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
@@ -103,7 +117,13 @@ class KeepBest(keras.callbacks.Callback):
         return {**self._copies, "score": self.score, "epoch": self.epoch}
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        scores = self._task.evaluate("validation", self._architecture).scores
+        evaluation = self._task.evaluate("validation", self._architecture)
+        scores, skipped = (
+            evaluation.scores,
+            int(self._optimizer.skipped_in_a_row) if self._optimizer else 0,
+        )
+        if not evaluation.is_finite or skipped >= _SKIPPED_AT_THE_END:
+            return
         logs.update({f"validation_{name}": score for name, score in scores.items()})
         eligible = (epoch + 1) / self.params["epochs"] >= self._after
         metric = self._task.checkpoint_metric
@@ -114,5 +134,7 @@ class KeepBest(keras.callbacks.Callback):
                 self._copies[name].assign(variable)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
+        if not int(self.epoch):
+            raise Diverged(f"No epoch ended with finite answers. {LOWER_RATE}")
         for name, variable in self._task.variables.items():
             variable.assign(self._copies[name])

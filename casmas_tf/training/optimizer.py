@@ -1,6 +1,7 @@
 """Adam for shared weights. It updates only the weights that a step has used."""
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TypeAlias
 
 import tensorflow as tf
@@ -29,12 +30,14 @@ class SparseAdam:
         learning_rate: float,
         gradient_norm: float,
         conditions: Sequence[StepCondition] = (),
+        rate_scales: Mapping[str, float] = MappingProxyType({}),
     ) -> None:
         def zeros(shape: tf.TensorShape, dtype: tf.DType = tf.float32) -> tf.Variable:
             return tf.Variable(tf.zeros(shape, dtype), trainable=False)
 
         self.variables, self._conditions = dict(variables), conditions
         self.learning_rate, self.gradient_norm = learning_rate, gradient_norm
+        self._rates = {name: learning_rate * rate_scales.get(name, 1.0) for name in variables}
         self._slots = {
             name: {
                 "mean": zeros(variable.shape),
@@ -90,7 +93,7 @@ class SparseAdam:
         read, write = update.read, update.write
         gradient = tf.math.multiply_no_nan(update.gradient, scale)
         beta_1, beta_2 = tf.where(finite, _BETA_1, 1.0), tf.where(finite, _BETA_2, 1.0)
-        learning_rate = tf.where(finite, self.learning_rate, 0.0)
+        learning_rate = tf.where(finite, self._rates[name], 0.0)
         steps = write(slots["steps"], read(slots["steps"]) + tf.cast(finite, tf.int64))
         steps = tf.cast(tf.maximum(steps, 1), tf.float32)
         steps = tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))

@@ -40,6 +40,7 @@ class Trainer:
             learning_rate=settings.learning_rate,
             gradient_norm=settings.gradient_norm,
             conditions=conditions,
+            rate_scales=task.rate_scales,
         )
         self.epoch_steps = steps_per_epoch(task.size("train"), settings.batch_size)
         self.callbacks = [EpochMean(task.variables)] if task.averages_weights else []

@@ -13,7 +13,7 @@ from casmas_tf.cells.reference.building import reference_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import import_required
-from casmas_tf.files import read_record
+from casmas_tf.files import read_record, without_wildcards
 from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import require
 from casmas_tf.zoo.entries import FRONT_END, Entry, Zoo
@@ -142,7 +142,8 @@ def _new_cell(entry: Entry, units: int) -> keras.layers.Layer:
 def _weights(entry: Entry, places: range) -> list[np.ndarray]:
     """An export's `weights` begin with the forward cell's, and go on with the backward one's."""
     try:
-        stored = tf.train.load_checkpoint(str(entry.path / "variables" / "variables"))
-        return [stored.get_tensor(f"weights/{i}/.ATTRIBUTES/VARIABLE_VALUE") for i in places]
+        with without_wildcards(entry.path) as readable:
+            stored = tf.train.load_checkpoint(str(readable / "variables" / "variables"))
+            return [stored.get_tensor(f"weights/{i}/.ATTRIBUTES/VARIABLE_VALUE") for i in places]
     except (ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
         raise UserError(f"The weights in {entry.path} are damaged: {error}") from None

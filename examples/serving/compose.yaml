@@ -3,7 +3,8 @@
 #   SERVING_DIR="$PWD/serving" docker compose --file examples/serving/compose.yaml up
 services:
   serving:
-    image: tensorflow/serving
+    image: tensorflow/serving:2.21.0
+    platform: linux/amd64
     # The image's own entry point would also name a single model.
     entrypoint: tensorflow_model_server
     command:

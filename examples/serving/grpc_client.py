@@ -28,17 +28,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Asks TF Serving over gRPC.")
     parser.add_argument("model")
     given = parser.add_mutually_exclusive_group(required=True)
-    given.add_argument("--texts", nargs=2)
+    given.add_argument("--texts", nargs="+")
     given.add_argument("--video")
     parser.add_argument("--frames_per_second", type=float, default=2.0, help="As in training.")
     parser.add_argument("--server", default="localhost:8500")
     flags = parser.parse_args()
 
     if flags.texts:
-        first, second = flags.texts
-        answer = predict(
-            flags.server, flags.model, "serving_default", first=[first], second=[second]
-        )
+        first, *others = flags.texts
+        rest: dict[str, Any] = {"second": others} if len(others) == 1 else {"choices": [others]}
+        inputs = {"first": [first], **rest} if others else {"text": [first]}
+        answer = predict(flags.server, flags.model, "serving_default", **inputs)
     else:
         from casmas_tf import read_video
 

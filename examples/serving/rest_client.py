@@ -13,8 +13,12 @@ from typing import Any
 import requests
 
 
-def text_request(first: str, second: str) -> dict[str, Any]:
-    return {"inputs": {"first": [first], "second": [second]}}
+def text_request(first: str, *others: str) -> dict[str, Any]:
+    """Builds the request for one text, for a pair, or for a text and its alternatives."""
+    if not others:
+        return {"inputs": {"text": [first]}}
+    rest = {"second": [others[0]]} if len(others) == 1 else {"choices": [others]}
+    return {"inputs": {"first": [first], **rest}}
 
 
 def video_request(path: str, frames_per_second: float) -> dict[str, Any]:
@@ -30,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Asks TF Serving over REST.")
     parser.add_argument("model")
     given = parser.add_mutually_exclusive_group(required=True)
-    given.add_argument("--texts", nargs=2)
+    given.add_argument("--texts", nargs="+")
     given.add_argument("--video")
     parser.add_argument("--frames_per_second", type=float, default=2.0, help="As in training.")
     parser.add_argument("--server", default="http://localhost:8501")
@@ -44,7 +48,10 @@ def main() -> None:
     response = requests.post(address, json=request, timeout=60)
     if not response.ok:
         sys.exit(response.text)
-    print(json.dumps({name: rows[0] for name, rows in response.json()["outputs"].items()}))
+    outputs = response.json()["outputs"]
+    if not isinstance(outputs, dict):  # The server leaves out the name of a model's only output.
+        outputs = {"score": outputs}
+    print(json.dumps({name: rows[0] for name, rows in outputs.items()}))
 
 
 if __name__ == "__main__":

@@ -103,7 +103,7 @@ class SeriesKind(Kind):
     wording = Wording(examples="series of numbers", model="forecaster")
     description_type = Description
 
-    def recognises(self, source):
+    def recognises(self, source, settings):
         return source.path is not None and source.path.suffix == ".series"
 
     def load(self, source, settings, like):

@@ -6,37 +6,47 @@ from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
 
+from casmas_tf.data.tables.headers import columns_without_header, find_header, known_names
+from casmas_tf.data.tables.published import read_published
 from casmas_tf.data.tables.table import (
     HEADER_WITHIN,
     Row,
     Table,
-    column_key,
-    header_merit,
     header_names,
 )
+from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError
 
 _DELIMITERS = "\t,;|"
-_COLA_ROW = re.compile(r"[\w-]+\t[01]\t[*?]*\t[^\t]+")
-_COLA_COLUMNS = ["source", "label", "original judgment", "sentence"]
+_LONGEST_HEADER = 100_000  # Characters.
 
 
 def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> Table:
-    if all(map(_COLA_ROW.fullmatch, islice(filter(None, lines), HEADER_WITHIN))):
-        return Table(
-            path, _COLA_COLUMNS, _split_bare(lines, 0)
-        )  # It is published without a header.
+    """Reads lines as a table. The `expected` column names help to find the header."""
+    if table := read_published(path, lines):
+        return table
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
-    start, delimiter = _find_header(lines, expected)
+    start, delimiter, columns = _find_layout(path, lines, expected)
     if not delimiter:
-        header, *rows = _single_column(path, lines, start)
+        rows = _single_column(path, lines, start)
     elif delimiter == "\t":
-        header, *rows = _split_tabs(path, lines, start)
+        rows = _split_tabs(path, lines, start)
     else:
-        header, *rows = _split_quoted(path, lines, start, delimiter)
-    table = Table(path, header_names(header.values), rows)
+        rows = _split_quoted(path, lines, start, delimiter)
+    if columns is None:
+        columns = header_names(rows.pop(0).values)
+    filled = [row for row in rows if any(map(str.strip, row.values))]
+    # A blank line is a row only in a single column, and only before the last row.
+    last = filled[-1].number if filled and not delimiter else 0
+    empty = [
+        row.number
+        for row in (rows if len(filled) < len(rows) else ())
+        if not any(map(str.strip, row.values))
+        if row.number < last or lines[row.number - 1].strip(" ")
+    ]
+    table = Table(path, columns, filled, empty_rows=empty)
     width = len(table.columns)
-    for row in rows:
+    for row in filled:
         if len(row.values) > width and "".join(row.values[width:]).strip():
             raise UserError(
                 f"{table.place(row)} has {len(row.values)} fields, but the header names "
@@ -45,16 +55,47 @@ def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> T
     return table
 
 
-def _find_header(lines: list[str], expected: Collection[str]) -> tuple[int, str]:
-    """Returns the header's line index and the delimiter, which is "" for a single column."""
-    filled = (index for index, line in enumerate(lines) if line.strip())
-    indices = list(islice(filled, HEADER_WITHIN))
-    start, delimiter = max(
-        ((index, delimiter) for index in indices for delimiter in _DELIMITERS),
-        key=lambda one: header_merit(lines[one[0]].split(one[1]), expected, one[0]),
-    )
-    lone = delimiter not in lines[start] and column_key(lines[start]) in expected
-    return start, "" if lone else delimiter
+def _find_layout(
+    path: Path, lines: list[str], expected: Collection[str]
+) -> tuple[int, str, list[str] | None]:
+    """Returns the first line's index, the delimiter, and the columns if there is no header.
+
+    The delimiter is "" for a single column.
+    """
+    filled = list(islice((at for at, line in enumerate(lines) if line.strip()), HEADER_WITHIN))
+    sample = [lines[at][:_LONGEST_HEADER] for at in filled]
+    fields = {one: [_fields(line, one) for line in sample] for one in _DELIMITERS}
+    headers = {one: find_header(rows, expected) for one, rows in fields.items()}
+
+    def merit(delimiter: str) -> tuple[int, ...]:
+        rows, at = fields[delimiter], headers[delimiter]
+        known = 0 if at is None else known_names(rows[at], expected)
+        width = len(header_names(rows[at or 0]))
+        regular = 2 * sum(len(row) >= width for row in rows[at or 0 :]) > len(rows) - (at or 0)
+        is_table = width > 1 and regular
+        # A first line that is nothing but a known name wins over any later line.
+        opens = at == 0 and known == width and not _heads_a_table(fields, headers, expected)
+        return opens, known, is_table, is_table and delimiter == "\t", -(at or 0), width
+
+    delimiter = max(_DELIMITERS, key=merit)
+    rows, at = fields[delimiter], headers[delimiter]
+    if at is not None:
+        return filled[at], delimiter if len(rows[at]) > 1 else "", None
+    in_prose = delimiter != "\t" and plain_name(path).suffix.lower() != ".csv"
+    if (in_prose and len(set(map(len, rows))) > 1) or not merit(delimiter)[2]:
+        return filled[0], "", ["1"]
+    return filled[0], delimiter, columns_without_header(rows)
+
+
+def _heads_a_table(
+    fields: dict[str, list[list[str]]], headers: dict[str, int | None], expected: Collection[str]
+) -> bool:
+    """Returns whether, under some delimiter, a later line is the header of several columns."""
+    return any(at and known_names(fields[one][at], expected) for one, at in headers.items())
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
 def _single_column(path: Path, lines: list[str], start: int) -> list[Row]:
@@ -67,7 +108,7 @@ def _single_column(path: Path, lines: list[str], start: int) -> list[Row]:
 
 def _split_bare(lines: list[str], start: int, delimiter: str = "\t") -> list[Row]:
     numbered = islice(enumerate(lines, start=1), start, None)
-    return [Row(number, line.split(delimiter)) for number, line in numbered if line.strip()]
+    return [Row(number, line.split(delimiter)) for number, line in numbered]
 
 
 def _split_tabs(path: Path, lines: list[str], start: int) -> list[Row]:
@@ -108,8 +149,7 @@ def _split_quoted(path: Path, lines: list[str], start: int, delimiter: str) -> l
     number = start + 1
     try:
         for values in reader:
-            if any(map(str.strip, values)) or not rows:
-                rows.append(Row(number, values))
+            rows.append(Row(number, values))
             number = start + 1 + reader.line_num
     except csv.Error as error:
         raise UserError(

@@ -1,22 +1,37 @@
-"""The paper authors' layout: SPLIT.sequence_1, SPLIT.sequence_2 and SPLIT.labels, line by line."""
+"""Examples that are spread over several files: a file for each column, or for each example."""
 
+import re
 from pathlib import Path
 
 from casmas_tf.data.tables.table import Row, Table
-from casmas_tf.data.text_files import read_text
+from casmas_tf.data.text_files import plain_name, read_text
 from casmas_tf.errors import UserError
 
 SUFFIX = ".sequence_1"
-_COLUMNS = {SUFFIX: "sentence1", ".sequence_2": "sentence2", ".labels": "label"}
+_TEXTS = re.compile(r"(?<![a-z])(texts?|sentences|seq\.in)(?![a-z])")
+_UNLABELLED_FOLDER = "unsup"  # As in the IMDB reviews.
 
 
-def read_parallel(path: Path) -> Table:
-    files = {
-        name: path.with_name(path.name.replace(SUFFIX, suffix)) for suffix, name in _COLUMNS.items()
-    }
-    if not files["label"].exists():
-        del files["label"]
-    columns = [read_text(file).rstrip().split("\n") for file in files.values()]
+def parallel_files(path: Path) -> dict[str, Path]:
+    """If `path` has one text per line and a file of labels beside it, returns each column's file.
+
+    The pairs of names are like train_text.txt and train_labels.txt, or seq.in and label. The
+    paper's authors use train.sequence_1, train.sequence_2 and train.labels.
+    """
+    if plain_name(path).suffix.lower() == SUFFIX:
+        suffixes = {"sentence1": SUFFIX, "sentence2": ".sequence_2", "label": ".labels"}
+        files = {name: path.with_name(path.name.replace(SUFFIX, s)) for name, s in suffixes.items()}
+        return {name: file for name, file in files.items() if name != "label" or file.exists()}
+    if _TEXTS.search(path.name) and plain_name(path).suffix in ("", ".txt", ".text", ".in"):
+        for word in ("labels", "label"):
+            if (labels := path.with_name(_TEXTS.sub(word, path.name))).is_file():
+                return {"text": path, "label": labels}
+    return {}
+
+
+def read_parallel(path: Path, encoding: str) -> Table:
+    files = parallel_files(path)
+    columns = [read_text(file, encoding).rstrip().split("\n") for file in files.values()]
     if len(set(map(len, columns))) > 1:
         counts = zip(files.values(), map(len, columns), strict=True)
         raise UserError(
@@ -25,3 +40,25 @@ def read_parallel(path: Path) -> Table:
         )
     rows = [Row(*row) for row in enumerate(zip(*columns, strict=True), start=1)]
     return Table(path, list(files), rows)
+
+
+def class_files(folder: Path) -> list[Path]:
+    """Returns the examples' files, if `folder` has a subfolder of text files for each class."""
+    files = [
+        file
+        for file in sorted(folder.glob("[!.]*/[!.]*"))
+        if re.fullmatch(r"(\.txt|\.\d+)?", file.suffix.lower()) and file.is_file()
+    ]
+    return files if len({file.parent for file in files}) > 1 else []
+
+
+def read_class_folders(folder: Path, encoding: str) -> Table:
+    """Reads each file as one text, whose label is the name of its folder."""
+    rows = []
+    for number, file in enumerate(class_files(folder), start=1):
+        label = "" if file.parent.name == _UNLABELLED_FOLDER else file.parent.name
+        name = file.relative_to(folder).as_posix()
+        rows.append(Row(number, [name, read_text(file, encoding), label]))
+    if not rows:
+        raise UserError(f"{folder} is a folder, and has no subfolder of text files for each class.")
+    return Table(folder, ["id", "text", "label"], rows, "file")

@@ -6,47 +6,53 @@ from pathlib import Path
 
 from casmas_tf.data.tables.delimited import read_delimited
 from casmas_tf.data.tables.json_records import read_json_table
-from casmas_tf.data.tables.parallel import SUFFIX, read_parallel
-from casmas_tf.data.tables.table import Row, Table, column_key
+from casmas_tf.data.tables.parallel import SUFFIX, parallel_files, read_class_folders, read_parallel
+from casmas_tf.data.tables.table import Row, Table
 from casmas_tf.data.text_files import ARROW_STARTS, WORKBOOK_STARTS, decode, plain_name, read_bytes
 from casmas_tf.errors import UserError
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (
     *(".tsv", ".csv", ".txt", *_JSON_SUFFIXES),
-    *(".parquet", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", SUFFIX),
+    *(".parquet", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods", ".label", SUFFIX),
 )
 
 
-def read_table(path: Path, expected: Collection[str]) -> Table:
-    """Reads a table. The `expected` column names help to find the header row."""
-    suffix, keys = plain_name(path).suffix.lower(), {column_key(name) for name in expected}
-    if suffix == SUFFIX:
-        return read_parallel(path)
+def read_table(path: Path, expected: Collection[str], encoding: str = "") -> Table:
+    """Reads a table.
+
+    Args:
+        expected: Column names that help to find the header row.
+        encoding: As in `text_files.decode`.
+    """
+    if path.is_dir():
+        return read_class_folders(path, encoding)
+    if parallel_files(path):
+        return read_parallel(path, encoding)
     content = read_bytes(path)
     if content.startswith(WORKBOOK_STARTS):
         from casmas_tf.data.tables.workbooks import read_workbook
 
-        return read_workbook(path, content, keys)
+        return read_workbook(path, content, expected)
     if content.startswith(ARROW_STARTS):
         from casmas_tf.data.tables.arrow import read_arrow
 
         return read_arrow(path, content)
     # Each form of a large file is let go once the next is made.
-    text = decode(content, path)
+    text = decode(content, path, encoding)
     del content
     if not text or text.isspace():
         raise UserError(f"{path} is empty.")
-    if suffix in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
+    if plain_name(path).suffix.lower() in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return read_json_table(path, text)
     lines = text.split("\n")
     del text
-    return read_delimited(path, lines, keys)
+    return read_delimited(path, lines, expected)
 
 
-def read_shards(paths: Sequence[Path], expected: Collection[str]) -> Table:
+def read_shards(paths: Sequence[Path], expected: Collection[str], encoding: str = "") -> Table:
     """Reads files with the same columns as one table, and numbers their rows consecutively."""
-    first, *others = (read_table(path, expected) for path in paths)
+    first, *others = (read_table(path, expected, encoding) for path in paths)
     for other in others:
         if other.columns != first.columns:
             raise UserError(f"{other.path} has other columns than {first.path}. {other.listing}")

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,18 +21,29 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """A table. A row may be shorter than `columns`. `unit` names what the row numbers count."""
+    """A file's columns and rows.
+
+    Attributes:
+        columns: The names in the header. Without a header they are "1", "2" and so on.
+        rows: The rows that hold anything. A row may be shorter than `columns`.
+        unit: What the row numbers count.
+        empty_rows: The numbers of the rows whose fields are all empty.
+    """
 
     path: Path
     columns: list[str]
     rows: list[Row]
     unit: str = "line"
+    empty_rows: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         require_few_columns(self.path, len(self.columns))
 
     @property
     def listing(self) -> str:
+        if self.columns == numbered_columns(len(self.columns)) and self.rows:
+            fields = (f"{n} = {str(one)[:30]!r}" for n, one in enumerate(self.rows[0].values, 1))
+            return f"It has no header, and its first row is {', '.join(list(fields)[:30])}."
         return f"Its columns are {', '.join(repr(name[:40]) for name in self.columns[:30])}."
 
     def place(self, row: Row) -> str:
@@ -83,14 +94,8 @@ def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
 
 
-def header_merit(fields: Iterable[str], expected: Collection[str], index: int) -> tuple[int, ...]:
-    """Ranks a row as a possible header.
-
-    The best row has the most `expected` names. If no row has any, the first row with two names
-    wins.
-    """
-    names = [key for name in fields if (key := column_key(name))]
-    return len(set(names).intersection(expected)), len(names) > 1, -index, len(names)
+def numbered_columns(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
 
 
 def header_names(fields: Iterable[str]) -> list[str]:

@@ -21,7 +21,7 @@ class _HubModel(FrozenEncoder):
         super().__init__(name, digest, [model])
 
     def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return tokenize(texts, lower=False)
+        return tokenize(texts, lower=False, version=1)
 
 
 class Elmo(_HubModel):

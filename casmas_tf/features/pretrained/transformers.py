@@ -36,6 +36,9 @@ class Transformer(FrozenEncoder):
         positions: int | None,
     ) -> None:
         self._layers, family = layers, type(tokenizer).__name__
+        if hasattr(tokenizer, "merges"):
+            tokenizer.tokenize(tf.constant(["a"]))  # This builds its tables.
+            tokenizer.cache = _NoWordCache(tokenizer)
         self._tokenize = (
             _as_albert(tokenizer) if family == "AlbertTokenizer" else tokenizer.tokenize
         )
@@ -73,6 +76,27 @@ class Transformer(FrozenEncoder):
         mask = tf.sequence_mask(ids.row_lengths(), dtype=tf.int32)
         segments = mask - tf.sequence_mask(parts[0].row_lengths(), tf.shape(mask)[1], tf.int32)
         return self._layers(ids.to_tensor(), mask, segments), mask
+
+
+class _NoWordCache:
+    """Replaces the word cache of keras-hub's byte-pair tokenizers, and merges each word anew.
+
+    In an export, the real cache would hold the words of earlier texts, and grow with every request.
+    """
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+
+    def insert(self, words: tf.Tensor, merged: tf.Tensor) -> None:
+        self._merged = merged
+
+    def lookup(self, words: tf.Tensor) -> tf.Tensor:
+        # Merging fails on an empty batch or an empty word, so neither is passed to it.
+        distinct, places = tf.unique(tf.concat([tf.where(words == "", "a", words), ["a"]], axis=0))
+        self._tokenizer._bpe_merge_and_update_cache_tf(distinct)
+        whole = tf.constant(["", *(self._tokenizer.unsplittable_tokens or ())])
+        merged = tf.gather(self._merged, places[:-1])
+        return tf.where(tf.reduce_any(words[:, None] == whole, axis=1), words, merged)
 
 
 def _as_albert(tokenizer: Any) -> Callable[[tf.Tensor], tf.RaggedTensor]:

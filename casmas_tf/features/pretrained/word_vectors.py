@@ -32,7 +32,7 @@ class WordVectors(FrozenEncoder):
         )
 
     def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        words = tokenize(texts, lower=False)
+        words = tokenize(texts, lower=False, version=1)
         written = self._vocabulary.lookup(words)
         lowered = self._vocabulary.lookup(tf.strings.lower(words, encoding="utf-8"))
         return tf.where(written == UNKNOWN, lowered, written)

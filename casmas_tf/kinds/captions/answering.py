@@ -40,7 +40,7 @@ class SeenClip(NamedTuple):
 
 def evaluate(model: ExportedModel, source: Source, as_trained: DataSettings) -> SplitScores:
     """Implements `Kind.evaluate`. `as_trained` splits the data as the model's run did."""
-    listing = splits.list_clips(source)
+    listing = splits.list_clips(source, as_trained.encoding)
     if not listing.store:
         require_backbone(model)
     listing = splits.with_features(listing, functools.partial(cached_features, as_trained))
@@ -136,7 +136,7 @@ def caption_features(
             row[: len(frames)] = frames
         lengths = np.array([len(frames) for _, frames in batch], np.int32)
         answer = model.loaded.signatures["serving_default"](features=padded, lengths=lengths)
-        answers += _rows([name for name, _ in batch], answer)
+        answers += _rows(model, [name for name, _ in batch], answer)
     return answers
 
 
@@ -199,12 +199,14 @@ def _caption_videos(
             )
         pictures, lengths = np.array([frames], object), np.array([len(frames)], np.int32)
         answers += _rows(
-            [video], model.loaded.signatures["frames"](frames=pictures, lengths=lengths)
+            model, [video], model.loaded.signatures["frames"](frames=pictures, lengths=lengths)
         )
     return answers
 
 
-def _rows(names: Sequence[str], answer: Any) -> list[dict[str, Any]]:
+def _rows(model: ExportedModel, names: Sequence[str], answer: Any) -> list[dict[str, Any]]:
+    if not np.isfinite(answer["score"].numpy()).all():
+        raise model.diverged()
     columns = zip(names, answer["caption"].numpy(), answer["score"].numpy(), strict=True)
     return [
         {"clip": name, "caption": caption.decode(), "score": float(str(score))}

@@ -68,6 +68,7 @@ def describe_captions(data: CaptionData, settings: ModelSettings) -> CaptionDesc
         "extraction": dict(data.store.recipe) if data.store.recipe else None,
         "data": data.fingerprint,
         "splitting": settings.splitting,
+        "encoding": settings.encoding,
         "feature_scale": data.scale,
         "feature_mean": data.mean.tolist(),
         "words": words,

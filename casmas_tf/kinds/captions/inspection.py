@@ -15,7 +15,7 @@ from casmas_tf.terminal import table
 
 def inspect_clips(source: Source, settings: InspectSettings) -> dict[str, Any]:
     """Returns the splits, lengths and files of a task. Videos are counted, but not decoded."""
-    listing = list_clips(source)
+    listing = list_clips(source, settings.encoding)
     splits, origins = split_clips(listing.clips, settings, str(source.path))
     words = [len(caption_words(text)) for clip in splits["train"] for text in clip.captions]
     lengths, features = {"words": length_summary(words, settings.max_words)}, None

@@ -39,6 +39,7 @@ from casmas_tf.settings import (
     InspectSettings,
     ModelSettings,
     PredictSettings,
+    TaskSettings,
 )
 from casmas_tf.spaces.model_spec import Choices
 
@@ -68,13 +69,13 @@ class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, 
     string_samples = MappingProxyType({"frames": _sample_picture})
     latency_needs_training = True
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if source.path is None:
             return source.generator == SHAPES
-        return not source.entry and is_for_captions(source.path)
+        return not source.entry and is_for_captions(source.path, settings.encoding)
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> CaptionData:
-        listing = splits.list_clips(source)
+        listing = splits.list_clips(source, settings.encoding)
         split_clips(listing.clips, settings, str(source.path))  # Fails before a long extraction.
         listing = splits.with_features(listing, functools.partial(cached_features, settings))
         return splits.load_captions(source, listing, settings)
@@ -139,6 +140,9 @@ class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, 
         self, model: ExportedModel, source: Source, settings: EvaluateSettings
     ) -> SplitScores:
         as_trained = self.settings_as_described(self.description_of(model))
+        as_trained = dataclasses.replace(
+            as_trained, encoding=settings.encoding or as_trained.encoding
+        )
         return answering.evaluate(model, source, as_trained)
 
     def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:

@@ -4,13 +4,25 @@ import atexit
 import contextlib
 import functools
 import logging
+import os
 import shutil
+import subprocess
+import threading
 from collections.abc import Mapping
 from typing import Any
 
 from casmas_tf.errors import UserError
 
 REMEDY = "Install Java 8 or later, such as Debian's default-jre-headless, and put it on PATH."
+_JAVA_OPTIONS = (
+    "-Xmx2G",
+    "-Duser.language=en",
+    "-Duser.country=US",
+    "-Dfile.encoding=UTF-8",
+    "-Duser.language.format=en",
+    "-Duser.country.format=US",
+)
+_METEOR_OPTIONS = ("-", "-", "-stdio", "-l", "en", "-norm")
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +46,20 @@ def meteor(references: Mapping[int, list[str]], captions: Mapping[int, list[str]
 @functools.cache
 def _scorer() -> Any:
     """One process serves all calls, since it takes seconds to start."""
-    from pycocoevalcap.meteor.meteor import Meteor
+    from pycocoevalcap.meteor import meteor as coco
+
+    class Meteor(coco.Meteor):
+        """Runs Java in English and UTF-8. Under a locale with a decimal comma, METEOR fails."""
+
+        def __init__(self) -> None:
+            self.lock = threading.Lock()
+            self.meteor_p = subprocess.Popen(
+                ["java", *_JAVA_OPTIONS, "-jar", coco.METEOR_JAR, *_METEOR_OPTIONS],
+                cwd=os.path.dirname(coco.__file__),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
 
     # macOS has a `java` that only offers to install one, so it has to be tried.
     with contextlib.suppress(OSError):

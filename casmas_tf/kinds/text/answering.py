@@ -2,26 +2,32 @@
 
 import collections
 import dataclasses
+import functools
+import logging
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tqdm
 
+from casmas_tf.cells.choice import is_pretrained
 from casmas_tf.data.catalog import CATALOG, named_like
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS
+from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import Scores, SplitScores
+from casmas_tf.kinds.text.data import notes
 from casmas_tf.kinds.text.data import splits as text_splits
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint
 from casmas_tf.kinds.text.data.questions import Questions, read_questions
 from casmas_tf.kinds.text.data.submissions import Submission
 from casmas_tf.kinds.text.data.targets import Target, relabel
-from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.description import described, exported_words
 from casmas_tf.kinds.text.scoring import evaluate_answers, text_scores
 from casmas_tf.settings import (
     ColumnSettings,
@@ -36,6 +42,8 @@ Answer = dict[str, Any]
 
 _ENTAILED, _NOT_ENTAILED = "entailment", "not_entailment"
 _ANSWER_KEYS = ("label", "probabilities", "score")
+
+_log = logging.getLogger(__name__)
 
 
 class _TestSplit(NamedTuple):
@@ -53,12 +61,15 @@ def evaluate(
     finder = _finder(model, source, settings)
     if gendered := source.benchmark and source.benchmark.gender_pairs:
         finder = dataclasses.replace(finder, familiar=Columns(group=gendered))
+    if source.name == model.card["task"]:
+        finder = dataclasses.replace(finder, encoding=settings.encoding or as_trained.encoding)
     reading = settings if settings.was_given("unlabelled") else as_trained
     split = _test_split(source, text_splits.read_source(source, finder, reading), model, as_trained)
     own_data = split.target.metric if source.name == model.card["task"] else ""
     metric = settings.metric or own_data or text_splits.wanted_metric(source, settings)
     target = split.target.judged_by(metric, source.name, settings.positive_label)
 
+    _warn_of_unread_text(model, [pair.texts for pair in split.pairs])
     given = answers(model, [pair.texts for pair in split.pairs])
     if target.classes != tuple(described(model)["classes"]):
         given = list(map(_two_way, given))
@@ -83,6 +94,7 @@ def predict(model: ExportedModel, settings: PredictSettings) -> list[Answer]:
         folder = Path(settings.submission).expanduser()
         submission = Submission(folder, benchmark, described(model)["classes"])
     texts, ids = questions(model, settings)
+    _warn_of_unread_text(model, texts)
     rows = [
         {**{f"input_{k}" if k in _ANSWER_KEYS else k: v for k, v in own.items()}, **answer}
         for own, answer in zip(ids, answers(model, texts), strict=True)
@@ -140,7 +152,21 @@ def answers(model: ExportedModel, texts: Sequence[Sequence[str]]) -> list[Answer
     from casmas_tf.kinds.text.model.signatures import answer_rows
 
     rows = answer_rows(model.loaded, texts)
-    return list(tqdm.tqdm(rows, "predict", len(texts), unit=" rows", delay=5, mininterval=2))
+    given = list(tqdm.tqdm(rows, "predict", len(texts), unit=" rows", delay=5, mininterval=2))
+    numbers = (one["probabilities"].values() if "label" in one else [one["score"]] for one in given)
+    if not all(math.isfinite(sum(own)) for own in numbers):
+        raise model.diverged()
+    return given
+
+
+def _warn_of_unread_text(model: ExportedModel, examples: Sequence[Sequence[str]]) -> None:
+    description, texts = described(model), [text for example in examples for text in example]
+    split = functools.partial(words_of, version=description.get("tokenizer", 1))
+    found = notes.cutting_notes(texts, split, description["max_tokens"])
+    if "encoder" not in description and not is_pretrained(model.card["cell"]):
+        found += notes.unknown_word_notes(texts, split, set(exported_words(model)))
+    for note in found:
+        _log.warning("%s", note)
 
 
 def _two_way(answer: Answer) -> Answer:

@@ -21,6 +21,8 @@ class TextDescription(Description, TargetRecord):
         form: A key of `layouts.FORMS`, such as "pair" or "single".
         texts: The number of texts in an example.
         score_scale: In regression, the mean and the standard deviation of the training labels.
+        tokenizer: The version of the word tokenizer. It is 1 if it is missing.
+        weighting: The value of `--class_weights`. Version 0.1.0 did not store it.
         words: The vocabulary, if token vectors are learned.
         encoder: Identifies the frozen encoder, if token vectors come from one.
     """
@@ -32,6 +34,8 @@ class TextDescription(Description, TargetRecord):
     max_tokens: int
     columns: dict[str, str]
     unlabelled: list[str]
+    tokenizer: NotRequired[int]
+    weighting: NotRequired[list[str]]
     words: NotRequired[list[str]]
     encoder: NotRequired[dict[str, Any]]
 
@@ -55,18 +59,23 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         "positive": target["positive"],
         "class_weights": class_weights(settings.class_weights, data.target, labels),
         "score_scale": [float(scores.mean()), float(scores.std()) or 1.0] if scores.size else None,
+        "weighting": list(settings.class_weights),
+        "tokenizer": settings.tokenizer,
         "max_tokens": settings.max_tokens,
         "columns": dataclasses.asdict(data.files["train"].columns),
         "unlabelled": list(settings.unlabelled),
         "data": data.fingerprint,
         "splitting": settings.splitting,
+        "encoding": settings.encoding,
     }
     if settings.embeddings != LEARNED:
         encoder = load_encoder(settings.embeddings)
         return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}
     texts = [text for example in data.training_texts for text in example]
     size, max_tokens = settings.vocabulary_size, settings.max_tokens
-    words = Vocabulary.learn(texts, size=size, max_tokens=max_tokens).words
+    words = Vocabulary.learn(
+        texts, size=size, max_tokens=max_tokens, tokenizer=settings.tokenizer
+    ).words
     return {**description, "words": list(words)}
 
 

@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from casmas_tf.data.words import CLOSING, OPENING
+from casmas_tf.data.words import CLOSING, OPENING, words_of
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile
 from casmas_tf.kinds.text.data.holdout import plain_texts
+from casmas_tf.kinds.text.data.notes import label_notes
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.wording import length_summary
 from casmas_tf.settings import InspectSettings
@@ -33,6 +34,7 @@ def inspect_texts(data: TextData, settings: InspectSettings) -> dict[str, Any]:
         "origins": dict(data.origins),
         "labels": {split: data.class_sizes(split) for split in data.splits},
         "scores": {split: (min(own), max(own)) for split, own in scores.items()},
+        "notes": label_notes(data),
         "overlap": _overlap(data),
         "max_tokens": settings.max_tokens,
         "lengths": {side: _lengths(own, data.form, settings) for side, own in sides.items() if own},
@@ -69,13 +71,15 @@ def _file_record(file: ExampleFile) -> dict[str, Any]:
 
 
 def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict[str, float]:
-    from casmas_tf.features.pretrained.choice import load_encoder
-    from casmas_tf.features.words import tokenize
-
-    split = tokenize if settings.embeddings == LEARNED else load_encoder(settings.embeddings).split
     if form == "marked":
         texts = [text.replace(OPENING, "").replace(CLOSING, "") for text in texts]
-    lengths = []
+    if settings.embeddings == LEARNED:
+        lengths = [len(words_of(text, settings.tokenizer)) for text in texts]
+        return length_summary(lengths, settings.max_tokens)
+
+    from casmas_tf.features.pretrained.choice import load_encoder
+
+    split, lengths = load_encoder(settings.embeddings).split, []
     for start in range(0, len(texts), _TEXTS_A_CALL):
         lengths += split(texts[start : start + _TEXTS_A_CALL]).row_lengths().numpy().tolist()
     return length_summary(lengths, settings.max_tokens)

@@ -1,6 +1,7 @@
 """Connects labelled texts to the commands."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from casmas_tf.cells.choice import is_pretrained
-from casmas_tf.data.columns import Columns
+from casmas_tf.data.columns import CLIP_COLUMNS, Columns
+from casmas_tf.data.labels import label_key
 from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.data.task_data import Description
+from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import sample_text
@@ -21,8 +24,10 @@ from casmas_tf.kinds.kind import Kind
 from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, Scores, SplitScores
 from casmas_tf.kinds.text import answering, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
+from casmas_tf.kinds.text.data import notes as data_notes
 from casmas_tf.kinds.text.data import splits
 from casmas_tf.kinds.text.data.examples import examples_fingerprint
+from casmas_tf.kinds.text.data.layouts import find_layout
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target, class_weights
 from casmas_tf.kinds.text.description import TextDescription, describe_texts, exported_words
@@ -58,6 +63,7 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
     """Classification and regression of single texts, pairs, choices and marked words."""
 
     name = TextData.kind
+    aliases = ("text", "texts")
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TextDescription
@@ -68,17 +74,20 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         dict.fromkeys(("second", "choices"), lambda position: sample_text(position + 2))
     )
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, source: Source, settings: TaskSettings) -> bool:
         return source.generator != SHAPES
 
     def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
-        """Pairs count as texts wherever they lie. Single texts must be named by --text_column."""
+        """Labelled texts are texts wherever they lie, unless they are single texts about clips."""
         try:
             finder = splits.column_finder(source, settings, Columns.of(like))
-            files = splits.read_source(source, finder, settings)
+            table = finder.read(next(iter(source.files().values())))
+            layout = find_layout(table, finder)
+            finder.label(table, layout.read, required=True)
         except UserError:
             return False
-        return bool(finder.given.text) or all(file.form != "single" for file in files.values())
+        about_clips = any(map(table.all_named, CLIP_COLUMNS))
+        return bool(finder.given.text) or layout.form != "single" or not about_clips
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TextData:
         data = splits.load_texts(source, settings, Columns.of(like))
@@ -93,6 +102,8 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
             metric=description["metric"],
             positive_label=description["positive"],
             unlabelled=description["unlabelled"],
+            merge_labels=len({*map(label_key, description["classes"])})
+            == len(description["classes"]),
         )
 
     def warn_about(self, data: TextData) -> None:
@@ -105,6 +116,33 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
 
     def describe(self, data: TextData, settings: ModelSettings) -> TextDescription:
         return describe_texts(data, settings)
+
+    def notes(self, data: TextData, description: TextDescription) -> list[str]:
+        split = functools.partial(words_of, version=description.get("tokenizer", 1))
+        train, held_out = (
+            [t for one in data.splits[s] for t in one.texts] for s in ("train", "validation")
+        )
+        found = data_notes.label_notes(data) + data_notes.cutting_notes(
+            train, split, description["max_tokens"]
+        )
+        if "words" in description:
+            unknown = data_notes.unknown_word_notes(held_out, split, set(description["words"]))
+            found += [f"In the validation split, {note}" for note in unknown]
+        return found
+
+    def flags_to_update(self, description: TextDescription) -> Mapping[str, Any]:
+        weights = zip(description["classes"], description["class_weights"], strict=False)
+        weighting = description.get("weighting", [f"{name}:{weight}" for name, weight in weights])
+        positive = description["positive"] if description["metric"] in ("f1", "accuracy_f1") else ""
+        return {
+            "metric": description["metric"],
+            "positive_label": positive,
+            "class_weights": weighting,
+        }
+
+    def lost_answers(self, before: TextDescription, after: TextDescription) -> list[str]:
+        kept = set(map(label_key, after["classes"]))
+        return [name for name in before["classes"] if label_key(name) not in kept]
 
     def model_choices(self, settings: ModelSettings) -> Choices:
         return {**super().model_choices(settings), "separate_encoders": settings.separate_encoders}
@@ -161,7 +199,9 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         return {**description, "words": exported_words(model)}
 
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
-        return {"embeddings": self.description_of(model).get("encoder", {}).get("name", LEARNED)}
+        description = self.description_of(model)
+        embeddings = description.get("encoder", {}).get("name", LEARNED)
+        return {"embeddings": embeddings, "tokenizer": description.get("tokenizer", 1)}
 
     def evaluate(
         self, model: ExportedModel, source: Source, settings: EvaluateSettings
@@ -173,7 +213,9 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         return answering.predict(model, settings)
 
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
-        return None if "encoder" in description else {"words": description["words"]}
+        if "encoder" in description:
+            return None
+        return {"words": description["words"], "tokenizer": description.get("tokenizer", 1)}
 
     def front_end_layers(self, record: Path, kernel: np.ndarray) -> "keras.Sequential":
         from casmas_tf.kinds.text.model.signatures import keras_front_end

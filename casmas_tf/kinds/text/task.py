@@ -43,7 +43,9 @@ def _token_vectors(description: TextDescription, width: int, seed: int) -> tuple
     if record := description.get("encoder"):
         reader = FrozenReader(encoder_of(record), max_tokens, marked=marked)
         return reader, MixedLayers(record["layers"], record["width"], width, seed)
-    vocabulary = Vocabulary(description["words"], max_tokens=max_tokens)
+    vocabulary = Vocabulary(
+        description["words"], max_tokens=max_tokens, tokenizer=description.get("tokenizer", 1)
+    )
     return WordReader(vocabulary, marked=marked), LearnedVectors(vocabulary.words, width, seed)
 
 

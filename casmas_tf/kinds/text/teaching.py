@@ -34,7 +34,9 @@ class TextStudent(Student):
     def __init__(self, data: TextData, settings: TeacherSettings) -> None:
         self._data, self._settings = data, settings
         # Files other than the task's may have other column names.
-        self._finder = ColumnFinder(familiar=data.files["train"].columns, form=data.form)
+        self._finder = ColumnFinder(
+            familiar=data.files["train"].columns, form=data.form, encoding=settings.encoding
+        )
         self.extra_examples = self._read_extra_examples() if settings.extra_pairs else []
 
     @functools.cached_property

@@ -16,7 +16,16 @@ from casmas_tf.settings import ContinualSettings, flag_text
 from casmas_tf.settings.data import OF_ONE_TASK
 
 _SHAPES = ("units", "input_size", "nodes", "embeddings", "separate_encoders", "word_size")
-_NOT_INHERITED = ("update", "rescore_cell", "class_weights", *OF_ONE_TASK)
+_NOT_INHERITED = (
+    "update",
+    "rescore_cell",
+    "class_weights",
+    "encoding",
+    "tokenizer",
+    "kind",
+    "merge_labels",
+    *OF_ONE_TASK,
+)
 
 _log = logging.getLogger(__name__)
 

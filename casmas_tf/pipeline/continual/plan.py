@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec
@@ -12,7 +13,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.kinds.registry import load_data, reload_data
+from casmas_tf.kinds.registry import kind_named, load_data, reload_data
 from casmas_tf.pipeline.continual.earlier_run import EarlierRun
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
@@ -32,6 +33,7 @@ class Plan:
         new_data: The data of each step to come.
         earlier_data: The data of those tasks of `origin` whose examples can still be found.
         cells: The cell for each task to be learned, if `--cells` gives them.
+        kept_flags: For each task to be learned, the settings that it keeps from its last step.
     """
 
     settings: ContinualSettings
@@ -39,6 +41,7 @@ class Plan:
     new_data: list[TaskData]
     earlier_data: dict[str, TaskData]
     cells: dict[str, CellSpec]
+    kept_flags: dict[str, dict[str, Any]]
 
     @property
     def start(self) -> StoredModel:
@@ -73,11 +76,15 @@ def make_plan(settings: ContinualSettings) -> Plan:
         )
     known = origin.memory.tasks if origin else {}
     sources = _with_updates(
-        distinct_sources(settings.tasks, task_column=settings.task_column), settings, known
+        distinct_sources(
+            settings.tasks, task_column=settings.task_column, encoding=settings.encoding
+        ),
+        settings,
+        known,
     )
     require_distinct_files([*known, *(source.name for source in sources)])
 
-    new_data, earlier_data = [], {}
+    new_data, earlier_data, kept_flags = [], {}, {}
     latest = list(known.values())[-1] if known else None
     for source in sources:
         stored = known.get(source.name)
@@ -85,7 +92,9 @@ def make_plan(settings: ContinualSettings) -> Plan:
             earlier_data[source.name] = _same_data(source, stored, settings)
         else:
             like = stored or latest
-            new_data.append(load_data(source, settings, like.description if like else None))
+            kept_flags[source.name] = kept = _kept_flags(stored, settings) if stored else {}
+            own = dataclasses.replace(settings, **kept)
+            new_data.append(load_data(source, own, like.description if like else None))
     if not new_data:
         raise UserError(
             f"{settings.from_run} has learned all of --tasks already. Name a new task, or learn "
@@ -103,7 +112,13 @@ def make_plan(settings: ContinualSettings) -> Plan:
         from_run=str(origin.folder.path) if origin else "",
         cells=settings.cells and str(RunFolder(settings.cells).path),
     )
-    return Plan(settings, origin, new_data, earlier_data, cells)
+    return Plan(settings, origin, new_data, earlier_data, cells, kept_flags)
+
+
+def _kept_flags(stored: StoredTask, settings: ContinualSettings) -> dict[str, Any]:
+    """A task that is learned again keeps settings such as its metric, unless a flag gives one."""
+    before = kind_named(stored.description["kind"]).flags_to_update(stored.description)
+    return {name: value for name, value in before.items() if not getattr(settings, name)}
 
 
 def _warn_of_idle_flags(given: ContinualSettings, method: str) -> None:

@@ -13,15 +13,17 @@ from casmas_tf.continual import blocks, methods
 from casmas_tf.continual.blocks import Learned
 from casmas_tf.continual.watching import EarlierScores, ZeroRows
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.cell_search import search_cell, with_search_seed
 from casmas_tf.pipeline.continual.plan import Plan
 from casmas_tf.pipeline.continual.result import TaskOutputs, summarize
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.reports import sequences
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.archives import previous_of
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import ContinualResult, Scored, Step
+from casmas_tf.runs.records import ContinualResult, Scored, Step, Update
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings
@@ -80,7 +82,9 @@ class ContinualRun:
         cluster.on_chief(lambda: self._memory.save(self._folder.stored_model, keep_previous=True))
 
     def _learn(self, number: int, data: TaskData) -> tuple[StoredTask, dict[str, np.ndarray], Step]:
-        name, settings = data.source.name, self._settings
+        name = data.source.name
+        settings = dataclasses.replace(self._settings, **self._plan.kept_flags[name])
+        update = self._update_record(data, settings)
         if number > 1:  # The first step is a plain search, with the same random numbers.
             settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
         # A task that is learned again starts from its old weights, which are not protected.
@@ -127,8 +131,22 @@ class ContinualRun:
             "rescore_cell": settings.rescore_cell,
             "scores": {},
         }
+        if update:
+            record["update"] = update
         stored = outputs.stored_task(task, cell, data, len(units))
         return stored, blocks.cut_to_units(task, units), record
+
+    def _update_record(self, data: TaskData, settings: FitSettings) -> Update | None:
+        """If the task was learned before, compares its old model with the new one, and warns."""
+        if not (stored := self._memory.tasks.get(data.source.name)):
+            return None
+        kind, before = kind_named(data.kind), stored.description
+        after = kind.describe(data, settings)
+        lost = kind.lost_answers(before, after) if before["kind"] == data.kind else []
+        if lost:
+            _log.warning("%s: %s", data.source.name, sequences.lost_text(lost))
+        same = all(before.get(key) == after.get(key) for key in ("data", "splitting", "metric"))
+        return {"lost": lost, "same_test": same}
 
     def _score_all(self, number: int) -> dict[str, Scored | None]:
         tasks = self._recall()
@@ -156,8 +174,9 @@ class ContinualRun:
             values: dict[str, float] = {"continual/units": steps[shown - 1]["units"]}
             for name, scores in steps[shown - 1]["scores"].items():
                 if scores:
-                    values[f"validation/{name}"] = scores["validation"][scores["metric"]]
-                    values[f"test/{name}"] = scores["test"][scores["metric"]]
+                    series = sequences.series_names(steps)[shown - 1][name]
+                    values[f"validation/{series}"] = scores["validation"][scores["metric"]]
+                    values[f"test/{series}"] = scores["test"][scores["metric"]]
             board.scalars(values, shown)
         cells = {name: CellSpec.parse(stored.cell) for name, stored in self._memory.tasks.items()}
         board.figure("continual/cells", cells_figure(cells, edge_marks(cells)), number)

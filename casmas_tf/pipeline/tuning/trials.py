@@ -112,9 +112,9 @@ class Trials:
         task = task_building.new_task(data, shape_of(cell), settings)
         training = Stages(trial.checkpoints(), trial.tensorboard).train(task, cell, settings)
         history = training["history"][: settings.retrain_epochs]
-        return {
-            "score": task.metric.best(logs[f"validation_{task.metric.name}"] for logs in history)
-        }
+        key = f"validation_{task.metric.name}"
+        scores = [logs[key] for logs in history if key in logs]
+        return {"score": task.metric.best(scores) if scores else None}
 
     def _learn_all(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
         cells = {name: CellSpec.parse(str(cell)) for name, cell in self.cells.items()}

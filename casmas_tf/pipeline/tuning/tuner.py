@@ -7,6 +7,7 @@ depend only on the seed and the scores, so a resumed run replays them with its s
 import contextlib
 import json
 import os
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -16,14 +17,13 @@ import grpc
 import keras_tuner
 
 from casmas_tf.errors import WorkerLost
-from casmas_tf.metrics.metric import Metric
 from casmas_tf.pipeline.tuning.ranges import Range
 from casmas_tf.pipeline.tuning.trials import Trials, Values
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TuneSettings
 
 _WIDTHS = 7  # Each width is compiled anew.
-_OBJECTIVE, _DIVERGED, _BRIEF = "validation", "diverged", "brief"
+_OBJECTIVE, _BRIEF = "validation", "brief"
 
 
 @contextlib.contextmanager
@@ -70,9 +70,12 @@ class Tuner(keras_tuner.Tuner):
     def run_trial(self, trial: Any, **_: Any) -> dict[str, float]:
         self._count += 1
         try:
-            return _metrics(self._trials.score(*_asked(trial, self._settings)), self._trials.metric)
+            score = self._trials.score(*_asked(trial, self._settings))
         except Exception as error:  # keras-tuner would take it for a bad trial, and go on.
             raise keras_tuner.errors.FatalError from error
+        if score is None:
+            raise keras_tuner.errors.FailedTrialError("Training has diverged.")
+        return {_OBJECTIVE: self._trials.metric.oriented(score)}
 
 
 class _Supervised:
@@ -97,17 +100,17 @@ class _Supervised:
                 self._oracle.max_trials = len(self._oracle.trials)
             if (record := self._trials.stored(*_asked(trial, self._settings))) is None:
                 break
-            self._oracle.update_trial(
-                trial.trial_id, _metrics(record["score"], self._trials.metric)
-            )
-            trial.status = "COMPLETED"
+            trial.status = "FAILED" if record["score"] is None else "COMPLETED"
+            if record["score"] is not None:
+                merit = self._trials.metric.oriented(record["score"])
+                self._oracle.update_trial(trial.trial_id, {_OBJECTIVE: merit})
             self.end_trial(trial)
         return trial
 
     def end_trial(self, trial: Any) -> None:
-        own = self._oracle.get_trial(trial.trial_id)
-        score, diverged = map(own.metrics.get_last_value, (_OBJECTIVE, _DIVERGED))
-        score = None if diverged else self._trials.metric.oriented(float(score))
+        own, score = self._oracle.get_trial(trial.trial_id), None
+        if trial.status != "FAILED":
+            score = self._trials.metric.oriented(float(own.metrics.get_last_value(_OBJECTIVE)))
         self._trials.add(*_asked(own, self._settings), score)
         self._oracle.end_trial(trial)
 
@@ -130,12 +133,6 @@ def _asked(trial: Any, settings: TuneSettings) -> tuple[Values, int]:
     return values, chosen.get("tuner/epochs", settings.retrain_epochs)
 
 
-def _metrics(score: float | None, metric: Metric) -> dict[str, float]:
-    """Returns what the oracle maximises. A diverged trial gets the worst possible score."""
-    merit = min(map(metric.oriented, metric.bounds)) if score is None else metric.oriented(score)
-    return {_OBJECTIVE: merit, _DIVERGED: float(score is None)}
-
-
 def _oracle(settings: TuneSettings, ranges: Mapping[str, Range]) -> Any:
     space = keras_tuner.HyperParameters()
     for name, (low, high, logarithmic) in ranges.items():
@@ -146,6 +143,7 @@ def _oracle(settings: TuneSettings, ranges: Mapping[str, Range]) -> Any:
     common = {
         "objective": keras_tuner.Objective(_OBJECTIVE, "max"),
         "hyperparameters": space,
+        "max_consecutive_failed_trials": sys.maxsize,
         "seed": 1 + derive_seed(settings.seed, "tune") % 10**6,  # It takes 0 for no seed.
     }
     oracles, trials = keras_tuner.oracles, settings.trials - 1

@@ -1,25 +1,35 @@
 """Caption files as they are published."""
 
+import ast
 import collections
+import contextlib
 import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from casmas_tf.data.columns import CLIP_COLUMNS
 from casmas_tf.data.split_files import split_of_row
 from casmas_tf.data.tables import Row, Table, column_key, read_table
+from casmas_tf.data.tables.table import MAX_FIELD
 from casmas_tf.data.text_files import decode, is_binary, read_bytes
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.kinds.captions.data.moments import Moment, agreed_moment
 
-USUAL_CLIPS = (
-    *("clip", "clip_id", "video_id", "image_id", "video", "video_name", "video_path"),
-    *("file", "file_name", "path", "id", "name", "key"),
+USUAL_CLIPS = (*CLIP_COLUMNS, "file", "file_name", "path", "id", "name", "key")
+USUAL_CAPTIONS = (
+    *("caption", "sentence", "description", "text", "reference", "prediction"),
+    *("enCap", "golden_caption"),  # As in VATEX and in Youku-mPLUG.
 )
-USUAL_CAPTIONS = ("caption", "sentence", "description", "text", "reference", "prediction")
+_PYTHON_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _MSVD_COLUMNS = ("VideoID", "Start", "End", "Language", "Description")
+
+
+class MissingColumn(UserError):
+    """The table has no column of clips, or none of captions."""
 
 
 class Caption(NamedTuple):
@@ -57,10 +67,17 @@ class CaptionFile:
     passed_over: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
-def read_captions(path: Path, clip_column: str = "", caption_column: str = "") -> CaptionFile:
-    """Reads a caption file, and detects its layout. The column names apply to a plain table."""
+def read_captions(
+    path: Path, told: Mapping[str, str] = MappingProxyType({}), encoding: str = ""
+) -> CaptionFile:
+    """Reads a caption file, and detects its layout.
+
+    Args:
+        told: The contents of `task.toml`, which may name the columns of a plain table.
+    """
+    clip_column, caption_column = (told.get(f"{role}_column", "") for role in ("clip", "caption"))
     content = read_bytes(path)
-    text = "" if is_binary(content) else decode(content, path)
+    text = "" if is_binary(content) else decode(content, path, encoding)
     if isinstance(document := _json_document(text), dict):
         if "sentences" in document and "videos" in document:
             return _msr_vtt(path, document)
@@ -72,11 +89,16 @@ def read_captions(path: Path, clip_column: str = "", caption_column: str = "") -
             return _by_clip(path, document)
     lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
     if _are_sentences(lines) and not (clip_column or caption_column):
+        if len(longest := max(lines, key=len)) > MAX_FIELD:
+            raise UserError(
+                f"{path}: the caption {longest[:30]!r} has {len(longest):,} characters, and the "
+                f"limit is {MAX_FIELD:,}."
+            )
         rows = ([*line.split(maxsplit=1), ""] for line in lines)
         return CaptionFile(path, "MSVD sentences", [Caption(r[0], r[1].strip()) for r in rows])
     numbered = [f"{name}{end}" for name in USUAL_CAPTIONS for end in ("", "s", "1")]
     expected = [*USUAL_CLIPS, *numbered, *_MSVD_COLUMNS, clip_column, caption_column]
-    table = read_table(path, [name for name in expected if name])
+    table = read_table(path, [name for name in expected if name], encoding)
     if all(table.all_named(name) for name in _MSVD_COLUMNS):
         return _msvd_corpus(table)
     if all(table.all_named(name) for name in ("video", "description", "times")):
@@ -139,7 +161,11 @@ def _listed(table: Table, preferred: str = "") -> Iterator[Caption]:
 
 
 def _by_clip(path: Path, document: Mapping[str, Any]) -> CaptionFile:
-    rows = [Row(number, list(item)) for number, item in enumerate(document.items(), start=1)]
+    """Reads an object with a key for each clip. ActivityNet has its captions under "sentences"."""
+    rows = [
+        Row(number, [clip, value.get("sentences", value) if isinstance(value, dict) else value])
+        for number, (clip, value) in enumerate(document.items(), start=1)
+    ]
     return _plain(Table(path, ["clip", "caption"], rows, "key"))
 
 
@@ -189,14 +215,32 @@ def _plain(table: Table, clip_column: str = "", caption_column: str = "") -> Cap
 
 
 def _texts(table: Table, row: Row, columns: Sequence[int]) -> list[str]:
-    """A JSON value may be a list of captions."""
+    """Returns a row's captions. A field may hold a list of them."""
     texts = []
     for column in columns:
-        value = table.value(row, column)
+        value = _unpacked(table, row, column)
         for one in value if isinstance(value, list) else [value]:
             one = one.get("caption", one) if isinstance(one, dict) else one
             texts.append(table.text(Row(row.number, [one] * (column + 1)), column))
     return [text for text in texts if text]
+
+
+def _unpacked(table: Table, row: Row, column: int) -> Any:
+    """Reads a list that Python, NumPy or JSON wrote into a cell, such as ['a dog', 'a cat']."""
+    value = table.value(row, column)
+    if not isinstance(value, str) or not re.fullmatch(r"""\s*\[\s*(['"].*)?\]\s*""", value, re.S):
+        return value
+    text = table.text(row, column)
+    with contextlib.suppress(ValueError):
+        return json.loads(text)
+    items = re.findall(_PYTHON_STRING, text)
+    if re.fullmatch(r"[\[\],\s]*", re.sub(_PYTHON_STRING, "", text)):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return list(map(ast.literal_eval, items))
+    raise UserError(
+        f"{table.place(row)}: {text[:40]!r} looks like a list of captions, but cannot be read as "
+        "one. Write it as a JSON list, or give each caption its own row."
+    )
 
 
 def _clip_column(table: Table, given: str) -> int:
@@ -221,9 +265,9 @@ def _no_column(table: Table, role: str, given: str) -> UserError:
         problem = f"{table.path} has no column {given!r}.{suggestion(given, table.columns)}"
     else:
         problem = f"{table.path}: cannot tell which column holds the {role}."
-    return UserError(
-        f'{problem} {table.listing} Call it "{role}", or write {role}_column = "NAME" in the '
-        "task's task.toml."
+    return MissingColumn(
+        f'{problem} {table.listing} Call it "{role}", or write {role}_column = "NAME" in a '
+        "task.toml beside the file. If the task is about texts, give --kind=text."
     )
 
 

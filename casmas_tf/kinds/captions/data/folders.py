@@ -8,10 +8,13 @@ from pathlib import Path
 from casmas_tf.data.split_files import SPLITS, read_task_file, splits_in_name, tables_in
 from casmas_tf.errors import UserError
 from casmas_tf.features import stores
+from casmas_tf.kinds.captions.data.annotations import MissingColumn, read_captions
 from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES
 
 KEYS = ("captions", "features", "videos", "id_mapping", "clip_column", "caption_column")
-_PUBLISHED = re.compile(r"caption|videodatainfo|^sents_|video.?corpus|descriptions?\b|_data\.json")
+_PUBLISHED = re.compile(
+    r"caption|videodatainfo|^sents_|video.?corpus|descriptions?\b|_data\.json|vatex"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,17 +33,28 @@ class CaptionFolder:
     told: Mapping[str, str]
 
 
-def is_for_captions(path: Path) -> bool:
-    """Returns whether the files look like a captioning task."""
+def is_for_captions(path: Path, encoding: str = "") -> bool:
+    """Returns whether the files may be a captioning task.
+
+    A file's name, or a video or an array beside it, counts only if the file has captions of clips.
+    """
     folder = path if path.is_dir() else path.parent
-    files = tables_in(path) if path.is_dir() else [path]
     told = read_task_file(path, None) if path.is_dir() else {}
-    return bool(
-        set(told) & set(KEYS)
-        or any(_PUBLISHED.search(file.name.lower()) for file in files)
-        or _media(folder, stores.SUFFIXES, "feat", anywhere=path.is_dir())
-        or _media(folder, VIDEO_SUFFIXES, "video|clip", anywhere=path.is_dir())
+    media = _media(folder, stores.SUFFIXES, "feat", anywhere=path.is_dir()) or _media(
+        folder, VIDEO_SUFFIXES, "video|clip", anywhere=path.is_dir()
     )
+    if set(told) & set(KEYS) or (media and re.search("feat|video|clip", media.name.lower())):
+        return True
+    files = tables_in(path) if path.is_dir() else [path]
+    likely = [file for file in files if media or _PUBLISHED.search(file.name.lower())]
+    return any(_has_captions(file, encoding) for file in likely)
+
+
+def _has_captions(file: Path, encoding: str) -> bool:
+    try:
+        return bool(read_captions(file, read_task_file(file.parent, None), encoding).captions)
+    except UserError as error:
+        return not isinstance(error, MissingColumn)
 
 
 def find_caption_files(path: Path) -> CaptionFolder:

@@ -83,15 +83,16 @@ def clip_frames(store: Store, clip: Clip) -> np.ndarray:
     )
 
 
-def list_clips(source: Source) -> Listing:
+def list_clips(source: Source, encoding: str = "") -> Listing:
     if source.path is None:
         shapes = Shapes()
         return Listing([], shapes.clips, shapes, None, {})
     if source.part:
         raise UserError(f"{source.path} has captions, and --task_column is for tasks of texts.")
     folder = find_caption_files(source.path)
-    columns = [folder.told.get(key, "") for key in ("clip_column", "caption_column")]
-    files = {read_path: read_captions(read_path, *columns) for read_path in folder.captions}
+    files = {
+        read_path: read_captions(read_path, folder.told, encoding) for read_path in folder.captions
+    }
     mapping = read_mapping(folder.mapping) if folder.mapping else {}
     clips = gather_clips(((file, folder.captions[path]) for path, file in files.items()), mapping)
     aliases = {**mapping, **{k: v for file in files.values() for k, v in file.aliases.items()}}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from casmas_tf.data.labels import label_key
-from casmas_tf.features.words import tokenize
+from casmas_tf.data.words import words_of
 from casmas_tf.kinds.records import Estimate
 from casmas_tf.kinds.text.analysis.cues import find_cues
 from casmas_tf.kinds.text.analysis.twins import find_twins
@@ -194,6 +194,4 @@ def _rate(outcomes: Sequence[bool]) -> Record:
 
 
 def _tokenized(pairs: Sequence[Example]) -> list[tuple[list[str], ...]]:
-    sides = (tokenize(texts).to_list() for texts in zip(*(p.texts for p in pairs), strict=True))
-    decoded = ([[word.decode() for word in words] for words in side] for side in sides)
-    return list(zip(*decoded, strict=True))
+    return [tuple(map(words_of, pair.texts)) for pair in pairs]

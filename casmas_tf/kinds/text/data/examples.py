@@ -42,13 +42,20 @@ class Example(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ExampleFile:
-    """The examples of one file. `left_out` has the numbers of the other rows, by reason."""
+    """The examples of one file. `left_out` has the numbers of the other rows, by reason.
+
+    Attributes:
+        other_columns: The names of the columns that were not read.
+        marks: How many rows had each label that `--unlabelled` takes to mean "no label".
+    """
 
     name: str
     pairs: Sequence[Example]
     columns: Columns = dataclasses.field(default_factory=Columns)
     left_out: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
     form: str = "pair"
+    other_columns: Sequence[str] = ()
+    marks: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 def read_example_files(
@@ -138,7 +145,9 @@ def _read_all_rows(
     names = {"label": label, "group": group}
     found = {role: table.columns[at] for role, at in names.items() if at is not None}
     columns = dataclasses.replace(layout.columns, **found)
-    return ExampleFile(str(table.path), list(pairs()), columns, form=finder.form or layout.form)
+    others = [name for at, name in enumerate(table.columns) if at not in (*layout.read, label)]
+    form = finder.form or layout.form
+    return ExampleFile(str(table.path), list(pairs()), columns, form=form, other_columns=others)
 
 
 def _usable_rows(file: ExampleFile, unlabelled: set[str]) -> ExampleFile:
@@ -154,4 +163,5 @@ def _usable_rows(file: ExampleFile, unlabelled: set[str]) -> ExampleFile:
             left_out.setdefault("the header again", []).append(pair.row)
         else:
             pairs.append(pair)
-    return dataclasses.replace(file, pairs=pairs, left_out=left_out)
+    marks = collections.Counter(p.label for p in file.pairs if p.label and p.label in unlabelled)
+    return dataclasses.replace(file, pairs=pairs, left_out=left_out, marks=marks)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from casmas_tf.data.columns import ColumnFinder, Columns
+from casmas_tf.data.columns import ColumnFinder, Columns, id_columns
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.data.words import CLOSING, OPENING
 from casmas_tf.errors import UserError
@@ -51,20 +51,26 @@ def _find(table: Table, finder: ColumnFinder) -> Layout:
         return layout
     if not single and (pair := finder.pair(table)):
         return _pair(table, *pair)
-    text = None if named or finder.given.second else finder.text(table)
-    if text is None or not (single or _is_the_only_text(table, text, finder)):
+    parts = [] if named or finder.given.second else finder.text(table)
+    if not parts or not (single or _is_the_only_text(table, parts[0], finder)):
         raise UserError(
-            f"{table.path}: cannot tell which columns hold the texts. {table.listing} Name them "
-            "with --first_column and --second_column, or a single one with --text_column, or in "
-            "task.toml."
+            f"{table.path}: cannot tell which columns hold the texts. {table.listing} Give a "
+            "column's name or number, from 1, as --text_column. Join several as in "
+            "--text_column=2+3, or give a pair as --first_column and --second_column. Give the "
+            "label's column as --label_column."
         )
-    columns = Columns(text=table.columns[text])
-    return Layout("single", columns, [text], lambda row: (table.text(row, text),))
+
+    def joined(row: Row) -> tuple[str, ...]:
+        return (" ".join(table.text(row, at) for at in parts).strip(),)
+
+    return Layout(
+        "single", Columns(text="+".join(table.columns[at] for at in parts)), parts, joined
+    )
 
 
 def _is_the_only_text(table: Table, text: int, finder: ColumnFinder) -> bool:
     """Returns False if another column of varied sentences could be the second text of a pair."""
-    for column in set(range(len(table.columns))) - {text}:
+    for column in set(range(len(table.columns))) - {text, *id_columns(table, ())}:
         values = {str(table.value(row, column)) for row in table.rows[:_ROWS_LOOKED_AT]}
         wordy = sum(len(value.split()) >= 3 for value in values) > len(values) / 2
         if wordy and column != finder.label(table, [text], required=False):

@@ -1,5 +1,6 @@
 """The rows that `predict` answers."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple
 
 from casmas_tf.data.columns import ColumnFinder, id_columns
 from casmas_tf.data.tables import Row, Table
-from casmas_tf.errors import UserError
 from casmas_tf.kinds.text.data.layouts import find_layout
 
 _log = logging.getLogger(__name__)
@@ -23,17 +23,12 @@ class Questions(NamedTuple):
 def read_questions(
     paths: Sequence[Path], finder: ColumnFinder, ids: Sequence[str] = ()
 ) -> Questions:
-    """Keeps every row, even one with an empty text."""
+    """Reads every row in order, even a row that is empty or too short."""
     table = finder.read(paths)
     layout = find_layout(table, finder)
-    last = max(layout.read)
-    for row in table.rows:
-        if len(row.values) <= last:
-            raise UserError(
-                f"{table.place(row)} ends before the column {table.columns[last]!r}. "
-                "Complete the row, or remove it."
-            )
-    texts = list(map(layout.texts, table.rows))
+    rows = sorted([*table.rows, *(Row(n, ()) for n in table.empty_rows)], key=lambda r: r.number)
+    table = dataclasses.replace(table, rows=rows)
+    texts = list(map(layout.texts, rows))
     if empty := [row for row, own in zip(table.rows, texts, strict=True) if not all(own)]:
         _log.warning("%s: a text is empty (%d rows in all).", table.place(empty[0]), len(empty))
     carried = id_columns(table, ids)

@@ -51,7 +51,7 @@ class TextData(TaskData):
     Attributes:
         files: What was read, under the split that each file was published as.
         splits: The examples of "train", "validation" and "test", labelled as `target` spells it.
-        origins: Where each split comes from, in words.
+        metric_was_chosen: False if the metric, and so regression, was inferred from the labels.
     """
 
     kind: ClassVar[str] = "pairs"
@@ -61,6 +61,7 @@ class TextData(TaskData):
     splits: Mapping[str, Sequence[Example]]
     origins: Mapping[str, str]
     fingerprint: str
+    metric_was_chosen: bool = False
     teaching: Teaching | None = None
 
     @property
@@ -94,7 +95,7 @@ def column_finder(
         Columns(**{role: names.get(f"{role}_column", "") for role in vars(Columns())})
         for names in (vars(settings), source.told)
     )
-    return ColumnFinder(given.otherwise(told), familiar or Columns(), form)
+    return ColumnFinder(given.otherwise(told), familiar or Columns(), form, settings.encoding)
 
 
 def read_source(
@@ -137,7 +138,7 @@ def split_examples(
     training = files["train"]
     _require_equally_many_texts(files.values())
     positive = settings.positive_label or source.told.get("positive_label", "")
-    target = find_target(training, wanted_metric(source, settings), positive)
+    target = find_target(training, wanted_metric(source, settings), positive, settings.merge_labels)
     splits = {split: relabel(file, target) for split, file in files.items() if file.pairs}
     if target.classes:
         _warn_of_lone_classes(training.name, splits["train"])
@@ -167,6 +168,7 @@ def split_examples(
         {split: splits[split] for split in SPLITS},
         {split: origins[split] for split in SPLITS},
         fingerprint(files),
+        bool(wanted_metric(source, settings)),
     )
 
 

@@ -75,7 +75,7 @@ class Target:
         return Target(self.classes, metric or self.metric, positive)
 
     def class_named(self, name: str, flag: str) -> str:
-        for own in self.classes:
+        for own in sorted(self.classes, key=lambda own: own != name):
             if label_key(own) == label_key(name):
                 return own
         raise UserError(
@@ -96,7 +96,7 @@ class Target:
         return f"{statistics.fmean(float(pair.label) for pair in pairs):.3g}"
 
 
-def find_target(file: ExampleFile, metric: str, positive: str) -> Target:
+def find_target(file: ExampleFile, metric: str, positive: str, merge: bool = True) -> Target:
     """Decides between classification and regression, and finds the classes.
 
     The task is a regression if `metric` is a correlation. If no metric is given, it is a
@@ -110,7 +110,7 @@ def find_target(file: ExampleFile, metric: str, positive: str) -> Target:
         if len(set(_scores(file).values())) == 1:
             raise UserError(f"{file.name} has only one score, so there is nothing to learn.")
         return Target((), SCORE_METRICS[0]).judged_by(metric, file.name, positive)
-    classes = find_classes(counts.elements(), file.name)
+    classes = find_classes(counts.elements(), file.name, merge=merge)
     if file.form == "choice":
         _require_places(file, classes)
     sizes = collections.Counter(map(label_key, counts.elements()))
@@ -171,7 +171,7 @@ def _classes(file: ExampleFile, classes: Sequence[str]) -> dict[str, str]:
                 f"training data ({', '.join(classes[:20])}).{suggestion(label, classes)} Correct "
                 "the row, or remove it."
             )
-    return {label: by_key[label_key(label)] for label in rows}
+    return {label: label if label in classes else by_key[label_key(label)] for label in rows}
 
 
 def _scores(file: ExampleFile) -> dict[str, str]:

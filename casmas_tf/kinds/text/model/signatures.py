@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import keras
 import numpy as np
@@ -11,7 +11,7 @@ import tensorflow as tf
 from casmas_tf.cells.encoders import padded, spelled_out
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader
-from casmas_tf.features.split_words import split_words
+from casmas_tf.features.split_words import SPLITTERS
 from casmas_tf.files import read_record
 from casmas_tf.kinds.text.model.inputs import Inputs
 from casmas_tf.kinds.text.model.network import TextModel
@@ -67,17 +67,19 @@ def text_front_end(inputs: Inputs, reader: Reader) -> Servable:
 
 class _StoredWords(TypedDict):
     words: list[str]
+    tokenizer: NotRequired[int]
 
 
 def keras_front_end(record: Path, kernel: np.ndarray) -> keras.Sequential:
     """Builds Keras layers that turn strings [batch] into masked word vectors."""
     # Keras keeps id 0 for padding, and 1 for the unknown word.
     table = np.concatenate([np.zeros_like(kernel[:1]), kernel])
-    words = read_record(record, _StoredWords)["words"]
+    stored = read_record(record, _StoredWords)
+    words, split = stored["words"], SPLITTERS[stored.get("tokenizer", 1)]
     front_end = keras.Sequential(
         [
             keras.Input((), dtype="string"),
-            keras.layers.TextVectorization(standardize=None, split=split_words, vocabulary=words),
+            keras.layers.TextVectorization(standardize=None, split=split, vocabulary=words),
             keras.layers.Embedding(*table.shape, mask_zero=True),
         ]
     )

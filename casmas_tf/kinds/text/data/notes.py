@@ -1,0 +1,124 @@
+"""Tells the user what reading decided about the labels, and how much text a model cannot see.
+
+Each note says what was done, and names the flag that changes it.
+"""
+
+import collections
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from casmas_tf.data.labels import label_key
+from casmas_tf.kinds.text.data.splits import TextData
+
+Split = Callable[[str], Sequence[str]]
+"""Splits a text into tokens."""
+
+_SAMPLE = 5000  # Texts.
+_MOST_LOST, _MOST_UNKNOWN = 0.5, 0.8
+_MANY_WHOLE_NUMBERS = 20
+_SYNONYMS = (("true", "1", "yes"), ("false", "0", "no"))
+_SUMMARY = re.compile(r"(grand )?(total|sum|average|mean)s?:?", re.IGNORECASE)
+
+
+def label_notes(data: TextData) -> list[str]:
+    """Returns a note for each decision about the labels that may not be what the user meant."""
+    if data.source.synthetic:
+        return []
+    return [*_unlabelled(data), *(_of_classes if data.classes else _of_scores)(data)]
+
+
+def cutting_notes(texts: Sequence[str], split: Split, max_tokens: int) -> list[str]:
+    """Returns a note if `max_tokens` cuts off most of the text."""
+    lengths = sorted(len(split(text)) for text in _sample(texts))
+    lost = sum(max(0, length - max_tokens) for length in lengths) / max(1, sum(lengths))
+    if lost <= _MOST_LOST:
+        return []
+    return [
+        f"The model reads only the first {max_tokens} tokens of a text, which cuts off {lost:.0%} "
+        f"of all tokens. Training with --max_tokens={lengths[int(0.9 * len(lengths))]} would read "
+        "nine of ten texts whole."
+    ]
+
+
+def unknown_word_notes(texts: Sequence[str], split: Split, known: Collection[str]) -> list[str]:
+    """Returns a note if nearly all words of the texts are outside the model's vocabulary."""
+    words = [word for text in _sample(texts) for word in split(text) if word[0].isalnum()]
+    unknown = sum(word not in known for word in words) / max(1, len(words))
+    if unknown < _MOST_UNKNOWN:
+        return []
+    return [
+        f"{unknown:.0%} of the words are unknown to the model, so its answers are little more than "
+        "guesses. Check that the column and the language are those that it was trained on."
+    ]
+
+
+def _sample(texts: Sequence[str]) -> Sequence[str]:
+    return texts[:: math.ceil(len(texts) / _SAMPLE) or 1]
+
+
+def _unlabelled(data: TextData) -> Iterator[str]:
+    marks = sum(
+        (collections.Counter(f.marks) for f in data.files.values() if f.pairs),
+        collections.Counter[str](),
+    )
+    for label, count in marks.items():
+        yield (
+            f"The label {label!r} is taken to mean no label, so {count:,} rows are left out. To "
+            "keep it, give --unlabelled= with an empty value."
+        )
+
+
+def _of_classes(data: TextData) -> Iterator[str]:
+    spellings, apart = collections.defaultdict(list), set(_kept_apart(data))
+    for label in dict.fromkeys(pair.label for file in data.files.values() for pair in file.pairs):
+        spellings[label if label in apart else label_key(label)].append(label)
+    if merged := [" = ".join(map(repr, own)) for own in spellings.values() if len(own) > 1]:
+        yield (
+            f"Labels with similar spellings are one class: {_some(merged, '; ')}. To keep them "
+            "apart, give --nomerge_labels."
+        )
+    for group in _SYNONYMS:
+        if len(alike := [name for name in data.classes if label_key(name) in group]) > 1:
+            yield (
+                f"The labels {' and '.join(map(repr, alike))} are separate classes. If they mean "
+                "the same, spell them alike in the file."
+            )
+    whole = all(re.fullmatch(r"-?\d+", label_key(name)) for name in data.classes)
+    if whole and len(data.classes) >= _MANY_WHOLE_NUMBERS:
+        yield (
+            f"The labels are {len(data.classes)} different whole numbers, and each is a class. If "
+            "they are amounts to predict, give --metric=correlation for a regression."
+        )
+    if "fine_label" in data.files["train"].other_columns:
+        yield "The coarse classes are used. For the fine ones, give --label_column=fine_label."
+
+
+def _kept_apart(data: TextData) -> Collection[str]:
+    return data.classes if len({*map(label_key, data.classes)}) < len(data.classes) else ()
+
+
+def _of_scores(data: TextData) -> Iterator[str]:
+    file = data.files["train"]
+    labels = list(dict.fromkeys(pair.label for pair in file.pairs))
+    if not data.metric_was_chosen:
+        padded = [label for label in labels if re.match(r"0\d", label)]
+        yield (
+            f"Labels such as {_some(padded or labels, ', ')} are read as numbers to predict. If "
+            "they are the codes of classes, give --metric=accuracy."
+        )
+    for file in data.files.values():
+        numbers = [float(pair.label.replace(",", ".")) for pair in file.pairs]
+        if len(numbers) > 5 and (
+            _SUMMARY.fullmatch(file.pairs[-1].first)
+            or (min(numbers) > 0 and math.isclose(2 * numbers[-1], sum(numbers), rel_tol=1e-3))
+        ):
+            yield (
+                f"{file.name}, line {file.pairs[-1].row}: {file.pairs[-1].first[:30]!r} looks like "
+                "a row of totals, but is used as an example. Remove the row, or give "
+                f"--unlabelled={file.pairs[-1].label}."
+            )
+
+
+def _some(items: Sequence[str], separator: str) -> str:
+    return separator.join([*items[:5], *(["..."] if items[5:] else [])])
