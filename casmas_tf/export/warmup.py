@@ -41,7 +41,8 @@ def replay_warmup(model: Path, signatures: Mapping[str, Any]) -> list[Any]:
             inputs = {key: tf.constant(tf.make_ndarray(t)) for key, t in request.inputs.items()}
             outputs += signatures[name](**inputs).values()
     except (tf.errors.OpError, DecodeError, KeyError, TypeError) as error:
-        raise UserError(f"The warm-up requests in {model} are damaged: {error}") from None
+        cause = str(error).rpartition("}} ")[2]
+        raise UserError(f"The warm-up requests in {model} are damaged: {cause}") from None
     if not names:
         raise UserError(f"The warm-up requests in {model} are damaged: the file is empty.")
     return outputs

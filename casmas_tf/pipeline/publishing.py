@@ -102,7 +102,7 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
     try:  # Two exports of one model differ in their files, but so does a damaged copy.
         _check(ExportedModel(served, card))
     except UserError as error:
-        _log.warning("%s It is replaced by a new version.", error)
+        _log.warning("%s. It is replaced by a new version.", str(error).rstrip("."))
         return True
     return False
 

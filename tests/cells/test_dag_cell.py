@@ -74,3 +74,16 @@ def test_holds_only_its_own_edges():
     cell = DagCell(6, SPEC)
     cell.build((None, 4))
     assert cell.count_params() == 2 * 6 * (4 + 6 + 1 + 3 * 6)
+
+
+def test_the_two_directions_of_a_seeded_cell_start_apart_and_repeatably():
+    def kernels():
+        layer = keras.layers.Bidirectional(keras.layers.RNN(DagCell(4, "tanh,0:relu", seed=1)))
+        layer(np.ones([1, 2, 3]))
+        return [
+            one.cell.state_kernel.numpy() for one in (layer.forward_layer, layer.backward_layer)
+        ]
+
+    forward, backward = kernels()
+    assert not np.allclose(forward, backward)
+    np.testing.assert_array_equal(kernels(), [forward, backward])

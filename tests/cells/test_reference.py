@@ -10,7 +10,9 @@ from casmas_tf.cells.choice import RECURRENT_CELLS, REFERENCE_CELLS
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export import saved_models
 from casmas_tf.export.cell_export import cell_servable
+from casmas_tf.training.trainer import Trainer
 from tests.native import assert_servable
+from tests.samples import small_task
 
 UNITS, WIDTH = 6, 5
 INPUTS = np.random.default_rng(0).normal(size=(7, WIDTH)).astype("float32")
@@ -231,3 +233,13 @@ def test_a_model_server_can_run_the_export(name, tmp_path):
     assert ("step" in servable.signatures) == (name in RECURRENT_CELLS)
     saved_models.save(servable, tmp_path / "1", {})
     assert_servable(tmp_path / "1")
+
+
+def test_a_wide_transformer_takes_smaller_steps_than_its_word_vectors(pets):
+    task, settings = small_task(pets, "transformer", units=32)
+    before = {name: variable.numpy() for name, variable in task.variables.items()}
+    Trainer(task, settings, seed=0).step(tf.constant(0, tf.int64))
+    moved = {name: np.abs(task.variables[name] - start).max() for name, start in before.items()}
+    # Adam's first step is as large as the learning rate.
+    assert max(moved[name] for name in task.shared.variables) == pytest.approx(0.02 / 4, 0.01)
+    assert max(moved.values()) == pytest.approx(0.02, 0.01)

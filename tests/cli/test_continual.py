@@ -113,6 +113,26 @@ def test_an_update_with_a_new_class_changes_no_other_task_and_needs_none_of_its_
     assert casmas("continual", f"--flagfile={tmp_path}/new/settings.flags") == text
 
 
+def test_an_update_that_loses_classes_says_so_and_keeps_the_metric(casmas, tmp_path):
+    def task(name, classes):
+        return f"--tasks=tags={word_task(tmp_path, name, classes, count=40)}"
+
+    small = ["--units=4", "--retrain_epochs=1", "--method=none", "--nodes=1"]
+    small.append(f"--cells={write_cells(tmp_path / 'cells', tags='tanh')}")
+    own = ["--metric=macro_f1", "--class_weights=balanced"]
+    casmas("continual", task("a", "xyz"), *small, *own, f"--run_dir={tmp_path}/one")
+    update = [f"--from_run={tmp_path}/one", "--update=tags", task("b", "zw")]
+    text = casmas("continual", *update, *small, f"--run_dir={tmp_path}/two")
+    lost = "can no longer answer 2 of the earlier classes: x, y."
+    assert lost in text and lost in (tmp_path / "two/report.html").read_text()
+    heading, first, second = text[text.index("Test score after") :].splitlines()[:3]
+    assert len(first) < heading.index("tags (test rows of step 2)") < len(second)
+    card = json.loads((tmp_path / "two/export/tags/1/assets.extra/casmas.json").read_text())
+    assert (card["metric"], card["weighting"]) == ("macro_f1", ["balanced"])
+    casmas("publish", f"--model={tmp_path}/one", f"--serving_dir={tmp_path}/s")
+    assert lost in casmas("publish", f"--model={tmp_path}/two", f"--serving_dir={tmp_path}/s")
+
+
 def test_mistakes_are_named_before_anything_is_written(
     casmas, added, folder, pets, lstm_run, tmp_path
 ):

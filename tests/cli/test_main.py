@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -150,3 +151,12 @@ def test_a_model_that_cannot_be_used_is_explained(casmas, search_run, pets, tmp_
     assert "is damaged" in error(copy)
     (copy / "result.json").unlink()
     assert "has not finished" in error(copy)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
+def test_a_full_disk_behind_stdout_is_one_line():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "casmas_tf", "zoo", "list"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert done.stderr == "casmas: error: Cannot write the output: No space left on device.\n"

@@ -85,7 +85,7 @@ def test_a_server_on_path_is_started_on_published_models(check, tmp_path, monkey
     on_path(
         tmp_path, monkeypatch, f'cd "{FLAGS.parent}"; exec "{sys.executable}" -m tests.servers "$@"'
     )
-    assert check("server").startswith("ok")
+    assert check("server", "--start_server").startswith("ok")
 
 
 def test_a_server_that_is_absent_or_will_not_start(check, tmp_path, monkeypatch):
@@ -93,4 +93,5 @@ def test_a_server_that_is_absent_or_will_not_start(check, tmp_path, monkeypatch)
     assert check("server").startswith("absent")
     monkeypatch.setattr(model_server, "MODELS", ["sick-cell"])
     on_path(tmp_path, monkeypatch, "echo Op type not registered; exit 1")
-    assert "did not start. Its log ends: Op type not registered" in check("server")
+    assert "Allow that with --start_server" in check("server")
+    assert "Its log ends: Op type not registered" in check("server", "--start_server")

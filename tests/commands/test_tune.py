@@ -20,10 +20,14 @@ def settings(**changes):
     return TuneSettings(**{"tasks": "unused", "run_dir": "unused", **changes})
 
 
-def planted_trials(tuner, **changes):
+def planted_trials(tuner, diverges_above=math.inf, **changes):
     trials = []
     planted = types.SimpleNamespace(
-        score=lambda values, epochs: -abs(math.log(values["learning_rate"] / 0.004)),
+        score=lambda values, epochs: (
+            None
+            if values["learning_rate"] > diverges_above
+            else -abs(math.log(values["learning_rate"] / 0.004))
+        ),
         metric=Metric("score", "score"),
         stored=lambda values, epochs: None,
         add=lambda *trial: trials.append(trial),
@@ -46,6 +50,14 @@ def test_a_tuner_keeps_to_its_ranges_and_repeats_its_choices(tuner):
         assert list(values) == ["learning_rate", "units", "dropout"]
     if tuner != "hyperband":
         assert [epochs for _, epochs, _ in trials] == [9] * 4
+
+
+def test_a_diverged_trial_is_failed_and_never_promoted():
+    trials = planted_trials("hyperband", diverges_above=0.008, trials=8)
+    assert any(score is None for _, _, score in trials)
+    tried = [values["learning_rate"] for values, _, score in trials if score is None]
+    assert len({json.dumps(values) for values, _, score in trials if score is None}) == len(tried)
+    assert [score for *_, score in planted_trials("random", 0, trials=6)] == [None] * 5
 
 
 def test_keras_tuner_prints_nothing_among_the_results(capsys):

@@ -49,14 +49,41 @@ def test_penalties_add_up_and_leave_a_layers_own_regularizer():
     own = keras.regularizers.L2(0.5)
     model, _, head = new_model(kernel_regularizer=own)
     both = [casmas_tf.BlockSparsity([head.kernel], 1.0), casmas_tf.L2Pull([head.kernel], 2.0)]
-    seen = []
+    fit(model, FIRST, *both, epochs=1)
+    history = model.fit(
+        INPUTS, FIRST, len(INPUTS), verbose=0, callbacks=both, validation_data=(INPUTS, FIRST)
+    ).history
+    alone = model.evaluate(INPUTS, FIRST, len(INPUTS), verbose=0)[0]
+    assert history["val_loss"] == [pytest.approx(alone + sum(penalty.value() for penalty in both))]
+    assert head.kernel.regularizer is own and float(sum(model.losses)) == float(own(head.kernel))
 
-    def look(epoch, logs):
-        expected = float(own(head.kernel)) + sum(penalty.value() for penalty in both)
-        seen.append(float(sum(model.losses)) / expected)
 
-    fit(model, FIRST, *both, keras.callbacks.LambdaCallback(on_epoch_end=look), epochs=1)
-    assert seen == [pytest.approx(1)] and head.kernel.regularizer is own
+def test_an_interrupted_fit_leaves_nothing_on_the_model():
+    def interrupt(batch, logs):
+        raise KeyboardInterrupt
+
+    model, cell, _ = new_model()
+    conditions = [
+        casmas_tf.FrozenBlocks([(cell.bias, ...)]),
+        casmas_tf.BlockSparsity(cell.weights, 100),
+    ]
+    with pytest.raises(KeyboardInterrupt):
+        fit(model, FIRST, *conditions, keras.callbacks.LambdaCallback(on_train_batch_end=interrupt))
+    assert not cell.bias.numpy().any() and cell.bias.constraint is None and not model.losses
+    assert fit(model, FIRST, epochs=1)["loss"][0] < 1 and cell.bias.numpy().all()
+
+
+def test_pruning_under_mixed_float16():
+    keras.mixed_precision.set_global_policy("mixed_float16")
+    try:
+        model, cell, head = new_model(dtype="float32")
+        pruning = casmas_tf.UnitPruning(
+            [cell.state_kernel, *cell.edge_kernels, head.kernel], UNITS, 0.3
+        )
+        history = fit(model, FIRST, pruning, epochs=8)
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+    assert 0 < len(pruning.survivors) < UNITS and history["loss"][-1] < history["loss"][0]
 
 
 def test_frozen_blocks_keep_the_first_units_answers_to_the_bit_and_thaw_afterwards():

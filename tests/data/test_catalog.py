@@ -98,7 +98,6 @@ def test_offline_the_error_says_where_to_put_the_file(server):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("glue/qqp", "give its folder"),
         ("superglue/axb", "only for eval"),
         ("glue/rtee", "glue/rte\\?"),
     ],

@@ -177,7 +177,6 @@ def test_every_other_format_is_read_back(tmp_path_factory, texts, form, gzipped)
         ('{"premise": "a"}\n\n{"premise": oops}\n', "line 3: not valid JSON"),
         ('{"premise": "a"}\n["b"]\n', "line 2: expected an object"),
         ('{"premise": ["a"], "hypothesis": "b", "label": 1}', "line 1: 'premise' must be text"),
-        (BARE.encode() + b"caf\xe9\tb\tx\n", "line 5: the text is damaged"),
         (gzip.compress(BARE.encode(), mtime=0)[:-9], "damaged or incomplete"),
         (parquet(RECORDS)[:-9], "damaged or incomplete"),
         (workbook(data=[HEADER, *ROWS])[:-99], "cannot be read as a spreadsheet"),
@@ -186,7 +185,7 @@ def test_every_other_format_is_read_back(tmp_path_factory, texts, form, gzipped)
         ('{"premise": ' + "[" * 101 + "]" * 101 + "}", "nested over 100"),
         ('{"premise": ' + "[" * 100_000, "nested over 100"),
         ("\n".join(f'{{"key{n}": 1}}' for n in range(3000)), "over 2,000 columns"),
-        ("text,reply,label\nHow are you?,Quite well thanks,x\n", "--first_column.*--text_column"),
+        ("text,reply,label\nHow are you?,Quite well thanks,x\n", "--text_column.*--first_column"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 50 else "",
 )
@@ -195,12 +194,29 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
         read(tmp_path, content)
 
 
-def test_rows_to_predict_are_all_kept_and_a_broken_one_is_refused(tmp_path):
+def test_rows_to_predict_are_all_kept(tmp_path):
     path = tmp_path / "input.tsv"
     path.write_text("first\tsecond\na\t\n\tb\n")
     assert read_questions([path], ColumnFinder()).texts == [("a", ""), ("", "b")]
     path.write_text('{"first": "a"}\n{"second": "b", "first": null}\n')
     assert read_questions([path], ColumnFinder()).texts == [("a", ""), ("", "b")]
     path.write_text("first\tsecond\na text that is\nbroken\tb\n")
-    with pytest.raises(UserError, match="line 2 ends before the column 'second'"):
-        read_questions([path], ColumnFinder())
+    assert read_questions([path], ColumnFinder()).texts == [("a text that is", ""), ("broken", "b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('text\nfine\n""\n\npoor\n""\n\n', ["fine", "", "", "poor", ""]),
+        ("id,text\n1,fine\n,\n\n2,poor\n", ["fine", "", "poor"]),
+        (workbook(data=[["text"], ["fine"], [], ["poor"]]), ["fine", "", "poor"]),
+        ('text\nfine\n"Second, a review"\n', ["fine", "Second, a review"]),
+        ("text\nfine\nlike, comment, review, tweet\n", ["fine", "like, comment, review, tweet"]),
+        ("review\nreview\nfine\n", ["review", "fine"]),
+    ],
+    ids=range(6),
+)
+def test_no_row_to_predict_is_dropped_or_taken_for_the_header(tmp_path, content, texts):
+    path = tmp_path / "input.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    assert read_questions([path], ColumnFinder()).texts == [(text,) for text in texts]

@@ -2,16 +2,21 @@
 
 import concurrent.futures
 import json
+import os
 import shutil
 
+import keras
 import pytest
+import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
+from casmas_tf.export import saved_models
+from casmas_tf.export.cards import read_card, write_card
 from casmas_tf.export.versions import drafting
 from casmas_tf.pipeline import model_server
 from casmas_tf.zoo.entries import Zoo
-from tests.native import warmup_requests
+from tests.native import assert_servable, warmup_requests
 from tests.samples import contents
 from tests.servers import CLIENTS, ask, stand_in
 
@@ -126,7 +131,51 @@ def test_the_example_clients_against_a_stand_in(capsys):
         assert_the_clients_classify(ports, capsys)
 
 
-@pytest.mark.skipif(not model_server.program(), reason="tensorflow_model_server is not on PATH")
+def test_the_example_clients_send_a_single_text_and_read_a_lone_output(tmp_path, capsys):
+    serve = saved_models.signature(text=tf.TensorSpec([None], tf.string))(
+        lambda text: {"score": tf.cast(tf.strings.length(text), tf.float32)}
+    )
+    saved_models.save(saved_models.Servable({"serving_default": serve}, []), tmp_path / "1", {}, {})
+    with stand_in({"length": tmp_path / "1"}) as ports:
+        for client in CLIENTS:
+            assert ask(client, ports, capsys, "length", "--texts", "four") == {"score": 4}
+
+
+def test_damage_is_not_passed_on_and_a_damaged_version_is_replaced(publish, lstm_run, tmp_path):
+    served = tmp_path / "serving/pets"
+    publish(lstm_run)
+    (served / ".left-by-a-killed-process.partial").mkdir()
+    warmup = served / "1/assets.extra/tf_serving_warmup_requests"
+    warmup.write_bytes(warmup.read_bytes()[:100])
+    assert "warm-up requests" in publish(served / "1", "--name=copy", status=2)
+    assert publish(lstm_run) == {"pets": (2, True)}
+    weights = served / "2/variables/variables.data-00000-of-00001"
+    weights.write_bytes(bytes(weights.stat().st_size))
+    assert publish(lstm_run) == {"pets": (3, True)}
+    assert sorted(path.name for path in served.iterdir()) == ["1", "2", "3"]
+
+
+def test_what_needs_xla_is_exported_without_it_or_else_refused(publish, lstm_run, tmp_path):
+    layer = keras.layers.Conv2D(4, 1, groups=2)  # As in MobileNet.
+    layer.build((None, 2, 2, 4))
+    serve = saved_models.signature(x=tf.TensorSpec([None, 2, 2, 4]))(lambda x: {"y": layer(x)})
+    weights, card = [one.value for one in layer.weights], read_card(lstm_run / "export/pets/1")
+    saved_models.save(
+        saved_models.Servable({"serving_default": serve}, weights), tmp_path / "new", card, {}
+    )
+    assert_servable(tmp_path / "new")
+
+    root = tf.Module()
+    root.weights = weights
+    tf.saved_model.save(root, str(tmp_path / "old"), {"serving_default": serve})
+    write_card(tmp_path / "old", card)
+    assert "has functions that need XLA" in publish(tmp_path / "old", status=2)
+
+
+@pytest.mark.skipif(
+    not (model_server.program() and os.environ.get("CASMAS_START_SERVER")),
+    reason="it needs tensorflow_model_server, and CASMAS_START_SERVER=1 to open its ports",
+)
 def test_a_real_model_server_gives_every_pinned_output(capsys):
     names = [entry.name for entry in Zoo().entries() if "pinned" in entry.card]
     with model_server.serving(names) as ports:

@@ -12,7 +12,7 @@ from casmas_tf.features.pretrained import hub_models
 from casmas_tf.features.pretrained.choice import encoder_of, load_encoder
 from casmas_tf.features.pretrained.reader import FrozenReader
 from tests import pretrained
-from tests.native import natively
+from tests.native import natively, ops_of
 
 TEXTS = ["the old dog", "", "Café owls, very quiet and very happy", "the old dog"]
 LAYERS = {"glove": 1, "elmo": 3, "nnlm": 1, "hub_bert": 2, "t5": 3, "albert": 3, "gpt2": 3}
@@ -30,7 +30,7 @@ def reader_of(path):
 
 @pytest.mark.parametrize(
     "family",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name in ("gpt2", "t5"))) for name in LAYERS],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name == "t5")) for name in LAYERS],
 )
 def test_cache_and_export_give_the_states_of_a_text_read_alone(tmp_path, family):
     (tmp_path / "model").mkdir()
@@ -48,6 +48,7 @@ def test_cache_and_export_give_the_states_of_a_text_read_alone(tmp_path, family)
     saved_models.save(servable, tmp_path / "export", {"requires": reader.encoder.requires}, {})
     shutil.rmtree(tmp_path / "model")
     loaded = saved_models.load(tmp_path / "export")
+    assert not [op for op in ops_of(tmp_path / "export") if "Mutable" in op]  # No word cache.
     served = loaded.signatures["states"](text=tf.constant(TEXTS))["states"]
     np.testing.assert_allclose(served, alone, atol=4e-3)
     texts = np.array(list(map(str.encode, TEXTS)), object)

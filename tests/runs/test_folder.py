@@ -84,3 +84,16 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         scratch.write_text("half of the n")
         raise OSError(28, "No space left on device")
     assert contents(tmp_path) == {path: b"old"}
+
+
+def test_a_run_of_the_first_release_goes_on_with_its_encoding_and_tokenizer(tmp_path, casmas):
+    rows = "".join(f"Очень хороший фильм {n}\t{n % 2}\n" for n in range(30))
+    (tmp_path / "a.tsv").write_bytes(f"text\tlabel\n{rows}".encode("cp1251"))
+    train = ["train", f"--tasks={tmp_path}/a.tsv", "--cell=conv", "--units=2", "--retrain_epochs=1"]
+    train += [f"--run_dir={tmp_path}/run", "--json"]
+    first = casmas(*train, "--encoding=cp1252", "--tokenizer=1")
+    identity = json.loads((tmp_path / "run/run.json").read_text())
+    del identity["settings"]["encoding"], identity["settings"]["tokenizer"]
+    (tmp_path / "run/run.json").write_text(json.dumps(identity))
+    (tmp_path / "run/result.json").unlink()
+    assert casmas(*train) == first

@@ -33,6 +33,7 @@ def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> T
         rows = _split_tabs(path, lines, start)
     else:
         rows = _split_quoted(path, lines, start, delimiter)
+    guessed = columns is not None
     if columns is None:
         columns = header_names(rows.pop(0).values)
     filled = [row for row in rows if any(map(str.strip, row.values))]
@@ -44,7 +45,7 @@ def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> T
         if not any(map(str.strip, row.values))
         if row.number < last or lines[row.number - 1].strip(" ")
     ]
-    table = Table(path, columns, filled, empty_rows=empty)
+    table = Table(path, columns, filled, empty_rows=empty, names_are_guessed=guessed)
     width = len(table.columns)
     for row in filled:
         if len(row.values) > width and "".join(row.values[width:]).strip():

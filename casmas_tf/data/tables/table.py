@@ -28,6 +28,7 @@ class Table:
         rows: The rows that hold anything. A row may be shorter than `columns`.
         unit: What the row numbers count.
         empty_rows: The numbers of the rows whose fields are all empty.
+        names_are_guessed: Whether `columns` come neither from a header nor from a known layout.
     """
 
     path: Path
@@ -35,6 +36,7 @@ class Table:
     rows: list[Row]
     unit: str = "line"
     empty_rows: Sequence[int] = ()
+    names_are_guessed: bool = False
 
     def __post_init__(self) -> None:
         require_few_columns(self.path, len(self.columns))

@@ -86,7 +86,7 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
             finder.label(table, layout.read, required=True)
         except UserError:
             return False
-        about_clips = any(map(table.all_named, CLIP_COLUMNS))
+        about_clips = table.names_are_guessed or any(map(table.all_named, CLIP_COLUMNS))
         return bool(finder.given.text) or layout.form != "single" or not about_clips
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TextData:

@@ -102,3 +102,13 @@ def test_clips_that_do_not_match_are_named(tmp_path, casmas):
     assert (found["clips"], found["without_prediction"]) == (2, ["v3"])
     assert "1 clips of" in (error := score({"v1": ["a"], "v9": ["b"]}, 2)) and "v9" in error
     assert "several captions for v1" in score({"v1": ["a", "b"]}, 2)
+
+
+def test_meteor_runs_under_a_locale_with_a_decimal_comma(tmp_path):
+    if not shutil.which("java"):
+        pytest.skip("it needs Java")
+    program = (
+        "from casmas_tf.kinds.captions.meteor import meteor as m; print(m({0: ['a']}, {0: ['a']}))"
+    )
+    italian = os.environ | {"JAVA_TOOL_OPTIONS": "-Duser.language=it -Duser.country=IT"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=italian).strip() == b"1.0"

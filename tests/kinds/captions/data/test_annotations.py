@@ -126,3 +126,40 @@ def test_a_mistake_is_named(tmp_path, name, content, message):
 )
 def test_words(text, expected):
     assert " ".join(caption_words(text)) == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        """clip,captions\nv1,"['a dog', ""it's big""]"\n""",
+        """clip,captions\nv1,"['a dog'\n ""it's big""]"\n""",
+        """clip,captions\nv1,"[""a dog"", ""it's big""]"\n""",
+        """{"v1": {"duration": 3, "timestamps": [], "sentences": ["a dog", " it's big"]}}""",
+        """[{"videoID": "v1", "enCap": ["a dog", "it's big"], "chCap": ["狗"]}]""",
+        """{"video_id": "v1", "golden_caption": ["a dog", "it's big"]}""",
+    ],
+    ids=["Python", "NumPy", "JSON", "ActivityNet", "VATEX", "Youku-mPLUG"],
+)
+def test_a_list_of_captions_is_several_captions(tmp_path, content):
+    (tmp_path / "a.csv").write_text(content)
+    found = read_captions(tmp_path / "a.csv").captions
+    assert [(one.clip, one.text) for one in found] == [("v1", "a dog"), ("v1", "it's big")]
+
+
+def test_a_broken_list_and_an_endless_caption_are_refused(tmp_path):
+    (path := tmp_path / "a.txt").write_text("clip\tcaption\nv1\t['a dog, 'big']\n")
+    with pytest.raises(UserError, match=r"line 2.*looks like a list of captions"):
+        read_captions(path)
+    path.write_text("v1 a dog\nv2 " + "dog " * 300_000)
+    with pytest.raises(UserError, match="the limit is 1,000,000"):
+        read_captions(path)
+
+
+def test_score_follows_its_own_advice_about_columns(tmp_path, casmas, monkeypatch):
+    monkeypatch.setattr("casmas_tf.kinds.captions.scoring.meteor", lambda *_: None)
+    (tmp_path / "truth.csv").write_text("clip,said\nv1,a big dog runs\n")
+    (tmp_path / "ours.csv").write_text("clip,caption\nv1,a big dog runs\n")
+    score = ["score", f"--references={tmp_path}/truth.csv", f"--predictions={tmp_path}/ours.csv"]
+    assert 'caption_column = "NAME" in a task.toml' in casmas(*score, status=2)
+    (tmp_path / "task.toml").write_text('caption_column = "said"')
+    assert "rouge_l   100.0" in casmas(*score)
