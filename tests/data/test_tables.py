@@ -213,8 +213,9 @@ def test_rows_to_predict_are_all_kept(tmp_path):
         ('text\nfine\n"Second, a review"\n', ["fine", "Second, a review"]),
         ("text\nfine\nlike, comment, review, tweet\n", ["fine", "like, comment, review, tweet"]),
         ("review\nreview\nfine\n", ["review", "fine"]),
+        ('text,\n"fine, really",\npoor,\n', ["fine, really", "poor"]),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_no_row_to_predict_is_dropped_or_taken_for_the_header(tmp_path, content, texts):
     path = tmp_path / "input.csv"

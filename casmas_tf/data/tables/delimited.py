@@ -76,7 +76,8 @@ def _find_layout(
         is_table = width > 1 and regular
         # A first line that is nothing but a known name wins over any later line.
         opens = at == 0 and known == width and not _heads_a_table(fields, headers, expected)
-        return opens, known, is_table, is_table and delimiter == "\t", -(at or 0), width
+        tabbed = is_table and delimiter == "\t"
+        return opens, known, is_table, tabbed, -(at or 0), width, len(rows[at or 0])
 
     delimiter = max(_DELIMITERS, key=merit)
     rows, at = fields[delimiter], headers[delimiter]
