@@ -7,7 +7,7 @@ import pytest
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cli.main import main
-from tests.samples import SMALL_RUN, WHOLE_SEARCH, write_task
+from tests.samples import MODEL_SEARCH, SMALL_RUN, WHOLE_SEARCH, write_order_task, write_task
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
@@ -59,6 +59,13 @@ def pets(once):
 def search_run(pets, once):
     options = {"tasks": pets, **WHOLE_SEARCH}
     return once("search", lambda folder: run_search(SearchSettings(run_dir=folder, **options)))
+
+
+@pytest.fixture(scope="session")
+def model_run(once):
+    """A model search on a task whose label depends on word order, which the linear path misses."""
+    options = {"tasks": f"order={once('order', write_order_task)}", **MODEL_SEARCH}
+    return once("model", lambda folder: run_search(SearchSettings(run_dir=folder, **options)))
 
 
 @pytest.fixture(scope="session")

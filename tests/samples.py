@@ -24,6 +24,7 @@ SMALL_SEARCH = {
     "shortlist": 1,
 }
 WHOLE_SEARCH = {**SMALL_SEARCH, "shortlist": 3, "shortlist_epochs": 1}
+MODEL_SEARCH = {"units": 8, "nodes": 2, "learning_rate": 0.02, "retrain_epochs": 3, "trials": 2}
 SOUNDS = {"dog": "barks", "cat": "purrs", "café owl": "hoots"}
 FILLERS = ["the", "small", "old", "very", "brown", "quiet", "happy", "next-door"]
 
@@ -49,6 +50,24 @@ def pet_rows(count, seed):
 
     animals = [generator.choices(list(SOUNDS), weights=[2, 1, 1], k=2) for _ in range(count)]
     return [(text(one), text(other), SOUNDS[other]) for one, other in animals]
+
+
+def order_rows(count, seed):
+    """The label says whether the dog comes before the cat in the second text."""
+    generator, found = random.Random(seed), []
+    for _ in range(count):
+        one, other = generator.sample(["dog", "cat"], 2)
+        gaps = [" ".join(generator.choices(FILLERS, k=generator.randint(2, 3))) for _ in range(4)]
+        second = f"{gaps[1]} {one} {gaps[2]} {other} {gaps[3]}"
+        found.append((f"{gaps[0]} dog", second, "before" if one == "dog" else "after"))
+    return found
+
+
+def write_order_task(folder):
+    """There is no validation file, so the validation split is cut from the training file."""
+    write_rows(folder / "train.tsv", order_rows(600, 0))
+    write_rows(folder / "test.tsv", order_rows(100, 1))
+    return folder
 
 
 def write_rows(path, rows, header=("sentence1", "sentence2", "label")):

@@ -49,7 +49,7 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page_and_the_zoos_page_every_entry():
     assert all(f"]({page})" in (ROOT / "README.md").read_text() for page in PAGES[1:])
     page = (ROOT / "docs/zoo.md").read_text()
-    assert all(f"[{entry.name}]" in page for entry in (ROOT / "model_zoo").iterdir())
+    assert all(f"[{entry.name}]" in page for entry in (ROOT / "model_zoo").glob("*/"))
 
 
 def test_the_page_of_flags_is_current():

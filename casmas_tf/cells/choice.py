@@ -8,9 +8,12 @@ from pathlib import Path
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import absolute
+from casmas_tf.spaces.model_spec import Member
 
 RECURRENT_CELLS = ("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn", "relational_memory")
-REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
+LINEAR, LINEAR_TOKENS = "linear", 1000
+"""The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
+REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer", LINEAR)
 _PRESET = "preset:"
 
 Cell = CellSpec | str
@@ -47,6 +50,16 @@ def pretrained_name(text: str) -> str:
 
 def is_pretrained(cell: Cell | int) -> bool:
     return isinstance(cell, str) and cell.startswith(("hf://", "kaggle://", _PRESET))
+
+
+def has_encoder(cell: Cell | int) -> bool:
+    """Returns whether a model with this cell has an encoder that can be exported by itself."""
+    return cell != LINEAR and not is_pretrained(cell)
+
+
+def linear_member() -> Member:
+    """Returns the linear model as a member of an ensemble, before it is fitted."""
+    return {"cell": LINEAR, "choices": {}, "weight": 1.0}
 
 
 def preset_of(cell: str) -> str:

@@ -10,7 +10,7 @@ from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
 from casmas_tf.files import json_text
-from casmas_tf.reports import searches, sequences, trials, verdicts, wording
+from casmas_tf.reports import models, searches, sequences, trials, verdicts, wording
 from casmas_tf.reports.leaderboards import leaderboard_table
 from casmas_tf.runs.records import ComparisonRow
 from casmas_tf.terminal import table
@@ -24,7 +24,11 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
         yield from [""] if number else []
         cell = resolve_cell(task["cell"])
         rows = [("Task", task_title(name, task["synthetic"])), ("Cell", task["cell"])]
-        if not isinstance(cell, str):
+        if "members" in task:
+            rows[1:] = [
+                ("Found", f"{models.model_text(task['members'])}, {task['weights']:,} weights")
+            ]
+        elif not isinstance(cell, str):
             rows += [("", line) for line in cell.tree().splitlines()]
         if "search" in result:
             rows.append(("Found by", searches.summary(result["search"])))
@@ -33,15 +37,19 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
             exports = {_EXPORTS[kind]: path for kind, path in task["exports"].items()}
             rows += _place_rows(settings.run_dir, exports)
         yield from table(rows)
+        if "members" in task:
+            yield from ["", *table(models.member_rows(task))]
         if confused := wording.answers_table(task):
             yield from ["", *table(confused)]
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
         compared = task.get("comparison", ())
         if len(compared) > 1 or (compared and compared[0]["spread"] is not None):
             yield ""
-            yield from _comparison(compared, "test", "The cell")
+            yield from _comparison(compared, "test", models.own_name(task))
     notes = [verdicts.comparison_cautions(task["comparison"]) for task in _compared(result)]
     notes += [searches.cautions(result)]
+    if "search" in result and any(map(models.is_linear_alone, result["tasks"].values())):
+        notes.append(["No network added to the linear model, so that alone was exported."])
     yield from (f"Note: {note}" for note in dict.fromkeys(itertools.chain(*notes)))
 
 
@@ -115,10 +123,10 @@ def _compared(result: Any) -> list[Mapping[str, Any]]:
     return [task for task in result["tasks"].values() if "comparison" in task]
 
 
-def _comparison(rows: Sequence[ComparisonRow], split: str, subject: str = "") -> Iterator[str]:
-    yield from table(verdicts.comparison_table(rows, split))
+def _comparison(rows: Sequence[ComparisonRow], split: str, own: str = "") -> Iterator[str]:
+    yield from table(verdicts.comparison_table(rows, split, own))
     yield ""
-    yield from verdicts.verdicts(rows, subject)
+    yield from verdicts.verdicts(rows, own and f"The {own}")
 
 
 def _place_rows(run_dir: str, exports: Mapping[str, str]) -> list[tuple[str, str]]:

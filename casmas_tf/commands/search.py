@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import shutil
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +11,8 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.registry import load_data
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
 from casmas_tf.pipeline.run_setup import run_in_folder, warn_of_small_validation
@@ -17,12 +20,13 @@ from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
 from casmas_tf.runs.folder import RunFolder, as_begun, require_distinct_files
 from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import SearchSettings
+from casmas_tf.settings.search import OF_CELL_SPACE
 
 _log = logging.getLogger(__name__)
 
 
 def run_search(settings: SearchSettings) -> dict[str, Any]:
-    """Searches a cell, trains it from scratch, scores it and exports it. A repeated call resumes.
+    """Searches a model or a cell, trains it, scores it and exports it. A repeated call resumes.
 
     Returns:
         The contents of `result.json`. `result["tasks"][NAME]` has the `cell` and its `test` scores.
@@ -30,7 +34,7 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     Raises:
         UserError: The data cannot be read, training diverges, or `run_dir` holds another run.
     """
-    settings = as_begun(settings)
+    began, settings = time.monotonic(), as_begun(settings)
     sources = distinct_sources(
         settings.tasks, task_column=settings.task_column, encoding=settings.encoding
     )
@@ -38,12 +42,13 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     # The target may be one of a sheet's tasks, and the others are then searched.
     sources = [one for one in sources if not (one.part and one in targets)] or sources
     settings = dataclasses.replace(
-        with_resolved_teacher(with_resolved_baselines(settings)),
+        with_resolved_teacher(settings),
         tasks=[str(source) for source in sources],
         transfer_to=[str(source) for source in targets],
     )
     searched = [load_data(source, settings) for source in sources]
     unseen = [load_data(source, settings) for source in targets]
+    settings = with_resolved_baselines(_with_possible_space(settings, [*searched, *unseen]))
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     task_building.check_cell_supported(unseen or searched, settings.baselines)
@@ -51,10 +56,39 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     transfer = {"transfer_to": ",".join(source.name for source in targets)} if targets else {}
 
     def work(folder: RunFolder) -> TrainResult:
-        taught = ([teachers.teach(data, folder) for data in own] for own in (searched, unseen))
-        return _work(settings, folder, *taught)
+        known, new = ([teachers.teach(data, folder) for data in own] for own in (searched, unseen))
+        if settings.space == "cell":
+            return _search_cell(settings, folder, known, new)
+        from casmas_tf.pipeline.model_search.run import search_models
 
-    return run_in_folder("search", settings, [*searched, *unseen], work, transfer | teachers.inputs)
+        return search_models(known, new, settings, folder, began)
+
+    inputs, of_cells = transfer | teachers.inputs, settings.space == "cell"
+    result = run_in_folder(
+        "search", settings, [*searched, *unseen], work, inputs, describes=of_cells
+    )
+    shutil.rmtree(RunFolder(settings.run_dir).checkpoints() / "trials", ignore_errors=True)
+    return result
+
+
+def _with_possible_space(settings: SearchSettings, tasks: Sequence[TaskData]) -> SearchSettings:
+    """Falls back to the cell search for a kind that has no other. Refuses an impossible size."""
+    kinds = {kind_named(data.kind) for data in tasks}
+    if settings.space == "cell":
+        return settings
+    if len(kinds) > 1 or not isinstance(kind := kinds.pop(), SearchesModels):
+        _log.info("For these tasks only the cell is searched, as under --space=cell.")
+        return dataclasses.replace(settings, space="cell", pinned=())
+    for name in OF_CELL_SPACE:
+        if getattr(settings, name) != getattr(SearchSettings, name):
+            _log.warning("--%s acts only under --space=cell.", name)
+    least = max(map(kind.least_weights, tasks))
+    if 0 < settings.max_weights < least:
+        raise UserError(
+            f"--max_weights={settings.max_weights} cannot be met. The least that is possible is "
+            f"{least}, with a tiny linear model."
+        )
+    return settings
 
 
 def _require_unseen(unseen: Sequence[TaskData], searched: Sequence[TaskData]) -> None:
@@ -72,7 +106,7 @@ def _require_unseen(unseen: Sequence[TaskData], searched: Sequence[TaskData]) ->
                 )
 
 
-def _work(
+def _search_cell(
     settings: SearchSettings,
     folder: RunFolder,
     searched: Sequence[TaskData],
@@ -105,7 +139,6 @@ def _work(
     cell, trained, tasks = CellSpec.parse(search["cell"]), unseen or searched, {}
     for data in trained:
         name = data.source.name
-        _log.info("Training %s on %s.", cell, name)
         own = stages if len(trained) == 1 else stages.within(f"task-{name}")
         final = FinalTrainings(data, settings, folder, own)
         tasks[name] = final.run(cell, {**labelled(settings.baselines), **single_cells})

@@ -29,11 +29,12 @@ _OWN_TOKENS = {
 _SPACES = {version: regex.compile(pattern) for version, pattern in SPACES.items()}
 
 
-def words_of(text: str, version: int = 2) -> list[str]:
+def words_of(text: str, version: int = 2, *, lower: bool = True) -> list[str]:
     """Splits a text as a model does, but without TensorFlow.
 
     >>> words_of("A dog isn't \uff28ere.")
     ['a', 'dog', 'is', "n't", 'here', '.']
     """
-    text = (text.translate(_NARROW) if version > 1 else text).lower().replace("\u2019", "'")
+    text = (text.translate(_NARROW) if version > 1 else text).replace("\u2019", "'")
+    text = text.lower() if lower else text
     return _OWN_TOKENS[version].sub(r" \g<0> ", _SPACES[version].sub(" ", text)).split()

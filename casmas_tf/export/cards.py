@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.features.extras import import_extra
 from casmas_tf.files import read_record, write_json
-from casmas_tf.spaces.model_spec import ModelSpec
+from casmas_tf.spaces.model_spec import Member, ModelSpec
 
 # TensorFlow sets assets.extra aside for files that the graph does not read.
 CARD = Path("assets.extra", "casmas.json")
@@ -41,6 +41,11 @@ def write_card(model: Path, card: Mapping[str, Any]) -> None:
 
 def read_card(model: Path) -> Card:
     return read_record(model / CARD, Card)
+
+
+def members_of(card: Mapping[str, Any]) -> list[Member]:
+    """Returns the members of an ensemble from its export's or zoo entry's card, or else none."""
+    return list(card.get("spec", {}).get("members", ()))
 
 
 def import_required(card: Mapping[str, Any]) -> None:

@@ -32,7 +32,9 @@ class Servable:
 
     @property
     def weight_count(self) -> int:
-        return sum(variable.shape.num_elements() for variable in self.weights)
+        return sum(
+            variable.shape.num_elements() for variable in self.weights if variable.dtype.is_floating
+        )
 
     def joined(self, other: "Servable") -> "Servable":
         return Servable(

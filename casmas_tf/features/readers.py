@@ -20,11 +20,15 @@ class Tokens(NamedTuple):
         values: [texts, tokens] word ids, or [texts, tokens, layers, width] frozen states.
         spans: [texts, 2], the first marked token and the one after the last.
         scales: [texts, tokens], what each token's vector is multiplied by, to explain an answer.
+        frozen: For an ensemble with a frozen encoder, the same texts in that encoder's tokens.
+        states: In `frozen`, the encoder's states of all tokens, [tokens, layers, width].
     """
 
     values: tf.RaggedTensor
     spans: tf.Tensor
     scales: tf.RaggedTensor | None = None
+    frozen: "Tokens | None" = None
+    states: tf.Tensor | None = None
 
     def rows(self, start: Any, end: Any = None) -> "Tokens":
         scales = None if self.scales is None else self.scales[start:end]

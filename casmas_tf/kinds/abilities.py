@@ -11,10 +11,21 @@ import numpy as np
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, TeacherAnswers
-from casmas_tf.settings import CompareSettings, ExplainSettings, ProbeSettings, TeacherSettings
+from casmas_tf.settings import (
+    CompareSettings,
+    ExplainSettings,
+    ModelSearchSettings,
+    ModelSettings,
+    ProbeSettings,
+    TeacherSettings,
+)
+from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
+
+    from casmas_tf.training.ensemble_task import EnsembleTask
 
 _log = logging.getLogger(__name__)
 
@@ -37,6 +48,36 @@ class ExportsCell(abc.ABC):
             record: The file in which a zoo entry stores the `front_end_record`.
             kernel: The front end's only weight.
         """
+
+
+class SearchesModels(abc.ABC):
+    """`--space=model` works: the search also chooses what surrounds the cell."""
+
+    @abc.abstractmethod
+    def model_space(self, tasks: Sequence[Any], settings: ModelSearchSettings) -> SearchSpace:
+        """Declares the networks to choose from. The space must include a `cell_space`."""
+
+    @abc.abstractmethod
+    def portfolio(self, tasks: Sequence[Any], zoo: str) -> list[ModelSpec]:
+        """Returns the networks to try first, best first. `zoo` is the value of `--zoo`."""
+
+    @abc.abstractmethod
+    def least_weights(self, data: Any) -> int:
+        """Returns the number of weights of the smallest model that there can be for a task."""
+
+    @abc.abstractmethod
+    def check_members(self, members: Sequence[Member]) -> None:
+        """Raises a `UserError` if a member from a user's file cannot be built."""
+
+    @abc.abstractmethod
+    def searchable_task(self, data: Any, settings: ModelSettings, fixed: Choices) -> "EnsembleTask":
+        """Prepares the data for every network that has the choices `fixed`."""
+
+    @abc.abstractmethod
+    def ensemble_task(
+        self, description: Any, data: Any, members: Sequence[Member]
+    ) -> "EnsembleTask":
+        """Builds a described ensemble with fresh weights. `data` may be None."""
 
 
 class Explains(abc.ABC):

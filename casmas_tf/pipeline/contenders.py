@@ -30,6 +30,7 @@ class Contender:
         sequences: The continual runs that the files come from, if any.
         run, task: Where the model's export is. For pooled runs, this is the first run.
         baseline: Whether the model was only a baseline of that run, and so has no export.
+        weights: The size of the first seed's model, if the run has stored it.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Contender:
     run: Path = Path()
     task: str = ""
     baseline: bool = False
+    weights: int | None = None
 
     @classmethod
     def of_trainings(
@@ -48,7 +50,14 @@ class Contender:
     ) -> "Contender":
         files = tuple(folder.path / training["examples"] for training in trainings)
         cells = tuple(training["cell"] for training in trainings)
-        return cls(name, scores["kind"], scores["metric"], cells, files)
+        return cls(
+            name,
+            scores["kind"],
+            scores["metric"],
+            cells,
+            files,
+            weights=trainings[0].get("weights"),
+        )
 
     def joined(self, other: "Contender") -> "Contender":
         return dataclasses.replace(

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.choice import LINEAR, resolve_cell
 from casmas_tf.export import timing
-from casmas_tf.export.cards import import_required
+from casmas_tf.export.cards import import_required, members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import sample_inputs
 from casmas_tf.kinds.registry import kind_named
@@ -35,9 +35,12 @@ def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[Cost
             if contender.baseline:
                 folder = _untrained_copy(model, contender.cells[0], scratch / str(number))
             whole, cell = folder.model_export(contender.task), folder.cell_export(contender.task)
+            # An untrained copy lacks the linear model's features, and an ensemble's rare words.
+            differs = contender.cells[0] == LINEAR or members_of(model.card)
+            stored = contender.weights if contender.baseline and differs else None
             costs.append(
                 {
-                    "weights": timing.weight_count(whole),
+                    "weights": stored or timing.weight_count(whole),
                     "encoder_weights": timing.weight_count(cell) if cell.exists() else None,
                     "latency_ms": None,
                 }

@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import cast
 
 from casmas_tf import cluster
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import Cell, shape_of
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.contenders import OWN, Contender, compare_contenders
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import ComparedTask, SeedRecord, Trained
+from casmas_tf.runs.records import ComparedTask, SeedRecord, Trained, Training
 from casmas_tf.settings import BaselineSettings
+from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
@@ -29,14 +31,14 @@ class FinalTrainings:
     stages: Stages
 
     def run(self, cell: Cell, baselines: Mapping[str, Cell]) -> ComparedTask:
-        """Returns the task's entry in the result. Only the cell's first seed is exported."""
+        """Returns the task's entry in the result. Only the first seed of `cell` is exported."""
         name, first = self.data.source.name, self.settings.seed
         entry = self.stages.once(Trained, lambda: self._exported(cell), "train")
         trainings = {
             label: [
                 self._record(entry, first, self.folder.examples(name))
                 if (label, seed) == (OWN, first)
-                else self._further(label, contender, seed)
+                else self.further(label, contender, seed)
                 for seed in range(first, first + self.settings.seeds)
             ]
             for label, contender in {OWN: cell, **baselines}.items()
@@ -48,26 +50,33 @@ class FinalTrainings:
         comparison = cluster.on_chief(compare_contenders, contenders)
         return {**entry, "trainings": trainings, "comparison": comparison}
 
+    def train(
+        self, label: str, cell: Cell, settings: BaselineSettings, stages: Stages
+    ) -> tuple[Task, Training]:
+        """Trains one contender with the seed of `settings`."""
+        _log.info("Training %s on %s with seed %d.", cell, self.data.source.name, settings.seed)
+        task = task_building.new_task(self.data, shape_of(cell), settings)
+        return task, stages.train(task, cell, settings)
+
     def _exported(self, cell: Cell) -> Trained:
-        task = task_building.new_task(self.data, shape_of(cell), self.settings)
-        training = self.stages.train(task, cell, self.settings)
+        task, training = self.train(OWN, cell, self.settings, self.stages)
         memory = self.stages.checkpoints / self.folder.stored_model.name
         scores, exports = cluster.on_chief(
             outputs.write_outputs, task, self.data, cell, self.folder, memory
         )
         return {"cell": str(cell), **scores, **exports, **training}
 
-    def _further(self, label: str, cell: Cell, seed: int) -> SeedRecord:
+    def further(self, label: str, cell: Cell, seed: int) -> SeedRecord:
+        """Trains and scores a contender that is not exported."""
         part, settings = f"{label}-seed-{seed}", dataclasses.replace(self.settings, seed=seed)
         stages = self.stages.within(part)
         examples = self.folder.examples_of(self.data.source.name, part)
 
         def train() -> SeedRecord:
-            _log.info("Training %s on %s with seed %d.", label, self.data.source.name, seed)
-            task = task_building.new_task(self.data, shape_of(cell), settings)
-            training = stages.train(task, cell, settings)
+            task, training = self.train(label, cell, settings, stages)
             scores = cluster.on_chief(outputs.score, task, self.data, cell, examples)
-            trained = cast(Trained, {"cell": str(cell), **training, **scores})
+            weights = task.servable(architecture_of(cell)).weight_count
+            trained = cast(Trained, {"cell": str(cell), "weights": weights, **training, **scores})
             return self._record(trained, seed, examples)
 
         return stages.once(SeedRecord, train, "train")
@@ -81,4 +90,5 @@ class FinalTrainings:
             "best_epoch": trained["best_epoch"],
             "skipped_steps": trained["skipped_steps"],
             "examples": examples.relative_to(self.folder.path).as_posix(),
+            **({"weights": trained["weights"]} if "weights" in trained else {}),  # type: ignore[typeddict-item]
         }

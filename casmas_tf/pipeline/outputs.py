@@ -9,7 +9,7 @@ from typing import Any
 
 from casmas_tf import __version__
 from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import Cell, is_pretrained
+from casmas_tf.cells.choice import Cell, has_encoder
 from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import Diverged
@@ -45,7 +45,8 @@ def write_outputs(
 def stored_task(task: Task, cell: Cell, data: TaskData, units: int) -> StoredTask:
     """Returns what a run keeps of a task that reads the first `units` units of the cell."""
     choices = {**task.choices, "units": units}
-    return StoredTask(str(cell), units, str(data.source), task.description, choices)
+    members = task.spec(cell).get("members", [])
+    return StoredTask(str(cell), units, str(data.source), task.description, choices, members)
 
 
 def write_specs(task: Task, cell: Cell, folder: RunFolder) -> None:
@@ -82,7 +83,7 @@ def export(task: Task, cell: Cell, folder: RunFolder) -> Outputs:
     """Exports the task's model, and also its trained cell if the kind supports that."""
     places = {"model": folder.model_export(task.name)}
     model = save_model(task, cell, places["model"])
-    if isinstance(kind_named(task.description["kind"]), ExportsCell) and not is_pretrained(cell):
+    if isinstance(kind_named(task.description["kind"]), ExportsCell) and has_encoder(cell):
         places["cell"] = folder.cell_export(task.name)
         _save(task, cell, _cell_alone(task, cell), places["cell"], {"kind": CELL})
     relative = {part: path.relative_to(folder.path).as_posix() for part, path in places.items()}

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import task_building
@@ -33,7 +34,7 @@ def stored_task(model: ExportedModel) -> StoredTask | None:
 
 def settings_of(model: ExportedModel) -> FitSettings:
     """Returns the settings of an export's run or zoo recipe, or else the defaults."""
-    known: dict[str, Any] = {"units": model.card["units"]}
+    known: dict[str, Any] = {"units": model.card["units"] or FitSettings.units}
     if folder := run_of(model):
         known = folder.read_identity()["settings"]
     elif (model.path / RECIPE).exists():
@@ -42,10 +43,10 @@ def settings_of(model: ExportedModel) -> FitSettings:
         known = Recipe.read(command, flags).settings.defining_values()
     names = [field.name for field in dataclasses.fields(FitSettings) if field.name in known]
     settings = FitSettings(**{name: known[name] for name in names})
-    # A continual run's cell may be wider or narrower than its --units.
-    settings = dataclasses.replace(
-        settings, units=model.card["units"], input_size=settings.input_width
-    )
+    if not members_of(model.card):  # A continual run's cell may not be as wide as its --units.
+        settings = dataclasses.replace(
+            settings, units=model.card["units"], input_size=settings.input_width
+        )
     return dataclasses.replace(settings, **kind_named(model.card["kind"]).model_flags(model))
 
 
@@ -56,6 +57,6 @@ def untrained(model: ExportedModel, cell: str) -> "Task":
     description = kind.whole_description_of(
         model, front_end if front_end.exists() else None, stored.description if stored else None
     )
-    spec = model.card.get("spec")
+    spec = None if members_of(model.card) else model.card.get("spec")
     choices = spec["choices"] if spec else kind.model_choices(settings_of(model))
     return task_building.task_of_spec(description, {"cell": cell, "choices": choices})

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf import __version__, cluster, interrupts
-from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record, write_json, write_text
@@ -18,7 +18,7 @@ from casmas_tf.kinds.registry import kind_named
 from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity, differences, identity_of
-from casmas_tf.runs.records import RunResult
+from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import RunSettings
 
@@ -31,11 +31,14 @@ def run_in_folder(
     tasks: Sequence[TaskData],
     work: Callable[[RunFolder], RunResult],
     inputs: Mapping[str, str] | None = None,
+    *,
+    describes: bool = True,
 ) -> dict[str, Any]:
     """Calls `work` unless the folder already holds its result, and returns `result.json`.
 
     Args:
         inputs: The fingerprint of what other flags point to, under each flag's name.
+        describes: Whether the settings describe the models. If not, `work` calls `log_notes`.
     """
     folder = RunFolder(settings.run_dir)
     fingerprints = {data.source.name: data.fingerprint for data in tasks}
@@ -52,12 +55,16 @@ def run_in_folder(
             _log.info("%s %s.", verb, "; ".join(map(_announce, tasks)))
             if not among_workers:
                 stack.enter_context(tensorflow_running(settings, folder))
-            for data in tasks:
-                kind = kind_named(data.kind)
-                for note in kind.notes(data, kind.describe(data, settings)):
-                    _log.warning("%s: %s", data.source.name, note)
+            for data in tasks if describes else ():
+                log_notes(data, kind_named(data.kind).describe(data, settings))
             cluster.on_chief(_finish, folder, work(folder), settings)
         return dict(cluster.on_chief(folder.read_result))
+
+
+def log_notes(data: TaskData, description: Description) -> None:
+    """Logs the kind's warnings about how the described model sees the data."""
+    for note in kind_named(data.kind).notes(data, description):
+        _log.warning("%s: %s", data.source.name, note)
 
 
 def _announce(data: TaskData) -> str:
@@ -99,7 +106,8 @@ def write_report(folder: RunFolder, result: RunResult) -> None:
     flags = read_text(folder.flags).splitlines()[1:] if folder.flags.exists() else []
     paths = {name: folder.probes(name) for name in result["tasks"]}
     probes = {name: read_record(path, Findings) for name, path in paths.items() if path.exists()}
-    write_text(folder.report, render_report(result, flags, memory, probes))
+    timings = read_record(folder.timings, Timings) if folder.timings.exists() else None
+    write_text(folder.report, render_report(result, flags, memory, probes, timings))
 
 
 def _finish(folder: RunFolder, result: RunResult, settings: RunSettings) -> None:

@@ -19,6 +19,7 @@ from casmas_tf.runs.stage_records import remembered
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import MachineSettings, TrainingSettings
 from casmas_tf.training.callbacks import KeepBest, Progress, StopOnDivergence
+from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
 
@@ -34,9 +35,10 @@ class Stages:
 
     checkpoints: Path
     tensorboard: Path
+    shows_progress: bool = True
 
     def within(self, part: str) -> "Stages":
-        return Stages(self.checkpoints / part, self.tensorboard / part)
+        return Stages(self.checkpoints / part, self.tensorboard / part, self.shows_progress)
 
     def checkpointer(self, stage: str, state: Variables, settings: MachineSettings) -> Checkpoints:
         path = self.checkpoints / f"{stage}.npz"
@@ -65,6 +67,9 @@ class Stages:
             watchers: Callbacks that only add to the logs.
             keep_after: The share of the epochs that must be over before an epoch may be kept.
         """
+        if isinstance(task, EnsembleTask):  # Only the linear model comes here as one.
+            history = task.solve()
+            return {"best_epoch": len(history), "skipped_steps": 0, "history": history}
         trainer = Trainer(task, settings, conditions, seed=derive_seed(settings.seed, "train"))
         loop = trainer.begin(cell, epochs=settings.retrain_epochs)
         best = KeepBest(task, architecture_of(cell), after=keep_after, optimizer=trainer.optimizer)
@@ -73,6 +78,7 @@ class Stages:
             "best": best.state,
             **{type(condition).__name__: condition.state for condition in conditions},
         }
+        shown = ("loss", f"validation_{task.metric.name}", "units")
         loop.run(
             [
                 *trainer.callbacks,
@@ -82,7 +88,7 @@ class Stages:
                 StopOnDivergence(trainer.optimizer),
                 best,
                 LogScalars(Board(self.tensorboard / "train"), "epochs"),
-                Progress("train", ("loss", f"validation_{task.metric.name}", "units")),
+                *([Progress("train", shown)] if self.shows_progress else []),
             ]
         )
         return {

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from casmas_tf.cells.choice import resolve_cell, shape_of
 from casmas_tf.data.task_data import Description, TaskData
-from casmas_tf.kinds.registry import kind_named
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.runs.stored_model import StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings, ModelSettings
@@ -48,12 +49,17 @@ def new_tasks(
 
 def task_of_spec(description: Description, spec: ModelSpec, data: TaskData | None = None) -> "Task":
     """Builds a described model, ready to be given its trained weights."""
+    if members := spec.get("members"):
+        kind = require(description["kind"], SearchesModels, "An ensemble")
+        return kind.ensemble_task(description, data, members)
     shared = _shared_weights(shape_of(resolve_cell(spec["cell"])), int(spec["choices"]["units"]), 0)
     return kind_named(description["kind"]).build_task(description, data, shared, spec["choices"], 0)
 
 
 def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
     """Returns a stored task's spec. `settings` supply what an earlier release did not store."""
+    if stored.members:
+        return {"cell": stored.cell, "choices": stored.choices, "members": list(stored.members)}
     from_flags = kind_named(stored.description["kind"]).model_choices(settings)
     return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
 

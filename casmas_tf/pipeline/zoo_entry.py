@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from casmas_tf.cells.choice import is_pretrained, resolve_cell
+from casmas_tf.cells.choice import LINEAR, is_pretrained, resolve_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import CELL
 from casmas_tf.files import write_json, write_text
@@ -14,13 +14,17 @@ from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.model_lookup import chosen_task
 from casmas_tf.pipeline.recipes import Recipe
-from casmas_tf.reports import searches
+from casmas_tf.reports import models, searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ContinualResult, TrainResult
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ModelChoice, ZooSettings
+from casmas_tf.spaces.model_spec import ModelSpec
 from casmas_tf.zoo.entries import FRONT_END, RECIPE
 from casmas_tf.zoo.records import TrainedFacts
+
+if TYPE_CHECKING:
+    from casmas_tf.training.task import Task
 
 _SCORES = (
     *("kind", "metric", "test", "test_interval", "majority", "examples", "origins"),
@@ -58,6 +62,8 @@ class TrainedTask:
                 f"--model: {settings.model} fine-tuned a pretrained model, and has no cell for a "
                 "zoo. 'casmas publish' serves it as it is."
             )
+        if not whole and result["tasks"][name]["cell"] == LINEAR:
+            raise UserError("--part=cell: a linear model has no cell. Add the whole model instead.")
         if not whole:
             require(result["tasks"][name]["kind"], ExportsCell, "--part=cell")
         recipe = Recipe.read(result["command"], [f"--flagfile={folder.flags}"])
@@ -101,7 +107,7 @@ class TrainedTask:
             "recipe": {"command": self.recipe.command, "data": dict(self.fingerprints)},
             "scores": shown | dict(kind.wording.shareable_scores(scores)),
             "units": self.stored.units,
-            "input_size": int(spec["choices"]["input_size"]),
+            "input_size": _input_size(task, spec),
             "weights": servable.weight_count,
             "requires": description.get("requires", []),
             "signatures": pinning.describe_signatures(loaded),
@@ -120,4 +126,13 @@ class TrainedTask:
         search = result.get("search")
         found = f"Search by {searches.summary(search)}" if search else "A given cell"
         taught = ", with a teacher" if "teacher" in result["tasks"][self.name] else ""
+        if members := result["tasks"][self.name].get("members"):
+            return f"{found}: {models.model_text(members)}, trained on {self.name}{taught}"
         return f"{found}; then trained on {self.name} from scratch{taught}"
+
+
+def _input_size(task: "Task", spec: ModelSpec) -> int:
+    """Returns the width of what the cell reads. In an ensemble that includes any flags."""
+    if "members" not in spec:
+        return int(spec["choices"]["input_size"])
+    return 0 if spec["cell"] == LINEAR else task.encoder.input_size

@@ -27,7 +27,10 @@ def kernel_owners(memory: StoredModel) -> Iterator[tuple[str, np.ndarray, np.nda
     An entry's size is the norm of its gate and candidate weights. Its owner is the index of the
     first task that reads it.
     """
-    tasks = [(CellSpec.parse(task.cell), task.units) for task in memory.tasks.values()]
+    tasks = [  # An ensemble reads no shared weight.
+        (CellSpec.parse("tanh"), 0) if task.members else (CellSpec.parse(task.cell), task.units)
+        for task in memory.tasks.values()
+    ]
     kernels = {"state → 0": (memory.weights[f"{_CELL}/state_kernel"], [*range(len(tasks))])}
     for node, parent in sorted({edge for cell, _ in tasks for edge in cell.edges}):
         readers = [place for place, (cell, _) in enumerate(tasks) if (node, parent) in cell.edges]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import metric_named
-from casmas_tf.reports import sequences, trials, verdicts, wording
+from casmas_tf.reports import models, sequences, trials, verdicts, wording
 from casmas_tf.runs.records import ComparedTask, ContinualResult, RunResult
 
 
@@ -31,11 +31,16 @@ def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
     details = [
         f"On {task_title(name, task['synthetic'])}, the test {metric.title} is "
         f"{wording.main_score(task)}. A constant answer gets {wording.constant_score(task)}.",
-        *verdicts.verdicts(rows, "The cell"),
+        *verdicts.verdicts(rows, f"The {models.own_name(task)}"),
     ]
     sure = {r["name"]: r["lead"]["value"] > 0 for r in rows[1:] if r["lead"]["significant"]}
     if not wording.beats_a_constant(task):
         return Headline("bad", "The model is not clearly better than a constant answer", details)
+    if searched and models.is_linear_alone(task):
+        details.append(
+            "No network added to it on the validation split, so it is what was exported."
+        )
+        return Headline("plain", "The linear model alone did best", details)
     if len(rows) == 1:
         title = (
             "No baseline says whether the search helped" if searched else "The model has learned"
@@ -45,8 +50,13 @@ def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
         lead = "The search did not help: " if searched else ""
         return Headline("bad", f"{lead}{' and '.join(better)} did better", details)
     if len(sure) == len(rows) - 1:
-        subject = "The searched cell" if searched else "The cell"
+        subject = f"The {'searched ' if searched else ''}{models.own_name(task)}"
         return Headline("good", f"{subject} beat {' and '.join(sure)}", details)
+    if sure and "members" in task:
+        rest = " and ".join(row["name"] for row in rows[1:] if row["name"] not in sure)
+        return Headline(
+            "plain", f"The model beat {' and '.join(sure)}, but not clearly {rest}", details
+        )
     title = "No clear gain from the search" if searched else "No clear lead over the baselines"
     return Headline("plain", title, details)
 

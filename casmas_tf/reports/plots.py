@@ -41,9 +41,12 @@ def choices_figure(space: SearchSpace, shares: Sequence[np.ndarray]) -> Figure:
 
 
 def curves_figure(
-    history: Sequence[Mapping[str, float]], titles: Mapping[str, str], unit: str
+    history: Sequence[Mapping[str, float]],
+    titles: Mapping[str, str],
+    unit: str,
+    chance: Mapping[str, float] | None = None,
 ) -> Figure:
-    """A panel for each log that `titles` names, over the rounds or epochs."""
+    """Draws each log that `titles` names over the rounds or epochs, with any `chance` level."""
     shown = [name for name in titles if any(name in logs for logs in history)]
     rows, columns = math.ceil(len(shown) / 3), min(len(shown), 3)
     figure = Figure(figsize=(3.1 * columns, 2.4 * rows), layout="constrained")
@@ -51,6 +54,9 @@ def curves_figure(
         axes = figure.add_subplot(rows, columns, place)
         values = [logs.get(name, np.nan) for logs in history]
         axes.plot(range(1, len(values) + 1), values, marker=".")
+        if chance and name in chance:
+            axes.axhline(chance[name], color="grey", linestyle=":", label="constant answer")
+            axes.legend(frameon=False, fontsize=8)
         axes.set_title(titles[name], fontsize=10)
         axes.set_xlabel(unit)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, nbins=6))

@@ -15,10 +15,11 @@ from casmas_tf.data.sources import task_title
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.records import Findings
 from casmas_tf.kinds.registry import KINDS, metric_named
-from casmas_tf.reports import headlines, searches, sequences, trials, verdicts, wording
+from casmas_tf.reports import headlines, models, searches, sequences, trials, verdicts, wording
 from casmas_tf.reports.block_picture import blocks_figure, has_blocks
+from casmas_tf.reports.model_pictures import ensemble_figure, trials_figure
 from casmas_tf.reports.plots import curves_figure
-from casmas_tf.runs.records import RunResult
+from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
 
 
@@ -27,6 +28,7 @@ def render_report(
     flags: Sequence[str],
     memory: StoredModel | None = None,
     probes: Mapping[str, Findings] | None = None,
+    timings: Timings | None = None,
 ) -> str:
     """Returns a run's report as HTML.
 
@@ -34,10 +36,16 @@ def render_report(
         flags: The run's settings, as lines of a flagfile.
         memory: The weights of a continual run, for the picture of its blocks.
         probes: The findings of `casmas probe`, by task.
+        timings: What a model search has measured.
     """
     page = {"continual": "continual_report", "tune": "tune_report"}.get(result["command"], "report")
     blocks = memory and has_blocks(memory) and _data_url(blocks_figure(memory))
-    return render_page(page, result=result, flags=flags, blocks=blocks, probes=probes or {})
+    shown = {
+        "blocks": blocks,
+        "probes": probes or {},
+        "latencies": timings["trials"] if timings else [],
+    }
+    return render_page(page, result=result, flags=flags, **shown)
 
 
 def render_page(name: str, **values: Any) -> str:
@@ -62,7 +70,10 @@ def render_page(name: str, **values: Any) -> str:
         title=task_title,
         cell=_cell,
         cells=_cells,
-        curves=_curves,
+        curves=lambda *given: _data_url(curves_figure(*given)),
+        models=models,
+        ensemble=lambda members: _data_url(ensemble_figure(members)),
+        trial_costs=lambda *given: _data_url(trials_figure(*given)),
     )
     return environment.get_template(f"{name}.html.jinja").render(values)
 
@@ -75,10 +86,6 @@ def _cell(text: str) -> str | None:
 def _cells(tasks: Mapping[str, Mapping[str, Any]]) -> str:
     cells = {name: CellSpec.parse(task["cell"]) for name, task in tasks.items()}
     return _data_url(cells_figure(cells, edge_marks(cells)))
-
-
-def _curves(history: Sequence[Mapping[str, float]], titles: Mapping[str, str], unit: str) -> str:
-    return _data_url(curves_figure(history, titles, unit))
 
 
 def _data_url(figure: Figure) -> str:

@@ -12,6 +12,10 @@ _ENOUGH_TO_RANK = 1000
 def summary(search: SearchRecord) -> str:
     """Returns a phrase such as "reinforce on sick, 40 cells ranked, 6 trained alone"."""
     rounds, names = search["shortlist"], list(search["validation_examples"])
+    if "trials" in search:
+        tried = len(search["trials"]) - 1
+        networks = "1 network" if tried == 1 else f"{tried} networks"
+        return f"{search['strategy']} on {' + '.join(names)}, {networks} tried"
     ranked = "1 cell" if len(search["ranking"]) == 1 else f"{len(search['ranking'])} cells"
     text = f"{search['strategy']} on {' + '.join(names)}, {ranked} ranked"
     return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
@@ -30,7 +34,7 @@ def ranking_cautions(validation_sizes: Mapping[str, int]) -> list[str]:
 
 def cautions(result: TrainResult) -> list[str]:
     """Returns the `ranking_cautions` of every search in a run."""
-    if "search" not in result:
+    if "search" not in result or "trials" in result["search"]:  # A model search ranks by loss.
         return []
     searches = [result["search"], *result.get("single_task_searches", {}).values()]
     return ranking_cautions(

@@ -8,8 +8,11 @@ from casmas_tf.runs.records import ComparisonRow, TrainResult
 from casmas_tf.terminal import Rows
 
 
-def comparison_table(rows: Sequence[ComparisonRow], split: str = "test") -> Rows:
-    """Returns a heading, and then each contender's score and the first one's lead over it."""
+def comparison_table(rows: Sequence[ComparisonRow], split: str = "test", own: str = "") -> Rows:
+    """Returns a heading, and then each contender's score and the first one's lead over it.
+
+    `own` replaces the first contender's name.
+    """
     metric = metric_named(rows[0]["metric"])
     score = f"{split.capitalize()} {metric.title} (95% interval)"
     table = [["", score, "Seeds", "Non-identity nodes", "Lead of the first", "p"]]
@@ -17,7 +20,7 @@ def comparison_table(rows: Sequence[ComparisonRow], split: str = "test") -> Rows
         spread, lead = row["spread"], row.get("lead")
         table.append(
             [
-                row["name"],
+                own if own and row is rows[0] else row["name"],
                 metric.text(row["score"], row["interval"]),
                 "1" if spread is None else f"{len(row['by_seed'])}, ± {metric.text(spread)}",
                 "" if row["nonlinear_nodes"] is None else str(row["nonlinear_nodes"]),
@@ -25,6 +28,8 @@ def comparison_table(rows: Sequence[ComparisonRow], split: str = "test") -> Rows
                 _p_value(lead["p_value"]) if lead else "",
             ]
         )
+    if own == "model":  # The nodes of one member say little about an ensemble.
+        table = [[*line[:3], *line[4:]] for line in table]
     return table if len(rows) > 1 else [line[:-2] for line in table]
 
 

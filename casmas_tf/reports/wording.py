@@ -1,5 +1,6 @@
 """One task's scores in words, the same in the terminal, in the report and on a zoo card."""
 
+from casmas_tf.cells.choice import LINEAR
 from casmas_tf.kinds.records import TaskScores
 from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.runs.records import Trained
@@ -75,11 +76,23 @@ def training_curves(task: TaskScores) -> dict[str, str]:
     if chooser := kind_named(task["kind"]).wording.epoch_chosen_by:
         titles.update([chooser])
     validation = {f"validation_{name}": f"Validation {title}" for name, title in titles.items()}
-    return {"loss": "Training loss", **validation, "units": "Units"}
+    return {
+        "loss": "Training loss",
+        "validation_loss": "Validation loss",
+        **validation,
+        "units": "Units",
+    }
+
+
+def chance_levels(task: TaskScores) -> dict[str, float]:
+    """Returns what a constant answer scores, under the name of the log to draw it in."""
+    return {f"validation_{task['metric']}": task["majority"][task["metric"]]}
 
 
 def _validation_text(task: Trained) -> str:
     chosen = f"the best epoch, {task['best_epoch']} of {len(task['history'])}"
+    if "members" in task or task["cell"] == LINEAR:
+        chosen = "optimistic, because this split chose the model"
     if chooser := kind_named(task["kind"]).wording.epoch_chosen_by:
         chosen += f", by the {chooser[1]}"
     return f"{metric_named(task['metric']).text(task['validation'][task['metric']])} ({chosen})"

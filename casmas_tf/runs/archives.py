@@ -3,7 +3,7 @@
 import io
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -58,6 +58,21 @@ def from_chief(archive: Archive | None) -> Archive | None:
         _write(message, archive)
     received = cluster.current().gather(message.getvalue())[0]
     return _read(io.BytesIO(received)) if received else None
+
+
+def from_all(archives: Sequence[Archive]) -> list[Archive]:
+    """Sends each process's `archives` to every process."""
+    if cluster.current().size == 1:
+        return list(archives)
+    found = []
+    for place in range(max(cluster.gather(len(archives)))):
+        message = io.BytesIO()
+        if place < len(archives):
+            _write(message, archives[place])
+        found += [
+            _read(io.BytesIO(one)) for one in cluster.current().gather(message.getvalue()) if one
+        ]
+    return found
 
 
 def remove_archive(path: Path) -> None:

@@ -36,6 +36,7 @@ class RunFolder:
         self.identity = self.path / "run.json"
         self.flags = self.path / "settings.flags"
         self.result = self.path / "result.json"
+        self.timings = self.path / "timings.json"
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
         self.exports = self.path / "export"
@@ -180,9 +181,9 @@ def as_begun(settings: SomeSettings) -> SomeSettings:
     if not os.path.isfile(folder.identity):
         return settings
     stored = read_record(folder.identity, Identity)["settings"]
-    earlier = {name: value for name, value in EARLIER_VALUES.items() if name not in stored}
+    newer = [name for name in EARLIER_VALUES if hasattr(settings, name) and name not in stored]
     return dataclasses.replace(
-        settings, **{n: v for n, v in earlier.items() if not settings.was_given(n)}
+        settings, **{name: EARLIER_VALUES[name] for name in newer if not settings.was_given(name)}
     )
 
 

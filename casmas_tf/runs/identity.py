@@ -53,7 +53,8 @@ def read_identity(path: Path) -> Identity:
             f"The run in {path.parent} was made with {' and '.join(unknown)}, which this version "
             "of casmas does not know. Upgrade casmas."
         )
-    return {**stored, "settings": {**EARLIER_VALUES, **stored["settings"]}}
+    earlier = {name: value for name, value in EARLIER_VALUES.items() if hasattr(known, name)}
+    return {**stored, "settings": {**earlier, **stored["settings"]}}
 
 
 def differences(stored: Identity, wanted: Identity) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-EARLIER_VALUES: dict[str, Any] = {"encoding": "cp1252", "tokenizer": 1}
+EARLIER_VALUES: dict[str, Any] = {"encoding": "cp1252", "tokenizer": 1, "space": "cell"}
 """For a setting that is newer than a stored run, the value that does what the run did.
 
 A setting that is not listed counts as having had its default.

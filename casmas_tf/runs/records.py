@@ -8,17 +8,26 @@ from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from casmas_tf.kinds.records import TaskScores
 from casmas_tf.metrics.metric import Interval
+from casmas_tf.spaces.model_spec import Choices, Member
 
 History: TypeAlias = list[dict[str, float]]
 """The logs of each epoch of a training, or of each round of a search."""
 
 
+class MemberRecord(Member):
+    """A member, with its validation score `alone` and that of the others `without` it."""
+
+    alone: float
+    without: float | None
+
+
 class Training(TypedDict):
-    """How one training went."""
+    """How one training went. An ensemble lists its `members`, and has the logs of the first."""
 
     best_epoch: int
     skipped_steps: int
     history: History
+    members: NotRequired[list[MemberRecord]]
 
 
 class SharedWeightRank(TypedDict):
@@ -42,8 +51,50 @@ class ShortlistRound(TypedDict):
     ranking: list[ShortlistRank]
 
 
+class TrialOnTask(Training):
+    """A trial's training on one task. Its `choices` include what the data or a limit decided."""
+
+    choices: Choices
+
+
+class ModelTrial(TypedDict):
+    """One model that a model search has tried. Trial 0 is the linear path.
+
+    Attributes:
+        origin: What proposed the model: "portfolio", a strategy's name, or "linear".
+        outcome: "finished", "stopped" if it lost the race, "diverged", or "too large" or "too
+            slow" if a limit kept it from being trained.
+        score: The model's own validation score, as a mean over the tasks, if it has one.
+        loss: The geometric mean over the tasks of its validation loss beside the linear path.
+    """
+
+    number: int
+    origin: str
+    cell: str
+    choices: Choices
+    outcome: str
+    weights: int
+    score: float | None
+    loss: float | None
+    by_task: dict[str, TrialOnTask]
+
+
+class Timings(TypedDict):
+    """`timings.json`. It is kept out of the result, which is the same every time.
+
+    Attributes:
+        trials: The latency of each trial's model in milliseconds, if it was measured.
+    """
+
+    trials: list[float | None]
+
+
 class SearchRecord(TypedDict):
-    """How a search found its `cell`. Both rankings have the best cell first."""
+    """How a search found its `cell`. Both rankings have the best cell first.
+
+    A model search has `trials` in place of rankings, and its `history` has an entry for each wave
+    of trials. `chosen` has the numbers of the trials that make up the ensemble.
+    """
 
     cell: str
     strategy: str
@@ -52,6 +103,8 @@ class SearchRecord(TypedDict):
     shortlist: list[ShortlistRound]
     skipped_steps: int
     history: History
+    trials: NotRequired[list[ModelTrial]]
+    chosen: NotRequired[list[int]]
 
 
 class Scored(TaskScores):
@@ -70,7 +123,7 @@ class Outputs(TypedDict, total=False):
 
 
 class Trained(Scored, Training, Outputs):
-    """One trained cell, with its scores."""
+    """One trained model, with its scores."""
 
     cell: str
 
@@ -85,6 +138,7 @@ class SeedRecord(TypedDict):
     best_epoch: int
     skipped_steps: int
     examples: str
+    weights: NotRequired[int]
 
 
 class Lead(TypedDict):

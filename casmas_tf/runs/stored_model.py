@@ -1,7 +1,7 @@
 """`checkpoints/model.npz`: the latest weights, and what it takes to build every task on them."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from casmas_tf.files import as_record
 from casmas_tf.runs.archives import Archive, latest_archive, read_archive, write_archive
 from casmas_tf.runs.migrations import upgraded
 from casmas_tf.runs.records import Step
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.spaces.model_spec import Choices, Member
 
 _PREFIX = "weights/"
 _REMEDY = "Put back a copy of it, or run the tasks again."
@@ -27,6 +27,7 @@ class StoredTask:
         source: Where its data was last seen, as NAME=PATH.
         choices: The rest of the task's `ModelSpec`. Version 0.1.0 stored none, and they then
             follow from the run's settings.
+        members: The members of an ensemble, which reads none of the shared weights.
     """
 
     cell: str
@@ -34,6 +35,7 @@ class StoredTask:
     source: str
     description: Description
     choices: Choices = dataclasses.field(default_factory=dict)
+    members: Sequence[Member] = ()
 
 
 @dataclasses.dataclass(frozen=True)

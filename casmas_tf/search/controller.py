@@ -75,8 +75,11 @@ class Controller(keras.Model):
     def named_variables(self) -> dict[str, tf.Variable]:
         return {variable.name: variable.value for variable in self.trainable_weights}
 
-    def call(self, seed: tf.Tensor, *, count: int) -> Sample:
-        """Draws `count` models, which depend only on the weights and the stateless `seed`."""
+    def call(self, seed: tf.Tensor, *, count: int, picks: tf.Tensor | None = None) -> Sample:
+        """Draws `count` models, which depend only on the weights and the stateless `seed`.
+
+        If `picks` are given, those models are scored instead.
+        """
         seeds = tf.unstack(tf.random.split(seed, len(self.sizes)))
         kernels = tf.split(self.head_kernel, self.sizes, axis=1)
         biases = tf.split(self.head_bias, self.sizes)
@@ -88,7 +91,8 @@ class Controller(keras.Model):
         for index, size in enumerate(self.sizes):
             hidden, states = self.lstm(inputs, states)
             scores = tf.nn.log_softmax((hidden @ kernels[index] + biases[index]) / self.temperature)
-            choices.append(tf.random.stateless_categorical(scores, 1, seeds[index], tf.int32)[:, 0])
+            drawn = tf.random.stateless_categorical(scores, 1, seeds[index], tf.int32)[:, 0]
+            choices.append(drawn if picks is None else picks[:, index])
             chosen = tf.one_hot(choices[-1], size)
             log_probability += tf.reduce_sum(chosen * scores, axis=1)
             entropy -= tf.reduce_sum(tf.exp(scores) * scores, axis=1)

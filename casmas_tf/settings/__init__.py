@@ -26,6 +26,7 @@ from casmas_tf.settings.runs import TrainSettings as TrainSettings
 from casmas_tf.settings.runs import TuneSettings as TuneSettings
 from casmas_tf.settings.search import CellSearchSettings as CellSearchSettings
 from casmas_tf.settings.search import MethodSettings as MethodSettings
+from casmas_tf.settings.search import ModelSearchSettings as ModelSearchSettings
 from casmas_tf.settings.search import MultiTaskSettings as MultiTaskSettings
 from casmas_tf.settings.search import SearchStageSettings as SearchStageSettings
 from casmas_tf.settings.tools import CompareSettings as CompareSettings

@@ -6,7 +6,12 @@ from collections.abc import Sequence
 
 from casmas_tf.settings.base import REQUIRED, Settings, SettingsError, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import TaskList
-from casmas_tf.settings.search import MethodSettings, MultiTaskSettings, SearchStageSettings
+from casmas_tf.settings.search import (
+    MethodSettings,
+    ModelSearchSettings,
+    MultiTaskSettings,
+    SearchStageSettings,
+)
 from casmas_tf.settings.tools import ZooChoice
 from casmas_tf.settings.training import (
     BASELINES_HELP,
@@ -40,28 +45,49 @@ class TrainSettings(FinalSettings):
     cell: str = flag(
         "",
         "The cell to train from scratch: a spec such as tanh,0:relu, a cell's .json file, a zoo "
-        "name, or one of rnn, lstm, coupled_lstm, gru, awd_lstm, qrnn, relational_memory, conv and "
-        "transformer. Or a pretrained transformer to fine-tune, as hf://OWNER/NAME, preset:NAME or "
-        "a folder. Fine-tuning defaults to 4 epochs and a learning rate of 0.00005.",
-        REQUIRED,
+        "name, or one of rnn, lstm, coupled_lstm, gru, awd_lstm, qrnn, relational_memory, conv, "
+        "transformer and linear. Or a pretrained transformer to fine-tune, as hf://OWNER/NAME, "
+        "preset:NAME or a folder. Fine-tuning defaults to 4 epochs and a learning rate of 0.00005.",
     )
+    model_spec: str = flag(
+        "",
+        "In place of --cell: a whole model to train, as in a run's models/TASK.json.",
+        defining=False,
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if not self.cell and not self.model_spec:
+            raise SettingsError(
+                "--cell is required. Give a spec such as tanh,0:relu, a cell's .json file, a zoo "
+                "name or a reference cell such as lstm. Or give a whole model as --model_spec."
+            )
+        if self.cell and self.model_spec:
+            raise SettingsError("Give either --cell or --model_spec, but not both.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SearchSettings(MultiTaskSettings, SearchStageSettings, FinalSettings):
+class SearchSettings(MultiTaskSettings, ModelSearchSettings, FinalSettings):
     """Settings of `casmas search`. Each field is the flag of the same name."""
 
     tasks: Sequence[str] = flag(
         (),
-        "The task, or several tasks to find one cell for. Each is a folder, a file or "
+        "The task, or several tasks to find one model or cell for. Each is a folder, a file or "
         "synthetic/logic. NAME=PATH gives a task a name.",
         REQUIRED,
         defining=False,
     )
-    baselines: Sequence[str] = flag(("lstm",), BASELINES_HELP)
+    baselines: Sequence[str] = flag(
+        ("lstm",), f"{BASELINES_HELP} Under --space=model the default is linear,lstm."
+    )
 
     def _check(self) -> None:
         super()._check()
+        if not self.was_given("baselines"):
+            default = ("linear", "lstm") if self.space == "model" else ("lstm",)
+            object.__setattr__(self, "baselines", default)
+        if self.transfer_table and self.space == "model":
+            raise SettingsError("--transfer_table compares cells, so it needs --space=cell.")
         if self.transfer_table and not self.transfer_to:
             raise SettingsError("--transfer_table needs --transfer_to, the task to train on.")
         if self.standardize_rewards and self.cells_per_update == 1 and self.strategy != "random":

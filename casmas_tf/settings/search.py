@@ -1,11 +1,36 @@
 """Settings of the cell search, for one task, for several at once, and for one after another."""
 
 import dataclasses
+import math
+import os
 from collections.abc import Sequence
 
-from casmas_tf.settings.base import POSITIVE, Settings, SettingsError, Topic, at_least, flag, one_of
-from casmas_tf.settings.model import NetworkSettings
+from casmas_tf.settings.base import (
+    POSITIVE,
+    Rule,
+    Settings,
+    SettingsError,
+    Topic,
+    at_least,
+    flag,
+    one_of,
+)
+from casmas_tf.settings.model import LEARNED, NetworkSettings
 from casmas_tf.settings.training import FitSettings, TrainingSettings
+
+DEFAULT_MINUTES = 4.5
+PINNABLE = ("nodes", "units", "input_size", "dropout", "learning_rate", "batch_size", "max_tokens")
+"""The flags that a model search chooses by itself, unless they are given."""
+
+OF_CELL_SPACE = (
+    *("search_rounds", "weight_steps", "controller_steps", "cells_per_update", "temperature"),
+    *("controller_learning_rate", "entropy_weight", "population", "derive_samples", "shortlist"),
+    *("shortlist_epochs", "standardize_rewards"),
+)
+"""The flags that have no effect on a model search."""
+
+_MEAN_CELL = ("search_rounds", "weight_steps", "controller_steps", "transfer_table")
+_OF_MODEL_SPACE = ("minutes", "trials", "max_latency_ms", "max_weights", "token_table")
 
 METHOD_FLAGS = {
     "exact": ("unit_cost", "max_task_units"),
@@ -90,6 +115,77 @@ class CellSearchSettings(TrainingSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SearchStageSettings(CellSearchSettings, FitSettings):
     """Everything that it takes to build models for tasks and search a cell for them."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelSearchSettings(SearchStageSettings):
+    """What is searched besides the cell, and the budget and the limits of that search."""
+
+    topic = Topic.MODEL_SEARCH
+
+    space: str = flag(
+        "model",
+        "model searches the whole model, and ends with an ensemble. cell is the paper's search of "
+        "the cell alone. If --space is left out, --search_rounds, --weight_steps, "
+        "--controller_steps or --transfer_table mean cell. Captions have only cell.",
+        one_of("model", "cell"),
+    )
+    minutes: float = flag(
+        0.0,
+        f"How long the run should take. 0 means {DEFAULT_MINUTES:g}, or no limit if --trials is "
+        "given.",
+        at_least(0),
+    )
+    trials: int = flag(
+        0,
+        "How many networks to try. Unlike --minutes, this gives the same result every time.",
+        at_least(0),
+    )
+    max_latency_ms: float = flag(
+        0.0,
+        "The longest that the model may take for one typical example on this machine. 0 is no "
+        "limit.",
+        at_least(0),
+    )
+    max_weights: int = flag(
+        0, "The most weights that the model may have. 0 is no limit.", at_least(0)
+    )
+    token_table: str = flag(
+        "",
+        "Pretrained token vectors that the search may use: hf://OWNER/NAME, a keras-hub preset, a "
+        "folder that holds such a model, or a GloVe or word2vec text file.",
+    )
+    pinned: Sequence[str] = flag(
+        (),
+        f"The flags whose values every network uses. By default they are those that you give of "
+        f"{', '.join(PINNABLE)}. The search chooses the others.",
+        Rule(f"among {', '.join(PINNABLE)}", lambda names: set(names) <= set(PINNABLE)),
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if not self.was_given("space") and any(map(self.was_given, _MEAN_CELL)):
+            object.__setattr__(self, "space", "cell")
+        if self.space == "cell":
+            if given := [name for name in _OF_MODEL_SPACE if getattr(self, name)]:
+                raise SettingsError(
+                    f"--{given[0]} needs --space=model, but this is a search of the cell alone. "
+                    "Its budget is --search_rounds."
+                )
+            return
+        if self.token_table and self.embeddings != LEARNED:
+            raise SettingsError("Give either --token_table or --embeddings, but not both.")
+        if os.path.exists(path := os.path.expanduser(self.token_table)):
+            object.__setattr__(self, "token_table", os.path.abspath(path))
+        # A stored flagfile gives every flag, so there only `pinned` or a changed value can count.
+        named = self.pinned if self.was_given("pinned") else list(filter(self.was_given, PINNABLE))
+        changed = [name for name in PINNABLE if getattr(self, name) != getattr(type(self), name)]
+        object.__setattr__(self, "pinned", tuple(n for n in PINNABLE if n in (*named, *changed)))
+
+    @property
+    def seconds(self) -> float:
+        """The time that the run may take."""
+        return 60 * (self.minutes or (math.inf if self.trials else DEFAULT_MINUTES))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

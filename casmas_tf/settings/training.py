@@ -17,8 +17,8 @@ from casmas_tf.settings.data import DataSettings
 from casmas_tf.settings.model import ModelSettings
 
 BASELINES_HELP = (
-    "Cells to train in the same way and compare with: reference cells such as lstm, zoo names or "
-    "cells' .json files. An empty value, --baselines=, trains no baseline."
+    "Models to train and compare with: linear, lstm, other reference cells, zoo names or cells' "
+    ".json files. An empty value, --baselines=, trains no baseline."
 )
 
 

@@ -1,11 +1,19 @@
 """A model as data, so that it can be built again without the flags of its run."""
 
 from collections.abc import Mapping
-from typing import TypeAlias, TypedDict
+from typing import NotRequired, TypeAlias, TypedDict
 
 from casmas_tf.spaces.search_space import Value
 
 Choices: TypeAlias = Mapping[str, Value]
+
+
+class Member(TypedDict):
+    """One model of an ensemble, whose outputs count `weight` times. Its `cell` may be "linear"."""
+
+    cell: str
+    choices: Choices
+    weight: float
 
 
 class ModelSpec(TypedDict):
@@ -16,7 +24,10 @@ class ModelSpec(TypedDict):
     Attributes:
         cell: A cell spec in text form, or the name of a reference cell or a pretrained model.
         choices: Every kind has "units", "input_size" and "dropout", and may add others.
+        members: If the model is an ensemble, its outputs are the weighted sum of these members'.
+            `cell` and `choices` then repeat those of the first member, which is the best network.
     """
 
     cell: str
     choices: Choices
+    members: NotRequired[list[Member]]

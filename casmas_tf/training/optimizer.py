@@ -21,6 +21,10 @@ class SparseAdam:
     Gradients are clipped to a global norm. A step with a non-finite loss or gradient changes
     nothing, and is counted. The order is: the conditions' penalties and masks, the finite check,
     clipping, the update, the conditions' projections.
+
+    Args:
+        plain_rates: The variables named here get plain gradient descent at these rates instead.
+            Adam moves a rare word's vector as far as a common word's, which can overfit.
     """
 
     def __init__(
@@ -31,6 +35,7 @@ class SparseAdam:
         gradient_norm: float,
         conditions: Sequence[StepCondition] = (),
         rate_scales: Mapping[str, float] = MappingProxyType({}),
+        plain_rates: Mapping[str, float] = MappingProxyType({}),
     ) -> None:
         def zeros(shape: tf.TensorShape, dtype: tf.DType = tf.float32) -> tf.Variable:
             return tf.Variable(tf.zeros(shape, dtype), trainable=False)
@@ -45,7 +50,9 @@ class SparseAdam:
                 "steps": zeros(variable.shape[:1], tf.int64),
             }
             for name, variable in variables.items()
+            if name not in plain_rates
         }
+        self._plain_rates = plain_rates
         self.skipped = zeros([], tf.int64)
         self.skipped_in_a_row = zeros([], tf.int64)
 
@@ -73,7 +80,11 @@ class SparseAdam:
         # A skipped step is one that moves nothing. A branch would make a GPU wait for the host.
         scale = tf.where(finite, self.gradient_norm / tf.maximum(norm, self.gradient_norm), 0.0)
         for name, update in updates.items():
-            self._update(name, update, scale, finite)
+            if name in self._plain_rates:
+                change = tf.math.multiply_no_nan(update.gradient, scale * self._plain_rates[name])
+                update.write(self.variables[name], update.read(self.variables[name]) - change)
+            else:
+                self._update(name, update, scale, finite)
 
         def project() -> None:
             for condition in self._conditions:

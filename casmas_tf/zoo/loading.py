@@ -7,12 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.choice import LINEAR
 from casmas_tf.cells.dag_cell import DagCell
 from casmas_tf.cells.encoders import DIRECTIONS
 from casmas_tf.cells.reference.building import reference_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export import saved_models
-from casmas_tf.export.cards import import_required
+from casmas_tf.export.cards import CELL, import_required, members_of
 from casmas_tf.files import read_record, without_wildcards
 from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import require
@@ -71,6 +72,9 @@ def load_cell(
             raise UserError(f"{entry.name} is a spec without weights. Give a width: units=128.")
         return _new_cell(entry, units)
     require(entry.card["scores"]["kind"], ExportsCell, "load_cell")
+    members = members_of(entry.card) if entry.card["kind"] != CELL else []
+    if members and (members[0]["cell"] == LINEAR or not members[0]["weight"]):
+        raise UserError(f"{entry} is a linear model, which has no cell. Use load_model.")
     if units not in (None, entry.card["units"]):
         raise UserError(f"The weights of {entry} have {entry.card['units']} units, not {units}.")
     cell = _new_cell(entry, entry.card["units"])
@@ -116,8 +120,9 @@ def load_front_end(name: Place, *, zoo: Place = "") -> keras.Sequential:
     """
     entry = _trained(name, zoo)
     if not (entry.path / FRONT_END).exists():
+        source = "a model search's front end" if members_of(entry.card) else "a pretrained encoder"
         raise UserError(
-            f"{entry} reads a pretrained encoder, which is not a Keras layer. The entry of its "
+            f"{entry} reads {source}, which is not a Keras layer. The entry of its "
             "cell makes the inputs in the SavedModel's `embed` signature."
         )
     place = read_record(entry.path / FRONT_END, _FrontEnd)["weight"]

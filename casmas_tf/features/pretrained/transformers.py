@@ -131,7 +131,7 @@ def from_preset(name: str) -> Transformer:
     inputs = {key: value for key, value in inputs.items() if not key.startswith("decoder_")}
     if not any(key.endswith("token_ids") for key in inputs):
         raise UserError(f"{name} is a {type(backbone).__name__}, which reads no text.")
-    model, tokenizer = keras.Model(inputs, _layer_outputs(backbone)), _tokenizer(name, backbone)
+    model, tokenizer = keras.Model(inputs, _layer_outputs(backbone)), tokenizer_of(name, backbone)
 
     def layers(ids: tf.Tensor, mask: tf.Tensor, segments: tf.Tensor) -> Sequence[tf.Tensor]:
         given = {"token_ids": ids, "padding_mask": mask, "segment_ids": segments}
@@ -166,7 +166,8 @@ def _layer_outputs(backbone: Any) -> list[Any]:
     return [*itertools.chain(*block_inputs.values()), output]
 
 
-def _tokenizer(name: str, backbone: Any) -> Any:
+def tokenizer_of(name: str, backbone: Any) -> Any:
+    """Loads the tokenizer of a preset, in the form that can be exported."""
     keras_hub = import_extra("keras_hub", "pretrained")
     try:
         tokenizer = keras_hub.tokenizers.Tokenizer.from_preset(name, **IN_GRAPH)

@@ -19,10 +19,8 @@ class WordVectors(FrozenEncoder):
 
     def __init__(self, path: Path) -> None:
         vectors: dict[str, np.ndarray] = {}
-        for word, vector in _entries(path):
+        for word, vector in read_vectors(path, "--embeddings"):
             vectors.setdefault(word, vector)
-        if not vectors:
-            raise UserError(f"--embeddings: {path} holds no vectors.")
         rows = list(vectors.values())
         self._vocabulary = Vocabulary(list(vectors), max_tokens=0)
         self.pieces = ["(unknown)", *vectors]
@@ -41,11 +39,14 @@ class WordVectors(FrozenEncoder):
         return tf.gather(self._vectors, tokens.flat_values)[:, None]
 
 
-def _entries(path: Path) -> Iterator[tuple[str, np.ndarray]]:
-    """word2vec begins with the counts. A few of GloVe's words hold spaces, and match no token."""
+def read_vectors(path: Path, flag: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields each word and its vector. Errors name the `flag` that gave the file.
+
+    word2vec begins with the counts. A few of GloVe's words hold spaces, and match no token.
+    """
     with path.open("rb") as file:
         opener = gzip.open if file.read(len(GZIP_START)) == GZIP_START else open
-    width = 0
+    width, found = 0, False
     with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="\n") as lines:
         counted = tqdm.tqdm(lines, "word vectors", unit=" words", delay=5, mininterval=2)
         for number, line in enumerate(counted, start=1):
@@ -56,11 +57,14 @@ def _entries(path: Path) -> Iterator[tuple[str, np.ndarray]]:
             width = width or max(1, len(fields) - 1)
             if (vector := _numbers(fields[1:][-width:])) is None or len(vector) != width:
                 raise UserError(
-                    f"--embeddings: {path}, line {number}: expected a word and then {width} finite "
+                    f"{flag}: {path}, line {number}: expected a word and then {width} finite "
                     "numbers, as GloVe and word2vec write text. Save a binary file as text."
                 )
             if len(fields) == width + 1 and fields[0]:
+                found = True
                 yield fields[0], vector
+    if not found:
+        raise UserError(f"{flag}: {path} holds no vectors.")
 
 
 def _numbers(fields: list[str]) -> np.ndarray | None:

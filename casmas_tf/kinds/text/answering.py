@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import tqdm
 
-from casmas_tf.cells.choice import is_pretrained
+from casmas_tf.cells.choice import has_encoder
 from casmas_tf.data.catalog import CATALOG, named_like
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.labels import label_key
@@ -163,7 +163,8 @@ def _warn_of_unread_text(model: ExportedModel, examples: Sequence[Sequence[str]]
     description, texts = described(model), [text for example in examples for text in example]
     split = functools.partial(words_of, version=description.get("tokenizer", 1))
     found = notes.cutting_notes(texts, split, description["max_tokens"])
-    if "encoder" not in description and not is_pretrained(model.card["cell"]):
+    learned_words = "encoder" not in description and "token_table" not in description
+    if learned_words and has_encoder(model.card["cell"]):
         found += notes.unknown_word_notes(texts, split, set(exported_words(model)))
     for note in found:
         _log.warning("%s", note)

@@ -5,6 +5,7 @@ from typing import Any, NotRequired
 
 import numpy as np
 
+from casmas_tf.cells.choice import LINEAR_TOKENS
 from casmas_tf.data.task_data import Description
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import as_record
@@ -25,6 +26,10 @@ class TextDescription(Description, TargetRecord):
         weighting: The value of `--class_weights`. Version 0.1.0 did not store it.
         words: The vocabulary, if token vectors are learned.
         encoder: Identifies the frozen encoder, if token vectors come from one.
+        subwords: In a model search, the subwords that were learned from the training texts.
+        mean_tokens: In a model search, the mean length of a training text after cutting.
+        token_table: The name and the width of the pretrained table, if the search had one.
+        table_subwords: The subwords that were kept of that table.
     """
 
     form: str
@@ -38,6 +43,10 @@ class TextDescription(Description, TargetRecord):
     weighting: NotRequired[list[str]]
     words: NotRequired[list[str]]
     encoder: NotRequired[dict[str, Any]]
+    subwords: NotRequired[list[str]]
+    mean_tokens: NotRequired[float]
+    token_table: NotRequired[dict[str, Any]]
+    table_subwords: NotRequired[list[str]]
 
 
 def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
@@ -77,6 +86,12 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         texts, size=size, max_tokens=max_tokens, tokenizer=settings.tokenizer
     ).words
     return {**description, "words": list(words)}
+
+
+def for_linear(description: TextDescription) -> TextDescription:
+    """Leaves out what only a network reads. The linear model also reads much longer texts."""
+    kept: Any = {k: v for k, v in description.items() if k not in ("words", "encoder", "requires")}
+    return kept | {"max_tokens": max(description["max_tokens"], LINEAR_TOKENS)}
 
 
 def described(model: ExportedModel) -> TextDescription:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import is_pretrained
+from casmas_tf.cells.choice import LINEAR, has_encoder, is_pretrained, linear_member
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.sources import SHAPES, Source
@@ -19,7 +19,7 @@ from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import sample_text
-from casmas_tf.kinds.abilities import Explains, ExportsCell, Probes, Teachable
+from casmas_tf.kinds.abilities import Explains, ExportsCell, Probes, SearchesModels, Teachable
 from casmas_tf.kinds.kind import Kind
 from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, Scores, SplitScores
 from casmas_tf.kinds.text import answering, scoring
@@ -30,7 +30,13 @@ from casmas_tf.kinds.text.data.examples import examples_fingerprint
 from casmas_tf.kinds.text.data.layouts import find_layout
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target, class_weights
-from casmas_tf.kinds.text.description import TextDescription, describe_texts, exported_words
+from casmas_tf.kinds.text.description import (
+    TextDescription,
+    describe_texts,
+    exported_words,
+    for_linear,
+)
+from casmas_tf.kinds.text.ensemble import costs, space
 from casmas_tf.kinds.text.inspection import inspect_texts
 from casmas_tf.kinds.text.teaching import TextStudent
 from casmas_tf.kinds.text.wording import WORDING, lopsided_cautions
@@ -41,6 +47,7 @@ from casmas_tf.settings import (
     EvaluateSettings,
     ExplainSettings,
     InspectSettings,
+    ModelSearchSettings,
     ModelSettings,
     PredictSettings,
     ProbeSettings,
@@ -48,18 +55,22 @@ from casmas_tf.settings import (
     TeacherSettings,
 )
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
 
     from casmas_tf.cells.shared_weights import SharedWeights
+    from casmas_tf.training.ensemble_task import EnsembleTask
     from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
 
-class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, Teachable):
+class TextKind(
+    Kind[TextData, TextDescription], ExportsCell, SearchesModels, Explains, Probes, Teachable
+):
     """Classification and regression of single texts, pairs, choices and marked words."""
 
     name = TextData.kind
@@ -67,7 +78,7 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TextDescription
-    bulky_fields = ("words",)
+    bulky_fields = ("words", "subwords", "table_subwords")
     input_fields = ("texts",)
     # The shift keeps the two texts of a sample from being equal.
     string_samples = MappingProxyType(
@@ -125,9 +136,11 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         found = data_notes.label_notes(data) + data_notes.cutting_notes(
             train, split, description["max_tokens"]
         )
-        if "words" in description:
+        if "words" in description and "subwords" not in description:
             unknown = data_notes.unknown_word_notes(held_out, split, set(description["words"]))
             found += [f"In the validation split, {note}" for note in unknown]
+        if "subwords" in description and "token_table" not in description and not data.teaching:
+            found += data_notes.scarcity_notes(data)
         return found
 
     def flags_to_update(self, description: TextDescription) -> Mapping[str, Any]:
@@ -158,8 +171,43 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         from casmas_tf.kinds.text.fine_tuning import FineTuningTask
         from casmas_tf.kinds.text.task import TextTask
 
+        if shared.cell == LINEAR:
+            return self.ensemble_task(for_linear(description), data, [linear_member()])
         task_type = FineTuningTask if is_pretrained(shared.cell) else TextTask
         return task_type(description, data, shared, choices, seed)
+
+    def model_space(self, tasks: Sequence[TextData], settings: ModelSearchSettings) -> SearchSpace:
+        return space.text_space(tasks, settings)
+
+    def portfolio(self, tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
+        return space.portfolio(tasks, zoo)
+
+    def least_weights(self, data: TextData) -> int:
+        outputs = 1 if data.form == "choice" else len(data.classes) or 1
+        return costs.linear_weights(outputs, costs.FEWEST_FEATURES)
+
+    def check_members(self, members: Sequence[Member]) -> None:
+        space.check_members(members)
+
+    def searchable_task(
+        self, data: TextData, settings: ModelSettings, fixed: Choices
+    ) -> "EnsembleTask":
+        from casmas_tf.kinds.text.ensemble.describing import for_networks
+        from casmas_tf.kinds.text.ensemble.task import TextEnsembleTask
+
+        description = for_networks(
+            describe_texts(data, settings), data, fixed, settings.vocabulary_size
+        )
+        task = TextEnsembleTask(description, data, [linear_member()])
+        task.model.lexicon.load_table()
+        return task
+
+    def ensemble_task(
+        self, description: TextDescription, data: TextData | None, members: Sequence[Member]
+    ) -> "EnsembleTask":
+        from casmas_tf.kinds.text.ensemble.task import TextEnsembleTask
+
+        return TextEnsembleTask(description, data, members)
 
     def main_metric(self, data: TextData) -> Metric:
         return self.metrics[data.target.metric]
@@ -194,7 +242,7 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         self, model: ExportedModel, front_end: Path | None, stored: TextDescription | None
     ) -> TextDescription:
         description = stored or self.description_of(model)
-        if stored or "encoder" in description or is_pretrained(model.card["cell"]):
+        if stored or "encoder" in description or not has_encoder(model.card["cell"]):
             return description
         return {**description, "words": exported_words(model)}
 
@@ -213,7 +261,7 @@ class TextKind(Kind[TextData, TextDescription], ExportsCell, Explains, Probes, T
         return answering.predict(model, settings)
 
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
-        if "encoder" in description:
+        if "words" not in description or "subwords" in description:
             return None
         return {"words": description["words"], "tokenizer": description.get("tokenizer", 1)}
 

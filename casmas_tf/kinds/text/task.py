@@ -108,7 +108,10 @@ class BaseTextTask(Task):
         return TextBatch(self._tokens(tf.reshape(texts, [-1])), places)
 
     def loss(self, batch: TextBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
-        outputs = self.model(batch.tokens, architecture, seed)
+        return self.mean_loss(batch, self.model(batch.tokens, architecture, seed))
+
+    def mean_loss(self, batch: TextBatch, outputs: tf.Tensor) -> tf.Tensor:
+        """Compares the outputs with the batch's labels, and with any teacher's answers."""
         losses = self.objective.losses(tf.gather(self._truths, batch.places), outputs)
         if teaching := self._teaching:
             places = batch.places - self._starts["train"]

@@ -43,14 +43,18 @@ class EarlierRun:
         folder = RunFolder(settings.from_run)
         result, inherited = _usable_result(folder, settings), folder.read_identity()["settings"]
         memory = StoredModel.load(folder.stored_model)
-        cell = resolve_cell(next(iter(memory.tasks.values())).cell)
+        first = next(iter(memory.tasks.values()))
+        cell = resolve_cell(first.cell)
         if isinstance(cell, str):
             raise UserError(
                 f"--from_run: {settings.from_run} trained {cell}, which has no edges to share. "
                 "Start from a search, or from a train run of a cell spec."
             )
         if result["command"] != "continual":
-            memory = dataclasses.replace(memory, steps=(first_step_of(result, inherited["units"]),))
+            units = 0 if first.members else inherited["units"]
+            memory = dataclasses.replace(memory, steps=(first_step_of(result, units),))
+        if first.members:  # An ensemble shares no weights, so it leaves their shapes open.
+            return cls(folder, memory, inherited)
         return cls(folder, memory, {**inherited, "nodes": cell.nodes})
 
     @property
@@ -62,7 +66,8 @@ class EarlierRun:
 
     def pass_on(self, settings: ContinualSettings) -> ContinualSettings:
         """Returns `settings` with this run's value for each setting that the user did not give."""
-        for name in _SHAPES:
+        is_shaped = not all(task.members for task in self.memory.tasks.values())
+        for name in _SHAPES if is_shaped else ():
             ours = getattr(settings, name)
             theirs = self.settings.get(name, getattr(ContinualSettings, name))
             if settings.was_given(name) and ours != theirs:

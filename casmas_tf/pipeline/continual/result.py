@@ -14,7 +14,7 @@ from casmas_tf.runs.records import (
     TrainResult,
 )
 
-_TRAINING = ("best_epoch", "skipped_steps", "history")
+_TRAINING = ("best_epoch", "skipped_steps", "history", "members")
 _NOT_SCORES = ("cell", "weights", "exports", "trainings", "comparison", "samples", *_TRAINING)
 
 

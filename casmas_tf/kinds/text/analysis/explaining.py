@@ -8,6 +8,7 @@ import tqdm
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.errors import UserError
+from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import first_rows
 from casmas_tf.kinds.text import answering
@@ -36,13 +37,7 @@ def explain(
     texts = questions.texts[: first_rows(len(questions.texts), settings)]
     answers = answering.answers(model, texts)
 
-    from casmas_tf.cells.architecture import architecture_of
-    from casmas_tf.kinds.text.analysis.attribution import Attributor
-
-    task = build_task()
-    network = task.model.extract(architecture_of(resolve_cell(model.card["cell"])))
-    model.copy_weights_to(network.weights)
-    attribute = Attributor(network, task.reader, task.objective)
+    attribute = _attributor(model, build_task)
     counted = tqdm.tqdm(texts, "explain", unit=" rows", delay=10, mininterval=2)
     rows = [
         {"ids": ids, **answer, **attribute(own, classes.index(answer["label"]) if classes else 0)}
@@ -50,6 +45,21 @@ def explain(
     ]
     of_pairs = classes and described(model)["form"] in ("pair", "marked")
     return {"method": "attribution", "rows": rows, "cues": _leading_cues(rows) if of_pairs else []}
+
+
+def _attributor(
+    model: ExportedModel, build_task: Callable[[], Any]
+) -> Callable[[Sequence[str], int], dict[str, Any]]:
+    from casmas_tf.cells.architecture import architecture_of
+    from casmas_tf.kinds.text.analysis.attribution import Attributor
+    from casmas_tf.kinds.text.analysis.removal import Remover
+
+    if members_of(model.card):
+        return Remover(model)
+    task = build_task()
+    network = task.model.extract(architecture_of(resolve_cell(model.card["cell"])))
+    model.copy_weights_to(network.weights)
+    return Attributor(network, task.reader, task.objective)
 
 
 def _questions(model: ExportedModel, settings: ExplainSettings) -> Questions:

@@ -17,6 +17,7 @@ Split = Callable[[str], Sequence[str]]
 _SAMPLE = 5000  # Texts.
 _MOST_LOST, _MOST_UNKNOWN = 0.5, 0.8
 _MANY_WHOLE_NUMBERS = 20
+_FEW_EXAMPLES = 5000
 _SYNONYMS = (("true", "1", "yes"), ("false", "0", "no"))
 _SUMMARY = re.compile(r"(grand )?(total|sum|average|mean)s?:?", re.IGNORECASE)
 
@@ -50,6 +51,16 @@ def unknown_word_notes(texts: Sequence[str], split: Split, known: Collection[str
     return [
         f"{unknown:.0%} of the words are unknown to the model, so its answers are little more than "
         "guesses. Check that the column and the language are those that it was trained on."
+    ]
+
+
+def scarcity_notes(data: TextData) -> list[str]:
+    """Suggests pretrained vectors if there are few examples to learn the words from."""
+    if data.source.synthetic or (size := len(data.splits["train"])) >= _FEW_EXAMPLES:
+        return []
+    return [
+        f"{size:,} training examples are few to learn what words mean. For English, try pretrained "
+        "vectors with --token_table=hf://google/bert_uncased_L-2_H-128_A-2, an 18 MB download."
     ]
 
 

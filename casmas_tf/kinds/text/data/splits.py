@@ -23,6 +23,8 @@ from casmas_tf.kinds.text.data.synthetic import generate_logic
 from casmas_tf.kinds.text.data.targets import Target, find_target, relabel
 from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
 
+_SLICE = "a slice of "
+
 _log = logging.getLogger(__name__)
 
 
@@ -77,6 +79,11 @@ class TextData(TaskData):
         """The texts of the training examples, followed by any that only a teacher has answered."""
         unlabelled = self.teaching.unlabelled if self.teaching else ()
         return [*(pair.texts for pair in self.splits["train"]), *unlabelled]
+
+    @property
+    def validation_is_a_slice(self) -> bool:
+        """Whether the validation split was cut from the training file."""
+        return self.origins["validation"].startswith(_SLICE)
 
     @property
     def trivial_answer(self) -> str:
@@ -153,7 +160,7 @@ def split_examples(
         for split in missing:
             # A share of all the training file's rows, however many are left by now.
             share = settings.holdout_share * len(training.pairs) / len(holdout.rest)
-            splits[split], origins[split] = holdout.take(share), f"a slice of {origins['train']}"
+            splits[split], origins[split] = holdout.take(share), _SLICE + origins["train"]
             if not splits[split]:
                 units = "groups" if training.columns.group else "distinct pairs"
                 raise UserError(

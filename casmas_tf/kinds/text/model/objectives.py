@@ -42,6 +42,10 @@ class Objective(abc.ABC):
     @abc.abstractmethod
     def evaluation(self, labels: list[str], answers: np.ndarray, rows: list[int]) -> Evaluation: ...
 
+    def as_targets(self, answers: np.ndarray) -> np.ndarray:
+        """Converts a teacher's answers to the scale on which the model is trained."""
+        return answers
+
     def reward(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         names = MEANS.get(self.target.metric, [self.target.metric])
         return tf.reduce_mean([self.metric(name, truths, outputs) for name in names])
@@ -117,6 +121,9 @@ class Scores(Objective):
 
     def answers(self, outputs: tf.Tensor) -> tf.Tensor:
         return self._mean + self._spread * outputs[:, 0]
+
+    def as_targets(self, answers: np.ndarray) -> np.ndarray:
+        return (answers - self._mean) / self._spread
 
     def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         both = tf.stack([truths, outputs[:, 0]], axis=1)

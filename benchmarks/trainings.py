@@ -1,0 +1,122 @@
+"""Records real trainings of a fixed pool of networks on many tasks, for `portfolio.py` to replay.
+
+    python benchmarks/trainings.py --data=FOLDER --records=FOLDER
+
+It takes about an hour on one core, and resumes. No test split is read: each task's training split
+is cut into rows to train on and rows on which the replayed searches are checked.
+"""
+
+import argparse
+import dataclasses
+import itertools
+import multiprocessing
+import random
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.cells.space import member_at
+from casmas_tf.data.task_lists import single_source
+from casmas_tf.kinds.registry import load_data
+from casmas_tf.kinds.text.ensemble.space import text_space
+from casmas_tf.runs.archives import Archive, read_archive, write_archive
+from casmas_tf.settings import SearchSettings
+from casmas_tf.spaces.search_space import SearchSpace
+
+TASKS = {
+    "single_texts": ("sst2", "trec", "ag_news", "banking77", "cola", "reviews/apparel"),
+    "pairs": ("sick", "snli", "glue/QNLI", "stsb", "trecqa"),
+}
+COLUMNS: dict[str, Any] = {"ag_news": {"label_column": "1", "text_column": "2+3"}}
+POOL = 18
+_TRAIN, _VALIDATION, _CHECK = 4000, 1000, 1000
+
+
+def is_uniform(number: int) -> bool:
+    return number % 3 == 0
+
+
+def pool_picks(space: SearchSpace, number: int) -> list[int]:
+    """Every third network is drawn uniformly. The others lean towards the first options."""
+    generator = random.Random(number)
+    return [
+        0 if generator.random() < 0.4 and not is_uniform(number) else generator.randrange(size)
+        for size in space.sizes
+    ]
+
+
+def load(name: str, folder: Path) -> tuple[Any, SearchSettings]:
+    """Returns a task with a slice of its training rows in the place of the test split."""
+    settings = SearchSettings(tasks=str(folder / name), run_dir="unused", **COLUMNS.get(name, {}))
+    data: Any = load_data(single_source(settings.tasks), settings)
+    train, validation = (
+        random.Random(0).sample(data.splits[s], len(data.splits[s]))
+        for s in ("train", "validation")
+    )
+    checked = min(_CHECK, len(train) // 4)
+    splits = {
+        "train": train[checked:][:_TRAIN],
+        "validation": validation[:_VALIDATION],
+        "test": train[:checked],
+    }
+    origins = dict.fromkeys(
+        splits, "a sample"
+    )  # So the linear path does not learn validation rows.
+    return dataclasses.replace(data, splits=splits, origins=origins), settings
+
+
+def path_of(records: Path, name: str, number: int) -> Path:
+    return records / f"{name.replace('/', '-')}-{number}.npz"
+
+
+def record(name: str, folder: Path, records: Path, pool: int) -> None:
+    """Trains the linear path as number 0, and then each network until it peaks."""
+    from casmas_tf.kinds.registry import kind_named
+    from casmas_tf.pipeline.model_search.members import fresh, train_member
+    from casmas_tf.pipeline.stages import Stages
+
+    data, settings = load(name, folder)
+    space, kind = text_space([data], settings), cast(Any, kind_named(data.kind))
+    task = kind.searchable_task(data, settings, space.fixed)
+    for number in range(pool + 1):
+        if (path := path_of(records, name, number)).exists():
+            continue
+        member = member_at(space, pool_picks(space, number)) if number else linear_member()
+        member["choices"] = {**member["choices"], "trial": number}
+        linear = (
+            read_archive(path_of(records, name, 0), "").arrays["validation"] if number else None
+        )
+        began, own = time.process_time(), cast(Any, fresh(task, member, settings))
+        with tempfile.TemporaryDirectory() as scratch:
+            trained = train_member(own, settings, Stages(Path(scratch), Path(scratch)), linear)
+        header = {
+            "member": member,
+            "history": trained.training["history"],
+            "seconds": time.process_time() - began,
+            "mean_tokens": task.description["mean_tokens"],
+        }
+        check = own.outputs_of("test", np.arange(own.size("test"))).astype(np.float32)
+        write_archive(path, Archive({"validation": trained.outputs, "check": check}, header))
+        print(name, number, f"{header['seconds']:.0f} s", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--records", type=Path, required=True)
+    parser.add_argument("--tasks", nargs="+", default=[*itertools.chain(*TASKS.values())])
+    parser.add_argument("--pool", type=int, default=POOL)
+    given = parser.parse_args()
+    for name in given.tasks:  # A process for each task gives its memory back.
+        arguments = (name, given.data, given.records, given.pool)
+        process = multiprocessing.get_context("spawn").Process(target=record, args=arguments)
+        process.start()
+        process.join()
+
+
+if __name__ == "__main__":
+    main()

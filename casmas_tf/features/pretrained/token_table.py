@@ -1,0 +1,103 @@
+"""`--token_table`: the vectors of a pretrained model's tokens, without the model's layers."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.errors import UserError
+from casmas_tf.features.extras import import_extra, loading
+from casmas_tf.features.pretrained.transformers import tokenizer_of
+from casmas_tf.features.pretrained.word_vectors import read_vectors
+from casmas_tf.features.subwords import Subwords
+
+_COMMON_TOKENS = 16_000
+_MOST_WIDTH = 128
+_WORD_STARTS = ("\u2581", "\u0120")  # Those of SentencePiece and of GPT-2's byte pairs.
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TokenTable:
+    """Lowercase subwords as `Subwords` spells them, and their vectors [subwords, width]."""
+
+    subwords: Sequence[str]
+    vectors: np.ndarray
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self.subwords).encode() + self.vectors.tobytes()).hexdigest()
+
+    def kept_for(self, words: Sequence[str]) -> list[str]:
+        """Returns the subwords that these words are made of, and then the table's first ones.
+
+        Tables list common tokens first, so those are the likeliest to occur in new texts.
+        """
+        used = Subwords(self.subwords)(tf.constant(words, tf.string))[1].numpy().tolist()
+        common = range(min(_COMMON_TOKENS, len(self.subwords)))
+        return [self.subwords[place] for place in dict.fromkeys([*used, *common])]
+
+    @property
+    def kept_width(self) -> int:
+        return min(self.vectors.shape[1], _MOST_WIDTH)
+
+    def kept_vectors(self, subwords: Sequence[str]) -> np.ndarray:
+        """Returns the subwords' first principal components, scaled to a mean length of 1."""
+        places = {subword: place for place, subword in enumerate(self.subwords)}
+        vectors = self.vectors[[places[subword] for subword in subwords]].astype(float)
+        vectors -= vectors.mean(axis=0)
+        vectors = vectors @ np.linalg.eigh(vectors.T @ vectors)[1][:, -self.kept_width :]
+        return (vectors / (np.linalg.norm(vectors, axis=1).mean() or 1)).astype(np.float32)
+
+
+def load_table(name: str) -> TokenTable:
+    """Loads a table. It is cached, so that all models of a run share it."""
+    return _load(name, Path(name).stat().st_mtime_ns if Path(name).exists() else 0)
+
+
+@functools.lru_cache(1)
+def _load(name: str, changed: int) -> TokenTable:
+    _log.info("Loading the token table of %s.", name)
+    with loading(
+        f"--token_table: cannot load {name}",
+        "Give hf://OWNER/NAME, a keras-hub preset, a folder that holds such a model, or a GloVe or "
+        "word2vec text file.",
+    ):
+        if Path(name).is_file():
+            entries = read_vectors(Path(name), "--token_table")
+            return _lowercase((f" {word}", vector) for word, vector in entries)
+        backbone = import_extra("keras_hub", "pretrained").models.Backbone.from_preset(name)
+        if getattr(backbone, "token_embedding", None) is None:
+            raise UserError(f"--token_table: {name} has no token vectors.")
+        tokenizer = tokenizer_of(name, backbone)
+        tokens = [tokenizer.id_to_token(n) for n in range(tokenizer.vocabulary_size())]
+        vectors = backbone.token_embedding.embeddings.numpy()
+        return _lowercase(zip(respelled(tokens), vectors, strict=False))
+
+
+def respelled(tokens: Sequence[str]) -> list[str]:
+    """Rewrites a tokenizer's tokens, so that a space marks the start of a word.
+
+    >>> respelled(["un", "##happy"]), respelled(["\u2581un", "happy"])
+    ([' un', 'happy'], [' un', 'happy'])
+    """
+    marks = {mark: sum(one.startswith(mark) for one in tokens) for mark in ("##", *_WORD_STARTS)}
+    if (mark := max(marks, key=marks.__getitem__)) == "##":
+        return [one[2:] if one.startswith(mark) else f" {one}" for one in tokens]
+    return [one.replace(mark, " ") for one in tokens]
+
+
+def _lowercase(entries: Iterable[tuple[str, np.ndarray]]) -> TokenTable:
+    """Keeps one vector for tokens that differ only in case: that of the lowercase token, if any."""
+    table: dict[str, np.ndarray] = {}
+    for token, vector in entries:
+        is_special = len(token) > 3 and token.strip()[:1] + token[-1] in ("[]", "<>")
+        if token and not is_special and (token == token.lower() or token.lower() not in table):
+            table[token.lower()] = vector
+    return TokenTable(list(table), np.stack(list(table.values())))

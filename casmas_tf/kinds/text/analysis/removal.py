@@ -1,0 +1,81 @@
+"""How much each word adds to an answer's evidence, found by asking the export without words."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from casmas_tf.data.words import CLOSING, OPENING, words_of
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.model.signatures import answer_rows
+
+_ROWS, _MOST_ORDERS = 2000, 16
+_TINY = 1e-38
+_BRACKETS = re.compile(f"({re.escape(OPENING)}|{re.escape(CLOSING)})")
+
+
+class Remover:
+    """Explains a model that reads n-grams, where a word has no vector that could be scaled.
+
+    The methods are those of `Attributor`, with s_i as the probability that word i is kept, and F as
+    the expected evidence. A word's integrated gradient is then its Shapley value (Owen 1972). It is
+    estimated by adding the words in random orders, so the values always add up to F(1) - F(0).
+    """
+
+    def __init__(self, model: ExportedModel) -> None:
+        self._model, self._description = model, described(model)
+
+    def __call__(self, texts: Sequence[str], answer: int) -> dict[str, Any]:
+        """`answer` is the place of the class to account for."""
+        split = [self._split(text) for text in texts]
+        words = [[word for word in own if word not in (OPENING, CLOSING)] for own in split]
+        size, generator = sum(map(len, words)), np.random.default_rng(0)
+        count = int(np.clip(_ROWS // max(2 * size, 1), 1, _MOST_ORDERS))
+        ranks = [generator.permutation(size) for _ in range(count)]
+        ranks += [size - 1 - own for own in ranks]  # An order and its reverse cancel much noise.
+
+        without = self._evidence(split, ~np.eye(size, dtype=bool), answer)
+        paths = [self._evidence(split, own < np.arange(size + 1)[:, None], answer) for own in ranks]
+        gains = [np.diff(path)[own] for path, own in zip(paths, ranks, strict=True)]
+        blank, whole = paths[0][[0, -1]].tolist()
+        values = {"occlusion": (whole - without).tolist(), "gradients": np.mean(gains, 0).tolist()}
+        ends = itertools.pairwise([0, *itertools.accumulate(map(len, words))])
+        return {
+            "evidence": whole,
+            "blank_evidence": blank,
+            "texts": [
+                {
+                    "tokens": [word.lower() for word in own],
+                    **{name: column[start:end] for name, column in values.items()},
+                }
+                for own, (start, end) in zip(words, ends, strict=True)
+            ],
+        }
+
+    def _split(self, text: str) -> list[str]:
+        """Returns a text's words, with any brackets that mark some as tokens between them."""
+        pieces = _BRACKETS.split(text) if self._description["form"] == "marked" else [text]
+        version = self._description.get("tokenizer", 1)
+        return [
+            word
+            for number, piece in enumerate(pieces)
+            for word in ([piece] if number % 2 else words_of(piece, version, lower=False))
+        ]
+
+    def _evidence(
+        self, split: Sequence[Sequence[str]], kept: np.ndarray, answer: int
+    ) -> np.ndarray:
+        """Returns the evidence for each row of `kept`, which has a flag for each word."""
+        rows = [
+            [" ".join(w for w in own if w in (OPENING, CLOSING) or next(flags)) for own in split]
+            for flags in map(iter, kept)
+        ]
+        answers = list(answer_rows(self._model.loaded, rows))
+        if not self._description["classes"]:
+            return np.array([one["score"] for one in answers])
+        shares = np.array([list(one["probabilities"].values()) for one in answers])
+        shares = shares.reshape(len(rows), len(self._description["classes"])) + _TINY
+        return np.log(shares[:, answer] / np.delete(shares, answer, axis=1).sum(axis=1))

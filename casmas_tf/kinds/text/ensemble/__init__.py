@@ -1,0 +1,1 @@
+"""The models of `--space=model` for texts: searched networks, and their weighted ensemble."""

@@ -1,0 +1,50 @@
+"""What the networks of a model search take from the training texts."""
+
+import collections
+import math
+import statistics
+
+import numpy as np
+
+from casmas_tf.data.words import words_of
+from casmas_tf.features.subwords import learn_subwords
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.spaces.model_spec import Choices
+
+_SAMPLE = 50_000  # Texts.
+_WHOLE_TEXTS = 0.98
+_FEWEST_TOKENS, _MOST_TOKENS = 32, 200
+_SUBWORDS = 2000
+
+
+def for_networks(
+    description: TextDescription, data: TextData, choices: Choices, vocabulary_size: int
+) -> TextDescription:
+    """Adds a length limit that follows the data, subwords, and the kept part of a token table.
+
+    A word that occurs once gets no vector, so that training also sees unknown words.
+    """
+    texts = [text for example in data.training_texts for text in example]
+    sample = texts[:: math.ceil(len(texts) / _SAMPLE)]
+    split = [words_of(text, description["tokenizer"]) for text in sample]
+    usual = np.clip(np.quantile([*map(len, split)], _WHOLE_TEXTS), _FEWEST_TOKENS, _MOST_TOKENS)
+    max_tokens = int(choices.get("max_tokens", usual))
+    found: TextDescription = {
+        **description,
+        "max_tokens": max_tokens,
+        "mean_tokens": statistics.fmean(min(len(one), max_tokens) for one in split),
+    }
+    if "encoder" in description:
+        return found
+    running = [word for words in split for word in words[:max_tokens]]
+    counts = collections.Counter(running).most_common(vocabulary_size)
+    found["words"] = [word for word, count in counts if count > 1]
+    found["subwords"] = learn_subwords(running[: 4 * _SAMPLE], _SUBWORDS)
+    if name := choices.get("token_table"):
+        from casmas_tf.features.pretrained.token_table import load_table
+
+        table = load_table(str(name))
+        found["token_table"] = {"name": name, "width": table.kept_width}
+        found["table_subwords"] = table.kept_for([word for word, _ in counts])
+    return found

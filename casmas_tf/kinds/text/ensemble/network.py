@@ -1,0 +1,226 @@
+"""One network of the model space: word vectors, a bidirectional cell, alignment and pooling."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.encoders import Encoder, SharedEncoder
+from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
+from casmas_tf.cells.products import multiply
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.kinds.text.ensemble.words import Words
+from casmas_tf.kinds.text.model.inputs import uniform_variable
+from casmas_tf.spaces.model_spec import Choices, Member
+
+_VECTOR_LIMIT = 0.15
+_FLAG_SCALE = _TABLE_SCALE = 3.0
+_ATTENTION_RANGE = 4.0
+
+
+def input_width(choices: Choices) -> int:
+    """Returns the size of a word's vector."""
+    return int(choices.get("input_size") or choices["units"])
+
+
+class Network:
+    """Computes a task's outputs as a member's choices say. `space.py` describes each choice.
+
+    A word's vector is the sum of its parts' vectors, so every network steps over the same tokens,
+    whatever its parts are.
+    """
+
+    def __init__(
+        self, description: TextDescription, spec: Member, *, outputs: int, seed: int
+    ) -> None:
+        self.cell, self._choices, self._seed = CellSpec.parse(spec["cell"]), spec["choices"], seed
+        self._architecture = to_architecture(self.cell)
+        self.variables: dict[str, tf.Variable] = {}
+        self.units = int(self._choices["units"])
+        self._width = width = input_width(self._choices)
+        self._marked, self._is_pair = description["form"] == "marked", description["texts"] > 1
+        self._dropout = float(self._choices["dropout"])
+
+        self.sources = self._sources(description)
+        for source, rows in self.sources.items():
+            self._add(f"{source}_vectors", [rows, width], _VECTOR_LIMIT)
+        if encoder := description.get("encoder"):
+            self.variables["layer_mix"] = tf.Variable(tf.zeros([encoder["layers"]]))
+            self._add("projection", [encoder["width"], width])
+        self.reads_table = self._choices.get("table", "none") != "none"
+        if self.reads_table:
+            self._add("projection", [description["token_table"]["width"], width])
+
+        self.input_names = list(self.variables)
+
+        self._pair_flags = 2 * self._has("match") + self._has("similarity")
+        flags = self._pair_flags + self._marked
+        self.encoder = SharedEncoder(
+            input_size=width + flags, units=self.units, nodes=self.cell.nodes, seed=seed
+        )
+        self.variables |= self.encoder.variables
+        size = 2 * self.units
+        if self._has("alignment"):
+            self._add_dense("fusion", 3 * size, size := 3 * self.units // 2)
+        if self._choices["pooling"] == "attention":
+            self._add("attention", [size, 1])
+        if self._is_pair:
+            self._add_dense("hidden", 4 * size, size)
+        self._add_dense("head", size, outputs)
+
+    def plain_encoder(self) -> Encoder:
+        """Returns a copy of the trained cells, as ordinary Keras cells."""
+        return self.encoder.extract(self._architecture)
+
+    def loss(
+        self, words: Words, loss_of: Callable[[tf.Tensor], tf.Tensor], seed: tf.Tensor
+    ) -> tf.Tensor:
+        """Returns the training loss, with dropout and through the fast unroll.
+
+        In adversarial training (Miyato et al. 2017), each text's vectors are first moved a little
+        in the direction that raises the loss most.
+        """
+        seeds = tf.unstack(tf.random.split(seed, 2))
+        inputs = self.inputs(words, seeds[0])
+
+        def loss(inputs: tf.Tensor) -> tf.Tensor:
+            states = self.encoder(inputs, words.lengths, self._architecture, seed)
+            return loss_of(self.head(words, self.pooled(words, states), seeds[1]))
+
+        if size := float(self._choices["adversarial"]):
+            with tf.GradientTape() as tape:
+                tape.watch(probe := tf.stop_gradient(inputs))
+                plain_loss = loss(probe)
+            slopes = tf.convert_to_tensor(tape.gradient(plain_loss, probe))[:, : self._width]
+            squares = tf.math.unsorted_segment_sum(slopes**2, words.owners, words.count)
+            norms = tf.gather(tf.sqrt(tf.reduce_sum(squares, 1, keepdims=True)), words.owners)
+            length = tf.sqrt(self._width * tf.reduce_mean(probe[:, : self._width] ** 2))
+            change = size * length * tf.math.divide_no_nan(slopes, norms)
+            inputs += tf.stop_gradient(tf.pad(change, [[0, 0], [0, inputs.shape[1] - self._width]]))
+        return loss(inputs)
+
+    def inputs(self, words: Words, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """Returns what the cell reads of each token: its vector, and then its flags."""
+        seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
+        vectors, plain = self._vectors(words, seeds[0])
+        if seed is not None and (rate := float(self._choices["word_dropout"])):
+            kept = tf.random.stateless_uniform([tf.shape(vectors)[0], 1], seeds[1]) >= rate
+            vectors *= tf.cast(kept, tf.float32)
+        flags = [words.matches] if self._has("match") and words.texts > 1 else []
+        if self._has("similarity") and words.texts > 1:
+            rows = words.padded(tf.math.l2_normalize(tf.stop_gradient(plain), axis=1))
+            cosines = tf.matmul(rows, words.partners(rows), transpose_b=True)
+            flags.append(words.flat(tf.reduce_max(cosines, axis=2, keepdims=True)))
+        if words.texts == 1 and self._pair_flags:  # A text of a pair is encoded by itself.
+            flags.append(tf.zeros([tf.shape(vectors)[0], self._pair_flags]))
+        if self._marked:
+            flags.append(words.marks)
+        return tf.concat([vectors, _FLAG_SCALE * tf.concat(flags, 1)], axis=1) if flags else vectors
+
+    def both_ways(self, words: Words, inputs: tf.Tensor) -> BothWays:
+        """Prepares the cell for `joint_unroll`."""
+        cells, shape = self.encoder.cells, [-1, 2 * self.units]
+        kernel = tf.concat([tf.reshape(cell.input_kernel.value, shape) for cell in cells], axis=1)
+        bias = tf.reshape([cell.bias.value for cell in cells], [-1])
+        projected = tf.pad(tf.reshape(inputs @ kernel + bias, shape), [[1, 0], [0, 0]])
+        kernels = tf.stack([cell.node_kernels(self._architecture) for cell in cells], axis=1)
+        return BothWays(self.cell, tf.gather(projected, words.both_ways[0]), tf.unstack(kernels))
+
+    def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
+        """Returns one vector for each text. An empty text gets zeros."""
+        if self._has("alignment") and words.texts > 1:
+            states = self._aligned(words, states)
+        if self._choices["pooling"] == "max" and not self._marked:
+            pooled = tf.math.unsorted_segment_max(states, words.owners, words.count)
+            return tf.where(words.mask[:, :1], pooled, 0.0)
+        weights = words.marks if self._marked else tf.ones_like(states[:, :1])
+        if self._choices["pooling"] == "attention":
+            scores = states @ self.variables["attention"] / _ATTENTION_RANGE
+            weights *= tf.exp(_ATTENTION_RANGE * tf.tanh(scores))
+        sums = (
+            tf.math.unsorted_segment_sum(one, words.owners, words.count)
+            for one in (weights * states, weights)
+        )
+        return tf.math.divide_no_nan(*sums)
+
+    def head(self, words: Words, pooled: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """Returns [examples, outputs]. In a choice, each alternative gets one output."""
+        if not self._is_pair:
+            return self._dense("head", dropout(pooled, self._dropout, seed))
+        u, v = tf.split(pooled, 2)
+        joined = dropout(tf.concat([u, v, tf.abs(u - v), u * v], axis=1), self._dropout, seed)
+        outputs = self._dense("head", tf.nn.relu(self._dense("hidden", joined)))
+        return tf.concat(tf.split(outputs, words.texts - 1), axis=1)
+
+    def _vectors(self, words: Words, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns each token's vector with dropout, and a vector by which to find similar tokens.
+
+        All occurrences of a word share a dropout mask, so that equal texts stay equal.
+        """
+        if words.states is not None:
+            mix = tf.nn.softmax(self.variables["layer_mix"])[:, None]
+            mixed = tf.reduce_sum(tf.cast(words.states, tf.float32) * mix, axis=1)
+            masks = dropout(tf.ones([tf.size(words.distinct), mixed.shape[1]]), self._dropout, seed)
+            dropped = mixed * tf.gather(masks, words.places)
+            return multiply(dropped, self.variables["projection"]) / 2, mixed
+        summands = []
+        for source, rows in self.sources.items():
+            parts = words.parts(source, rows)
+            summands.append(words.vectors_of(parts, self.variables[f"{source}_vectors"]))
+        if self.reads_table:
+            projected = multiply(words.table_vectors, self.variables["projection"])
+            summands.append(_TABLE_SCALE * projected)
+        vectors = tf.add_n(summands)
+        plain = words.table_vectors if self.reads_table else vectors
+        dropped = dropout(vectors, self._dropout, seed)
+        return tf.gather(dropped, words.places), tf.gather(plain, words.places)
+
+    def _aligned(self, words: Words, states: tf.Tensor) -> tf.Tensor:
+        """Compares each token with what it attends to in the partner text, as ESIM does."""
+        rows = words.padded(states)
+        others = words.partners(rows)
+        scores = tf.matmul(rows, others, transpose_b=True)
+        found = words.flat(tf.nn.softmax(scores + words.partner_padding) @ others)
+        compared = tf.concat([states, states - found, states * found], axis=1)
+        return tf.nn.relu(self._dense("fusion", compared))
+
+    def _sources(self, description: TextDescription) -> dict[str, int]:
+        """Returns the number of learned vectors for each kind of word part that is read."""
+        if "encoder" in description or self._choices.get("table") == "frozen":
+            return {}
+        sizes = {
+            "words": len(description["words"]) + 1,
+            "subwords": max(len(description["subwords"]), 1),
+            "ngrams": 2 * len(description["words"]) + 64,
+        }
+        names = str(self._choices["tokens"]).split("+")
+        return {n: min(sizes[n], int(self._choices["vectors"]) // len(names)) for n in names}
+
+    def _has(self, choice: str) -> bool:
+        return self._is_pair and bool(self._choices.get(choice))
+
+    def _add(self, name: str, shape: list[int], limit: float = 0.0) -> None:
+        limit = limit or math.sqrt(3 / shape[0])
+        self.variables[name] = uniform_variable(name, shape, limit, self._seed)
+
+    def _add_dense(self, name: str, inputs: int, outputs: int) -> None:
+        self._add(f"{name}_kernel", [inputs, outputs])
+        self.variables[f"{name}_bias"] = tf.Variable(tf.zeros([outputs]), name=f"{name}_bias")
+
+    def _dense(self, name: str, values: tf.Tensor) -> tf.Tensor:
+        kernel, bias = self.variables[f"{name}_kernel"], self.variables[f"{name}_bias"]
+        return tf.nn.bias_add(multiply(values, kernel), bias)
+
+
+def pooled_by(networks: Sequence[Network], words: Words) -> list[tf.Tensor]:
+    """Returns each network's vectors of the texts, without dropout and with standard ops."""
+    inputs = [network.inputs(words) for network in networks]
+    cells = [network.both_ways(words, own) for network, own in zip(networks, inputs, strict=True)]
+    vectors = []
+    for network, states in zip(networks, joint_unroll(cells), strict=True):
+        states = tf.gather(tf.reshape(states, [-1, network.units]), words.both_ways[1])
+        vectors.append(network.pooled(words, tf.reshape(states, [-1, 2 * network.units])))
+    return vectors

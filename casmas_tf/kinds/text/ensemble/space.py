@@ -1,0 +1,115 @@
+"""The networks that a model search may choose from for texts, and the portfolio it starts with."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import TypedDict
+
+from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.space import cell_space
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.errors import UserError
+from casmas_tf.files import absolute, bundled, read_record
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.settings.model import LEARNED
+from casmas_tf.spaces.model_spec import Member, ModelSpec
+from casmas_tf.spaces.search_space import Choice, SearchSpace, Value
+
+PORTFOLIO = "portfolio.json"
+"""The file in the zoo with the specs to try first. `benchmarks/portfolio.py` writes it."""
+
+_MOST_NODES = 3
+_BATCH_SIZE = 48
+
+_OF_ALL_TEXTS: dict[str, tuple[Value, ...]] = {
+    # The parts whose learned vectors are summed to a word's vector.
+    "tokens": ("words+ngrams", "words", "ngrams", "words+subwords", "subwords"),
+    "pooling": ("max", "attention", "mean"),
+    "units": (48, 32, 96),
+    "dropout": (0.3, 0.15, 0.5),
+    "word_dropout": (0.1, 0.0, 0.25),
+    "learning_rate": (0.004, 0.008, 0.002),
+    # How the word parts' vectors learn, and a factor for their learning rate.
+    "vector_optimizer": ("adam", "sgd"),
+    "vector_rate": (1.0, 0.3),
+    # The size of the adversarial change to a text's vectors, in lengths of one word's vector.
+    "adversarial": (0.0, 0.1, 0.04),
+}
+_OF_LEARNED = ("tokens", "vector_optimizer", "vector_rate")
+_OF_PAIRS: dict[str, tuple[Value, ...]] = {
+    "match": (True, False),
+    "similarity": (True, False),
+    "alignment": (True, False),
+}
+# tuned adds learned vectors to the pretrained ones, and frozen reads the pretrained ones alone.
+_OF_A_TABLE: dict[str, tuple[Value, ...]] = {"table": ("tuned", "frozen", "none")}
+
+
+class Portfolio(TypedDict):
+    single_texts: list[ModelSpec]
+    pairs: list[ModelSpec]
+
+
+def text_space(tasks: Sequence[TextData], settings: ModelSearchSettings) -> SearchSpace:
+    """Declares the choices that apply to these tasks. A pinned flag leaves only one option."""
+    options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **_OF_ALL_TEXTS}
+    options |= _OF_PAIRS if _have_pairs(tasks) else {}
+    options |= _OF_A_TABLE if settings.token_table else {}
+    fixed: dict[str, Value] = {"batch_size": _BATCH_SIZE, "vectors": settings.vocabulary_size}
+    fixed |= {"token_table": settings.token_table} if settings.token_table else {}
+    if settings.embeddings != LEARNED:
+        fixed["embeddings"] = settings.embeddings
+        options = {name: own for name, own in options.items() if name not in _OF_LEARNED}
+    for name in settings.pinned:
+        if name in options:
+            options[name] = (getattr(settings, name),)
+        else:
+            fixed[name] = getattr(settings, name)
+    cells = cell_space(int(options["nodes"][-1]), settings.cell_output, settings.cell_state)
+    first = 1 + max(choice.column for choice in cells.choices)
+    own = [Choice("network", *entry, column) for column, entry in enumerate(options.items(), first)]
+    return SearchSpace((*own, *cells.choices), {**cells.fixed, **fixed})
+
+
+def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
+    """Returns the specs that did best together on other tasks of the same form, best first.
+
+    A portfolio in the folder `zoo` replaces the one that comes with casmas.
+    """
+    own = absolute(zoo) / PORTFOLIO
+    specs = read_record(
+        own if zoo and own.is_file() else bundled("model_zoo") / PORTFOLIO, Portfolio
+    )
+    return specs["pairs"] if _have_pairs(tasks) else specs["single_texts"]
+
+
+def check_members(members: Sequence[Member]) -> None:
+    """Raises a `UserError` for a network with a missing choice, or a value that means nothing."""
+    known = {**_OF_ALL_TEXTS, "batch_size": (_BATCH_SIZE,), "vectors": (1,)}
+    for number, member in enumerate(members, start=1):
+        if member["cell"] == LINEAR:
+            continue
+        CellSpec.parse(member["cell"])
+        choices = member["choices"]
+        optional = [*_OF_PAIRS, *_OF_A_TABLE, *(_OF_LEARNED if "embeddings" in choices else ())]
+        for name, options in {**known, **_OF_PAIRS, **_OF_A_TABLE}.items():
+            value = choices.get(name, options[-1] if name in optional else None)
+            if isinstance(options[0], str | bool):
+                expected, fits = " or ".join(map(json.dumps, options)), value in options
+            elif isinstance(options[0], int):
+                expected, fits = "a whole number above 0", isinstance(value, int) and value > 0
+            else:
+                most = 1 if name.endswith("dropout") else math.inf
+                expected = f"a number from 0 up to {most}"
+                fits = isinstance(value, int | float) and 0 <= value < most
+            if not fits:
+                raise UserError(
+                    f'In member {number}, "{name}" must be {expected}, but is {json.dumps(value)}.'
+                )
+        if choices.get("table", "none") != "none" and "token_table" not in choices:
+            raise UserError(f'Member {number} reads a "table", but names no "token_table".')
+
+
+def _have_pairs(tasks: Sequence[TextData]) -> bool:
+    return any(len(data.training_texts[0]) > 1 for data in tasks)

@@ -1,0 +1,309 @@
+"""An ensemble for labelled texts, as a Task. `--cell=linear` is an ensemble of one member."""
+
+import copy
+import functools
+import math
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.cells.choice import LINEAR, resolve_cell, shape_of
+from casmas_tf.cells.encoders import Encoder, padded
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.features.readers import Reader, Tokens
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.kinds.text.ensemble import costs
+from casmas_tf.kinds.text.ensemble.model import Ensemble, Part, build_part
+from casmas_tf.kinds.text.ensemble.network import Network, input_width
+from casmas_tf.kinds.text.ensemble.reader import EnsembleReader
+from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
+from casmas_tf.kinds.text.linear import fitting, solver
+from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
+from casmas_tf.kinds.text.model.network import TextModel
+from casmas_tf.kinds.text.model.signatures import text_servable
+from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.search.ensembles import blend
+from casmas_tf.seeds import derive_seed
+from casmas_tf.spaces.model_spec import Member
+from casmas_tf.training.ensemble_task import EnsembleTask
+
+_ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
+_PLAIN_RATE = 15.0
+_TIMINGS = 30
+_FEWEST_VECTORS = 64
+
+
+class TextEnsembleTask(BaseTextTask, EnsembleTask):
+    """See `EnsembleTask`.
+
+    If the validation split is a slice of the training file, the linear path ends by learning it
+    too. The path keeps what it answered before that, and every validation score uses those answers.
+    """
+
+    model: Ensemble
+    reader: EnsembleReader
+
+    def __init__(
+        self, description: TextDescription, data: TextData | None, members: Sequence[Member]
+    ) -> None:
+        self.members, self._data = members, data
+        super().__init__(description, data, _unused_weights(members), members[0]["choices"], 0)
+        self._compose(members, self.model.parts)
+
+    def build(self, seed: int) -> tuple[Reader, TextModel]:
+        parts = self._fresh_parts(self.members, seed)
+        return EnsembleReader(self.description), Ensemble(
+            Lexicon(self.description), parts, [0.0] * len(parts)
+        )
+
+    def with_members(self, members: Sequence[Member], seed: int = 0) -> Self:
+        task = copy.copy(self)
+        task._compose(members, self._fresh_parts(members, derive_seed(seed, self.name)))
+        return task
+
+    def member_variables(self, place: int) -> dict[str, tf.Variable]:
+        part = self.model.parts[place]
+        return part.variables | (
+            {"held_out": self._held_out} if isinstance(part, LinearPath) else {}
+        )
+
+    @property
+    def own_variables(self) -> dict[str, tf.Variable]:
+        return {**self.model.own_variables, "held_out": self._held_out}
+
+    # Training and scoring
+
+    def loss(self, batch: TextBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
+        """The loss of a lone network."""
+        words = Words(batch.tokens, self.model.lexicon, texts=self.model.texts)
+        return self._lead.loss(words, functools.partial(self.mean_loss, batch), seed)
+
+    @property
+    def rate_scales(self) -> dict[str, float]:
+        names = [name for name in self.variables if name.endswith("_vectors")]
+        return dict.fromkeys(names, float(self.choices.get("vector_rate", 1)))
+
+    @property
+    def plain_rates(self) -> dict[str, float]:
+        scales = self.rate_scales if self.choices.get("vector_optimizer") == "sgd" else {}
+        return {name: _PLAIN_RATE * scale for name, scale in scales.items()}
+
+    def solve(self) -> list[dict[str, float]]:
+        assert self._data is not None
+        choices, refit = self.members[0]["choices"], self._data.validation_is_a_slice
+        train = self._examples("train", int(choices.get("examples", self.size("train"))))
+        validation = self._examples("validation", self.size("validation"))
+        model = LinearPath.for_texts(
+            [*train.batches, *(validation.batches if refit else ())],
+            is_pair=self.model.texts > 1,
+            outputs=len(self.outputs),
+            most=int(choices.get("most_features", costs.linear_features(len(self.outputs)))),
+        )
+
+        def logs(outputs: np.ndarray) -> dict[str, float]:
+            blended = blend(self.validation_loss, [outputs[self._sample]])
+            score = self.score_of(blended.outputs)
+            return {"validation_loss": blended.loss, f"validation_{self.metric.name}": score}
+
+        fits = fitting.fit(
+            model, train, validation, lambda o: logs(o)["validation_loss"], refit=refit
+        )
+        found = {"features": model.size, "held_out": len(validation.targets) if refit else 0}
+        self._compose([{**self.members[0], "choices": {**choices, **found}}], [model])
+        self._held_out.assign(fits[-1].validation_outputs[: found["held_out"]])
+        return [{"inverse_penalty": fit[0], **logs(fit.validation_outputs)} for fit in fits]
+
+    def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
+        examples = self._pairs[split]
+        outputs = tf.constant(self.outputs_of(split, np.arange(len(examples))), tf.float32)
+        labels, rows = [one.label for one in examples], [one.row for one in examples]
+        return self.objective.evaluation(labels, self.objective.answers(outputs).numpy(), rows)
+
+    def validation_outputs(self) -> np.ndarray:
+        return self.outputs_of("validation", self._sample)
+
+    def validation_loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
+        targets, weights = self._sample_targets
+        losses, gradients = solver.losses(outputs, targets)
+        return float(losses @ weights / weights.sum()), gradients * (weights / weights.sum())[
+            :, None
+        ]
+
+    def score_of(self, outputs: np.ndarray) -> float:
+        truths = tf.gather(self._truths, self._starts["validation"] + self._sample)
+        return 100 * float(self.objective.reward(truths, tf.constant(outputs, tf.float32)))
+
+    # Costs
+
+    def seconds_an_example(self, member: Member) -> float:
+        if member["cell"] == LINEAR:
+            return costs.linear_seconds(self.description)
+        return costs.network_seconds(self.description, member)
+
+    def within(self, member: Member, max_weights: int) -> Member | None:
+        def changed(**choices: int | str) -> Member:
+            return {**member, "choices": {**member["choices"], **choices}}
+
+        if member["cell"] == LINEAR:
+            most = costs.linear_features(len(self.outputs), max_weights)
+            return changed(most_features=most) if most >= costs.FEWEST_FEATURES else None
+        if self.with_members([member]).weight_count <= max_weights:
+            return member
+        room = max_weights - self.with_members([changed(vectors=_FEWEST_VECTORS)]).weight_count
+        if room >= 0:
+            return changed(vectors=_FEWEST_VECTORS + room // input_width(member["choices"]))
+        has_table = member["choices"].get("table", "none") != "none"
+        return self.within(changed(table="none"), max_weights) if has_table else None
+
+    @property
+    def weight_count(self) -> int:
+        frozen = self.reader.resources.get("frozen_encoder", ()) if self.model.networks else ()
+        variables = [*self.model.weights, *(one for one in frozen if isinstance(one, tf.Variable))]
+        return Servable({}, variables).weight_count
+
+    def latency_ms(self) -> float:
+        examples = sorted(self._pairs["validation"], key=lambda one: sum(map(len, one.texts)))
+        texts, times = tf.constant(examples[len(examples) // 2].texts), []
+        answer = self._of_texts.get_concrete_function()
+        for _ in range(_TIMINGS):
+            began = time.perf_counter()
+            answer(texts)
+            times.append(time.perf_counter() - began)
+        return 1000 * float(np.quantile(times, 0.25))  # Another trial may be using the cores.
+
+    # Exports
+
+    def servable(self, architecture: tf.Tensor | None) -> Servable:
+        reader = self.reader if self.model.networks else self._word_reader
+        servable = text_servable(self.model, reader, self.objective)
+        return servable.joined(Servable({}, [], self.model.lexicon.resources))
+
+    @property
+    def encoder(self) -> Encoder:  # type: ignore[override]
+        return self._lead.encoder
+
+    def front_end(self) -> Servable:
+        @signature(text=tf.TensorSpec([None], tf.string))
+        def embed(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            words = Words(self.reader(text), self.model.lexicon, texts=1)
+            return {
+                "inputs": padded(self._lead.inputs(words), words.lengths),
+                "lengths": words.lengths,
+            }
+
+        read = [one for name, one in self._lead.variables.items() if name in self._lead.input_names]
+        table = [self.model.lexicon.table] if self._lead.reads_table else []
+        resources = {**self.reader.resources, **self.model.lexicon.resources}
+        return Servable({"embed": embed}, [*read, *table], resources)
+
+    @property
+    def _lead(self) -> Network:
+        lead = self.model.parts[0]
+        assert isinstance(lead, Network)
+        return lead
+
+    @property
+    def _word_reader(self) -> EnsembleReader:
+        return EnsembleReader({**self.description, "encoder": {}})
+
+    def _fresh_parts(self, members: Sequence[Member], seed: int) -> list[Part]:
+        return [build_part(self.description, one, len(self.outputs), seed) for one in members]
+
+    def _compose(self, members: Sequence[Member], parts: Sequence[Part]) -> None:
+        self.members, self.choices, self.shared = (
+            members,
+            members[0]["choices"],
+            _unused_weights(members),
+        )
+        model = self.model = Ensemble(self.model.lexicon, parts, [one["weight"] for one in members])
+        held_out = sum(int(one["choices"].get("held_out", 0)) for one in members)
+        width = len(self.description["classes"]) or 1
+        self._held_out = tf.Variable(tf.zeros([held_out, width]), trainable=False)
+        # These must not refer to the task, or only the garbage collector could free their graphs.
+        reader, texts = self.reader, tf.TensorSpec([None], tf.string)
+        self._of_texts = tf.function(
+            lambda texts: model(reader(texts), None), input_signature=[texts], autograph=False
+        )
+        self._of_places: Any = None
+
+    def outputs_of(self, split: str, rows: np.ndarray) -> np.ndarray:
+        """Returns the outputs for some examples. Sorting them by length saves padding."""
+        examples = [self._pairs[split][row].texts for row in rows]
+        order = np.argsort([max(map(len, texts)) for texts in examples], kind="stable")
+        found = []
+        for batch in np.array_split(order, math.ceil(len(order) / _ROWS_A_CALL)):
+            if self.reader.frozen:  # Its states come from the cache.
+                found.append(self._cached_outputs(self._starts[split] + rows[batch]))
+            else:
+                sides = zip(*(examples[place] for place in batch), strict=True)
+                found.append(self._of_texts(tf.constant([text for side in sides for text in side])))
+        outputs = np.concatenate(found)[np.argsort(order)].astype(float)
+        if split == "validation" and self._held_out.shape[0]:
+            outputs += self._unlearning(rows)
+        return outputs
+
+    def _cached_outputs(self, places: np.ndarray) -> tf.Tensor:
+        self._of_places = self._of_places or tf.function(
+            lambda places: self.model(self._batch(places).tokens, None),
+            input_signature=[tf.TensorSpec([None], tf.int32)],
+            autograph=False,
+        )
+        return self._of_places(tf.constant(places, tf.int32))
+
+    def _unlearning(self, rows: np.ndarray) -> np.ndarray:
+        """Returns what replaces the linear path's validation outputs with its held-out ones."""
+        place = [one["cell"] for one in self.members].index(LINEAR)
+        linear = Ensemble(self.model.lexicon, self.model.parts[place : place + 1], [1.0])
+        batches = np.array_split(rows, math.ceil(len(rows) / _LINEAR_ROWS_A_CALL))
+        learned = [linear(self._words("validation", batch), None) for batch in batches]
+        change = self._held_out.numpy()[rows] - np.concatenate(learned)
+        return self.members[place]["weight"] * change
+
+    def _words(self, split: str, rows: np.ndarray) -> Tokens:
+        return self.batch(split, tf.constant(rows)).tokens
+
+    def _examples(self, split: str, most: int) -> fitting.Examples:
+        rows = _spread(self.size(split), most)
+        batches = np.array_split(rows, math.ceil(len(rows) / _LINEAR_ROWS_A_CALL))
+        texts = [texts_of(self._words(split, batch).values, self.model.texts) for batch in batches]
+        targets, weights = self._targets(split, rows)
+        if split == "train" and (teaching := self._teaching):
+            share = np.where(rows < len(self._pairs["train"]), teaching.weight, 1)[:, None]
+            targets += share * (self.objective.as_targets(teaching.answers[rows]) - targets)
+        return fitting.Examples(texts, targets, weights)
+
+    def _targets(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns what the outputs should be, and how much each example counts."""
+        truths, classes = (
+            self._truths.numpy()[self._starts[split] + rows],
+            self.description["classes"],
+        )
+        if not classes:
+            return truths[:, None].astype(float), np.ones(len(truths))
+        weights = np.array(self.description["class_weights"] or [1.0] * len(classes))
+        return (truths[:, None] == np.arange(len(classes))).astype(float), weights[truths]
+
+    @functools.cached_property
+    def _sample(self) -> np.ndarray:
+        return _spread(self.size("validation"), self.validation_sample)
+
+    @functools.cached_property
+    def _sample_targets(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._targets("validation", self._sample)
+
+
+def _spread(size: int, most: int) -> np.ndarray:
+    """Returns all positions below `size`, or a fixed random sample of `most`."""
+    return np.sort(np.random.default_rng(0).permutation(size)[:most])
+
+
+def _unused_weights(members: Sequence[Member]) -> SharedWeights:
+    """Returns shared weights without variables, which tell the first member's cell and width."""
+    units = int(members[0]["choices"].get("units", 0))
+    return SharedWeights(shape_of(resolve_cell(members[0]["cell"])), units=units, seed=0)

@@ -1,0 +1,185 @@
+"""What the networks of an ensemble read of a batch of texts. They compute it once for all."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from casmas_tf.features.pretrained.token_table import load_table
+from casmas_tf.features.readers import Tokens
+from casmas_tf.features.subwords import Subwords, character_ngrams
+from casmas_tf.features.words import Vocabulary
+from casmas_tf.kinds.text.description import TextDescription
+
+_NGRAM_WIDTHS = (3, 4)
+_STEM_LENGTH = 4
+
+
+class Parts(NamedTuple):
+    """The parts of words, such as subwords. Part i has the id `ids[i]`, in word `owners[i]`."""
+
+    owners: tf.Tensor
+    ids: tf.Tensor
+
+
+class Lexicon:
+    """A task's lookup tables, and its pretrained vectors if it has any."""
+
+    def __init__(self, description: TextDescription) -> None:
+        self.texts, self.marked = description["texts"], description["form"] == "marked"
+        self.max_tokens = description["max_tokens"]
+        self.vocabulary = Vocabulary(description.get("words", []), max_tokens=self.max_tokens)
+        self.subwords = Subwords(description.get("subwords", []))
+        self.table_subwords = Subwords(description.get("table_subwords", []))
+        self._description = description
+        width = description["token_table"]["width"] if "token_table" in description else 0
+        self.table = tf.Variable(
+            tf.zeros([self.table_subwords.size, width]), trainable=False, name="token_table"
+        )
+
+    def load_table(self) -> None:
+        """Reads the pretrained vectors, if there are any. A stored model has its own copy."""
+        if record := self._description.get("token_table"):
+            table = load_table(record["name"])
+            self.table.assign(table.kept_vectors(self._description["table_subwords"]))
+
+    @property
+    def resources(self) -> Mapping[str, Any]:
+        return {
+            "vocabulary": self.vocabulary.table,
+            "subwords": self.subwords.table,
+            "table_subwords": self.table_subwords.table,
+        }
+
+
+class Words:
+    """The tokens of a batch, end to end. Each figure is computed when a network first needs it.
+
+    With more than one text an example, the batch is arranged as pairs: text `i` and text
+    `i + count / 2` are partners. A choice has a pair for each of its alternatives.
+
+    Attributes:
+        count: The number of texts.
+        owners: The text of each token.
+        distinct, places: Token `i` is the word `distinct[places[i]]`.
+        states: What a frozen encoder has made of each token, if the networks read one.
+        mask, grid: [texts, steps]. Where a text has a token, and that token's position.
+    """
+
+    def __init__(self, tokens: Tokens, lexicon: Lexicon, *, texts: int) -> None:
+        tokens = tokens.frozen or tokens
+        self._lexicon, self.texts = lexicon, texts
+        splits = tf.cast(tokens.values.row_splits, tf.int32)
+        starts, lengths, spans = splits[:-1], splits[1:] - splits[:-1], tokens.spans
+        if not lexicon.marked:  # The reader has already cut a window around any marked words.
+            lengths = tf.minimum(lengths, lexicon.max_tokens)
+        if texts > 2:
+            size = tf.size(starts) // texts
+            rows = tf.concat(
+                [tf.tile(tf.range(size), [texts - 1]), tf.range(size, size * texts)], 0
+            )
+            starts, lengths, spans = (tf.gather(one, rows) for one in (starts, lengths, spans))
+        self.lengths, self.count, self._spans = lengths, tf.size(lengths), spans
+        self.steps = tf.maximum(tf.reduce_max(lengths), 1)
+        self.mask = tf.range(self.steps) < lengths[:, None]
+        self.owners, self.positions = tf.unstack(tf.cast(tf.where(self.mask), tf.int32), axis=1)
+        firsts = tf.cumsum(lengths, exclusive=True)[:, None]
+        self.grid = tf.where(self.mask, firsts + tf.range(self.steps), tf.size(self.owners))
+        kept = tf.gather(starts, self.owners) + self.positions
+        self._flat = tf.gather(tokens.values.flat_values, kept)
+        self.distinct, self.places = tf.unique(self._flat)
+        self.states = None if tokens.states is None else tf.gather(tokens.states, kept)
+        self._parts: dict[tuple[str, int], Parts] = {}
+
+    def padded(self, values: tf.Tensor) -> tf.Tensor:
+        """Turns [tokens, width] into [texts, steps, width], with zeros as padding."""
+        return tf.gather(tf.pad(values, [[0, 1], [0, 0]]), self.grid)
+
+    def flat(self, padded: tf.Tensor) -> tf.Tensor:
+        """The inverse of `padded`."""
+        return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), self._slots)
+
+    def partners(self, rows: tf.Tensor) -> tf.Tensor:
+        """Swaps the rows of the first and the second texts."""
+        return tf.concat(tf.split(rows, 2)[::-1], axis=0)
+
+    def parts(self, source: str, rows: int) -> Parts:
+        """Returns the parts of the distinct words that have one of a network's `rows` vectors."""
+        if (source, rows) not in self._parts:
+            if source == "ngrams":
+                found = Parts(self._ngrams.owners, self._ngrams.ids % rows)
+            else:
+                whole = getattr(self, f"_{source}")
+                kept = tf.where(whole.ids < rows)[:, 0]
+                found = Parts(*(tf.gather(one, kept) for one in whole))
+            self._parts[source, rows] = found
+        return self._parts[source, rows]
+
+    @functools.cached_property
+    def table_vectors(self) -> tf.Tensor:
+        """The mean pretrained vector of each distinct word's subwords."""
+        return tf.stop_gradient(self.vectors_of(self._table, self._lexicon.table))
+
+    def vectors_of(self, parts: Parts, table: tf.Variable) -> tf.Tensor:
+        """Sums the rows of each distinct word's parts, and divides by the root of their number."""
+        ids, places = tf.unique(parts.ids)
+        return tf.sparse.segment_sqrt_n(
+            tf.gather(table, ids), places, parts.owners, num_segments=tf.size(self.distinct)
+        )
+
+    @functools.cached_property
+    def matches(self) -> tf.Tensor:
+        """[tokens, 2]. Whether the partner text has the same word, and a word of the same stem."""
+        stems = self.distinct
+        if stems.dtype == tf.string:
+            stems = tf.strings.substr(stems, 0, _STEM_LENGTH, unit="UTF8_CHAR")
+        ids = tf.stack([self.places, tf.gather(tf.unique(stems)[1], self.places)], axis=1) + 1
+        theirs = tf.gather(self.partners(self.padded(ids)), self.owners)
+        return tf.cast(tf.reduce_any(tf.equal(theirs, ids[:, None]), axis=1), tf.float32)
+
+    @functools.cached_property
+    def marks(self) -> tf.Tensor:
+        """[tokens, 1]. Whether each token is one of the marked words."""
+        starts, ends = tf.unstack(tf.gather(tf.cast(self._spans, tf.int32), self.owners), 2, axis=1)
+        return tf.cast((starts <= self.positions) & (self.positions < ends), tf.float32)[:, None]
+
+    @functools.cached_property
+    def partner_padding(self) -> tf.Tensor:
+        """[texts, 1, steps]. Added to attention scores, it hides the partner's padding."""
+        return tf.where(self.partners(self.mask), 0.0, -1e4)[:, None]
+
+    @functools.cached_property
+    def both_ways(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """How `joint_unroll` reads the tokens, which are listed twice, forwards and backwards.
+
+        Returns the row that each of [steps, 2, texts] reads, and each token's two such slots.
+        """
+        mirrored = tf.gather(self.lengths, self.owners) - 1 - self.positions
+        slots = tf.stack([2 * self.positions, 2 * mirrored + 1], 1) * self.count
+        slots += self.owners[:, None]
+        rows = tf.reshape(tf.range(tf.size(slots)), tf.shape(slots))
+        reads = tf.math.unsorted_segment_sum(rows + 1, slots, 2 * self.steps * self.count)
+        return tf.reshape(reads, [self.steps, 2, self.count]), slots
+
+    @functools.cached_property
+    def _slots(self) -> tf.Tensor:
+        return self.owners * self.steps + self.positions
+
+    @functools.cached_property
+    def _words(self) -> Parts:
+        ids = self._lexicon.vocabulary.table.lookup(self.distinct)
+        return Parts(tf.range(tf.size(ids)), ids)
+
+    @functools.cached_property
+    def _subwords(self) -> Parts:
+        return Parts(*self._lexicon.subwords(self.distinct))
+
+    @functools.cached_property
+    def _table(self) -> Parts:
+        return Parts(*self._lexicon.table_subwords(self.distinct))
+
+    @functools.cached_property
+    def _ngrams(self) -> Parts:
+        owners, hashes = character_ngrams(self.distinct, _NGRAM_WIDTHS, 2**31 - 1)
+        return Parts(owners, tf.cast(hashes, tf.int32))

@@ -1,0 +1,1 @@
+"""The linear path: logistic or ridge regression over hashed n-grams and overlap figures."""

@@ -1,0 +1,1 @@
+"""The stages of `--space=model`: trials within a budget, and then an ensemble of the best."""

@@ -1,0 +1,110 @@
+"""Turns `--minutes` into a plan of trials.
+
+Work is counted in the seconds that `EnsembleTask.seconds_an_example` estimates, which depend on no
+clock. The first wave of trials shows how much work this machine does in a second. From that the
+run computes once how much work it has time for, and stores it, so that resuming is exact.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TypedDict
+
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.pipeline.model_search.members import epoch_steps
+from casmas_tf.runs.records import ModelTrial
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.spaces.model_spec import Member
+from casmas_tf.training.ensemble_task import EnsembleTask
+
+WAVE = 4
+USUAL_EPOCHS = 5.0
+
+_STARTING_SECONDS, _ENDING_SECONDS = 8.0, 14.0
+_TRACING_SECONDS = 4.0
+_FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
+_LSTM_SECONDS = 1.2  # An example of a baseline's step, in those of a usual network.
+
+
+class Opening(TypedDict):
+    """What is decided before anything is measured.
+
+    Attributes:
+        wave: The number of trials in a wave. The first wave has `first_trials`.
+        epoch_steps, linear_examples, baseline_epochs: Limits for data that is too large for the
+            time. A network's epoch has at most so many steps, the linear path learns from at most
+            so many examples, and a baseline has at most so many epochs. 0 is no limit.
+    """
+
+    wave: int
+    first_trials: int
+    epoch_steps: int
+    linear_examples: int
+    baseline_epochs: int
+
+
+class Allowance(TypedDict):
+    """The `work` that all networks together may cost."""
+
+    work: float
+
+
+def opening(
+    tasks: Sequence[EnsembleTask], usual: Member, settings: ModelSearchSettings, lanes: int
+) -> Opening:
+    """Plans the start for `lanes` trials at a time. `usual` is a network of ordinary cost."""
+    wave = max(WAVE, lanes)
+    plan: Opening = {
+        "wave": wave,
+        "first_trials": wave,
+        "epoch_steps": 0,
+        "linear_examples": 0,
+        "baseline_epochs": 0,
+    }
+    if settings.seconds == math.inf:
+        return plan
+    seconds = max(settings.seconds - _STARTING_SECONDS - _ENDING_SECONDS * len(tasks), 10.0)
+    largest = max(task.size("train") for task in tasks)
+    example = sum(task.seconds_an_example(usual) for task in tasks)
+    steps = int(seconds / 3 / USUAL_EPOCHS / example / int(usual["choices"]["batch_size"]))
+    if steps < max(epoch_steps(task, usual) for task in tasks):
+        plan["epoch_steps"] = max(steps, 8)
+        usual = {**usual, "choices": {**usual["choices"], "epoch_steps": plan["epoch_steps"]}}
+    examples = int(seconds / 2 / sum(task.seconds_an_example(linear_member()) for task in tasks))
+    plan["linear_examples"] = examples if examples < largest else 0
+    epoch = sum(_LSTM_SECONDS * t.seconds_an_example(usual) * t.size("train") for t in tasks)
+    if (epochs := int(seconds * lanes / 5 / epoch)) < settings.retrain_epochs:
+        plan["baseline_epochs"] = max(epochs, 1)
+    affordable = int(seconds * lanes / 2 / expected_work(tasks, usual, USUAL_EPOCHS))
+    plan["first_trials"] = min(max(affordable, 1), wave)
+    return plan
+
+
+def expected_work(tasks: Sequence[EnsembleTask], member: Member, epochs: float) -> float:
+    """Returns the work of training a network on each task for so many epochs."""
+    work = 0.0
+    for task in tasks:
+        trained = epoch_steps(task, member) * min(
+            int(member["choices"]["batch_size"]), task.size("train")
+        )
+        answered = min(task.size("validation"), task.validation_sample)
+        examples = epochs * trained + _FORWARD_SHARE * (epochs + 1) * answered
+        work += _TRACING_SECONDS + examples * task.seconds_an_example(member)
+    return work
+
+
+def work_of(tasks: Sequence[EnsembleTask], trial: ModelTrial) -> float:
+    """Returns the work of a trial that has ended."""
+    member: Member = {"cell": trial["cell"], "choices": trial["choices"], "weight": 1.0}
+    histories = [
+        trial["by_task"][t.name]["history"] if t.name in trial["by_task"] else [] for t in tasks
+    ]
+    return sum(expected_work([t], member, len(h)) for t, h in zip(tasks, histories, strict=True))
+
+
+def ending_seconds(tasks: Sequence[EnsembleTask], usual: Member) -> float:
+    """Estimates the time that it takes to score and export the tasks' ensembles."""
+    seconds = 0.0
+    for task in tasks:
+        answers = WAVE * (task.size("validation") + task.size("test"))
+        seconds += _ENDING_SECONDS + _FORWARD_SHARE / 2 * answers * task.seconds_an_example(usual)
+    return seconds

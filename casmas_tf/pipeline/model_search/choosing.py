@@ -1,0 +1,69 @@
+"""Chooses the trials that make up the ensemble, within the limits on its size and latency."""
+
+from collections.abc import Sequence
+
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.errors import UserError
+from casmas_tf.pipeline.model_search.members import Assembled, assemble
+from casmas_tf.pipeline.model_search.trials import Trials
+from casmas_tf.search.ensembles import Candidates, grow
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.training.ensemble_task import EnsembleTask
+
+MOST_NETWORKS = 4
+"""More networks gain little, and each adds to the latency."""
+
+
+def require_possible_latency(tasks: Sequence[EnsembleTask], limit: float) -> None:
+    """Refuses a `--max_latency_ms` that even the linear path alone cannot meet."""
+    least = max(task.with_members([linear_member()]).latency_ms() for task in tasks) if limit else 0
+    if least > limit:
+        raise UserError(
+            f"--max_latency_ms={limit:g} cannot be met. The least that is possible on this machine "
+            f"is about {least:.2f} ms, with the linear model alone."
+        )
+
+
+def choose(
+    tasks: Sequence[EnsembleTask],
+    shares: Sequence[float],
+    trials: Trials,
+    settings: ModelSearchSettings,
+) -> list[int]:
+    """Returns the numbers of the trials whose weighted sum has the least validation loss."""
+    usable = [one for one in trials.ended if one.record["outcome"] == "finished"]
+    candidates = [
+        Candidates(task.validation_loss, [one.outputs[task.name] for one in usable])
+        for task in tasks
+    ]
+
+    def allowed(places: list[int]) -> bool:
+        weights = sum(usable[place].record["weights"] for place in places)
+        networks = sum(place > 0 for place in places)
+        return networks <= MOST_NETWORKS and not 0 < settings.max_weights < weights
+
+    for places in grow(candidates, shares, allowed):
+        numbers = [usable[place].record["number"] for place in places]
+        if not settings.max_latency_ms or all(
+            ensemble_of(task, trials, numbers).task.latency_ms() <= settings.max_latency_ms
+            for task in tasks
+        ):
+            return numbers
+    return [0]
+
+
+def with_lead(trials: Trials, chosen: Sequence[int]) -> list[int]:
+    """Puts the best chosen network first, since it supplies the run's cell.
+
+    If the linear path was chosen alone, the best network of all comes first, to get a weight of 0.
+    """
+    networks = [one.record for one in trials.ended[1:] if one.record["loss"] is not None]
+    own = [record for record in networks if record["number"] in chosen] or networks
+    lead = [min(own, key=lambda record: record["loss"] or 0.0)["number"]] if own else []
+    return list(dict.fromkeys([*lead, *sorted(chosen, key=lambda number: not number)]))
+
+
+def ensemble_of(task: EnsembleTask, trials: Trials, chosen: Sequence[int]) -> Assembled:
+    numbers = with_lead(trials, chosen)
+    used = [place for place, number in enumerate(numbers) if number in chosen]
+    return assemble(task, [trials.trained(number, task.name) for number in numbers], used)

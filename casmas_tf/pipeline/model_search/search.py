@@ -1,0 +1,175 @@
+"""The model search: waves of trials, until the budget is spent."""
+
+import concurrent.futures
+import logging
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from casmas_tf import cluster
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.cells.space import member_at, picks_near
+from casmas_tf.pipeline.model_search import budget
+from casmas_tf.pipeline.model_search.trials import Proposal, Trial, Trials
+from casmas_tf.pipeline.stages import Stages
+from casmas_tf.reports import models
+from casmas_tf.reports.tensorboard import Board
+from casmas_tf.runs.stage_records import remembered
+from casmas_tf.search.proposals import PROPOSERS
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.spaces.model_spec import Member, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
+from casmas_tf.training.ensemble_task import EnsembleTask
+
+_DRAWS_A_TRIAL = 8
+_BUSY_SHARE = 0.92  # Lanes wait for each other at the end of a wave.
+
+_log = logging.getLogger(__name__)
+
+
+class ModelSearch:
+    """Tries the linear path, then the portfolio, and then what the strategy proposes.
+
+    Everything follows from the seed, the stored plan and the trials' results. So a resumed search
+    simply begins again, and finds its earlier trials on disk.
+
+    Args:
+        shares: How much each task counts.
+        lanes: How many trials all workers together run at a time.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[EnsembleTask],
+        shares: Sequence[float],
+        space: SearchSpace,
+        portfolio: Sequence[ModelSpec],
+        settings: ModelSearchSettings,
+        stages: Stages,
+        pool: concurrent.futures.Executor,
+        lanes: int,
+    ) -> None:
+        self._tasks, self._space, self._settings = tasks, space, settings
+        self._stages, self._lanes = stages, lanes
+        picks = list(
+            dict.fromkeys(
+                tuple(picks_near(space, spec["cell"], spec["choices"])) for spec in portfolio
+            )
+        )
+        self._portfolio = [] if settings.strategy == "random" else picks
+        self._proposer = PROPOSERS[settings.strategy](space, picks, settings.seed)
+        self.usual = member_at(space, picks[0])
+        self.opening = remembered(
+            stages.checkpoints / "opening.json",
+            budget.Opening,
+            lambda: budget.opening(tasks, self.usual, settings, lanes),
+        )
+        self.trials = Trials(tasks, shares, settings, stages, pool)
+        self.history: list[dict[str, float]] = []
+        self._board = Board(stages.tensorboard / "search")
+
+    def run(self, seconds_left: Callable[[], float]) -> None:
+        """Runs all trials. `seconds_left` is asked once, after the first wave of networks."""
+        self._wave([Proposal(0, "linear", self._linear())])
+        self._wave(cluster.on_chief(self._propose, self.opening["first_trials"], math.inf))
+        allowance = math.inf
+        if self._settings.seconds < math.inf:
+            path = self._stages.checkpoints / "allowance.json"
+            allowance = remembered(path, budget.Allowance, lambda: self._allow(seconds_left()))[
+                "work"
+            ]
+        while wave := cluster.on_chief(
+            self._propose, self.opening["wave"], allowance - self._work()
+        ):
+            self._wave(wave)
+
+    def _linear(self) -> Member:
+        member = linear_member()
+        if examples := self.opening["linear_examples"]:
+            _log.warning(
+                "There is time for the linear path to learn from only %s examples. Raise --minutes "
+                "for more.",
+                f"{examples:,}",
+            )
+            member["choices"] = {"examples": examples}
+        if not (limit := self._settings.max_weights):
+            return member
+        # It leaves half of the weights to the networks, if one fits in there.
+        smallest = min(self._members(self._proposer.propose(0, 20)), key=self._expected_work)
+        is_shared = all(task.within(smallest, limit // 2) for task in self._tasks)
+        limited = [task.within(member, limit // 2 if is_shared else limit) for task in self._tasks]
+        return min(filter(None, limited), key=lambda one: int(one["choices"]["most_features"]))
+
+    def _propose(self, count: int, work: float) -> list[Proposal]:
+        """Returns the next wave, with the costliest trial first so that the lanes end together."""
+        networks = [one.record for one in self.trials.ended[1:]]
+        if self._settings.trials:
+            count = min(count, self._settings.trials - len(networks))
+        if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
+            return []
+        if networks:
+            self._proposer.learn(
+                [picks_near(self._space, one["cell"], one["choices"]) for one in networks],
+                [math.inf if one["loss"] is None else one["loss"] for one in networks],
+            )
+        tried = [tuple(picks_near(self._space, one["cell"], one["choices"])) for one in networks]
+        drawn = self._members(self._proposer.propose(len(self.history), _DRAWS_A_TRIAL * count))
+        offers = [("portfolio", one) for one in self._members(self._portfolio)]
+        offers += [(self._settings.strategy, one) for one in drawn]
+        chosen, work_a_lane = list[tuple[str, Member]](), work / self._lanes
+        for origin, member in offers:
+            picks, cost = (
+                tuple(picks_near(self._space, member["cell"], member["choices"])),
+                self._expected_work(member),
+            )
+            # A trial must also fit into one lane's part of the time that is left.
+            if picks not in tried and len(chosen) < count and cost <= min(work, 1.5 * work_a_lane):
+                tried.append(picks)
+                chosen.append((origin, member))
+                work -= cost
+        chosen.sort(key=lambda offer: -self._expected_work(offer[1]))
+        return [
+            Proposal(number, origin, {**member, "choices": {**member["choices"], "trial": number}})
+            for number, (origin, member) in enumerate(chosen, start=len(self.trials.ended))
+        ]
+
+    def _members(self, picks: Sequence[Sequence[int]]) -> list[Member]:
+        limit = {"epoch_steps": steps} if (steps := self.opening["epoch_steps"]) else {}
+        members = [member_at(self._space, own) for own in picks]
+        return [{**one, "choices": {**one["choices"], **limit}} for one in members]
+
+    def _wave(self, proposals: Sequence[Sequence[Any]]) -> None:
+        self.trials.run([Proposal(*one) for one in proposals])
+        for trial in self.trials.ended[len(self.trials.ended) - len(proposals) :]:
+            self._show(trial)
+        losses = [one.record["loss"] for one in self.trials.ended]
+        best = min(loss for loss in losses if loss is not None)
+        self.history.append({"trials": len(losses) - 1, "loss": best})
+
+    def _show(self, trial: Trial) -> None:
+        record = trial.record
+        _log.info("%s", models.trial_line(record))
+        values = {"score": record["score"], "loss": record["loss"], "latency_ms": trial.latency_ms}
+        shown = {f"trials/{name}": value for name, value in values.items() if value is not None}
+        self._board.scalars({**shown, "trials/weights": record["weights"]}, record["number"])
+        self._board.text("trials/model", models.trial_line(record), record["number"])
+        self._board.flush()
+
+    def _work(self) -> float:
+        return sum(budget.work_of(self._tasks, one.record) for one in self.trials.ended[1:])
+
+    def _expected_work(self, member: Member) -> float:
+        """Expects as many epochs as the latest trials have had, some of which were stopped."""
+        latest = [
+            one.record["by_task"].values() for one in self.trials.ended[1:][-2 * budget.WAVE :]
+        ]
+        epochs = [len(own["history"]) for trial in latest for own in trial]
+        return budget.expected_work(
+            self._tasks, member, statistics.fmean(epochs or [budget.USUAL_EPOCHS])
+        )
+
+    def _allow(self, seconds_left: float) -> budget.Allowance:
+        seconds = sum(one.seconds for one in self.trials.ended[1:])
+        speed = self._work() / seconds * self._lanes * _BUSY_SHARE
+        return {"work": self._work() + speed * seconds_left}

@@ -1,0 +1,89 @@
+"""Proposes the next models of a model search, from the results of a few real trainings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+from scipy import stats
+
+from casmas_tf.search.controller import Controller
+from casmas_tf.search.sampling import mutated_picks, uniform_picks
+from casmas_tf.seeds import derive_seed
+from casmas_tf.spaces.search_space import SearchSpace
+from casmas_tf.training.optimizer import SparseAdam
+
+Picks = Sequence[int]
+
+_CONTROLLER_UNITS = 32
+_PRIOR_COUNT = 0.4  # What each option starts with, beside the portfolio's count of it.
+_UPDATES, _LEARNING_RATE = 4, 0.05
+_PARENTS = 3
+
+
+class Proposer:
+    """Draws models uniformly, which is random search. Subclasses learn from the trials."""
+
+    def __init__(self, space: SearchSpace, portfolio: Sequence[Picks], seed: int) -> None:
+        self.space, self._seed = space, derive_seed(seed, "proposals")
+
+    def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
+        """Receives all trials so far. A trial that has no result has an infinite loss."""
+
+    def propose(self, wave: int, count: int) -> list[Picks]:
+        """Returns `count` models, which may repeat."""
+        return self._draw(tf.constant([self._seed, wave]), count).numpy().tolist()
+
+    def _draw(self, seed: tf.Tensor, count: int) -> tf.Tensor:
+        return uniform_picks(self.space, seed, count=count)
+
+
+class ControllerProposer(Proposer):
+    """Samples from the controller, which starts near the portfolio and learns by REINFORCE.
+
+    There are far too few trials to learn from each once, so every update reads all of them. A
+    trial's advantage is its rank among them, because the scale of losses differs between tasks.
+    """
+
+    def __init__(self, space: SearchSpace, portfolio: Sequence[Picks], seed: int) -> None:
+        super().__init__(space, portfolio, seed)
+        self.controller = Controller(space, units=_CONTROLLER_UNITS, seed=self._seed)
+        counts = [
+            np.bincount([picks[index] for picks in portfolio], minlength=size)
+            for index, size in enumerate(space.sizes)
+        ]
+        self.controller.head_bias.assign(np.log(np.concatenate(counts) + _PRIOR_COUNT))
+        self._optimizer = SparseAdam(
+            self.controller.named_variables, learning_rate=_LEARNING_RATE, gradient_norm=5.0
+        )
+
+    def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
+        advantages = (len(losses) + 1) / 2 - stats.rankdata(losses)
+        weights = tf.constant(advantages / len(losses), tf.float32)
+        for _ in range(_UPDATES):
+            with tf.GradientTape() as tape:
+                sample = self.controller(
+                    tf.constant([0, 0]), count=len(picks), picks=tf.constant(picks)
+                )
+                loss = -tf.reduce_mean(weights * sample.log_probability)
+            self._optimizer.apply(loss, tape.gradient(loss, self._optimizer.variables))
+
+    def _draw(self, seed: tf.Tensor, count: int) -> tf.Tensor:
+        return self.controller(seed, count=count).picks
+
+
+class EvolutionProposer(Proposer):
+    """Changes one choice of one of the best trials so far."""
+
+    _parents: Sequence[Picks] = ()
+
+    def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
+        self._parents = [picks[place] for place in np.argsort(losses, kind="stable")[:_PARENTS]]
+
+    def _draw(self, seed: tf.Tensor, count: int) -> tf.Tensor:
+        if not self._parents:
+            return super()._draw(seed, count)
+        parents = [self._parents[place % len(self._parents)] for place in range(count)]
+        return mutated_picks(self.space, tf.constant(parents), seed)
+
+
+PROPOSERS = {"reinforce": ControllerProposer, "random": Proposer, "evolution": EvolutionProposer}

@@ -1,0 +1,114 @@
+"""Trains one network of a model search, and stops it as soon as it overfits or falls behind."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.search.ensembles import Candidates
+from casmas_tf.training.ensemble_task import EnsembleTask
+
+Curve = Sequence[float]
+"""A trial's validation loss after each epoch."""
+
+_AVERAGES_AN_EPOCH, _KEPT_OF_THE_MEAN = 4, 0.6
+_FEWEST_EPOCHS, _FEWEST_RIVALS = 3, 3
+_STEADY_EXAMPLES = 500
+_JUDGED_AFTER = (2, 4)
+
+
+def has_peaked(curve: Curve, examples: int) -> bool:
+    """Returns whether the loss has stopped falling. With few `examples` it is noisy."""
+    patience = 1 if examples >= _STEADY_EXAMPLES else 2
+    return len(curve) >= _FEWEST_EPOCHS and min(curve[-patience:]) >= min(curve[:-patience])
+
+
+def is_behind(curve: Curve, rivals: Sequence[Curve]) -> bool:
+    """Returns whether a trial is worse than most earlier trials were after as many epochs.
+
+    >>> rivals = [[0.9, 0.7, 0.1], [0.9, 0.6], [0.8, 0.5]]
+    >>> is_behind([1.0, 0.65], rivals), is_behind([1.0, 0.55], rivals), is_behind([1.0], rivals)
+    (True, False, False)
+    """
+    if len(curve) not in _JUDGED_AFTER or len(rivals) < _FEWEST_RIVALS:
+        return False
+    return min(curve) > statistics.median(min(rival[: len(curve)]) for rival in rivals)
+
+
+def curve_of(history: Sequence[Mapping[str, float]]) -> Curve:
+    return [logs["validation_loss"] for logs in history if "validation_loss" in logs]
+
+
+class Race(keras.callbacks.Callback):
+    """Scores a moving average of the weights after each epoch, and ends training on the best.
+
+    A network is judged by the loss of its blend with the linear path, so it has to add something
+    that the linear path lacks. List this callback after `Checkpoints`.
+
+    Args:
+        linear: The validation outputs of the linear path, if there is one.
+        rivals: The curves of earlier trials.
+    """
+
+    def __init__(
+        self, task: EnsembleTask, linear: np.ndarray | None, rivals: Sequence[Curve]
+    ) -> None:
+        super().__init__()
+        self._task, self._linear, self._rivals = task, linear, rivals
+        self._variables = task.member_variables(0)
+        self._mean, self._best = (
+            {name: tf.Variable(one, trainable=False) for name, one in self._variables.items()}
+            for _ in range(2)
+        )
+
+    @property
+    def state(self) -> dict[str, Mapping[str, tf.Variable]]:
+        return {"weights": self._variables, "mean": self._mean, "best": self._best}
+
+    def outcome(self, history: Sequence[Mapping[str, float]]) -> str:
+        """Returns why training ends after these epochs, or "" if it goes on."""
+        curve = curve_of(history)
+        if len(curve) < len(history):
+            return "finished" if curve else "diverged"
+        examples = self._task.size("validation")
+        if len(curve) == self.params["epochs"] or has_peaked(curve, examples):
+            return "finished"
+        return "stopped" if is_behind(curve, self._rivals) else ""
+
+    def on_train_begin(self, logs: Mapping[str, float] | None = None) -> None:
+        self.model.stop_training = bool(self.outcome(self.model.history))
+
+    def acts_after(self, batch: int) -> bool:
+        steps = self.params["steps"]
+        return not (steps - 1 - batch) % math.ceil(steps / _AVERAGES_AN_EPOCH)
+
+    def on_train_batch_end(self, batch: int, logs: Mapping[str, float] | None = None) -> None:
+        if self.acts_after(batch):
+            kept = _KEPT_OF_THE_MEAN if 2 * self.model.position > self.params["steps"] else 0.0
+            for name, mean in self._mean.items():
+                mean.assign(kept * mean + (1 - kept) * self._variables[name])
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        latest = {name: variable.read_value() for name, variable in self._variables.items()}
+        _assign(self._variables, self._mean)
+        outputs = self._task.validation_outputs()
+        _assign(self._variables, latest)
+        if np.isfinite(outputs).all() and "loss" in logs:
+            partner = outputs if self._linear is None else self._linear
+            both = Candidates(self._task.validation_loss, [partner, outputs])
+            logs["validation_loss"] = both.blend([1] if self._linear is None else [0, 1]).loss
+            logs[f"validation_{self._task.metric.name}"] = self._task.score_of(outputs)
+            if logs["validation_loss"] < min(curve_of(self.model.history), default=math.inf):
+                _assign(self._best, self._mean)
+        self.model.stop_training = bool(self.outcome([*self.model.history, logs]))
+
+    def on_train_end(self, logs: Mapping[str, float] | None = None) -> None:
+        _assign(self._variables, self._best)
+
+
+def _assign(variables: Mapping[str, tf.Variable], values: Mapping[str, tf.Tensor]) -> None:
+    for name, variable in variables.items():
+        variable.assign(values[name])

@@ -1,0 +1,158 @@
+import random
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.cells.space import member_at, picks_near
+from casmas_tf.features.subwords import Subwords, character_ngrams, learn_subwords
+from casmas_tf.kinds.registry import kind_named
+from casmas_tf.kinds.text.ensemble.space import portfolio, text_space
+from casmas_tf.kinds.text.ensemble.words import Words
+from casmas_tf.kinds.text.linear.solver import Problem
+from casmas_tf.pipeline.model_search import budget
+from casmas_tf.settings import SearchSettings
+from tests.samples import FILLERS, load, pet_rows, write_records, write_rows
+
+KIND = kind_named("pairs")
+
+
+def prepared(path, **options):
+    data, settings = load(path), SearchSettings(tasks="a", run_dir="b", units=8, **options)
+    space = text_space([data], settings)
+    return KIND.searchable_task(data, settings, space.fixed), space
+
+
+def sheet(form, folder):
+    generator, rows = random.Random(0), pet_rows(200, 0)
+    if form == "single":
+        return write_rows(folder / "a.tsv", [row[1:] for row in rows], ("text", "label"))
+    if form == "scores":
+        return write_rows(
+            folder / "a.tsv", [(a, b, f"{len(c) + (c == 'purrs') / 2}") for a, b, c in rows]
+        )
+    if form == "marked":
+        places = {"start1": 0, "end1": 3, "start2": 1, "end2": 5}
+        records = [{"sentence1": a, "sentence2": b, **places, "label": c} for a, b, c in rows]
+        return write_records(folder / "a.jsonl", records)
+    if form == "pair":
+        return write_rows(folder / "a.tsv", rows)
+    records = []
+    for first, _, _ in rows:
+        label, choices = generator.randrange(3), generator.sample(FILLERS, 3)
+        choices[label] = first.split()[-1]
+        named = {f"choice{number}": one for number, one in enumerate(choices, start=1)}
+        records.append({"premise": first, **named, "label": label})
+    return write_records(folder / "a.jsonl", records)
+
+
+@pytest.mark.parametrize(
+    ("form", "seed"),
+    [("single", 0), ("pair", 1), ("scores", 2), ("choice", 3), ("marked", 4), ("frozen", 5)],
+)
+def test_networks_answer_together_from_strings_as_each_does_in_training(
+    form, seed, tmp_path, monkeypatch
+):
+    """Training uses the fast unroll on prepared tokens, and answering one loop for all members."""
+    options = {}
+    if form == "frozen":
+        monkeypatch.setenv("CASMAS_CACHE", str(tmp_path))
+        (tmp_path / "vectors.txt").write_text("dog 1 0 2\ncat 0 1 3\nthe 1 1 0\n")
+        form, options = "pair", {"embeddings": tmp_path / "vectors.txt"}
+    task, space = prepared(sheet(form, tmp_path), nodes=2, **options)
+    assert task.description["form"] == form.replace("scores", "pair")
+    generator = random.Random(seed)
+    members = [member_at(space, list(map(generator.randrange, space.sizes))) for _ in range(2)]
+    task = task.with_members([members[0], {**members[1], "weight": 0.5}])
+
+    rows, expected = np.arange(task.size("test")), 0
+    words = Words(task.batch("test", rows).tokens, task.model.lexicon, texts=task.model.texts)
+    for network, weight in zip(task.model.parts, (1, 0.5), strict=True):
+        states = network.encoder(
+            network.inputs(words), words.lengths, to_architecture(network.cell)
+        )
+        expected += weight * network.head(words, network.pooled(words, states))
+    np.testing.assert_allclose(task.outputs_of("test", rows), expected, atol=1e-5)
+    for texts in ([], [""] * task.model.texts):
+        outputs = task.model(task.reader(tf.constant(texts, tf.string)), None)
+        assert len(outputs) == bool(texts) and np.isfinite(outputs).all()
+
+
+@pytest.mark.parametrize("form", ["single", "pair", "scores", "choice"])
+def test_the_linear_path_learns_every_form(form, tmp_path):
+    task = prepared(sheet(form, tmp_path))[0].with_members([linear_member()])
+    task.solve()
+    assert task.evaluate("test", None).scores[task.metric.name] > 90
+
+
+def test_the_linear_path_reads_misspellings_and_runs_of_an_unspaced_script(tmp_path):
+    """The two Chinese texts have the same letters and the same pairs of letters."""
+    kinds = {"my refund": "a", "my delivery": "b", "好不好很好": "c", "好很好不好": "d"}
+    rows = [(f"{text} {n}", label) for n in range(30) for text, label in kinds.items()]
+    task = prepared(write_rows(tmp_path / "a.tsv", rows, ("text", "label")))[0]
+    task.solve()
+    outputs = task.model(task.reader(["my refudns", "my deliverry", *list(kinds)[2:]]), None)
+    assert np.argmax(outputs, axis=1).tolist() == [0, 1, 2, 3]
+
+
+def test_the_solver_agrees_with_scikit_learn():
+    generator = np.random.default_rng(0)
+    features = sparse.random(80, 12, 0.4, "csr", np.float32, generator)
+    labels, weights = generator.integers(3, size=80), generator.uniform(0.5, 2, 80)
+    theirs = LogisticRegression(C=2, fit_intercept=False, tol=1e-8).fit(features, labels, weights)
+    ours = Problem(features, np.eye(3)[labels], weights).solve(2)
+    np.testing.assert_allclose(ours.T, theirs.coef_, atol=0.01)
+    theirs = Ridge(0.5, fit_intercept=False).fit(features.toarray(), labels, weights)
+    ours = Problem(features, labels[:, None].astype(float), weights).solve(2)
+    np.testing.assert_allclose(ours[:, 0], theirs.coef_, atol=0.02)
+
+
+def test_learned_subwords_spell_a_word_that_was_never_seen():
+    subwords = learn_subwords(["walking", "talking", "walked", "café"] * 5, 30)
+    owners, ids = Subwords(subwords)(tf.constant(["talked", "☃", "cafés"]))
+    spelled = ["".join(subwords[i] for i in ids[owners == place]) for place in range(3)]
+    assert spelled == [" talked", " ", " café"] and len(ids[owners == 0]) <= 3
+
+
+def test_character_ngrams_count_letters_and_not_bytes():
+    owners, hashes = character_ngrams(tf.constant(["né", "x"]), (3, 4), 2**30)
+    assert owners.numpy().tolist() == [0, 0, 0, 1]
+    expected = tf.strings.to_hash_bucket_fast([" né", " né ", "né ", " x "], 2**30)
+    np.testing.assert_equal(hashes.numpy(), expected.numpy())
+
+
+def test_the_length_limit_follows_the_data_unless_it_is_given(tmp_path):
+    rows = [("word " * (60 + n % 20) + str(n), "ab"[n % 2]) for n in range(100)]
+    path = write_rows(tmp_path / "a.tsv", rows, ("text", "label"))
+    assert 78 <= prepared(path)[0].description["max_tokens"] <= 80
+    assert prepared(path, max_tokens=50)[0].description["max_tokens"] == 50
+
+
+def test_data_that_is_too_large_for_the_time_gets_shorter_epochs(pets, monkeypatch):
+    task, space = prepared(pets)
+    usual, settings = (
+        member_at(space, [0] * len(space.sizes)),
+        SearchSettings(tasks="a", run_dir="b"),
+    )
+    limits = ("epoch_steps", "linear_examples", "baseline_epochs")
+    assert not any(budget.opening([task], usual, settings, 2)[name] for name in limits)
+    monkeypatch.setattr(task, "size", lambda split: 5_000_000)
+    plan = budget.opening([task], usual, settings, 2)
+    assert all(plan[name] for name in limits)
+    usual["choices"]["epoch_steps"] = plan["epoch_steps"]
+    assert 60 < budget.expected_work([task], usual, budget.USUAL_EPOCHS) < 120
+
+
+@pytest.mark.parametrize("form", ["single", "pair"])
+def test_the_portfolio_lies_in_the_space(form, tmp_path):
+    data = load(sheet(form, tmp_path))
+    space = text_space([data], SearchSettings(tasks="a", run_dir="b"))
+    for spec in portfolio([data], ""):
+        member = member_at(space, picks_near(space, spec["cell"], spec["choices"]))
+        assert (
+            member["cell"] == spec["cell"] and spec["choices"].items() <= member["choices"].items()
+        )
