@@ -29,7 +29,7 @@ from casmas_tf.spaces.search_space import SearchSpace
 
 TASKS = {
     "single_texts": ("sst2", "trec", "ag_news", "banking77", "cola", "reviews/apparel"),
-    "pairs": ("sick", "snli", "glue/QNLI", "stsb", "trecqa"),
+    "pairs": ("sick", "snli", "glue/QNLI", "stsb"),
 }
 COLUMNS: dict[str, Any] = {"ag_news": {"label_column": "1", "text_column": "2+3"}}
 POOL = 18

@@ -7,6 +7,7 @@ import pytest
 from casmas_tf.cli.main import COMMANDS
 from casmas_tf.runs.flagfiles import define_flags, parse_flags, to_settings
 from casmas_tf.settings import flag_text
+from casmas_tf.settings.search import OF_CELL_SPACE
 from casmas_tf.zoo import load_cell
 from tests import clips
 from tests.manual import ROOT, blocks, commands, flags_page, run_python
@@ -114,13 +115,15 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     for seed, name in enumerate(names):
         for part, split in enumerate(["train", "dev", "test"]):
             write_rows(home / f"data/{name}/{split}.tsv", pet_rows(40, 3 * seed + part))
+    for name in ("tickets.csv", "new_tickets.csv"):
+        write_rows(home / name, [row[1:] for row in pet_rows(80, 0)], ("text", "label"))
     write_rows(home / "mail.tsv", pet_rows(60, 0)).rename(home / "mail.csv")
     stories = dict(enumerate(clips.stories(20)))
     clips.write_captions(home / "data/clips/captions.json", {n: s[0] for n, s in stories.items()})
     for number, (_, colours) in stories.items():
         video = clips.write_video(home / f"data/clips/videos/{number}.mp4", colours)
     shutil.copy(video, home / "holiday.mp4")
-    small = {**SMALL_SEARCH, "search_rounds": 1, "retrain_epochs": 1, "trials": 2, "seeds": 1}
+    small = {**SMALL_SEARCH, "search_rounds": 1, "retrain_epochs": 1, "seeds": 1}
     small["backbones"] = clips.write_backbone(home / "backbone")
     for cell in ("lstm", "gru"):
         flags = [f"--cell={cell}", f"--run_dir=runs/{cell}", "--retrain_epochs=1"]
@@ -136,5 +139,15 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
                 folder = re.search(r"--run_dir=(\S+)", line)
                 if folder and done.setdefault(folder[1], line) != line:  # Another page's run.
                     shutil.rmtree(folder[1])
-                casmas(name, *words, *(flag_text(k, v) for k, v in small.items() if k in known))
+                flags = {**small, "trials": 2}
+                if (
+                    name == "search"
+                    and "--space=cell" not in words
+                    and "--transfer_table" not in words
+                ):
+                    flags = {k: v for k, v in flags.items() if k not in OF_CELL_SPACE}
+                    flags |= {"trials": 0} if "clips" in line else {}
+                elif name == "search":
+                    del flags["trials"]
+                casmas(name, *words, *(flag_text(k, v) for k, v in flags.items() if k in known))
     assert len(done) > 10

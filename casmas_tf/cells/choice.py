@@ -13,11 +13,12 @@ from casmas_tf.spaces.model_spec import Member
 RECURRENT_CELLS = ("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn", "relational_memory")
 LINEAR, LINEAR_TOKENS = "linear", 1000
 """The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
-REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer", LINEAR)
+REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
+NAMED_CELLS = (*REFERENCE_CELLS, LINEAR)
 _PRESET = "preset:"
 
 Cell = CellSpec | str
-"""A spec, one of `REFERENCE_CELLS`, or what `pretrained_name` gives."""
+"""A spec, one of `NAMED_CELLS`, or what `pretrained_name` gives."""
 
 
 def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:
@@ -93,12 +94,12 @@ def _parse(text: str, others: Sequence[str] = ()) -> Cell:
     name = text.strip().lower()
     if is_pretrained(text):
         return text
-    if name.replace("-", "_") in REFERENCE_CELLS:
+    if name.replace("-", "_") in NAMED_CELLS:
         return name.replace("-", "_")
     if re.fullmatch(r"[\w.-]+", name) and name not in ACTIVATIONS:
         raise UserError(
-            f"Unknown cell {text!r}.{suggestion(name, [*REFERENCE_CELLS, *others])} Give a spec "
+            f"Unknown cell {text!r}.{suggestion(name, [*NAMED_CELLS, *others])} Give a spec "
             "such as 'tanh,0:relu,0:identity', a cell's .json file, a zoo name, or one of: "
-            f"{', '.join(REFERENCE_CELLS)}."
+            f"{', '.join(NAMED_CELLS)}."
         )
     return CellSpec.parse(text)

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from casmas_tf.cells.choice import REFERENCE_CELLS, Cell, resolve_cell
+from casmas_tf.cells.choice import NAMED_CELLS, Cell, resolve_cell
 from casmas_tf.cells.spec import ACTIVATIONS
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.versions import newest_version, versions_in
@@ -17,7 +17,7 @@ from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
 CARD, SPEC, PICTURE, PAGE = "card.json", "cell.json", "cell.svg", "README.md"
 RECIPE, FRONT_END = "recipe.flags", "front_end.json"
 _FOLDER = "model_zoo"
-_RESERVED = (*REFERENCE_CELLS, *ACTIVATIONS)
+_RESERVED = (*NAMED_CELLS, *ACTIVATIONS)
 
 
 @dataclasses.dataclass(frozen=True)

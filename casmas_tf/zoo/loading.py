@@ -1,6 +1,7 @@
 """Zoo entries as Keras layers to train on, and as SavedModels."""
 
 import os
+from pathlib import Path
 from typing import Any, TypedDict
 
 import keras
@@ -14,10 +15,11 @@ from casmas_tf.cells.reference.building import reference_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import CELL, import_required, members_of
+from casmas_tf.export.versions import versions_in
 from casmas_tf.files import read_record, without_wildcards
 from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import require
-from casmas_tf.zoo.entries import FRONT_END, Entry, Zoo
+from casmas_tf.zoo.entries import CARD, FRONT_END, Entry, Zoo
 from casmas_tf.zoo.records import SPEC_ONLY
 
 Place = str | os.PathLike[str]
@@ -64,7 +66,7 @@ def load_cell(
     Raises:
         UserError: There is no such entry, or `units` does not suit it.
     """
-    entry = Zoo(zoo).get(name)
+    entry = _for_layers(name, zoo)
     if direction not in DIRECTIONS:
         raise UserError(f"direction must be {' or '.join(DIRECTIONS)}, but is {direction!r}.")
     if entry.card["kind"] == SPEC_ONLY:
@@ -96,7 +98,7 @@ def load_encoder(name: Place, *, zoo: Place = "", **options: Any) -> keras.layer
     Raises:
         UserError: There is no such entry, or it has no weights.
     """
-    entry = _trained(name, zoo)
+    entry = _trained(_for_layers(name, zoo).path, zoo)
     cells = [load_cell(entry.path, direction=direction) for direction in DIRECTIONS]
     options = {"return_sequences": True, **options}
     layer = keras.layers.Bidirectional(
@@ -118,7 +120,7 @@ def load_front_end(name: Place, *, zoo: Place = "") -> keras.Sequential:
     Raises:
         UserError: There is no such entry, it has no weights, or it reads a pretrained encoder.
     """
-    entry = _trained(name, zoo)
+    entry = _trained(_for_layers(name, zoo).path, zoo)
     if not (entry.path / FRONT_END).exists():
         source = "a model search's front end" if members_of(entry.card) else "a pretrained encoder"
         raise UserError(
@@ -129,6 +131,18 @@ def load_front_end(name: Place, *, zoo: Place = "") -> keras.Sequential:
     (kernel,) = _weights(entry, range(place, place + 1))
     kind = require(entry.card["scores"]["kind"], ExportsCell, "load_front_end")
     return kind.front_end_layers(entry.path / FRONT_END, kernel)
+
+
+def _for_layers(name: Place, zoo: Place) -> Entry:
+    """Without a version, a name means its newest single model if it has one, and not an ensemble.
+
+    Only a single model's front end and cell fit together as Keras layers.
+    """
+    entry = Zoo(zoo).get(name)
+    if not members_of(entry.card) or Path(name).name == entry.path.name:
+        return entry
+    versions = map(Entry, reversed(versions_in(entry.path.parent, CARD)))
+    return next((one for one in versions if not members_of(one.card)), entry)
 
 
 def _trained(name: Place, zoo: Place) -> Entry:

@@ -1,7 +1,8 @@
 """A card in words, the same in the terminal and on the entry's page."""
 
-from casmas_tf.cells.choice import REFERENCE_CELLS
+from casmas_tf.cells.choice import NAMED_CELLS
 from casmas_tf.data.sources import task_title
+from casmas_tf.export.cards import CELL, members_of
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports import markdown, verdicts, wording
 from casmas_tf.zoo.entries import CARD, PICTURE, RECIPE
@@ -19,7 +20,7 @@ def task_text(card: ZooCard) -> str:
 
 def rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
     """Each fact under its heading."""
-    listed = [("Kind", card["kind"]), ("Cell", card["cell"])]
+    listed = [("Kind", card["kind"]), ("Best cell" if members_of(card) else "Cell", card["cell"])]
     if card["kind"] != SPEC_ONLY:
         listed += _trained_rows(name, card)
     listed += [("Credit", card["credit"]), ("Terms", card["terms"])]
@@ -28,7 +29,7 @@ def rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
 
 def page(name: str, card: ZooCard) -> str:
     parts = [f"# {markdown.as_text(name)}", markdown.as_text(card["summary"])]
-    if card["cell"] not in REFERENCE_CELLS:
+    if card["cell"] not in NAMED_CELLS:
         parts.append(f"![The cell's nodes and edges]({PICTURE})")
     parts.append(markdown.table([("", ""), *rows(name, card)]))
     parts.append(f"```python\n{_usage(name, card)}\n```")
@@ -40,6 +41,10 @@ def page(name: str, card: ZooCard) -> str:
 def _usage(name: str, card: ZooCard) -> str:
     if card["kind"] == SPEC_ONLY:
         return f'cell = casmas_tf.zoo.load_cell("{name}", units=128)'
+    if members_of(card) and card["kind"] != CELL:
+        return (
+            f'model = casmas_tf.zoo.load_model("{name}")  # Or tf.saved_model.load on this folder.'
+        )
     return (
         f'cell = casmas_tf.zoo.load_cell("{name}")  # A Keras cell with its weights.\n'
         f'model = casmas_tf.zoo.load_model("{name}")  # Or tf.saved_model.load on this folder.'
@@ -58,7 +63,16 @@ def _trained_rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
             )
             for row in compared
         ]
-        listed.append(("Verdict", " ".join(verdicts.verdicts(scores["comparison"], "The cell"))))
+        listed.append(
+            (
+                "Verdict",
+                " ".join(
+                    verdicts.verdicts(
+                        scores["comparison"], "The model" if members_of(card) else "The cell"
+                    )
+                ),
+            )
+        )
     listed += [("Note", note) for note in wording.cautions(scores)]
     size = f"{card['weights']:,}; {card['units']} units a direction, inputs of {card['input_size']}"
     listed.append(("Weights", size))

@@ -231,7 +231,7 @@ def test_our_own_cells_go_into_a_keras_file(name, tmp_path):
 def test_a_model_server_can_run_the_export(name, tmp_path):
     servable = cell_servable(built(name))
     assert ("step" in servable.signatures) == (name in RECURRENT_CELLS)
-    saved_models.save(servable, tmp_path / "1", {})
+    saved_models.save(servable, tmp_path / "1", {}, {})
     assert_servable(tmp_path / "1")
 
 
