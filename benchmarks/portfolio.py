@@ -23,13 +23,13 @@ from casmas_tf.cells.space import picks_near
 from casmas_tf.files import write_json
 from casmas_tf.kinds.text.ensemble.space import PORTFOLIO, text_space
 from casmas_tf.kinds.text.linear.solver import losses
-from casmas_tf.pipeline.model_search.choosing import MOST_NETWORKS
 from casmas_tf.runs.archives import read_archive
-from casmas_tf.search.ensembles import Candidates, grow
+from casmas_tf.search.ensembles import Candidates, ensembles
 from casmas_tf.search.proposals import ControllerProposer
 from casmas_tf.search.racing import curve_of, is_behind
 
-SIZE, WAVE, SEEDS = 6, 4, 8
+SIZE, WAVE, SEEDS = 4, 4, 5
+TIME_PRICE = 0.002  # Twice the time must lower the loss by about 0.14%.
 BUDGET = 0.4  # As a share of the time that the whole pool took.
 
 
@@ -43,6 +43,7 @@ class Recorded:
         self._arrays, self.headers = zip(*(read_archive(path, "") for path in paths), strict=True)
         self.curves = [curve_of(header["history"]) for header in self.headers]
         self._validation, self._check = map(self._targets, ("validation", "test"))
+        self.checking_rows = len(self._check)
 
     @functools.cache  # noqa: B019
     def ensemble(self, tried: frozenset[int]) -> tuple[float, float]:
@@ -50,7 +51,7 @@ class Recorded:
         numbers = [0, *sorted(tried)]
         outputs = [self._arrays[number]["validation"].astype(float) for number in numbers]
         candidates = Candidates(self._loss, outputs)
-        places = grow([candidates], [1], lambda own: sum(map(bool, own)) <= MOST_NETWORKS)[0]
+        places = next(ensembles([candidates], [1], lambda places: True))
         checks = [self._arrays[numbers[place]]["check"] for place in places]
         return self.checked(np.tensordot(candidates.blend(places).weights, checks, 1))
 
@@ -77,15 +78,21 @@ class Recorded:
 
 
 def choose_portfolio(tasks: Sequence[Recorded]) -> list[int]:
-    """Adds, each time, the network with which the tasks' ensembles have the least loss."""
+    """Adds, each time, the network with which the tasks' ensembles have the least loss.
+
+    A task counts by its checking rows, because a small one is noisy. A slow network pays a price.
+    """
+
+    def cost(chosen: list[int]) -> float:
+        ends = [task.ensemble(frozenset(chosen))[1] for task in tasks]
+        seconds = [task.headers[chosen[-1]]["seconds"] for task in tasks]
+        costs = np.log(ends) + TIME_PRICE * np.log(seconds)
+        return float(np.average(costs, weights=[task.checking_rows for task in tasks]))
+
     chosen: list[int] = []
     while len(chosen) < SIZE:
         rest = [number for number in range(1, trainings.POOL + 1) if number not in chosen]
-        merits = [
-            sum(np.log(task.ensemble(frozenset([*chosen, number]))[1]) for task in tasks)
-            for number in rest
-        ]
-        chosen.append(rest[int(np.argmin(merits))])
+        chosen.append(min(rest, key=lambda number: cost([*chosen, number])))
     return chosen
 
 
@@ -108,7 +115,7 @@ def replay(
             proposer.learn([picks[n] for n in curves], [min(curve) for curve in curves.values()])
             given = tf.constant([picks[number] for number in rest])
             merits += proposer.controller(
-                [0, 0], count=len(rest), picks=given
+                tf.constant([0, 0]), count=len(rest), picks=given
             ).log_probability.numpy()
         order = [
             *(n for n in portfolio if n in rest),

@@ -19,12 +19,13 @@ from typing import Any, cast
 import numpy as np
 
 from casmas_tf.cells.choice import linear_member
-from casmas_tf.cells.space import member_at
+from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.kinds.text.ensemble.space import text_space
 from casmas_tf.runs.archives import Archive, read_archive, write_archive
 from casmas_tf.settings import SearchSettings
+from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.spaces.search_space import SearchSpace
 
 TASKS = {
@@ -32,19 +33,30 @@ TASKS = {
     "pairs": ("sick", "snli", "glue/QNLI", "stsb"),
 }
 COLUMNS: dict[str, Any] = {"ag_news": {"label_column": "1", "text_column": "2+3"}}
-POOL = 18
+_DRAWN = 18
+# These did well in trials on the validation splits of the same tasks. Other choices take option 0.
+_PROMISING: list[Choices] = [
+    {"vector_optimizer": "sgd", "adversarial": 0.1, "alignment": False},
+    {
+        "dropout": 0.15,
+        "word_dropout": 0.0,
+        "learning_rate": 0.008,
+        "adversarial": 0.1,
+        "alignment": False,
+    },
+    {"pooling": "attention", "units": 32, "vector_optimizer": "sgd", "word_dropout": 0.0},
+]
+POOL = _DRAWN + len(_PROMISING)
 _TRAIN, _VALIDATION, _CHECK = 4000, 1000, 1000
-
-
-def is_uniform(number: int) -> bool:
-    return number % 3 == 0
 
 
 def pool_picks(space: SearchSpace, number: int) -> list[int]:
     """Every third network is drawn uniformly. The others lean towards the first options."""
+    if number > _DRAWN:
+        return picks_near(space, "tanh", _PROMISING[number - _DRAWN - 1])
     generator = random.Random(number)
     return [
-        0 if generator.random() < 0.4 and not is_uniform(number) else generator.randrange(size)
+        0 if generator.random() < 0.4 and number % 3 else generator.randrange(size)
         for size in space.sizes
     ]
 

@@ -74,8 +74,10 @@ class Condition(keras.callbacks.Callback):
         self.model.make_train_function(force=True)
         self.model.make_test_function(force=True)
 
-    def detach(self) -> None:
-        self._hooks, self._functions = [], {}
+    def detach(self, kind: str) -> None:
+        """Takes back the regularizers or the constraints that `attach` has given."""
+        if self._hooks and kind == self._kind:
+            self._hooks, self._functions = [], {}
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._lend("train_function")

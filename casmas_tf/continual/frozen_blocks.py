@@ -54,7 +54,7 @@ class FrozenBlocks(Condition):
             # With `use_ema`, Keras has just replaced the weights by their rounded averages.
             for index, variable in enumerate(self.variables):
                 variable.assign(self._put_back(index, variable))
-            self.detach()
+            self.detach("constraint")
 
     def _put_back(self, index: int, values: tf.Tensor) -> tf.Tensor:
         return tf.where(self._frozen[index], self._starts[index], values)

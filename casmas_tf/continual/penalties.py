@@ -73,7 +73,7 @@ class Penalty(Condition, abc.ABC):
 
     def on_train_end(self, logs: Any = None) -> None:
         if self.in_fit:
-            self.detach()
+            self.detach("regularizer")
 
     def _penalty(self, index: int, values: tf.Tensor, update: Update | None = None) -> tf.Tensor:
         read = update.read if update else tf.convert_to_tensor

@@ -76,7 +76,9 @@ def load_cell(
     require(entry.card["scores"]["kind"], ExportsCell, "load_cell")
     members = members_of(entry.card) if entry.card["kind"] != CELL else []
     if members and (members[0]["cell"] == LINEAR or not members[0]["weight"]):
-        raise UserError(f"{entry} is a linear model, which has no cell. Use load_model.")
+        raise UserError(
+            f"The export of {entry} does not hold the weights of a cell. Use load_model."
+        )
     if units not in (None, entry.card["units"]):
         raise UserError(f"The weights of {entry} have {entry.card['units']} units, not {units}.")
     cell = _new_cell(entry, entry.card["units"])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from casmas_tf.kinds.text.linear.solver import losses
-from casmas_tf.search.ensembles import Candidates, grow
+from casmas_tf.search.ensembles import Candidates, ensembles
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.search.racing import has_peaked
 from casmas_tf.spaces.search_space import Choice, SearchSpace
@@ -19,15 +19,24 @@ def candidates(examples):
     return Candidates(loss, [first, noise, second, second + blur])
 
 
-def test_the_weights_are_found_and_few_examples_leave_them_near_equal():
-    assert candidates(5000).blend([0, 1, 2]).weights == pytest.approx([1, 0, 0.8], abs=0.02)
-    assert candidates(4).blend([0, 1, 2]).weights == pytest.approx([0.5, 0.25, 0.25], abs=0.15)
+def test_the_weights_are_found_and_few_examples_keep_a_poor_model_in():
+    assert candidates(5000).blend([0, 2, 3]).weights == pytest.approx([1, 0.8, 0], abs=0.03)
+    assert candidates(20).blend([0, 2, 3]).weights[2] > 0.05
 
 
-def test_only_models_that_help_are_added_and_a_limit_binds():
-    assert grow([candidates(5000)], [1], lambda chosen: True)[0] == [0, 2]
-    assert grow([candidates(5000)], [1], lambda chosen: 2 not in chosen)[0] == [0, 3]
-    assert grow([candidates(5000)], [1], lambda chosen: len(chosen) == 1)[0] == [0]
+def test_the_best_networks_join_the_linear_model_within_a_limit():
+    def found(allowed):
+        return list(ensembles([candidates(5000)], [1], allowed))
+
+    assert found(lambda chosen: 1 not in chosen) == [[0, 2, 3], [0, 2], [0]]
+    assert found(lambda chosen: len(chosen) < 3 and 2 not in chosen) == [[0, 3], [0]]
+    assert found(lambda chosen: False) == [[0]]
+
+
+def test_the_linear_model_stays_alone_if_the_networks_only_do_harm():
+    task = candidates(50)
+    task.outputs = [task.outputs[0] + 0.8 * task.outputs[2], task.outputs[3]]
+    assert list(ensembles([task], [1], lambda chosen: True)) == [[0]]
 
 
 def test_a_noisy_curve_gets_more_patience():

@@ -17,10 +17,10 @@ from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EnsembleTask
 
 WAVE = 4
-USUAL_EPOCHS = 5.0
+USUAL_EPOCHS = 7.0
 
 _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 14.0
-_TRACING_SECONDS = 4.0
+_TRACING_SECONDS = 3.0
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LSTM_SECONDS = 1.2  # An example of a baseline's step, in those of a usual network.
 
@@ -29,14 +29,15 @@ class Opening(TypedDict):
     """What is decided before anything is measured.
 
     Attributes:
-        wave: The number of trials in a wave. The first wave has `first_trials`.
+        wave: The number of trials in a wave.
+        first_work: The work that the first wave may cost, or 0 for no limit.
         epoch_steps, linear_examples, baseline_epochs: Limits for data that is too large for the
             time. A network's epoch has at most so many steps, the linear path learns from at most
             so many examples, and a baseline has at most so many epochs. 0 is no limit.
     """
 
     wave: int
-    first_trials: int
+    first_work: float
     epoch_steps: int
     linear_examples: int
     baseline_epochs: int
@@ -55,7 +56,7 @@ def opening(
     wave = max(WAVE, lanes)
     plan: Opening = {
         "wave": wave,
-        "first_trials": wave,
+        "first_work": 0.0,
         "epoch_steps": 0,
         "linear_examples": 0,
         "baseline_epochs": 0,
@@ -74,8 +75,7 @@ def opening(
     epoch = sum(_LSTM_SECONDS * t.seconds_an_example(usual) * t.size("train") for t in tasks)
     if (epochs := int(seconds * lanes / 5 / epoch)) < settings.retrain_epochs:
         plan["baseline_epochs"] = max(epochs, 1)
-    affordable = int(seconds * lanes / 2 / expected_work(tasks, usual, USUAL_EPOCHS))
-    plan["first_trials"] = min(max(affordable, 1), wave)
+    plan["first_work"] = max(0.55 * seconds, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
     return plan
 
 
@@ -108,3 +108,10 @@ def ending_seconds(tasks: Sequence[EnsembleTask], usual: Member) -> float:
         answers = WAVE * (task.size("validation") + task.size("test"))
         seconds += _ENDING_SECONDS + _FORWARD_SHARE / 2 * answers * task.seconds_an_example(usual)
     return seconds
+
+
+def within_work(tasks: Sequence[EnsembleTask], member: Member, work: float, epochs: int) -> Member:
+    """Limits a network's `epochs`, if they could cost more than `work`."""
+    start, first = (expected_work(tasks, member, count) for count in (0, 1))
+    most = max(int((work - start) / (first - start)), 1)
+    return {**member, "choices": {**member["choices"], "epochs": most}} if most < epochs else member

@@ -6,12 +6,9 @@ from casmas_tf.cells.choice import linear_member
 from casmas_tf.errors import UserError
 from casmas_tf.pipeline.model_search.members import Assembled, assemble
 from casmas_tf.pipeline.model_search.trials import Trials
-from casmas_tf.search.ensembles import Candidates, grow
+from casmas_tf.search.ensembles import Candidates, ensembles
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.training.ensemble_task import EnsembleTask
-
-MOST_NETWORKS = 4
-"""More networks gain little, and each adds to the latency."""
 
 
 def require_possible_latency(tasks: Sequence[EnsembleTask], limit: float) -> None:
@@ -30,7 +27,7 @@ def choose(
     trials: Trials,
     settings: ModelSearchSettings,
 ) -> list[int]:
-    """Returns the numbers of the trials whose weighted sum has the least validation loss."""
+    """Returns the numbers of the trials that make up the ensemble."""
     usable = [one for one in trials.ended if one.record["outcome"] == "finished"]
     candidates = [
         Candidates(task.validation_loss, [one.outputs[task.name] for one in usable])
@@ -39,10 +36,9 @@ def choose(
 
     def allowed(places: list[int]) -> bool:
         weights = sum(usable[place].record["weights"] for place in places)
-        networks = sum(place > 0 for place in places)
-        return networks <= MOST_NETWORKS and not 0 < settings.max_weights < weights
+        return not 0 < settings.max_weights < weights
 
-    for places in grow(candidates, shares, allowed):
+    for places in ensembles(candidates, shares, allowed):
         numbers = [usable[place].record["number"] for place in places]
         if not settings.max_latency_ms or all(
             ensemble_of(task, trials, numbers).task.latency_ms() <= settings.max_latency_ms

@@ -78,7 +78,8 @@ def train_member(
             [Phase("weights", epoch_steps(task, member), step)],
             Race(task, linear, rivals),
         )
-        loop = Loop(phases, epochs=settings.retrain_epochs, steps_per_call=_STEPS_A_CALL)
+        epochs = int(member["choices"].get("epochs", settings.retrain_epochs))
+        loop = Loop(phases, epochs=epochs, steps_per_call=_STEPS_A_CALL)
         state = {**race.state, "optimizer": optimizer.state}
         loop.run([stages.checkpointer("train", state, settings), race])
         remove_archive(stages.checkpoints / "train.npz")

@@ -72,16 +72,14 @@ class ModelSearch:
     def run(self, seconds_left: Callable[[], float]) -> None:
         """Runs all trials. `seconds_left` is asked once, after the first wave of networks."""
         self._wave([Proposal(0, "linear", self._linear())])
-        self._wave(cluster.on_chief(self._propose, self.opening["first_trials"], math.inf))
+        self._wave(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
         allowance = math.inf
         if self._settings.seconds < math.inf:
             path = self._stages.checkpoints / "allowance.json"
             allowance = remembered(path, budget.Allowance, lambda: self._allow(seconds_left()))[
                 "work"
             ]
-        while wave := cluster.on_chief(
-            self._propose, self.opening["wave"], allowance - self._work()
-        ):
+        while wave := cluster.on_chief(self._propose, allowance - self._work()):
             self._wave(wave)
 
     def _linear(self) -> Member:
@@ -101,9 +99,10 @@ class ModelSearch:
         limited = [task.within(member, limit // 2 if is_shared else limit) for task in self._tasks]
         return min(filter(None, limited), key=lambda one: int(one["choices"]["most_features"]))
 
-    def _propose(self, count: int, work: float) -> list[Proposal]:
+    def _propose(self, work: float) -> list[Proposal]:
         """Returns the next wave, with the costliest trial first so that the lanes end together."""
         networks = [one.record for one in self.trials.ended[1:]]
+        count = self.opening["wave"]
         if self._settings.trials:
             count = min(count, self._settings.trials - len(networks))
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
@@ -124,8 +123,11 @@ class ModelSearch:
                 self._expected_work(member),
             )
             # A trial must also fit into one lane's part of the time that is left.
-            if picks not in tried and len(chosen) < count and cost <= min(work, 1.5 * work_a_lane):
+            if picks not in tried and len(chosen) < count and cost <= min(work, work_a_lane):
                 tried.append(picks)
+                if work < math.inf:
+                    epochs = self._settings.retrain_epochs
+                    member = budget.within_work(self._tasks, member, 1.2 * work_a_lane, epochs)
                 chosen.append((origin, member))
                 work -= cost
         chosen.sort(key=lambda offer: -self._expected_work(offer[1]))
@@ -170,6 +172,6 @@ class ModelSearch:
         )
 
     def _allow(self, seconds_left: float) -> budget.Allowance:
-        seconds = sum(one.seconds for one in self.trials.ended[1:])
+        seconds = sum(one.seconds for one in self.trials.ended[1:]) or math.inf
         speed = self._work() / seconds * self._lanes * _BUSY_SHARE
         return {"work": self._work() + speed * seconds_left}

@@ -1,6 +1,6 @@
 """Estimates of what a member costs, in seconds on one core and in weights. They need no TensorFlow.
 
-The seconds are fitted to the trainings that `benchmarks/portfolio.py` records. A search scales them
+The seconds are fitted to the trainings that `benchmarks/trainings.py` records. A search scales them
 to the speed of its own machine, so mainly their ratios matter.
 """
 
@@ -25,20 +25,20 @@ def linear_features(outputs: int, max_weights: int = _LINEAR_WEIGHTS) -> int:
 
 def linear_seconds(description: TextDescription) -> float:
     """Returns the time that fitting the linear path takes for each training example."""
-    items = 2 if description["texts"] > 1 else 12
-    return _tokens(description) * items * (1.5e-6 + 1.2e-7 * len(description["classes"]))
+    items = 0.3 if description["texts"] > 1 else 1.0
+    return 1e-6 * _tokens(description) * items * (26 + 3.6 * len(description["classes"]))
 
 
 def network_seconds(description: TextDescription, member: Member) -> float:
     """Returns the time that a training step takes for each of its examples."""
     choices, nodes = member["choices"], CellSpec.parse(member["cell"]).nodes
     width = int(choices["units"]) / 48
-    micros = 3 + width * (3 + 2 * nodes) * (1 + width) / 2
+    micros = 3.4 + 6 * width * nodes
     if description["texts"] > 1 and choices.get("alignment"):
-        micros += width * (4 + description["mean_tokens"] / 6)
-    micros *= 1.7 if choices["adversarial"] else 1
-    micros += 5 * width if "ngrams" in str(choices.get("tokens")) else 0
-    return 1e-6 * (60 + _tokens(description) * micros)
+        micros += width * (2.6 + description["mean_tokens"] / 2)
+    micros *= 1.8 if choices["adversarial"] else 1
+    micros += 5 * width if choices.get("tokens", "words") != "words" else 0
+    return 1e-6 * (50 + _tokens(description) * micros)
 
 
 def _tokens(description: TextDescription) -> float:

@@ -28,7 +28,7 @@ from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.search.ensembles import blend
+from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EnsembleTask
@@ -107,7 +107,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         )
 
         def logs(outputs: np.ndarray) -> dict[str, float]:
-            blended = blend(self.validation_loss, [outputs[self._sample]])
+            blended = Candidates(self.validation_loss, [outputs[self._sample]]).blend([0])
             score = self.score_of(blended.outputs)
             return {"validation_loss": blended.loss, f"validation_{self.metric.name}": score}
 
