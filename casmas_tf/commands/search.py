@@ -63,9 +63,9 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
 
         return search_models(known, new, settings, folder, began)
 
-    inputs, of_cells = transfer | teachers.inputs, settings.space == "cell"
+    inputs, whole = transfer | teachers.inputs, settings.space == "model"
     result = run_in_folder(
-        "search", settings, [*searched, *unseen], work, inputs, describes=of_cells
+        "search", settings, [*searched, *unseen], work, inputs, of_ensemble=whole
     )
     shutil.rmtree(RunFolder(settings.run_dir).checkpoints() / "trials", ignore_errors=True)
     return result

@@ -80,7 +80,7 @@ def train(
             task = final.run(resolve_cell(settings.cell), labelled(settings.baselines))
         return {"command": "train", "method": "given_cell", "tasks": {data.source.name: task}}
 
-    return run_in_folder("train", settings, [data], work, inputs, describes=not members)
+    return run_in_folder("train", settings, [data], work, inputs, of_ensemble=bool(members))
 
 
 def _read_spec(settings: TrainSettings) -> ModelSpec:

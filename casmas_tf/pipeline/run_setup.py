@@ -8,6 +8,8 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import threadpoolctl
+
 from casmas_tf import __version__, cluster, interrupts
 from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.data.text_files import read_text
@@ -21,6 +23,10 @@ from casmas_tf.runs.identity import Identity, differences, identity_of
 from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import RunSettings
+from casmas_tf.settings.model import LEARNED
+
+MOST_LANES = 4
+"""How many trials of a model search one process runs side by side, at most."""
 
 _log = logging.getLogger(__name__)
 
@@ -32,20 +38,20 @@ def run_in_folder(
     work: Callable[[RunFolder], RunResult],
     inputs: Mapping[str, str] | None = None,
     *,
-    describes: bool = True,
+    of_ensemble: bool = False,
 ) -> dict[str, Any]:
     """Calls `work` unless the folder already holds its result, and returns `result.json`.
 
     Args:
         inputs: The fingerprint of what other flags point to, under each flag's name.
-        describes: Whether the settings describe the models. If not, `work` calls `log_notes`.
+        of_ensemble: Whether the run trains an ensemble. Then `work` has to call `log_notes`.
     """
     folder = RunFolder(settings.run_dir)
     fingerprints = {data.source.name: data.fingerprint for data in tasks}
     among_workers = settings.distribute == "multi_worker"
     with contextlib.ExitStack() as stack:
         if among_workers:  # They must meet first, to hear what the chief finds in the folder.
-            stack.enter_context(tensorflow_running(settings, folder))
+            stack.enter_context(tensorflow_running(settings, folder, of_ensemble))
             _require_one_run(identity_of(command, settings, fingerprints, inputs or {}))
         verb = "Resuming" if cluster.on_chief(folder.identity.exists) else "Starting"
         cluster.on_chief(stack.enter_context, folder.claim(command, settings, fingerprints, inputs))
@@ -54,8 +60,8 @@ def run_in_folder(
         else:
             _log.info("%s %s.", verb, "; ".join(map(_announce, tasks)))
             if not among_workers:
-                stack.enter_context(tensorflow_running(settings, folder))
-            for data in tasks if describes else ():
+                stack.enter_context(tensorflow_running(settings, folder, of_ensemble))
+            for data in () if of_ensemble else tasks:
                 log_notes(data, kind_named(data.kind).describe(data, settings))
             cluster.on_chief(_finish, folder, work(folder), settings)
         return dict(cluster.on_chief(folder.read_result))
@@ -80,11 +86,18 @@ def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:
 
 
 @contextlib.contextmanager
-def tensorflow_running(settings: RunSettings, folder: RunFolder) -> Iterator[None]:
+def tensorflow_running(
+    settings: RunSettings, folder: RunFolder, of_ensemble: bool = False
+) -> Iterator[None]:
     from casmas_tf.training.devices import running
 
+    # Small networks side by side are 1.5 times as fast if they do not split their ops over cores.
+    threads = folder.threads(settings)
+    if of_ensemble and settings.embeddings == LEARNED and not getattr(settings, "teacher", ""):
+        threads = max(threads // MOST_LANES, 1)
+    blas = threadpoolctl.threadpool_limits(threads if of_ensemble else None)
     # In this order, because TensorFlow takes SIGTERM for itself when it joins a cluster.
-    with running(settings, folder.threads(settings)), interrupts.handled():
+    with running(settings, threads), interrupts.handled(), blas:
         yield
 
 

@@ -45,7 +45,7 @@ def comparison_cautions(rows: Sequence[ComparisonRow]) -> list[str]:
     elif len(rows[0]["by_seed"]) == 1 and any(len(row["by_seed"]) == 1 for row in differing):
         notes.append(
             "With one seed, a verdict is about these trained models, and may change with the "
-            "seed. --seeds=3 or more judges the cells."
+            "seed. --seeds=3 or more allows for that."
         )
     if len(rows) > 2:
         notes.append(f"p allows for {len(rows) - 1} comparisons (Holm). The intervals do not.")

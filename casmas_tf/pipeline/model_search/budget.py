@@ -22,7 +22,7 @@ USUAL_EPOCHS = 7.0
 _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 14.0
 _TRACING_SECONDS = 3.0
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
-_LSTM_SECONDS = 1.2  # An example of a baseline's step, in those of a usual network.
+_LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
 
 class Opening(TypedDict):
@@ -72,8 +72,13 @@ def opening(
         usual = {**usual, "choices": {**usual["choices"], "epoch_steps": plan["epoch_steps"]}}
     examples = int(seconds / 2 / sum(task.seconds_an_example(linear_member()) for task in tasks))
     plan["linear_examples"] = examples if examples < largest else 0
-    epoch = sum(_LSTM_SECONDS * t.seconds_an_example(usual) * t.size("train") for t in tasks)
-    if (epochs := int(seconds * lanes / 5 / epoch)) < settings.retrain_epochs:
+    plain: Member = {**usual, "cell": "tanh,0:tanh", "choices": _LIKE_AN_LSTM}
+    epoch = sum(
+        (task.size("train") + _FORWARD_SHARE * task.size("validation"))
+        * task.seconds_an_example(plain)
+        for task in tasks
+    )
+    if (epochs := int(seconds * lanes / 8 / epoch)) < settings.retrain_epochs:
         plan["baseline_epochs"] = max(epochs, 1)
     plan["first_work"] = max(0.55 * seconds, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
     return plan

@@ -20,7 +20,7 @@ from casmas_tf.pipeline.model_search import budget, choosing
 from casmas_tf.pipeline.model_search.members import Assembled, assemble, train_ensemble
 from casmas_tf.pipeline.model_search.search import ModelSearch
 from casmas_tf.pipeline.model_search.trials import Trials, on_its_own
-from casmas_tf.pipeline.run_setup import log_notes
+from casmas_tf.pipeline.run_setup import MOST_LANES, log_notes
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings, Training, TrainResult
@@ -28,8 +28,6 @@ from casmas_tf.settings import BaselineSettings, SearchSettings
 from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.task import Task
-
-_MOST_LANES = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +91,7 @@ def search_models(
     if not cluster.on_chief((stages.checkpoints / "opening.json").exists):
         cluster.on_chief(choosing.require_possible_latency, tasks, settings.max_latency_ms)
     shares = [float(weight) for weight in settings.task_weights] or [1.0] * len(tasks)
-    lanes, workers = min(folder.threads(settings), _MOST_LANES), cluster.current().size
+    lanes, workers = min(folder.threads(settings), MOST_LANES), cluster.current().size
 
     pool = concurrent.futures.ThreadPoolExecutor(lanes)
     all_lanes = sum(cluster.gather(lanes))

@@ -151,7 +151,6 @@ class ModelSearch:
 
     def _show(self, trial: Trial) -> None:
         record = trial.record
-        _log.info("%s", models.trial_line(record))
         values = {"score": record["score"], "loss": record["loss"], "latency_ms": trial.latency_ms}
         shown = {f"trials/{name}": value for name, value in values.items() if value is not None}
         self._board.scalars({**shown, "trials/weights": record["weights"]}, record["number"])

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from casmas_tf import cluster, interrupts
 from casmas_tf.metrics.metric import mean_over_tasks
 from casmas_tf.pipeline.model_search.members import TrainedMember, fresh, train_member
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.reports import models
 from casmas_tf.runs.archives import Archive, from_all, latest_archive, read_archive, write_archive
 from casmas_tf.runs.records import ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
@@ -24,6 +26,8 @@ from casmas_tf.training import replicas
 from casmas_tf.training.ensemble_task import EnsembleTask
 
 _REMEDY = "Delete it to run that trial again."
+
+_log = logging.getLogger(__name__)
 
 
 class Proposal(NamedTuple):
@@ -128,11 +132,13 @@ class Trials:
         arrays = {f"outputs/{name}": one.outputs for name, one in trained.items()}
         for name, one in trained.items():
             arrays |= {f"weights/{name}/{path}": values for path, values in one.weights.items()}
+        record = self._record(proposal, trained, outcome, max(sizes))
         header = {
-            "record": self._record(proposal, trained, outcome, max(sizes)),
+            "record": record,
             "seconds": time.monotonic() - began,
             "latency_ms": max(latencies, default=None),
         }
+        _log.info("%s", models.trial_line(record))
         archive = Archive(arrays, header)
         if not rank:
             self._store(archive)

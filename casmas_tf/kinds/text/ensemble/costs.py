@@ -36,7 +36,7 @@ def network_seconds(description: TextDescription, member: Member) -> float:
     micros = 3.4 + 6 * width * nodes
     if description["texts"] > 1 and choices.get("alignment"):
         micros += width * (2.6 + description["mean_tokens"] / 2)
-    micros *= 1.8 if choices["adversarial"] else 1
+    micros *= 1.8 if choices.get("adversarial") else 1
     micros += 5 * width if choices.get("tokens", "words") != "words" else 0
     return 1e-6 * (50 + _tokens(description) * micros)
 
