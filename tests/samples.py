@@ -24,7 +24,7 @@ SMALL_SEARCH = {
     "shortlist": 1,
 }
 WHOLE_SEARCH = {**SMALL_SEARCH, "shortlist": 3, "shortlist_epochs": 1}
-MODEL_SEARCH = {"units": 8, "nodes": 2, "learning_rate": 0.02, "retrain_epochs": 3, "trials": 2}
+MODEL_SEARCH = {"units": 8, "nodes": 2, "learning_rate": 0.02, "retrain_epochs": 6, "trials": 2}
 SOUNDS = {"dog": "barks", "cat": "purrs", "café owl": "hoots"}
 FILLERS = ["the", "small", "old", "very", "brown", "quiet", "happy", "next-door"]
 

@@ -93,9 +93,9 @@ def trial_rows(search: SearchRecord) -> Rows:
 def worth_rows(search: SearchRecord) -> Rows:
     """Returns a heading, and then what each choice of the best network was worth, most first.
 
-    The worth is the mean validation score of the trials with the choice, less that of the rest.
+    The worth is the mean validation score of finished trials with the choice, less the rest's.
     """
-    scored = [one for one in search["trials"][1:] if one["score"] is not None]
+    scored = [one for one in search["trials"][1:] if one["outcome"] == "finished"]
     own = [one for one in scored if one["number"] in search["chosen"]] or scored
     rows = []
     for name, value in (

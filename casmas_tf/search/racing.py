@@ -17,6 +17,7 @@ Curve = Sequence[float]
 _AVERAGES_AN_EPOCH, _KEPT_OF_THE_MEAN = 4, 0.6
 _FEWEST_EPOCHS, _FEWEST_RIVALS = 3, 3
 _STEADY_EXAMPLES = 500
+_FIRST_FALL = 0.95
 _JUDGED_AFTER = (2, 4)
 
 
@@ -74,7 +75,9 @@ class Race(keras.callbacks.Callback):
         if len(curve) < len(history):
             return "finished" if curve else "diverged"
         examples = self._task.size("validation")
-        if len(curve) == self.params["epochs"] or has_peaked(curve, examples):
+        # A network that has not begun to fit its training data cannot be overfitting it.
+        has_begun = bool(history) and history[-1]["loss"] < _FIRST_FALL * history[0]["loss"]
+        if len(curve) == self.params["epochs"] or (has_begun and has_peaked(curve, examples)):
             return "finished"
         return "stopped" if is_behind(curve, self._rivals) else ""
 

@@ -43,7 +43,7 @@ class GraphStep:
 
 
 def step_seed(seed: int, purpose: str, number: tf.Tensor | int) -> tf.Tensor:
-    """Returns the seed for the stateless random ops of one purpose in one step."""
+    """Returns the stateless seed of one purpose in one step. It ends in the step's number."""
     return tf.stack([tf.constant(derive_seed(seed, purpose), tf.int64), tf.cast(number, tf.int64)])
 
 

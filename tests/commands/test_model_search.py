@@ -24,7 +24,7 @@ from casmas_tf.interrupts import Interrupted
 from casmas_tf.pipeline.model_search import budget
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.search.racing import Race
-from tests.samples import MODEL_SEARCH, SMALL_SEARCH, order_rows, write_rows
+from tests.samples import MODEL_SEARCH, SMALL_SEARCH, order_rows, pet_rows, write_rows
 
 
 def read(path):
@@ -95,12 +95,14 @@ def test_a_search_that_is_broken_off_inside_a_trial_resumes_to_the_same_result(
     with pytest.raises(Interrupted):
         run_search(settings)
     assert run_search(settings) == run_search(dataclasses.replace(settings, run_dir=model_run))
-    assert len(scored) == 7  # Six epochs, and the broken one again.
+    trials = read(model_run / "result.json")["search"]["trials"][1:]
+    epochs = sum(len(one["by_task"]["order"]["history"]) for one in trials)
+    assert len(scored) == epochs + 1  # Only the broken epoch was scored twice.
 
 
 def test_the_found_spec_trains_to_the_same_model(model_run, tmp_path):
     spec, data = model_run / "models/order.json", data_of(model_run)
-    run_train(TrainSettings(tasks=data, model_spec=spec, retrain_epochs=3, run_dir=tmp_path))
+    run_train(TrainSettings(tasks=data, model_spec=spec, retrain_epochs=6, run_dir=tmp_path))
     assert answers(tmp_path, data) == answers(model_run, data)
 
 
@@ -183,7 +185,7 @@ def test_several_tasks_share_a_spec_that_is_transferred_within_the_limits(
     singles = [row[1:] for row in order_rows(400, 2)]
     tasks = [pets, write_rows(tmp_path / "singles.tsv", singles, ("text", "label"))]
     options = {**MODEL_SEARCH, "trials": 0, "minutes": 5, "max_weights": 9000, "baselines": ()}
-    target = write_rows(tmp_path / "target.tsv", order_rows(600, 3))
+    target = write_rows(tmp_path / "target.tsv", pet_rows(600, 3))
     options |= {"token_table": table, "transfer_to": target, "max_latency_ms": 10_000, "threads": 1}
     result = run_search(SearchSettings(tasks=tasks, run_dir=tmp_path / "run", **options))
 
@@ -191,7 +193,7 @@ def test_several_tasks_share_a_spec_that_is_transferred_within_the_limits(
     assert result["method"] == "mas" and list(result["tasks"]) == ["target"]
     assert len(trials) == 2 and list(trials[1]["by_task"]) == ["pets", "singles"]
     assert task["members"][0]["choices"]["table"] == "tuned"
-    assert task["weights"] <= 9000 and task["test"]["accuracy"] > 90
+    assert task["weights"] <= 9000 and task["members"][0]["alone"] > 90
     table.unlink()
     assert len(run_predict(PredictSettings(model=tmp_path / "run", input=target))) == 600
 

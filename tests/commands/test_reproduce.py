@@ -51,7 +51,7 @@ def test_each_row_reads_something_that_its_run_makes():
 
 
 def test_what_has_data_is_run_and_set_beside_the_paper(casmas, tmp_path, monkeypatch):
-    def interrupt(*arguments):
+    def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
     flags = [f"--data={glue(tmp_path, 'WNLI')}", f"--run_dir={tmp_path}/runs"]

@@ -77,7 +77,7 @@ def test_cell_takes_names_versions_and_paths_and_ones_own_zoo_comes_first(zoo, t
 
 
 def test_train_records_the_spec_of_a_zoo_name(casmas, pets, tmp_path, monkeypatch):
-    def stop(command, settings, *rest):
+    def stop(command, settings, *rest, **options):
         raise casmas_tf.UserError(f"{settings.cell} {settings.baselines[0]}")
 
     monkeypatch.setattr("casmas_tf.pipeline.given_cell.run_in_folder", stop)

@@ -125,6 +125,7 @@ def test_the_diagnostic_sets_take_a_model_of_three_classes(tmp_path, casmas, mon
     guesses = ["neutral", "contradiction", "entailment", "neutral"]
     answers = [{"label": one, "probabilities": dict.fromkeys(classes, 1 / 3)} for one in guesses]
     monkeypatch.setattr(answering, "answers", lambda *_: answers)
+    monkeypatch.setattr(answering, "exported_words", lambda model: ["a", "b"])
     labels = enumerate(["not_entailment"] * 2 + ["entailment"] * 2)
     records = [
         {"premise": "a", "hypothesis": "b", "label": x, "pair_id": n // 2} for n, x in labels
@@ -144,7 +145,7 @@ def test_the_diagnostic_sets_take_a_model_of_three_classes(tmp_path, casmas, mon
 def test_marked_words_survive_the_cut():
     reader = WordReader(Vocabulary([], max_tokens=4), marked=True)
     texts = ["a [[b c]] d e f", "a b c d e [[f]] g h", "a b", "a un[[b]]ed", "[[ ]] a", ""]
-    tokens, spans, _ = reader.cut(texts)
+    tokens, spans, *_ = reader.cut(texts)
     kept = [
         b" ".join(row[start:end]) for row, (start, end) in zip(tokens.to_list(), spans, strict=True)
     ]

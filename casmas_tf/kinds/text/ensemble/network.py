@@ -19,6 +19,7 @@ from casmas_tf.spaces.model_spec import Choices, Member
 _VECTOR_LIMIT = 0.15
 _FLAG_SCALE = _TABLE_SCALE = 3.0
 _ATTENTION_RANGE = 4.0
+_WARM_UP_STEPS = 300
 
 
 def input_width(choices: Choices) -> int:
@@ -81,7 +82,8 @@ class Network:
         """Returns the training loss, with dropout and through the fast unroll.
 
         In adversarial training (Miyato et al. 2017), each text's vectors are first moved a little
-        in the direction that raises the loss most.
+        in the direction that raises the loss most. The move starts at 0, because it can keep a
+        fresh network from learning at all.
         """
         seeds = tf.unstack(tf.random.split(seed, 2))
         inputs = self.inputs(words, seeds[0])
@@ -98,6 +100,7 @@ class Network:
             squares = tf.math.unsorted_segment_sum(slopes**2, words.owners, words.count)
             norms = tf.gather(tf.sqrt(tf.reduce_sum(squares, 1, keepdims=True)), words.owners)
             length = tf.sqrt(self._width * tf.reduce_mean(probe[:, : self._width] ** 2))
+            size *= tf.minimum(tf.cast(seed[1], tf.float32) / _WARM_UP_STEPS, 1.0)  # See step_seed.
             change = size * length * tf.math.divide_no_nan(slopes, norms)
             inputs += tf.stop_gradient(tf.pad(change, [[0, 0], [0, inputs.shape[1] - self._width]]))
         return loss(inputs)
