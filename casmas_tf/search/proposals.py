@@ -16,7 +16,8 @@ Picks = Sequence[int]
 
 _CONTROLLER_UNITS = 32
 _PRIOR_COUNT = 0.4  # What each option starts with, beside the portfolio's count of it.
-_UPDATES, _LEARNING_RATE = 4, 0.05
+_UPDATES, _LEARNING_RATE = 4, 0.01
+_PRIOR_DRAWS, _PRIOR_PULL = 64, 0.1
 _PARENTS = 3
 
 
@@ -42,6 +43,8 @@ class ControllerProposer(Proposer):
 
     There are far too few trials to learn from each once, so every update reads all of them. A
     trial's advantage is its rank among them, because the scale of losses differs between tasks.
+    Such updates alone would soon leave only one likely model. So fresh draws from the controller's
+    starting distribution join each update, with a small positive advantage.
     """
 
     def __init__(self, space: SearchSpace, portfolio: Sequence[Picks], seed: int) -> None:
@@ -51,20 +54,23 @@ class ControllerProposer(Proposer):
             np.bincount([picks[index] for picks in portfolio], minlength=size)
             for index, size in enumerate(space.sizes)
         ]
-        self.controller.head_bias.assign(np.log(np.concatenate(counts) + _PRIOR_COUNT))
+        self._priors = [(own + _PRIOR_COUNT) / (own + _PRIOR_COUNT).sum() for own in counts]
+        self.controller.head_bias.assign(np.log(np.concatenate(self._priors)))
         self._optimizer = SparseAdam(
             self.controller.named_variables, learning_rate=_LEARNING_RATE, gradient_norm=5.0
         )
 
     def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
         advantages = (len(losses) + 1) / 2 - stats.rankdata(losses)
-        weights = tf.constant(advantages / len(losses), tf.float32)
+        pulls = np.full(_PRIOR_DRAWS, _PRIOR_PULL / _PRIOR_DRAWS)
+        weights = tf.constant(np.concatenate([advantages / len(losses) ** 2, pulls]), tf.float32)
+        generator = np.random.default_rng([self._seed, len(losses)])
         for _ in range(_UPDATES):
+            drawn = [generator.choice(len(own), _PRIOR_DRAWS, p=own) for own in self._priors]
+            given = tf.constant(np.concatenate([picks, np.transpose(drawn)]), tf.int32)
             with tf.GradientTape() as tape:
-                sample = self.controller(
-                    tf.constant([0, 0]), count=len(picks), picks=tf.constant(picks)
-                )
-                loss = -tf.reduce_mean(weights * sample.log_probability)
+                sample = self.controller(tf.constant([0, 0]), count=len(given), picks=given)
+                loss = -tf.reduce_sum(weights * sample.log_probability)
             self._optimizer.apply(loss, tape.gradient(loss, self._optimizer.variables))
 
     def _draw(self, seed: tf.Tensor, count: int) -> tf.Tensor:

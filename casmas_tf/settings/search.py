@@ -18,7 +18,7 @@ from casmas_tf.settings.base import (
 from casmas_tf.settings.model import LEARNED, NetworkSettings
 from casmas_tf.settings.training import FitSettings, TrainingSettings
 
-DEFAULT_MINUTES = 4.5
+DEFAULT_MINUTES = 4.0
 PINNABLE = ("nodes", "units", "input_size", "dropout", "learning_rate", "batch_size", "max_tokens")
 """The flags that a model search chooses by itself, unless they are given."""
 

@@ -56,3 +56,14 @@ def test_a_few_waves_teach_the_strategy_a_planted_best_model(strategy, low, high
         tried += proposer.propose(wave, 4)
         proposer.learn(tried, [sum(pick != 2 for pick in picks) for picks in tried])
     assert low <= np.mean(np.sum(np.array(proposer.propose(5, 200)) != 2, axis=1)) <= high
+
+
+def test_the_controller_still_proposes_new_models_after_many_waves():
+    space = SearchSpace(tuple(Choice("network", str(n), (0, 1, 2), n) for n in range(10)))
+    proposer, tried = PROPOSERS["reinforce"](space, [[0] * 10, [1] * 10], 0), []
+    for wave in range(12):
+        tried += proposer.propose(wave, 4)
+        proposer.learn(tried, [sum(picks) for picks in tried])
+    drawn = proposer.propose(12, 32)
+    assert len({tuple(picks) for picks in drawn if picks not in tried}) >= 8  # Two waves.
+    assert np.mean(drawn) < 0.45

@@ -1,8 +1,12 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from casmas_tf import SearchSettings, UserError
+from casmas_tf import CellSpec, SearchSettings, UserError
+from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.continual.unit_pruning import UnitPruning
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
@@ -12,7 +16,7 @@ from casmas_tf.training import devices
 from casmas_tf.training.averaging import EpochMean
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
-from casmas_tf.training.steps import GraphStep
+from casmas_tf.training.steps import GraphStep, weight_step
 from tests.clips import SMALL_CAPTIONER, feature_task
 from tests.samples import SMALL_SEARCH
 from tests.search.planted import PlantedTask, planted_search
@@ -75,3 +79,18 @@ def test_running_out_of_memory_names_the_flags_to_lower():
         devices.running(settings, 0),
     ):
         tf.fill([2**25, 2**25], 1.0)
+
+
+def test_a_traced_step_does_not_keep_its_model_alive(pets):
+    def traced_graph():
+        settings = SearchSettings(tasks="unused", run_dir="unused", **SMALL_SEARCH)
+        task = task_building.new_task(load_data(Source.parse(str(pets)), settings), 1, settings)
+        optimizer = SparseAdam(task.variables, learning_rate=0.01, gradient_norm=1)
+        architecture = to_architecture(CellSpec.parse("tanh"))
+        step = weight_step(task, optimizer, lambda _: architecture, batch_size=4, seed=0)
+        graph = step.traced.get_concrete_function().graph
+        return weakref.ref(graph)
+
+    graph = traced_graph()
+    gc.collect()
+    assert graph() is None

@@ -22,7 +22,7 @@ from casmas_tf.spaces.model_spec import Member, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 from casmas_tf.training.ensemble_task import EnsembleTask
 
-_DRAWS_A_TRIAL = 8
+_DRAWS_A_TRIAL = 16
 _BUSY_SHARE = 0.92  # Lanes wait for each other at the end of a wave.
 
 _log = logging.getLogger(__name__)
