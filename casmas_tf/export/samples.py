@@ -23,7 +23,7 @@ def sample_text(position: int) -> bytes:
 
 
 def input_specs(signature: Any) -> dict[str, Any]:
-    """Returns the `tf.TensorSpec` of each input of a traced function or a loaded signature."""
+    """Returns the `tf.TensorSpec` of each input of a loaded signature."""
     positional, named = signature.structured_input_signature
     return {spec.name: spec for spec in (*positional, *(named[name] for name in sorted(named)))}
 

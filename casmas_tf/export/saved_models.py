@@ -71,8 +71,11 @@ def save(servable: Servable, path: Path, card: Mapping[str, Any], strings: Strin
     with replacing(path) as scratch:
         try:
             tf.saved_model.save(root, str(scratch), signatures=dict(servable.signatures))
-            traced = {key: own.get_concrete_function() for key, own in servable.signatures.items()}
-            write_warmup(scratch, traced, strings)
+            inputs = {
+                key: {spec.name: spec for spec in function.input_signature}
+                for key, function in servable.signatures.items()
+            }
+            write_warmup(scratch, inputs, strings)
         except tf.errors.OpError as error:
             raise cannot_write(path, error.message) from None
         remove_xla_marks(scratch)

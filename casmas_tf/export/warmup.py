@@ -9,20 +9,22 @@ from google.protobuf.message import DecodeError
 from tensorflow_serving.apis import prediction_log_pb2
 
 from casmas_tf.errors import UserError
-from casmas_tf.export.samples import StringSamples, input_specs, sample_inputs
+from casmas_tf.export.samples import StringSamples, sample_inputs
 
 WARMUP = Path("assets.extra", "tf_serving_warmup_requests")
 
 
-def write_warmup(model: Path, signatures: Mapping[str, Any], strings: StringSamples) -> None:
-    """One request for each traced or loaded signature."""
+def write_warmup(
+    model: Path, inputs: Mapping[str, Mapping[str, tf.TensorSpec]], strings: StringSamples
+) -> None:
+    """Writes one request for each signature. `inputs` has each signature's inputs, by name."""
     (model / WARMUP).parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(model / WARMUP)) as file:
-        for name, signature in signatures.items():
+        for name, specs in inputs.items():
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request
             request.model_spec.signature_name = name
-            for key, values in sample_inputs(input_specs(signature), strings).items():
+            for key, values in sample_inputs(specs, strings).items():
                 request.inputs[key].CopyFrom(tf.make_tensor_proto(values))
             file.write(log.SerializeToString(deterministic=True))
 

@@ -132,6 +132,7 @@ def _check(model: ExportedModel) -> None:
 
 
 def _copy(model: ExportedModel, target: Path) -> None:
+    from casmas_tf.export.samples import input_specs
     from casmas_tf.export.warmup import WARMUP, write_warmup
 
     _check(model)
@@ -141,4 +142,5 @@ def _copy(model: ExportedModel, target: Path) -> None:
         shutil.copyfile(path, copy)
     if not (target / WARMUP).exists():
         strings = {} if model.is_cell else kind_named(model.card["kind"]).string_samples
-        write_warmup(target, model.loaded.signatures, strings)
+        inputs = {name: input_specs(one) for name, one in model.loaded.signatures.items()}
+        write_warmup(target, inputs, strings)

@@ -1,7 +1,6 @@
 """Trains one network of a model search, and stops it as soon as it overfits or falls behind."""
 
 import math
-import statistics
 from collections.abc import Mapping, Sequence
 
 import keras
@@ -19,6 +18,7 @@ _FEWEST_EPOCHS, _FEWEST_RIVALS = 3, 3
 _STEADY_EXAMPLES = 500
 _FIRST_FALL = 0.95
 _JUDGED_AFTER = (2, 4)
+_KEPT_SHARE = 0.75  # Early losses say little about the final one, so only clear losers are stopped.
 
 
 def has_peaked(curve: Curve, examples: int) -> bool:
@@ -28,15 +28,16 @@ def has_peaked(curve: Curve, examples: int) -> bool:
 
 
 def is_behind(curve: Curve, rivals: Sequence[Curve]) -> bool:
-    """Returns whether a trial is worse than most earlier trials were after as many epochs.
+    """Returns whether a trial is in the worst quarter of earlier trials after as many epochs.
 
     >>> rivals = [[0.9, 0.7, 0.1], [0.9, 0.6], [0.8, 0.5]]
-    >>> is_behind([1.0, 0.65], rivals), is_behind([1.0, 0.55], rivals), is_behind([1.0], rivals)
+    >>> is_behind([1.0, 0.68], rivals), is_behind([1.0, 0.62], rivals), is_behind([1.0], rivals)
     (True, False, False)
     """
     if len(curve) not in _JUDGED_AFTER or len(rivals) < _FEWEST_RIVALS:
         return False
-    return min(curve) > statistics.median(min(rival[: len(curve)]) for rival in rivals)
+    losses = [min(rival[: len(curve)]) for rival in rivals]
+    return min(curve) > float(np.quantile(losses, _KEPT_SHARE))
 
 
 def curve_of(history: Sequence[Mapping[str, float]]) -> Curve:

@@ -19,8 +19,8 @@ from casmas_tf.training.ensemble_task import EnsembleTask
 WAVE = 4
 USUAL_EPOCHS = 7.0
 
-_STARTING_SECONDS, _ENDING_SECONDS = 8.0, 14.0
-_TRACING_SECONDS = 3.0
+_STARTING_SECONDS, _ENDING_SECONDS = 8.0, 18.0
+_TRACING_SECONDS = 4.0
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
