@@ -36,7 +36,8 @@ class Subwords:
 
     def __call__(self, words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns, for each subword in order, the position of its word and its own id."""
-        words, size = tf.strings.substr(" " + words, 0, _LONGEST_WORD), max(self.size, 1)
+        words = tf.strings.substr(tf.strings.join([" ", words]), 0, _LONGEST_WORD)
+        size = max(self.size, 1)
         lengths = tf.strings.length(words)
         ends = tf.cumsum(lengths + 1)  # Each word gets a last position with nothing left.
         positions = tf.range(tf.reduce_sum(lengths + 1))
@@ -86,7 +87,9 @@ def character_ngrams(
     words: tf.Tensor, widths: Sequence[int], buckets: int
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns, for each n-gram of the words with a space around them, its word and its hash."""
-    words = " " + tf.strings.substr(words, 0, _LONGEST_WORD, unit="UTF8_CHAR") + " "
+    words = tf.strings.join(
+        [" ", tf.strings.substr(words, 0, _LONGEST_WORD, unit="UTF8_CHAR"), " "]
+    )
     starts = tf.range(_LONGEST_WORD + 1)[:, None]
     fits = starts + tf.constant(widths) <= tf.strings.length(words, unit="UTF8_CHAR")[:, None, None]
     owners, starts, kinds = tf.unstack(tf.cast(tf.where(fits), tf.int32), axis=1)

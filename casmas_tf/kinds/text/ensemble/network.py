@@ -128,9 +128,11 @@ class Network:
         cells, shape = self.encoder.cells, [-1, 2 * self.units]
         kernel = tf.concat([tf.reshape(cell.input_kernel.value, shape) for cell in cells], axis=1)
         bias = tf.reshape([cell.bias.value for cell in cells], [-1])
-        projected = tf.pad(tf.reshape(inputs @ kernel + bias, shape), [[1, 0], [0, 0]])
-        kernels = tf.stack([cell.node_kernels(self._architecture) for cell in cells], axis=1)
-        return BothWays(self.cell, tf.gather(projected, words.both_ways[0]), tf.unstack(kernels))
+        rows = tf.pad(tf.reshape(inputs @ kernel + bias, [-1, self.units]), [[2, 0], [0, 0]])
+        read = tf.gather(rows, words.both_ways[0])
+        projected = tf.reshape(read, [tf.shape(read)[0], words.count, 4 * self.units])
+        kernels = [cell.node_kernels(self._architecture) for cell in cells]
+        return BothWays(self.cell, projected, kernels)
 
     def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Returns one vector for each text. An empty text gets zeros."""

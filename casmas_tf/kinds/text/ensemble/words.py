@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from casmas_tf.cells.joint_unroll import STEPS_A_TURN
 from casmas_tf.features.pretrained.token_table import load_table
 from casmas_tf.features.readers import Tokens
 from casmas_tf.features.subwords import Subwords, character_ngrams
@@ -151,16 +152,19 @@ class Words:
 
     @functools.cached_property
     def both_ways(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """How `joint_unroll` reads the tokens, which are listed twice, forwards and backwards.
+        """How `joint_unroll` reads the tokens, and where it writes their outputs.
 
-        Returns the row that each of [steps, 2, texts] reads, and each token's two such slots.
+        Its inputs are two rows of padding, and then for each token the forward gate and candidate
+        and the backward ones. Returns the row that each of [steps, texts, gate or candidate,
+        direction] reads, and each token's two slots among the outputs [steps, texts, direction].
         """
+        steps = (self.steps + STEPS_A_TURN - 1) // STEPS_A_TURN * STEPS_A_TURN
         mirrored = tf.gather(self.lengths, self.owners) - 1 - self.positions
-        slots = tf.stack([2 * self.positions, 2 * mirrored + 1], 1) * self.count
-        slots += self.owners[:, None]
-        rows = tf.reshape(tf.range(tf.size(slots)), tf.shape(slots))
-        reads = tf.math.unsorted_segment_sum(rows + 1, slots, 2 * self.steps * self.count)
-        return tf.reshape(reads, [self.steps, 2, self.count]), slots
+        slots = tf.stack([self.positions, mirrored], 1) * self.count + self.owners[:, None]
+        slots = 2 * slots + [0, 1]
+        gates = 2 + 2 * tf.reshape(tf.range(tf.size(slots)), tf.shape(slots))
+        reads = tf.math.unsorted_segment_sum(gates, slots, 2 * steps * self.count)
+        return tf.reshape(reads, [steps, self.count, 1, 2]) + tf.constant([[0], [1]]), slots
 
     @functools.cached_property
     def _slots(self) -> tf.Tensor:

@@ -78,7 +78,8 @@ def text_items(owners: tf.Tensor, words: tf.Tensor) -> Bag:
     """Returns the words and bigrams of each text, and the character n-grams of its words."""
     bigrams = _bigrams(owners, words)
     # In a script without spaces each letter is a token, so the two before it are added.
-    triples = _previous(owners, _previous(owners, words) + words) + words
+    doubles = tf.strings.join([_previous(owners, words), words])
+    triples = tf.strings.join([_previous(owners, doubles), words])
     runs = tf.where(tf.strings.regex_full_match(words, f"[{UNSPACED}]+"), triples, words)
     places, hashes = character_ngrams(runs, _CHARACTER_WIDTHS, _HASHES)
     return Bag(
@@ -98,7 +99,7 @@ def _hash(items: tf.Tensor) -> tf.Tensor:
 
 
 def _bigrams(owners: tf.Tensor, words: tf.Tensor) -> Bag:
-    return Bag(owners, _hash(_previous(owners, words) + " " + words))
+    return Bag(owners, _hash(tf.strings.join([_previous(owners, words), words], " ")))
 
 
 def _previous(owners: tf.Tensor, words: tf.Tensor) -> tf.Tensor:
