@@ -5,6 +5,8 @@ All of that happens before TensorFlow is imported, so a mistake is reported at o
 
 import contextlib
 import logging
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -89,12 +91,15 @@ def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:
 def tensorflow_running(
     settings: RunSettings, folder: RunFolder, of_ensemble: bool = False
 ) -> Iterator[None]:
-    from casmas_tf.training.devices import running
-
-    # Small networks side by side are 1.5 times as fast if they do not split their ops over cores.
     threads = folder.threads(settings)
     if of_ensemble and settings.embeddings == LEARNED and not getattr(settings, "teacher", ""):
+        # Small networks side by side are 1.5 times as fast if each op stays on one core.
         threads = max(threads // MOST_LANES, 1)
+        # oneDNN does not speed them up, and keeps code for each shape of batch: 0.5 GB and more.
+        if "tensorflow" not in sys.modules and settings.precision == "float32":
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    from casmas_tf.training.devices import running
+
     blas = threadpoolctl.threadpool_limits(threads if of_ensemble else None)
     # In this order, because TensorFlow takes SIGTERM for itself when it joins a cluster.
     with running(settings, threads), interrupts.handled(), blas:

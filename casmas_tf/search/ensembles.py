@@ -9,7 +9,7 @@ from scipy import optimize
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """Maps outputs [examples, outputs] to their mean loss and its gradient. It must be convex."""
 
-MOST_NETWORKS = 4
+MOST_NETWORKS = 3
 """More networks gain little, and each adds to the latency."""
 
 # How strongly a prior pulls, as the number of validation examples that it is worth.

@@ -156,3 +156,13 @@ def test_the_portfolio_lies_in_the_space(form, tmp_path):
         assert (
             member["cell"] == spec["cell"] and spec["choices"].items() <= member["choices"].items()
         )
+
+
+@pytest.mark.parametrize("pooling", ["max", "mean", "attention"])
+def test_a_network_that_aligns_pairs_also_encodes_a_lone_text(pooling, tmp_path):
+    task, space = prepared(sheet("pair", tmp_path), nodes=1)
+    member = member_at(space, picks_near(space, "tanh", {"pooling": pooling, "alignment": True}))
+    encode = task.with_members([member]).servable(None).signatures["encode"]
+    alone, beside = (encode(["a dog", *more])["vectors"] for more in ([], ["the old cat", ""]))
+    assert np.any(alone) and not np.any(beside[2])
+    np.testing.assert_allclose(beside[:1], alone, atol=1e-6)

@@ -47,7 +47,7 @@ class Ensemble(TextModel):
         return lambda architecture: outputs
 
     def bind_texts(self, tokens: Tokens) -> OfCell:
-        """Returns the first network's vector of each text, read without a partner.
+        """Returns the first network's vector of each text, read without the other text.
 
         For the linear path alone it is the outputs, in a pair with an empty first text.
         """

@@ -136,7 +136,7 @@ class Network:
 
     def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Returns one vector for each text. An empty text gets zeros."""
-        if self._has("alignment") and words.texts > 1:
+        if self._has("alignment"):
             states = self._aligned(words, states)
         if self._choices["pooling"] == "max" and not self._marked:
             pooled = tf.math.unsorted_segment_max(states, words.owners, words.count)

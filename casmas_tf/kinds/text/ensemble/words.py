@@ -102,8 +102,8 @@ class Words:
         return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), self._slots)
 
     def partners(self, rows: tf.Tensor) -> tf.Tensor:
-        """Swaps the rows of the first and the second texts."""
-        return tf.concat(tf.split(rows, 2)[::-1], axis=0)
+        """Swaps the rows of the first and the second texts. A lone text is its own partner."""
+        return rows if self.texts == 1 else tf.concat(tf.split(rows, 2)[::-1], axis=0)
 
     def parts(self, source: str, rows: int) -> Parts:
         """Returns the parts of the distinct words that have one of a network's `rows` vectors."""
