@@ -70,7 +70,9 @@ def test_networks_answer_together_from_strings_as_each_does_in_training(
     task = task.with_members([members[0], {**members[1], "weight": 0.5}])
 
     rows, expected = np.arange(task.size("test")), 0
-    words = Words(task.batch("test", rows).tokens, task.model.lexicon, texts=task.model.texts)
+    words = Words(
+        task.batch("test", rows).tokens, task.model.lexicon, texts=task.model.texts, training=True
+    )
     for network, weight in zip(task.model.parts, (1, 0.5), strict=True):
         states = network.encoder(
             network.inputs(words), words.lengths, to_architecture(network.cell)

@@ -114,9 +114,7 @@ class Network:
             vectors *= tf.cast(kept, tf.float32)
         flags = [words.matches] if self._has("match") and words.texts > 1 else []
         if self._has("similarity") and words.texts > 1:
-            rows = words.padded(tf.math.l2_normalize(tf.stop_gradient(plain), axis=1))
-            cosines = tf.matmul(rows, words.partners(rows), transpose_b=True)
-            flags.append(words.flat(tf.reduce_max(cosines, axis=2, keepdims=True)))
+            flags.append(words.nearest(tf.math.l2_normalize(tf.stop_gradient(plain), axis=1)))
         if words.texts == 1 and self._pair_flags:  # A text of a pair is encoded by itself.
             flags.append(tf.zeros([tf.shape(vectors)[0], self._pair_flags]))
         if self._marked:
@@ -185,10 +183,7 @@ class Network:
 
     def _aligned(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Compares each token with what it attends to in the partner text, as ESIM does."""
-        rows = words.padded(states)
-        others = words.partners(rows)
-        scores = tf.matmul(rows, others, transpose_b=True)
-        found = words.flat(tf.nn.softmax(scores + words.partner_padding) @ others)
+        found = words.attended(states)
         compared = tf.concat([states, states - found, states * found], axis=1)
         return tf.nn.relu(self._dense("fusion", compared))
 

@@ -81,7 +81,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     def loss(self, batch: TextBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
         """The loss of a lone network."""
-        words = Words(batch.tokens, self.model.lexicon, texts=self.model.texts)
+        words = Words(batch.tokens, self.model.lexicon, texts=self.model.texts, training=True)
         return self._lead.loss(words, functools.partial(self.mean_loss, batch), seed)
 
     @property

@@ -68,8 +68,12 @@ class Words:
         mask, grid: [texts, steps]. Where a text has a token, and that token's position.
     """
 
-    def __init__(self, tokens: Tokens, lexicon: Lexicon, *, texts: int) -> None:
+    def __init__(
+        self, tokens: Tokens, lexicon: Lexicon, *, texts: int, training: bool = False
+    ) -> None:
         tokens = tokens.frozen or tokens
+        # oneDNN needs 0.2 ms to start a batched product, but leaves those in float64 to TensorFlow.
+        self._product_type = tf.float32 if training else tf.float64
         self._lexicon, self.texts = lexicon, texts
         splits = tf.cast(tokens.values.row_splits, tf.int32)
         starts, lengths, spans = splits[:-1], splits[1:] - splits[:-1], tokens.spans
@@ -97,13 +101,18 @@ class Words:
         """Turns [tokens, width] into [texts, steps, width], with zeros as padding."""
         return tf.gather(tf.pad(values, [[0, 1], [0, 0]]), self.grid)
 
-    def flat(self, padded: tf.Tensor) -> tf.Tensor:
-        """The inverse of `padded`."""
-        return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), self._slots)
+    def nearest(self, vectors: tf.Tensor) -> tf.Tensor:
+        """Returns [tokens, 1], each vector's largest product with one of the partner text."""
+        rows = tf.cast(self.padded(vectors), self._product_type)
+        products = tf.matmul(rows, self._partners(rows), transpose_b=True)
+        return tf.cast(self._unpadded(tf.reduce_max(products, axis=2, keepdims=True)), tf.float32)
 
-    def partners(self, rows: tf.Tensor) -> tf.Tensor:
-        """Swaps the rows of the first and the second texts. A lone text is its own partner."""
-        return rows if self.texts == 1 else tf.concat(tf.split(rows, 2)[::-1], axis=0)
+    def attended(self, vectors: tf.Tensor) -> tf.Tensor:
+        """Returns, for each token, the partner text's vectors weighted by dot-product attention."""
+        rows = tf.cast(self.padded(vectors), self._product_type)
+        others = self._partners(rows)
+        scores = tf.matmul(rows, others, transpose_b=True) + self._partner_padding
+        return tf.cast(self._unpadded(tf.nn.softmax(scores) @ others), tf.float32)
 
     def parts(self, source: str, rows: int) -> Parts:
         """Returns the parts of the distinct words that have one of a network's `rows` vectors."""
@@ -136,7 +145,7 @@ class Words:
         if stems.dtype == tf.string:
             stems = tf.strings.substr(stems, 0, _STEM_LENGTH, unit="UTF8_CHAR")
         ids = tf.stack([self.places, tf.gather(tf.unique(stems)[1], self.places)], axis=1) + 1
-        theirs = tf.gather(self.partners(self.padded(ids)), self.owners)
+        theirs = tf.gather(self._partners(self.padded(ids)), self.owners)
         return tf.cast(tf.reduce_any(tf.equal(theirs, ids[:, None]), axis=1), tf.float32)
 
     @functools.cached_property
@@ -144,11 +153,6 @@ class Words:
         """[tokens, 1]. Whether each token is one of the marked words."""
         starts, ends = tf.unstack(tf.gather(tf.cast(self._spans, tf.int32), self.owners), 2, axis=1)
         return tf.cast((starts <= self.positions) & (self.positions < ends), tf.float32)[:, None]
-
-    @functools.cached_property
-    def partner_padding(self) -> tf.Tensor:
-        """[texts, 1, steps]. Added to attention scores, it hides the partner's padding."""
-        return tf.where(self.partners(self.mask), 0.0, -1e4)[:, None]
 
     @functools.cached_property
     def both_ways(self) -> tuple[tf.Tensor, tf.Tensor]:
@@ -165,6 +169,19 @@ class Words:
         gates = 2 + 2 * tf.reshape(tf.range(tf.size(slots)), tf.shape(slots))
         reads = tf.math.unsorted_segment_sum(gates, slots, 2 * steps * self.count)
         return tf.reshape(reads, [steps, self.count, 1, 2]) + tf.constant([[0], [1]]), slots
+
+    def _unpadded(self, padded: tf.Tensor) -> tf.Tensor:
+        """The inverse of `padded`."""
+        return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), self._slots)
+
+    def _partners(self, rows: tf.Tensor) -> tf.Tensor:
+        """Swaps the rows of the first and the second texts. A lone text is its own partner."""
+        return rows if self.texts == 1 else tf.concat(tf.split(rows, 2)[::-1], axis=0)
+
+    @functools.cached_property
+    def _partner_padding(self) -> tf.Tensor:
+        """[texts, 1, steps]. Added to attention scores, it hides the partner's padding."""
+        return tf.cast(tf.where(self._partners(self.mask), 0.0, -1e4), self._product_type)[:, None]
 
     @functools.cached_property
     def _slots(self) -> tf.Tensor:

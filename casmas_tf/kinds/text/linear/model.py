@@ -100,7 +100,9 @@ class LinearPath:
 
     def _lookup(self, keys: tf.Tensor, unknown: tf.Tensor | float) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns each key's column and idf. A key that is no feature gets the idf `unknown`."""
-        known = self.variables["keys"].read_value()
+        # After one gather from a variable itself, TensorFlow would copy it at every whole read.
+        known, idf = (self.variables[name].read_value() for name in ("keys", "idf"))
         columns = tf.minimum(tf.searchsorted(known, keys), self.size - 1)
-        idf = tf.gather(self.variables["idf"], columns)
-        return columns, tf.where(tf.gather(known, columns) == keys, idf, unknown)
+        return columns, tf.where(
+            tf.gather(known, columns) == keys, tf.gather(idf, columns), unknown
+        )
