@@ -24,13 +24,24 @@ from casmas_tf.files import write_json
 from casmas_tf.kinds.text.ensemble.space import PORTFOLIO, text_space
 from casmas_tf.kinds.text.linear.solver import losses
 from casmas_tf.runs.archives import read_archive
-from casmas_tf.search.ensembles import Candidates, ensembles
+from casmas_tf.search.ensembles import Blend, Candidates, ensembles
 from casmas_tf.search.proposals import ControllerProposer
 from casmas_tf.search.racing import curve_of, is_behind
 
 SIZE, WAVE, SEEDS = 4, 4, 5
 TIME_PRICE = 0.002  # Twice the time must lower the loss by about 0.14%.
 BUDGET = 0.4  # As a share of the time that the whole pool took.
+
+
+class Remembering(Candidates):
+    """Replays ask for the same blends many times."""
+
+    def blend(self, chosen: Sequence[int]) -> Blend:
+        return self._blend(tuple(chosen))
+
+    @functools.cache  # noqa: B019
+    def _blend(self, chosen: tuple[int, ...]) -> Blend:
+        return super().blend(chosen)
 
 
 class Recorded:
@@ -44,16 +55,15 @@ class Recorded:
         self.curves = [curve_of(header["history"]) for header in self.headers]
         self._validation, self._check = map(self._targets, ("validation", "test"))
         self.checking_rows = len(self._check)
+        outputs = [arrays["validation"].astype(float) for arrays in self._arrays]
+        self._candidates = Remembering(self._loss, outputs)
 
     @functools.cache  # noqa: B019
     def ensemble(self, tried: frozenset[int]) -> tuple[float, float]:
         """Chooses an ensemble as a search does. Returns its score and loss on the checking rows."""
-        numbers = [0, *sorted(tried)]
-        outputs = [self._arrays[number]["validation"].astype(float) for number in numbers]
-        candidates = Candidates(self._loss, outputs)
-        places = next(ensembles([candidates], [1], lambda places: True))
-        checks = [self._arrays[numbers[place]]["check"] for place in places]
-        return self.checked(np.tensordot(candidates.blend(places).weights, checks, 1))
+        chosen = next(ensembles([self._candidates], [1], lambda numbers: numbers[-1] in tried))
+        checks = [self._arrays[number]["check"] for number in chosen]
+        return self.checked(np.tensordot(self._candidates.blend(chosen).weights, checks, 1))
 
     def alone(self, number: int) -> tuple[float, float]:
         return self.checked(self._arrays[number]["check"])

@@ -28,3 +28,7 @@ class Records:
             lines = (json.dumps(one, separators=(",", ":")) for one in self._records.values())
             write_text(self._path, "\n".join([*lines, ""]))
         return self._records[key]
+
+    def starting(self, prefix: str) -> list[Record]:
+        """Returns the measurements so far whose keys begin with `prefix`."""
+        return [record for key, record in self._records.items() if key.startswith(prefix)]

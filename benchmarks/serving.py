@@ -26,7 +26,7 @@ from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 
 FLAGS = flags.FLAGS
-flags.DEFINE_list("models", None, "Zoo names or runs, of pairs or of captions.", required=True)
+flags.DEFINE_list("models", None, "Zoo names or runs, of texts, pairs or captions.", required=True)
 flags.DEFINE_list("tasks", None, "The data of each.", required=True)
 flags.DEFINE_list("batch_sizes", ["1", "32", "256"], "Rows in a request.")
 flags.DEFINE_float("seconds", 8, "How long each batch size is timed.")
@@ -42,8 +42,10 @@ def requests(data: TaskData, size: int) -> Iterator[dict[str, Any]]:
             features = tf.keras.utils.pad_sequences(frames, dtype="float32", padding="post")
             yield {"features": features, "lengths": list(map(len, frames))}
         else:
-            first, second = zip(*(pair.texts for pair in batch), strict=True)
-            yield {"first": first, "second": second}
+            sides = list(zip(*(example.texts for example in batch), strict=True))
+            yield dict(
+                zip(("first", "second") if len(sides) > 1 else ("text",), sides, strict=True)
+            )
 
 
 def rows(model: ExportedModel, task: str) -> Iterator[list[str]]:

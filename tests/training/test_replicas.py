@@ -129,6 +129,22 @@ def test_two_workers_train_as_one_device_does(pets, workers, casmas, tmp_path):
     assert_same_to_rounding(tmp_path / "two", tmp_path / "one")
 
 
+def test_two_workers_share_the_trials_of_a_model_search(model_run, workers, tmp_path):
+    both = workers(["search", f"--flagfile={model_run}/settings.flags"])
+    logs = [process.communicate(timeout=LIMIT)[1] for process in both]
+    assert [process.returncode for process in both] == [0, 0], logs
+    assert "Trial 1:" in logs[0] and "Trial 2:" not in logs[0] and "Trial 2:" in logs[1]
+    ours, theirs = (
+        json.loads((one / "result.json").read_text())["search"]
+        for one in (tmp_path / "two", model_run)
+    )
+    assert [one["choices"] for one in ours["trials"]] == [
+        one["choices"] for one in theirs["trials"]
+    ]
+    assert max(one["score"] for one in ours["trials"]) > 95
+    assert not (tmp_path / "unwritten").exists()
+
+
 @pytest.mark.slow
 def test_two_workers_outlive_a_kill_and_match_one_device(search, alone, workers, tmp_path):
     chief, second = workers([*search, "--checkpoint_seconds=0"])
