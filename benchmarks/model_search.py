@@ -150,7 +150,7 @@ def rows(records: Records) -> Iterator[list[str]]:
         ]
 
     def ends(scores: Sequence[float]) -> str:
-        return f"{min(scores):.1f} to {max(scores):.1f}"
+        return f"{min(scores):.1f} to {max(scores):.1f}" if len(scores) > 1 else ""
 
     yield row("`linear`", "default", "linear", "{:.1f}")
     yield row("`lstm`", "default", "lstm", "{:.1f}")
@@ -179,7 +179,7 @@ def main() -> None:
     records = Records(given.records)
     if given.data:
         measure(records, given)
-    print_table(["Test accuracy", *TASKS], rows(records))
+    print_table(["Test accuracy", *TASKS], [row for row in rows(records) if any(row[1:])])
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@
 FOLDER holds train.jsonl, validation.jsonl and test.jsonl, with `text` and `label`. The script
 prints the test accuracy. It needs an environment of its own:
 
-    python -m venv peers && peers/bin/pip install autokeras tensorflow-cpu fasttext-wheel
+    python -m venv peers
+    peers/bin/pip install autokeras tensorflow-cpu tensorboard fasttext-wheel
 """
 
 import argparse

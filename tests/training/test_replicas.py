@@ -142,7 +142,7 @@ def test_two_workers_share_the_trials_of_a_model_search(model_run, workers, tmp_
         one["choices"] for one in theirs["trials"]
     ]
     assert max(one["score"] for one in ours["trials"]) > 95
-    assert not (tmp_path / "unwritten").exists()
+    assert not contents(tmp_path / "unwritten")
 
 
 @pytest.mark.slow

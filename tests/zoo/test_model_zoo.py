@@ -18,6 +18,7 @@ from tests.native import assert_servable
 
 ROOT = bundled("model_zoo")
 CARDS = {entry.name: entry.card for entry in Zoo(ROOT).entries()}
+PATHS = {entry.name: entry.path for entry in Zoo(ROOT).entries()}
 TRAINED = [name for name, card in CARDS.items() if card["kind"] != "spec"]
 ALONE = """
 import sys
@@ -29,26 +30,29 @@ for path in sys.argv[1:]:
 
 
 def test_it_verifies_and_is_small(casmas):
-    assert casmas("zoo", "verify", f"--zoo={ROOT}").count("as pinned") == len(TRAINED) > 5
+    versions = list(ROOT.glob("*/*/saved_model.pb"))
+    assert casmas("zoo", "verify", f"--zoo={ROOT}").count("as pinned") == len(versions) > 5
     assert sum(path.stat().st_size for path in ROOT.rglob("*")) < 25_000_000
 
 
 def test_every_entry_loads_with_tensorflow_alone():
-    paths = [ROOT / name / "1" for name in TRAINED]
+    paths = [PATHS[name] for name in TRAINED]
     printed = subprocess.check_output([sys.executable, "-c", ALONE, *paths], text=True)
     assert printed.splitlines() == [" ".join(sorted(CARDS[name]["signatures"])) for name in TRAINED]
 
 
-@pytest.mark.parametrize("name", ["sick-cell", "msrvtt-cell", "msrvtt-captioner"])
+@pytest.mark.parametrize(
+    "name", ["sick-cell", "sick-classifier", "msrvtt-cell", "msrvtt-captioner"]
+)
 def test_a_model_server_can_run_it(name):
-    assert_servable(ROOT / name / "1")
+    assert_servable(PATHS[name])
 
 
 def test_every_card_gives_credit_and_terms_and_every_recipe_reads():
     for name, card in CARDS.items():
         assert card["summary"] and card["credit"] and card["terms"]
         if name in TRAINED:
-            flags = [f"--flagfile={ROOT / name}/1/recipe.flags", "--run_dir=unused"]
+            flags = [f"--flagfile={PATHS[name]}/recipe.flags", "--run_dir=unused"]
             settings = Recipe.read(card["recipe"]["command"], flags).settings
             for task in [*settings.tasks, *getattr(settings, "transfer_to", ())]:
                 assert f"{task.partition('=data/')[2]}: " in card["get_data"]
