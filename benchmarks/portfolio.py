@@ -61,7 +61,9 @@ class Recorded:
     @functools.cache  # noqa: B019
     def ensemble(self, tried: frozenset[int]) -> tuple[float, float]:
         """Chooses an ensemble as a search does. Returns its score and loss on the checking rows."""
-        chosen = next(ensembles([self._candidates], [1], lambda numbers: numbers[-1] in tried))
+        # Any gain counts, since strategies that all fell back on the linear model would look alike.
+        found = ensembles([self._candidates], [1], lambda n: n[-1] in tried, least_evidence=0)
+        chosen = next(found)
         checks = [self._arrays[number]["check"] for number in chosen]
         return self.checked(np.tensordot(self._candidates.blend(chosen).weights, checks, 1))
 

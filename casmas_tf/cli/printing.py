@@ -49,7 +49,7 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
     notes = [verdicts.comparison_cautions(task["comparison"]) for task in _compared(result)]
     notes += [searches.cautions(result)]
     if "search" in result and any(map(models.is_linear_alone, result["tasks"].values())):
-        notes.append(["No network added to the linear model, so that alone was exported."])
+        notes.append(["No network added to the linear model beyond chance, so it ships alone."])
     yield from (f"Note: {note}" for note in dict.fromkeys(itertools.chain(*notes)))
 
 

@@ -38,7 +38,7 @@ def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
         return Headline("bad", "The model is not clearly better than a constant answer", details)
     if searched and models.is_linear_alone(task):
         details.append(
-            "No network added to it on the validation split, so it is what was exported."
+            "No network added to it beyond chance on the validation split, so it was exported."
         )
         return Headline("plain", "The linear model alone did best", details)
     if len(rows) == 1:

@@ -12,6 +12,13 @@ Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 MOST_NETWORKS = 3
 """More networks gain little, and each adds to the latency."""
 
+LEAST_EVIDENCE = 5.0
+"""What networks must gain on the validation split, as a log-likelihood ratio, to be exported.
+
+That is a tenth of the linear model's loss on 100 examples, or a hundredth on 1,000. The networks
+and their epochs were chosen on the same examples, so a smaller gain is often luck.
+"""
+
 # How strongly a prior pulls, as the number of validation examples that it is worth.
 _CONFIDENCE_PULL, _WEIGHT_PULL = 1.0, 10.0
 
@@ -68,7 +75,10 @@ def _fit(loss: Loss, outputs: Sequence[np.ndarray], prior: Sequence[float], pull
 
 
 def ensembles(
-    tasks: Sequence[Candidates], shares: Sequence[float], allowed: Callable[[list[int]], bool]
+    tasks: Sequence[Candidates],
+    shares: Sequence[float],
+    allowed: Callable[[list[int]], bool],
+    least_evidence: float = LEAST_EVIDENCE,
 ) -> Iterator[list[int]]:
     """Yields the ensemble to export, and then ever smaller ones in case it is too slow.
 
@@ -83,6 +93,8 @@ def ensembles(
     def loss(chosen: list[int]) -> float:
         return float(np.dot(shares, [np.log(task.blend(chosen).loss + 1e-9) for task in tasks]))
 
+    examples = sum(len(task.outputs[0]) for task in tasks)
+
     chosen = [0]
     for place in sorted(range(1, len(tasks[0].outputs)), key=lambda place: loss([0, place])):
         if len(chosen) <= MOST_NETWORKS and allowed([*chosen, place]):
@@ -92,6 +104,6 @@ def ensembles(
         place for place, weight in zip(chosen, weights, strict=True) if weight > 0 or not place
     ]
     for count in range(len(chosen), 1, -1):
-        if loss(chosen[:count]) < loss([0]):
+        if examples / 2 * (loss([0]) - loss(chosen[:count])) / sum(shares) > least_evidence:
             yield chosen[:count]
     yield [0]

@@ -39,6 +39,15 @@ def test_the_linear_model_stays_alone_if_the_networks_only_do_harm():
     assert list(ensembles([task], [1], lambda chosen: True)) == [[0]]
 
 
+@pytest.mark.parametrize(("examples", "best"), [(100, [0]), (5000, [0, 1])])
+def test_a_small_gain_counts_only_on_many_examples(examples, best):
+    task = candidates(examples)
+    first, noise, second, _ = task.outputs
+    task.outputs = [first, first + second + 5 * noise]
+    assert task.blend([0, 1]).loss < task.blend([0]).loss
+    assert next(ensembles([task], [1], lambda chosen: True)) == best
+
+
 def test_a_noisy_curve_gets_more_patience():
     assert has_peaked([0.9, 0.5, 0.6], 1000) and not has_peaked([0.9, 0.6, 0.5], 1000)
     assert not has_peaked([0.9, 0.5, 0.6], 50) and has_peaked([0.9, 0.5, 0.6, 0.55], 50)
