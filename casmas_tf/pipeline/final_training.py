@@ -23,12 +23,17 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class FinalTrainings:
-    """Trains, scores and compares a cell and its baselines. Finished trainings are not repeated."""
+    """Trains, scores and compares a cell and its baselines. Finished trainings are not repeated.
+
+    Attributes:
+        epoch_steps: The most steps of an epoch, or 0 for a whole pass over the data.
+    """
 
     data: TaskData
     settings: BaselineSettings
     folder: RunFolder
     stages: Stages
+    epoch_steps: int = dataclasses.field(default=0, kw_only=True)
 
     def run(self, cell: Cell, baselines: Mapping[str, Cell]) -> ComparedTask:
         """Returns the task's entry in the result. Only the first seed of `cell` is exported."""
@@ -56,7 +61,7 @@ class FinalTrainings:
         """Trains one contender with the seed of `settings`."""
         _log.info("Training %s on %s with seed %d.", cell, self.data.source.name, settings.seed)
         task = task_building.new_task(self.data, shape_of(cell), settings)
-        return task, stages.train(task, cell, settings)
+        return task, stages.train(task, cell, settings, epoch_steps=self.epoch_steps)
 
     def _exported(self, cell: Cell) -> Trained:
         task, training = self.train(OWN, cell, self.settings, self.stages)

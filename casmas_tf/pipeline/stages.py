@@ -60,17 +60,20 @@ class Stages:
         *,
         watchers: Sequence[keras.callbacks.Callback] = (),
         keep_after: float = 0.0,
+        epoch_steps: int = 0,
     ) -> Training:
         """Trains a cell, and leaves the task with the weights of its best epoch.
 
         Args:
             watchers: Callbacks that only add to the logs.
             keep_after: The share of the epochs that must be over before an epoch may be kept.
+            epoch_steps: The most steps of an epoch, or 0 for a whole pass over the data.
         """
         if isinstance(task, EnsembleTask):  # Only the linear model comes here as one.
             history = task.solve()
             return {"best_epoch": len(history), "skipped_steps": 0, "history": history}
         trainer = Trainer(task, settings, conditions, seed=derive_seed(settings.seed, "train"))
+        trainer.epoch_steps = min(trainer.epoch_steps, epoch_steps or trainer.epoch_steps)
         loop = trainer.begin(cell, epochs=settings.retrain_epochs)
         best = KeepBest(task, architecture_of(cell), after=keep_after, optimizer=trainer.optimizer)
         state: Variables = {

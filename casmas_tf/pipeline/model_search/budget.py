@@ -21,6 +21,7 @@ USUAL_EPOCHS = 7.0
 
 _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 18.0
 _TRACING_SECONDS = 4.0
+_LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
@@ -31,9 +32,10 @@ class Opening(TypedDict):
     Attributes:
         wave: The number of trials in a wave.
         first_work: The work that the first wave may cost, or 0 for no limit.
-        epoch_steps, linear_examples, baseline_epochs: Limits for data that is too large for the
-            time. A network's epoch has at most so many steps, the linear path learns from at most
-            so many examples, and a baseline has at most so many epochs. 0 is no limit.
+        epoch_steps, linear_examples, baseline_epochs, baseline_steps: Limits for data that is too
+            large for the time. A network's epoch has at most so many steps, the linear path learns
+            from at most so many examples, and a baseline has at most so many epochs of so many
+            steps. 0 is no limit.
     """
 
     wave: int
@@ -41,6 +43,7 @@ class Opening(TypedDict):
     epoch_steps: int
     linear_examples: int
     baseline_epochs: int
+    baseline_steps: int
 
 
 class Allowance(TypedDict):
@@ -50,37 +53,55 @@ class Allowance(TypedDict):
 
 
 def opening(
-    tasks: Sequence[EnsembleTask], usual: Member, settings: ModelSearchSettings, lanes: int
+    tasks: Sequence[EnsembleTask],
+    usual: Member,
+    settings: ModelSearchSettings,
+    lanes: int,
+    spent: float = 0.0,
 ) -> Opening:
-    """Plans the start for `lanes` trials at a time. `usual` is a network of ordinary cost."""
-    wave = max(WAVE, lanes)
+    """Plans the start for `lanes` trials at a time.
+
+    Args:
+        usual: A network of ordinary cost.
+        spent: The seconds that reading the data has taken.
+    """
     plan: Opening = {
-        "wave": wave,
+        "wave": max(WAVE, lanes),
         "first_work": 0.0,
         "epoch_steps": 0,
         "linear_examples": 0,
         "baseline_epochs": 0,
+        "baseline_steps": 0,
     }
     if settings.seconds == math.inf:
         return plan
-    seconds = max(settings.seconds - _STARTING_SECONDS - _ENDING_SECONDS * len(tasks), 10.0)
-    largest = max(task.size("train") for task in tasks)
+    fixed = max(spent, _STARTING_SECONDS) + ending_seconds(tasks, usual)
+    seconds = max(settings.seconds - fixed, 10.0)
+    linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in tasks)
+    if linear > (most := _LINEAR_SHARE * seconds):
+        largest = max(task.size("train") for task in tasks)
+        plan["linear_examples"], linear = max(int(largest * most / linear), 1), most
+
+    first_wave = min(0.55 * seconds, 0.9 * (seconds - linear))
     example = sum(task.seconds_an_example(usual) for task in tasks)
-    steps = int(seconds / 3 / USUAL_EPOCHS / example / int(usual["choices"]["batch_size"]))
+    examples = min(seconds / 3, 0.8 * first_wave) / USUAL_EPOCHS / example
+    steps = int(examples / int(usual["choices"]["batch_size"]))
     if steps < max(epoch_steps(task, usual) for task in tasks):
         plan["epoch_steps"] = max(steps, 8)
         usual = {**usual, "choices": {**usual["choices"], "epoch_steps": plan["epoch_steps"]}}
-    examples = int(seconds / 2 / sum(task.seconds_an_example(linear_member()) for task in tasks))
-    plan["linear_examples"] = examples if examples < largest else 0
+    plan["first_work"] = max(first_wave, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
+
     plain: Member = {**usual, "cell": "tanh,0:tanh", "choices": _LIKE_AN_LSTM}
     epoch = sum(
         (task.size("train") + _FORWARD_SHARE * task.size("validation"))
         * task.seconds_an_example(plain)
         for task in tasks
     )
-    if (epochs := int(seconds * lanes / 8 / epoch)) < settings.retrain_epochs:
-        plan["baseline_epochs"] = max(epochs, 1)
-    plan["first_work"] = max(0.55 * seconds, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
+    if (epochs := seconds * lanes / 8 / epoch) < settings.retrain_epochs:
+        plan["baseline_epochs"] = max(int(epochs), 1)
+    if epochs < 1:
+        whole = max(task.size("train") for task in tasks) / settings.batch_size
+        plan["baseline_steps"] = math.ceil(epochs * whole)
     return plan
 
 
@@ -117,6 +138,10 @@ def ending_seconds(tasks: Sequence[EnsembleTask], usual: Member) -> float:
 
 def within_work(tasks: Sequence[EnsembleTask], member: Member, work: float, epochs: int) -> Member:
     """Limits a network's `epochs`, if they could cost more than `work`."""
+    # A network that sees its examples only once or twice would never stop by overfitting.
+    seen = USUAL_EPOCHS * int(member["choices"]["batch_size"])
+    if any(seen * epoch_steps(task, member) < 2 * task.size("train") for task in tasks):
+        work = min(work, expected_work(tasks, member, USUAL_EPOCHS + 0.5))
     start, first = (expected_work(tasks, member, count) for count in (0, 1))
     most = max(int((work - start) / (first - start)), 1)
     return {**member, "choices": {**member["choices"], "epochs": most}} if most < epochs else member

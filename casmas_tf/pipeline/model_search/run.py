@@ -104,6 +104,7 @@ def search_models(
         stages,
         pool,
         all_lanes,
+        time.monotonic() - began,
     )
     finals = [
         EnsembleTrainings(
@@ -113,6 +114,7 @@ def search_models(
             stages if len(unseen or searched) == 1 else stages.within(f"task-{task.name}"),
             task,
             baseline_epochs=search.opening["baseline_epochs"],
+            epoch_steps=search.opening["baseline_steps"],
         )
         for data, task in zip(unseen or searched, targets or tasks, strict=True)
     ]

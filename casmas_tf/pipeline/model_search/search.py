@@ -37,6 +37,7 @@ class ModelSearch:
     Args:
         shares: How much each task counts.
         lanes: How many trials all workers together run at a time.
+        spent: The seconds that the run has taken so far.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class ModelSearch:
         stages: Stages,
         pool: concurrent.futures.Executor,
         lanes: int,
+        spent: float,
     ) -> None:
         self._tasks, self._space, self._settings = tasks, space, settings
         self._stages, self._lanes = stages, lanes
@@ -63,7 +65,7 @@ class ModelSearch:
         self.opening = remembered(
             stages.checkpoints / "opening.json",
             budget.Opening,
-            lambda: budget.opening(tasks, self.usual, settings, lanes),
+            lambda: budget.opening(tasks, self.usual, settings, lanes, spent),
         )
         self.trials = Trials(tasks, shares, settings, stages, pool)
         self.history: list[dict[str, float]] = []

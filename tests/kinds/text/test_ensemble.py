@@ -11,8 +11,11 @@ from casmas_tf.cells.choice import linear_member
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.features.subwords import Subwords, character_ngrams, learn_subwords
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.kinds.text.ensemble import costs
+from casmas_tf.kinds.text.ensemble import task as ensemble_task
 from casmas_tf.kinds.text.ensemble.space import portfolio, text_space
 from casmas_tf.kinds.text.ensemble.words import Words
+from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.linear.solver import Problem
 from casmas_tf.pipeline.model_search import budget
 from casmas_tf.settings import SearchSettings
@@ -27,8 +30,8 @@ def prepared(path, **options):
     return KIND.searchable_task(data, settings, space.fixed), space
 
 
-def sheet(form, folder):
-    generator, rows = random.Random(0), pet_rows(200, 0)
+def sheet(form, folder, count=200):
+    generator, rows = random.Random(0), pet_rows(count, 0)
     if form == "single":
         return write_rows(folder / "a.tsv", [row[1:] for row in rows], ("text", "label"))
     if form == "scores":
@@ -140,13 +143,29 @@ def test_data_that_is_too_large_for_the_time_gets_shorter_epochs(pets, monkeypat
         member_at(space, [0] * len(space.sizes)),
         SearchSettings(tasks="a", run_dir="b"),
     )
-    limits = ("epoch_steps", "linear_examples", "baseline_epochs")
+    limits = ("epoch_steps", "linear_examples", "baseline_epochs", "baseline_steps")
     assert not any(budget.opening([task], usual, settings, 2)[name] for name in limits)
-    monkeypatch.setattr(task, "size", lambda split: 5_000_000)
+    monkeypatch.setattr(task, "size", lambda split: 5_000_000 if split == "train" else 20_000)
     plan = budget.opening([task], usual, settings, 2)
     assert all(plan[name] for name in limits)
     usual["choices"]["epoch_steps"] = plan["epoch_steps"]
-    assert 60 < budget.expected_work([task], usual, budget.USUAL_EPOCHS) < 120
+    network = budget.expected_work([task], usual, budget.USUAL_EPOCHS)
+    linear = plan["linear_examples"] * task.seconds_an_example(linear_member())
+    assert 0.8 < (linear + network + budget.ending_seconds([task], usual)) / settings.seconds < 1
+    assert budget.within_work([task], usual, 1e6, 20)["choices"]["epochs"] == budget.USUAL_EPOCHS
+
+
+@pytest.mark.parametrize("form", ["single", "pair", "scores", "choice"])
+def test_large_data_is_fitted_in_passes_about_as_well_as_exactly(form, tmp_path, monkeypatch):
+    task = prepared(sheet(form, tmp_path, 1500))[0].with_members([linear_member()])
+    exact = task.solve()[-1]
+    monkeypatch.setattr(costs, "_MOST_EXACT_SECONDS", 0)
+    monkeypatch.setattr(solver, "_BATCH_SIZE", 16)
+    monkeypatch.setattr(ensemble_task, "_LINEAR_ROWS_A_CALL", 500)
+    task = task.with_members([linear_member()])
+    last, score = task.solve()[-1], f"validation_{task.metric.name}"
+    assert "passes" in last and "passes" not in exact and last[score] > exact[score] - 3
+    assert task.score_of(task.validation_outputs()) == pytest.approx(last[score], abs=0.5)
 
 
 @pytest.mark.parametrize("form", ["single", "pair"])

@@ -10,6 +10,7 @@ from casmas_tf.spaces.model_spec import Member
 
 FEWEST_FEATURES = 16
 _LINEAR_WEIGHTS = 2_000_000
+_MOST_EXACT_SECONDS = 45.0
 _DENSE_FEATURES = 14  # The overlap figures and the bias.
 
 
@@ -23,10 +24,16 @@ def linear_features(outputs: int, max_weights: int = _LINEAR_WEIGHTS) -> int:
     return (min(max_weights, _LINEAR_WEIGHTS) - _DENSE_FEATURES * outputs) // (outputs + 1)
 
 
-def linear_seconds(description: TextDescription) -> float:
+def linear_seconds(description: TextDescription, *, in_passes: bool) -> float:
     """Returns the time that fitting the linear path takes for each training example."""
-    items = 0.3 if description["texts"] > 1 else 1.0
-    return 1e-6 * _tokens(description) * items * (26 + 3.6 * len(description["classes"]))
+    items, classes = 0.3 if description["texts"] > 1 else 1.0, len(description["classes"])
+    micros = 10 + 0.25 * classes if in_passes else 26 + 3.6 * classes
+    return 1e-6 * _tokens(description) * items * micros
+
+
+def needs_passes(description: TextDescription, examples: int) -> bool:
+    """Returns whether so many training examples are too many for the exact solver."""
+    return examples * linear_seconds(description, in_passes=False) > _MOST_EXACT_SECONDS
 
 
 def network_seconds(description: TextDescription, member: Member) -> float:

@@ -34,6 +34,7 @@ from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EnsembleTask
 
 _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
+_COUNTED_BATCHES = 25  # The linear path's features are chosen on so many batches.
 _PLAIN_RATE = 15.0
 _TIMINGS = 30
 _FEWEST_VECTORS = 64
@@ -96,28 +97,32 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     def solve(self) -> list[dict[str, float]]:
         assert self._data is not None
-        choices, refit = self.members[0]["choices"], self._data.validation_is_a_slice
-        train = self._examples("train", int(choices.get("examples", self.size("train"))))
-        validation = self._examples("validation", self.size("validation"))
+        choices, in_passes = self.members[0]["choices"], self._needs_passes
+        refit = self._data.validation_is_a_slice and not in_passes
+        rows = _shuffled(self.size("train"))[: int(choices.get("examples", self.size("train")))]
+        held_out = np.arange(self.size("validation")) if refit else self._sample
+        train = self._examples("train", rows if in_passes else np.sort(rows))
+        validation = self._examples("validation", held_out)
         model = LinearPath.for_texts(
-            [*train.batches, *(validation.batches if refit else ())],
+            [*train.batches[:_COUNTED_BATCHES], *(validation.batches if refit else ())],
             is_pair=self.model.texts > 1,
             outputs=len(self.outputs),
             most=int(choices.get("most_features", costs.linear_features(len(self.outputs)))),
         )
 
         def logs(outputs: np.ndarray) -> dict[str, float]:
-            blended = Candidates(self.validation_loss, [outputs[self._sample]]).blend([0])
+            sampled = outputs[self._sample] if refit else outputs
+            blended = Candidates(self.validation_loss, [sampled]).blend([0])
             score = self.score_of(blended.outputs)
             return {"validation_loss": blended.loss, f"validation_{self.metric.name}": score}
 
-        fits = fitting.fit(
-            model, train, validation, lambda o: logs(o)["validation_loss"], refit=refit
-        )
-        found = {"features": model.size, "held_out": len(validation.targets) if refit else 0}
+        exactly = functools.partial(fitting.fit_exactly, refit=refit)
+        fit = fitting.fit_in_passes if in_passes else exactly
+        fits = fit(model, train, validation, lambda outputs: logs(outputs)["validation_loss"])
+        found = {"features": model.size, "held_out": len(held_out) if refit else 0}
         self._compose([{**self.members[0], "choices": {**choices, **found}}], [model])
         self._held_out.assign(fits[-1].validation_outputs[: found["held_out"]])
-        return [{"inverse_penalty": fit[0], **logs(fit.validation_outputs)} for fit in fits]
+        return [{**one.setting, **logs(one.validation_outputs)} for one in fits]
 
     def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
         examples = self._pairs[split]
@@ -143,7 +148,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     def seconds_an_example(self, member: Member) -> float:
         if member["cell"] == LINEAR:
-            return costs.linear_seconds(self.description)
+            return costs.linear_seconds(self.description, in_passes=self._needs_passes)
         return costs.network_seconds(self.description, member)
 
     def within(self, member: Member, max_weights: int) -> Member | None:
@@ -209,6 +214,10 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         return lead
 
     @property
+    def _needs_passes(self) -> bool:
+        return costs.needs_passes(self.description, self.size("train"))
+
+    @property
     def _word_reader(self) -> EnsembleReader:
         return EnsembleReader({**self.description, "encoder": {}})
 
@@ -268,8 +277,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     def _words(self, split: str, rows: np.ndarray) -> Tokens:
         return self.batch(split, tf.constant(rows)).tokens
 
-    def _examples(self, split: str, most: int) -> fitting.Examples:
-        rows = _spread(self.size(split), most)
+    def _examples(self, split: str, rows: np.ndarray) -> fitting.Examples:
         batches = np.array_split(rows, math.ceil(len(rows) / _LINEAR_ROWS_A_CALL))
         texts = [texts_of(self._words(split, batch).values, self.model.texts) for batch in batches]
         targets, weights = self._targets(split, rows)
@@ -291,16 +299,16 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     @functools.cached_property
     def _sample(self) -> np.ndarray:
-        return _spread(self.size("validation"), self.validation_sample)
+        return np.sort(_shuffled(self.size("validation"))[: self.validation_sample])
 
     @functools.cached_property
     def _sample_targets(self) -> tuple[np.ndarray, np.ndarray]:
         return self._targets("validation", self._sample)
 
 
-def _spread(size: int, most: int) -> np.ndarray:
-    """Returns all positions below `size`, or a fixed random sample of `most`."""
-    return np.sort(np.random.default_rng(0).permutation(size)[:most])
+def _shuffled(size: int) -> np.ndarray:
+    """Returns all positions below `size`, in a fixed random order."""
+    return np.random.default_rng(0).permutation(size)
 
 
 def _unused_weights(members: Sequence[Member]) -> SharedWeights:

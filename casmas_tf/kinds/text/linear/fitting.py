@@ -1,17 +1,23 @@
-"""Fits the linear path. The validation loss chooses the strength of the penalty."""
+"""Fits the linear path, exactly or in a few stochastic passes, until its validation loss rises."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts
 from casmas_tf.kinds.text.linear.solver import Problem
 
 _INVERSE_PENALTIES = (0.25, 1.0, 4.0, 16.0)
+_MOST_PASSES = 6
 _FIGURE_SPREAD = 0.3  # A standardised overlap figure then counts about as much as a word does.
 _BIAS_FEATURE = 3.0  # The bias is the weight of a constant feature. A large one is penalised less.
+
+Loss = Callable[[np.ndarray], float]
+"""Scores the validation outputs."""
 
 
 class Examples(NamedTuple):
@@ -21,62 +27,98 @@ class Examples(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray
 
+    def by_batch(self) -> Iterator["Examples"]:
+        """The batches must have the sizes that `np.array_split` gives."""
+        parts = (np.array_split(one, len(self.batches)) for one in (self.targets, self.weights))
+        for texts, targets, weights in zip(self.batches, *parts, strict=True):
+            yield Examples([texts], targets, weights)
+
 
 class Fit(NamedTuple):
-    """The `validation_outputs` of the fit to the training examples with this `inverse_penalty`."""
+    """The `validation_outputs` of a fit to the training examples with this solver `setting`."""
 
-    inverse_penalty: float
+    setting: dict[str, float]
     validation_outputs: np.ndarray
 
 
-def fit(
-    model: LinearPath,
-    train: Examples,
-    validation: Examples,
-    loss: Callable[[np.ndarray], float],
-    *,
-    refit: bool,
+def fit_exactly(
+    model: LinearPath, train: Examples, validation: Examples, loss: Loss, *, refit: bool
 ) -> list[Fit]:
-    """Weakens the penalty until the `loss` of the validation outputs stops falling.
+    """Weakens the penalty step by step. Returns each fit that beat the one before it.
 
     Args:
         refit: Whether to end by fitting the validation examples too, with the chosen penalty.
-
-    Returns:
-        Each fit that was better than the one before it.
     """
-    (items, figures), (held_items, held_figures) = (
-        _features(model, one) for one in (train, validation)
-    )
-    means = figures.mean(axis=0)
-    factors = _FIGURE_SPREAD / np.maximum(figures.std(axis=0), 1e-3)
+    design = _Design(model)
+    training, held_out = design.problem(train), design.problem(validation)
 
-    def problem(items: sparse.csr_matrix, figures: np.ndarray, examples: Examples) -> Problem:
+    def kernels() -> Iterator[tuple[dict[str, float], np.ndarray]]:
+        kernel = None
+        for inverse_penalty in _INVERSE_PENALTIES:
+            kernel = training.solve(inverse_penalty, kernel)
+            yield {"inverse_penalty": inverse_penalty}, kernel
+
+    fits, kernel = _while_better(kernels(), held_out, loss)
+    if refit:
+        kernel = training.joined(held_out).solve(fits[-1].setting["inverse_penalty"], kernel)
+    design.assign(kernel)
+    return fits
+
+
+def fit_in_passes(
+    model: LinearPath, train: Examples, validation: Examples, loss: Loss
+) -> list[Fit]:
+    """Passes over shuffled examples. Returns each pass that beat the one before it."""
+    design = _Design(model)
+    batches = solver.small_batches(map(design.problem, train.by_batch()))
+    held_out = design.problem(validation)
+    passes = itertools.islice(solver.passes(batches, held_out.kernel_shape), _MOST_PASSES)
+    kernels = (({"passes": float(n)}, kernel) for n, kernel in enumerate(passes, start=1))
+    fits, kernel = _while_better(kernels, held_out, loss)
+    design.assign(kernel)
+    return fits
+
+
+def _while_better(
+    kernels: Iterable[tuple[dict[str, float], np.ndarray]], held_out: Problem, loss: Loss
+) -> tuple[list[Fit], np.ndarray]:
+    fits = list[Fit]()
+    for setting, kernel in kernels:
+        outputs = held_out.outputs(kernel)
+        if fits and loss(outputs) >= loss(fits[-1].validation_outputs):
+            break
+        best = kernel
+        fits.append(Fit(setting, outputs))
+    return fits, best
+
+
+class _Design:
+    """Turns examples into a solver's problem, and the solver's kernel into the model's weights.
+
+    The first examples that it is given decide how the overlap figures are standardised.
+    """
+
+    def __init__(self, model: LinearPath) -> None:
+        self._model = model
+        self._scaling: tuple[np.ndarray, np.ndarray] | None = None
+
+    def problem(self, examples: Examples) -> Problem:
+        items, figures = _features(self._model, examples)
+        means, factors = self._scaling = self._scaling or (
+            figures.mean(axis=0),
+            _FIGURE_SPREAD / np.maximum(figures.std(axis=0), 1e-3),
+        )
         dense = np.c_[(figures - means) * factors, np.full(len(figures), _BIAS_FEATURE)]
         features = sparse.hstack([items, sparse.csr_matrix(dense)], "csr", np.float32)
         return Problem(features, examples.targets, examples.weights)
 
-    training, held_out = (
-        problem(items, figures, train),
-        problem(held_items, held_figures, validation),
-    )
-    kernel, fits = None, list[Fit]()
-    for inverse_penalty in _INVERSE_PENALTIES:
-        candidate = training.solve(inverse_penalty, kernel)
-        outputs = held_out.outputs(candidate)
-        if fits and loss(outputs) >= loss(fits[-1].validation_outputs):
-            break
-        kernel = candidate
-        fits.append(Fit(inverse_penalty, outputs))
-    if refit:
-        kernel = training.joined(held_out).solve(fits[-1].inverse_penalty, kernel)
-
-    assert kernel is not None
-    figure_kernel = kernel[model.size : -1] * factors[:, None]
-    model.variables["kernel"].assign(kernel[: model.size])
-    model.variables["figure_kernel"].assign(figure_kernel)
-    model.variables["bias"].assign(_BIAS_FEATURE * kernel[-1] - means @ figure_kernel)
-    return fits
+    def assign(self, kernel: np.ndarray) -> None:
+        assert self._scaling
+        (means, factors), size, variables = self._scaling, self._model.size, self._model.variables
+        figure_kernel = kernel[size:-1] * factors[:, None]
+        variables["kernel"].assign(kernel[:size])
+        variables["figure_kernel"].assign(figure_kernel)
+        variables["bias"].assign(_BIAS_FEATURE * kernel[-1] - means @ figure_kernel)
 
 
 def _features(model: LinearPath, examples: Examples) -> tuple[sparse.csr_matrix, np.ndarray]:

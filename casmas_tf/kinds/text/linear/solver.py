@@ -1,6 +1,7 @@
-"""Fits a linear model with an L2 penalty, by SciPy's Newton conjugate-gradient method."""
+"""Two solvers of a linear model: Newton's method with an L2 penalty, and Adagrad for large data."""
 
 import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from scipy import optimize, sparse, special
 
 _TOLERANCE = 3e-3  # The gradient's norm, as a share of its norm at zero weights.
 _MOST_STEPS = 50
+_BATCH_SIZE = 125
+_CLASS_RATE, _SCORE_RATE = 0.3, 0.07
+_FIRST_SQUARES = 0.1  # Without them, one example would move a rare feature by the whole rate.
+_AVERAGED_KERNELS = 8
 
 
 def losses(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,6 +41,11 @@ class Problem:
     targets: np.ndarray
     weights: np.ndarray
 
+    @property
+    def kernel_shape(self) -> tuple[int, int]:
+        rows, width = self.features.shape
+        return width, self.targets.size // rows
+
     def joined(self, other: "Problem") -> "Problem":
         return Problem(
             sparse.vstack([self.features, other.features], "csr"),
@@ -48,14 +58,17 @@ class Problem:
         columns = kernel.reshape(self.features.shape[1], -1).astype(np.float32)
         return (self.features @ columns).reshape(self.targets.shape).astype(float)
 
+    def backward(self, errors: np.ndarray) -> np.ndarray:
+        """Turns gradients by each example's outputs into the gradient by the kernel."""
+        weighted = (self.weights[:, None] * errors).reshape(self.features.shape[0], -1)
+        return self.features.T @ weighted.astype(np.float32)
+
     def solve(self, c: float, start: np.ndarray | None = None) -> np.ndarray:
         """Returns the kernel. A `start` from a nearby value of `c` saves steps."""
-        rows, width = self.features.shape
         latest: dict[str, Any] = {"kernel": None}
 
         def backward(kernel: np.ndarray, errors: np.ndarray) -> np.ndarray:
-            weighted = (self.weights[:, None] * errors).reshape(rows, -1).astype(np.float32)
-            return (self.features.T @ weighted).ravel() + kernel / c
+            return self.backward(errors).ravel() + kernel / c
 
         def loss(kernel: np.ndarray) -> tuple[float, np.ndarray]:
             values, errors = losses(self.outputs(kernel), self.targets)
@@ -70,7 +83,7 @@ class Problem:
                 change = shares * (change - np.sum(shares * change, axis=1, keepdims=True))
             return backward(direction, change)
 
-        zeros = np.zeros(width * self.targets.size // rows)
+        zeros = np.zeros(self.kernel_shape).ravel()
         options = {
             "gtol": _TOLERANCE * np.linalg.norm(loss(zeros)[1]) + 1e-9,
             "maxiter": _MOST_STEPS,
@@ -80,4 +93,45 @@ class Problem:
         found = optimize.minimize(
             loss, first, method="trust-ncg", jac=True, hessp=curvature, options=options
         )
-        return found.x.reshape(width, -1).astype(np.float32)
+        return found.x.reshape(self.kernel_shape).astype(np.float32)
+
+
+Batch = tuple[np.ndarray, Problem]
+"""The columns that a few examples use, and those examples with these columns alone."""
+
+
+def small_batches(problems: Iterable[Problem]) -> list[Batch]:
+    batches = []
+    for problem in problems:
+        alternatives = problem.features.shape[0] // len(problem.targets)
+        for start in range(0, len(problem.targets), _BATCH_SIZE):
+            end = start + _BATCH_SIZE
+            rows = problem.features[alternatives * start : alternatives * end]
+            columns, places = np.unique(rows.indices, return_inverse=True)
+            narrow = sparse.csr_matrix(
+                (rows.data, places, rows.indptr), (rows.shape[0], len(columns))
+            )
+            own = Problem(narrow, problem.targets[start:end], problem.weights[start:end])
+            batches.append((columns, own))
+    return batches
+
+
+def passes(batches: Sequence[Batch], shape: tuple[int, int]) -> Iterator[np.ndarray]:
+    """Trains by Adagrad. After each pass, it yields the mean kernel of that pass's second half.
+
+    There is no penalty, so the caller must stop early. Four passes do about as well as
+    `Problem.solve`, which reads the data more than a hundred times.
+    """
+    kernel, squares = np.zeros(shape, np.float32), np.full(shape, _FIRST_SQUARES, np.float32)
+    rate = _CLASS_RATE if batches[0][1].targets.shape[1] > 1 else _SCORE_RATE
+    averaged = set(np.linspace(len(batches) // 2, len(batches) - 1, _AVERAGED_KERNELS, dtype=int))
+    while True:
+        total = np.zeros_like(kernel)
+        for number, (columns, batch) in enumerate(batches):
+            used = kernel[columns]
+            gradient = batch.backward(losses(batch.outputs(used), batch.targets)[1])
+            squares[columns] = own_squares = squares[columns] + gradient**2
+            kernel[columns] = used - rate * gradient / np.sqrt(own_squares)
+            if number in averaged:
+                total += kernel
+        yield total / len(averaged)
