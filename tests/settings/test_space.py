@@ -18,7 +18,7 @@ def test_the_whole_model_is_searched_by_default_and_compared_with_linear_and_lst
     assert (search().space, search().baselines, search().seconds) == (
         "model",
         ("linear", "lstm"),
-        270,
+        240,
     )
     assert search(trials=3).seconds == float("inf") and search(trials=3, minutes=2).seconds == 120
 
