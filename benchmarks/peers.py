@@ -32,6 +32,7 @@ def fasttext_answers(splits: dict[str, Split], seconds: float, scratch: Path) ->
         str(scratch / "train"),
         autotuneValidationFile=str(scratch / "validation"),
         autotuneDuration=int(seconds),
+        dim=100,  # Its default. Left to tune this too, it tries models of more than 20 GB.
         thread=2,
         verbose=0,
     )
