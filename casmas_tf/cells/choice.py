@@ -11,7 +11,7 @@ from casmas_tf.files import absolute
 from casmas_tf.spaces.model_spec import Member
 
 RECURRENT_CELLS = ("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn", "relational_memory")
-LINEAR, LINEAR_TOKENS = "linear", 1000
+LINEAR, LINEAR_TOKENS = "linear", 20_000
 """The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
 REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
 NAMED_CELLS = (*REFERENCE_CELLS, LINEAR)

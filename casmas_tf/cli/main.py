@@ -72,9 +72,9 @@ COMMANDS = {
     ),
     "predict": Command(
         settings.PredictSettings,
-        printing.json_lines,
-        "Print a JSON line with the label of each row of a file, or the caption of each clip.",
-        "--model=runs/logic --input=pairs.tsv",
+        printing.predictions,
+        "Label each row of a file, or caption each clip, as JSON lines or as a sheet.",
+        "--model=runs/logic --input=pairs.tsv --output=answers.xlsx",
     ),
     "explain": Command(
         settings.ExplainSettings,

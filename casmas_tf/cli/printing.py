@@ -10,6 +10,7 @@ from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.data.sources import task_title
 from casmas_tf.files import json_text
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.reports import models, searches, sequences, trials, verdicts, wording
 from casmas_tf.reports.leaderboards import leaderboard_table
 from casmas_tf.runs.records import ComparisonRow
@@ -41,6 +42,8 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
             yield from ["", *table(models.member_rows(task))]
         if confused := wording.answers_table(task):
             yield from ["", *table(confused)]
+        for own in kind_named(task["kind"]).wording.review_tables(task):
+            yield from ["", *table(own)]
         yield from (f"Note: {caution}" for caution in wording.cautions(task))
         compared = task.get("comparison", ())
         if len(compared) > 1 or (compared and compared[0]["spread"] is not None):
@@ -58,7 +61,9 @@ def comparison(result: Any, settings: Any) -> Iterator[str]:
     for number, (name, task) in enumerate(result["tasks"].items()):
         rows = task["comparison"]
         yield from [""] if number else []
-        yield f"{name}: {rows[0]['examples']:,} {result['split']} examples\n"
+        sizes = " and ".join(f"{row['own_examples']:,}" for row in rows if "own_examples" in row)
+        shared = f" that the runs share, of {sizes}" if sizes else ""
+        yield f"{name}: {rows[0]['examples']:,} {result['split']} examples{shared}\n"
         if "weights" in rows[0]:
             yield from [
                 *table(leaderboard_table(rows, result["split"])),
@@ -115,8 +120,12 @@ def sequence(result: Any, settings: Any) -> Iterator[str]:
     yield from (f"Note: {caution}" for caution in sequences.cautions(result))
 
 
-def json_lines(rows: Sequence[Mapping[str, Any]], settings: Any) -> Iterator[str]:
-    return map(json_text, rows)
+def predictions(result: Any, settings: Any) -> Iterator[str]:
+    if not settings.output:
+        yield from map(json_text, result)
+        return
+    unsure = f", of which {result['unsure']:,} are unsure" if "unsure" in result else ""
+    yield f"Wrote {result['rows']:,} rows to {settings.output}{unsure}."
 
 
 def _compared(result: Any) -> list[Mapping[str, Any]]:

@@ -22,7 +22,7 @@ def run_compare(settings: CompareSettings) -> dict[str, Any]:
         but the first has the first run's `lead`, with an interval and a p-value.
 
     Raises:
-        UserError: A run is missing or unfinished, or the runs were scored on different examples.
+        UserError: A run is missing or unfinished, or the runs share no examples.
     """
     tasks = find_contenders(settings.runs, settings.task)
     if (settings.sheet or settings.ratings) and len(tasks) > 1:

@@ -7,7 +7,8 @@ from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import FORMAT
-from casmas_tf.kinds.registry import kind_named, kind_of
+from casmas_tf.kinds.abilities import Reviews
+from casmas_tf.kinds.registry import kind_named, kind_of, require
 from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.settings import EvaluateSettings
 
@@ -24,6 +25,8 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     sources = distinct_sources(
         settings.tasks, task_column=settings.task_column, encoding=settings.encoding
     )
+    if settings.output and len(sources) > 1:
+        raise UserError(f"--output is for one task, but there are {len(sources)}.")
     models = [find_model(settings, source.name) for source in sources]
     return {
         "format": FORMAT,
@@ -38,6 +41,8 @@ def run_evaluate(settings: EvaluateSettings) -> dict[str, Any]:
 
 def _evaluate(model: ExportedModel, source: Source, settings: EvaluateSettings) -> dict[str, Any]:
     kind = kind_named(model.card["kind"])
+    if settings.output:
+        require(kind.name, Reviews, "evaluate --output")
     if source.synthetic and kind_of(source, settings) is not kind:
         raise UserError(
             f"{model.path} is for {kind.wording.examples}, and {source.generator} is not."

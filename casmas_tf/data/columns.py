@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.data.tables import Table, read_shards
+from casmas_tf.data.labels import label_key
+from casmas_tf.data.tables import Row, Table, read_shards
 from casmas_tf.data.tables.headers import is_column_number
+from casmas_tf.data.tables.streams import Stream, stream_table
 from casmas_tf.errors import UserError, suggestion
 
 USUAL_PAIRS = (
@@ -34,7 +36,15 @@ USUAL_LABELS = (
     *("gold_label", "label", "labels", "entailment_judgment", "is_duplicate", "quality", "class"),
     *("target", "sentiment", "score", "similarity", "relatedness_score", "category", "intent"),
 )
-_ID = re.compile(r"(?i:.*[\W_])?(?i:id|idx|index|uid|guid|uuid)|.*[a-z](ID|Id)|(?i:pairid|qid)")
+_HEADINGS, _BODIES = ("subject", "title"), ("body", "description")
+_ID = re.compile(
+    r"(?i:.*[\W_])?(?i:id|idx|index|uid|guid|uuid)|.*[a-z](ID|Id)|(?i:pairid|qid)"
+    r"|(?i:.+[\W_](no\.?|nr\.?|number|#))"
+)
+_TICKS = {
+    **dict.fromkeys(("1", "true", "yes", "x"), True),
+    **dict.fromkeys(("0", "false", "no", ""), False),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,17 +77,37 @@ class ColumnFinder:
         familiar: The columns that a model was trained on, which are tried before the usual ones.
         form: The form of the examples, if a model has settled it.
         encoding: As in `text_files.decode`.
+        numeric, categorical: The columns that a model reads beside the texts.
     """
 
     given: Columns = Columns()
     familiar: Columns = Columns()
     form: str = ""
     encoding: str = ""
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
 
     def read(self, paths: Sequence[Path], *more_names: str) -> Table:
-        names = [*vars(self.given).values(), *vars(self.familiar).values(), *more_names]
+        return read_shards(paths, [*self._expected, *filter(None, more_names)], self.encoding)
+
+    def stream(self, paths: Sequence[Path]) -> Stream:
+        return stream_table(paths, self._expected, self.encoding)
+
+    @property
+    def _expected(self) -> list[str]:
+        """The names by which to recognise a header."""
+        names = [*vars(self.given).values(), *vars(self.familiar).values()]
+        names += [part for name in names for part in re.split("[+,]", name)]
         names += [*USUAL_LABELS, *USUAL_TEXTS, *(name for pair in USUAL_PAIRS for name in pair)]
-        return read_shards(paths, [name for name in names if name], self.encoding)
+        return [name for name in (*names, *self.numeric, *self.categorical) if name]
+
+    def further_inputs(self, table: Table) -> tuple[list[int], list[int]]:
+        """Finds the numeric columns and the categorical ones."""
+        numeric, categorical = (
+            [required_column(table, name, role, f"the model's --{role}_columns") for name in names]
+            for role, names in (("numeric", self.numeric), ("categorical", self.categorical))
+        )
+        return numeric, categorical
 
     def pair(self, table: Table) -> tuple[int, int] | None:
         given = [
@@ -98,15 +128,22 @@ class ColumnFinder:
     def text(self, table: Table) -> list[int]:
         """Finds the column of a single text, or the columns to join, as in `title+body`."""
         if self.given.text:
-            whole = table.all_named(self.given.text)
-            names = [self.given.text] if whole else self.given.text.split("+")
-            return [required_column(table, name, "text") for name in names]
-        for names in ([self.familiar.text], self.familiar.text.split("+")):
-            if None not in (found := [table.find([name]) for name in names]):
-                return [at for at in found if at is not None]
+            return [required_column(table, name, "text") for name in _names(table, self.given.text)]
+        found = [table.find([name]) for name in _names(table, self.familiar.text)]
+        if None not in found:
+            return [at for at in found if at is not None]
+        if self.form and any(at is not None for at in found):
+            missing = _names(table, self.familiar.text)[found.index(None)]
+            raise UserError(
+                f"{table.path} has no column {missing!r}, and the model reads "
+                f"{self.familiar.text}. {table.listing} Name other columns as --text_column."
+            )
         if self.form == "single" and table.columns == ["1"]:
             return [0]
-        return [] if (usual := table.find(USUAL_TEXTS)) is None else [usual]
+        if (usual := table.find(USUAL_TEXTS)) is not None:
+            return [usual]
+        heading, body = table.find(_HEADINGS), table.find(_BODIES)
+        return [] if heading is None or body is None else [heading, body]
 
     def group(self, table: Table, *, required: bool) -> int | None:
         if self.given.group and required:
@@ -129,6 +166,46 @@ class ColumnFinder:
                 "Give its name or number as --label_column."
             )
         return found
+
+    def label_columns(self, table: Table, texts: Collection[int], *, required: bool) -> list[int]:
+        """Finds the label's column, or several columns of 0 and 1 that each stand for a label."""
+        names = _names(table, self.given.label or self.familiar.label)
+        found = [at for name in names if (at := _column(table, name)) is not None]
+        if len(names) > 1 and (len(found) == len(names) or (found and required)):
+            return [required_column(table, name, "label") for name in names]
+        usual = self.label(table, texts, required=required and bool(self.given.label))
+        if usual is None and required:
+            others = sorted(set(range(len(table.columns))) - set(texts))
+            if len(ticked := [at for at in others if _has_ticks(table, at)]) > 1:
+                return ticked
+            self.label(table, texts, required=True)
+        return [] if usual is None else [usual]
+
+
+def is_ticked(table: Table, row: Row, column: int) -> bool:
+    """Reads a field of a label's own column."""
+    if (key := label_key(text := table.text(row, column))) not in _TICKS:
+        raise UserError(
+            f"{table.place(row)}: {table.columns[column]!r} is a label's column, so it must hold 0 "
+            f"or 1, but holds {text[:40]!r}."
+        )
+    return _TICKS[key]
+
+
+def _has_ticks(table: Table, column: int) -> bool:
+    values = {str(table.value(row, column) or "").strip() for row in table.rows}
+    return all(label_key(one) in _TICKS for one in values) and any(
+        _TICKS[label_key(one)] for one in values
+    )
+
+
+def _names(table: Table, joined: str) -> list[str]:
+    """Splits "a+b" or "a,b" into the names of columns, unless a column has that very name."""
+    return (
+        [joined]
+        if table.all_named(joined)
+        else re.split(r"\+(?!\+|$)" if "+" in joined else ",", joined)
+    )
 
 
 def id_columns(table: Table, given: Sequence[str]) -> list[int]:

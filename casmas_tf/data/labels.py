@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterable
 from casmas_tf.errors import UserError
 
 MAX_CLASSES = 1000
+_ITEM = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?[0-9]++(?:\.[0-9]++)?""")
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})[\s,]*+)*\]")
 
 
 @functools.lru_cache(4 * MAX_CLASSES)
@@ -36,6 +38,40 @@ def unlabelled_keys(keys: Collection[str], marks: Iterable[str]) -> set[str]:
     if "0" not in keys or any(re.match(r"-[0-9.]", key) for key in keys if key != "-1"):
         found.discard("-1")
     return found
+
+
+def split_labels(field: str, separator: str) -> list[str]:
+    """Splits the field of a row that can have several labels. JSON's and Python's lists count too.
+
+    >>> [split_labels(field, "|") for field in ("card | pin", "['card', 'pin']", "[]")]
+    [['card', 'pin'], ['card', 'pin'], []]
+    """
+    if _LIST.fullmatch(field):
+        parts = [
+            re.sub(r"\\([\\\"'])", r"\1", one[1:-1]) if one[0] in "\"'" else one
+            for one in _ITEM.findall(field)
+        ]
+    else:
+        parts = field.split(separator)
+    return [part.strip() for part in parts if part.strip()]
+
+
+def are_label_sets(fields: Collection[str], separator: str) -> bool:
+    """Returns whether a task's distinct label fields hold sets of labels, and not single classes.
+
+    The paths of a hierarchy, in which every part keeps its position, are single classes.
+
+    >>> are_label_sets(["card", "card|pin"], "|"), are_label_sets(["card|lost", "card|late"], "|")
+    (True, False)
+    """
+    if any(map(_LIST.fullmatch, fields)):
+        return True
+    places = {
+        (label_key(part), place, len(parts))
+        for parts in (split_labels(field, separator) for field in fields if field)
+        for place, part in enumerate(parts)
+    }
+    return any(place for _, place, _ in places) and len({key for key, _, _ in places}) < len(places)
 
 
 def find_classes(labels: Iterable[str], source: str, *, merge: bool = True) -> tuple[str, ...]:

@@ -108,6 +108,10 @@ class Source:
             downloads.fetch(self.entry)
         return find_files(self.path, self.benchmark.variant if self.benchmark else "")
 
+    def all_paths(self) -> list[Path]:
+        """The files of all splits."""
+        return [path for paths in self.files().values() for path in paths] if self.path else []
+
     def __str__(self) -> str:
         """Returns text that `parse` reads back to this source from any working directory."""
         return f"{self.name}={self.entry or self.path or self.generator}{self.part or ''}"

@@ -1,11 +1,15 @@
 """Reads text files in the encodings that programs commonly save."""
 
+import contextlib
 import gzip
 import io
 import logging
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import chardet
 
@@ -18,6 +22,7 @@ WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 ARROW_STARTS = (b"PAR1\x15", b"\xff\xff\xff\xff")
 GZIP_START = b"\x1f\x8b"
 MAX_UNPACKED = 2_000_000_000  # Bytes.
+_SAMPLE = 2**20  # Bytes.
 
 _log = logging.getLogger(__name__)
 
@@ -31,21 +36,27 @@ def plain_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
-def read_bytes(path: Path) -> bytes:
-    """The file's content, unpacked if it is gzipped."""
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """Opens a file for reading bytes, which are unpacked if it is gzipped."""
     try:
-        content = path.read_bytes()
-        if not content.startswith(GZIP_START):
-            return content
-        unpacked = gzip.GzipFile(fileobj=io.BytesIO(content))
-        pieces, size = [], 0
-        while size <= MAX_UNPACKED and (piece := unpacked.read(2**24)):
-            pieces.append(piece)
-            size += len(piece)
+        with path.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_START) else file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{path} is damaged or incomplete: {error}.") from None
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
+    with opened(path) as file:
+        if not isinstance(file, gzip.GzipFile):
+            return file.read()
+        pieces, size = [], 0
+        while size <= MAX_UNPACKED and (piece := file.read(2**24)):
+            pieces.append(piece)
+            size += len(piece)
     if size > MAX_UNPACKED:
         raise UserError(f"{path} unpacks to over {MAX_UNPACKED / 1e9:g} GB, which is the limit.")
     return b"".join(pieces)
@@ -68,6 +79,46 @@ def decode(content: bytes, path: Path, encoding: str = "") -> str:
     """
     if is_binary(content):
         raise UserError(f"{path} is not a text file. Save it as TSV, CSV, JSON or JSON Lines.")
+    taken = _encoding_of(content, path, encoding)
+    try:
+        text = content.decode(taken)
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise _not_valid(f"{path}, line {line}", taken) from None
+    if "\0" in text:
+        raise _has_nul(path, text.count("\n", 0, text.index("\0")) + 1)
+    text = re.sub(r"\r+\n?", _newlines, text) if "\r\r" in text else text.replace("\r\n", "\n")
+    # Files that were joined with `cat` keep their marks, and DOS programs end with Ctrl-Z.
+    return text.replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
+
+
+class TextLines:
+    """The lines of a text file that is too large to hold. Each iteration reads the file again.
+
+    The encoding is that of the first part of the file that is not plain ASCII.
+    """
+
+    def __init__(self, path: Path, encoding: str = "") -> None:
+        self._path = path
+        with opened(path) as file:
+            blocks = iter(lambda: b"".join(file.readlines(_SAMPLE)), b"")
+            first = next(blocks, b"")
+            sample = next((one for one in chain([first], blocks) if not one.isascii()), first)
+        self._encoding = _encoding_of(sample, path, encoding)
+
+    def __iter__(self) -> Iterator[str]:
+        number = 0
+        with opened(self._path) as file:
+            try:
+                for number, line in enumerate(io.TextIOWrapper(file, self._encoding), start=1):
+                    if "\0" in line:
+                        raise _has_nul(self._path, number)
+                    yield line.replace("\ufeff", "").rstrip("\n\x1a")
+            except UnicodeError:
+                raise _not_valid(f"{self._path}, after line {number}", self._encoding) from None
+
+
+def _encoding_of(content: bytes, path: Path, encoding: str) -> str:
     detected = chardet.detect(
         content,
         max_bytes=len(content) + 1,
@@ -75,29 +126,26 @@ def decode(content: bytes, path: Path, encoding: str = "") -> str:
         no_match_encoding=None,
         compat_names=False,
     )["encoding"]
-    taken = detected or encoding or "utf-8"
-    try:
-        text = content.decode(taken)
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise UserError(
-            f"{path}, line {line}: the text is not valid {taken}. Save the file as UTF-8, or name "
-            "its encoding with --encoding."
-        ) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise UserError(f"{path}, line {line}: there is a NUL byte, which no text file holds.")
     if detected in _LEGACY:
-        sample = next(line for line in io.StringIO(text) if not line.isascii()).strip()[:80]
+        line = next(line for line in io.BytesIO(content) if not line.isascii())
         _log.warning(
             "%s is not UTF-8, and is read as %s: %r. If that looks wrong, give --encoding.",
-            *(path, detected, sample),
+            *(path, detected, line.decode(detected, "replace").strip()[:80]),
         )
     elif detected and detected.startswith(("utf-16", "utf-32")):
         _log.info("%s is read as %s.", path, detected)
-    text = re.sub(r"\r+\n?", _newlines, text) if "\r\r" in text else text.replace("\r\n", "\n")
-    # Files that were joined with `cat` keep their marks, and DOS programs end with Ctrl-Z.
-    return text.replace("\r", "\n").replace("\ufeff", "").rstrip("\x1a")
+    return detected or encoding or "utf-8"
+
+
+def _not_valid(place: str, encoding: str) -> UserError:
+    return UserError(
+        f"{place}: the text is not valid {encoding}. Save the file as UTF-8, or name its encoding "
+        "with --encoding."
+    )
+
+
+def _has_nul(path: Path, line: int) -> UserError:
+    return UserError(f"{path}, line {line}: there is a NUL byte, which no text file holds.")
 
 
 def _newlines(returns: re.Match[str]) -> str:

@@ -22,6 +22,7 @@ class Tokens(NamedTuple):
         scales: [texts, tokens], what each token's vector is multiplied by, to explain an answer.
         frozen: For an ensemble with a frozen encoder, the same texts in that encoder's tokens.
         states: In `frozen`, the encoder's states of all tokens, [tokens, layers, width].
+        columns: [examples, features], for a model that reads further columns beside the texts.
     """
 
     values: tf.RaggedTensor
@@ -29,6 +30,7 @@ class Tokens(NamedTuple):
     scales: tf.RaggedTensor | None = None
     frozen: "Tokens | None" = None
     states: tf.Tensor | None = None
+    columns: tf.Tensor | None = None
 
     def rows(self, start: Any, end: Any = None) -> "Tokens":
         scales = None if self.scales is None else self.scales[start:end]

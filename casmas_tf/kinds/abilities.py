@@ -80,6 +80,20 @@ class SearchesModels(abc.ABC):
         """Builds a described ensemble with fresh weights. `data` may be None."""
 
 
+class Reviews(abc.ABC):
+    """The kind's answers have a confidence, and its mistakes can be listed.
+
+    Its `predict` must honour `--top_k` and `--threshold`, and its `evaluate` `--output`.
+    Its templates must include `review.html.jinja`.
+    """
+
+    @abc.abstractmethod
+    def review(
+        self, task: Any, data: Any, architecture: Any, results: ExampleResults
+    ) -> Mapping[str, Any]:
+        """Returns what the report shows of a trained `Task`, whose `results` have been stored."""
+
+
 class Explains(abc.ABC):
     """`casmas explain` works. The kind's templates must include `explanation.html.jinja`."""
 

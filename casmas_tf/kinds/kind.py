@@ -11,6 +11,7 @@ import numpy as np
 from casmas_tf.cells.choice import Cell
 from casmas_tf.cells.space import cell_space
 from casmas_tf.data.sources import Source
+from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import StringSamples
@@ -203,6 +204,13 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     @abc.abstractmethod
     def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
         """Returns the export's answer to each example of `--input`, in order."""
+
+    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
+        """Returns what `predict --output` writes. By default, that is the answers alone."""
+        answers = self.predict(model, settings)
+        columns = list(dict.fromkeys(key for answer in answers for key in answer))
+        rows = [list(map(answer.get, columns)) for answer in answers]
+        return Sheet(columns, rows, len(rows), [Path(settings.input).expanduser()])
 
 
 def scores_record(

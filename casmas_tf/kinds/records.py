@@ -61,11 +61,14 @@ class ExampleResults(TypedDict):
     """`examples/TASK.json`: the result of each example, for `compare` to resample.
 
     Attributes:
-        fingerprints: A hash of each split's examples. Only equal splits can be compared.
+        fingerprints: A hash of each split's examples.
+        keys: A hash of each example, by which two different splits can be compared on the examples
+            that they share. It is missing if an example's score depends on the whole split.
         validation, test: The columns of `Evaluation.examples`.
     """
 
     fingerprints: dict[str, str]
+    keys: NotRequired[dict[str, list[str]]]
     validation: dict[str, list[Any]]
     test: dict[str, list[Any]]
 

@@ -57,6 +57,10 @@ class Wording:
         """Returns a table about the test answers, such as a confusion matrix, heading first."""
         return []
 
+    def review_tables(self, scores: Scores) -> list[Rows]:
+        """Returns the parts of a task's `review` that the closing summary prints."""
+        return []
+
     def cautions(self, scores: Scores) -> list[str]:
         """Returns what a reader should know before trusting the scores."""
         return []

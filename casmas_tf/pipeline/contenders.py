@@ -70,21 +70,21 @@ class Contender:
     def by_metric(self, metric: str) -> "Contender":
         return dataclasses.replace(self, metric=metric)
 
-    def read(self, split: str) -> tuple[np.ndarray, str]:
-        """The scores [seeds, examples], and the fingerprint of those examples."""
-        scores, fingerprints = [], set()
-        for path in self.files:
-            stored = read_record(path, ExampleResults)
+    def scores(
+        self, split: str, results: Sequence[ExampleResults], keys: Sequence[str] | None
+    ) -> np.ndarray:
+        """Returns [seeds, examples], for the examples with these `keys` or else for all."""
+        scores = []
+        for path, stored in zip(self.files, results, strict=True):
             try:
-                fingerprints.add(stored["fingerprints"][split])
-                scores.append(self._example_scores(stored, split))
+                scores.append(
+                    self._example_scores(_only(stored, split, keys) if keys else stored, split)
+                )
             except UserError:
                 raise
-            except (KeyError, TypeError, ValueError) as error:
+            except (LookupError, TypeError, ValueError) as error:
                 raise UserError(f"{path} is damaged: {error!r}.") from None
-        if len(fingerprints) > 1:
-            raise UserError(f"The runs of {self.name} do not have the same {split} examples.")
-        return np.array(scores), fingerprints.pop()
+        return np.array(scores)
 
     def _example_scores(self, stored: ExampleResults, split: str) -> np.ndarray:
         kind = kind_named(self.kind)
@@ -99,17 +99,46 @@ class Contender:
 def compare_contenders(
     contenders: Sequence[Contender], *, split: str = "test", samples: int = 100_000, seed: int = 0
 ) -> list[ComparisonRow]:
-    """Compares the first contender with each of the others, by the paired bootstrap."""
-    scores, fingerprints = zip(*(contender.read(split) for contender in contenders), strict=True)
-    first = contenders[0]
-    for other, own, fingerprint in zip(contenders, scores, fingerprints, strict=True):
-        if fingerprint != fingerprints[0]:
-            raise UserError(
-                f"{first.name} and {other.name} were not scored on the same {split} examples "
-                f"({scores[0].shape[1]:,} and {own.shape[1]:,} of them), so their answers cannot "
-                "be paired. They need the same files, --split_seed and --holdout_share."
-            )
-    return comparison_rows(contenders, scores, samples=samples, seed=seed)
+    """Compares the first contender with each of the others, by the paired bootstrap.
+
+    If their splits differ, it uses the examples that all of them have with the same label.
+    """
+    results = [[read_record(path, ExampleResults) for path in one.files] for one in contenders]
+    keys = _shared_keys(contenders, [one for own in results for one in own], split)
+    scores = [one.scores(split, own, keys) for one, own in zip(contenders, results, strict=True)]
+    rows = comparison_rows(contenders, scores, samples=samples, seed=seed)
+    for row, own in zip(rows, results, strict=True) if keys else ():
+        row["own_examples"] = len(own[0]["keys"][split])
+    return rows
+
+
+def _shared_keys(
+    contenders: Sequence[Contender], results: Sequence[ExampleResults], split: str
+) -> list[str] | None:
+    """Returns the keys of the examples that all results have, or None if their splits are equal."""
+    if len({one["fingerprints"].get(split) for one in results}) == 1:
+        return None
+    names = " and ".join(one.name for one in contenders)
+    differing = f"{names} were not scored on the same {split} examples"
+    remedy = (
+        "Use the same files, --split_seed and --holdout_share, or score each model on one file "
+        "with 'casmas evaluate'."
+    )
+    if not all("keys" in one for one in results):
+        raise UserError(
+            f"{differing}, and not every run has stored which examples it had. {remedy}"
+        )
+    shared = set.intersection(*(set(one["keys"][split]) for one in results))
+    if len(shared) < 2:
+        raise UserError(f"{differing}, and share {'only one' if shared else 'none'}. {remedy}")
+    return [key for key in results[0]["keys"][split] if key in shared]
+
+
+def _only(results: ExampleResults, split: str, keys: Sequence[str]) -> ExampleResults:
+    places = {key: place for place, key in enumerate(results["keys"][split])}
+    columns = results["test" if split == "test" else "validation"]
+    kept = {name: [column[places[key]] for key in keys] for name, column in columns.items()}
+    return {**results, "test": kept} if split == "test" else {**results, "validation": kept}
 
 
 def comparison_rows(

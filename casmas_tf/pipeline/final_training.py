@@ -63,8 +63,16 @@ class FinalTrainings:
         task = task_building.new_task(self.data, shape_of(cell), settings)
         return task, stages.train(task, cell, settings, epoch_steps=self.epoch_steps)
 
+    def _calibrated(
+        self, label: str, cell: Cell, settings: BaselineSettings, stages: Stages
+    ) -> tuple[Task, Training]:
+        task, training = self.train(label, cell, settings, stages)
+        if settings.calibrate:
+            task.calibrate(architecture_of(cell))
+        return task, training
+
     def _exported(self, cell: Cell) -> Trained:
-        task, training = self.train(OWN, cell, self.settings, self.stages)
+        task, training = self._calibrated(OWN, cell, self.settings, self.stages)
         memory = self.stages.checkpoints / self.folder.stored_model.name
         scores, exports = cluster.on_chief(
             outputs.write_outputs, task, self.data, cell, self.folder, memory
@@ -78,7 +86,7 @@ class FinalTrainings:
         examples = self.folder.examples_of(self.data.source.name, part)
 
         def train() -> SeedRecord:
-            task, training = self.train(label, cell, settings, stages)
+            task, training = self._calibrated(label, cell, settings, stages)
             scores = cluster.on_chief(outputs.score, task, self.data, cell, examples)
             weights = task.servable(architecture_of(cell)).weight_count
             trained = cast(Trained, {"cell": str(cell), "weights": weights, **training, **scores})

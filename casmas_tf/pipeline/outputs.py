@@ -17,8 +17,9 @@ from casmas_tf.export import saved_models
 from casmas_tf.export.cards import CELL
 from casmas_tf.export.cell_export import cell_servable
 from casmas_tf.export.saved_models import Servable
-from casmas_tf.files import write_json, write_text
-from casmas_tf.kinds.abilities import ExportsCell
+from casmas_tf.files import read_record, write_json, write_text
+from casmas_tf.kinds.abilities import ExportsCell, Reviews
+from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Outputs, Scored
@@ -39,7 +40,10 @@ def write_outputs(
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
     stored = stored_task(task, cell, data, task.shared.units)
     StoredModel().with_task(task.name, stored, weights).save(memory)
-    return scores, {**samples(task, cell), **export(task, cell, folder)}
+    return scores, {
+        **for_the_report(task, data, cell, folder.examples(task.name)),
+        **export(task, cell, folder),
+    }
 
 
 def stored_task(task: Task, cell: Cell, data: TaskData, units: int) -> StoredTask:
@@ -55,9 +59,15 @@ def write_specs(task: Task, cell: Cell, folder: RunFolder) -> None:
     write_json(folder.model_spec(task.name), task.spec(cell))
 
 
-def samples(task: Task, cell: Cell) -> Outputs:
-    found = task.samples(architecture_of(cell))
-    return {"samples": found} if found else {}
+def for_the_report(task: Task, data: TaskData, cell: Cell, examples: Path) -> Outputs:
+    """Returns a few answers and the kind's review. `examples` is the file that `score` wrote."""
+    kind, architecture = kind_named(data.kind), architecture_of(cell)
+    found: Outputs = {"samples": samples} if (samples := task.samples(architecture)) else {}
+    if isinstance(kind, Reviews):
+        found["review"] = dict(
+            kind.review(task, data, architecture, read_record(examples, ExampleResults))
+        )
+    return found
 
 
 def score(task: Task, data: TaskData, cell: Cell, examples: Path) -> Scored:

@@ -29,7 +29,7 @@ def shown_choices(choices: Choices) -> list[str]:
 
 
 def trial_line(trial: ModelTrial) -> str:
-    score = "" if trial["score"] is None else f"validation {trial['score']:.1f}, "
+    score = "" if trial["score"] is None else f"validation {trial['score']:.3g}, "
     model = ", ".join([trial["cell"], *shown_choices(trial["choices"])])
     return f"Trial {trial['number']}: {score}{trial['outcome']}. {model}."
 
@@ -80,7 +80,7 @@ def trial_rows(search: SearchRecord) -> Rows:
                 str(one["number"]),
                 one["origin"],
                 "chosen" if one["number"] in search["chosen"] else one["outcome"],
-                "" if one["score"] is None else f"{one['score']:.1f}",
+                "" if one["score"] is None else f"{one['score']:.3g}",
                 "" if one["loss"] is None else f"{one['loss']:.3f}",
                 f"{one['weights']:,}" if one["weights"] else "",
                 ", ".join([one["cell"], *shown_choices(one["choices"])]),

@@ -1,6 +1,7 @@
 """report.html: one page that needs no other file."""
 
 import base64
+import hashlib
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -56,8 +57,12 @@ def render_page(name: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, undefined=jinja2.StrictUndefined
     )
+    script, *_ = loaders[0].get_source(environment, "sorting.js")  # No other script may run.
     environment.globals.update(
         format=FORMAT,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        picture=_data_url,
         kinds=KINDS,
         names={name: kind.wording.template_names for name, kind in KINDS.items()},
         metric=metric_named,

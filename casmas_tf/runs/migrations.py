@@ -2,7 +2,13 @@
 
 from typing import Any
 
-EARLIER_VALUES: dict[str, Any] = {"encoding": "cp1252", "tokenizer": 1, "space": "cell"}
+EARLIER_VALUES: dict[str, Any] = {
+    "encoding": "cp1252",
+    "tokenizer": 1,
+    "space": "cell",
+    "calibrate": False,
+    "label_separator": "",
+}
 """For a setting that is newer than a stored run, the value that does what the run did.
 
 A setting that is not listed counts as having had its default.

@@ -115,11 +115,12 @@ class Scored(TaskScores):
 
 
 class Outputs(TypedDict, total=False):
-    """The size and the folders of a task's exports, and a few of its test answers."""
+    """The size and the folders of a task's exports, a few of its test answers, and its review."""
 
     weights: int
     exports: dict[str, str]
     samples: list[dict[str, Any]]
+    review: dict[str, Any]
 
 
 class Trained(Scored, Training, Outputs):
@@ -153,7 +154,11 @@ class Lead(TypedDict):
 
 
 class ComparisonRow(TypedDict):
-    """One contender's mean score over its seeds. Every row but the first has a `lead`."""
+    """One contender's mean score over its seeds. Every row but the first has a `lead`.
+
+    Attributes:
+        own_examples: The size of its split, if only the `examples` that all share were compared.
+    """
 
     name: str
     cell: str | None
@@ -165,6 +170,7 @@ class ComparisonRow(TypedDict):
     by_seed: list[float]
     spread: float | None
     lead: NotRequired[Lead]
+    own_examples: NotRequired[int]
 
 
 class ComparedTask(Trained):

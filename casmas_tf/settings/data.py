@@ -20,11 +20,12 @@ CLASS_METRICS = (
     *("accuracy", "balanced_accuracy", "macro_f1", "f1", "matthews", "auc"),
     *("accuracy_f1", "accuracy_macro_f1"),
 )
-SCORE_METRICS = ("correlation", "pearson", "spearman")
-METRIC_RULE = one_of(*CLASS_METRICS, *SCORE_METRICS)
+MULTI_LABEL_METRICS = ("micro_f1", "macro_f1", "accuracy")
+SCORE_METRICS = ("correlation", "pearson", "spearman", "mae", "rmse")
+METRIC_RULE = one_of(*dict.fromkeys([*CLASS_METRICS, *MULTI_LABEL_METRICS, *SCORE_METRICS]))
 OF_ONE_TASK = (
     *(f"{role}_column" for role in ("first", "second", "text", "label", "group", "task")),
-    *("metric", "positive_label"),
+    *("metric", "positive_label", "label_separator", "numeric_columns", "categorical_columns"),
 )
 """The settings that a `task.toml` may give, and that do not carry over to another task."""
 
@@ -97,7 +98,11 @@ class TaskSettings(ColumnSettings):
     topic = Topic.COLUMNS
 
     kind: str = flag("", "The kind of task: text or captions. By default the columns decide.")
-    label_column: str = flag("", "The name or the number of the label's column.")
+    label_column: str = flag(
+        "",
+        "The name or the number of the label's column. a+b+c names columns of 0 and 1, each of "
+        "which is a label.",
+    )
     merge_labels: bool = flag(
         True,
         "Treat labels as one class if they differ only in case, spaces or a final .0. With "
@@ -111,8 +116,9 @@ class TaskSettings(ColumnSettings):
     metric: str = flag(
         "",
         "Texts: the metric that ranks cells, picks the best epoch and is reported. The default is "
-        "a benchmark's official metric, or else accuracy for classification and correlation for "
-        f"regression. For classification: {', '.join(CLASS_METRICS)}. For regression: "
+        "a benchmark's official metric, or else the first of each list. For classification: "
+        f"{', '.join(CLASS_METRICS)}. For several labels a row: {', '.join(MULTI_LABEL_METRICS)}. "
+        "For regression: "
         f"{', '.join(SCORE_METRICS)}.",
         Rule(METRIC_RULE.expected, lambda value: not value or METRIC_RULE.holds(value)),
     )
@@ -176,3 +182,17 @@ class BackboneSettings(Settings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings(BackboneSettings, SplitSettings, TaskSettings):
     """Everything that it takes to turn a task's files into three splits."""
+
+    topic = Topic.COLUMNS
+
+    label_separator: str = flag(
+        "|",
+        "What separates the labels of a row that has several, as in billing|refund. With an empty "
+        "value, every row has one label.",
+    )
+    numeric_columns: Sequence[str] = flag(
+        (), "Texts: columns of numbers, such as an amount, that the model reads beside the text."
+    )
+    categorical_columns: Sequence[str] = flag(
+        (), "Texts: columns of categories, such as a country, that the model reads beside the text."
+    )

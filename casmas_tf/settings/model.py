@@ -64,6 +64,11 @@ class NetworkSettings(Settings):
         "How much an example of each class counts in the loss: balanced, or a list such as "
         "spam:5,ham:1. A class that is not listed counts 1.",
     )
+    calibrate: bool = flag(
+        True,
+        "Fit a classifier's confidence to the validation split, and with several labels a row also "
+        "each label's threshold.",
+    )
     separate_encoders: bool = flag(False, "Give each text of a pair a separate encoder.")
     dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from casmas_tf.settings.base import (
     REQUIRED,
@@ -25,6 +26,10 @@ from casmas_tf.settings.model import TokenSettings
 _INPUT = (
     "A file of texts, or a task's folder or catalog name for its test file. For a captioner: a "
     "video, a .npy, .npz or HDF5 file of features, or a folder of either."
+)
+_SHEET = Rule(
+    "a .csv, .xlsx or .jsonl file",
+    lambda value: not value or PurePath(value).suffix.lower() in (".csv", ".xlsx", ".jsonl"),
 )
 
 
@@ -112,6 +117,11 @@ class EvaluateSettings(TaskSettings, TaskList, ModelChoice):
         "its name picks the model: write NAME=PATH, or use --task.",
         REQUIRED,
     )
+    output: str = flag(
+        "",
+        "Also write the mistakes to this CSV, xlsx or JSON Lines file, the most confident first.",
+        _SHEET,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -167,6 +177,27 @@ class PredictSettings(InputSettings):
     submission: str = flag(
         "", "Also write the predictions into this folder, as the file that GLUE's server takes."
     )
+    output: str = flag(
+        "",
+        "Write a CSV, xlsx or JSON Lines file with all of the input's columns and then the "
+        "answers, instead of printing them.",
+        _SHEET,
+    )
+    top_k: int = flag(
+        1,
+        "How many classes to give for each row. 3 adds two runners-up, as label_2 and label_3.",
+        at_least(1),
+    )
+    threshold: float = flag(
+        0.0,
+        "Mark the rows whose confidence is below this as unsure. The run's report suggests values.",
+        Rule("from 0 to 1, such as 0.8", lambda value: 0 <= value <= 1),
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if self.output and self.submission:
+            raise SettingsError("Give either --output or --submission.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

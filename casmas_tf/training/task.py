@@ -87,6 +87,10 @@ class Task(abc.ABC):
         """
         return self.evaluate("validation", architecture).scores[self.metric.name]
 
+    def calibrate(self, architecture: tf.Tensor | None) -> None:
+        """Fits the trained model's confidence to the validation split, and describes the result."""
+        return
+
     def samples(self, architecture: tf.Tensor | None) -> list[dict[str, Any]]:
         """A few test examples with the model's answers, for the report."""
         return []

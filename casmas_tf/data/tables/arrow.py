@@ -1,6 +1,9 @@
 """Parquet, and the Arrow files of Hugging Face's `save_to_disk`."""
 
+import contextlib
 import json
+from collections.abc import Iterable, Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +13,53 @@ import pyarrow.parquet
 from casmas_tf.data.tables.table import Row, Table
 from casmas_tf.errors import UserError
 
+_ROWS_AT_ONCE = 2000
+
 
 def read_arrow(path: Path, content: bytes) -> Table:
-    try:
+    with _reading(path):
         if content.startswith(b"PAR1"):
             stored = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
         else:
             stored = pyarrow.ipc.open_stream(content).read_all()
-        columns = [column.to_pylist() for column in stored.columns]
+        return Table(path, stored.column_names, list(_rows([stored], stored.schema)), "row")
+
+
+def stream_parquet(path: Path, names: dict[str, None]) -> Iterator[Row]:
+    """Yields each row, after it has put the columns' names into `names`."""
+    with _reading(path), pyarrow.parquet.ParquetFile(path, buffer_size=2**20) as file:
+        names.update(dict.fromkeys(file.schema_arrow.names))
+        yield from _rows(file.iter_batches(_ROWS_AT_ONCE), file.schema_arrow)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(f"{path} is damaged or incomplete: {error}") from None
-    for index, name in enumerate(stored.column_names):
-        if names := _class_names(stored.schema.metadata, name):
-            columns[index] = [names.get(value, "") for value in columns[index]]
-    rows = [Row(*row) for row in enumerate(zip(*columns, strict=True), start=1)]
-    return Table(path, stored.column_names, rows, "row")
+
+
+def _rows(batches: Iterable[Any], schema: Any) -> Iterator[Row]:
+    classes, numbers = [_class_names(schema.metadata, name) for name in schema.names], count(1)
+    for batch in batches:
+        columns = [
+            [_named(value, names) for value in column.to_pylist()] if names else column.to_pylist()
+            for column, names in zip(batch.columns, classes, strict=True)
+        ]
+        yield from (Row(next(numbers), values) for values in zip(*columns, strict=True))
+
+
+def _named(value: Any, names: dict[int, str]) -> Any:
+    return (
+        [_named(one, names) for one in value] if isinstance(value, list) else names.get(value, "")
+    )
 
 
 def _class_names(metadata: Any, column: str) -> dict[int, str]:
     """Hugging Face stores classes as numbers, and their names in the file's metadata."""
     try:
         feature = json.loads(metadata[b"huggingface"])["info"]["features"][column]
-        return dict(enumerate(feature["names"]))
-    except (KeyError, TypeError, ValueError):
+        return dict(enumerate(feature.get("feature", feature)["names"]))
+    except (AttributeError, KeyError, TypeError, ValueError):
         return {}

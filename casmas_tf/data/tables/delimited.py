@@ -2,12 +2,11 @@
 
 import csv
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from casmas_tf.data.tables.headers import columns_without_header, find_header, known_names
-from casmas_tf.data.tables.published import read_published
 from casmas_tf.data.tables.table import (
     HEADER_WITHIN,
     Row,
@@ -21,10 +20,15 @@ _DELIMITERS = "\t,;|"
 _LONGEST_HEADER = 100_000  # Characters.
 
 
-def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> Table:
-    """Reads lines as a table. The `expected` column names help to find the header."""
-    if table := read_published(path, lines):
-        return table
+def read_delimited(
+    path: Path, lines: Iterable[str], expected: Collection[str]
+) -> tuple[Table, Iterator[Row]]:
+    """Returns a table without its rows, and then the rows. An empty row has no values.
+
+    Args:
+        lines: They are iterated several times.
+        expected: Column names that help to find the header.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     start, delimiter, columns = _find_layout(path, lines, expected)
     if not delimiter:
@@ -33,38 +37,41 @@ def read_delimited(path: Path, lines: list[str], expected: Collection[str]) -> T
         rows = _split_tabs(path, lines, start)
     else:
         rows = _split_quoted(path, lines, start, delimiter)
-    guessed = columns is not None
-    if columns is None:
-        columns = header_names(rows.pop(0).values)
-    filled = [row for row in rows if any(map(str.strip, row.values))]
-    # A blank line is a row only in a single column, and only before the last row.
-    last = filled[-1].number if filled and not delimiter else 0
-    empty = [
-        row.number
-        for row in (rows if len(filled) < len(rows) else ())
-        if not any(map(str.strip, row.values))
-        if row.number < last or lines[row.number - 1].strip(" ")
-    ]
-    table = Table(path, columns, filled, empty_rows=empty, names_are_guessed=guessed)
-    width = len(table.columns)
-    for row in filled:
+    names = header_names(next(rows).values) if columns is None else columns
+    table = Table(path, names, [], names_are_guessed=columns is not None)
+    return table, _checked(table, rows, delimiter)
+
+
+def _checked(table: Table, rows: Iterable[Row], delimiter: str) -> Iterator[Row]:
+    """A blank line is a row only in a single column, and only before the last filled row."""
+    width, blank = len(table.columns), list[Row]()
+    for row in rows:
         if len(row.values) > width and "".join(row.values[width:]).strip():
             raise UserError(
                 f"{table.place(row)} has {len(row.values)} fields, but the header names "
                 f"{width}. A text that holds {delimiter!r} must be in double quotes."
             )
-    return table
+        if any(map(str.strip, row.values)):
+            yield from blank
+            yield row
+            blank.clear()
+        elif row.values:
+            yield Row(row.number, ())
+        elif not delimiter:
+            blank.append(row)
 
 
 def _find_layout(
-    path: Path, lines: list[str], expected: Collection[str]
+    path: Path, lines: Iterable[str], expected: Collection[str]
 ) -> tuple[int, str, list[str] | None]:
     """Returns the first line's index, the delimiter, and the columns if there is no header.
 
     The delimiter is "" for a single column.
     """
-    filled = list(islice((at for at, line in enumerate(lines) if line.strip()), HEADER_WITHIN))
-    sample = [lines[at][:_LONGEST_HEADER] for at in filled]
+    first = dict(
+        islice(((at, line) for at, line in enumerate(lines) if line.strip()), HEADER_WITHIN)
+    )
+    filled, sample = list(first), [line[:_LONGEST_HEADER] for line in first.values()]
     fields = {one: [_fields(line, one) for line in sample] for one in _DELIMITERS}
     headers = {one: find_header(rows, expected) for one, rows in fields.items()}
 
@@ -100,62 +107,63 @@ def _fields(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
-def _single_column(path: Path, lines: list[str], start: int) -> list[Row]:
+def _single_column(path: Path, lines: Iterable[str], start: int) -> Iterator[Row]:
     """Reads one column. A spreadsheet quotes lines with a comma, but a typed list does not."""
-    try:
+    if _is_quoted(path, lines, start, "\0", may_join_lines=True):
         return _split_quoted(path, lines, start, "\0")
-    except UserError:
-        return _split_bare(lines, start, "\0")
+    return _split_bare(lines, start, "\0")
 
 
-def _split_bare(lines: list[str], start: int, delimiter: str = "\t") -> list[Row]:
+def _split_bare(lines: Iterable[str], start: int, delimiter: str) -> Iterator[Row]:
     numbered = islice(enumerate(lines, start=1), start, None)
-    return [Row(number, line.split(delimiter)) for number, line in numbered]
+    return (Row(n, line.split(delimiter) if line.strip(" ") else []) for n, line in numbered)
 
 
-def _split_tabs(path: Path, lines: list[str], start: int) -> list[Row]:
+def _split_tabs(path: Path, lines: Iterable[str], start: int) -> Iterator[Row]:
     """Splits TSV lines. Spreadsheets quote fields, but in GLUE a double quote is ordinary text."""
-    body = [line for line in islice(lines, start, None) if line.strip()]
-    fields = [field for line in body if '"' in line for field in line.split("\t") if '"' in field]
-    opened = [field.lstrip().startswith('"') for field in fields]
-    even = len({line.count("\t") for line in body}) == 1
+    widths, opened = set[int](), set[bool]()
+    for line in filter(str.strip, islice(lines, start, None)):
+        widths.add(line.count("\t"))
+        if '"' in line:
+            opened.update(one.lstrip().startswith('"') for one in line.split("\t") if '"' in one)
     # Whatever quotes its fields leaves no quote in an unquoted one, and does not have the lines
     # of one field each look like a whole row.
-    if any(opened) and (all(opened) or not even):
-        try:
-            quoted = _split_quoted(path, lines, start, "\t")
-        except UserError:
-            pass
-        else:
-            if not even or not _joins_lines(quoted):
-                return quoted
-    return _split_bare(lines, start)
+    uneven = len(widths) != 1
+    seems_quoted = any(opened) and (all(opened) or uneven)
+    if seems_quoted and _is_quoted(path, lines, start, "\t", may_join_lines=uneven):
+        return _split_quoted(path, lines, start, "\t")
+    return _split_bare(lines, start, "\t")
 
 
-def _joins_lines(rows: Sequence[Row]) -> bool:
-    return any("\n" in value for row in rows for value in row.values)
+def _is_quoted(
+    path: Path, lines: Iterable[str], start: int, delimiter: str, *, may_join_lines: bool
+) -> bool:
+    """Returns whether all lines can be read with double quotes as quoting."""
+    rows = _split_quoted(path, lines, start, delimiter)
+    try:
+        return all(may_join_lines or "\n" not in value for row in rows for value in row.values)
+    except UserError:
+        return False
 
 
-def _split_quoted(path: Path, lines: list[str], start: int, delimiter: str) -> list[Row]:
-    reader = csv.reader(
-        # Spaces after a line's closing quote would be an error to the strict reader.
-        (
-            (re.sub(r'" +$', '"', line) if line.endswith(" ") else line) + "\n"
-            for line in islice(lines, start, None)
-        ),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-    )
-    rows: list[Row] = []
+def _split_quoted(path: Path, lines: Iterable[str], start: int, delimiter: str) -> Iterator[Row]:
+    """Yields each row. A blank line has no values."""
+    line = ""
+
+    def tidied() -> Iterator[str]:
+        nonlocal line
+        for line in islice(lines, start, None):
+            # Spaces after a line's closing quote would be an error to the strict reader.
+            yield (re.sub(r'" +$', '"', line) if line.endswith(" ") else line) + "\n"
+
+    reader = csv.reader(tidied(), delimiter=delimiter, skipinitialspace=True, strict=True)
     number = start + 1
     try:
         for values in reader:
-            rows.append(Row(number, values))
+            yield Row(number, values if line.strip(" ") else [])
             number = start + 1 + reader.line_num
     except csv.Error as error:
         raise UserError(
             f"{path}, line {number}: a quoted field is not closed properly ({error}). "
             'Inside double quotes, write a double quote as "".'
         ) from None
-    return rows

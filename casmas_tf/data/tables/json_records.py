@@ -11,6 +11,7 @@ from casmas_tf.data.tables.table import Row, Table, require_few_columns
 from casmas_tf.errors import UserError
 
 MAX_DEPTH = 100
+_LINES_AT_ONCE = 1000
 
 
 def read_json_table(path: Path, text: str) -> Table:
@@ -44,9 +45,17 @@ def _all(kind: type, values: Iterable[Any]) -> bool:
     return all(isinstance(value, kind) for value in values)
 
 
-def _table(path: Path, records: Iterable[tuple[int, Any]], unit: str) -> Table:
-    names: dict[str, None] = {}
-    rows = []
+def stream_json_lines(path: Path, lines: Iterable[str], names: dict[str, None]) -> Iterator[Row]:
+    """Yields a row for each line, and adds each new key to `names`, which gives their order."""
+    rest, first = iter(lines), 1
+    while part := list(islice(rest, _LINES_AT_ONCE)):
+        yield from _rows(path, _values(path, "\n".join(part), first), "line", names)
+        first += len(part)
+
+
+def _rows(
+    path: Path, records: Iterable[tuple[int, Any]], unit: str, names: dict[str, None]
+) -> Iterator[Row]:
     for number, record in records:
         if not isinstance(record, dict):
             raise UserError(
@@ -56,7 +65,12 @@ def _table(path: Path, records: Iterable[tuple[int, Any]], unit: str) -> Table:
         if not record.keys() <= names.keys():
             names.update(dict.fromkeys(record))
             require_few_columns(path, len(names))
-        rows.append(Row(number, list(map(record.get, names))))
+        yield Row(number, list(map(record.get, names)))
+
+
+def _table(path: Path, records: Iterable[tuple[int, Any]], unit: str) -> Table:
+    names: dict[str, None] = {}
+    rows = list(_rows(path, records, unit, names))
     if not rows:
         raise UserError(f"{path} is empty.")
     for index, (number, values) in enumerate(rows):
@@ -65,10 +79,10 @@ def _table(path: Path, records: Iterable[tuple[int, Any]], unit: str) -> Table:
     return Table(path, list(names), rows, unit)
 
 
-def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+def _values(path: Path, text: str, first_line: int = 1) -> Iterator[tuple[int, Any]]:
     """Parses consecutive JSON values, each with its line number."""
     decoder, space = json.JSONDecoder(parse_constant=lambda _: None), re.compile(r"\S")
-    line, counted, position = 1, 0, 0
+    line, counted, position = first_line, 0, 0
     try:
         while start := space.search(text, position):
             line, counted = line + text.count("\n", counted, start.start()), start.start()
@@ -77,7 +91,8 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
                 raise RecursionError
             yield line, value
     except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        line = first_line + error.lineno - 1
+        raise UserError(f"{path}, line {line}: not valid JSON ({error.msg}).") from None
     except RecursionError:
         raise UserError(
             f"{path}, line {line}: its JSON is nested over {MAX_DEPTH} deep, which is the limit."

@@ -1,6 +1,7 @@
 """Layouts without a header in which well-known data sets are published."""
 
 import re
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _LAYOUTS = {
 }
 
 
-def read_published(path: Path, lines: list[str]) -> Table | None:
+def read_published(path: Path, lines: Iterable[str]) -> Table | None:
     """Reads the file if its first lines all follow one of the known layouts."""
     first = list(islice(filter(str.strip, lines), HEADER_WITHIN))
     for name, pattern in _LAYOUTS.items():
@@ -37,7 +38,7 @@ def _fits(layout: re.Pattern[str], lines: list[str]) -> bool:
     return all(found) and (len(layout.groupindex) > 2 or 2 * len(set(labels)) <= len(lines))
 
 
-def _read(path: Path, lines: list[str], name: str, layout: re.Pattern[str]) -> Table:
+def _read(path: Path, lines: Iterable[str], name: str, layout: re.Pattern[str]) -> Table:
     rows = []
     for number, line in enumerate(lines, start=1):
         if found := layout.fullmatch(line) or layout.fullmatch(line + " "):

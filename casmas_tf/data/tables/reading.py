@@ -1,5 +1,6 @@
 """Reads a table in any supported format, which is detected from the file's content."""
 
+import dataclasses
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from casmas_tf.data.tables.delimited import read_delimited
 from casmas_tf.data.tables.json_records import read_json_table
 from casmas_tf.data.tables.parallel import SUFFIX, parallel_files, read_class_folders, read_parallel
+from casmas_tf.data.tables.published import read_published
 from casmas_tf.data.tables.table import Row, Table
 from casmas_tf.data.text_files import ARROW_STARTS, WORKBOOK_STARTS, decode, plain_name, read_bytes
 from casmas_tf.errors import UserError
@@ -43,11 +45,22 @@ def read_table(path: Path, expected: Collection[str], encoding: str = "") -> Tab
     del content
     if not text or text.isspace():
         raise UserError(f"{path} is empty.")
-    if plain_name(path).suffix.lower() in _JSON_SUFFIXES or re.match(r'\s*(\[\s*)?\{\s*"', text):
+    if is_json(path, text):
         return read_json_table(path, text)
     lines = text.split("\n")
     del text
-    return read_delimited(path, lines, expected)
+    if table := read_published(path, lines):
+        return table
+    table, found = read_delimited(path, lines, expected)
+    rows = list(found)
+    empty = [row.number for row in rows if not row.values]
+    return dataclasses.replace(table, rows=[row for row in rows if row.values], empty_rows=empty)
+
+
+def is_json(path: Path, start: str) -> bool:
+    """Decides by the file's name, or else by the `start` of its text."""
+    named = plain_name(path).suffix.lower() in _JSON_SUFFIXES
+    return named or bool(re.match(r'\s*(\[\s*)?\{\s*"', start))
 
 
 def read_shards(paths: Sequence[Path], expected: Collection[str], encoding: str = "") -> Table:

@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from casmas_tf.data.tables import column_key, read_table
+from casmas_tf.data.tables.writing import as_text
 from casmas_tf.errors import UserError
 from casmas_tf.files import replacing
 from casmas_tf.kinds.records import ExampleResults
@@ -39,7 +40,7 @@ def write_sheet(results: Sequence[ExampleResults], settings: CompareSettings) ->
         own = sorted(set(captions[clip]))
         rows += [(_item(clip, text), clip, text, "") for text in generator.sample(own, len(own))]
     sheet = io.StringIO()
-    csv.writer(sheet).writerows([_COLUMNS, *([_as_text(field) for field in row] for row in rows)])
+    csv.writer(sheet).writerows([_COLUMNS, *([as_text(field) for field in row] for row in rows)])
     content = sheet.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
     if path.exists() and (path.is_dir() or path.read_bytes() != content):
         raise UserError(f"--sheet: {path} exists, and may hold ratings. Name a new file.")
@@ -81,11 +82,6 @@ def _captions(results: Sequence[ExampleResults], split: str) -> Mapping[str, Seq
 
 def _item(clip: str, caption: str) -> str:
     return "item-" + hashlib.sha256(json.dumps([clip, caption]).encode()).hexdigest()[:12]
-
-
-def _as_text(field: str) -> str:
-    """A spreadsheet would run these as formulas. Many YouTube ids begin with a dash."""
-    return f"'{field}" if field.lstrip().startswith(("=", "+", "-", "@")) else field
 
 
 def _read_sheet(path: Path, known: set[str]) -> list[tuple[str, float | None]]:

@@ -30,6 +30,9 @@ class Counts(NamedTuple):
     def balanced_accuracy(self) -> Any:
         return self._mean_ratio(self.hits, self.actual)
 
+    def micro_f1(self) -> Any:
+        return 2 * self.total(self.hits) / (self.total(self.actual + self.guessed) + _TINY)
+
     def macro_f1(self) -> Any:
         return self._mean_ratio(2 * self.hits, self.actual + self.guessed)
 

@@ -1,18 +1,25 @@
 """What a text model takes from its training data: its words, its classes and its columns."""
 
+import collections
 import dataclasses
+import statistics
 from typing import Any, NotRequired
 
 import numpy as np
 
 from casmas_tf.cells.choice import LINEAR_TOKENS
 from casmas_tf.data.task_data import Description
+from casmas_tf.data.words import words_of
+from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import as_record
+from casmas_tf.kinds.text.data.notes import sample
 from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.data.targets import TargetRecord, class_weights
+from casmas_tf.kinds.text.data.targets import Target, TargetRecord, class_weights
 from casmas_tf.settings import ModelSettings
 from casmas_tf.settings.model import LEARNED
+
+_RAMPS, _MOST_CATEGORIES = 8, 200
 
 
 class TextDescription(Description, TargetRecord):
@@ -30,6 +37,11 @@ class TextDescription(Description, TargetRecord):
         mean_tokens: In a model search, the mean length of a training text after cutting.
         token_table: The name and the width of the pretrained table, if the search had one.
         table_subwords: The subwords that were kept of that table.
+        mean_words: The mean length of a training text as the linear path reads it.
+        temperature, thresholds: What calibration has found. See `Objective`.
+        numeric_columns, categorical_columns: What the model reads beside the texts, in order.
+        quantiles: For each numeric column, the distinct quantiles of its training values.
+        categories: For each categorical column, its most frequent training values.
     """
 
     form: str
@@ -47,6 +59,13 @@ class TextDescription(Description, TargetRecord):
     mean_tokens: NotRequired[float]
     token_table: NotRequired[dict[str, Any]]
     table_subwords: NotRequired[list[str]]
+    mean_words: NotRequired[float]
+    temperature: NotRequired[float]
+    thresholds: NotRequired[list[float]]
+    numeric_columns: NotRequired[list[str]]
+    categorical_columns: NotRequired[list[str]]
+    quantiles: NotRequired[list[list[float]]]
+    categories: NotRequired[list[list[str]]]
 
 
 def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
@@ -56,16 +75,18 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
 
     labels = [example.label for example in data.splits["train"]]
     scores = np.array([] if data.classes else labels, float)
-    target = data.target.record
+    texts = [text for example in data.training_texts for text in example]
+    lengths = (len(words_of(text, settings.tokenizer)) for text in sample(texts))
     description: TextDescription = {
         "kind": data.kind,
         "task": data.source.name,
         "synthetic": data.source.synthetic,
         "form": data.form,
         "texts": len(data.splits["train"][0].texts),
-        "classes": target["classes"],
-        "metric": target["metric"],
-        "positive": target["positive"],
+        "classes": list(data.classes),
+        "metric": data.target.metric,
+        "positive": data.target.positive,
+        "mean_words": statistics.fmean(min(length, LINEAR_TOKENS) for length in lengths),
         "class_weights": class_weights(settings.class_weights, data.target, labels),
         "score_scale": [float(scores.mean()), float(scores.std()) or 1.0] if scores.size else None,
         "weighting": list(settings.class_weights),
@@ -77,15 +98,49 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         "splitting": settings.splitting,
         "encoding": settings.encoding,
     }
+    if data.target.is_multi_label:
+        description["separator"] = data.target.separator
+    if data.splits["train"][0].fields:
+        description = _with_columns(description, data)
     if settings.embeddings != LEARNED:
         encoder = load_encoder(settings.embeddings)
         return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}
-    texts = [text for example in data.training_texts for text in example]
     size, max_tokens = settings.vocabulary_size, settings.max_tokens
     words = Vocabulary.learn(
         texts, size=size, max_tokens=max_tokens, tokenizer=settings.tokenizer
     ).words
     return {**description, "words": list(words)}
+
+
+def _with_columns(description: TextDescription, data: TextData) -> TextDescription:
+    file, shares = data.files["train"], np.linspace(0, 1, _RAMPS + 1)
+    columns = list(zip(*(one.fields for one in data.splits["train"]), strict=True))
+    for name, fields in zip([*file.numeric, *file.categorical], columns, strict=True):
+        if not any(fields):
+            raise UserError(f"{file.name}: the column {name!r} is empty in every training row.")
+    numbers = (np.array([*filter(None, own)], float) for own in columns[: len(file.numeric)])
+    counts = (collections.Counter(map(str.lower, own)) for own in columns[len(file.numeric) :])
+    return {
+        **description,
+        "numeric_columns": list(file.numeric),
+        "categorical_columns": list(file.categorical),
+        "quantiles": [
+            np.unique(np.quantile(own, shares).astype(np.float32)).tolist() for own in numbers
+        ],
+        "categories": [[value for value, _ in own.most_common(_MOST_CATEGORIES)] for own in counts],
+    }
+
+
+def further_columns(description: TextDescription) -> tuple[list[str], list[str]]:
+    """Returns the names of the numeric columns that a model reads, and of the categorical ones."""
+    return description.get("numeric_columns", []), description.get("categorical_columns", [])
+
+
+def require_plain(feature: str, target: Target, *, has_columns: bool) -> None:
+    """Refuses a feature that can handle neither further columns nor several labels a row."""
+    if target.is_multi_label or has_columns:
+        what = "numeric or categorical columns" if has_columns else "several labels a row"
+        raise UserError(f"{feature} does not work with {what}.")
 
 
 def for_linear(description: TextDescription) -> TextDescription:

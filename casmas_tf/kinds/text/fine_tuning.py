@@ -70,4 +70,4 @@ class FineTuningTask(BaseTextTask):
         model = CrossEncoder(
             transformer, texts=texts, outputs=len(self.outputs), dropout=rate, seed=seed
         )
-        return PieceReader(transformer, max_tokens, marked=False), model
+        return PieceReader(transformer, max_tokens, marked=False), self.with_columns(model)

@@ -14,19 +14,27 @@ from casmas_tf.cells.choice import LINEAR, has_encoder, is_pretrained, linear_me
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.sources import SHAPES, Source
+from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import sample_text
-from casmas_tf.kinds.abilities import Explains, ExportsCell, Probes, SearchesModels, Teachable
+from casmas_tf.kinds.abilities import (
+    Explains,
+    ExportsCell,
+    Probes,
+    Reviews,
+    SearchesModels,
+    Teachable,
+)
 from casmas_tf.kinds.kind import Kind
 from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, Scores, SplitScores
-from casmas_tf.kinds.text import answering, scoring
+from casmas_tf.kinds.text import evaluating, predicting, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
 from casmas_tf.kinds.text.data import notes as data_notes
 from casmas_tf.kinds.text.data import splits
-from casmas_tf.kinds.text.data.examples import examples_fingerprint
+from casmas_tf.kinds.text.data.examples import example_keys, examples_fingerprint
 from casmas_tf.kinds.text.data.layouts import find_layout
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target, class_weights
@@ -35,9 +43,11 @@ from casmas_tf.kinds.text.description import (
     describe_texts,
     exported_words,
     for_linear,
+    further_columns,
 )
 from casmas_tf.kinds.text.ensemble import costs, space
 from casmas_tf.kinds.text.inspection import inspect_texts
+from casmas_tf.kinds.text.review.record import Review, review_results
 from casmas_tf.kinds.text.teaching import TextStudent
 from casmas_tf.kinds.text.wording import WORDING, lopsided_cautions
 from casmas_tf.metrics.evaluation import Evaluation
@@ -69,7 +79,13 @@ _log = logging.getLogger(__name__)
 
 
 class TextKind(
-    Kind[TextData, TextDescription], ExportsCell, SearchesModels, Explains, Probes, Teachable
+    Kind[TextData, TextDescription],
+    ExportsCell,
+    SearchesModels,
+    Reviews,
+    Explains,
+    Probes,
+    Teachable,
 ):
     """Classification and regression of single texts, pairs, choices and marked words."""
 
@@ -79,7 +95,7 @@ class TextKind(
     wording = WORDING
     description_type = TextDescription
     bulky_fields = ("words", "subwords", "table_subwords")
-    input_fields = ("texts",)
+    input_fields = ("texts", "numeric_columns", "categorical_columns")
     # The shift keeps the two texts of a sample from being equal.
     string_samples = MappingProxyType(
         dict.fromkeys(("second", "choices"), lambda position: sample_text(position + 2))
@@ -94,7 +110,7 @@ class TextKind(
             finder = splits.column_finder(source, settings, Columns.of(like))
             table = finder.read(next(iter(source.files().values())))
             layout = find_layout(table, finder)
-            finder.label(table, layout.read, required=True)
+            finder.label_columns(table, layout.read, required=True)
         except UserError:
             return False
         about_clips = table.names_are_guessed or any(map(table.all_named, CLIP_COLUMNS))
@@ -107,9 +123,13 @@ class TextKind(
         return data
 
     def settings_as_described(self, description: TextDescription) -> DataSettings:
+        numeric, categorical = further_columns(description)
         return dataclasses.replace(
             super().settings_as_described(description),
             text_column=Columns.of(description).text,
+            label_separator=description.get("separator", ""),
+            numeric_columns=numeric,
+            categorical_columns=categorical,
             metric=description["metric"],
             positive_label=description["positive"],
             unlabelled=description["unlabelled"],
@@ -133,8 +153,13 @@ class TextKind(
         train, held_out = (
             [t for one in data.splits[s] for t in one.texts] for s in ("train", "validation")
         )
+        reader = (
+            "The linear path reads whole texts, but a network"
+            if "mean_tokens" in description
+            else "The model"
+        )
         found = data_notes.label_notes(data) + data_notes.cutting_notes(
-            train, split, description["max_tokens"]
+            train, split, description["max_tokens"], reader
         )
         if "words" in description and "subwords" not in description:
             unknown = data_notes.unknown_word_notes(held_out, split, set(description["words"]))
@@ -147,7 +172,10 @@ class TextKind(
         weights = zip(description["classes"], description["class_weights"], strict=False)
         weighting = description.get("weighting", [f"{name}:{weight}" for name, weight in weights])
         positive = description["positive"] if description["metric"] in ("f1", "accuracy_f1") else ""
+        numeric, categorical = further_columns(description)
         return {
+            "numeric_columns": tuple(numeric),
+            "categorical_columns": tuple(categorical),
             "metric": description["metric"],
             "positive_label": positive,
             "class_weights": weighting,
@@ -227,9 +255,22 @@ class TextKind(
             "fingerprints": {
                 s: examples_fingerprint(data.splits[s]) for s in ("validation", "test")
             },
+            "keys": {s: example_keys(data.splits[s]) for s in ("validation", "test")},
             "validation": validation.examples,
             "test": test.examples,
         }
+
+    def review(
+        self, task: Any, data: TextData, architecture: Any, results: ExampleResults
+    ) -> Review:
+        from casmas_tf.kinds.text.review.suspects import find_suspects
+
+        found = review_results(data, results)
+        if data.classes:
+            found["suspects"] = find_suspects(task, data, architecture)
+        if data.target.is_multi_label:
+            found["label_thresholds"] = task.objective.thresholds
+        return found
 
     def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
         return Target.of(results).metrics
@@ -255,10 +296,13 @@ class TextKind(
         self, model: ExportedModel, source: Source, settings: EvaluateSettings
     ) -> SplitScores:
         as_trained = self.settings_as_described(self.description_of(model))
-        return answering.evaluate(model, source, settings, as_trained)
+        return evaluating.evaluate(model, source, settings, as_trained)
 
     def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        return answering.predict(model, settings)
+        return predicting.predict(model, settings)
+
+    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
+        return predicting.answer_sheet(model, settings)
 
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
         if "words" not in description or "subwords" in description:

@@ -5,6 +5,7 @@ examples. So each example gets a "part": the metric plus that example's influenc
 jackknife. The mean of the parts is the metric, and their spread gives its standard error.
 """
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypedDict, cast
@@ -13,6 +14,7 @@ import numpy as np
 
 from casmas_tf.kinds.kind import scores_record
 from casmas_tf.kinds.records import ExampleResults, Scores
+from casmas_tf.kinds.text.confidence import calibration_error, confidences
 from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.targets import Target, TargetRecord
 from casmas_tf.metrics.evaluation import Evaluation
@@ -27,12 +29,19 @@ MEANS = {
     "correlation": ("pearson", "spearman"),
 }
 _SIGNED = (-100.0, 100.0)
+_AN_ERROR: dict[str, Any] = {
+    "higher_is_better": False,
+    "scale": 1.0,
+    "bounds": (0.0, math.inf),
+    "digits": 3,
+}
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("accuracy", "accuracy", is_proportion=True),
         Metric("balanced_accuracy", "balanced accuracy"),
         Metric("macro_f1", "macro-F1"),
+        Metric("micro_f1", "micro-F1"),
         Metric("f1", "F1"),
         Metric("matthews", "Matthews correlation", bounds=_SIGNED),
         Metric("auc", "AUC"),
@@ -41,6 +50,8 @@ METRICS = {
         Metric("correlation", "mean correlation", bounds=_SIGNED),
         Metric("pearson", "Pearson", bounds=_SIGNED),
         Metric("spearman", "Spearman", bounds=_SIGNED),
+        Metric("mae", "mean absolute error", **_AN_ERROR),
+        Metric("rmse", "root mean squared error", **_AN_ERROR),
         Metric("gender_parity", "gender parity"),
     )
 }
@@ -55,8 +66,13 @@ class Confusion(TypedDict):
 
 
 class TextScores(Scores):
-    """Test scores, with a classifier's confusion matrix and the sizes of its training classes."""
+    """Test scores, with a classifier's confusion matrix and the sizes of its training classes.
 
+    Attributes:
+        calibration_error: How many points its confidence is off, on average.
+    """
+
+    calibration_error: NotRequired[float]
     positive: NotRequired[str]
     confusion: NotRequired[list[Confusion]]
     class_sizes: NotRequired[dict[str, int]]
@@ -74,20 +90,24 @@ def text_scores(target: Target, test: Evaluation, constant_answer: str) -> TextS
     constant = evaluate_labels(target, labels, answers, probabilities=even)
     scores = cast(TextScores, scores_record(target.metric, test, constant_answer, constant.scores))
     if target.classes:
-        scores["positive"], scores["confusion"] = target.positive, confusion(target, test.examples)
+        scores["positive"] = target.positive
+        scores["calibration_error"] = calibration_error(*judged(target, test.examples))
+    if target.classes and not target.is_multi_label:
+        scores["confusion"] = confusion(target, test.examples)
     return scores
 
 
 def evaluate_labels(
     target: Target, labels: Sequence[Any], predicted: Sequence[Any], **columns: list[Any]
 ) -> Evaluation:
-    """Scores predictions by the target's metric, and a classifier's also by accuracy.
+    """Scores predictions by the target's metric, and by those that are always reported.
 
     Args:
         columns: More to store about each example. AUC needs `probabilities`, in class order.
     """
     examples = {"label": list(labels), "predicted": list(predicted), **columns}
-    always = ["accuracy"] if target.classes else []
+    always = ["accuracy"] if target.classes else ["mae", "rmse"]
+    always = list(target.metrics) if target.is_multi_label else always
     scores, intervals = {}, {}
     for metric in dict.fromkeys([target.metric, *always, *MEANS.get(target.metric, ())]):
         parts = example_parts(target, metric, examples)
@@ -113,18 +133,31 @@ def evaluate_answers(
 
 
 def example_parts(target: Target, metric: str, examples: Examples) -> np.ndarray:
-    """Returns each example's part in the metric, on a scale of 100. See the module docstring."""
+    """Returns each example's part in the metric, on its scale. See the module docstring."""
     if metric in MEANS:
         return np.mean([example_parts(target, one, examples) for one in MEANS[metric]], axis=0)
     if not target.classes:
         x, y = (np.array(examples[name], float) for name in ("label", "predicted"))
+        if metric in ("mae", "rmse"):
+            return np.abs(x - y) if metric == "mae" else _root_mean_square(x - y)
         return 100 * (_pearson(x, y) if metric == "pearson" else _spearman(x, y))
+    if target.is_multi_label:
+        return 100 * _of_label_sets(
+            metric, *(target.memberships(examples[key]) for key in ("label", "predicted"))
+        )
     actual, guessed = _places(target, examples)
     if metric == "accuracy":
         return 100.0 * (actual == guessed)
     if metric == "auc":
-        return 100 * _auc(actual, np.array(examples["probabilities"]))
+        return 100 * auc_parts(actual, np.array(examples["probabilities"]))
     return 100 * _jackknife(target, metric, actual, guessed)
+
+
+def judged(target: Target, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the confidence of a classifier's answer to each example, and whether it is right."""
+    chosen = target.memberships(examples["predicted"])
+    right = np.array(examples["label"]) == np.array(examples["predicted"])
+    return confidences(target, np.array(examples["probabilities"]), chosen), right
 
 
 def confusion(target: Target, examples: Examples) -> list[Confusion]:
@@ -163,7 +196,25 @@ def _jackknife(target: Target, metric: str, actual: np.ndarray, guessed: np.ndar
     return score(whole) + (len(actual) - 1) * (left.mean() - left)
 
 
-def _auc(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def _of_label_sets(metric: str, actual: np.ndarray, guessed: np.ndarray) -> np.ndarray:
+    """The jackknife for [examples, classes] memberships. Accuracy needs the whole set right."""
+    if metric == "accuracy":
+        return (actual == guessed).all(axis=1).astype(float)
+    own = np.array([actual & guessed, actual, guessed], float)
+    whole = own.sum(axis=1, keepdims=True)
+    score, left = (
+        getattr(Counts(hits, labels, guesses, -1, lambda values: values.sum(axis=-1)), metric)()
+        for hits, labels, guesses in (whole, whole - own)
+    )
+    return score + (len(actual) - 1) * (left.mean() - left)
+
+
+def _root_mean_square(errors: np.ndarray) -> np.ndarray:
+    root = np.sqrt(np.mean(errors**2))
+    return root + (errors**2 - root**2) / (2 * root or 1)
+
+
+def auc_parts(actual: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """One-versus-rest AUC, by DeLong's placement values. It is 0.5 if only one class occurs."""
     parts = []
     for place in [1] if probabilities.shape[1] == 2 else np.unique(actual):

@@ -2,7 +2,7 @@
 
 import abc
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,8 +16,10 @@ from casmas_tf.features.pretrained.choice import encoder_of
 from casmas_tf.features.pretrained.reader import FrozenReader
 from casmas_tf.features.readers import Reader, Tokens, WordReader
 from casmas_tf.features.words import Vocabulary
+from casmas_tf.kinds.text.batching import batches_of, shuffled
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.kinds.text.model.columns import ColumnFeatures, WithColumns
 from casmas_tf.kinds.text.model.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
 from casmas_tf.kinds.text.model.objectives import objective_of
@@ -29,6 +31,7 @@ from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.training.task import Task
 
 _EVALUATION_BATCH = 256
+_CALIBRATION_EXAMPLES = 3000
 
 
 class TextBatch(NamedTuple):
@@ -63,7 +66,7 @@ class BaseTextTask(Task):
         seed: int,
     ) -> None:
         super().__init__(description, shared, choices)
-        self.objective = objective_of(description)
+        self.objective, self.columns = objective_of(description), ColumnFeatures(description)
         self.metric = self.checkpoint_metric = METRICS[self.objective.target.metric]
         # A later task starts from an earlier one's output of the same name.
         classes = [label_key(label) for label in description["classes"]]
@@ -72,16 +75,23 @@ class BaseTextTask(Task):
         self.reader, self.model = self.build(derive_seed(seed, self.name))
         if data:
             self._prepare(data)
-        self._answers = tf.function(self._trace_answers, autograph=False)
+        self._outputs = tf.function(self._trace_outputs, autograph=False)
 
     @abc.abstractmethod
     def build(self, seed: int) -> tuple[Reader, TextModel]: ...
+
+    def with_columns(self, model: TextModel) -> TextModel:
+        """Lets a model that reads only texts also read the further columns, if there are any."""
+        if not self.columns.names:
+            return model
+        zeros = tf.zeros([len(self.columns.names), len(self.outputs)])
+        return WithColumns(model, tf.Variable(zeros, name="column_kernel"))
 
     def _prepare(self, data: TextData) -> None:
         """Tokenizes all splits into one array, in which each example's texts are adjacent."""
         self._pairs, self._teaching = data.splits, data.teaching
         texts = {split: [pair.texts for pair in pairs] for split, pairs in data.splits.items()}
-        texts["train"] = data.training_texts
+        texts["train"] = self._texts_to_learn = data.training_texts
         self._sizes = {split: len(own) for split, own in texts.items()}
         self._starts = dict(
             zip(texts, [0, *itertools.accumulate(self._sizes.values())], strict=False)
@@ -94,6 +104,10 @@ class BaseTextTask(Task):
             labels += [pair.label for pair in pairs]
             labels += [pairs[0].label] * (self._sizes[split] - len(pairs))
         self._truths = self.objective.truths(labels)
+        self._fields = tf.zeros([len(labels), 0])
+        if self.columns.names:
+            fields = [pair.fields for pairs in data.splits.values() for pair in pairs]
+            self._fields = self.columns.compact(**self.columns.as_inputs(fields))
         if data.teaching:
             self._taught = tf.constant(data.teaching.answers, tf.float32)
 
@@ -105,7 +119,10 @@ class BaseTextTask(Task):
 
     def _batch(self, places: tf.Tensor) -> TextBatch:
         texts = self.model.texts * places + tf.range(self.model.texts)[:, None]
-        return TextBatch(self._tokens(tf.reshape(texts, [-1])), places)
+        tokens = self._tokens(tf.reshape(texts, [-1]))
+        if self.columns.names:
+            tokens = tokens._replace(columns=self.columns(tf.gather(self._fields, places)))
+        return TextBatch(tokens, places)
 
     def loss(self, batch: TextBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
         return self.mean_loss(batch, self.model(batch.tokens, architecture, seed))
@@ -126,24 +143,50 @@ class BaseTextTask(Task):
         return lambda architecture: self.objective.reward(truths, outputs(architecture))
 
     def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
-        pairs, first = self._pairs[split], self._starts[split]
-        end = tf.constant(first + len(pairs))
-        answers = [
-            self._answers(tf.constant(start), end, architecture)
-            for start in range(first, first + len(pairs), _EVALUATION_BATCH)
-        ]
+        pairs = self._pairs[split]
+        answers = self.answers_of(split, np.arange(len(pairs)), architecture)
         return self.objective.evaluation(
-            [pair.label for pair in pairs], np.concatenate(answers), [pair.row for pair in pairs]
+            [pair.label for pair in pairs], answers, [pair.row for pair in pairs]
         )
 
-    def _trace_answers(
-        self, start: tf.Tensor, end: tf.Tensor, architecture: tf.Tensor | None
+    def calibrate(self, architecture: tf.Tensor | None) -> None:
+        if not self.objective.target.classes:
+            return
+        rows = np.sort(shuffled(self.size("validation"))[:_CALIBRATION_EXAMPLES])
+        outputs = self.outputs_of("validation", rows, architecture)
+        if np.isfinite(outputs).all():  # Scoring reports a training that has diverged.
+            labels = [self._pairs["validation"][row].label for row in rows]
+            found: Any = self.objective.calibration(labels, outputs)
+            self.description = self.description | found
+            self.objective = objective_of(self.description)
+
+    def answers_of(
+        self, split: str, rows: np.ndarray, architecture: tf.Tensor | None
+    ) -> np.ndarray:
+        """Returns the probabilities or the scores for some examples of a split."""
+        outputs = tf.constant(self.outputs_of(split, rows, architecture), tf.float32)
+        return self.objective.answers(outputs).numpy()
+
+    def outputs_of(
+        self, split: str, rows: np.ndarray, architecture: tf.Tensor | None = None
+    ) -> np.ndarray:
+        """Returns the model's outputs for some examples of a split."""
+        found = []
+        for batch in batches_of(rows, lambda row: self._pairs[split][row].texts, _EVALUATION_BATCH):
+            # Padded to one shape, so that the function is traced only once.
+            places = np.resize(self._starts[split] + np.array(batch, np.int32), _EVALUATION_BATCH)
+            found.append(self._outputs(tf.constant(places), tf.constant(len(batch)), architecture))
+        return np.concatenate(found)
+
+    def _trace_outputs(
+        self, places: tf.Tensor, count: tf.Tensor, architecture: tf.Tensor | None
     ) -> tf.Tensor:
-        batch = self._batch(tf.range(start, tf.minimum(start + _EVALUATION_BATCH, end)))
-        return self.objective.answers(self.model(batch.tokens, architecture))
+        return self.model(self._batch(places[:count]).tokens, architecture)
 
     def servable(self, architecture: tf.Tensor | None) -> Servable:
-        return text_servable(self.model.extract(architecture), self.reader, self.objective)
+        return text_servable(
+            self.model.extract(architecture), self.reader, self.objective, self.columns
+        )
 
     @property
     def own_variables(self) -> dict[str, tf.Variable]:
@@ -160,7 +203,7 @@ class TextTask(BaseTextTask):
         names = ["encoder", "second_encoder"] if separate else ["encoder"]
         encoders = [self.shared.encoder(name, input_size=width) for name in names]
         self.encoder = encoders[0]
-        return reader, PoolingModel(
+        model = PoolingModel(
             encoders,
             self.inputs,
             texts=texts,
@@ -169,6 +212,7 @@ class TextTask(BaseTextTask):
             dropout=float(self.choices["dropout"]),
             seed=seed,
         )
+        return reader, self.with_columns(model)
 
     def front_end(self) -> Servable:
         return text_front_end(self.inputs, self.reader)
@@ -179,4 +223,6 @@ class TextTask(BaseTextTask):
             "head_kernel": (Role.READS, self.outputs),
             "head_bias": (self.outputs,),
         }
+        if self.columns.names:
+            head["column_kernel"] = (self.columns.names, self.outputs)
         return {**self.inputs.axes, **head}

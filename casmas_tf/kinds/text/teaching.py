@@ -20,7 +20,8 @@ from casmas_tf.kinds.text.data.augmenting import Texts, altered_copies
 from casmas_tf.kinds.text.data.layouts import FORMS
 from casmas_tf.kinds.text.data.questions import read_questions
 from casmas_tf.kinds.text.data.splits import Teaching, TextData, column_finder
-from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.kinds.text.description import described, further_columns, require_plain
 from casmas_tf.kinds.text.scoring import evaluate_labels
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TeacherSettings
@@ -32,6 +33,7 @@ class TextStudent(Student):
     """A text task that is about to learn from a teacher."""
 
     def __init__(self, data: TextData, settings: TeacherSettings) -> None:
+        require_plain("--teacher", data.target, has_columns=bool(data.splits["train"][0].fields))
         self._data, self._settings = data, settings
         # Files other than the task's may have other column names.
         self._finder = ColumnFinder(
@@ -70,6 +72,7 @@ class TextStudent(Student):
 
     def check_teacher(self, model: ExportedModel) -> None:
         teacher, name, data = described(model), self._settings.teacher, self._data
+        require_plain("--teacher", Target.of(teacher), has_columns=any(further_columns(teacher)))
         if teacher["form"] != data.form:
             raise UserError(
                 f"--teacher: {name} reads {FORMS[teacher['form']]}, but {data.source.name} has "

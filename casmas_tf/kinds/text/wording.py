@@ -8,13 +8,16 @@ from casmas_tf.kinds.records import Scores
 from casmas_tf.kinds.text.analysis import explaining, findings
 from casmas_tf.kinds.text.data.layouts import FORMS
 from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.kinds.text.evaluating import Evaluated, NewClasses
+from casmas_tf.kinds.text.review import showing
 from casmas_tf.kinds.text.scoring import METRICS, TextScores
 from casmas_tf.kinds.wording import ConstantAnswer, Wording, length_row, split_rows
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings.data import SCORE_METRICS
-from casmas_tf.terminal import Rows, table
+from casmas_tf.terminal import Rows, table, wrapped
 
 _LOPSIDED_SHARE, _LOPSIDED_RATIO = 0.75, 10
-_CLASSES_IN_A_MATRIX = 12
+_CLASSES_IN_A_MATRIX, _NAMED_LABELS = 12, 30
 _OVERLAPS = {
     "train": "also in train",
     "validation": "also in validation",
@@ -39,8 +42,19 @@ def lopsided_cautions(metric: str, sizes: Mapping[str, int]) -> list[str]:
 
 class _TextWording(Wording):
     def score_rows(self, scores: Scores) -> Rows:
-        positive = cast(TextScores, scores).get("positive", "")
-        return [("Positive class", positive)] if "f1" in scores["test"] else []
+        own = cast(Evaluated, scores)
+        rows = [("Positive class", own.get("positive", ""))] if "f1" in scores["test"] else []
+        if "calibration_error" in own:
+            rows.append(("Calibration error", f"{own['calibration_error']:.1f} points"))
+        if "new_classes" in own:
+            rows += _new_class_rows(own["new_classes"], METRICS[scores["metric"]])
+        if written := own.get("mistakes"):
+            rows.append(("Mistakes", f"{written['path']} ({written['rows']:,} rows)"))
+        return rows
+
+    def review_tables(self, scores: Scores) -> list[Rows]:
+        thresholds = cast(Mapping[str, Any], scores).get("review", {}).get("thresholds")
+        return [showing.threshold_rows(thresholds)] if thresholds else []
 
     def constant_answer(self, scores: Scores) -> ConstantAnswer:
         answer = scores["majority"]["label"]
@@ -65,6 +79,8 @@ class _TextWording(Wording):
         return [["Label \\ predicted", *classes, "Recall"], *rows] if rows else []
 
     def cautions(self, scores: Scores) -> list[str]:
+        if "micro_f1" in scores["test"]:
+            return []
         return lopsided_cautions(scores["metric"], cast(TextScores, scores).get("class_sizes", {}))
 
     def inspection_lines(self, task: Mapping[str, Any]) -> Iterator[str]:
@@ -90,6 +106,20 @@ class _TextWording(Wording):
 
     def shareable_scores(self, scores: Scores) -> Mapping[str, Any]:
         return {key: value for key, value in scores.items() if key == "positive"}
+
+
+def _new_class_rows(new: NewClasses, metric: Metric) -> list[tuple[str, str]]:
+    labels = [f"{name} ({count:,})" for name, count in new["labels"].items()]
+    more = f", and {len(labels) - _NAMED_LABELS} more in --json" if labels[_NAMED_LABELS:] else ""
+    rows = [
+        ("New classes", f"{new['examples']:,} examples, which count as errors"),
+        *wrapped([("Unknown labels", ", ".join(labels[:_NAMED_LABELS]) + more)]),
+    ]
+    if "old_test" in new:
+        score = f"{metric.title} {metric.text(new['old_test'][metric.name])}"
+        rows.insert(0, ("Old classes", f"{new['old_examples']:,} examples, {score}"))
+        rows.append(("Spotting them", f"AUC {new['auc']:.1f} by low confidence"))
+    return [(heading, text) for heading, text in rows]
 
 
 def _file_lines(file: Mapping[str, Any]) -> Iterator[str]:
@@ -120,5 +150,5 @@ WORDING = _TextWording(
     examples="texts",
     model="classifier",
     templates=Path(__file__).with_name("templates"),
-    template_names={"explaining": explaining, "findings": findings},
+    template_names={"explaining": explaining, "findings": findings, "showing": showing},
 )

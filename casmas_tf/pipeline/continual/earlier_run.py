@@ -22,6 +22,7 @@ _NOT_INHERITED = (
     "class_weights",
     "encoding",
     "tokenizer",
+    "calibrate",
     "kind",
     "merge_labels",
     *OF_ONE_TASK,

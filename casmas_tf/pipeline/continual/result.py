@@ -15,7 +15,16 @@ from casmas_tf.runs.records import (
 )
 
 _TRAINING = ("best_epoch", "skipped_steps", "history", "members")
-_NOT_SCORES = ("cell", "weights", "exports", "trainings", "comparison", "samples", *_TRAINING)
+_NOT_SCORES = (
+    "cell",
+    "weights",
+    "exports",
+    "trainings",
+    "comparison",
+    "samples",
+    "review",
+    *_TRAINING,
+)
 
 
 class TaskOutputs(Outputs):

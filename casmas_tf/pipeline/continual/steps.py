@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 
 from casmas_tf import cluster
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.drawing import cells_figure
 from casmas_tf.cells.spec import CellSpec, edge_marks
 from casmas_tf.continual import blocks, methods
@@ -61,8 +62,14 @@ class ContinualRun:
             task, cell = learned
             outputs.write_specs(task, cell, self._folder)
             own: TaskOutputs = {"stored_weights": blocks.weights_added(learned, tasks[:index])}
-            if export and task.name in self._data:
-                own = {**own, **outputs.samples(task, cell)}
+            last = len(self._memory.steps)
+            if (
+                export
+                and task.name in self._data
+                and self._memory.steps[-1]["scores"].get(task.name)
+            ):
+                examples = self._folder.examples(task.name, last)
+                own = {**own, **outputs.for_the_report(task, self._data[task.name], cell, examples)}
             sizes[task.name] = (
                 {**own, **outputs.export(task, cell, self._folder)} if export else own
             )
@@ -118,6 +125,8 @@ class ContinualRun:
             watchers=[ZeroRows(Learned(task, cell)), EarlierScores(task, watched)],
             keep_after=pruning.share if pruning else 0.0,
         )
+        if settings.calibrate:
+            task.calibrate(architecture_of(cell))
         units = pruning.survivors if pruning else np.arange(width)
         record: Step = {
             "task": name,

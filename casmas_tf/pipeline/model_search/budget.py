@@ -19,7 +19,7 @@ from casmas_tf.training.ensemble_task import EnsembleTask
 WAVE = 4
 USUAL_EPOCHS = 7.0
 
-_STARTING_SECONDS, _ENDING_SECONDS = 8.0, 18.0
+_STARTING_SECONDS, _ENDING_SECONDS = 8.0, 22.0
 _TRACING_SECONDS = 4.0
 _LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.

@@ -11,10 +11,12 @@ from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import first_rows
-from casmas_tf.kinds.text import answering
+from casmas_tf.kinds.text import predicting
 from casmas_tf.kinds.text.analysis.cues import find_cues
-from casmas_tf.kinds.text.data.questions import Questions
-from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.answering import Answerer
+from casmas_tf.kinds.text.data.questions import Question, Questions
+from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.kinds.text.description import described, further_columns
 from casmas_tf.settings import ExplainSettings
 from casmas_tf.terminal import printable, table
 
@@ -33,43 +35,47 @@ def explain(
     model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
 ) -> dict[str, Any]:
     """Implements `abilities.Explains.explain` for texts."""
-    questions, classes = _questions(model, settings), described(model)["classes"]
-    texts = questions.texts[: first_rows(len(questions.texts), settings)]
-    answers = answering.answers(model, texts)
+    questions, target = _questions(model, settings), Target.of(model.card)
+    asked, classes = questions.asked[: first_rows(len(questions.asked), settings)], target.classes
+    answers, rows = Answerer(model).answers(asked), []
 
     attribute = _attributor(model, build_task)
-    counted = tqdm.tqdm(texts, "explain", unit=" rows", delay=10, mininterval=2)
-    rows = [
-        {"ids": ids, **answer, **attribute(own, classes.index(answer["label"]) if classes else 0)}
-        for own, ids, answer in zip(counted, questions.ids, answers, strict=False)
-    ]
+    counted = tqdm.tqdm(asked, "explain", unit=" rows", delay=10, mininterval=2)
+    for question, ids, answer in zip(counted, questions.ids, answers, strict=False):
+        shares = list(answer.get("probabilities", {"": 0}).values())
+        place = shares.index(max(shares))
+        explained = {"explained": classes[place]} if target.is_multi_label else {}
+        rows.append({"ids": ids, **answer, **explained, **attribute(question, place)})
     of_pairs = classes and described(model)["form"] in ("pair", "marked")
     return {"method": "attribution", "rows": rows, "cues": _leading_cues(rows) if of_pairs else []}
 
 
 def _attributor(
     model: ExportedModel, build_task: Callable[[], Any]
-) -> Callable[[Sequence[str], int], dict[str, Any]]:
+) -> Callable[[Question, int], dict[str, Any]]:
     from casmas_tf.cells.architecture import architecture_of
     from casmas_tf.kinds.text.analysis.attribution import Attributor
     from casmas_tf.kinds.text.analysis.removal import Remover
 
-    if members_of(model.card):
+    if members_of(model.card) or any(further_columns(described(model))):
         return Remover(model)
     task = build_task()
     network = task.model.extract(architecture_of(resolve_cell(model.card["cell"])))
     model.copy_weights_to(network.weights)
-    return Attributor(network, task.reader, task.objective)
+    attributor = Attributor(network, task.reader, task.objective)
+    return lambda question, answer: attributor(question.texts, answer)
 
 
 def _questions(model: ExportedModel, settings: ExplainSettings) -> Questions:
     if settings.input:
-        return answering.questions(model, settings)
+        return predicting.questions(model, settings)
     texts = (settings.first, settings.second) if settings.second else (settings.first,)
     if len(texts) != (wanted := described(model)["texts"]):
         ways = {1: "--first alone", 2: "--first and --second"}
         raise UserError(f"This model needs {ways.get(wanted, 'a file of choices as --input')}.")
-    return Questions([texts], [{}])
+    if names := [name for own in further_columns(described(model)) for name in own]:
+        raise UserError(f"This model also reads {', '.join(names)}, so it needs a file as --input.")
+    return Questions([Question(texts)], [{}])
 
 
 def _leading_cues(rows: Sequence[Row]) -> list[dict[str, Any]]:
@@ -109,7 +115,8 @@ def heading(number: int, row: Row) -> str:
     ids = ", ".join(f"{name} {value}" for name, value in row["ids"].items())
     if "score" in row:
         return f"{ids or f'Row {number}'}: {row['score']:.2f}"
-    return f"{ids or f'Row {number}'}: {row['label']} ({row['probabilities'][row['label']]:.0%})"
+    label = row.get("explained", row["label"])
+    return f"{ids or f'Row {number}'}: {label} ({row['probabilities'][label]:.0%})"
 
 
 def summary(row: Row) -> str:

@@ -15,7 +15,12 @@ from casmas_tf.kinds.text import answering
 from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.splits import TextData, read_source
 from casmas_tf.kinds.text.data.targets import Target, relabel
-from casmas_tf.kinds.text.description import TextDescription, described
+from casmas_tf.kinds.text.description import (
+    TextDescription,
+    described,
+    further_columns,
+    require_plain,
+)
 from casmas_tf.settings import ProbeSettings, TaskSettings
 
 _TWO_WAY = {"0", "1", "entailment", "not_entailment"}
@@ -38,6 +43,7 @@ def probe(
 ) -> TextFindings:
     """Implements `abilities.Probes.probe` for texts."""
     description = described(model)
+    require_plain("probe", data.target, has_columns=any(further_columns(description)))
     data = _relabelled(data, description)
     twins = _read_twins(settings.twins, description) if settings.twins else None
 

@@ -1,5 +1,6 @@
 """How much each word adds to an answer's evidence, found by asking the export without words."""
 
+import functools
 import itertools
 import re
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ import numpy as np
 
 from casmas_tf.data.words import CLOSING, OPENING, words_of
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.text.answering import Answerer
+from casmas_tf.kinds.text.data.fields import Fields
+from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.description import described
-from casmas_tf.kinds.text.model.signatures import answer_rows
 
 _ROWS, _MOST_ORDERS = 2000, 16
-_TINY = 1e-38
+_TINY, _FLOAT32_STEP = 1e-38, 3e-8
 _BRACKETS = re.compile(f"({re.escape(OPENING)}|{re.escape(CLOSING)})")
 
 
@@ -26,19 +29,20 @@ class Remover:
     """
 
     def __init__(self, model: ExportedModel) -> None:
-        self._model, self._description = model, described(model)
+        self._answerer, self._description = Answerer(model), described(model)
 
-    def __call__(self, texts: Sequence[str], answer: int) -> dict[str, Any]:
+    def __call__(self, question: Question, answer: int) -> dict[str, Any]:
         """`answer` is the place of the class to account for."""
-        split = [self._split(text) for text in texts]
+        split = [self._split(text) for text in question.texts]
         words = [[word for word in own if word not in (OPENING, CLOSING)] for own in split]
         size, generator = sum(map(len, words)), np.random.default_rng(0)
         count = int(np.clip(_ROWS // max(2 * size, 1), 1, _MOST_ORDERS))
         ranks = [generator.permutation(size) for _ in range(count)]
         ranks += [size - 1 - own for own in ranks]  # An order and its reverse cancel much noise.
 
-        without = self._evidence(split, ~np.eye(size, dtype=bool), answer)
-        paths = [self._evidence(split, own < np.arange(size + 1)[:, None], answer) for own in ranks]
+        evidence = functools.partial(self._evidence, split, question.fields, answer)
+        without = evidence(~np.eye(size, dtype=bool))
+        paths = [evidence(own < np.arange(size + 1)[:, None]) for own in ranks]
         gains = [np.diff(path)[own] for path, own in zip(paths, ranks, strict=True)]
         blank, whole = paths[0][[0, -1]].tolist()
         values = {"occlusion": (whole - without).tolist(), "gradients": np.mean(gains, 0).tolist()}
@@ -66,16 +70,22 @@ class Remover:
         ]
 
     def _evidence(
-        self, split: Sequence[Sequence[str]], kept: np.ndarray, answer: int
+        self, split: Sequence[Sequence[str]], fields: Fields, answer: int, kept: np.ndarray
     ) -> np.ndarray:
         """Returns the evidence for each row of `kept`, which has a flag for each word."""
-        rows = [
-            [" ".join(w for w in own if w in (OPENING, CLOSING) or next(flags)) for own in split]
+        rows = (
+            tuple(
+                " ".join(w for w in own if w in (OPENING, CLOSING) or next(flags)) for own in split
+            )
             for flags in map(iter, kept)
-        ]
-        answers = list(answer_rows(self._model.loaded, rows))
-        if not self._description["classes"]:
-            return np.array([one["score"] for one in answers])
-        shares = np.array([list(one["probabilities"].values()) for one in answers])
-        shares = shares.reshape(len(rows), len(self._description["classes"])) + _TINY
-        return np.log(shares[:, answer] / np.delete(shares, answer, axis=1).sum(axis=1))
+        )
+        found = list(self._answerer.outputs(Question(texts, fields) for texts in rows))
+        outputs = np.concatenate(found).astype(float) if found else np.zeros(0)
+        if outputs.ndim == 1:
+            return outputs
+        others = (
+            1 - outputs[:, answer] + _FLOAT32_STEP
+            if "separator" in self._description
+            else np.delete(outputs + _TINY, answer, axis=1).sum(axis=1)
+        )
+        return np.log((outputs[:, answer] + _TINY) / others)

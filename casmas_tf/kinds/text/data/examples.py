@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from casmas_tf.data.columns import ColumnFinder, Columns, required_column
+from casmas_tf.data.columns import ColumnFinder, Columns, id_columns, is_ticked, required_column
 from casmas_tf.data.labels import label_key, unlabelled_keys
 from casmas_tf.data.sources import Part
 from casmas_tf.data.split_files import SPLITS, split_named, split_of_row
-from casmas_tf.data.tables import Table
+from casmas_tf.data.tables import Row, Table
 from casmas_tf.errors import UserError, suggestion
+from casmas_tf.kinds.text.data.fields import FieldReader, Fields
 from casmas_tf.kinds.text.data.layouts import find_layout
 from casmas_tf.settings import TaskSettings
 
@@ -26,6 +27,7 @@ class Example(NamedTuple):
         second: Empty beside a single text. In a choice, the first alternative.
         row: Its line in the file, or its number in a JSON array.
         others: The further alternatives of a choice.
+        id: Its value in the file's first id column, if there is one.
     """
 
     first: str
@@ -34,6 +36,8 @@ class Example(NamedTuple):
     row: int
     group: str = ""
     others: tuple[str, ...] = ()
+    fields: Fields = ()
+    id: str = ""
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -46,6 +50,7 @@ class ExampleFile:
 
     Attributes:
         other_columns: The names of the columns that were not read.
+        numeric, categorical: The names of the columns that `Example.fields` come from.
         marks: How many rows had each label that `--unlabelled` takes to mean "no label".
     """
 
@@ -56,6 +61,9 @@ class ExampleFile:
     form: str = "pair"
     other_columns: Sequence[str] = ()
     marks: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    id_column: str = ""
 
 
 def read_example_files(
@@ -73,7 +81,7 @@ def read_example_files(
         for name, own in (_by_split(table, split) if len(paths) == 1 else {split: table}).items():
             labelled = name != "test" or len(paths) == 1
             files[name] = _read_all_rows(own, finder, labelled=labelled, grouped=name == "train")
-            finder = dataclasses.replace(finder, form=finder.form or files[name].form)
+            finder = _expecting(finder, files[name])
     labels = {pair.label for file in files.values() for pair in file.pairs}
     marks = unlabelled_keys({label_key(label) for label in labels}, unlabelled)
     missing = {label for label in labels if label_key(label) in marks}
@@ -92,10 +100,28 @@ def fingerprint(files: Mapping[str, ExampleFile]) -> str:
     """Changes when an example does, but not when a file is merely moved or saved another way."""
     digest = hashlib.sha256()
     for split in sorted(files):
-        for first, second, label, _, group, others in files[split].pairs:
-            more = [group, *others] if group or others else []
+        for first, second, label, _, group, others, fields, _ in files[split].pairs:
+            more = [group, *others, *fields] if group or others or fields else []
             digest.update(json.dumps([split, first, second, label, *more]).encode())
     return digest.hexdigest()
+
+
+def example_keys(pairs: Sequence[Example]) -> list[str]:
+    """Hashes each example's texts and label, so that another run's split can be searched for it."""
+    keys, seen = [], collections.Counter[str]()
+    for pair in pairs:
+        content = json.dumps([*pair.texts, label_key(pair.label)])
+        seen[content] += 1
+        keys.append(hashlib.sha256(f"{content}{seen[content]}".encode()).hexdigest()[:12])
+    return keys
+
+
+def _expecting(finder: ColumnFinder, file: ExampleFile) -> ColumnFinder:
+    """A task's later files must have the form of this file, and any 0/1 columns that it has."""
+    familiar = finder.familiar
+    if "+" in file.columns.label:
+        familiar = dataclasses.replace(familiar, label=file.columns.label)
+    return dataclasses.replace(finder, form=finder.form or file.form, familiar=familiar)
 
 
 def _rows_of(part: Part, table: Table, *, required: bool) -> Table:
@@ -127,8 +153,11 @@ def _read_all_rows(
     table: Table, finder: ColumnFinder, *, labelled: bool, grouped: bool
 ) -> ExampleFile:
     layout = find_layout(table, finder)
-    label = finder.label(table, layout.read, required=labelled)
-    group = finder.group(table, required=grouped)
+    fields = FieldReader.find(table, finder)
+    labels = finder.label_columns(table, [*layout.read, *fields.columns], required=labelled)
+    group, ids = finder.group(table, required=grouped), id_columns(table, ())[:1]
+    if fields.columns and layout.form == "choice":
+        raise UserError(f"{table.path} has alternatives, which cannot have further input columns.")
 
     def pairs() -> Iterator[Example]:
         for row in table.rows:
@@ -136,18 +165,46 @@ def _read_all_rows(
             yield Example(
                 texts[0],
                 texts[1] if len(texts) > 1 else "",
-                "" if label is None else sys.intern(table.text(row, label)),
+                sys.intern(_label(table, row, labels)),
                 row.number,
                 "" if group is None else table.text(row, group),
                 texts[2:],
+                fields(row),
+                "".join(str(one) for at in ids if (one := table.value(row, at)) is not None),
             )
 
-    names = {"label": label, "group": group}
-    found = {role: table.columns[at] for role, at in names.items() if at is not None}
-    columns = dataclasses.replace(layout.columns, **found)
-    others = [name for at, name in enumerate(table.columns) if at not in (*layout.read, label)]
-    form = finder.form or layout.form
-    return ExampleFile(str(table.path), list(pairs()), columns, form=form, other_columns=others)
+    def names(places: Iterable[int | None]) -> list[str]:
+        return [table.columns[at] for at in places if at is not None]
+
+    read = {*layout.read, *labels, *fields.columns}
+    return ExampleFile(
+        str(table.path),
+        list(pairs()),
+        dataclasses.replace(
+            layout.columns, label="+".join(names(labels)), group="".join(names([group]))
+        ),
+        form=finder.form or layout.form,
+        other_columns=[name for at, name in enumerate(table.columns) if at not in read],
+        numeric=names(fields.numeric),
+        categorical=names(fields.categorical),
+        id_column="".join(names(ids)),
+    )
+
+
+def _label(table: Table, row: Row, columns: Sequence[int]) -> str:
+    """Returns the label's field. A list, or the names of the ticked columns, become JSON."""
+    if len(columns) > 1:
+        texts = [table.text(row, at) for at in columns]
+        if texts == [table.columns[at] for at in columns]:  # The header again.
+            return "+".join(texts)
+        labels = [table.columns[at] for at in columns if is_ticked(table, row, at)]
+    elif columns and isinstance(listed := table.value(row, columns[0]), list):
+        labels = [
+            table.text(Row(row.number, [one] * (columns[0] + 1)), columns[0]) for one in listed
+        ]
+    else:
+        return table.text(row, columns[0]) if columns else ""
+    return json.dumps(labels, ensure_ascii=False)
 
 
 def _usable_rows(file: ExampleFile, unlabelled: set[str]) -> ExampleFile:

@@ -52,7 +52,13 @@ def _find(table: Table, finder: ColumnFinder) -> Layout:
     if not single and (pair := finder.pair(table)):
         return _pair(table, *pair)
     parts = [] if named or finder.given.second else finder.text(table)
-    if not parts or not (single or _is_the_only_text(table, parts[0], finder)):
+    if finder.form and not parts and (needed := _familiar_texts(finder.familiar)):
+        raise UserError(
+            f"{table.path}: cannot tell which columns hold the texts. The model was trained on "
+            f"{needed}. {table.listing} Name the columns as --text_column, or a pair's as "
+            "--first_column and --second_column."
+        )
+    if not parts or not (single or _is_the_only_text(table, parts, finder)):
         raise UserError(
             f"{table.path}: cannot tell which columns hold the texts. {table.listing} Give a "
             "column's name or number, from 1, as --text_column. Join several as in "
@@ -68,12 +74,17 @@ def _find(table: Table, finder: ColumnFinder) -> Layout:
     )
 
 
-def _is_the_only_text(table: Table, text: int, finder: ColumnFinder) -> bool:
+def _familiar_texts(columns: Columns) -> str:
+    return " and ".join(repr(one) for one in (columns.text, columns.first, columns.second) if one)
+
+
+def _is_the_only_text(table: Table, texts: Sequence[int], finder: ColumnFinder) -> bool:
     """Returns False if another column of varied sentences could be the second text of a pair."""
-    for column in set(range(len(table.columns))) - {text, *id_columns(table, ())}:
+    known = {*texts, *id_columns(table, ()), *itertools.chain(*finder.further_inputs(table))}
+    for column in set(range(len(table.columns))) - known:
         values = {str(table.value(row, column)) for row in table.rows[:_ROWS_LOOKED_AT]}
         wordy = sum(len(value.split()) >= 3 for value in values) > len(values) / 2
-        if wordy and column != finder.label(table, [text], required=False):
+        if wordy and column != finder.label(table, texts, required=False):
             return False
     return True
 

@@ -8,13 +8,14 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from casmas_tf.data.labels import label_key
+from casmas_tf.data.labels import label_key, split_labels
+from casmas_tf.data.tables import column_key
 from casmas_tf.kinds.text.data.splits import TextData
 
 Split = Callable[[str], Sequence[str]]
 """Splits a text into tokens."""
 
-_SAMPLE = 5000  # Texts.
+_SAMPLE, _SAMPLE_LETTERS = 5000, 2_000_000
 _MOST_LOST, _MOST_UNKNOWN = 0.5, 0.8
 _MANY_WHOLE_NUMBERS = 20
 _FEW_EXAMPLES = 5000
@@ -23,20 +24,23 @@ _SUMMARY = re.compile(r"(grand )?(total|sum|average|mean)s?:?", re.IGNORECASE)
 
 
 def label_notes(data: TextData) -> list[str]:
-    """Returns a note for each decision about the labels that may not be what the user meant."""
+    """Returns a note for each decision about labels or columns that may surprise the user."""
     if data.source.synthetic:
         return []
-    return [*_unlabelled(data), *(_of_classes if data.classes else _of_scores)(data)]
+    of_labels = _of_classes if data.classes else _of_scores
+    return [*_unlabelled(data), *of_labels(data), *_unused_columns(data)]
 
 
-def cutting_notes(texts: Sequence[str], split: Split, max_tokens: int) -> list[str]:
-    """Returns a note if `max_tokens` cuts off most of the text."""
-    lengths = sorted(len(split(text)) for text in _sample(texts))
+def cutting_notes(
+    texts: Sequence[str], split: Split, max_tokens: int, reader: str = "The model"
+) -> list[str]:
+    """Returns a note if `max_tokens` cuts off most of the text that the `reader` gets."""
+    lengths = sorted(len(split(text)) for text in sample(texts))
     lost = sum(max(0, length - max_tokens) for length in lengths) / max(1, sum(lengths))
     if lost <= _MOST_LOST:
         return []
     return [
-        f"The model reads only the first {max_tokens} tokens of a text, which cuts off {lost:.0%} "
+        f"{reader} reads only the first {max_tokens} tokens of a text, which cuts off {lost:.0%} "
         f"of all tokens. Training with --max_tokens={lengths[int(0.9 * len(lengths))]} would read "
         "nine of ten texts whole."
     ]
@@ -44,7 +48,7 @@ def cutting_notes(texts: Sequence[str], split: Split, max_tokens: int) -> list[s
 
 def unknown_word_notes(texts: Sequence[str], split: Split, known: Collection[str]) -> list[str]:
     """Returns a note if nearly all words of the texts are outside the model's vocabulary."""
-    words = [word for text in _sample(texts) for word in split(text) if word[0].isalnum()]
+    words = [word for text in sample(texts) for word in split(text) if word[0].isalnum()]
     unknown = sum(word not in known for word in words) / max(1, len(words))
     if unknown < _MOST_UNKNOWN:
         return []
@@ -64,8 +68,23 @@ def scarcity_notes(data: TextData) -> list[str]:
     ]
 
 
-def _sample(texts: Sequence[str]) -> Sequence[str]:
-    return texts[:: math.ceil(len(texts) / _SAMPLE) or 1]
+def sample(texts: Sequence[str]) -> Sequence[str]:
+    """Takes texts at even steps, fewer of them if they are long."""
+    return texts[
+        :: math.ceil(max(len(texts) / _SAMPLE, sum(map(len, texts)) / _SAMPLE_LETTERS)) or 1
+    ]
+
+
+def _unused_columns(data: TextData) -> Iterator[str]:
+    file, part = data.files["train"], data.source.part
+    used = {
+        *map(column_key, [file.id_column, file.columns.group, "split", part.column if part else ""])
+    }
+    if unused := [repr(name) for name in file.other_columns if column_key(name) not in used]:
+        yield (
+            f"These columns are not used: {_some(unused, ', ', 20)}. To have the model read one, "
+            "name it in --numeric_columns or --categorical_columns, or add it to --text_column."
+        )
 
 
 def _unlabelled(data: TextData) -> Iterator[str]:
@@ -82,7 +101,20 @@ def _unlabelled(data: TextData) -> Iterator[str]:
 
 def _of_classes(data: TextData) -> Iterator[str]:
     spellings, apart = collections.defaultdict(list), set(_kept_apart(data))
-    for label in dict.fromkeys(pair.label for file in data.files.values() for pair in file.pairs):
+    labels = [*dict.fromkeys(pair.label for file in data.files.values() for pair in file.pairs)]
+    if separator := data.target.separator:
+        labels = [*dict.fromkeys(one for label in labels for one in split_labels(label, separator))]
+        yield (
+            f"A row can have any number of the {len(data.classes)} labels, which are read from "
+            f"{data.files['train'].columns.label!r}. For one class a row, give --label_separator= "
+            "with an empty value, or another --label_column."
+        )
+    elif joined := [repr(name) for name in data.classes if "|" in name.strip("|")]:
+        yield (
+            f"Labels such as {joined[0]} are single classes. If a row can have several labels, "
+            "give --metric=micro_f1."
+        )
+    for label in labels:
         spellings[label if label in apart else label_key(label)].append(label)
     if merged := [" = ".join(map(repr, own)) for own in spellings.values() if len(own) > 1]:
         yield (
@@ -131,5 +163,5 @@ def _of_scores(data: TextData) -> Iterator[str]:
             )
 
 
-def _some(items: Sequence[str], separator: str) -> str:
-    return separator.join([*items[:5], *(["..."] if items[5:] else [])])
+def _some(items: Sequence[str], separator: str, most: int = 5) -> str:
+    return separator.join([*items[:most], *(["..."] if items[most:] else [])])

@@ -1,40 +1,72 @@
 """The rows that `predict` answers."""
 
-import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from casmas_tf.data.columns import ColumnFinder, id_columns
 from casmas_tf.data.tables import Row, Table
+from casmas_tf.kinds.text.data.fields import FieldReader, Fields
 from casmas_tf.kinds.text.data.layouts import find_layout
 
 _log = logging.getLogger(__name__)
 
 
-class Questions(NamedTuple):
-    """Each row's texts, and its ids under their columns' names."""
+class Question(NamedTuple):
+    """What a model reads of one row."""
 
-    texts: list[tuple[str, ...]]
+    texts: tuple[str, ...]
+    fields: Fields = ()
+
+
+class Questions(NamedTuple):
+    """Each row's texts and fields, and its ids under their columns' names."""
+
+    asked: list[Question]
     ids: list[dict[str, Any]]
+
+    @property
+    def texts(self) -> list[tuple[str, ...]]:
+        return [question.texts for question in self.asked]
+
+
+class QuestionSheet:
+    """Yields every row of a file in order with its question, even a row that is empty or short.
+
+    Raises:
+        UserError: On construction, if the file lacks a column that the model needs.
+    """
+
+    def __init__(self, paths: Sequence[Path], finder: ColumnFinder) -> None:
+        self.head, self.size, self._rows = finder.stream(paths)
+        self._layout = find_layout(self.head, finder)
+        self._fields = FieldReader.find(self.head, finder)
+
+    def question(self, row: Row) -> Question:
+        return Question(self._layout.texts(row), self._fields(row))
+
+    def __iter__(self) -> Iterator[tuple[Row, Question]]:
+        first_empty, empty = "", 0
+        for row in self._rows():
+            question = self.question(row)
+            if not all(question.texts):
+                first_empty, empty = first_empty or self.head.place(row), empty + 1
+            yield row, question
+        if empty:
+            _log.warning("%s: a text is empty (%d rows in all).", first_empty, empty)
 
 
 def read_questions(
     paths: Sequence[Path], finder: ColumnFinder, ids: Sequence[str] = ()
 ) -> Questions:
-    """Reads every row in order, even a row that is empty or too short."""
-    table = finder.read(paths)
-    layout = find_layout(table, finder)
-    rows = sorted([*table.rows, *(Row(n, ()) for n in table.empty_rows)], key=lambda r: r.number)
-    table = dataclasses.replace(table, rows=rows)
-    texts = list(map(layout.texts, rows))
-    if empty := [row for row, own in zip(table.rows, texts, strict=True) if not all(own)]:
-        _log.warning("%s: a text is empty (%d rows in all).", table.place(empty[0]), len(empty))
-    carried = id_columns(table, ids)
-    return Questions(
-        texts, [{table.columns[at]: _id(table, row, at) for at in carried} for row in table.rows]
-    )
+    """Reads all rows of a `QuestionSheet`. `ids` names the columns to carry, if not the usual."""
+    sheet, found = QuestionSheet(paths, finder), Questions([], [])
+    table, carried = sheet.head, id_columns(sheet.head, ids)
+    for row, question in sheet:
+        found.asked.append(question)
+        found.ids.append({table.columns[at]: _id(table, row, at) for at in carried})
+    return found
 
 
 def _id(table: Table, row: Row, column: int) -> Any:

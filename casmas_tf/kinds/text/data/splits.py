@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import gc
+import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -90,7 +91,8 @@ class TextData(TaskData):
         return self.target.trivial_answer(self.splits["train"])
 
     def class_sizes(self, split: str) -> dict[str, int]:
-        counts = collections.Counter(pair.label for pair in self.splits[split])
+        labels = (self.target.classes_in(pair.label) for pair in self.splits[split])
+        counts = collections.Counter(itertools.chain.from_iterable(labels))
         return {name: counts[name] for name in self.classes}
 
 
@@ -102,7 +104,13 @@ def column_finder(
         Columns(**{role: names.get(f"{role}_column", "") for role in vars(Columns())})
         for names in (vars(settings), source.told)
     )
-    return ColumnFinder(given.otherwise(told), familiar or Columns(), form, settings.encoding)
+    numeric, categorical = (
+        getattr(settings, key, ()) or [*filter(None, source.told.get(key, "").split(","))]
+        for key in ("numeric_columns", "categorical_columns")
+    )
+    return ColumnFinder(
+        given.otherwise(told), familiar or Columns(), form, settings.encoding, numeric, categorical
+    )
 
 
 def read_source(
@@ -145,9 +153,13 @@ def split_examples(
     training = files["train"]
     _require_equally_many_texts(files.values())
     positive = settings.positive_label or source.told.get("positive_label", "")
-    target = find_target(training, wanted_metric(source, settings), positive, settings.merge_labels)
+    if (separator := settings.label_separator) == DataSettings.label_separator:
+        separator = source.told.get("label_separator", separator)
+    target = find_target(
+        training, wanted_metric(source, settings), positive, settings.merge_labels, separator
+    )
     splits = {split: relabel(file, target) for split, file in files.items() if file.pairs}
-    if target.classes:
+    if target.classes and not target.is_multi_label:
         _warn_of_lone_classes(training.name, splits["train"])
     origins = {split: Path(files[split].name).name for split in splits}
 

@@ -8,12 +8,14 @@ import re
 import statistics
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from casmas_tf.data.labels import find_classes, label_key
+import numpy as np
+
+from casmas_tf.data.labels import are_label_sets, find_classes, label_key, split_labels
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile
-from casmas_tf.settings.data import CLASS_METRICS, METRIC_RULE, SCORE_METRICS
+from casmas_tf.settings.data import CLASS_METRICS, METRIC_RULE, MULTI_LABEL_METRICS, SCORE_METRICS
 
 _POSITIVE = ("1", "true", "yes", "equivalent", "duplicate")
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?")
@@ -27,6 +29,7 @@ class TargetRecord(TypedDict):
     classes: list[str]
     metric: str
     positive: str
+    separator: NotRequired[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,20 +39,56 @@ class Target:
     Attributes:
         classes: Empty in regression, where the labels are numbers, called scores.
         positive: If there are two classes, the class that F1 is computed for.
+        separator: Empty unless a row can have any number of the classes. Its label is then those
+            classes in their order, joined by this text, as in "card|pin".
     """
 
     classes: tuple[str, ...]
     metric: str = "accuracy"
     positive: str = ""
+    separator: str = ""
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Target":
         """Reads the `TargetRecord` fields of a description or of stored results."""
-        return cls(tuple(record["classes"]), record["metric"], record["positive"])
+        return cls(
+            tuple(record["classes"]),
+            record["metric"],
+            record["positive"],
+            record.get("separator", ""),
+        )
 
     @property
     def record(self) -> TargetRecord:
-        return {"classes": list(self.classes), "metric": self.metric, "positive": self.positive}
+        found: TargetRecord = {
+            "classes": list(self.classes),
+            "metric": self.metric,
+            "positive": self.positive,
+        }
+        return {**found, "separator": self.separator} if self.separator else found
+
+    @property
+    def is_multi_label(self) -> bool:
+        return bool(self.separator)
+
+    def classes_in(self, label: str) -> list[str]:
+        """Returns the classes that a label or an answer consists of."""
+        return [one for one in label.split(self.separator) if one] if self.separator else [label]
+
+    def memberships(self, labels: Sequence[str]) -> np.ndarray:
+        """Returns whether each label has each class, [labels, classes]."""
+        places = {name: place for place, name in enumerate(self.classes)}
+        found = np.zeros([len(labels), len(places)], bool)
+        for row, label in enumerate(labels):
+            for name in self.classes_in(label):
+                found[row, places[name]] = True
+        return found
+
+    def labels_of(self, memberships: np.ndarray) -> list[str]:
+        """The inverse of `memberships`."""
+        return [
+            self.separator.join(self.classes[at] for at in row.nonzero()[0]) for row in memberships
+        ]
 
     @property
     def positive_place(self) -> int:
@@ -60,6 +99,8 @@ class Target:
         """The names of the metrics that can score this target."""
         if not self.classes:
             return SCORE_METRICS
+        if self.is_multi_label:
+            return MULTI_LABEL_METRICS
         two = len(self.classes) == 2
         return [name for name in CLASS_METRICS if two or name not in ("f1", "accuracy_f1")]
 
@@ -67,12 +108,13 @@ class Target:
         """Returns the target with this metric and positive class. An empty value is ignored."""
         if metric and metric not in self.metrics:
             has = f"{len(self.classes)} classes" if self.classes else "scores"
+            has = "several labels a row" if self.is_multi_label else has
             raise UserError(
                 f"{source} has {has}, so --metric must be {' or '.join(self.metrics)}, but is "
                 f"{metric!r}."
             )
         positive = self.class_named(positive, "--positive_label") if positive else self.positive
-        return Target(self.classes, metric or self.metric, positive)
+        return Target(self.classes, metric or self.metric, positive, self.separator)
 
     def class_named(self, name: str, flag: str) -> str:
         for own in sorted(self.classes, key=lambda own: own != name):
@@ -84,7 +126,12 @@ class Target:
         )
 
     def strata(self, pairs: Sequence[Example]) -> Callable[[str], str]:
-        """Returns a function from a label to its class, or in regression to its quintile."""
+        """Returns a function from a label to its rarest class, or in regression to its quintile."""
+        if self.is_multi_label:
+            sizes = collections.Counter(
+                one for pair in pairs for one in self.classes_in(pair.label)
+            )
+            return lambda label: min(self.classes_in(label), key=sizes.__getitem__, default="")
         if self.classes:
             return label_key
         edges = statistics.quantiles([float(pair.label) for pair in pairs], n=_STRATA)
@@ -96,15 +143,35 @@ class Target:
         return f"{statistics.fmean(float(pair.label) for pair in pairs):.3g}"
 
 
-def find_target(file: ExampleFile, metric: str, positive: str, merge: bool = True) -> Target:
+def find_target(
+    file: ExampleFile, metric: str, positive: str, merge: bool = True, separator: str = ""
+) -> Target:
     """Decides between classification and regression, and finds the classes.
 
-    The task is a regression if `metric` is a correlation. If no metric is given, it is a
-    regression if the labels include more than ten distinct numbers that are not whole.
+    The task is a regression if `metric` is one for scores. If no metric is given, it is a
+    regression if the labels include more than ten distinct numbers that are not whole. Rows can
+    have several labels only if a `separator` is given.
     """
     if metric and not METRIC_RULE.holds(metric):
         raise UserError(f"The metric must be {METRIC_RULE.expected}, but is {metric!r}.")
     counts = collections.Counter(pair.label for pair in file.pairs)
+    if separator and (metric == MULTI_LABEL_METRICS[0] or are_label_sets(counts, separator)):
+        parts = [
+            one for label, count in counts.items() for one in split_labels(label, separator) * count
+        ]
+        if not parts or file.form == "choice":
+            raise UserError(
+                f"{file.name}: the labels cannot be empty lists, nor lists in a choice."
+            )
+        if clash := next((one for one in parts if separator in one), ""):
+            raise UserError(
+                f"{file.name}: the label {clash!r} contains {separator!r}, which separates labels. "
+                "Give another --label_separator."
+            )
+        target = Target(
+            find_classes(parts, file.name, merge=merge), MULTI_LABEL_METRICS[0], "", separator
+        )
+        return target.judged_by(metric, file.name)
     fractions = sum(_number(label) % 1 > 0 for label in counts if _NUMBER.fullmatch(label))
     if metric in SCORE_METRICS or (not metric and fractions > _FRACTIONS_OF_SCORES):
         if len(set(_scores(file).values())) == 1:
@@ -124,17 +191,30 @@ def find_target(file: ExampleFile, metric: str, positive: str, merge: bool = Tru
 
 def relabel(file: ExampleFile, target: Target) -> list[Example]:
     """Returns the file's examples with each label spelled as its class, or as a plain number."""
-    spelled = _classes(file, target.classes) if target.classes else _scores(file)
+    spelled = _classes(file, target) if target.classes else _scores(file)
     return [
         pair if spelled[pair.label] == pair.label else pair._replace(label=spelled[pair.label])
         for pair in file.pairs
     ]
 
 
+def unknown_labels(file: ExampleFile, target: Target) -> list[str]:
+    """Returns the labels in a file that are not among the classes, each in one spelling."""
+    known, found = set(map(label_key, target.classes)), dict[str, str]()
+    for label in _first_rows(file):
+        for name in _written_classes(label, target):
+            found.setdefault(label_key(name), name)
+    return [name for key, name in found.items() if key not in known]
+
+
 def class_weights(given: Sequence[str], target: Target, labels: Iterable[str]) -> list[float]:
     """Reads `--class_weights`, scaled so that the mean example counts 1. No flag gives []."""
     if not given or not target.classes:
         return []
+    if target.is_multi_label:
+        raise UserError(
+            "--class_weights is for one label a row. With several, each label gets a threshold."
+        )
     counts, weights = collections.Counter(labels), dict.fromkeys(target.classes, 1.0)
     for entry in given:
         name, _, number = entry.rpartition(":")
@@ -162,16 +242,25 @@ def _first_rows(file: ExampleFile) -> dict[str, int]:
     return rows
 
 
-def _classes(file: ExampleFile, classes: Sequence[str]) -> dict[str, str]:
-    by_key, rows = {label_key(name): name for name in classes}, _first_rows(file)
-    for label, row in rows.items():
-        if label_key(label) not in by_key:
-            raise UserError(
-                f"{file.name}, line {row}: the label {label!r} is not among the classes of the "
-                f"training data ({', '.join(classes[:20])}).{suggestion(label, classes)} Correct "
-                "the row, or remove it."
-            )
-    return {label: label if label in classes else by_key[label_key(label)] for label in rows}
+def _written_classes(label: str, target: Target) -> list[str]:
+    return split_labels(label, target.separator) if target.is_multi_label else [label]
+
+
+def _classes(file: ExampleFile, target: Target) -> dict[str, str]:
+    classes, spelled = target.classes, {}
+    by_key = {label_key(name): name for name in classes}
+    for label, row in _first_rows(file).items():
+        own = set()
+        for name in _written_classes(label, target):
+            if label_key(name) not in by_key:
+                raise UserError(
+                    f"{file.name}, line {row}: the label {name!r} is not among the classes of the "
+                    f"training data ({', '.join(classes[:20])}).{suggestion(name, classes)} "
+                    "Correct the row, or remove it."
+                )
+            own.add(name if name in classes else by_key[label_key(name)])
+        spelled[label] = target.separator.join(sorted(own, key=classes.index))
+    return spelled
 
 
 def _scores(file: ExampleFile) -> dict[str, str]:

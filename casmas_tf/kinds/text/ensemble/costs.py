@@ -28,7 +28,7 @@ def linear_seconds(description: TextDescription, *, in_passes: bool) -> float:
     """Returns the time that fitting the linear path takes for each training example."""
     items, classes = 0.3 if description["texts"] > 1 else 1.0, len(description["classes"])
     micros = 10 + 0.25 * classes if in_passes else 26 + 3.6 * classes
-    return 1e-6 * _tokens(description) * items * micros
+    return 1e-6 * description.get("mean_words", 20.0) * _texts(description) * items * micros
 
 
 def needs_passes(description: TextDescription, examples: int) -> bool:
@@ -45,9 +45,10 @@ def network_seconds(description: TextDescription, member: Member) -> float:
         micros += width * (2.6 + description["mean_tokens"] / 2)
     micros *= 1.8 if choices.get("adversarial") else 1
     micros += 5 * width if choices.get("tokens", "words") != "words" else 0
-    return 1e-6 * (50 + _tokens(description) * micros)
+    return 1e-6 * (50 + description["mean_tokens"] * _texts(description) * micros)
 
 
-def _tokens(description: TextDescription) -> float:
+def _texts(description: TextDescription) -> int:
+    """Counts the texts that are read for an example. A choice has a pair for each alternative."""
     texts = description["texts"]
-    return description["mean_tokens"] * (1 if texts == 1 else 2 * (texts - 1))
+    return 1 if texts == 1 else 2 * (texts - 1)

@@ -15,6 +15,7 @@ from casmas_tf.spaces.model_spec import Choices
 _SAMPLE = 50_000  # Texts.
 _WHOLE_TEXTS = 0.98
 _FEWEST_TOKENS, _MOST_TOKENS = 32, 200
+_LETTERS_A_TOKEN = 20  # At most. The rest of a long document need not be split.
 _SUBWORDS = 2000
 
 
@@ -27,7 +28,11 @@ def for_networks(
     """
     texts = [text for example in data.training_texts for text in example]
     sample = texts[:: math.ceil(len(texts) / _SAMPLE)]
-    split = [words_of(text, description["tokenizer"]) for text in sample]
+    most = max(int(choices.get("max_tokens", 0)), _MOST_TOKENS + 1)
+    split = [
+        words_of(text[: _LETTERS_A_TOKEN * most], description["tokenizer"])[:most]
+        for text in sample
+    ]
     usual = np.clip(np.quantile([*map(len, split)], _WHOLE_TEXTS), _FEWEST_TOKENS, _MOST_TOKENS)
     max_tokens = int(choices.get("max_tokens", usual))
     found: TextDescription = {

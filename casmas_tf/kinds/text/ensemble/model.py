@@ -11,6 +11,7 @@ from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.network import Network, pooled_by
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts, texts_of
+from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.spaces.model_spec import Member
 
@@ -21,7 +22,8 @@ def build_part(description: TextDescription, member: Member, outputs: int, seed:
     if member["cell"] != LINEAR:
         return Network(description, member, outputs=outputs, seed=seed)
     size = int(member["choices"].get("features", 1))
-    return LinearPath(is_pair=description["texts"] > 1, outputs=outputs, size=size)
+    columns = len(ColumnFeatures(description).names)
+    return LinearPath(is_pair=description["texts"] > 1, outputs=outputs, size=size, columns=columns)
 
 
 class Ensemble(TextModel):
@@ -41,7 +43,7 @@ class Ensemble(TextModel):
             found = {one: one.head(words, vectors) for one, vectors in pooled}
         for part in self._used:
             if isinstance(part, LinearPath):
-                rows = part(texts_of(tokens.values, self.texts))
+                rows = part(texts_of(tokens.values, self.texts, tokens.columns))
                 found[part] = tf.concat(tf.split(rows, max(self.texts - 1, 1)), axis=1)
         outputs = tf.add_n([share * found[part] for part, share in self._used.items()])
         return lambda architecture: outputs
@@ -54,7 +56,7 @@ class Ensemble(TextModel):
         if self.networks:
             (vectors,) = pooled_by(self.networks[:1], Words(tokens, self.lexicon, texts=1))
         else:
-            owners, words, count = texts_of(tokens.values, 1)
+            owners, words, count, _ = texts_of(tokens.values, 1)
             empty = count if self.texts > 1 else 0
             linear = next(part for part in self._used if isinstance(part, LinearPath))
             vectors = linear(Texts(owners + empty, words, count + empty))

@@ -13,6 +13,7 @@ from casmas_tf.cells.products import multiply
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.words import Words
+from casmas_tf.kinds.text.model.columns import HEAD_SCALE, ColumnFeatures
 from casmas_tf.kinds.text.model.inputs import uniform_variable
 from casmas_tf.spaces.model_spec import Choices, Member
 
@@ -71,6 +72,9 @@ class Network:
         if self._is_pair:
             self._add_dense("hidden", 4 * size, size)
         self._add_dense("head", size, outputs)
+        if columns := len(ColumnFeatures(description).names):
+            self._add("column_projection", [columns, width], _VECTOR_LIMIT / 2)
+            self.variables["column_kernel"] = tf.Variable(tf.zeros([columns, outputs]))
 
     def plain_encoder(self) -> Encoder:
         """Returns a copy of the trained cells, as ordinary Keras cells."""
@@ -112,6 +116,9 @@ class Network:
         if seed is not None and (rate := float(self._choices["word_dropout"])):
             kept = tf.random.stateless_uniform([tf.shape(vectors)[0], 1], seeds[1]) >= rate
             vectors *= tf.cast(kept, tf.float32)
+        if words.columns is not None:  # So a word can mean something else beside other columns.
+            added = words.columns @ self.variables["column_projection"]
+            vectors += tf.gather(added, words.owners % tf.shape(added)[0])
         flags = [words.matches] if self._has("match") and words.texts > 1 else []
         if self._has("similarity") and words.texts > 1:
             flags.append(words.nearest(tf.math.l2_normalize(tf.stop_gradient(plain), axis=1)))
@@ -151,6 +158,12 @@ class Network:
 
     def head(self, words: Words, pooled: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
         """Returns [examples, outputs]. In a choice, each alternative gets one output."""
+        outputs = self._of_texts(words, pooled, seed)
+        if words.columns is None:
+            return outputs
+        return outputs + HEAD_SCALE * words.columns @ self.variables["column_kernel"]
+
+    def _of_texts(self, words: Words, pooled: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         if not self._is_pair:
             return self._dense("head", dropout(pooled, self._dropout, seed))
         u, v = tf.split(pooled, 2)

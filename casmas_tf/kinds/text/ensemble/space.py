@@ -21,6 +21,7 @@ PORTFOLIO = "portfolio.json"
 
 _MOST_NODES = 3
 _BATCH_SIZE = 48
+_MOST_COMPARED_TOKENS = 400  # Comparing a pair's tokens costs the square of their number.
 
 _OF_ALL_TEXTS: dict[str, tuple[Value, ...]] = {
     # The parts whose learned vectors are summed to a word's vector.
@@ -55,6 +56,8 @@ def text_space(tasks: Sequence[TextData], settings: ModelSearchSettings) -> Sear
     """Declares the choices that apply to these tasks. A pinned flag leaves only one option."""
     options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **_OF_ALL_TEXTS}
     options |= _OF_PAIRS if _have_pairs(tasks) else {}
+    if "max_tokens" in settings.pinned and settings.max_tokens > _MOST_COMPARED_TOKENS:
+        options |= {name: (False,) for name in _OF_PAIRS if name in options}
     options |= _OF_A_TABLE if settings.token_table else {}
     fixed: dict[str, Value] = {"batch_size": _BATCH_SIZE, "vectors": settings.vocabulary_size}
     fixed |= {"token_table": settings.token_table} if settings.token_table else {}

@@ -2,9 +2,8 @@
 
 import copy
 import functools
-import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader, Tokens
+from casmas_tf.kinds.text.batching import batches_of, even_batches, shuffled
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble import costs
@@ -27,7 +27,6 @@ from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
-from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Member
@@ -99,7 +98,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         assert self._data is not None
         choices, in_passes = self.members[0]["choices"], self._needs_passes
         refit = self._data.validation_is_a_slice and not in_passes
-        rows = _shuffled(self.size("train"))[: int(choices.get("examples", self.size("train")))]
+        rows = shuffled(self.size("train"))[: int(choices.get("examples", self.size("train")))]
         held_out = np.arange(self.size("validation")) if refit else self._sample
         train = self._examples("train", rows if in_passes else np.sort(rows))
         validation = self._examples("validation", held_out)
@@ -124,25 +123,23 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         self._held_out.assign(fits[-1].validation_outputs[: found["held_out"]])
         return [{**one.setting, **logs(one.validation_outputs)} for one in fits]
 
-    def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
-        examples = self._pairs[split]
-        outputs = tf.constant(self.outputs_of(split, np.arange(len(examples))), tf.float32)
-        labels, rows = [one.label for one in examples], [one.row for one in examples]
-        return self.objective.evaluation(labels, self.objective.answers(outputs).numpy(), rows)
-
     def validation_outputs(self) -> np.ndarray:
         return self.outputs_of("validation", self._sample)
 
     def validation_loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
         targets, weights = self._sample_targets
-        losses, gradients = solver.losses(outputs, targets)
+        losses, gradients = solver.losses(
+            outputs, targets, independent=self.objective.target.is_multi_label
+        )
         return float(losses @ weights / weights.sum()), gradients * (weights / weights.sum())[
             :, None
         ]
 
     def score_of(self, outputs: np.ndarray) -> float:
         truths = tf.gather(self._truths, self._starts["validation"] + self._sample)
-        return 100 * float(self.objective.reward(truths, tf.constant(outputs, tf.float32)))
+        return self.metric.scale * float(
+            self.objective.reward(truths, tf.constant(outputs, tf.float32))
+        )
 
     # Costs
 
@@ -156,7 +153,9 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             return {**member, "choices": {**member["choices"], **choices}}
 
         if member["cell"] == LINEAR:
-            most = costs.linear_features(len(self.outputs), max_weights)
+            most = costs.linear_features(
+                len(self.outputs), max_weights - len(self.columns.names) * len(self.outputs)
+            )
             return changed(most_features=most) if most >= costs.FEWEST_FEATURES else None
         if self.with_members([member]).weight_count <= max_weights:
             return member
@@ -175,10 +174,10 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     def latency_ms(self) -> float:
         examples = sorted(self._pairs["validation"], key=lambda one: sum(map(len, one.texts)))
         texts, times = tf.constant(examples[len(examples) // 2].texts), []
-        answer = self._of_texts.get_concrete_function()
+        answer, fields = self._of_texts.get_concrete_function(), self._fields[:1]
         for _ in range(_TIMINGS):
             began = time.perf_counter()
-            answer(texts)
+            answer(texts, fields)
             times.append(time.perf_counter() - began)
         return 1000 * float(np.quantile(times, 0.25))  # Another trial may be using the cores.
 
@@ -186,7 +185,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     def servable(self, architecture: tf.Tensor | None) -> Servable:
         reader = self.reader if self.model.networks else self._word_reader
-        servable = text_servable(self.model, reader, self.objective)
+        servable = text_servable(self.model, reader, self.objective, self.columns)
         return servable.joined(Servable({}, [], self.model.lexicon.resources))
 
     @property
@@ -235,23 +234,31 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         width = len(self.description["classes"]) or 1
         self._held_out = tf.Variable(tf.zeros([held_out, width]), trainable=False)
         # These must not refer to the task, or only the garbage collector could free their graphs.
-        reader, texts = self.reader, tf.TensorSpec([None], tf.string)
-        self._of_texts = tf.function(
-            lambda texts: model(reader(texts), None), input_signature=[texts], autograph=False
-        )
+        reader, columns = self.reader, self.columns
+
+        def of_texts(texts: tf.Tensor, fields: tf.Tensor) -> tf.Tensor:
+            features = columns(fields) if columns.names else None
+            return model(reader(texts)._replace(columns=features), None)
+
+        specs = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None, None], tf.float32)]
+        self._of_texts = tf.function(of_texts, input_signature=specs, autograph=False)
         self._of_places: Any = None
 
-    def outputs_of(self, split: str, rows: np.ndarray) -> np.ndarray:
+    def outputs_of(
+        self, split: str, rows: np.ndarray, architecture: tf.Tensor | None = None
+    ) -> np.ndarray:
         """Returns the outputs for some examples. Sorting them by length saves padding."""
         examples = [self._pairs[split][row].texts for row in rows]
         order = np.argsort([max(map(len, texts)) for texts in examples], kind="stable")
         found = []
-        for batch in np.array_split(order, math.ceil(len(order) / _ROWS_A_CALL)):
+        for batch in batches_of(order, examples.__getitem__, _ROWS_A_CALL):
+            places = self._starts[split] + rows[batch]
             if self.reader.frozen:  # Its states come from the cache.
-                found.append(self._cached_outputs(self._starts[split] + rows[batch]))
+                found.append(self._cached_outputs(places))
             else:
                 sides = zip(*(examples[place] for place in batch), strict=True)
-                found.append(self._of_texts(tf.constant([text for side in sides for text in side])))
+                texts = tf.constant([text for side in sides for text in side])
+                found.append(self._of_texts(texts, tf.gather(self._fields, places)))
         outputs = np.concatenate(found)[np.argsort(order)].astype(float)
         if split == "validation" and self._held_out.shape[0]:
             outputs += self._unlearning(rows)
@@ -269,46 +276,45 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         """Returns what replaces the linear path's validation outputs with its held-out ones."""
         place = [one["cell"] for one in self.members].index(LINEAR)
         linear = Ensemble(self.model.lexicon, self.model.parts[place : place + 1], [1.0])
-        batches = np.array_split(rows, math.ceil(len(rows) / _LINEAR_ROWS_A_CALL))
-        learned = [linear(self._words("validation", batch), None) for batch in batches]
+        learned = [linear(tokens, None) for tokens in self._linear_batches("validation", rows)]
         change = self._held_out.numpy()[rows] - np.concatenate(learned)
         return self.members[place]["weight"] * change
 
-    def _words(self, split: str, rows: np.ndarray) -> Tokens:
-        return self.batch(split, tf.constant(rows)).tokens
+    def _linear_batches(self, split: str, rows: np.ndarray) -> Iterator[Tokens]:
+        texts = (
+            self._texts_to_learn if split == "train" else [one.texts for one in self._pairs[split]]
+        )
+        for batch in even_batches(rows, (texts[row] for row in rows), _LINEAR_ROWS_A_CALL):
+            yield self.batch(split, tf.constant(batch)).tokens
 
     def _examples(self, split: str, rows: np.ndarray) -> fitting.Examples:
-        batches = np.array_split(rows, math.ceil(len(rows) / _LINEAR_ROWS_A_CALL))
-        texts = [texts_of(self._words(split, batch).values, self.model.texts) for batch in batches]
+        texts = [
+            texts_of(one.values, self.model.texts, one.columns)
+            for one in self._linear_batches(split, rows)
+        ]
         targets, weights = self._targets(split, rows)
         if split == "train" and (teaching := self._teaching):
             share = np.where(rows < len(self._pairs["train"]), teaching.weight, 1)[:, None]
             targets += share * (self.objective.as_targets(teaching.answers[rows]) - targets)
-        return fitting.Examples(texts, targets, weights)
+        return fitting.Examples(texts, targets, weights, self.objective.target.is_multi_label)
 
     def _targets(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns what the outputs should be, and how much each example counts."""
-        truths, classes = (
+        truths, weights = (
             self._truths.numpy()[self._starts[split] + rows],
-            self.description["classes"],
+            self.description["class_weights"],
         )
-        if not classes:
-            return truths[:, None].astype(float), np.ones(len(truths))
-        weights = np.array(self.description["class_weights"] or [1.0] * len(classes))
-        return (truths[:, None] == np.arange(len(classes))).astype(float), weights[truths]
+        return self.objective.targets(truths), np.array(weights)[truths] if weights else np.ones(
+            len(rows)
+        )
 
     @functools.cached_property
     def _sample(self) -> np.ndarray:
-        return np.sort(_shuffled(self.size("validation"))[: self.validation_sample])
+        return np.sort(shuffled(self.size("validation"))[: self.validation_sample])
 
     @functools.cached_property
     def _sample_targets(self) -> tuple[np.ndarray, np.ndarray]:
         return self._targets("validation", self._sample)
-
-
-def _shuffled(size: int) -> np.ndarray:
-    """Returns all positions below `size`, in a fixed random order."""
-    return np.random.default_rng(0).permutation(size)
 
 
 def _unused_weights(members: Sequence[Member]) -> SharedWeights:

@@ -65,13 +65,14 @@ class Words:
         owners: The text of each token.
         distinct, places: Token `i` is the word `distinct[places[i]]`.
         states: What a frozen encoder has made of each token, if the networks read one.
+        columns: The features of each example's further columns, if there are any.
         mask, grid: [texts, steps]. Where a text has a token, and that token's position.
     """
 
     def __init__(
         self, tokens: Tokens, lexicon: Lexicon, *, texts: int, training: bool = False
     ) -> None:
-        tokens = tokens.frozen or tokens
+        self.columns, tokens = tokens.columns, tokens.frozen or tokens
         # oneDNN needs 0.2 ms to start a batched product, but leaves those in float64 to TensorFlow.
         self._product_type = tf.float32 if training else tf.float64
         self._lexicon, self.texts = lexicon, texts

@@ -13,6 +13,7 @@ from casmas_tf.kinds.text.linear.solver import Problem
 
 _INVERSE_PENALTIES = (0.25, 1.0, 4.0, 16.0)
 _MOST_PASSES = 6
+_FOLDS, _PASSES_A_FOLD = 4, 2
 _FIGURE_SPREAD = 0.3  # A standardised overlap figure then counts about as much as a word does.
 _BIAS_FEATURE = 3.0  # The bias is the weight of a constant feature. A large one is penalised less.
 
@@ -26,12 +27,13 @@ class Examples(NamedTuple):
     batches: Sequence[Texts]
     targets: np.ndarray
     weights: np.ndarray
+    independent: bool = False
 
     def by_batch(self) -> Iterator["Examples"]:
         """The batches must have the sizes that `np.array_split` gives."""
         parts = (np.array_split(one, len(self.batches)) for one in (self.targets, self.weights))
         for texts, targets, weights in zip(self.batches, *parts, strict=True):
-            yield Examples([texts], targets, weights)
+            yield Examples([texts], targets, weights, self.independent)
 
 
 class Fit(NamedTuple):
@@ -79,6 +81,18 @@ def fit_in_passes(
     return fits
 
 
+def cross_validated(model: LinearPath, examples: Examples) -> np.ndarray:
+    """Returns each example's outputs from a fit to the other folds. The examples are shuffled."""
+    whole, places = _Design(model).problem(examples), np.arange(len(examples.targets))
+    outputs, size = np.zeros_like(examples.targets), int(np.clip(len(places) // 50, 1, 125))
+    for fold in range(min(_FOLDS, len(places))):
+        held_out = places % _FOLDS == fold
+        batches = solver.small_batches([whole.part(places[~held_out])], size)
+        *_, kernel = itertools.islice(solver.passes(batches, whole.kernel_shape), _PASSES_A_FOLD)
+        outputs[held_out] = whole.part(places[held_out]).outputs(kernel)
+    return outputs
+
+
 def _while_better(
     kernels: Iterable[tuple[dict[str, float], np.ndarray]], held_out: Problem, loss: Loss
 ) -> tuple[list[Fit], np.ndarray]:
@@ -95,7 +109,7 @@ def _while_better(
 class _Design:
     """Turns examples into a solver's problem, and the solver's kernel into the model's weights.
 
-    The first examples that it is given decide how the overlap figures are standardised.
+    The first examples that it is given decide how the dense figures are standardised.
     """
 
     def __init__(self, model: LinearPath) -> None:
@@ -104,13 +118,16 @@ class _Design:
 
     def problem(self, examples: Examples) -> Problem:
         items, figures = _features(self._model, examples)
+        # A rare category must not be magnified, or it would escape the penalty.
+        is_column = np.arange(figures.shape[1])[::-1] < self._model.columns
         means, factors = self._scaling = self._scaling or (
             figures.mean(axis=0),
-            _FIGURE_SPREAD / np.maximum(figures.std(axis=0), 1e-3),
+            _FIGURE_SPREAD
+            / np.maximum(figures.std(axis=0), np.where(is_column, _FIGURE_SPREAD, 1e-3)),
         )
         dense = np.c_[(figures - means) * factors, np.full(len(figures), _BIAS_FEATURE)]
         features = sparse.hstack([items, sparse.csr_matrix(dense)], "csr", np.float32)
-        return Problem(features, examples.targets, examples.weights)
+        return Problem(features, examples.targets, examples.weights, examples.independent)
 
     def assign(self, kernel: np.ndarray) -> None:
         assert self._scaling

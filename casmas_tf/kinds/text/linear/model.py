@@ -11,15 +11,20 @@ from casmas_tf.kinds.text.linear.features import GROUPS, OVERLAP_FIGURES, WORD_G
 
 
 class Texts(NamedTuple):
-    """The words of `count` texts, end to end. Word `i` belongs to the text `owners[i]`."""
+    """The words of `count` texts, end to end. Word `i` belongs to the text `owners[i]`.
+
+    Attributes:
+        columns: The features of each example's further columns, if there are any.
+    """
 
     owners: tf.Tensor
     words: tf.Tensor
     count: tf.Tensor
+    columns: tf.Tensor | None = None
 
 
 class Features(NamedTuple):
-    """The entries of a sparse matrix, and for pairs the dense `figures` that follow its columns."""
+    """The entries of a sparse matrix, and the dense `figures` of pairs and of further columns."""
 
     rows: tf.Tensor
     columns: tf.Tensor
@@ -27,7 +32,7 @@ class Features(NamedTuple):
     figures: tf.Tensor
 
 
-def texts_of(words: tf.RaggedTensor, texts: int) -> Texts:
+def texts_of(words: tf.RaggedTensor, texts: int, columns: tf.Tensor | None = None) -> Texts:
     """Arranges examples of several `texts` as pairs. A choice has a pair for each alternative."""
     if texts > 2:
         size = words.nrows() // texts
@@ -35,7 +40,7 @@ def texts_of(words: tf.RaggedTensor, texts: int) -> Texts:
     ends = words.row_splits[1:]
     places = tf.range(tf.size(words.flat_values, tf.int64))
     owners = tf.searchsorted(ends, places, side="right", out_type=tf.int64)
-    return Texts(owners, words.flat_values, tf.size(ends, tf.int64))
+    return Texts(owners, words.flat_values, tf.size(ends, tf.int64), columns)
 
 
 class LinearPath:
@@ -44,9 +49,9 @@ class LinearPath:
     An item is weighted by (1 + log count) * idf, and each group of a row is scaled to length 1.
     """
 
-    def __init__(self, *, is_pair: bool, outputs: int, size: int) -> None:
-        self.is_pair, self.size = is_pair, size
-        figures = OVERLAP_FIGURES if is_pair else 0
+    def __init__(self, *, is_pair: bool, outputs: int, size: int, columns: int = 0) -> None:
+        self.is_pair, self.size, self.columns = is_pair, size, columns
+        figures = columns + (OVERLAP_FIGURES if is_pair else 0)
         shapes = {
             "idf": [size],
             "kernel": [size, outputs],
@@ -63,14 +68,15 @@ class LinearPath:
         """Makes an unfitted model, whose features are the `most` items of the most examples."""
         keys, counts, rows = np.zeros(1, np.int64), np.zeros(1), 0
         for texts in batches:
-            pairs = Pairs(*texts) if is_pair else None
+            pairs = Pairs(*texts[:3]) if is_pair else None
             bags = [pairs.items(), pairs.words()] if pairs else [features.text_items(*texts[:2])]
             new = np.concatenate([features.counted(bag)[0].keys for bag in bags])
             keys, places = np.unique(np.concatenate([keys, new]), return_inverse=True)
             counts = np.bincount(places, np.r_[counts, np.ones(len(new))]).astype(float)
             rows += int(texts.count) // (2 if is_pair else 1)
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, max(1, np.sum(counts > 1)))])
-        model = cls(is_pair=is_pair, outputs=outputs, size=len(kept))
+        columns = 0 if batches[0].columns is None else batches[0].columns.shape[1]
+        model = cls(is_pair=is_pair, outputs=outputs, size=len(kept), columns=columns)
         model.variables["keys"].assign(keys[kept])
         model.variables["idf"].assign(1 + np.log((1 + rows) / (1 + counts[kept])))
         return model
@@ -80,11 +86,19 @@ class LinearPath:
         found, (_, kernel, figure_kernel, bias, _) = self.features(texts), self.variables.values()
         products = tf.gather(kernel, found.columns) * found.values[:, None]
         outputs = tf.math.unsorted_segment_sum(products, found.rows, tf.shape(found.figures)[0])
-        return outputs + bias + (found.figures @ figure_kernel if self.is_pair else 0.0)
+        return outputs + bias + (found.figures @ figure_kernel if figure_kernel.shape[0] else 0.0)
 
     def features(self, texts: Texts) -> Features:
+        found = self._of_words(texts)
+        if not self.columns:
+            return found
+        blank = tf.zeros([tf.shape(found.figures)[0], self.columns])
+        columns = blank if texts.columns is None else texts.columns
+        return found._replace(figures=tf.concat([found.figures, columns], axis=1))
+
+    def _of_words(self, texts: Texts) -> Features:
         if self.is_pair:
-            pairs = Pairs(*texts)
+            pairs = Pairs(*texts[:3])
             rarest = tf.reduce_max(self.variables["idf"])
             figures = pairs.overlap(lambda keys: self._lookup(keys, rarest)[1])
             return self._tf_idf(pairs.items(), 1.0, figures)

@@ -15,12 +15,18 @@ _FIRST_SQUARES = 0.1  # Without them, one example would move a rare feature by t
 _AVERAGED_KERNELS = 8
 
 
-def losses(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def losses(
+    outputs: np.ndarray, targets: np.ndarray, *, independent: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns each example's loss, and the gradient of that loss by the example's outputs.
 
     With several outputs the loss is the cross-entropy of their softmax. With one output it is half
-    the squared error.
+    the squared error. `independent` outputs are each the log-odds of their own label.
     """
+    if independent:
+        return np.sum(np.logaddexp(0, outputs) - targets * outputs, axis=1), special.expit(
+            outputs
+        ) - targets
     if targets.shape[1] == 1:
         return (outputs - targets)[:, 0] ** 2 / 2, outputs - targets
     logs = special.log_softmax(outputs, axis=1)
@@ -35,11 +41,13 @@ class Problem:
         features: A sparse matrix. In a choice, an example has a row for each alternative.
         targets: [examples, outputs], with class probabilities or with a single number.
         weights: How much each example counts, [examples].
+        independent: As in `losses`.
     """
 
     features: Any
     targets: np.ndarray
     weights: np.ndarray
+    independent: bool = False
 
     @property
     def kernel_shape(self) -> tuple[int, int]:
@@ -51,7 +59,19 @@ class Problem:
             sparse.vstack([self.features, other.features], "csr"),
             np.vstack([self.targets, other.targets]),
             np.concatenate([self.weights, other.weights]),
+            self.independent,
         )
+
+    def part(self, examples: np.ndarray) -> "Problem":
+        """Returns the problem of the examples at these positions."""
+        alternatives = self.features.shape[0] // len(self.targets)
+        rows = (alternatives * examples[:, None] + np.arange(alternatives)).ravel()
+        return Problem(
+            self.features[rows], self.targets[examples], self.weights[examples], self.independent
+        )
+
+    def losses(self, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return losses(self.outputs(kernel), self.targets, independent=self.independent)
 
     def outputs(self, kernel: np.ndarray) -> np.ndarray:
         """Returns [examples, outputs]."""
@@ -71,16 +91,23 @@ class Problem:
             return self.backward(errors).ravel() + kernel / c
 
         def loss(kernel: np.ndarray) -> tuple[float, np.ndarray]:
-            values, errors = losses(self.outputs(kernel), self.targets)
+            values, errors = self.losses(kernel)
             return float(self.weights @ values + kernel @ kernel / 2 / c), backward(kernel, errors)
 
         def curvature(kernel: np.ndarray, direction: np.ndarray) -> np.ndarray:
             change = self.outputs(direction)
             if self.targets.shape[1] > 1:
                 if not np.array_equal(latest["kernel"], kernel):
-                    latest.update(kernel=kernel, shares=special.softmax(self.outputs(kernel), 1))
+                    outputs = self.outputs(kernel)
+                    shares = (
+                        special.expit(outputs) if self.independent else special.softmax(outputs, 1)
+                    )
+                    latest.update(kernel=kernel, shares=shares)
                 shares = latest["shares"]
-                change = shares * (change - np.sum(shares * change, axis=1, keepdims=True))
+                moved = shares * change
+                change = shares * (
+                    change - (moved if self.independent else moved.sum(1, keepdims=True))
+                )
             return backward(direction, change)
 
         zeros = np.zeros(self.kernel_shape).ravel()
@@ -100,19 +127,17 @@ Batch = tuple[np.ndarray, Problem]
 """The columns that a few examples use, and those examples with these columns alone."""
 
 
-def small_batches(problems: Iterable[Problem]) -> list[Batch]:
+def small_batches(problems: Iterable[Problem], size: int = _BATCH_SIZE) -> list[Batch]:
     batches = []
     for problem in problems:
-        alternatives = problem.features.shape[0] // len(problem.targets)
-        for start in range(0, len(problem.targets), _BATCH_SIZE):
-            end = start + _BATCH_SIZE
-            rows = problem.features[alternatives * start : alternatives * end]
+        for start in range(0, len(problem.targets), size):
+            own = problem.part(np.arange(start, min(start + size, len(problem.targets))))
+            rows = own.features
             columns, places = np.unique(rows.indices, return_inverse=True)
             narrow = sparse.csr_matrix(
                 (rows.data, places, rows.indptr), (rows.shape[0], len(columns))
             )
-            own = Problem(narrow, problem.targets[start:end], problem.weights[start:end])
-            batches.append((columns, own))
+            batches.append((columns, dataclasses.replace(own, features=narrow)))
     return batches
 
 
@@ -129,7 +154,7 @@ def passes(batches: Sequence[Batch], shape: tuple[int, int]) -> Iterator[np.ndar
         total = np.zeros_like(kernel)
         for number, (columns, batch) in enumerate(batches):
             used = kernel[columns]
-            gradient = batch.backward(losses(batch.outputs(used), batch.targets)[1])
+            gradient = batch.backward(batch.losses(used)[1])
             squares[columns] = own_squares = squares[columns] + gradient**2
             kernel[columns] = used - rate * gradient / np.sqrt(own_squares)
             if number in averaged:

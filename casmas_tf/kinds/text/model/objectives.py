@@ -6,16 +6,39 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from scipy import special
 
+from casmas_tf.kinds.text.confidence import chosen_classes, label_thresholds
 from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.scoring import MEANS, evaluate_labels
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.search.ensembles import Candidates
+
+_LEAST_SHARPNESS = 0.02  # At 0, all classes would tie.
 
 
 class Objective(abc.ABC):
+    """The meaning of the outputs for one described task.
+
+    Attributes:
+        temperature: A classifier's outputs are divided by this to give its probabilities.
+        thresholds: With several labels a row, the probability from which each label is given.
+    """
+
     def __init__(self, description: Mapping[str, Any]) -> None:
         self.target = Target.of(description)
+        self.temperature = description.get("temperature", 1.0)
+        self.thresholds = description.get("thresholds", [])
+
+    @abc.abstractmethod
+    def targets(self, truths: np.ndarray) -> np.ndarray:
+        """Returns what the outputs should stand for, [examples, outputs], as a solver takes it."""
+
+    def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
+        """Returns the fields of the description that fit the answers to held-out examples."""
+        return {}
 
     @abc.abstractmethod
     def truths(self, labels: Sequence[str]) -> tf.Tensor: ...
@@ -52,6 +75,8 @@ class Objective(abc.ABC):
 
 
 def objective_of(description: Mapping[str, Any]) -> Objective:
+    if Target.of(description).is_multi_label:
+        return LabelSets(description)
     return (Classes if description["classes"] else Scores)(description)
 
 
@@ -63,6 +88,20 @@ class Classes(Objective):
     def truths(self, labels: Sequence[str]) -> tf.Tensor:
         places = {name: place for place, name in enumerate(self.target.classes)}
         return tf.constant([places[label] for label in labels])
+
+    def targets(self, truths: np.ndarray) -> np.ndarray:
+        return (truths[:, None] == np.arange(len(self.target.classes))).astype(float)
+
+    def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
+        """Finds the temperature with the least cross-entropy, which changes no answer's label."""
+        targets = self.target.memberships(labels).astype(float)
+
+        def loss(outputs: np.ndarray) -> tuple[float, np.ndarray]:
+            values, slopes = solver.losses(outputs, targets, independent=self.target.is_multi_label)
+            return float(values.mean()), slopes / len(values)
+
+        (sharpness,) = Candidates(loss, [outputs.astype(float)]).blend([0]).weights
+        return {"temperature": round(1 / max(float(sharpness), _LEAST_SHARPNESS), 3)}
 
     def losses(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(truths, outputs)
@@ -77,11 +116,16 @@ class Classes(Objective):
         return temperature**2 * tf.reduce_sum(tf.exp(theirs) * (theirs - ours), axis=1)
 
     def evidence(self, outputs: tf.Tensor, answer: tf.Tensor | int) -> tf.Tensor:
+        outputs /= self.temperature
         others = tf.concat([outputs[:, :answer], outputs[:, answer + 1 :]], axis=1)
         return outputs[:, answer] - tf.reduce_logsumexp(others, axis=1)
 
     def answers(self, outputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(outputs)
+        return tf.nn.softmax(outputs / self.temperature)
+
+    def labels(self, probabilities: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+        """Returns each example's answer as a string, given the names of the `classes`."""
+        return tf.gather(classes, tf.argmax(probabilities, axis=1))
 
     def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         size, guesses = len(self.target.classes), tf.argmax(outputs, 1, output_type=tf.int32)
@@ -94,9 +138,59 @@ class Classes(Objective):
         return tf.cast(getattr(counts, name)(), tf.float32)
 
     def evaluation(self, labels: list[str], answers: np.ndarray, rows: list[int]) -> Evaluation:
-        guesses = [self.target.classes[place] for place in answers.argmax(axis=1)]
+        guesses = self.target.labels_of(chosen_classes(answers, self.thresholds))
         return evaluate_labels(
             self.target, labels, guesses, row=rows, probabilities=answers.tolist()
+        )
+
+
+class LabelSets(Classes):
+    """Any number of labels a row. Each output is the log-odds of its own label."""
+
+    def __init__(self, description: Mapping[str, Any]) -> None:
+        super().__init__(description)
+        self.thresholds = self.thresholds or [0.5] * len(self.target.classes)
+
+    def truths(self, labels: Sequence[str]) -> tf.Tensor:
+        return tf.constant(self.target.memberships(labels).astype(np.float32))
+
+    def targets(self, truths: np.ndarray) -> np.ndarray:
+        return truths.astype(float)
+
+    def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
+        found = super().calibration(labels, outputs)
+        probabilities = special.expit(outputs / found["temperature"])
+        return {
+            **found,
+            "thresholds": label_thresholds(probabilities, self.target.memberships(labels)),
+        }
+
+    def losses(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(truths, outputs), axis=1)
+
+    def evidence(self, outputs: tf.Tensor, answer: tf.Tensor | int) -> tf.Tensor:
+        return outputs[:, answer] / self.temperature
+
+    def answers(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(outputs / self.temperature)
+
+    def labels(self, probabilities: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
+        separator = self.target.separator
+        parts = tf.where(
+            probabilities >= self.thresholds, tf.strings.join([separator, classes]), ""
+        )
+        return tf.strings.regex_replace(
+            tf.strings.reduce_join(parts, axis=1), f"(?s)^.{{{len(separator)}}}", ""
+        )
+
+    def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        actual = tf.cast(truths, tf.float64)
+        guessed = tf.cast(self.answers(outputs) >= self.thresholds, tf.float64)
+        if name == "accuracy":
+            return tf.reduce_mean(tf.cast(tf.reduce_all(actual == guessed, axis=1), tf.float32))
+        hits, actual, guessed = (tf.reduce_sum(x, 0) for x in (actual * guessed, actual, guessed))
+        return tf.cast(
+            getattr(Counts(hits, actual, guessed, -1, tf.reduce_sum), name)(), tf.float32
         )
 
 
@@ -109,6 +203,9 @@ class Scores(Objective):
 
     def truths(self, labels: Sequence[str]) -> tf.Tensor:
         return tf.constant((np.array(labels, float) - self._mean) / self._spread, tf.float32)
+
+    def targets(self, truths: np.ndarray) -> np.ndarray:
+        return truths[:, None].astype(float)
 
     def losses(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         return (outputs[:, 0] - truths) ** 2
@@ -126,6 +223,9 @@ class Scores(Objective):
         return (answers - self._mean) / self._spread
 
     def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        errors = self._spread * tf.abs(truths - outputs[:, 0])
+        if name in ("mae", "rmse"):
+            return tf.reduce_mean(errors) if name == "mae" else tf.sqrt(tf.reduce_mean(errors**2))
         both = tf.stack([truths, outputs[:, 0]], axis=1)
         both = _ranks(both) if name == "spearman" else both
         unit = tf.math.l2_normalize(both - tf.reduce_mean(both, axis=0), axis=0)

@@ -1,6 +1,6 @@
 """The signatures of an exported model of texts, and how to call them on many rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -13,39 +13,47 @@ from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader
 from casmas_tf.features.split_words import SPLITTERS
 from casmas_tf.files import read_record
+from casmas_tf.kinds.text.data.questions import Question
+from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.inputs import Inputs
 from casmas_tf.kinds.text.model.network import TextModel
-from casmas_tf.kinds.text.model.objectives import Objective
+from casmas_tf.kinds.text.model.objectives import Classes, Objective
 
 _TEXTS = tf.TensorSpec([None], tf.string)
-_ROWS_A_CALL = 256
 
 
-def text_servable(model: TextModel, reader: Reader, objective: Objective) -> Servable:
+def text_servable(
+    model: TextModel, reader: Reader, objective: Objective, columns: ColumnFeatures
+) -> Servable:
     classes, resources = objective.target.classes, dict(reader.resources)
     if classes:
         resources["labels"] = tf.Variable(list(classes), trainable=False, name="labels")
 
-    def answer(first: tf.Tensor, *others: tf.Tensor) -> dict[str, tf.Tensor]:
-        # The lists are joined and parted again, so unequal ones would be paired wrongly.
-        message = "first and the other input must hold equally many texts"
-        checks = [tf.debugging.assert_equal(tf.size(first), tf.size(x), message) for x in others]
-        with tf.control_dependencies(checks):
-            texts = tf.identity(tf.concat([first, *others], axis=0))
-        answers = objective.answers(model(reader(texts), None))
-        if not classes:
-            return {"score": answers}
-        label = tf.gather(resources["labels"], tf.argmax(answers, axis=1))
-        return {"label": label, "probabilities": answers}
+    specs = {"text": _TEXTS} if model.texts == 1 else {"first": _TEXTS, "second": _TEXTS}
+    if model.texts > 2:
+        specs = {"first": _TEXTS, "choices": tf.TensorSpec([None, model.texts - 1], tf.string)}
 
-    if model.texts == 1:
-        serve = signature(text=_TEXTS)(lambda text: answer(text))
-    elif model.texts == 2:
-        serve = signature(first=_TEXTS, second=_TEXTS)(lambda first, second: answer(first, second))
-    else:
-        serve = signature(first=_TEXTS, choices=tf.TensorSpec([None, model.texts - 1], tf.string))(
-            lambda first, choices: answer(first, *tf.unstack(choices, axis=1))
+    @signature(**specs, **columns.inputs)
+    def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        first, *others = inputs[: len(specs)]
+        # The lists are joined and parted again, so unequal ones would be paired wrongly.
+        message = (
+            "first and the other input must hold equally many texts"
+            if len(inputs) == len(specs)
+            else "all inputs must have equally many rows"
         )
+        checks = [
+            tf.debugging.assert_equal(tf.size(first), tf.shape(x)[0], message) for x in inputs[1:]
+        ]
+        others = tf.unstack(others[0], axis=1) if model.texts > 2 else others
+        with tf.control_dependencies(checks):
+            tokens = reader(tf.identity(tf.concat([first, *others], axis=0)))
+        if fields := dict(zip(columns.inputs, inputs[len(specs) :], strict=True)):
+            tokens = tokens._replace(columns=columns(columns.compact(**fields)))
+        answers = objective.answers(model(tokens, None))
+        if not isinstance(objective, Classes):
+            return {"score": answers}
+        return {"label": objective.labels(answers, resources["labels"]), "probabilities": answers}
 
     @signature(text=_TEXTS)
     def encode(text: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -89,20 +97,12 @@ def keras_front_end(record: Path, kernel: np.ndarray) -> keras.Sequential:
     return front_end
 
 
-def answer_rows(loaded: Any, rows: Sequence[Sequence[str]]) -> Iterator[dict[str, Any]]:
-    """Each row's label and class probabilities, or its score, from a model that has been loaded."""
-    classes = [name.decode() for name in loaded.labels.numpy()] if hasattr(loaded, "labels") else []
-    for start in range(0, len(rows), _ROWS_A_CALL):
-        texts = tf.constant(rows[start : start + _ROWS_A_CALL])
-        answer = loaded.signatures["serving_default"](**_inputs(texts))
-        if not classes:
-            yield from ({"score": _short(score)} for score in answer["score"].numpy())
-            continue
-        for label, shares in zip(
-            answer["label"].numpy(), answer["probabilities"].numpy(), strict=True
-        ):
-            probabilities = dict(zip(classes, map(_short, shares), strict=True))
-            yield {"label": label.decode(), "probabilities": probabilities}
+def ask_export(loaded: Any, columns: ColumnFeatures, questions: Sequence[Question]) -> np.ndarray:
+    """Returns a loaded export's probabilities [questions, classes], or its scores [questions]."""
+    inputs = _inputs(tf.constant([one.texts for one in questions]))
+    fields = columns.as_inputs([one.fields for one in questions])
+    answer = loaded.signatures["serving_default"](**inputs, **fields)
+    return answer["score" if "score" in answer else "probabilities"].numpy()
 
 
 def _inputs(texts: tf.Tensor) -> Mapping[str, tf.Tensor]:
@@ -110,8 +110,3 @@ def _inputs(texts: tf.Tensor) -> Mapping[str, tf.Tensor]:
         return {"text": texts[:, 0]}
     others = {"second": texts[:, 1]} if texts.shape[1] == 2 else {"choices": texts[:, 1:]}
     return {"first": texts[:, 0], **others}
-
-
-def _short(value: Any) -> float:
-    """Converts a float32 to the shortest decimal that stands for it, such as 0.1."""
-    return float(str(value))

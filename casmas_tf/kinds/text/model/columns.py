@@ -1,0 +1,103 @@
+"""The features of numeric and categorical columns, in ops that an export can hold."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.cells.encoders import OfCell
+from casmas_tf.features.readers import Tokens
+from casmas_tf.kinds.text.data.fields import Fields
+from casmas_tf.kinds.text.description import TextDescription, further_columns
+from casmas_tf.kinds.text.model.network import TextModel
+
+# A step of Adam moves a weight by only the learning rate, and a column has few weights.
+HEAD_SCALE = 5.0
+
+
+class ColumnFeatures:
+    """Turns a row's further columns into features from 0 to 1.
+
+    A number gets a flag for "missing", and a ramp between each two of its training quantiles
+    (Gorishniy et al. 2022). So neither its scale nor an outlier matters, and even the linear path
+    can follow a curve. A category is one-hot, and an unknown one is all zeros.
+
+    Attributes:
+        names: What each feature stands for.
+        inputs: The inputs that the columns add to the export's signature.
+    """
+
+    def __init__(self, description: TextDescription) -> None:
+        self._numeric, self._categorical = (
+            description.get("quantiles", []),
+            description.get("categories", []),
+        )
+        columns = itertools.chain(*further_columns(description))
+        levels = [*(range(len(edges)) for edges in self._numeric), *self._categorical]
+        self.names = [
+            f"{name}={one}" for name, own in zip(columns, levels, strict=True) for one in own
+        ]
+        specs = {
+            "numbers": tf.TensorSpec([None, len(self._numeric)], tf.float32),
+            "categories": tf.TensorSpec([None, len(self._categorical)], tf.string),
+        }
+        self.inputs = {name: spec for name, spec in specs.items() if spec.shape[1]}
+
+    def as_inputs(self, rows: Sequence[Fields]) -> dict[str, tf.Tensor]:
+        """Returns the `inputs` for these rows."""
+        count = len(self._numeric)
+        values = {
+            "numbers": np.array([[float(one or "nan") for one in row[:count]] for row in rows]),
+            "categories": [row[count:] for row in rows],
+        }
+        return {name: tf.constant(values[name], spec.dtype) for name, spec in self.inputs.items()}
+
+    def compact(self, numbers: tf.Tensor = None, categories: tf.Tensor = None) -> tf.Tensor:
+        """Returns [rows, columns], with each category as its position, or -1 if it is unknown."""
+        columns = tf.unstack(numbers, axis=1) if self._numeric else []
+        for place, own in enumerate(self._categorical):
+            values = tf.strings.lower(tf.strings.strip(categories[:, place]), encoding="utf-8")
+            known = tf.strings.lower(own, encoding="utf-8")
+            same = tf.cast(tf.equal(values[:, None], known), tf.float32)
+            columns.append(tf.reduce_max(same * tf.range(1.0, same.shape[1] + 1), axis=1) - 1)
+        return tf.stack(columns, axis=1)
+
+    def __call__(self, compact: tf.Tensor) -> tf.Tensor:
+        """Returns the features [rows, names]."""
+        features, count = [], len(self._numeric)
+        for place, quantiles in enumerate(self._numeric):
+            values, edges = compact[:, place, None], np.array(quantiles, np.float32)
+            missing = tf.math.is_nan(values)
+            ramps = (tf.where(missing, edges[len(edges) // 2], values) - edges[:-1]) / np.diff(
+                edges
+            )
+            features += [tf.cast(missing, tf.float32), tf.clip_by_value(ramps, 0, 1)]
+        for place, own in enumerate(self._categorical, start=count):
+            features.append(tf.one_hot(tf.cast(compact[:, place], tf.int32), len(own)))
+        return tf.concat(features, axis=1)
+
+
+class WithColumns(TextModel):
+    """Adds a linear function of the columns' features to another model's outputs."""
+
+    def __init__(self, model: TextModel, kernel: tf.Variable) -> None:
+        self._model, self._kernel = model, kernel
+        self.texts, self.encoders = model.texts, model.encoders
+
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+        of_texts, added = (
+            self._model.bind(tokens, seed),
+            HEAD_SCALE * (tokens.columns @ self._kernel),
+        )
+        return lambda architecture: of_texts(architecture) + added
+
+    def bind_texts(self, tokens: Tokens) -> OfCell:
+        return self._model.bind_texts(tokens)
+
+    def extract(self, architecture: tf.Tensor | None) -> TextModel:
+        return WithColumns(self._model.extract(architecture), self._kernel)
+
+    @property
+    def own_variables(self) -> dict[str, tf.Variable]:
+        return {**self._model.own_variables, "column_kernel": self._kernel}

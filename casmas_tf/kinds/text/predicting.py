@@ -1,0 +1,74 @@
+"""`casmas predict` for texts."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from casmas_tf.data.catalog import CATALOG, named_like
+from casmas_tf.data.sources import Source
+from casmas_tf.data.tables.writing import Sheet, beside
+from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.text.answering import Answer, Answerer, finder_for, warn_of_unread_text
+from casmas_tf.kinds.text.data.questions import Questions, QuestionSheet, read_questions
+from casmas_tf.kinds.text.data.submissions import Submission
+from casmas_tf.kinds.text.description import described
+from casmas_tf.settings import InputSettings, PredictSettings
+
+_ANSWER_KEYS = ("label", "probabilities", "score")
+
+
+def predict(model: ExportedModel, settings: PredictSettings) -> list[Answer]:
+    """Answers each row of `--input`, and writes a benchmark submission if one is asked for."""
+    source, submission = Source.parse(settings.input, "--input"), None
+    if settings.submission:
+        folder_name = source.path.parent.name if source.path else ""
+        benchmark = source.benchmark or CATALOG.get(named_like(folder_name, model.card["task"]))
+        folder = Path(settings.submission).expanduser()
+        submission = Submission(folder, benchmark, described(model)["classes"])
+    answerer = Answerer(model, settings.top_k, settings.threshold)
+    asked, ids = questions(model, settings)
+    warn_of_unread_text(model, asked)
+    taken = {*_ANSWER_KEYS, *answerer.keys}
+    rows = [
+        {**{f"input_{k}" if k in taken else k: v for k, v in own.items()}, **answer}
+        for own, answer in zip(ids, answerer.answers(asked), strict=True)
+    ]
+    if submission:
+        submission.write(rows)
+    return rows
+
+
+def answer_sheet(model: ExportedModel, settings: PredictSettings) -> Sheet:
+    """Returns the input's columns and then the answers. Rows are answered as they are iterated."""
+    source, paths = _input_files(settings)
+    answerer = Answerer(model, settings.top_k, settings.threshold)
+    sheet = QuestionSheet(paths, finder_for(model, source, settings))
+    width = len(sheet.head.columns)
+
+    def rows() -> Iterator[Sequence[Any]]:
+        warn_of_unread_text(model, list(map(sheet.question, sheet.head.rows)))
+        own, asked = itertools.tee(sheet)
+        batches = answerer.outputs(question for _, question in asked)
+        decisions = itertools.chain.from_iterable(map(answerer.decisions, batches))
+        for (row, _), decision in zip(own, decisions, strict=True):
+            yield [*row.values[:width], *[None] * (width - len(row.values)), *decision]
+
+    return Sheet(beside(sheet.head.columns, answerer.keys), rows(), sheet.size, source.all_paths())
+
+
+def questions(model: ExportedModel, settings: InputSettings) -> Questions:
+    """Reads what the model needs of `--input`, and its id columns."""
+    source, paths = _input_files(settings)
+    return read_questions(paths, finder_for(model, source, settings), settings.id_columns)
+
+
+def _input_files(settings: InputSettings) -> tuple[Source, list[Path]]:
+    source = Source.parse(settings.input, "--input")
+    if source.synthetic or source.part:
+        raise UserError("--input must be a whole file, a task's folder or a catalog name.")
+    files = source.files()
+    if "test" not in files and len(files) > 1:
+        raise UserError(f"--input: {settings.input} has no test file. Name one of its files.")
+    return source, files.get("test") or next(iter(files.values()))

@@ -1,0 +1,1 @@
+"""What a report says about a trained model's confidence, its mistakes and its training labels."""

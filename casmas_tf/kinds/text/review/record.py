@@ -1,0 +1,125 @@
+"""The `review` in a text task's result, and how it follows from each example's result."""
+
+from collections.abc import Sequence
+from typing import NotRequired, TypedDict
+
+import numpy as np
+
+from casmas_tf.kinds.records import ExampleResults
+from casmas_tf.kinds.text import confidence, mistakes
+from casmas_tf.kinds.text.data.examples import Example
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.scoring import judged
+
+SHOWN_ROWS = 50
+
+_WANTED_ACCURACIES = (90, 95, 99)
+_CURVE_POINTS = 100
+_LONGEST_TEXT = 400  # Characters.
+
+
+class ListedRow(TypedDict):
+    """An example whose `label` differs from the `predicted` one.
+
+    Attributes:
+        size: The confidence of the prediction, or in regression its error.
+    """
+
+    line: int
+    id: str
+    texts: list[str]
+    label: str | float
+    predicted: str | float
+    size: float
+
+
+class Threshold(TypedDict):
+    """The `threshold` that gave the `wanted` accuracy on the validation split, if any did.
+
+    Attributes:
+        answered, accuracy: The percentage of the test rows that reach it, and their accuracy.
+    """
+
+    wanted: int
+    threshold: NotRequired[float]
+    answered: NotRequired[float]
+    accuracy: NotRequired[float]
+
+
+class Suspects(TypedDict):
+    """Of the `checked` training rows, so many were `found` whose label is probably wrong."""
+
+    checked: int
+    found: int
+    rows: list[ListedRow]
+
+
+class Review(TypedDict):
+    """A regression has only `mistakes`.
+
+    Attributes:
+        mistakes: The test split's most confident mistakes, or its largest errors.
+        coverage: Pairs of a percentage of the test rows, most confident first, and their accuracy.
+        label_thresholds: With several labels a row, the probability from which each is given.
+    """
+
+    mistakes: list[ListedRow]
+    classes: NotRequired[list[mistakes.ClassScores]]
+    reliability: NotRequired[list[confidence.Bin]]
+    coverage: NotRequired[list[list[float]]]
+    thresholds: NotRequired[list[Threshold]]
+    label_thresholds: NotRequired[list[float]]
+    suspects: NotRequired[Suspects]
+
+
+def review_results(data: TextData, results: ExampleResults) -> Review:
+    """Returns all parts of the review that need no model."""
+    target, test = data.target, results["test"]
+    worst = [
+        listed(data.splits["test"][at], test["label"][at], test["predicted"][at], size)
+        for at, size in mistakes.worst_first(target, test)[:SHOWN_ROWS]
+    ]
+    if not target.classes:
+        return {"mistakes": worst}
+    on_validation, on_test = judged(target, results["validation"]), judged(target, test)
+    return {
+        "mistakes": worst,
+        "classes": mistakes.class_scores(target, test),
+        "reliability": confidence.reliability(*on_test),
+        "coverage": _coverage(*on_test),
+        "thresholds": [_threshold(one, on_validation, on_test) for one in _WANTED_ACCURACIES],
+    }
+
+
+def listed(example: Example, label: str | float, predicted: str | float, size: float) -> ListedRow:
+    texts = [
+        text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…" for text in example.texts
+    ]
+    return {
+        "line": example.row,
+        "id": example.id,
+        "texts": texts,
+        "label": label,
+        "predicted": predicted,
+        "size": size,
+    }
+
+
+def _coverage(sure: np.ndarray, right: np.ndarray) -> list[list[float]]:
+    hits = np.cumsum(right[np.argsort(-sure, kind="stable")])
+    counts = np.unique(np.ceil(np.linspace(0, len(right), _CURVE_POINTS + 1)[1:]).astype(int))
+    return (100 * np.c_[counts / len(right), hits[counts - 1] / counts]).round(2).tolist()
+
+
+def _threshold(
+    wanted: int, validation: Sequence[np.ndarray], test: Sequence[np.ndarray]
+) -> Threshold:
+    threshold, (sure, right) = confidence.threshold_for(wanted, *validation), test
+    if threshold is None or not (answered := sure >= threshold).any():
+        return {"wanted": wanted}
+    return {
+        "wanted": wanted,
+        "threshold": threshold,
+        "answered": 100 * float(answered.mean()),
+        "accuracy": 100 * float(right[answered].mean()),
+    }
