@@ -63,8 +63,8 @@ def flags_page():
 
 def _row(field):
     default = flag_text(field.name, field.default).partition("=")[2]
-    meaning = field.metadata["help"].replace("|", "&#124;")
-    return f"`--{field.name}`", "required" if is_required(field) else default, meaning
+    row = f"`--{field.name}`", "required" if is_required(field) else default, field.metadata["help"]
+    return tuple(one.replace("|", "&#124;") for one in row)
 
 
 def _table(rows):

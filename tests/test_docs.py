@@ -12,6 +12,7 @@ from casmas_tf.zoo import load_cell
 from tests import clips
 from tests.manual import ROOT, blocks, commands, flags_page, run_python
 from tests.samples import SMALL_SEARCH, pet_rows, write_rows
+from tests.tickets import tickets
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 # These record how figures were measured, on the full data.
@@ -115,8 +116,15 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     for seed, name in enumerate(names):
         for part, split in enumerate(["train", "dev", "test"]):
             write_rows(home / f"data/{name}/{split}.tsv", pet_rows(40, 3 * seed + part))
-    for name in ("tickets.csv", "new_tickets.csv"):
-        write_rows(home / name, [row[1:] for row in pet_rows(80, 0)], ("text", "label"))
+    sheets = {
+        "tickets": (0, 300),
+        "may": (300, 400),
+        "all_tickets": (0, 400),
+        "new_tickets": (400, 420),
+    }
+    for name, (start, end) in sheets.items():
+        rows = [[row["text"], row["topic"]] for row in tickets(420)[start:end]]
+        write_rows(home / f"{name}.csv", rows, ("text", "label"))
     write_rows(home / "mail.tsv", pet_rows(60, 0)).rename(home / "mail.csv")
     stories = dict(enumerate(clips.stories(20)))
     clips.write_captions(home / "data/clips/captions.json", {n: s[0] for n, s in stories.items()})

@@ -120,7 +120,8 @@ def test_evaluate_scores_every_row_of_a_new_file(casmas, search_run, tmp_path):
         "evaluate", model, f"--tasks={path}"
     )
     write_rows(path, [("old cat", "the cow", "moos")])
-    assert "line 2: the label 'moos'" in casmas("evaluate", model, f"--tasks={path}", status=2)
+    task = json.loads(casmas("evaluate", model, f"--tasks={path}", "--json"))["tasks"]["new"]
+    assert task["test"]["accuracy"] == 0 and task["new_classes"]["labels"] == {"moos": 1}
 
 
 def test_predict_answers_every_row_in_order(casmas, lstm_run, tmp_path):

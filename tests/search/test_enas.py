@@ -35,7 +35,7 @@ def test_a_search_is_traced_once_and_never_reads_the_test_split(pets):
     derivation.loop.run()
 
     assert len(set(derivation.cells)) == len(derivation.cells) > 5
-    for function in (search.turns.steps["pets"].traced, search.strategy.step.traced, task._answers):
+    for function in (search.turns.steps["pets"].traced, search.strategy.step.traced, task._outputs):
         assert function.experimental_get_tracing_count() == 1
     ranking = derivation.ranking()
     assert ranking[0].score == max(entry.score for entry in ranking)

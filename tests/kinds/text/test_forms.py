@@ -124,7 +124,7 @@ def test_the_diagnostic_sets_take_a_model_of_three_classes(tmp_path, casmas, mon
     write_card(tmp_path / "model", {**card, "task": "cb", "classes": classes})
     guesses = ["neutral", "contradiction", "entailment", "neutral"]
     answers = [{"label": one, "probabilities": dict.fromkeys(classes, 1 / 3)} for one in guesses]
-    monkeypatch.setattr(answering, "answers", lambda *_: answers)
+    monkeypatch.setattr(answering.Answerer, "answers", lambda *_: answers)
     monkeypatch.setattr(answering, "exported_words", lambda model: ["a", "b"])
     labels = enumerate(["not_entailment"] * 2 + ["entailment"] * 2)
     records = [

@@ -11,7 +11,7 @@ from casmas_tf.features.readers import Reader, Tokens
 from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
 from casmas_tf.kinds.text.model.objectives import Objective
 
-_FIRST_STEPS, _MOST_STEPS = 32, 2048
+_FIRST_STEPS, _MOST_STEPS = 32, 8192
 _TOLERANCE = 0.01
 _ROWS_A_CALL = 128
 
