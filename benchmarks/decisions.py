@@ -4,7 +4,7 @@
     python benchmarks/decisions.py --data=FOLDER --study_dir=runs/decisions --records=NEW
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
-It takes about half an hour. The studies `sheet` and `documents` need a quiet machine.
+It takes about half an hour. The studies `intents`, `sheet` and `documents` need a quiet machine.
 """
 
 import argparse
@@ -50,9 +50,9 @@ def labelled(task: Path, *splits: str) -> list[tuple[str, str]]:
 
 
 def calibration(name: str, given: argparse.Namespace) -> Record:
-    task, _ = casmas(
-        "search", f"--tasks={given.data / name}", f"--run_dir={given.study_dir / name}"
-    )
+    """A number of trials, in place of minutes, makes the model the same on a busy machine."""
+    flags = [f"--tasks={given.data / name}", "--trials=4", "--baselines="]
+    task, _ = casmas("search", *flags, f"--run_dir={given.study_dir / name}")
     found = {"accuracy": task["test"]["accuracy"], "calibration error": task["calibration_error"]}
     for one in task["review"]["thresholds"]:
         found |= {f"{key} for {one['wanted']}%": one.get(key) for key in ("answered", "accuracy")}
