@@ -149,7 +149,9 @@ def main() -> None:
         if given.data and name.startswith(given.only):
             records.get(f"{name}.", functools.partial(study, given))
         for record in records.starting(f"{name}."):
-            rows.append([name, ", ".join(f"{key} {value}" for key, value in record.items() if key != "key")])
+            rows.append(
+                [name, ", ".join(f"{key} {value}" for key, value in record.items() if key != "key")]
+            )
     print_table(["Study", "Figures"], rows)
 
 

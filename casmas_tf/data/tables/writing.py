@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import itertools
 import json
 import math
 import re
@@ -45,9 +46,11 @@ def write_sheet(output: str, sheet: Sheet) -> Path:
             f"--output: an xlsx sheet holds {_MOST_ROWS:,} rows, and there are {sheet.size:,}. "
             "Write a .csv file instead."
         )
-    progress = tqdm.tqdm(sheet.rows, path.name, sheet.size, unit=" rows", delay=2, mininterval=1)
-    with replacing(path) as scratch, progress as rows:
-        write(scratch, sheet.columns, rows)
+    with replacing(path) as scratch:
+        # The first row may wait for a model to load, which would spoil the bar's estimate.
+        rows = itertools.chain(list(itertools.islice(rest := iter(sheet.rows), 1)), rest)
+        with tqdm.tqdm(rows, path.name, sheet.size, unit=" rows", delay=2, mininterval=1) as bar:
+            write(scratch, sheet.columns, bar)
     return path
 
 

@@ -100,9 +100,9 @@ class Answerer:
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
         """Returns each question's decision, with a classifier's `probabilities`."""
         found, classes = list[Answer](), self._target.classes
-        for outputs in self.outputs(
-            tqdm.tqdm(questions, "predict", unit=" rows", delay=5, mininterval=2)
-        ):
+        _ = self._model.loaded  # Loading would spoil the bar's estimate.
+        bar = tqdm.tqdm(questions, "predict", unit=" rows", delay=5, mininterval=2)
+        for outputs in self.outputs(bar):
             for shares, values in zip(outputs, self.decisions(outputs), strict=True):
                 found.append(dict(zip(self.keys, values, strict=True)))
                 if classes:
