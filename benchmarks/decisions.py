@@ -17,7 +17,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from model_search import timed
+from model_search import ARMS, timed
 from records import Record, Records
 from tables import print_table
 
@@ -59,9 +59,9 @@ def calibration(name: str, given: argparse.Namespace) -> Record:
     return found
 
 
-def new_intents(given: argparse.Namespace) -> Record:
+def new_intents(arm: str, given: argparse.Namespace) -> Record:
     """Trains without a random quarter of the intents, and then answers all of the test file."""
-    source, home = given.data / "banking77", given.study_dir / "new_intents"
+    source, home = given.data / "banking77", given.study_dir / f"new_intents_{arm}"
     rows = labelled(source, "train", "validation")
     intents = sorted({label for _, label in rows})
     left_out = random.Random(0).sample(intents, int(_LEFT_OUT_SHARE * len(intents)))
@@ -69,7 +69,7 @@ def new_intents(given: argparse.Namespace) -> Record:
         write(
             home / f"known/{name}.csv", ["text", "label"], (r for r in own if r[1] not in left_out)
         )
-    casmas("search", f"--tasks={home}/known", f"--run_dir={home}/run")
+    casmas("search", f"--tasks={home}/known", f"--run_dir={home}/run", *ARMS[arm])
     task, _ = casmas("evaluate", f"--model={home}/run", f"--tasks={source}/test.csv")
     return {
         "AUC": task["new_classes"]["auc"],
@@ -125,7 +125,8 @@ STUDIES: dict[str, Callable[[argparse.Namespace], Record]] = {
     **{
         f"calibration {n}": functools.partial(calibration, n) for n in ("banking77", "sst2", "snli")
     },
-    "intents left out": new_intents,
+    "intents left out": functools.partial(new_intents, "default"),
+    "intents left out, with a token table": functools.partial(new_intents, "table"),
     **{f"labels {n}": functools.partial(wrong_labels, n) for n in ("banking77", "trec", "sst2")},
     **{
         f"sheet {count} {suffix}": functools.partial(sheet, count, suffix)

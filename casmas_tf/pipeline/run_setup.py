@@ -5,8 +5,6 @@ All of that happens before TensorFlow is imported, so a mistake is reported at o
 
 import contextlib
 import logging
-import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +17,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.files import read_record, write_json, write_text
 from casmas_tf.kinds.records import Findings
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.onednn import turn_off_onednn
 from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity, differences, identity_of
@@ -95,9 +94,8 @@ def tensorflow_running(
     if of_ensemble and settings.embeddings == LEARNED and not getattr(settings, "teacher", ""):
         # Small networks side by side are 1.5 times as fast if each op stays on one core.
         threads = max(threads // MOST_LANES, 1)
-        # oneDNN does not speed them up, and keeps code for each shape of batch: 0.5 GB and more.
-        if "tensorflow" not in sys.modules and settings.precision == "float32":
-            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+        if settings.precision == "float32":
+            turn_off_onednn()  # It does not speed them up.
     from casmas_tf.training.devices import running
 
     blas = threadpoolctl.threadpool_limits(threads if of_ensemble else None)

@@ -14,6 +14,7 @@ from casmas_tf.kinds.text.answering import Answer, Answerer, finder_for, warn_of
 from casmas_tf.kinds.text.data.questions import Questions, QuestionSheet, read_questions
 from casmas_tf.kinds.text.data.submissions import Submission
 from casmas_tf.kinds.text.description import described
+from casmas_tf.onednn import turn_off_onednn
 from casmas_tf.settings import InputSettings, PredictSettings
 
 _ANSWER_KEYS = ("label", "probabilities", "score")
@@ -42,6 +43,7 @@ def predict(model: ExportedModel, settings: PredictSettings) -> list[Answer]:
 
 def answer_sheet(model: ExportedModel, settings: PredictSettings) -> Sheet:
     """Returns the input's columns and then the answers. Rows are answered as they are iterated."""
+    turn_off_onednn()
     source, paths = _input_files(settings)
     answerer = Answerer(model, settings.top_k, settings.threshold)
     sheet = QuestionSheet(paths, finder_for(model, source, settings))
