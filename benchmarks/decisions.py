@@ -4,7 +4,7 @@
     python benchmarks/decisions.py --data=FOLDER --study_dir=runs/decisions --records=NEW
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
-It takes about half an hour. The studies `intents`, `sheet` and `documents` need a quiet machine.
+It takes about 40 minutes. The studies `intents`, `sheet` and `documents` need a quiet machine.
 """
 
 import argparse
