@@ -178,7 +178,7 @@ class ColumnFinder:
             others = sorted(set(range(len(table.columns))) - set(texts))
             if len(ticked := [at for at in others if _has_ticks(table, at)]) > 1:
                 return ticked
-            self.label(table, texts, required=True)
+            self.label(table, texts, required=True)  # Raises the error for a missing label column.
         return [] if usual is None else [usual]
 
 
@@ -194,9 +194,8 @@ def is_ticked(table: Table, row: Row, column: int) -> bool:
 
 def _has_ticks(table: Table, column: int) -> bool:
     values = {str(table.value(row, column) or "").strip() for row in table.rows}
-    return all(label_key(one) in _TICKS for one in values) and any(
-        _TICKS[label_key(one)] for one in values
-    )
+    keys = set(map(label_key, values))
+    return keys <= _TICKS.keys() and any(_TICKS[key] for key in keys)
 
 
 def _names(table: Table, joined: str) -> list[str]:

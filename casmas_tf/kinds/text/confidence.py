@@ -50,9 +50,8 @@ def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Bin]:
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
     """Returns the expected calibration error, in points (Guo et al. 2017)."""
     bins = reliability(confidence, right)
-    return sum(one["examples"] * abs(one["confidence"] - one["accuracy"]) for one in bins) / len(
-        right
-    )
+    gaps = (one["examples"] * abs(one["confidence"] - one["accuracy"]) for one in bins)
+    return sum(gaps) / len(right)
 
 
 def threshold_for(accuracy: float, confidence: np.ndarray, right: np.ndarray) -> float | None:

@@ -147,10 +147,8 @@ def _with_classes(target: Target, more: Sequence[str]) -> Target:
 
 def _new_classes(target: Target, test: Evaluation, names: Sequence[str]) -> NewClasses:
     members = target.memberships(test.examples["label"])[:, -len(names) :]
-    is_new, counts = (
-        members.any(axis=1),
-        collections.Counter(dict(zip(names, members.sum(axis=0).tolist(), strict=True))),
-    )
+    is_new = members.any(axis=1)
+    counts = collections.Counter(dict(zip(names, members.sum(axis=0).tolist(), strict=True)))
     found: NewClasses = {
         "labels": dict(counts.most_common()),
         "examples": int(is_new.sum()),

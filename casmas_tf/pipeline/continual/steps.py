@@ -62,13 +62,9 @@ class ContinualRun:
             task, cell = learned
             outputs.write_specs(task, cell, self._folder)
             own: TaskOutputs = {"stored_weights": blocks.weights_added(learned, tasks[:index])}
-            last = len(self._memory.steps)
-            if (
-                export
-                and task.name in self._data
-                and self._memory.steps[-1]["scores"].get(task.name)
-            ):
-                examples = self._folder.examples(task.name, last)
+            steps = self._memory.steps
+            if export and task.name in self._data and steps[-1]["scores"].get(task.name):
+                examples = self._folder.examples(task.name, len(steps))
                 own = {**own, **outputs.for_the_report(task, self._data[task.name], cell, examples)}
             sizes[task.name] = (
                 {**own, **outputs.export(task, cell, self._folder)} if export else own

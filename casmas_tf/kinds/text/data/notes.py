@@ -70,9 +70,8 @@ def scarcity_notes(data: TextData) -> list[str]:
 
 def sample(texts: Sequence[str]) -> Sequence[str]:
     """Takes texts at even steps, fewer of them if they are long."""
-    return texts[
-        :: math.ceil(max(len(texts) / _SAMPLE, sum(map(len, texts)) / _SAMPLE_LETTERS)) or 1
-    ]
+    step = max(len(texts) / _SAMPLE, sum(map(len, texts)) / _SAMPLE_LETTERS)
+    return texts[:: math.ceil(step) or 1]
 
 
 def _unused_columns(data: TextData) -> Iterator[str]:

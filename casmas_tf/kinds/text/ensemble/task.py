@@ -300,13 +300,10 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     def _targets(self, split: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns what the outputs should be, and how much each example counts."""
-        truths, weights = (
-            self._truths.numpy()[self._starts[split] + rows],
-            self.description["class_weights"],
-        )
-        return self.objective.targets(truths), np.array(weights)[truths] if weights else np.ones(
-            len(rows)
-        )
+        truths = self._truths.numpy()[self._starts[split] + rows]
+        by_class = self.description["class_weights"]
+        weights = np.array(by_class)[truths] if by_class else np.ones(len(rows))
+        return self.objective.targets(truths), weights
 
     @functools.cached_property
     def _sample(self) -> np.ndarray:

@@ -24,9 +24,8 @@ def losses(
     the squared error. `independent` outputs are each the log-odds of their own label.
     """
     if independent:
-        return np.sum(np.logaddexp(0, outputs) - targets * outputs, axis=1), special.expit(
-            outputs
-        ) - targets
+        by_label = np.logaddexp(0, outputs) - targets * outputs
+        return by_label.sum(axis=1), special.expit(outputs) - targets
     if targets.shape[1] == 1:
         return (outputs - targets)[:, 0] ** 2 / 2, outputs - targets
     logs = special.log_softmax(outputs, axis=1)
