@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.cells.spec import CellSpec, edge_marks
+from casmas_tf.cells.spec import edge_marks
 from casmas_tf.data.sources import task_title
 from casmas_tf.files import json_text
 from casmas_tf.kinds.registry import kind_named
@@ -101,7 +101,7 @@ def tuning(result: Any, settings: Any) -> Iterator[str]:
 
 def sequence(result: Any, settings: Any) -> Iterator[str]:
     """The closing summary of `continual`."""
-    cells = {name: CellSpec.parse(task["cell"]) for name, task in result["tasks"].items()}
+    cells = sequences.shared_cells(result["step_details"])
     trees = [
         [name, *cells[name].tree(marks).splitlines()] for name, marks in edge_marks(cells).items()
     ]
@@ -110,12 +110,15 @@ def sequence(result: Any, settings: Any) -> Iterator[str]:
         for start in range(0, len(trees), 3)
     ]
     tables += [sequences.matrix_rows(result), sequences.size_rows(result)]
-    for rows in tables:
+    tables += [sequences.reuse_rows(result), sequences.added_rows(result)]
+    for rows in filter(None, tables):
         yield from table(rows)
         yield ""
     parts = {part for task in result["tasks"].values() for part in task.get("exports", ())}
     places = {"model": ("Models", "export/TASK/1"), "cell": ("Trained cells", "export/TASK-cell/1")}
     exports = dict(place for part, place in places.items() if part in parts)
+    if "joint_export" in result:
+        exports["All tasks in one"] = result["joint_export"]["path"]
     yield from table([*sequences.summary_rows(result), *_place_rows(settings.run_dir, exports)])
     yield from (f"Note: {caution}" for caution in sequences.cautions(result))
 

@@ -23,13 +23,16 @@ def run_continual(settings: ContinualSettings, *, export: bool = True) -> dict[s
         UserError: The data or `from_run` cannot be read, or `run_dir` holds another run.
     """
     plan = make_plan(as_begun(settings))
+    of_models = plan.settings.space == "model"
 
     def work(folder: RunFolder) -> ContinualResult:
-        warn_of_small_validation(data for data in plan.new_data if not plan.cells)
+        warn_of_small_validation([] if plan.cells or of_models else plan.new_data)
         from casmas_tf.pipeline.continual.steps import ContinualRun
 
         run = ContinualRun(plan, folder)
         run.learn()
         return cluster.on_chief(lambda: run.finish(export=export))
 
-    return run_in_folder("continual", plan.settings, plan.new_data, work, plan.inputs)
+    return run_in_folder(
+        "continual", plan.settings, plan.new_data, work, plan.inputs, of_ensemble=of_models
+    )

@@ -15,12 +15,11 @@ from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
-from casmas_tf.pipeline.run_setup import run_in_folder, warn_of_small_validation
+from casmas_tf.pipeline.run_setup import check_model_search, run_in_folder, warn_of_small_validation
 from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
 from casmas_tf.runs.folder import RunFolder, as_begun, require_distinct_files
 from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import SearchSettings
-from casmas_tf.settings.search import OF_CELL_SPACE
 
 _log = logging.getLogger(__name__)
 
@@ -76,18 +75,10 @@ def _with_possible_space(settings: SearchSettings, tasks: Sequence[TaskData]) ->
     kinds = {kind_named(data.kind) for data in tasks}
     if settings.space == "cell":
         return settings
-    if len(kinds) > 1 or not isinstance(kind := kinds.pop(), SearchesModels):
+    if len(kinds) > 1 or not isinstance(kinds.pop(), SearchesModels):
         _log.info("For these tasks only the cell is searched, as under --space=cell.")
         return dataclasses.replace(settings, space="cell", pinned=())
-    for name in OF_CELL_SPACE:
-        if getattr(settings, name) != getattr(SearchSettings, name):
-            _log.warning("--%s acts only under --space=cell.", name)
-    least = max(map(kind.least_weights, tasks))
-    if 0 < settings.max_weights < least:
-        raise UserError(
-            f"--max_weights={settings.max_weights} cannot be met. The least that is possible is "
-            f"{least}, with a tiny linear model."
-        )
+    check_model_search(settings, tasks)
     return settings
 
 

@@ -25,7 +25,7 @@ from casmas_tf.settings import ContinualSettings, RunSettings, TuneSettings, fla
 from casmas_tf.settings.runs import OF_ONE_MACHINE
 from casmas_tf.zoo.entries import Zoo
 
-_NOT_PASSED_ON = (*OF_ONE_MACHINE, "threads")
+_NOT_PASSED_ON = (*OF_ONE_MACHINE, "threads", "trials")
 _VARIABLES = ("KERASTUNER_ORACLE_IP", "KERASTUNER_ORACLE_PORT", "KERASTUNER_TUNER_ID")
 
 _log = logging.getLogger(__name__)
@@ -161,7 +161,10 @@ def _write_flags(
 ) -> None:
     """A single task's file leaves the cell out, so that `search` can read it too."""
     kind = ContinualSettings if command[0] == "continual" else RunSettings
-    fixed = [f.name for f in dataclasses.fields(kind) if f.name not in (*tuned, *_NOT_PASSED_ON)]
+    left_out = (*tuned, *_NOT_PASSED_ON)
+    fixed = [
+        name for name in kind.flag_names() if name in settings.flag_names() and name not in left_out
+    ]
     lines = [
         f"# format {FORMAT}. Use: casmas {shlex.join(command)} --flagfile=THIS --run_dir=NEW",
         "# Tuned:",

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casmas_tf.cells.architecture import edge_indices, to_architecture
+from casmas_tf.cells.architecture import architecture_of, edge_indices
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.choice import Cell
 from casmas_tf.training.task import Task
 
 Index = tuple[np.ndarray, ...]
@@ -17,7 +17,7 @@ class Learned(NamedTuple):
     """A task at the width it was learned with, and its cell."""
 
     task: Task
-    cell: CellSpec
+    cell: Cell
 
 
 def inherit(task: Task, earlier: Sequence[Learned]) -> None:
@@ -54,6 +54,13 @@ def weights_added(learned: Learned, earlier: Sequence[Learned]) -> int:
     return shared + sum(value.shape.num_elements() for value in task.own_variables.values())
 
 
+def shapes_read(tasks: Sequence[Learned]) -> dict[str, tuple[int, ...]]:
+    """Returns the shape of the leading part of each shared weight that any of the tasks reads."""
+    variables = [entry for one in tasks for entry in one.task.shared.variables.items()]
+    shapes = ((name, tuple(variable.shape)) for name, variable in variables)
+    return dict(sorted(shapes, key=lambda entry: entry[1]))  # The largest comes last, and stays.
+
+
 def cut_to_units(task: Task, units: np.ndarray) -> dict[str, np.ndarray]:
     """The weights of a narrower model that has only these units, in this order."""
     width, weights = task.shared.units, {}
@@ -69,7 +76,7 @@ def cut_to_units(task: Task, units: np.ndarray) -> dict[str, np.ndarray]:
 
 def _overlap(task: Task, name: str, old: Learned, old_name: str) -> tuple[Index, Index]:
     """Returns indices of the entries that both tasks have, in `task`'s variable and in `old`'s."""
-    edges = set(edge_indices(to_architecture(old.cell)).numpy().tolist())
+    edges = set(edge_indices(architecture_of(old.cell)).numpy().tolist())
     here, there = [], []
     for role, labels, old_labels in zip(
         task.axes[name], _labels(task, name), _labels(old.task, old_name), strict=True

@@ -13,8 +13,7 @@ from casmas_tf.training.task import Task
 
 
 def units_in_use(tasks: Sequence[Learned]) -> int:
-    """An ensemble from a model search has weights of its own, and uses no shared unit."""
-    return max((one.task.shared.units for one in tasks if one.task.shared.variables), default=0)
+    return max((one.task.shared.units for one in tasks), default=0)
 
 
 def working_width(used: int, settings: MethodSettings) -> int:

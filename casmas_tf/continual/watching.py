@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.continual.blocks import Learned, entries_read
 from casmas_tf.continual.penalties import matrices
 from casmas_tf.training.steps import batch_indices
@@ -70,6 +70,6 @@ class EarlierScores(keras.callbacks.Callback):
                     variable.assign(latest[name][tuple(map(slice, variable.shape))])
             indices = batch_indices(old.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
             batch = old.batch("validation", indices)
-            reward = tf.cast(old.reward(batch, to_architecture(cell)), tf.float64)
+            reward = tf.cast(old.reward(batch, architecture_of(cell)), tf.float64)
             rewards[f"earlier/{old.name}"] = old.metric.scale * reward
         return rewards

@@ -13,6 +13,9 @@ CARD = Path("assets.extra", "casmas.json")
 CELL = "cell"
 """The `kind` on the card of a trained cell that is exported without the rest of its model."""
 
+TASKS, ALL_TASKS = "tasks", "all-tasks"
+"""The `kind` and the name of the export that serves all tasks of a continual run."""
+
 _OP_PACKAGES = {"tensorflow_text"}
 
 
@@ -23,6 +26,7 @@ class Card(TypedDict):
         digest: A hash that is equal for two exports of one model, although their files differ.
         spec: Missing from exports of casmas 0.1.0 that were made before specs were stored.
         requires: Python packages whose TensorFlow ops the model needs.
+        tasks: In a model of several tasks, each one's description and its "signature".
     """
 
     kind: str
@@ -33,6 +37,7 @@ class Card(TypedDict):
     digest: NotRequired[str]
     spec: NotRequired[ModelSpec]
     requires: NotRequired[list[str]]
+    tasks: NotRequired[dict[str, dict[str, Any]]]
 
 
 def write_card(model: Path, card: Mapping[str, Any]) -> None:

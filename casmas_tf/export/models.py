@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import CELL, Card, import_required
+from casmas_tf.export.cards import CELL, TASKS, Card, import_required
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +26,11 @@ class ExportedModel:
     def is_cell(self) -> bool:
         """Whether this is a trained cell alone, and not a whole model."""
         return self.card["kind"] == CELL
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether this model serves several tasks, and takes the task as an input."""
+        return self.card["kind"] == TASKS
 
     @functools.cached_property
     def loaded(self) -> Any:

@@ -17,14 +17,18 @@ WARMUP = Path("assets.extra", "tf_serving_warmup_requests")
 def write_warmup(
     model: Path, inputs: Mapping[str, Mapping[str, tf.TensorSpec]], strings: StringSamples
 ) -> None:
-    """Writes one request for each signature. `inputs` has each signature's inputs, by name."""
+    """Writes one request for each signature. `inputs` has each signature's inputs, by name.
+
+    A key of `strings` such as "serving_default/task" holds for that signature alone.
+    """
     (model / WARMUP).parent.mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(model / WARMUP)) as file:
         for name, specs in inputs.items():
             log = prediction_log_pb2.PredictionLog()
             request = log.predict_log.request
             request.model_spec.signature_name = name
-            for key, values in sample_inputs(specs, strings).items():
+            own = {key.removeprefix(f"{name}/"): sample for key, sample in strings.items()}
+            for key, values in sample_inputs(specs, own).items():
                 request.inputs[key].CopyFrom(tf.make_tensor_proto(values))
             file.write(log.SerializeToString(deterministic=True))
 

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, TeacherAnswers
+from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, TeacherAnswers
 from casmas_tf.settings import (
     CompareSettings,
+    DataSettings,
     ExplainSettings,
     ModelSearchSettings,
     ModelSettings,
@@ -70,14 +72,30 @@ class SearchesModels(abc.ABC):
         """Raises a `UserError` if a member from a user's file cannot be built."""
 
     @abc.abstractmethod
-    def searchable_task(self, data: Any, settings: ModelSettings, fixed: Choices) -> "EnsembleTask":
-        """Prepares the data for every network that has the choices `fixed`."""
+    def searchable_task(
+        self, data: Any, settings: ModelSettings, fixed: Choices, earlier: Sequence[Any] = ()
+    ) -> "EnsembleTask":
+        """Prepares the data for every network that has the choices `fixed`.
+
+        Args:
+            earlier: The descriptions of tasks with which this one may share pretrained weights.
+        """
 
     @abc.abstractmethod
     def ensemble_task(
         self, description: Any, data: Any, members: Sequence[Member]
     ) -> "EnsembleTask":
         """Builds a described ensemble with fresh weights. `data` may be None."""
+
+    @abc.abstractmethod
+    def load_addition(
+        self, source: Source, settings: DataSettings, before: Any, kept: Mapping[str, Any]
+    ) -> Any:
+        """Reads new rows for the task described as `before`, and joins the `kept` rows to them."""
+
+    @abc.abstractmethod
+    def scores_apart(self, data: Any, results: ExampleResults) -> Added:
+        """Scores the earlier and the new classes of `load_addition`'s data separately."""
 
 
 class Reviews(abc.ABC):

@@ -85,3 +85,18 @@ class Findings(TypedDict):
 
     synthetic: bool
     probes: dict[str, dict[str, Any]]
+
+
+class GroupScore(TypedDict):
+    """The accuracy on the test examples of some classes."""
+
+    classes: int
+    examples: int
+    accuracy: float
+
+
+class Added(TypedDict):
+    """What `--add_to` has brought. `groups` has "earlier" and "new", if there are new classes."""
+
+    new_classes: list[str]
+    groups: dict[str, GroupScore]

@@ -27,6 +27,7 @@ class FinalTrainings:
 
     Attributes:
         epoch_steps: The most steps of an epoch, or 0 for a whole pass over the data.
+        keep_rows: The value of `--keep_rows`, for an ensemble.
     """
 
     data: TaskData
@@ -34,6 +35,7 @@ class FinalTrainings:
     folder: RunFolder
     stages: Stages
     epoch_steps: int = dataclasses.field(default=0, kw_only=True)
+    keep_rows: int = dataclasses.field(default=0, kw_only=True)
 
     def run(self, cell: Cell, baselines: Mapping[str, Cell]) -> ComparedTask:
         """Returns the task's entry in the result. Only the first seed of `cell` is exported."""
@@ -75,7 +77,7 @@ class FinalTrainings:
         task, training = self._calibrated(OWN, cell, self.settings, self.stages)
         memory = self.stages.checkpoints / self.folder.stored_model.name
         scores, exports = cluster.on_chief(
-            outputs.write_outputs, task, self.data, cell, self.folder, memory
+            outputs.write_outputs, task, self.data, cell, self.folder, memory, self.keep_rows
         )
         return {"cell": str(cell), **scores, **exports, **training}
 

@@ -38,7 +38,13 @@ def exports_in(choice: ModelChoice) -> list[ExportedModel]:
 
 def find_model(choice: ModelChoice, data_name: str = "") -> ExportedModel:
     """Returns the whole model of the task that `chosen_task` picks."""
-    models = {m.card["task"]: m for m in exports_in(choice) if not m.is_cell}
+    found = exports_in(choice)
+    if all(model.is_joint for model in found):
+        raise UserError(
+            f"--model: {choice.model} holds the model of all tasks, which is for serving. Give "
+            "its run folder and --task=NAME instead."
+        )
+    models = {m.card["task"]: m for m in found if not m.is_cell and not m.is_joint}
     if not models:
         raise UserError(
             f"--model: {choice.model} holds a cell by itself, which cannot answer anything. "

@@ -25,20 +25,21 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Outputs, Scored
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.training.callbacks import LOWER_RATE
+from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
 
 def write_outputs(
-    task: Task, data: TaskData, cell: Cell, folder: RunFolder, memory: Path
+    task: Task, data: TaskData, cell: Cell, folder: RunFolder, memory: Path, keep_rows: int
 ) -> tuple[Scored, Outputs]:
     """Scores and exports a trained task, and stores its weights in the file `memory`."""
     _log.info("Scoring the test split and exporting.")
     scores = score(task, data, cell, folder.examples(task.name))
     write_specs(task, cell, folder)
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
-    stored = stored_task(task, cell, data, task.shared.units)
+    stored = stored_task(task, cell, data, task.shared.units, keep_rows)
     StoredModel().with_task(task.name, stored, weights).save(memory)
     return scores, {
         **for_the_report(task, data, cell, folder.examples(task.name)),
@@ -46,11 +47,15 @@ def write_outputs(
     }
 
 
-def stored_task(task: Task, cell: Cell, data: TaskData, units: int) -> StoredTask:
+def stored_task(
+    task: Task, cell: Cell, data: TaskData, units: int, keep_rows: int = 0
+) -> StoredTask:
     """Returns what a run keeps of a task that reads the first `units` units of the cell."""
     choices = {**task.choices, "units": units}
     members = task.spec(cell).get("members", [])
-    return StoredTask(str(cell), units, str(data.source), task.description, choices, members)
+    kept = task.rows_to_keep(keep_rows) if keep_rows and isinstance(task, EnsembleTask) else {}
+    source = str(data.source)
+    return StoredTask(str(cell), units, source, task.description, choices, members, kept_rows=kept)
 
 
 def write_specs(task: Task, cell: Cell, folder: RunFolder) -> None:
@@ -102,9 +107,13 @@ def export(task: Task, cell: Cell, folder: RunFolder) -> Outputs:
 
 def save_model(task: Task, cell: Cell, path: Path) -> Servable:
     """Exports the whole model. Its card has the description, to read files as training did."""
+    return _save(task, cell, task.servable(architecture_of(cell)), path, card_facts(task))
+
+
+def card_facts(task: Task) -> dict[str, Any]:
+    """Returns the task's description without the fields that are too large for a card."""
     bulky = kind_named(task.description["kind"]).bulky_fields
-    facts = {key: value for key, value in task.description.items() if key not in bulky}
-    return _save(task, cell, task.servable(architecture_of(cell)), path, facts)
+    return {key: value for key, value in task.description.items() if key not in bulky}
 
 
 def save_cell_with_front_end(task: Task, cell: Cell, path: Path) -> Servable:
@@ -119,19 +128,22 @@ def _cell_alone(task: Task, cell: Cell) -> Servable:
 def _save(
     task: Task, cell: Cell, servable: Servable, path: Path, facts: Mapping[str, Any]
 ) -> Servable:
-    """Two exports of one model have the same `digest`, although their files differ."""
-    made_of = [__version__, str(cell), sorted(servable.signatures), task.description]
-    digest = hashlib.sha256(json.dumps(made_of, sort_keys=True).encode())
-    for variable in servable.weights:
-        digest.update(variable.numpy().tobytes())
     card = {
         "task": task.name,
         "synthetic": task.description["synthetic"],
         "cell": str(cell),
         "units": task.shared.units,
-        "digest": digest.hexdigest(),
+        "digest": digest_of(servable, str(cell), sorted(servable.signatures), task.description),
         "spec": task.spec(cell),
     }
     strings = kind_named(task.description["kind"]).string_samples
     saved_models.save(servable, path, {**card, **facts}, strings)
     return servable
+
+
+def digest_of(servable: Servable, *made_of: object) -> str:
+    """Two exports of one model have the same digest, although their files differ."""
+    digest = hashlib.sha256(json.dumps([__version__, *made_of], sort_keys=True).encode())
+    for variable in servable.weights:
+        digest.update(variable.numpy().tobytes())
+    return digest.hexdigest()

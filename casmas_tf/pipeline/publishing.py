@@ -4,14 +4,14 @@ import contextlib
 import logging
 import shutil
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import filelock
 import numpy as np
 
 from casmas_tf import interrupts
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import CARD, read_card
+from casmas_tf.export.cards import CARD, CELL, Card, read_card
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.serving_folder import ModelList, write_batching
 from casmas_tf.export.versions import drafting, newest_version, remove_drafts
@@ -72,6 +72,8 @@ def _chosen(settings: PublishSettings) -> dict[str, ExportedModel]:
     """Returns the exports to publish, by the names to serve them under."""
     found = exports_in(settings)
     whole = [model for model in found if not model.is_cell]
+    if settings.name and not settings.task and (joint := [m for m in found if m.is_joint]):
+        return {settings.name: joint[0]}
     if settings.task or (settings.name and len(whole) > 1):
         task = chosen_task(settings, [model.card["task"] for model in found])
         found = [model for model in found if model.card["task"] == task]
@@ -89,8 +91,11 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
     if served is None:
         return True
     card = read_card(served)
-    inputs = () if model.is_cell else kind_named(model.card["kind"]).input_fields
-    if any(card.get(key) != model.card.get(key) for key in ("kind", *inputs)):
+    if card["kind"] != model.card["kind"] or any(
+        before.get(key) != after.get(key)
+        for before, after in _same_tasks(card, model.card).values()
+        for key in ("kind", "signature", *kind_named(after["kind"]).input_fields)
+    ):
         raise UserError(
             f"{served.parent} holds a model with other inputs than {model.path}, and its clients "
             "would fail. Publish this one under another --name."
@@ -107,12 +112,27 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
     return False
 
 
+def _same_tasks(served: Card, new: Card) -> dict[str, tuple[Any, Any]]:
+    """Returns both cards' descriptions of each task that both models serve."""
+    if "tasks" not in new:
+        return {} if new["kind"] == CELL else {"": (served, new)}
+    return {
+        name: (own, new["tasks"][name])
+        for name, own in served["tasks"].items()
+        if name in new["tasks"]
+    }
+
+
 def _lost_answers(model: ExportedModel, served: Path | None) -> list[str]:
-    if served is None or model.is_cell:
+    """For a model of several tasks, an answer is named as "TASK: CLASS", or "TASK: all"."""
+    if served is None:
         return []
-    kind = kind_named(model.card["kind"])
-    before = kind.description_of(ExportedModel(served, read_card(served)))
-    return kind.lost_answers(before, kind.description_of(model))
+    card = read_card(served)
+    lost = [f"{name}: all" for name in card.get("tasks", ()) if name not in model.card["tasks"]]
+    for name, (before, after) in _same_tasks(card, model.card).items():
+        answers = kind_named(after["kind"]).lost_answers(before, after)
+        lost += [f"{name}: {answer}" if name else answer for answer in answers]
+    return lost
 
 
 def _check(model: ExportedModel) -> None:
@@ -140,7 +160,7 @@ def _copy(model: ExportedModel, target: Path) -> None:
         copy = target / path.relative_to(model.path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
-    if not (target / WARMUP).exists():
+    if not (target / WARMUP).exists() and not model.is_joint:
         strings = {} if model.is_cell else kind_named(model.card["kind"]).string_samples
         inputs = {name: input_specs(one) for name, one in model.loaded.signatures.items()}
         write_warmup(target, inputs, strings)

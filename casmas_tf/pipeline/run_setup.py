@@ -15,16 +15,18 @@ from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record, write_json, write_text
+from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.records import Findings
-from casmas_tf.kinds.registry import kind_named
+from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.onednn import turn_off_onednn
 from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity, differences, identity_of
 from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
-from casmas_tf.settings import RunSettings
+from casmas_tf.settings import ModelSearchSettings, RunSettings
 from casmas_tf.settings.model import LEARNED
+from casmas_tf.settings.search import OF_CELL_SPACE
 
 MOST_LANES = 4
 """How many trials of a model search one process runs side by side, at most."""
@@ -59,7 +61,7 @@ def run_in_folder(
         if cluster.on_chief(folder.result.exists):
             _log.info("This run is already finished.")
         else:
-            _log.info("%s %s.", verb, "; ".join(map(_announce, tasks)))
+            _log.info("%s %s.", verb, "; ".join(map(_announce, tasks)) or "the run")
             if not among_workers:
                 stack.enter_context(tensorflow_running(settings, folder, of_ensemble))
             for data in () if of_ensemble else tasks:
@@ -78,6 +80,20 @@ def _announce(data: TaskData) -> str:
     """Logs the kind's warnings about the data, and returns the task's size in words."""
     kind_named(data.kind).warn_about(data)
     return f"{data.source.title}: {', '.join(f'{n:,} {split}' for split, n in data.sizes.items())}"
+
+
+def check_model_search(settings: ModelSearchSettings, tasks: Sequence[TaskData]) -> None:
+    """Warns of flags that a model search ignores, and refuses an impossible size."""
+    for name in OF_CELL_SPACE:
+        if getattr(settings, name, None) != getattr(type(settings), name, None):
+            _log.warning("--%s acts only under --space=cell.", name)
+    sizes = [require(d.kind, SearchesModels, "--space=model").least_weights(d) for d in tasks]
+    least = max(sizes, default=0)
+    if 0 < settings.max_weights < least:
+        raise UserError(
+            f"--max_weights={settings.max_weights} cannot be met. The least that is possible is "
+            f"{least}, with a tiny linear model."
+        )
 
 
 def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:

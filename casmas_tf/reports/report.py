@@ -20,6 +20,7 @@ from casmas_tf.reports import headlines, models, searches, sequences, trials, ve
 from casmas_tf.reports.block_picture import blocks_figure, has_blocks
 from casmas_tf.reports.model_pictures import ensemble_figure, trials_figure
 from casmas_tf.reports.plots import curves_figure
+from casmas_tf.reports.reuse_picture import reuse_figure
 from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
 
@@ -77,6 +78,7 @@ def render_page(name: str, **values: Any) -> str:
         cells=_cells,
         curves=lambda *given: _data_url(curves_figure(*given)),
         models=models,
+        reuse=lambda result: _data_url(reuse_figure(result)),
         ensemble=lambda members: _data_url(ensemble_figure(members)),
         trial_costs=lambda *given: _data_url(trials_figure(*given)),
     )
@@ -88,8 +90,7 @@ def _cell(text: str) -> str | None:
     return None if isinstance(cell, str) else _data_url(cell_figure(cell))
 
 
-def _cells(tasks: Mapping[str, Mapping[str, Any]]) -> str:
-    cells = {name: CellSpec.parse(task["cell"]) for name, task in tasks.items()}
+def _cells(cells: Mapping[str, CellSpec]) -> str:
     return _data_url(cells_figure(cells, edge_marks(cells)))
 
 

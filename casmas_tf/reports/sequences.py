@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import metric_named
-from casmas_tf.reports import wording
+from casmas_tf.reports import models, wording
 from casmas_tf.runs.records import ContinualResult, Step
 from casmas_tf.terminal import Rows
+
+_ADDED = (
+    "It learned from the new rows and from the few earlier rows that --keep_rows had kept in the "
+    "run's checkpoint, and was tested on both. No row is in an export."
+)
 
 
 def series_names(steps: Sequence[Step]) -> list[dict[str, str]]:
@@ -22,6 +28,16 @@ def series_names(steps: Sequence[Step]) -> list[dict[str, str]]:
             current[task] = f"{task} (test rows of step {number})"
         names.append(current if task in current else {**current, task: task})
     return names[1:]
+
+
+def shared_cells(steps: Sequence[Step]) -> dict[str, CellSpec]:
+    """Returns the latest cell of each task that runs on the shared weights, in the tasks' order."""
+    cells: dict[str, str] = {}
+    for step in steps:
+        cells.pop(step["task"], None)
+        if "members" not in step["training"]:
+            cells[step["task"]] = step["cell"]
+    return {name: CellSpec.parse(cell) for name, cell in cells.items()}
 
 
 def columns(result: ContinualResult) -> dict[str, str]:
@@ -74,7 +90,7 @@ def summary_rows(result: ContinualResult) -> Rows:
     left_out = [name for name, task in result["tasks"].items() if not task["rescored"]]
     without = f" (without {', '.join(left_out)})" if left_out else ""
     transfer = result["backward_transfer"]
-    return [
+    rows = [
         ("Method", result["method"]),
         ("Final score", f"{result['final_score']:.1f}{without}"),
         (
@@ -82,26 +98,85 @@ def summary_rows(result: ContinualResult) -> Rows:
             "no earlier task was rescored" if transfer is None else f"{transfer:+.1f}{without}",
         ),
     ]
+    if "forward_transfer" in result:
+        rows.append(("Forward transfer", f"{result['forward_transfer']:+.1f}"))
+    stored = sum(task["stored_weights"] for task in result["tasks"].values())
+    return [*rows, ("Weights stored", f"{stored:,}")]
 
 
 def size_rows(result: ContinualResult) -> Rows:
     """Returns a heading, and then each task's latest score and its share of the model."""
-    scores = ["Task", "Metric", "Test (95% interval)", "Constant answer"]
-    rows = [[*scores, "Units", "New units", "Weights stored"]]
+    rows = []
     for name, task in result["tasks"].items():
         when = "" if task["rescored"] else f" at step {task['scored_in_step']}"
-        rows.append(
-            [
-                task_title(name, task["synthetic"]),
-                metric_named(task["metric"]).title,
-                wording.main_score(task) + when,
-                wording.constant_score(task),
-                str(task["units"]),
-                f"{task['new_units']} of {task['offered_units']}",
-                f"{task['stored_weights']:,}",
-            ]
-        )
-    return rows
+        row = {
+            "Task": task_title(name, task["synthetic"]),
+            "Metric": metric_named(task["metric"]).title,
+            "Test (95% interval)": wording.main_score(task) + when,
+            "Constant answer": wording.constant_score(task),
+        }
+        if "members" not in task:
+            row["Units"] = str(task["units"])
+            row["New units"] = f"{task['new_units']} of {task['offered_units']}"
+        rows.append({**row, "Weights stored": f"{task['stored_weights']:,}"})
+    headings = max(map(list, rows), key=len)
+    return [headings, *([row.get(heading, "") for heading in headings] for row in rows)]
+
+
+def reuse_rows(result: ContinualResult) -> Rows:
+    """Returns a heading, and then what each ensemble reused, added and gained. Or else nothing."""
+    rows = []
+    for name, task in result["tasks"].items():
+        if "reads" in task:
+            step = result["step_details"][task["learned_in_step"] - 1]
+            rows.append(
+                [
+                    name,
+                    models.model_text(task["members"]),
+                    _few_of(task["reads"]),
+                    f"{task['reused_weights']:,}",
+                    f"{task['stored_weights']:,}",
+                    metric_named(task["metric"]).text(step["alone"]) if "alone" in step else "",
+                    f"{task['forward_transfer']:+.1f}" if "forward_transfer" in task else "",
+                ]
+            )
+    sizes = ["Weights reused", "Weights added"]
+    return rows and [["Task", "Model", "Reads", *sizes, "Test alone", "Forward transfer"], *rows]
+
+
+def added_rows(result: ContinualResult) -> Rows:
+    """Returns a heading, and then the earlier and the new classes of `--add_to`, if any."""
+    rows = [
+        [name, group, str(own["classes"]), f"{own['examples']:,}", f"{own['accuracy']:.1f}"]
+        for name, task in result["tasks"].items()
+        if (added := result["step_details"][task["learned_in_step"] - 1].get("added"))
+        for group, own in added["groups"].items()
+    ]
+    return rows and [["Task", "Group", "Classes", "Test examples", "Accuracy"], *rows]
+
+
+def removal_lines(result: ContinualResult) -> list[str]:
+    if not (removed := result.get("removed")):
+        return []
+    lines = [f"Removing {', '.join(removed['tasks'])} freed {removed['freed_weights']:,} weights."]
+    for name, readers in removed["tasks"].items():
+        if readers:
+            lines.append(
+                f"What {name} taught is still read by {', '.join(readers)}. To be rid of it, "
+                "remove those tasks too, and then learn them again."
+            )
+    return lines
+
+
+def _few_of(names: Sequence[str]) -> str:
+    """Names the latest two of many.
+
+    >>> _few_of([]), _few_of("abc"), _few_of("abcde")
+    ('nothing', 'a, b, c', 'd, e and 3 more')
+    """
+    if len(names) > 3:
+        return f"{', '.join(names[-2:])} and {len(names) - 2} more"
+    return ", ".join(names) or "nothing"
 
 
 def cautions(result: ContinualResult) -> list[str]:
@@ -109,11 +184,13 @@ def cautions(result: ContinualResult) -> list[str]:
     notes: dict[str, list[str]] = {}
     for name, task in result["tasks"].items():
         gone = [] if task["rescored"] else ["Not rescored, since the data was not at hand."]
-        update = result["step_details"][task["learned_in_step"] - 1].get("update")
+        step = result["step_details"][task["learned_in_step"] - 1]
+        update, added = step.get("update"), [_ADDED] if "added" in step else []
         lost = [lost_text(update["lost"])] if update and update["lost"] else []
-        for note in (*lost, *gone, *wording.cautions(task)):
+        for note in (*lost, *gone, *added, *wording.cautions(task)):
             notes.setdefault(note, []).append(name)
-    lines = [f"{', '.join(names)}: {note}" for note, names in notes.items()]
+    lines = removal_lines(result)
+    lines += [f"{', '.join(names)}: {note}" for note, names in notes.items()]
     if any(step["rescore_cell"] == "latest" for step in result["step_details"]):
         lines.append(
             "Earlier tasks were scored with the latest task's cell (--rescore_cell=latest). "

@@ -11,6 +11,7 @@ from typing import TypeVar
 import filelock
 
 from casmas_tf.errors import UserError
+from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.files import (
     FORMAT,
     absolute,
@@ -84,6 +85,10 @@ class RunFolder:
 
     def model_export(self, task: str) -> Path:
         return self.exports / task / "1"
+
+    def joint_export(self) -> Path:
+        """The one model that serves all tasks of a continual run."""
+        return self.model_export(ALL_TASKS)
 
     def cell_export(self, task: str) -> Path:
         return self.exports / f"{task}-cell" / "1"
@@ -181,7 +186,9 @@ def as_begun(settings: SomeSettings) -> SomeSettings:
     if not os.path.isfile(folder.identity):
         return settings
     stored = read_record(folder.identity, Identity)["settings"]
-    newer = [name for name in EARLIER_VALUES if hasattr(settings, name) and name not in stored]
+    newer = [
+        name for name in EARLIER_VALUES if name in settings.flag_names() and name not in stored
+    ]
     return dataclasses.replace(
         settings, **{name: EARLIER_VALUES[name] for name in newer if not settings.was_given(name)}
     )

@@ -53,7 +53,8 @@ def read_identity(path: Path) -> Identity:
             f"The run in {path.parent} was made with {' and '.join(unknown)}, which this version "
             "of casmas does not know. Upgrade casmas."
         )
-    earlier = {name: value for name, value in EARLIER_VALUES.items() if hasattr(known, name)}
+    assert known
+    earlier = {name: value for name, value in EARLIER_VALUES.items() if name in known.flag_names()}
     return {**stored, "settings": {**earlier, **stored["settings"]}}
 
 

@@ -6,7 +6,7 @@ docs/runs.md describes each key for users. A change to a record needs a step in 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
-from casmas_tf.kinds.records import TaskScores
+from casmas_tf.kinds.records import Added, TaskScores
 from casmas_tf.metrics.metric import Interval
 from casmas_tf.spaces.model_spec import Choices, Member
 
@@ -61,7 +61,8 @@ class ModelTrial(TypedDict):
     """One model that a model search has tried. Trial 0 is the linear path.
 
     Attributes:
-        origin: What proposed the model: "portfolio", a strategy's name, or "linear".
+        origin: What proposed the model: "portfolio", a strategy's name, "linear", or in a continual
+            run "earlier" for a model that reads an earlier task.
         outcome: "finished", "stopped" if it lost the race, "diverged", or "too large" or "too
             slow" if a limit kept it from being trained.
         score: The model's own validation score, as a mean over the tasks, if it has one.
@@ -206,6 +207,9 @@ class Step(Widths):
     Attributes:
         search: None if the cell was given.
         scores: The scores of every task so far. A task whose data was missing has None.
+        alone: Under `--space=model`, the test score of the model that the step found without
+            reading another task.
+        added: What `--add_to` has brought.
     """
 
     task: str
@@ -216,15 +220,40 @@ class Step(Widths):
     rescore_cell: str
     scores: dict[str, Scored | None]
     update: NotRequired[Update]
+    alone: NotRequired[float]
+    added: NotRequired[Added]
 
 
 class ContinualTask(Trained, Widths):
-    """A task in the result of `continual`, with its latest scores."""
+    """A task in the result of `continual`, with its latest scores.
+
+    Attributes:
+        stored_weights, reused_weights: The weights that no task before it reads, and the others.
+        reads: The tasks that taught the weights which it reuses.
+        forward_transfer: Its test score when it was learned, less its step's `alone`.
+    """
 
     learned_in_step: int
     scored_in_step: int
     rescored: bool
     stored_weights: int
+    reused_weights: NotRequired[int]
+    reads: NotRequired[list[str]]
+    forward_transfer: NotRequired[float]
+
+
+class Removal(TypedDict):
+    """The `tasks` of `--remove`, each with the remaining tasks that read what it taught."""
+
+    tasks: dict[str, list[str]]
+    freed_weights: int
+
+
+class JointExport(TypedDict):
+    """The folder of the model that serves all tasks, and its number of weights."""
+
+    path: str
+    weights: int
 
 
 class Trial(TypedDict):
@@ -269,6 +298,9 @@ class ContinualResult(TypedDict):
     final_score: float
     backward_transfer: float | None
     step_details: list[Step]
+    forward_transfer: NotRequired[float]
+    joint_export: NotRequired[JointExport]
+    removed: NotRequired[Removal]
 
 
 class TuneResult(TypedDict):

@@ -1,7 +1,8 @@
 """`checkpoints/model.npz`: the latest weights, and what it takes to build every task on them."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,9 @@ class StoredTask:
         choices: The rest of the task's `ModelSpec`. Version 0.1.0 stored none, and they then
             follow from the run's settings.
         members: The members of an ensemble, which reads none of the shared weights.
+        parts: The stored array that each of its variables reads, where their names differ.
+        kept_rows: The rows that `--keep_rows` has kept for `--add_to`.
+        joined_rows: If the data at `source` was added to the task, the rows kept before that.
     """
 
     cell: str
@@ -36,6 +40,9 @@ class StoredTask:
     description: Description
     choices: Choices = dataclasses.field(default_factory=dict)
     members: Sequence[Member] = ()
+    parts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    kept_rows: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    joined_rows: Mapping[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +51,7 @@ class StoredModel:
 
     Attributes:
         weights: One copy of the shared weights, and each task's own, named as in `Task.variables`.
+            An array that several ensembles read is stored once, under the task that taught it.
         tasks: In the order in which they were last learned.
         steps: The record of each continual step. Keeping them in the same file ensures that they
             always match the weights.
@@ -59,14 +67,82 @@ class StoredModel:
         others = {other: stored for other, stored in self.tasks.items() if other != name}
         return StoredModel({**self.weights, **weights}, {**others, name: task}, self.steps)
 
+    def with_ensemble(
+        self, name: str, task: StoredTask, weights: Mapping[str, np.ndarray]
+    ) -> "StoredModel":
+        """Like `with_task`, but an array that equals a stored one is not stored again.
+
+        No array is ever overwritten, because other tasks may read those of an earlier version.
+        """
+        known = {_digest(values): stored for stored, values in self.weights.items() if values.any()}
+        parts = {
+            variable: known.get(digest := _digest(values), f"{variable}@{digest}")
+            for variable, values in weights.items()
+        }
+        new = {parts[variable]: values for variable, values in weights.items()}
+        return self.with_task(name, dataclasses.replace(task, parts=parts), new)._without_unread()
+
+    def without(self, names: Collection[str]) -> "StoredModel":
+        """Drops tasks with their steps and scores, and the arrays that no other task reads."""
+        steps: Any = tuple(
+            {**step, "scores": {n: s for n, s in step["scores"].items() if n not in names}}
+            for step in self.steps
+            if step["task"] not in names
+        )
+        tasks = {name: task for name, task in self.tasks.items() if name not in names}
+        return StoredModel(self.weights, tasks, steps)._without_unread()
+
+    def cut_to(self, shapes: Mapping[str, tuple[int, ...]]) -> "StoredModel":
+        """Keeps only these leading parts of the shared weights."""
+        own = {name: values for name, values in self.weights.items() if name.startswith("tasks/")}
+        shared = {name: self.weights[name][tuple(map(slice, cut))] for name, cut in shapes.items()}
+        return dataclasses.replace(self, weights={**shared, **own})
+
+    @property
+    def weight_count(self) -> int:
+        arrays = (values for name, values in self.weights.items() if "/held_out" not in name)
+        return sum(values.size for values in arrays if values.dtype.kind == "f")
+
+    def arrays_of(self, name: str) -> dict[str, str]:
+        """Returns the name of the stored array for each of a task's own variables."""
+        own = {stored: stored for stored in self.weights if stored.startswith(f"tasks/{name}/")}
+        return dict(self.tasks[name].parts or own)
+
+    def weights_read(self, name: str) -> dict[str, int]:
+        """Returns the number of weights in each array that an ensemble reads."""
+        return {
+            stored: self.weights[stored].size
+            for variable, stored in self.arrays_of(name).items()
+            # The held-out outputs serve only the validation scores.
+            if self.weights[stored].dtype.kind == "f" and not variable.endswith("/held_out")
+        }
+
+    def teachers_of(self, name: str) -> list[str]:
+        """Returns the other tasks, present or removed, whose weights a task reads."""
+        if not self.tasks[name].members:  # A cell reads all units that were there before it.
+            earlier = list(self.tasks)[: list(self.tasks).index(name)]
+            return [other for other in earlier if not self.tasks[other].members]
+        owners = map(owner_of, self.weights_read(name))
+        return [owner for owner in dict.fromkeys(owners) if owner != name]
+
+    def _without_unread(self) -> "StoredModel":
+        read = {stored for name in self.tasks for stored in self.arrays_of(name).values()}
+        if not all(task.members for task in self.tasks.values()):
+            read |= {stored for stored in self.weights if not stored.startswith("tasks/")}
+        weights = {stored: values for stored, values in self.weights.items() if stored in read}
+        return dataclasses.replace(self, weights=weights)
+
     def restore(self, variables: Mapping[str, Any]) -> None:
         """Assigns each variable the leading slice of its stored weights.
 
         A task is rebuilt at its own width, because a wider matrix product would round differently
         even if the added entries were zero.
         """
+        parts = {
+            name: stored for task in self.tasks.values() for name, stored in task.parts.items()
+        }
         for name, variable in variables.items():
-            variable.assign(self.weights[name][tuple(map(slice, variable.shape))])
+            variable.assign(self.weights[parts.get(name, name)][tuple(map(slice, variable.shape))])
 
     def save(self, path: Path, *, keep_previous: bool = False) -> None:
         tasks = {name: vars(task) for name, task in self.tasks.items()}
@@ -92,3 +168,18 @@ class StoredModel:
             {name: StoredTask(**task) for name, task in header["tasks"].items()},
             tuple(as_record(upgraded(step), Step, path) for step in header["steps"]),
         )
+
+
+def owner_of(stored: str) -> str:
+    """Returns the task that taught an array.
+
+    >>> owner_of("tasks/books/member_0/kernel@0123456789abcdef")
+    'books'
+    """
+    return stored.split("/")[1]
+
+
+def _digest(values: np.ndarray) -> str:
+    return hashlib.sha256(f"{values.dtype}{values.shape}".encode() + values.tobytes()).hexdigest()[
+        :16
+    ]

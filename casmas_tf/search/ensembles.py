@@ -74,6 +74,11 @@ def _fit(loss: Loss, outputs: Sequence[np.ndarray], prior: Sequence[float], pull
     return Blend(found.x, blended, loss(blended)[0])
 
 
+def evidence(log_ratio: float, examples: int) -> float:
+    """Turns the log of the ratio of two models' mean losses into a log-likelihood ratio."""
+    return examples / 2 * log_ratio
+
+
 def ensembles(
     tasks: Sequence[Candidates],
     shares: Sequence[float],
@@ -104,6 +109,6 @@ def ensembles(
         place for place, weight in zip(chosen, weights, strict=True) if weight > 0 or not place
     ]
     for count in range(len(chosen), 1, -1):
-        if examples / 2 * (loss([0]) - loss(chosen[:count])) / sum(shares) > least_evidence:
+        if evidence((loss([0]) - loss(chosen[:count])) / sum(shares), examples) > least_evidence:
             yield chosen[:count]
     yield [0]

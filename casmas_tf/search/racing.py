@@ -51,16 +51,23 @@ class Race(keras.callbacks.Callback):
     that the linear path lacks. List this callback after `Checkpoints`.
 
     Args:
-        linear: The validation outputs of the linear path, if there is one.
+        tasks: The network's task, with the validation outputs of its linear path if it has one. A
+            network that several tasks share is judged by the geometric mean of their losses.
         rivals: The curves of earlier trials.
     """
 
     def __init__(
-        self, task: EnsembleTask, linear: np.ndarray | None, rivals: Sequence[Curve]
+        self, tasks: Sequence[tuple[EnsembleTask, np.ndarray | None]], rivals: Sequence[Curve] = ()
     ) -> None:
         super().__init__()
-        self._task, self._linear, self._rivals = task, linear, rivals
-        self._variables = task.member_variables(0)
+        self._tasks, self._rivals = tasks, rivals
+        distinct = {
+            variable.ref(): name
+            for task, _ in tasks
+            for name, variable in task.variables.items()
+            if variable.trainable
+        }
+        self._variables = {name: reference.deref() for reference, name in distinct.items()}
         self._mean, self._best = (
             {name: tf.Variable(one, trainable=False) for name, one in self._variables.items()}
             for _ in range(2)
@@ -75,7 +82,7 @@ class Race(keras.callbacks.Callback):
         curve = curve_of(history)
         if len(curve) < len(history):
             return "finished" if curve else "diverged"
-        examples = self._task.size("validation")
+        examples = sum(task.size("validation") for task, _ in self._tasks)
         # A network that has not begun to fit its training data cannot be overfitting it.
         has_begun = bool(history) and history[-1]["loss"] < _FIRST_FALL * history[0]["loss"]
         if len(curve) == self.params["epochs"] or (has_begun and has_peaked(curve, examples)):
@@ -98,13 +105,15 @@ class Race(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         latest = {name: variable.read_value() for name, variable in self._variables.items()}
         _assign(self._variables, self._mean)
-        outputs = self._task.validation_outputs()
+        outputs = [task.validation_outputs() for task, _ in self._tasks]
         _assign(self._variables, latest)
-        if np.isfinite(outputs).all() and "loss" in logs:
-            partner = outputs if self._linear is None else self._linear
-            both = Candidates(self._task.validation_loss, [partner, outputs])
-            logs["validation_loss"] = both.blend([1] if self._linear is None else [0, 1]).loss
-            logs[f"validation_{self._task.metric.name}"] = self._task.score_of(outputs)
+        if all(np.isfinite(own).all() for own in outputs) and "loss" in logs:
+            losses = []
+            for (task, linear), own in zip(self._tasks, outputs, strict=True):
+                both = Candidates(task.validation_loss, [own if linear is None else linear, own])
+                losses.append(both.blend([1] if linear is None else [0, 1]).loss)
+            logs["validation_loss"] = math.prod(loss ** (1 / len(losses)) for loss in losses)
+            logs[f"validation_{task.metric.name}"] = task.score_of(own)  # Of the last task.
             if logs["validation_loss"] < min(curve_of(self.model.history), default=math.inf):
                 _assign(self._best, self._mean)
         self.model.stop_training = bool(self.outcome([*self.model.history, logs]))

@@ -124,6 +124,11 @@ class Settings:
         return [flag_text(name, value) for name, value in dataclasses.asdict(self).items()]
 
     @classmethod
+    def flag_names(cls) -> list[str]:
+        """Returns the names of the flags."""
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
     def topic_of(cls, name: str) -> Topic:
         """Returns the topic of the class that first declares this field."""
         owner = next(base for base in reversed(cls.__mro__) if name in vars(base))

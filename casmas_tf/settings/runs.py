@@ -1,16 +1,19 @@
 """The settings of the commands that train: `train`, `search`, `continual` and `tune`."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 from casmas_tf.settings.base import REQUIRED, Settings, SettingsError, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import TaskList
 from casmas_tf.settings.search import (
+    METHOD_FLAGS,
+    RIVALS,
     MethodSettings,
     ModelSearchSettings,
     MultiTaskSettings,
-    SearchStageSettings,
 )
 from casmas_tf.settings.tools import ZooChoice
 from casmas_tf.settings.training import (
@@ -112,7 +115,7 @@ def _is_positive(text: str) -> bool:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ContinualSettings(MethodSettings, SearchStageSettings, RunSettings):
+class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
     """Settings of `casmas continual`. Each field is the flag of the same name."""
 
     topic = Topic.CONTINUAL
@@ -120,7 +123,8 @@ class ContinualSettings(MethodSettings, SearchStageSettings, RunSettings):
     tasks: Sequence[str] = flag(
         (),
         "The tasks, in the order in which to learn them. Each is a folder, a file or "
-        "synthetic/logic. NAME=PATH gives a task a name. Required, unless --update is given.",
+        "synthetic/logic. NAME=PATH gives a task a name. Required, except with --update or "
+        "--remove.",
         defining=False,
     )
     from_run: str = flag(
@@ -134,6 +138,14 @@ class ContinualSettings(MethodSettings, SearchStageSettings, RunSettings):
         "Tasks of --from_run to learn again. Their data is taken from --tasks, or else from where "
         "it was last read.",
     )
+    add_to: Sequence[str] = flag(
+        (),
+        "Tasks of --from_run that get more rows or classes from --tasks=NAME=PATH. Their earlier "
+        "data is not needed.",
+    )
+    remove: Sequence[str] = flag(
+        (), "Tasks of --from_run to leave out. The weights that only they read are freed."
+    )
     cells: str = flag(
         "",
         "Skip the searches, and use the cells of this run or of this folder of TASK.json files.",
@@ -142,10 +154,40 @@ class ContinualSettings(MethodSettings, SearchStageSettings, RunSettings):
 
     def _check(self) -> None:
         super()._check()
-        if not self.tasks and not self.update:
+        if not self.tasks and not self.update and not self.remove:
             raise SettingsError("--tasks is required. It lists the tasks in the order to learn.")
-        if self.update and not self.from_run:
-            raise SettingsError("--update needs --from_run, the run that holds the task.")
+        changes = {"update": self.update, "add_to": self.add_to, "remove": self.remove}
+        for name, tasks in changes.items():
+            if tasks and not self.from_run:
+                raise SettingsError(f"--{name} needs --from_run, the run that holds the task.")
+        for one, other in itertools.combinations(changes, 2):
+            if both := sorted({*changes[one]} & {*changes[other]}):
+                raise SettingsError(f"--{one} and --{other} both name {both[0]}. Choose one.")
+        if self.space == "model" and (flags := self._cell_flags()):
+            raise SettingsError(f"{flags[0]} needs --space=cell.")
+        if self.space == "cell" and self.method in RIVALS:
+            raise SettingsError(f"--method={self.method} needs --space=model.")
+        if self.add_to and (self.space, self.method) != ("model", "exact"):
+            raise SettingsError(
+                "--add_to needs --space=model and --method=exact. To learn the task again from "
+                "all its rows, use --update."
+            )
+
+    @property
+    def means_cell(self) -> bool:
+        of_methods = [name for names in METHOD_FLAGS.values() for name in names]
+        return (
+            super().means_cell or any(map(self.was_given, of_methods)) or bool(self._cell_flags())
+        )
+
+    def _cell_flags(self) -> list[str]:
+        """Returns the flags that cannot work in a search of whole models."""
+        refused = {
+            f"--method={self.method}": self.method not in ("exact", *RIVALS),
+            "--cells": bool(self.cells),
+            "--rescore_cell=latest": self.rescore_cell == "latest",
+        }
+        return [name for name, is_refused in refused.items() if is_refused]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -187,8 +229,23 @@ class TuneSettings(TunerSettings, ContinualSettings):
         "folder, a file or synthetic/logic.",
         defining=False,
     )
+    # A tuning trains single cells, so these are constants here, and no flags.
+    space: ClassVar[str] = "cell"  # type: ignore[misc]
+    minutes: ClassVar[float] = 0.0  # type: ignore[misc]
+    max_latency_ms: ClassVar[float] = 0.0  # type: ignore[misc]
+    max_weights: ClassVar[int] = 0  # type: ignore[misc]
+    token_table: ClassVar[str] = ""  # type: ignore[misc]
+    keep_rows: ClassVar[int] = 0  # type: ignore[misc]
+    pinned: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
+    add_to: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
+    remove: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
+
+    def _has_flag(self, name: str) -> bool:
+        return False  # Its --trials is the tuner's.
 
     def _check(self) -> None:
+        if self.method in RIVALS:
+            raise SettingsError(f"tune has nothing to tune for --method={self.method}.")
         super()._check()
         if self.distribute == "multi_worker":
             raise SettingsError(

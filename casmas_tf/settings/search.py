@@ -29,8 +29,11 @@ OF_CELL_SPACE = (
 )
 """The flags that have no effect on a model search."""
 
+RIVALS = ("joint", "joint_finetune", "replay")
+"""The values of `--method` that train on the earlier tasks' data again."""
+
 _MEAN_CELL = ("search_rounds", "weight_steps", "controller_steps", "transfer_table")
-_OF_MODEL_SPACE = ("minutes", "trials", "max_latency_ms", "max_weights", "token_table")
+OF_MODEL_SPACE = ("minutes", "trials", "max_latency_ms", "max_weights", "token_table")
 
 METHOD_FLAGS = {
     "exact": ("unit_cost", "max_task_units"),
@@ -127,13 +130,14 @@ class ModelSearchSettings(SearchStageSettings):
         "model",
         "model searches the whole model, and ends with an ensemble. cell is the paper's search of "
         "the cell alone. If --space is left out, --search_rounds, --weight_steps, "
-        "--controller_steps or --transfer_table mean cell. Captions have only cell.",
+        "--controller_steps, or a flag that works only with cells, means cell. Captions have only "
+        "cell.",
         one_of("model", "cell"),
     )
     minutes: float = flag(
         0.0,
-        f"How long the run should take. 0 means {DEFAULT_MINUTES:g}, or no limit if --trials is "
-        "given.",
+        f"How long the run, or each step of a continual run, should take. 0 means "
+        f"{DEFAULT_MINUTES:g}, or no limit if --trials is given.",
         at_least(0),
     )
     trials: int = flag(
@@ -155,6 +159,12 @@ class ModelSearchSettings(SearchStageSettings):
         "Pretrained token vectors that the search may use: hf://OWNER/NAME, a keras-hub preset, a "
         "folder that holds such a model, or a GloVe or word2vec text file.",
     )
+    keep_rows: int = flag(
+        20,
+        "How many rows of each class and split to keep in the run's checkpoint, so that continual "
+        "--add_to can teach the task more without its data. They are never exported.",
+        at_least(0),
+    )
     pinned: Sequence[str] = flag(
         (),
         f"The flags whose values every network uses. By default they are those that you give of "
@@ -164,10 +174,10 @@ class ModelSearchSettings(SearchStageSettings):
 
     def _check(self) -> None:
         super()._check()
-        if not self.was_given("space") and any(map(self.was_given, _MEAN_CELL)):
+        if not self.was_given("space") and self.means_cell:
             object.__setattr__(self, "space", "cell")
         if self.space == "cell":
-            if given := [name for name in _OF_MODEL_SPACE if getattr(self, name)]:
+            if given := [name for name in OF_MODEL_SPACE if self._has_flag(name)]:
                 raise SettingsError(
                     f"--{given[0]} needs --space=model, but this is a search of the cell alone. "
                     "Its budget is --search_rounds."
@@ -181,6 +191,15 @@ class ModelSearchSettings(SearchStageSettings):
         named = self.pinned if self.was_given("pinned") else list(filter(self.was_given, PINNABLE))
         changed = [name for name in PINNABLE if getattr(self, name) != getattr(type(self), name)]
         object.__setattr__(self, "pinned", tuple(n for n in PINNABLE if n in (*named, *changed)))
+
+    def _has_flag(self, name: str) -> bool:
+        """Returns whether one of the flags that only a model search has is in use."""
+        return bool(getattr(self, name))
+
+    @property
+    def means_cell(self) -> bool:
+        """Whether a flag was given that implies `--space=cell`, unless `--space` is given too."""
+        return any(map(self.was_given, _MEAN_CELL))
 
     @property
     def seconds(self) -> float:
@@ -223,9 +242,12 @@ class MethodSettings(NetworkSettings):
 
     method: str = flag(
         "exact",
-        "exact freezes the weights that earlier tasks read. penalty applies the paper's "
-        "conditions. l2 pulls the weights towards their old values. none is plain fine-tuning.",
-        one_of("exact", "penalty", "l2", "none"),
+        "exact freezes the weights that earlier tasks read. Under --space=cell, penalty applies "
+        "the paper's conditions, l2 pulls the weights towards their old values, and none is plain "
+        "fine-tuning. Under --space=model, three more need the earlier tasks' data: joint trains "
+        "one network on all tasks, joint_finetune then fine-tunes a copy for each, and replay adds "
+        "one task at a time while training on the earlier ones too.",
+        one_of("exact", "penalty", "l2", "none", *RIVALS),
     )
     unit_cost: float = flag(
         0.005,

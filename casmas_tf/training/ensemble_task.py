@@ -1,15 +1,25 @@
 """All that a model search knows about a task."""
 
 import abc
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.choice import Cell
+from casmas_tf.data.task_data import Description
 from casmas_tf.spaces.model_spec import Member, ModelSpec
 from casmas_tf.training.task import Task
+
+
+class EarlierTask(NamedTuple):
+    """A stored ensemble. Its `weights` are named as in `Task.own_variables`."""
+
+    name: str
+    description: Description
+    members: Sequence[Member]
+    weights: Mapping[str, np.ndarray]
 
 
 class EnsembleTask(Task):
@@ -74,3 +84,29 @@ class EnsembleTask(Task):
     @abc.abstractmethod
     def latency_ms(self) -> float:
         """Measures how long one typical example takes, from its raw input to its outputs."""
+
+    # Continual learning
+
+    @abc.abstractmethod
+    def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[Member]]:
+        """Looks for an earlier task that is worth reading. Under `--add_to`, that is the first one.
+
+        Returns:
+            The task, now able to train the members that read the earlier task, and those members:
+            a linear path and then any networks, best first. Each has the earlier task's name as
+            its choice "reads". The list is empty if no earlier task is related to this one.
+        """
+
+    @classmethod
+    @abc.abstractmethod
+    def share(cls, tasks: Sequence[Self], *, for_training: bool) -> None:
+        """Makes tasks that have not yet been called use the same variables.
+
+        Args:
+            for_training: If true, each task is a lone network with the choice "shared", and all
+                take the first task's encoder. Otherwise they share whatever has equal values.
+        """
+
+    @abc.abstractmethod
+    def rows_to_keep(self, count: int) -> Mapping[str, Any]:
+        """Returns up to `count` rows of each class, which `SearchesModels.load_addition` reads."""

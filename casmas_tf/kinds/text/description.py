@@ -3,11 +3,12 @@
 import collections
 import dataclasses
 import statistics
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from casmas_tf.cells.choice import LINEAR_TOKENS
+from casmas_tf.data.labels import label_key
 from casmas_tf.data.task_data import Description
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
@@ -20,6 +21,11 @@ from casmas_tf.settings import ModelSettings
 from casmas_tf.settings.model import LEARNED
 
 _RAMPS, _MOST_CATEGORIES = 8, 200
+
+
+class Vocabularies(TypedDict):
+    words: list[str]
+    subwords: list[str]
 
 
 class TextDescription(Description, TargetRecord):
@@ -37,6 +43,7 @@ class TextDescription(Description, TargetRecord):
         mean_tokens: In a model search, the mean length of a training text after cutting.
         token_table: The name and the width of the pretrained table, if the search had one.
         table_subwords: The subwords that were kept of that table.
+        earlier_vocabulary: That of the earlier task whose frozen vectors a network reads.
         mean_words: The mean length of a training text as the linear path reads it.
         temperature, thresholds: What calibration has found. See `Objective`.
         numeric_columns, categorical_columns: What the model reads beside the texts, in order.
@@ -59,6 +66,7 @@ class TextDescription(Description, TargetRecord):
     mean_tokens: NotRequired[float]
     token_table: NotRequired[dict[str, Any]]
     table_subwords: NotRequired[list[str]]
+    earlier_vocabulary: NotRequired[Vocabularies]
     mean_words: NotRequired[float]
     temperature: NotRequired[float]
     thresholds: NotRequired[list[float]]
@@ -98,6 +106,8 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         "splitting": settings.splitting,
         "encoding": settings.encoding,
     }
+    if data.addition:  # The earlier weights give scores on the earlier scale.
+        description["score_scale"] = data.addition.score_scale
     if data.target.is_multi_label:
         description["separator"] = data.target.separator
     if data.splits["train"][0].fields:
@@ -129,6 +139,13 @@ def _with_columns(description: TextDescription, data: TextData) -> TextDescripti
         ],
         "categories": [[value for value, _ in own.most_common(_MOST_CATEGORIES)] for own in counts],
     }
+
+
+def output_names(description: TextDescription) -> list[str]:
+    """Names a model's outputs. A later task starts from an earlier task's output of that name."""
+    if description["form"] == "choice":
+        return ["(choice)"]
+    return [label_key(label) for label in description["classes"]] or ["(score)"]
 
 
 def further_columns(description: TextDescription) -> tuple[list[str], list[str]]:

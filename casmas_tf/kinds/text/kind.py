@@ -29,9 +29,10 @@ from casmas_tf.kinds.abilities import (
     Teachable,
 )
 from casmas_tf.kinds.kind import Kind
-from casmas_tf.kinds.records import Estimate, ExampleResults, Findings, Scores, SplitScores
+from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, Scores, SplitScores
 from casmas_tf.kinds.text import evaluating, predicting, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
+from casmas_tf.kinds.text.data import kept as kept_rows
 from casmas_tf.kinds.text.data import notes as data_notes
 from casmas_tf.kinds.text.data import splits
 from casmas_tf.kinds.text.data.examples import example_keys, examples_fingerprint
@@ -94,7 +95,7 @@ class TextKind(
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TextDescription
-    bulky_fields = ("words", "subwords", "table_subwords")
+    bulky_fields = ("words", "subwords", "table_subwords", "earlier_vocabulary")
     input_fields = ("texts", "numeric_columns", "categorical_columns")
     # The shift keeps the two texts of a sample from being equal.
     string_samples = MappingProxyType(
@@ -218,13 +219,17 @@ class TextKind(
         space.check_members(members)
 
     def searchable_task(
-        self, data: TextData, settings: ModelSettings, fixed: Choices
+        self,
+        data: TextData,
+        settings: ModelSettings,
+        fixed: Choices,
+        earlier: Sequence[TextDescription] = (),
     ) -> "EnsembleTask":
         from casmas_tf.kinds.text.ensemble.describing import for_networks
         from casmas_tf.kinds.text.ensemble.task import TextEnsembleTask
 
         description = for_networks(
-            describe_texts(data, settings), data, fixed, settings.vocabulary_size
+            describe_texts(data, settings), data, fixed, settings.vocabulary_size, earlier
         )
         task = TextEnsembleTask(description, data, [linear_member()])
         task.model.lexicon.load_table()
@@ -236,6 +241,18 @@ class TextKind(
         from casmas_tf.kinds.text.ensemble.task import TextEnsembleTask
 
         return TextEnsembleTask(description, data, members)
+
+    def load_addition(
+        self,
+        source: Source,
+        settings: DataSettings,
+        before: TextDescription,
+        kept: Mapping[str, Any],
+    ) -> TextData:
+        return kept_rows.load_addition(source, settings, before, kept)
+
+    def scores_apart(self, data: TextData, results: ExampleResults) -> Added:
+        return kept_rows.scores_apart(data, results["test"]["predicted"])
 
     def main_metric(self, data: TextData) -> Metric:
         return self.metrics[data.target.metric]

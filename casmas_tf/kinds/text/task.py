@@ -10,7 +10,6 @@ import tensorflow as tf
 from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.encoders import OfCell
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.data.labels import label_key
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.features.pretrained.choice import encoder_of
 from casmas_tf.features.pretrained.reader import FrozenReader
@@ -18,7 +17,7 @@ from casmas_tf.features.readers import Reader, Tokens, WordReader
 from casmas_tf.features.words import Vocabulary
 from casmas_tf.kinds.text.batching import batches_of, shuffled
 from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.kinds.text.description import TextDescription, output_names
 from casmas_tf.kinds.text.model.columns import ColumnFeatures, WithColumns
 from casmas_tf.kinds.text.model.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
@@ -68,10 +67,7 @@ class BaseTextTask(Task):
         super().__init__(description, shared, choices)
         self.objective, self.columns = objective_of(description), ColumnFeatures(description)
         self.metric = self.checkpoint_metric = METRICS[self.objective.target.metric]
-        # A later task starts from an earlier one's output of the same name.
-        classes = [label_key(label) for label in description["classes"]]
-        choice = description["form"] == "choice"
-        self.outputs = ["(choice)"] if choice else classes or ["(score)"]
+        self.outputs = output_names(description)
         self.reader, self.model = self.build(derive_seed(seed, self.name))
         if data:
             self._prepare(data)
@@ -108,6 +104,11 @@ class BaseTextTask(Task):
         if self.columns.names:
             fields = [pair.fields for pairs in data.splits.values() for pair in pairs]
             self._fields = self.columns.compact(**self.columns.as_inputs(fields))
+        self._weights = None
+        if data.addition:
+            kept = data.addition.weights
+            ones = {split: np.ones(size - len(kept[split])) for split, size in self._sizes.items()}
+            self._weights = np.concatenate([np.r_[ones[split], kept[split]] for split in ones])
         if data.teaching:
             self._taught = tf.constant(data.teaching.answers, tf.float32)
 
@@ -130,6 +131,8 @@ class BaseTextTask(Task):
     def mean_loss(self, batch: TextBatch, outputs: tf.Tensor) -> tf.Tensor:
         """Compares the outputs with the batch's labels, and with any teacher's answers."""
         losses = self.objective.losses(tf.gather(self._truths, batch.places), outputs)
+        if self._weights is not None:
+            losses *= tf.gather(tf.constant(self._weights, tf.float32), batch.places)
         if teaching := self._teaching:
             places = batch.places - self._starts["train"]
             taught = tf.gather(self._taught, places)

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+from collections.abc import Collection
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
@@ -14,10 +15,13 @@ from casmas_tf.runs.records import ContinualResult, TrainResult
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import ContinualSettings, flag_text
 from casmas_tf.settings.data import OF_ONE_TASK
+from casmas_tf.settings.search import OF_MODEL_SPACE, RIVALS
 
 _SHAPES = ("units", "input_size", "nodes", "embeddings", "separate_encoders", "word_size")
 _NOT_INHERITED = (
     "update",
+    "add_to",
+    "remove",
     "rescore_cell",
     "class_weights",
     "encoding",
@@ -45,18 +49,19 @@ class EarlierRun:
         result, inherited = _usable_result(folder, settings), folder.read_identity()["settings"]
         memory = StoredModel.load(folder.stored_model)
         first = next(iter(memory.tasks.values()))
-        cell = resolve_cell(first.cell)
-        if isinstance(cell, str):
-            raise UserError(
-                f"--from_run: {settings.from_run} trained {cell}, which has no edges to share. "
-                "Start from a search, or from a train run of a cell spec."
-            )
         if result["command"] != "continual":
             units = 0 if first.members else inherited["units"]
             memory = dataclasses.replace(memory, steps=(first_step_of(result, units),))
-        if first.members:  # An ensemble shares no weights, so it leaves their shapes open.
-            return cls(folder, memory, inherited)
-        return cls(folder, memory, {**inherited, "nodes": cell.nodes})
+            inherited = {"space": "model" if first.members else "cell", **inherited}
+        # An ensemble reads no shared weights, so it leaves their shapes open.
+        for task in [task for task in memory.tasks.values() if not task.members][:1]:
+            if isinstance(cell := resolve_cell(task.cell), str):
+                raise UserError(
+                    f"--from_run: {settings.from_run} trained {cell}, which has no edges to "
+                    "share. Start from a search, or from a train run of a cell spec."
+                )
+            inherited = {**inherited, "nodes": cell.nodes}
+        return cls(folder, memory, inherited)
 
     @property
     def fingerprint(self) -> str:
@@ -82,6 +87,18 @@ class EarlierRun:
             for name in settings.defining_values()
             if name in self.settings and name not in _NOT_INHERITED and not settings.was_given(name)
         }
+        if settings.space == "cell" or _needs_models(settings):  # Another flag has implied it.
+            inherited.pop("space", None)
+        if inherited.get("space", settings.space) == "cell":
+            inherited = {n: v for n, v in inherited.items() if n not in (*OF_MODEL_SPACE, "pinned")}
+            if inherited.get("method") in RIVALS:
+                del inherited["method"]
+        elif "pinned" in inherited:
+            inherited["pinned"] = [*inherited["pinned"], *settings.pinned]
+        if settings.trials or settings.minutes:  # A new budget replaces the old one as a whole.
+            inherited = {n: v for n, v in inherited.items() if n not in ("trials", "minutes")}
+        if "space" in settings.flag_names():
+            inherited.setdefault("space", settings.space)
         settings = dataclasses.replace(settings, **inherited)
         if self.settings.get("method") == "exact" != settings.method:
             _log.warning(
@@ -90,14 +107,19 @@ class EarlierRun:
             )
         return settings
 
-    def copy_examples(self, target: RunFolder) -> None:
+    def copy_examples(self, target: RunFolder, removed: Collection[str]) -> None:
         """Copies the per-example results of the earlier steps, which cannot be computed again."""
-        for number, step in enumerate(self.memory.steps, start=1):
-            for name in step["scores"]:
-                for path in (self.folder.examples(name), self.folder.examples(name, number)):
+        kept = [(n, s) for n, s in enumerate(self.memory.steps, 1) if s["task"] not in removed]
+        for number, (old_number, step) in enumerate(kept, start=1):
+            for name in [name for name in step["scores"] if name not in removed]:
+                for path in (self.folder.examples(name), self.folder.examples(name, old_number)):
                     if path.is_file():
                         with replacing(target.examples(name, number)) as scratch:
                             scratch.write_bytes(path.read_bytes())
+
+
+def _needs_models(settings: ContinualSettings) -> bool:
+    return settings.method in RIVALS or any(getattr(settings, name) for name in OF_MODEL_SPACE)
 
 
 def _usable_result(folder: RunFolder, settings: ContinualSettings) -> TrainResult | ContinualResult:

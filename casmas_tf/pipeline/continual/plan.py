@@ -4,21 +4,25 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.choice import LINEAR, resolve_cell
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.kinds.registry import kind_named, load_data, reload_data
+from casmas_tf.export.cards import ALL_TASKS
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
 from casmas_tf.pipeline.continual.earlier_run import EarlierRun
+from casmas_tf.pipeline.run_setup import check_model_search
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
+from casmas_tf.runs.records import Removal
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.settings.search import METHOD_FLAGS
+from casmas_tf.settings.search import METHOD_FLAGS, RIVALS
 
 _log = logging.getLogger(__name__)
 
@@ -47,11 +51,25 @@ class Plan:
     def start(self) -> StoredModel:
         """The weights to start from, with the present place of each task's data."""
         memory = self.origin.memory if self.origin else StoredModel()
+        memory = memory.without(self.settings.remove) if self.settings.remove else memory
         moved = {
             name: dataclasses.replace(memory.tasks[name], source=str(data.source))
             for name, data in self.earlier_data.items()
         }
         return dataclasses.replace(memory, tasks={**memory.tasks, **moved})
+
+    def removal(self, final: StoredModel) -> Removal:
+        """Returns what `--remove` has done, given the weights at the end of the run."""
+        assert self.origin
+        before = self.origin.memory
+        left = [name for name in before.tasks if name not in self.settings.remove]
+        readers = {
+            name: [other for other in left if name in before.teachers_of(other)]
+            for name in self.settings.remove
+        }
+        # Tasks that the same run goes on to learn must not hide what was freed.
+        after = self.start if self.new_data else final
+        return {"tasks": readers, "freed_weights": before.weight_count - after.weight_count}
 
     @property
     def inputs(self) -> dict[str, str]:
@@ -74,36 +92,37 @@ def make_plan(settings: ContinualSettings) -> Plan:
             "--rescore_cell=latest needs another --method: under exact, a later cell's edges "
             "belong to later tasks."
         )
-    known = origin.memory.tasks if origin else {}
-    sources = _with_updates(
-        distinct_sources(
-            settings.tasks, task_column=settings.task_column, encoding=settings.encoding
-        ),
-        settings,
-        known,
+    known = _remaining(origin.memory.tasks if origin else {}, settings)
+    sources = distinct_sources(
+        settings.tasks, task_column=settings.task_column, encoding=settings.encoding
     )
+    sources = _with_updates(sources, settings, known)
     require_distinct_files([*known, *(source.name for source in sources)])
 
     new_data, earlier_data, kept_flags = [], {}, {}
     latest = list(known.values())[-1] if known else None
     for source in sources:
         stored = known.get(source.name)
-        if stored and source.name not in settings.update:
+        if stored and source.name not in (*settings.update, *settings.add_to):
             earlier_data[source.name] = _same_data(source, stored, settings)
         else:
             like = stored or latest
             kept_flags[source.name] = kept = _kept_flags(stored, settings) if stored else {}
             own = dataclasses.replace(settings, **kept)
-            new_data.append(load_data(source, own, like.description if like else None))
-    if not new_data:
+            if stored and source.name in settings.add_to:
+                new_data.append(_addition(source, own, stored))
+            else:
+                new_data.append(load_data(source, own, like.description if like else None))
+    if not new_data and not settings.remove:
         raise UserError(
             f"{settings.from_run} has learned all of --tasks already. Name a new task, or learn "
             "one again with --update=NAME."
         )
     for name, stored in known.items():
-        needed = name not in earlier_data and name != new_data[0].source.name
-        if needed and (data := _find_again(name, stored)):
+        needed = name not in (*earlier_data, *(data.source.name for data in new_data[:1]))
+        if needed and (data := _find_again(name, stored, settings)):
             earlier_data[name] = data
+    settings = _with_possible_space(settings, new_data, known)
 
     cells = _given_cells(settings, [data.source.name for data in new_data])
     settings = dataclasses.replace(
@@ -113,6 +132,69 @@ def make_plan(settings: ContinualSettings) -> Plan:
         cells=settings.cells and str(RunFolder(settings.cells).path),
     )
     return Plan(settings, origin, new_data, earlier_data, cells, kept_flags)
+
+
+def _remaining(
+    known: Mapping[str, StoredTask], settings: ContinualSettings
+) -> dict[str, StoredTask]:
+    """Checks the names of the tasks that flags are to change. Returns the tasks not removed."""
+    for flag in ("update", "add_to", "remove"):
+        for name in getattr(settings, flag):
+            if name not in known:
+                raise UserError(
+                    f"--{flag}: {settings.from_run} has no task {name!r}."
+                    f"{suggestion(name, known)} Its tasks are {', '.join(known)}."
+                )
+    left = {name: task for name, task in known.items() if name not in settings.remove}
+    if known and not left:
+        raise UserError(f"--remove would leave no task of {settings.from_run}. Start a new run.")
+    return left
+
+
+def _with_possible_space(
+    settings: ContinualSettings, new_data: Sequence[TaskData], known: Mapping[str, StoredTask]
+) -> ContinualSettings:
+    """Falls back to the cell search if a task's kind has no other."""
+    if settings.space == "cell":
+        return settings
+    if settings.method in RIVALS:
+        for name in [n for n, task in known.items() if task.joined_rows is not None]:
+            if new_data and name not in settings.update:
+                raise UserError(
+                    f"--method={settings.method} needs all rows of {name}, but they came in parts "
+                    f"through --add_to. Give them together: --update={name} --tasks={name}=PATH."
+                )
+        for kind in (*(d.kind for d in new_data), *(t.description["kind"] for t in known.values())):
+            require(kind, SearchesModels, f"--method={settings.method}")
+    if not all(isinstance(kind_named(data.kind), SearchesModels) for data in new_data):
+        _log.info("For these tasks only the cell is searched, as under --space=cell.")
+        return dataclasses.replace(settings, space="cell", pinned=())
+    if ALL_TASKS in (name.casefold() for name in (*known, *(d.source.name for d in new_data))):
+        raise UserError(
+            f"export/{ALL_TASKS} serves all tasks. Give that task another name: NAME=PATH."
+        )
+    check_model_search(settings, new_data)
+    return settings
+
+
+def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> TaskData:
+    if not any(member["cell"] == LINEAR for member in stored.members):
+        raise UserError(
+            f"--add_to: {source.name} was not learned under --space=model. Learn it again from all "
+            f"its rows with --update={source.name}."
+        )
+    kind = require(stored.description["kind"], SearchesModels, "--add_to")
+    return kind.load_addition(source, settings, stored.description, stored.kept_rows)
+
+
+def _reloaded(source: Source, stored: StoredTask) -> TaskData:
+    """Reads a stored task's data as its last step did."""
+    description = stored.description
+    if stored.joined_rows is None:
+        return reload_data(source, description)
+    settings = kind_named(description["kind"]).settings_as_described(description)
+    kind = require(description["kind"], SearchesModels, "--add_to")
+    return kind.load_addition(source, settings, description, stored.joined_rows)
 
 
 def _kept_flags(stored: StoredTask, settings: ContinualSettings) -> dict[str, Any]:
@@ -131,15 +213,10 @@ def _warn_of_idle_flags(given: ContinualSettings, method: str) -> None:
 def _with_updates(
     sources: list[Source], settings: ContinualSettings, known: Mapping[str, StoredTask]
 ) -> list[Source]:
-    """Gives each task of --update its data: from --tasks, or else from where it was."""
-    for name in settings.update:
-        if name not in known:
-            raise UserError(
-                f"--update: {settings.from_run} has no task {name!r}.{suggestion(name, known)} "
-                f"Its tasks are {', '.join(known)}."
-            )
+    """Gives each task of --update or --add_to its data from --tasks, or from where it was."""
     named = {source.name for source in sources}
-    missing = [name for name in dict.fromkeys(settings.update) if name not in named]
+    changed = dict.fromkeys([*settings.update, *settings.add_to])
+    missing = [name for name in changed if name not in named]
     lone = len(missing) == len(sources) == 1 and sources[0].name not in known
     if lone and not settings.tasks[0].startswith(f"{sources[0].name}="):
         # As in --update=sick --tasks=sick_corrected.tsv.
@@ -148,6 +225,8 @@ def _with_updates(
             *(settings.tasks[0], missing[0]),
         )
         return [dataclasses.replace(sources[0], name=missing[0])]
+    for name in set(missing) & set(settings.add_to):
+        raise UserError(f"--add_to={name} needs the new rows. Give them as --tasks={name}=PATH.")
     found = []
     for name in missing:
         try:
@@ -161,23 +240,30 @@ def _with_updates(
 
 
 def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) -> TaskData:
-    data = reload_data(source, stored.description)
+    data = _reloaded(source, stored)
     if data.fingerprint != stored.description["data"]:
         raise UserError(
             f"{settings.from_run} already has a task {source.name}, with other examples. Learn it "
-            f"again with --update={source.name}, or add this one under a new name: NAME=PATH."
+            f"again with --update={source.name}, give it these rows with --add_to={source.name}, "
+            "or add them as a task under a new name: NAME=PATH."
         )
     return data
 
 
-def _find_again(name: str, stored: StoredTask) -> TaskData | None:
+def _find_again(name: str, stored: StoredTask, settings: ContinualSettings) -> TaskData | None:
     try:
-        data = reload_data(Source.parse(stored.source), stored.description)
+        data = _reloaded(Source.parse(stored.source), stored)
         if data.fingerprint == stored.description["data"]:
             return data
         cause = "has changed"
     except UserError:
         cause = "is gone or cannot be read"
+    if settings.method in RIVALS and settings.tasks and name not in settings.update:
+        raise UserError(
+            f"--method={settings.method} trains on the earlier tasks too, but the data of {name} "
+            f"at {_place(stored)} {cause}. If it is elsewhere, add {name}=PATH to --tasks. "
+            "--method=exact needs no earlier data."
+        )
     _log.warning(
         "%s will not be rescored: its data at %s %s. If the same examples are elsewhere, add "
         "%s=PATH to --tasks.",

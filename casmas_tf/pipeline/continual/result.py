@@ -1,7 +1,8 @@
 """Turns the records of the steps into the result of a continual run."""
 
+import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any, NotRequired, cast
 
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.metrics.transfer import backward_transfer, final_score
@@ -13,6 +14,7 @@ from casmas_tf.runs.records import (
     Step,
     TrainResult,
 )
+from casmas_tf.runs.stored_model import StoredModel, owner_of
 
 _TRAINING = ("best_epoch", "skipped_steps", "history", "members")
 _NOT_SCORES = (
@@ -28,9 +30,26 @@ _NOT_SCORES = (
 
 
 class TaskOutputs(Outputs):
-    """A task's exports, and the number of weights that it added to the model."""
+    """A task's exports, and what it added to the model and reused. See `ContinualTask`."""
 
     stored_weights: int
+    reused_weights: NotRequired[int]
+    reads: NotRequired[list[str]]
+    forward_transfer: NotRequired[float]
+
+
+def ensemble_sizes(memory: StoredModel, name: str) -> TaskOutputs:
+    """An array counts for the task that taught it, or else for the first task that reads it."""
+
+    def is_own(stored: str) -> bool:
+        readers = [other for other in memory.tasks if stored in memory.arrays_of(other).values()]
+        owner = owner_of(stored)
+        return name == (owner if owner in readers else readers[0])
+
+    sizes = memory.weights_read(name)
+    own = sum(size for stored, size in sizes.items() if is_own(stored))
+    reused = sum(sizes.values()) - own
+    return {"stored_weights": own, "reused_weights": reused, "reads": memory.teachers_of(name)}
 
 
 def first_step_of(result: TrainResult, units: int) -> Step:
@@ -76,8 +95,11 @@ def summarize(steps: Sequence[Step], outputs: Mapping[str, TaskOutputs]) -> Cont
             **own,
             **step["training"],
         }
+        if "alone" in step and (score := matrix[learned_in[name]][name]) is not None:
+            gain = metric_named(scores["metric"]).gain(score, over=step["alone"])
+            tasks[name]["forward_transfer"] = gain
     metrics = {name: metric_named(task["metric"]) for name, task in tasks.items()}
-    return {
+    result: ContinualResult = {
         "command": "continual",
         "method": steps[-1]["method"],
         "tasks": tasks,
@@ -86,3 +108,7 @@ def summarize(steps: Sequence[Step], outputs: Mapping[str, TaskOutputs]) -> Cont
         "backward_transfer": backward_transfer(matrix, learned_in, metrics),
         "step_details": list(steps),
     }
+    later = [task for task in tasks.values() if task["learned_in_step"] > 1]
+    if gains := [task["forward_transfer"] for task in later if "forward_transfer" in task]:
+        result["forward_transfer"] = statistics.fmean(gains)
+    return result

@@ -1,24 +1,30 @@
 """The steps of a continual run. All that passes from one to the next is `checkpoints/model.npz`."""
 
 import dataclasses
+import functools
 import logging
 import shutil
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
 
 from casmas_tf import cluster
-from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.drawing import cells_figure
-from casmas_tf.cells.spec import CellSpec, edge_marks
-from casmas_tf.continual import blocks, methods
+from casmas_tf.cells.spec import edge_marks
+from casmas_tf.continual import blocks
 from casmas_tf.continual.blocks import Learned
-from casmas_tf.continual.watching import EarlierScores, ZeroRows
 from casmas_tf.data.task_data import TaskData
-from casmas_tf.kinds.registry import kind_named
-from casmas_tf.pipeline import outputs, task_building
-from casmas_tf.pipeline.cell_search import search_cell, with_search_seed
+from casmas_tf.files import read_record, replacing
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.records import ExampleResults
+from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.pipeline import outputs
+from casmas_tf.pipeline.continual import rivals
+from casmas_tf.pipeline.continual.cell_step import learn_cell
+from casmas_tf.pipeline.continual.joint_export import export_jointly
+from casmas_tf.pipeline.continual.model_step import learn_model
 from casmas_tf.pipeline.continual.plan import Plan
-from casmas_tf.pipeline.continual.result import TaskOutputs, summarize
+from casmas_tf.pipeline.continual.result import TaskOutputs, ensemble_sizes, summarize
+from casmas_tf.pipeline.continual.trained import TrainedTask, rebuilt
+from casmas_tf.pipeline.model_search.trials import on_its_own
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports import sequences
 from casmas_tf.reports.tensorboard import Board
@@ -27,8 +33,8 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ContinualResult, Scored, Step, Update
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
-from casmas_tf.settings import FitSettings
-from casmas_tf.training.task import Task
+from casmas_tf.settings import ContinualSettings
+from casmas_tf.settings.search import RIVALS
 
 _log = logging.getLogger(__name__)
 
@@ -40,149 +46,169 @@ class ContinualRun:
         self._plan, self._folder, self._settings = plan, folder, plan.settings
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
         self._data = dict(plan.earlier_data)
-        self._models: dict[str, Learned] = {}
+        self._cells: dict[str, Learned] = {}
+        self._first = len(plan.start.steps) + 1
 
     def learn(self) -> None:
-        """Takes the steps that are still to be taken."""
-        if self._plan.origin:
-            cluster.on_chief(self._plan.origin.copy_examples, self._folder)
-        for number, data in enumerate(self._plan.new_data, start=len(self._plan.start.steps) + 1):
+        """Takes the steps that are still to be taken. Joint training takes them all at once."""
+        plan = self._plan
+        if plan.origin:
+            cluster.on_chief(plan.origin.copy_examples, self._folder, self._settings.remove)
+        is_joint = self._settings.method in RIVALS and self._settings.method != "replay"
+        groups = [plan.new_data] if is_joint and plan.new_data else [[d] for d in plan.new_data]
+        for number, group in enumerate(groups, start=self._first):
             if number > len(self._memory.steps):
-                _log.info("Step %d: %s.", number, data.source.title)
-                self._step(number, data)
-            self._data[data.source.name] = data
+                _log.info("Step %d: %s.", number, ", ".join(data.source.title for data in group))
+                cluster.on_chief(self._end_steps, number, group, self._learn(number, group))
+                self._memory = StoredModel.resume(self._folder.stored_model) or self._memory
+            self._data |= {data.source.name: data for data in group}
             cluster.on_chief(shutil.rmtree, self._folder.checkpoints(number), True)
 
     def finish(self, *, export: bool) -> ContinualResult:
         """Builds every task from the final weights, exports it, and returns the run's result."""
         if export:
             _log.info("Exporting every task.")
-        tasks, sizes = self._recall(), dict[str, TaskOutputs]()
-        for index, learned in enumerate(tasks):
-            task, cell = learned
+        if self._settings.remove:
+            self._memory = self._memory.cut_to(blocks.shapes_read(self._recall_cells()))
+        steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Learned]()
+        for name, stored in self._memory.tasks.items():
+            learned, examples = self._recall(name), self._folder.examples(name, len(steps))
+            (task, cell), data = learned, self._data.get(name)
             outputs.write_specs(task, cell, self._folder)
-            own: TaskOutputs = {"stored_weights": blocks.weights_added(learned, tasks[:index])}
-            steps = self._memory.steps
-            if export and task.name in self._data and steps[-1]["scores"].get(task.name):
-                examples = self._folder.examples(task.name, len(steps))
-                own = {**own, **outputs.for_the_report(task, self._data[task.name], cell, examples)}
-            sizes[task.name] = (
-                {**own, **outputs.export(task, cell, self._folder)} if export else own
-            )
+            if stored.members:
+                own = ensemble_sizes(self._memory, name)
+                if data:  # The steps have only passed its scores on. This shows that they hold.
+                    steps[-1]["scores"][name] = outputs.score(task, data, cell, examples)
+            else:
+                own = {"stored_weights": blocks.weights_added(learned, cells)}
+                cells.append(learned)
+            if export and data and steps[-1]["scores"].get(name):
+                own = {**own, **outputs.for_the_report(task, data, cell, examples)}
+            sizes[name] = {**own, **outputs.export(task, cell, self._folder)} if export else own
+        result = summarize(steps, sizes)
+        if export and self._settings.space == "model" and len(cells) < len(sizes):
+            result["joint_export"] = export_jointly(self._memory, self._settings, self._folder)
+        if self._settings.remove:
+            result["removed"] = self._plan.removal(self._memory)
+            self._memory.save(self._folder.stored_model)
         previous_of(self._folder.stored_model).unlink(missing_ok=True)
-        return summarize(self._memory.steps, sizes)
+        return result
 
-    def _step(self, number: int, data: TaskData) -> None:
-        name = data.source.name
-        stored, weights, record = self._learn(number, data)
-        self._memory = self._memory.with_task(name, stored, weights)
-        self._data[name] = data
-        self._models.pop(name, None)
-        record["scores"] = cluster.on_chief(self._score_all, number)
-        self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, record))
-        self._show(number)
-        # Last, because it marks the step as taken.
-        cluster.on_chief(lambda: self._memory.save(self._folder.stored_model, keep_previous=True))
-
-    def _learn(self, number: int, data: TaskData) -> tuple[StoredTask, dict[str, np.ndarray], Step]:
-        name = data.source.name
-        settings = dataclasses.replace(self._settings, **self._plan.kept_flags[name])
-        update = self._update_record(data, settings)
-        if number > 1:  # The first step is a plain search, with the same random numbers.
-            settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
-        # A task that is learned again starts from its old weights, which are not protected.
-        earlier = sorted(self._recall(), key=lambda learned: learned.task.name == name)
-        others = [learned for learned in earlier if learned.task.name != name]
-        used = methods.units_in_use(others)
-        width = methods.working_width(used, settings)
+    def _learn(
+        self, number: int, group: Sequence[TaskData]
+    ) -> Callable[[], Mapping[str, TrainedTask]]:
+        """Does the work that all workers share. The function that it returns is for the chief."""
+        data, names = group[0], [data.source.name for data in group]
+        name, settings = names[0], self._settings_of(names[0])
         stages = Stages(
             self._folder.checkpoints(number), self._folder.tensorboard / f"step-{number}-{name}"
         )
+        if settings.method in RIVALS:
+            return on_its_own()(lambda: self._joint.learn(names, self._memory, stages))
+        if settings.space == "model":
+            finish = learn_model(data, self._memory, settings, self._folder, stages)
+            return lambda: {name: finish()}
+        if number > 1:  # The first step is a plain search, with the same random numbers.
+            settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
+        cell = self._plan.cells.get(name)
+        trained = learn_cell(data, cell, self._recall_cells(), self._data, settings, stages)
+        return lambda: {name: trained}
 
-        def begin(seeded: FitSettings) -> Task:
-            task = task_building.new_task(data, settings.nodes, seeded, width)
-            blocks.inherit(task, earlier)
-            return task
+    def _end_steps(
+        self, first: int, group: Sequence[TaskData], finish: Callable[[], Mapping[str, TrainedTask]]
+    ) -> None:
+        """Stores and scores what was trained, and records a step for each task of the group."""
+        trained, before = finish(), self._memory
+        self._data |= {data.source.name: data for data in group}
+        for name, one in trained.items():
+            stored = one.stored
+            if name in self._settings.add_to:
+                stored = dataclasses.replace(stored, joined_rows=before.tasks[name].kept_rows)
+            store = self._memory.with_ensemble if stored.members else self._memory.with_task
+            self._memory = store(name, stored, one.weights)
+            self._cells.pop(name, None)
+        for number, data in enumerate(group, start=first):
+            name, later = data.source.name, group[number - first + 1 :]
+            record = trained[name].record
+            if name in before.tasks:
+                record["update"] = self._update_record(before.tasks[name], trained[name].stored)
+            changed = trained if number == first else [name]
+            unseen = [one.source.name for one in later]
+            record["scores"] = {
+                other: self._score(other, number, has_changed=other in changed)
+                for other in self._memory.tasks
+                if other not in unseen
+            }
+            if name in self._settings.add_to:
+                results = read_record(self._folder.examples(name, number), ExampleResults)
+                kind = require(data.kind, SearchesModels, "--add_to")
+                record["added"] = kind.scores_apart(data, results)
+            self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, record))
+            self._show(number)
+        # Last, because it marks the steps as taken.
+        self._memory.save(self._folder.stored_model, keep_previous=True)
 
-        cell, search = self._plan.cells.get(name), None
-        if cell is None:
-            task = begin(with_search_seed(settings))
-            protections = methods.protections(task, others, settings)
-            search = search_cell([task], settings, stages, protections)
-            cell = CellSpec.parse(search["cell"])
-        task = begin(settings)
-        pruning = methods.pruning(task, used, settings)
-        watched = [learned for learned in others if learned.task.name in self._data]
-        training = stages.train(
-            task,
-            cell,
-            settings,
-            [*methods.protections(task, others, settings), *([pruning] if pruning else [])],
-            watchers=[ZeroRows(Learned(task, cell)), EarlierScores(task, watched)],
-            keep_after=pruning.share if pruning else 0.0,
-        )
-        if settings.calibrate:
-            task.calibrate(architecture_of(cell))
-        units = pruning.survivors if pruning else np.arange(width)
-        record: Step = {
-            "task": name,
-            "method": settings.method,
-            "cell": str(cell),
-            "units": len(units),
-            "new_units": len(units) - used,
-            "offered_units": width - used,
-            "search": search,
-            "training": training,
-            "rescore_cell": settings.rescore_cell,
-            "scores": {},
-        }
-        if update:
-            record["update"] = update
-        stored = outputs.stored_task(task, cell, data, len(units))
-        return stored, blocks.cut_to_units(task, units), record
+    def _settings_of(self, name: str) -> ContinualSettings:
+        if name in self._plan.kept_flags:
+            return dataclasses.replace(self._settings, **self._plan.kept_flags[name])
+        return rivals.settings_as_learned(self._plan.start, name, self._settings)
 
-    def _update_record(self, data: TaskData, settings: FitSettings) -> Update | None:
-        """If the task was learned before, compares its old model with the new one, and warns."""
-        if not (stored := self._memory.tasks.get(data.source.name)):
-            return None
-        kind, before = kind_named(data.kind), stored.description
-        after = kind.describe(data, settings)
-        lost = kind.lost_answers(before, after) if before["kind"] == data.kind else []
+    @functools.cached_property
+    def _joint(self) -> rivals.JointTraining:
+        every = {**self._plan.earlier_data, **{d.source.name: d for d in self._plan.new_data}}
+        tasks = {name: (data, self._settings_of(name)) for name, data in every.items()}
+        return rivals.JointTraining(tasks, self._plan.start)
+
+    def _update_record(self, old: StoredTask, new: StoredTask) -> Update:
+        """Compares a task's old model with its new one, and warns."""
+        before, after = old.description, new.description
+        kind = kind_named(after["kind"])
+        lost = kind.lost_answers(before, after) if before["kind"] == after["kind"] else []
         if lost:
-            _log.warning("%s: %s", data.source.name, sequences.lost_text(lost))
+            _log.warning("%s: %s", after["task"], sequences.lost_text(lost))
         same = all(before.get(key) == after.get(key) for key in ("data", "splitting", "metric"))
         return {"lost": lost, "same_test": same}
 
-    def _score_all(self, number: int) -> dict[str, Scored | None]:
-        tasks = self._recall()
-        scores: dict[str, Scored | None] = {}
-        for task, own_cell in tasks:
-            cell = own_cell if self._settings.rescore_cell == "own" else tasks[-1].cell
-            data, examples = self._data.get(task.name), self._folder.examples(task.name, number)
-            scores[task.name] = outputs.score(task, data, cell, examples) if data else None
-        return scores
+    def _score(self, name: str, number: int, *, has_changed: bool) -> Scored | None:
+        """An ensemble that a step has not touched keeps its scores, so a step's time stays even."""
+        if not (data := self._data.get(name)):
+            return None
+        examples, before = (self._folder.examples(name, step) for step in (number, number - 1))
+        is_frozen = self._memory.tasks[name].members and not has_changed and before.exists()
+        if is_frozen and (scores := self._memory.steps[-1]["scores"].get(name)):
+            with replacing(examples) as scratch:
+                shutil.copyfile(before, scratch)
+            return scores
+        task, cell = self._recall(name)
+        if self._settings.rescore_cell == "latest":
+            cell = self._recall_cells()[-1].cell
+        return outputs.score(task, data, cell, examples)
 
-    def _recall(self) -> list[Learned]:
-        """Returns every task so far with the latest weights. Each is built and traced only once."""
-        for name, stored in self._memory.tasks.items():
-            if name not in self._models:
-                spec = task_building.stored_spec(stored, self._settings)
-                task = task_building.task_of_spec(stored.description, spec, self._data.get(name))
-                self._models[name] = Learned(task, CellSpec.parse(stored.cell))
-            self._memory.restore(self._models[name].task.variables)
-        return [self._models[name] for name in self._memory.tasks]
+    def _recall(self, name: str) -> Learned:
+        """Returns a task with the latest weights. A cell is scored often, so it is traced once."""
+        if learned := self._cells.get(name):
+            self._memory.restore(learned.task.variables)
+            return learned
+        learned = rebuilt(self._memory, name, self._data.get(name), self._settings)
+        if not self._memory.tasks[name].members:
+            self._cells[name] = learned
+        return learned
+
+    def _recall_cells(self) -> list[Learned]:
+        """Returns the tasks that run on the shared weights."""
+        return [self._recall(name) for name, task in self._memory.tasks.items() if not task.members]
 
     def _show(self, number: int) -> None:
         board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
-        inherited = len(self._plan.start.steps)
-        for shown in range(1 if number == inherited + 1 else number, number + 1):
-            values: dict[str, float] = {"continual/units": steps[shown - 1]["units"]}
-            for name, scores in steps[shown - 1]["scores"].items():
+        for shown in range(1 if number == self._first else number, number + 1):
+            step: Step = steps[shown - 1]
+            values: dict[str, float] = {"continual/units": step["units"]}
+            for name, scores in step["scores"].items():
                 if scores:
                     series = sequences.series_names(steps)[shown - 1][name]
                     values[f"validation/{series}"] = scores["validation"][scores["metric"]]
                     values[f"test/{series}"] = scores["test"][scores["metric"]]
             board.scalars(values, shown)
-        cells = {name: CellSpec.parse(stored.cell) for name, stored in self._memory.tasks.items()}
-        board.figure("continual/cells", cells_figure(cells, edge_marks(cells)), number)
+        if cells := sequences.shared_cells(steps):
+            board.figure("continual/cells", cells_figure(cells, edge_marks(cells)), number)
         board.flush()

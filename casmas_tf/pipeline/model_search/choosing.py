@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import linear_member
+from casmas_tf.cells.choice import LINEAR, linear_member
 from casmas_tf.errors import UserError
 from casmas_tf.pipeline.model_search.members import Assembled, assemble
 from casmas_tf.pipeline.model_search.trials import Trials
@@ -28,7 +28,8 @@ def choose(
     settings: ModelSearchSettings,
 ) -> list[int]:
     """Returns the numbers of the trials that make up the ensemble."""
-    usable = [one for one in trials.ended if one.record["outcome"] == "finished"]
+    finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
+    usable = [trials.ended[trials.linear], *finished]
     candidates = [
         Candidates(task.validation_loss, [one.outputs[task.name] for one in usable])
         for task in tasks
@@ -45,7 +46,7 @@ def choose(
             for task in tasks
         ):
             return numbers
-    return [0]
+    return [trials.linear]
 
 
 def with_lead(trials: Trials, chosen: Sequence[int]) -> list[int]:
@@ -53,10 +54,11 @@ def with_lead(trials: Trials, chosen: Sequence[int]) -> list[int]:
 
     If the linear path was chosen alone, the best network of all comes first, to get a weight of 0.
     """
-    networks = [one.record for one in trials.ended[1:] if one.record["loss"] is not None]
+    networks = [one.record for one in trials.networks if one.record["loss"] is not None]
     own = [record for record in networks if record["number"] in chosen] or networks
     lead = [min(own, key=lambda record: record["loss"] or 0.0)["number"]] if own else []
-    return list(dict.fromkeys([*lead, *sorted(chosen, key=lambda number: not number)]))
+    linear_last = sorted(chosen, key=lambda number: trials.ended[number].record["cell"] == LINEAR)
+    return list(dict.fromkeys([*lead, *linear_last]))
 
 
 def ensemble_of(task: EnsembleTask, trials: Trials, chosen: Sequence[int]) -> Assembled:

@@ -9,7 +9,7 @@ from casmas_tf.cells.choice import LINEAR
 from casmas_tf.errors import Diverged
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.archives import remove_archive
-from casmas_tf.runs.records import MemberRecord, Training
+from casmas_tf.runs.records import History, MemberRecord, Training
 from casmas_tf.search.ensembles import Candidates
 from casmas_tf.search.racing import Curve, Race, curve_of
 from casmas_tf.seeds import derive_seed
@@ -18,7 +18,7 @@ from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
-from casmas_tf.training.steps import steps_per_epoch, weight_step
+from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
 
 _FEWEST_STEPS = 24
 _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
@@ -59,24 +59,10 @@ def train_member(
         history, outcome, skipped = task.solve(), "finished", 0
     else:
         member = task.members[0]
-        optimizer = SparseAdam(
-            {name: variable for name, variable in task.variables.items() if variable.trainable},
-            learning_rate=float(member["choices"]["learning_rate"]),
-            gradient_norm=settings.gradient_norm,
-            rate_scales=task.rate_scales,
-            plain_rates=task.plain_rates,
-        )
-        step = weight_step(
-            task,
-            optimizer,
-            lambda number: None,
-            batch_size=int(member["choices"]["batch_size"]),
-            seed=_seed(member, settings),
-            precision=settings.precision,
-        )
+        optimizer, step = network_step(task, settings)
         phases, race = (
             [Phase("weights", epoch_steps(task, member), step)],
-            Race(task, linear, rivals),
+            Race([(task, linear)], rivals),
         )
         epochs = int(member["choices"].get("epochs", settings.retrain_epochs))
         loop = Loop(phases, epochs=epochs, steps_per_call=_STEPS_A_CALL)
@@ -84,6 +70,31 @@ def train_member(
         loop.run([stages.checkpointer("train", state, settings), race])
         remove_archive(stages.checkpoints / "train.npz")
         history, outcome, skipped = loop.history, race.outcome(loop.history), int(optimizer.skipped)
+    return as_trained(task, history, outcome, skipped)
+
+
+def network_step(task: EnsembleTask, settings: TrainingSettings) -> tuple[SparseAdam, GraphStep]:
+    """Returns the optimizer and the training step for a task's lone network."""
+    member = task.members[0]
+    optimizer = SparseAdam(
+        {name: variable for name, variable in task.variables.items() if variable.trainable},
+        learning_rate=float(member["choices"]["learning_rate"]),
+        gradient_norm=settings.gradient_norm,
+        rate_scales=task.rate_scales,
+        plain_rates=task.plain_rates,
+    )
+    return optimizer, weight_step(
+        task,
+        optimizer,
+        lambda number: None,
+        batch_size=int(member["choices"]["batch_size"]),
+        seed=_seed(member, settings),
+        precision=settings.precision,
+    )
+
+
+def as_trained(task: EnsembleTask, history: History, outcome: str, skipped: int) -> TrainedMember:
+    """Returns a task's lone member with the weights that it has now."""
     best = int(np.argmin(curve)) + 1 if (curve := curve_of(history)) else 0
     return TrainedMember(
         task.members[0],
@@ -97,7 +108,14 @@ def train_member(
 def train_ensemble(
     task: EnsembleTask, members: Sequence[Member], settings: TrainingSettings, stages: Stages
 ) -> "Assembled":
-    """Trains all members from scratch, and weighs them anew. A weight of 0 stays 0."""
+    """Trains all members from scratch, and weighs them anew. A weight of 0 stays 0.
+
+    A member from a continual run no longer reads the earlier task.
+    """
+    members = [
+        {**one, "choices": {k: v for k, v in one["choices"].items() if k != "reads"}}
+        for one in members
+    ]
     trained: dict[int, TrainedMember] = {}
     linear = None
     for place in sorted(range(len(members)), key=lambda place: members[place]["cell"] != LINEAR):

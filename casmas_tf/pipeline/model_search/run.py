@@ -1,6 +1,5 @@
 """A whole run of `search --space=model`, and the training of an ensemble that it has found."""
 
-import concurrent.futures
 import contextlib
 import dataclasses
 import time
@@ -19,8 +18,8 @@ from casmas_tf.pipeline.final_training import FinalTrainings
 from casmas_tf.pipeline.model_search import budget, choosing
 from casmas_tf.pipeline.model_search.members import Assembled, assemble, train_ensemble
 from casmas_tf.pipeline.model_search.search import ModelSearch
-from casmas_tf.pipeline.model_search.trials import Trials, on_its_own
-from casmas_tf.pipeline.run_setup import MOST_LANES, log_notes
+from casmas_tf.pipeline.model_search.trials import Trials, on_its_own, open_lanes
+from casmas_tf.pipeline.run_setup import log_notes
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings, Training, TrainResult
@@ -91,10 +90,7 @@ def search_models(
     if not cluster.on_chief((stages.checkpoints / "opening.json").exists):
         cluster.on_chief(choosing.require_possible_latency, tasks, settings.max_latency_ms)
     shares = [float(weight) for weight in settings.task_weights] or [1.0] * len(tasks)
-    lanes, workers = min(folder.threads(settings), MOST_LANES), cluster.current().size
-
-    pool = concurrent.futures.ThreadPoolExecutor(lanes)
-    all_lanes = sum(cluster.gather(lanes))
+    (pool, all_lanes), workers = open_lanes(folder, settings), cluster.current().size
     search = ModelSearch(
         tasks,
         shares,
@@ -115,6 +111,7 @@ def search_models(
             task,
             baseline_epochs=search.opening["baseline_epochs"],
             epoch_steps=search.opening["baseline_steps"],
+            keep_rows=settings.keep_rows,
         )
         for data, task in zip(unseen or searched, targets or tasks, strict=True)
     ]
@@ -148,7 +145,9 @@ def search_models(
 
     def finish() -> TrainResult:
         record = stages.once(
-            SearchRecord, lambda: _record(tasks, shares, search, settings), "search"
+            SearchRecord,
+            lambda: search.record(choosing.choose(tasks, shares, search.trials, settings)),
+            "search",
         )
         results = {
             final.task.name: _with_found(final, search.trials, record, bool(unseen)).finish()
@@ -164,29 +163,6 @@ def search_models(
         }
 
     return cluster.on_chief(finish)
-
-
-def _record(
-    tasks: Sequence[EnsembleTask],
-    shares: Sequence[float],
-    search: ModelSearch,
-    settings: SearchSettings,
-) -> SearchRecord:
-    chosen = choosing.choose(tasks, shares, search.trials, settings)
-    trials = [one.record for one in search.trials.ended]
-    return {
-        "cell": trials[choosing.with_lead(search.trials, chosen)[0]]["cell"],
-        "strategy": settings.strategy,
-        "validation_examples": {task.name: task.size("validation") for task in tasks},
-        "ranking": [],
-        "shortlist": [],
-        "skipped_steps": sum(
-            own["skipped_steps"] for one in trials for own in one["by_task"].values()
-        ),
-        "history": search.history,
-        "trials": trials,
-        "chosen": chosen,
-    }
 
 
 def _with_found(

@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from casmas_tf import cluster
-from casmas_tf.cells.choice import linear_member
+from casmas_tf.cells.choice import LINEAR, linear_member
 from casmas_tf.cells.space import member_at, picks_near
-from casmas_tf.pipeline.model_search import budget
-from casmas_tf.pipeline.model_search.trials import Proposal, Trial, Trials
+from casmas_tf.pipeline.model_search import budget, choosing
+from casmas_tf.pipeline.model_search.trials import EARLIER, Proposal, Trial, Trials
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports import models
 from casmas_tf.reports.tensorboard import Board
+from casmas_tf.runs.records import SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.settings import ModelSearchSettings
@@ -73,7 +74,7 @@ class ModelSearch:
 
     def run(self, seconds_left: Callable[[], float]) -> None:
         """Runs all trials. `seconds_left` is asked once, after the first wave of networks."""
-        self._wave([Proposal(0, "linear", self._linear())])
+        self.fit_linear()
         self._wave(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
         allowance = math.inf
         if self._settings.seconds < math.inf:
@@ -83,6 +84,39 @@ class ModelSearch:
             ]
         while wave := cluster.on_chief(self._propose, allowance - self._work()):
             self._wave(wave)
+
+    def fit_linear(self) -> None:
+        """Runs trial 0 alone."""
+        self._wave([Proposal(0, "linear", self._linear())])
+
+    def try_earlier(self, members: Sequence[Member]) -> None:
+        """Runs a wave of models that read an earlier task, within the limits for large data."""
+        proposals = []
+        for number, member in enumerate(members, start=len(self.trials.ended)):
+            if member["cell"] == LINEAR:
+                limits = {"examples": self.opening["linear_examples"]}
+            else:
+                limits = {"epoch_steps": self.opening["epoch_steps"], "trial": number}
+            choices = {**member["choices"], **{k: v for k, v in limits.items() if v}}
+            proposals.append(Proposal(number, EARLIER, {**member, "choices": choices}))
+        if proposals:
+            self._wave(proposals)
+
+    def record(self, chosen: list[int]) -> SearchRecord:
+        """Returns the record of the search, whose ensemble has the trials with these numbers."""
+        trials = [one.record for one in self.trials.ended]
+        trainings = [own for one in trials for own in one["by_task"].values()]
+        return {
+            "cell": trials[choosing.with_lead(self.trials, chosen)[0]]["cell"],
+            "strategy": self._settings.strategy,
+            "validation_examples": {task.name: task.size("validation") for task in self._tasks},
+            "ranking": [],
+            "shortlist": [],
+            "skipped_steps": sum(training["skipped_steps"] for training in trainings),
+            "history": self.history,
+            "trials": trials,
+            "chosen": chosen,
+        }
 
     def _linear(self) -> Member:
         member = linear_member()

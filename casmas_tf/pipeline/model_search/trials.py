@@ -13,17 +13,23 @@ import tensorflow as tf
 from scipy import stats
 
 from casmas_tf import cluster, interrupts
+from casmas_tf.cells.choice import LINEAR
 from casmas_tf.metrics.metric import mean_over_tasks
 from casmas_tf.pipeline.model_search.members import TrainedMember, fresh, train_member
+from casmas_tf.pipeline.run_setup import MOST_LANES
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports import models
 from casmas_tf.runs.archives import Archive, from_all, latest_archive, read_archive, write_archive
+from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
-from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.settings import ModelSearchSettings, RunSettings
 from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training import replicas
 from casmas_tf.training.ensemble_task import EnsembleTask
+
+EARLIER = "earlier"
+"""The origin of a trial that reads an earlier task of a continual run."""
 
 _REMEDY = "Delete it to run that trial again."
 
@@ -56,6 +62,7 @@ class Trials:
 
     Attributes:
         ended: All trials so far, by number.
+        linear: The number of the linear path that networks are judged beside, and exported with.
     """
 
     def __init__(
@@ -69,6 +76,11 @@ class Trials:
         self._tasks, self._shares, self._settings = tasks, shares, settings
         self._stages, self._pool = stages.within("trials"), pool
         self.ended: list[Trial] = []
+        self.linear = 0
+
+    @property
+    def networks(self) -> list[Trial]:
+        return [one for one in self.ended if one.record["cell"] != LINEAR]
 
     def run(self, proposals: Sequence[Proposal]) -> None:
         """Runs a wave. Its trials race only against earlier waves, so any order will do."""
@@ -104,31 +116,34 @@ class Trials:
 
     def _train(self, proposal: Proposal, rank: int) -> Archive:
         began, settings = time.monotonic(), self._settings
+        is_network = proposal.member["cell"] != LINEAR
+        # An adapted network starts where an earlier one ended, so it does not race fresh ones.
+        rivals = [] if proposal.origin == EARLIER else self.networks
         trained, sizes, latencies, outcome = dict[str, TrainedMember](), [0], list[float](), ""
         for task in self._tasks:
             member: Member | None = proposal.member
-            if settings.max_weights and proposal.number:  # The linear path keeps its room.
-                room = settings.max_weights - self.ended[0].record["weights"]
+            if settings.max_weights and is_network:  # The linear path keeps its room.
+                room = settings.max_weights - self.ended[self.linear].record["weights"]
                 member = task.within(proposal.member, room)
             if member is None:
                 outcome = "too large"
                 break
             own = fresh(task, member, settings)
-            if proposal.number:
+            if is_network:
                 latencies.append(own.latency_ms())
                 if 0 < settings.max_latency_ms < latencies[-1]:
                     outcome = "too slow"
                     break
-            others = [one.record["by_task"].get(task.name) for one in self.ended[1:]]
+            others = [one.record["by_task"].get(task.name) for one in rivals]
             trained[task.name] = train_member(
                 own,
                 settings,
                 self._stages.within(f"worker-{rank}/{proposal.number}-{task.name}"),
-                self.ended[0].outputs[task.name] if proposal.number else None,
+                self.ended[self.linear].outputs[task.name] if is_network else None,
                 [curve for one in others if one and (curve := curve_of(one["history"]))],
             )
             sizes.append(own.weight_count)
-            latencies += [] if proposal.number else [own.latency_ms()]
+            latencies += [] if is_network else [own.latency_ms()]
         arrays = {f"outputs/{name}": one.outputs for name, one in trained.items()}
         for name, one in trained.items():
             arrays |= {f"weights/{name}/{path}": values for path, values in one.weights.items()}
@@ -192,6 +207,14 @@ def _trial(archive: Archive) -> Trial:
         n.removeprefix("outputs/"): one for n, one in arrays.items() if n.startswith("outputs/")
     }
     return Trial(header["record"], outputs, header["seconds"], header["latency_ms"])
+
+
+def open_lanes(
+    folder: RunFolder, settings: RunSettings
+) -> tuple[concurrent.futures.ThreadPoolExecutor, int]:
+    """Returns this process's threads for trials, and how many all workers have together."""
+    lanes = min(folder.threads(settings), MOST_LANES)
+    return concurrent.futures.ThreadPoolExecutor(lanes), sum(cluster.gather(lanes))
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import dataclasses
 import gc
 import itertools
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -48,6 +48,24 @@ class Teaching:
 
 
 @dataclasses.dataclass(frozen=True)
+class Addition:
+    """What a task that is given more rows knows of its earlier self. Kept rows end each split.
+
+    Attributes:
+        classes, score_scale: As the task had them before.
+        stands_for: For each split, how many of the earlier rows each kept row stands for.
+        weights: For each split, how much each kept row counts in a loss.
+        unlearning: For each kept validation row, what `KeptRows` says.
+    """
+
+    classes: Sequence[str]
+    score_scale: list[float] | None
+    stands_for: Mapping[str, Sequence[float]]
+    weights: Mapping[str, Sequence[float]]
+    unlearning: Sequence[Sequence[float]]
+
+
+@dataclasses.dataclass(frozen=True)
 class TextData(TaskData):
     """A text task's examples.
 
@@ -66,6 +84,7 @@ class TextData(TaskData):
     fingerprint: str
     metric_was_chosen: bool = False
     teaching: Teaching | None = None
+    addition: Addition | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -139,9 +158,16 @@ def wanted_metric(source: Source, settings: TaskSettings) -> str:
 
 
 def split_examples(
-    source: Source, files: Mapping[str, ExampleFile], settings: DataSettings
+    source: Source,
+    files: Mapping[str, ExampleFile],
+    settings: DataSettings,
+    target_of: Callable[[ExampleFile], Target] | None = None,
 ) -> TextData:
-    """Uses the published splits, and makes those that are missing."""
+    """Uses the published splits, and makes those that are missing.
+
+    Args:
+        target_of: Returns the target for the training file, if the file alone must not decide it.
+    """
     if "train" not in files:
         raise UserError(
             f"{source.path} has no training file, such as train.tsv. Add one, or write "
@@ -155,9 +181,11 @@ def split_examples(
     positive = settings.positive_label or source.told.get("positive_label", "")
     if (separator := settings.label_separator) == DataSettings.label_separator:
         separator = source.told.get("label_separator", separator)
-    target = find_target(
-        training, wanted_metric(source, settings), positive, settings.merge_labels, separator
-    )
+    metric = wanted_metric(source, settings)
+    if target_of:
+        target = target_of(training).judged_by(metric, training.name, positive)
+    else:
+        target = find_target(training, metric, positive, settings.merge_labels, separator)
     splits = {split: relabel(file, target) for split, file in files.items() if file.pairs}
     if target.classes and not target.is_multi_label:
         _warn_of_lone_classes(training.name, splits["train"])
@@ -187,7 +215,7 @@ def split_examples(
         {split: splits[split] for split in SPLITS},
         {split: origins[split] for split in SPLITS},
         fingerprint(files),
-        bool(wanted_metric(source, settings)),
+        bool(metric),
     )
 
 

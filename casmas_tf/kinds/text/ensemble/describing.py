@@ -3,6 +3,7 @@
 import collections
 import math
 import statistics
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,11 +21,16 @@ _SUBWORDS = 2000
 
 
 def for_networks(
-    description: TextDescription, data: TextData, choices: Choices, vocabulary_size: int
+    description: TextDescription,
+    data: TextData,
+    choices: Choices,
+    vocabulary_size: int,
+    earlier: Sequence[TextDescription] = (),
 ) -> TextDescription:
     """Adds a length limit that follows the data, subwords, and the kept part of a token table.
 
-    A word that occurs once gets no vector, so that training also sees unknown words.
+    A word that occurs once gets no vector, so that training also sees unknown words. If one of the
+    `earlier` tasks has the same token table, the same part of it is kept, so that it can be shared.
     """
     texts = [text for example in data.training_texts for text in example]
     sample = texts[:: math.ceil(len(texts) / _SAMPLE)]
@@ -51,5 +57,8 @@ def for_networks(
 
         table = load_table(str(name))
         found["token_table"] = {"name": name, "width": table.kept_width}
-        found["table_subwords"] = table.kept_for([word for word, _ in counts])
+        same = [one for one in earlier if one.get("token_table") == found["token_table"]]
+        found["table_subwords"] = (
+            same[0]["table_subwords"] if same else table.kept_for([word for word, _ in counts])
+        )
     return found

@@ -10,20 +10,24 @@ from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.network import Network, pooled_by
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
+from casmas_tf.kinds.text.linear.blocks import ReadingPath
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts, texts_of
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.spaces.model_spec import Member
 
-Part = Network | LinearPath
+Part = Network | LinearPath | ReadingPath
 
 
 def build_part(description: TextDescription, member: Member, outputs: int, seed: int) -> Part:
     if member["cell"] != LINEAR:
         return Network(description, member, outputs=outputs, seed=seed)
-    size = int(member["choices"].get("features", 1))
+    choices, is_pair = member["choices"], description["texts"] > 1
     columns = len(ColumnFeatures(description).names)
-    return LinearPath(is_pair=description["texts"] > 1, outputs=outputs, size=size, columns=columns)
+    if "reads" in choices and "blocks" in choices:  # The sizes are known once it is fitted.
+        return ReadingPath.described(choices, is_pair=is_pair, outputs=outputs, columns=columns)
+    size = int(choices.get("features", 1))
+    return LinearPath(is_pair=is_pair, outputs=outputs, size=size, columns=columns)
 
 
 class Ensemble(TextModel):
@@ -42,7 +46,7 @@ class Ensemble(TextModel):
             pooled = zip(self.networks, pooled_by(self.networks, words), strict=True)
             found = {one: one.head(words, vectors) for one, vectors in pooled}
         for part in self._used:
-            if isinstance(part, LinearPath):
+            if not isinstance(part, Network):
                 rows = part(texts_of(tokens.values, self.texts, tokens.columns))
                 found[part] = tf.concat(tf.split(rows, max(self.texts - 1, 1)), axis=1)
         outputs = tf.add_n([share * found[part] for part, share in self._used.items()])
@@ -58,7 +62,7 @@ class Ensemble(TextModel):
         else:
             owners, words, count, _ = texts_of(tokens.values, 1)
             empty = count if self.texts > 1 else 0
-            linear = next(part for part in self._used if isinstance(part, LinearPath))
+            linear = next(part for part in self._used if not isinstance(part, Network))
             vectors = linear(Texts(owners + empty, words, count + empty))
         return lambda architecture: vectors
 
@@ -78,7 +82,7 @@ class Ensemble(TextModel):
     @property
     def weights(self) -> list[tf.Variable]:
         """Only the parts that are computed. `zoo.load_cell` expects a plain cell to come first."""
-        own = [variable for part in self._used for variable in part.variables.values()]
+        own = [variable for part in self._used for variable in part.weights]
         table = [self.lexicon.table] if any(one.reads_table for one in self.networks) else []
         cells = [one.plain_encoder().variables.values() for one in self.networks[:1]]
         return [*(variable for cell in cells for variable in cell), *own, *table]

@@ -21,6 +21,7 @@ _VECTOR_LIMIT = 0.15
 _FLAG_SCALE = _TABLE_SCALE = 3.0
 _ATTENTION_RANGE = 4.0
 _WARM_UP_STEPS = 300
+_CHANGED_WORDS, _CHANGE_RANK = 4096, 4
 
 
 def input_width(choices: Choices) -> int:
@@ -33,6 +34,10 @@ class Network:
 
     A word's vector is the sum of its parts' vectors, so every network steps over the same tokens,
     whatever its parts are.
+
+    Two choices come from continual learning. A network that "reads" an earlier task keeps that
+    task's vectors frozen, and adds a low-rank change to each word. A "shared" network hashes its
+    words, and has room for a pair's flags in any case, so that all tasks can use its weights.
     """
 
     def __init__(
@@ -49,6 +54,10 @@ class Network:
         self.sources = self._sources(description)
         for source, rows in self.sources.items():
             self._add(f"{source}_vectors", [rows, width], _VECTOR_LIMIT)
+        if "reads" in self._choices and "encoder" not in description:
+            self.variables = {n: tf.Variable(v, trainable=False) for n, v in self.variables.items()}
+            self.variables["word_changes"] = tf.Variable(tf.zeros([_CHANGED_WORDS, _CHANGE_RANK]))
+            self._add("change_projection", [_CHANGE_RANK, width])
         if encoder := description.get("encoder"):
             self.variables["layer_mix"] = tf.Variable(tf.zeros([encoder["layers"]]))
             self._add("projection", [encoder["width"], width])
@@ -58,7 +67,10 @@ class Network:
 
         self.input_names = list(self.variables)
 
-        self._pair_flags = 2 * self._has("match") + self._has("similarity")
+        self._pair_flags = 0
+        if self._is_pair or "shared" in self._choices:
+            match, similarity = (bool(self._choices.get(n)) for n in ("match", "similarity"))
+            self._pair_flags = 2 * match + similarity
         flags = self._pair_flags + self._marked
         self.encoder = SharedEncoder(
             input_size=width + flags, units=self.units, nodes=self.cell.nodes, seed=seed
@@ -75,6 +87,11 @@ class Network:
         if columns := len(ColumnFeatures(description).names):
             self._add("column_projection", [columns, width], _VECTOR_LIMIT / 2)
             self.variables["column_kernel"] = tf.Variable(tf.zeros([columns, outputs]))
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        """The variables that an export needs."""
+        return list(self.variables.values())
 
     def plain_encoder(self) -> Encoder:
         """Returns a copy of the trained cells, as ordinary Keras cells."""
@@ -184,8 +201,12 @@ class Network:
             return multiply(dropped, self.variables["projection"]) / 2, mixed
         summands = []
         for source, rows in self.sources.items():
-            parts = words.parts(source, rows)
+            parts = words.parts(self._lookup_of(source), rows)
             summands.append(words.vectors_of(parts, self.variables[f"{source}_vectors"]))
+        if "word_changes" in self.variables:
+            parts = words.parts("hashed_words", _CHANGED_WORDS)
+            changes = words.vectors_of(parts, self.variables["word_changes"])
+            summands.append(changes @ self.variables["change_projection"])
         if self.reads_table:
             projected = multiply(words.table_vectors, self.variables["projection"])
             summands.append(_TABLE_SCALE * projected)
@@ -204,13 +225,22 @@ class Network:
         """Returns the number of learned vectors for each kind of word part that is read."""
         if "encoder" in description or self._choices.get("table") == "frozen":
             return {}
-        sizes = {
-            "words": len(description["words"]) + 1,
-            "subwords": max(len(description["subwords"]), 1),
-            "ngrams": 2 * len(description["words"]) + 64,
-        }
         names = str(self._choices["tokens"]).split("+")
-        return {n: min(sizes[n], int(self._choices["vectors"]) // len(names)) for n in names}
+        most = int(self._choices["vectors"]) // len(names)
+        if "shared" in self._choices:
+            return dict.fromkeys(names, most)
+        known = description["earlier_vocabulary"] if "reads" in self._choices else description
+        sizes = {
+            "words": len(known["words"]) + 1,
+            "subwords": max(len(known["subwords"]), 1),
+            "ngrams": 2 * len(known["words"]) + 64,
+        }
+        return {name: min(sizes[name], most) for name in names}
+
+    def _lookup_of(self, source: str) -> str:
+        if source != "ngrams" and "shared" in self._choices:
+            return "hashed_words"
+        return f"earlier_{source}" if source != "ngrams" and "reads" in self._choices else source
 
     def _has(self, choice: str) -> bool:
         return self._is_pair and bool(self._choices.get(choice))

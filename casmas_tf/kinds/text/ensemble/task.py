@@ -9,20 +9,24 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.choice import LINEAR, resolve_cell, shape_of
+from casmas_tf.cells.choice import LINEAR, linear_member, resolve_cell, shape_of
 from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader, Tokens
 from casmas_tf.kinds.text.batching import batches_of, even_batches, shuffled
+from casmas_tf.kinds.text.data import kept
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription
-from casmas_tf.kinds.text.ensemble import costs
+from casmas_tf.kinds.text.ensemble import costs, sharing
 from casmas_tf.kinds.text.ensemble.model import Ensemble, Part, build_part
 from casmas_tf.kinds.text.ensemble.network import Network, input_width
+from casmas_tf.kinds.text.ensemble.parent import Parent, best_parent
 from casmas_tf.kinds.text.ensemble.reader import EnsembleReader
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.linear import fitting, solver
+from casmas_tf.kinds.text.linear.blocks import ReadingPath
+from casmas_tf.kinds.text.linear.continuing import Change
 from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.signatures import text_servable
@@ -30,11 +34,12 @@ from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
 from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.ensemble_task import EnsembleTask
+from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask
 
 _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
 _COUNTED_BATCHES = 25  # The linear path's features are chosen on so many batches.
 _PLAIN_RATE = 15.0
+_COMPARED_ROWS = 2000  # Earlier tasks are tried on so many training rows.
 _TIMINGS = 30
 _FEWEST_VECTORS = 64
 
@@ -53,6 +58,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         self, description: TextDescription, data: TextData | None, members: Sequence[Member]
     ) -> None:
         self.members, self._data = members, data
+        self._parent: Parent | None = None
         super().__init__(description, data, _unused_weights(members), members[0]["choices"], 0)
         self._compose(members, self.model.parts)
 
@@ -64,14 +70,42 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     def with_members(self, members: Sequence[Member], seed: int = 0) -> Self:
         task = copy.copy(self)
-        task._compose(members, self._fresh_parts(members, derive_seed(seed, self.name)))
+        parts = self._fresh_parts(members, derive_seed(seed, self.name))
+        for part, member in zip(parts, members, strict=True):
+            if self._parent and isinstance(part, Network) and "reads" in member["choices"]:
+                self._parent.start(part, member)
+        task._compose(members, parts)
         return task
+
+    def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[Member]]:
+        assert self._data is not None
+        if self._data.addition:
+            parent: Parent | None = Parent.by_name(earlier[0], self.description)
+        else:
+            rows = shuffled(self.size("train"))[:_COMPARED_ROWS]
+            parent = best_parent(earlier, self.description, lambda: self._examples("train", rows))
+        if parent is None:
+            return self, []
+        task, networks = copy.copy(self), parent.networks(self.description)
+        task._parent = parent
+        if networks:
+            vocabulary = parent.vocabulary(networks[0])
+            task.description = {**self.description, "earlier_vocabulary": vocabulary}
+            task.model = Ensemble(Lexicon(task.description), [], [])
+            task.model.lexicon.table = self.model.lexicon.table
+        linear: Member = {**linear_member(), "choices": {"reads": parent.task.name}}
+        return task.with_members(self.members), [linear, *networks]
+
+    @classmethod
+    def share(cls, tasks: Sequence[Self], *, for_training: bool) -> None:
+        if for_training:
+            sharing.share_encoders([task._lead for task in tasks])
+        else:
+            sharing.share_equal([task.model for task in tasks])
 
     def member_variables(self, place: int) -> dict[str, tf.Variable]:
         part = self.model.parts[place]
-        return part.variables | (
-            {"held_out": self._held_out} if isinstance(part, LinearPath) else {}
-        )
+        return part.variables | ({} if isinstance(part, Network) else {"held_out": self._held_out})
 
     @property
     def own_variables(self) -> dict[str, tf.Variable]:
@@ -97,17 +131,11 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     def solve(self) -> list[dict[str, float]]:
         assert self._data is not None
         choices, in_passes = self.members[0]["choices"], self._needs_passes
-        refit = self._data.validation_is_a_slice and not in_passes
+        refit = (self._data.validation_is_a_slice or bool(self._data.addition)) and not in_passes
         rows = shuffled(self.size("train"))[: int(choices.get("examples", self.size("train")))]
         held_out = np.arange(self.size("validation")) if refit else self._sample
         train = self._examples("train", rows if in_passes else np.sort(rows))
         validation = self._examples("validation", held_out)
-        model = LinearPath.for_texts(
-            [*train.batches[:_COUNTED_BATCHES], *(validation.batches if refit else ())],
-            is_pair=self.model.texts > 1,
-            outputs=len(self.outputs),
-            most=int(choices.get("most_features", costs.linear_features(len(self.outputs)))),
-        )
 
         def logs(outputs: np.ndarray) -> dict[str, float]:
             sampled = outputs[self._sample] if refit else outputs
@@ -115,12 +143,29 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             score = self.score_of(blended.outputs)
             return {"validation_loss": blended.loss, f"validation_{self.metric.name}": score}
 
-        exactly = functools.partial(fitting.fit_exactly, refit=refit)
-        fit = fitting.fit_in_passes if in_passes else exactly
-        fits = fit(model, train, validation, lambda outputs: logs(outputs)["validation_loss"])
-        found = {"features": model.size, "held_out": len(held_out) if refit else 0}
-        self._compose([{**self.members[0], "choices": {**choices, **found}}], [model])
-        self._held_out.assign(fits[-1].validation_outputs[: found["held_out"]])
+        def fit(
+            model: LinearPath, train: fitting.Examples, validation: fitting.Examples
+        ) -> list[fitting.Fit]:
+            exactly = functools.partial(fitting.fit_exactly, refit=refit)
+            solve = fitting.fit_in_passes if in_passes else exactly
+            return solve(model, train, validation, lambda outputs: logs(outputs)["validation_loss"])
+
+        reads = self._parent if "reads" in choices else None
+        model = (Change if reads else LinearPath).for_texts(
+            [*train.batches[:_COUNTED_BATCHES], *(validation.batches if refit else ())],
+            is_pair=self.model.texts > 1,
+            outputs=len(self.outputs),
+            most=int(choices.get("most_features", costs.linear_features(len(self.outputs)))),
+        )
+        path: LinearPath | ReadingPath
+        if reads and isinstance(model, Change):
+            path, fits = reads.fit(model, train, validation, fit, self._data, held_out)
+            found = {**path.choices}
+        else:
+            path, fits, found = model, fit(model, train, validation), {"features": model.size}
+        found["held_out"] = count = len(held_out) if refit else 0
+        self._compose([{**self.members[0], "choices": {**choices, **found}}], [path])
+        self._held_out.assign(fits[-1].validation_outputs[:count])
         return [{**one.setting, **logs(one.validation_outputs)} for one in fits]
 
     def validation_outputs(self) -> np.ndarray:
@@ -141,6 +186,11 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             self.objective.reward(truths, tf.constant(outputs, tf.float32))
         )
 
+    def rows_to_keep(self, count: int) -> kept.KeptRows:
+        assert self._data is not None
+        unlearning = self._unlearning if self._held_out.shape[0] else None
+        return kept.rows_to_keep(self._data, count, unlearning)
+
     # Costs
 
     def seconds_an_example(self, member: Member) -> float:
@@ -159,6 +209,8 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             return changed(most_features=most) if most >= costs.FEWEST_FEATURES else None
         if self.with_members([member]).weight_count <= max_weights:
             return member
+        if "reads" in member["choices"]:  # Its vectors are not its own to cut.
+            return None
         room = max_weights - self.with_members([changed(vectors=_FEWEST_VECTORS)]).weight_count
         if room >= 0:
             return changed(vectors=_FEWEST_VECTORS + room // input_width(member["choices"]))
@@ -261,7 +313,8 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
                 found.append(self._of_texts(texts, tf.gather(self._fields, places)))
         outputs = np.concatenate(found)[np.argsort(order)].astype(float)
         if split == "validation" and self._held_out.shape[0]:
-            outputs += self._unlearning(rows)
+            place = [one["cell"] for one in self.members].index(LINEAR)
+            outputs += self.members[place]["weight"] * self._unlearning(rows)
         return outputs
 
     def _cached_outputs(self, places: np.ndarray) -> tf.Tensor:
@@ -277,8 +330,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         place = [one["cell"] for one in self.members].index(LINEAR)
         linear = Ensemble(self.model.lexicon, self.model.parts[place : place + 1], [1.0])
         learned = [linear(tokens, None) for tokens in self._linear_batches("validation", rows)]
-        change = self._held_out.numpy()[rows] - np.concatenate(learned)
-        return self.members[place]["weight"] * change
+        return self._held_out.numpy()[rows] - np.concatenate(learned)
 
     def _linear_batches(self, split: str, rows: np.ndarray) -> Iterator[Tokens]:
         texts = (
@@ -303,6 +355,8 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         truths = self._truths.numpy()[self._starts[split] + rows]
         by_class = self.description["class_weights"]
         weights = np.array(by_class)[truths] if by_class else np.ones(len(rows))
+        if self._weights is not None:
+            weights = weights * self._weights[self._starts[split] + rows]
         return self.objective.targets(truths), weights
 
     @functools.cached_property

@@ -25,18 +25,28 @@ class Parts(NamedTuple):
 
 
 class Lexicon:
-    """A task's lookup tables, and its pretrained vectors if it has any."""
+    """A task's lookup tables, and its pretrained vectors if it has any.
+
+    Attributes:
+        splitters: The lookup of each source of word parts. "earlier_words" and "earlier_subwords"
+            are those of the task whose frozen vectors a network reads.
+    """
 
     def __init__(self, description: TextDescription) -> None:
         self.texts, self.marked = description["texts"], description["form"] == "marked"
         self.max_tokens = description["max_tokens"]
-        self.vocabulary = Vocabulary(description.get("words", []), max_tokens=self.max_tokens)
-        self.subwords = Subwords(description.get("subwords", []))
-        self.table_subwords = Subwords(description.get("table_subwords", []))
+        self.splitters: dict[str, Vocabulary | Subwords] = {
+            "words": Vocabulary(description.get("words", []), max_tokens=self.max_tokens),
+            "subwords": Subwords(description.get("subwords", [])),
+            "table_subwords": (table_subwords := Subwords(description.get("table_subwords", []))),
+        }
+        if earlier := description.get("earlier_vocabulary"):
+            self.splitters["earlier_words"] = Vocabulary(earlier["words"], max_tokens=0)
+            self.splitters["earlier_subwords"] = Subwords(earlier["subwords"])
         self._description = description
         width = description["token_table"]["width"] if "token_table" in description else 0
         self.table = tf.Variable(
-            tf.zeros([self.table_subwords.size, width]), trainable=False, name="token_table"
+            tf.zeros([table_subwords.size, width]), trainable=False, name="token_table"
         )
 
     def load_table(self) -> None:
@@ -47,11 +57,8 @@ class Lexicon:
 
     @property
     def resources(self) -> Mapping[str, Any]:
-        return {
-            "vocabulary": self.vocabulary.table,
-            "subwords": self.subwords.table,
-            "table_subwords": self.table_subwords.table,
-        }
+        tables = {name: splitter.table for name, splitter in self.splitters.items()}
+        return {"vocabulary": tables.pop("words"), **tables}
 
 
 class Words:
@@ -96,6 +103,7 @@ class Words:
         self._flat = tf.gather(tokens.values.flat_values, kept)
         self.distinct, self.places = tf.unique(self._flat)
         self.states = None if tokens.states is None else tf.gather(tokens.states, kept)
+        self._whole: dict[str, Parts] = {}
         self._parts: dict[tuple[str, int], Parts] = {}
 
     def padded(self, values: tf.Tensor) -> tf.Tensor:
@@ -120,8 +128,11 @@ class Words:
         if (source, rows) not in self._parts:
             if source == "ngrams":
                 found = Parts(self._ngrams.owners, self._ngrams.ids % rows)
+            elif source == "hashed_words":
+                ids = tf.cast(tf.strings.to_hash_bucket_fast(self.distinct, rows), tf.int32)
+                found = Parts(tf.range(tf.size(ids)), ids)
             else:
-                whole = getattr(self, f"_{source}")
+                whole = self._looked_up(source)
                 kept = tf.where(whole.ids < rows)[:, 0]
                 found = Parts(*(tf.gather(one, kept) for one in whole))
             self._parts[source, rows] = found
@@ -130,7 +141,8 @@ class Words:
     @functools.cached_property
     def table_vectors(self) -> tf.Tensor:
         """The mean pretrained vector of each distinct word's subwords."""
-        return tf.stop_gradient(self.vectors_of(self._table, self._lexicon.table))
+        parts = self._looked_up("table_subwords")
+        return tf.stop_gradient(self.vectors_of(parts, self._lexicon.table))
 
     def vectors_of(self, parts: Parts, table: tf.Variable) -> tf.Tensor:
         """Sums the rows of each distinct word's parts, and divides by the root of their number."""
@@ -188,18 +200,15 @@ class Words:
     def _slots(self) -> tf.Tensor:
         return self.owners * self.steps + self.positions
 
-    @functools.cached_property
-    def _words(self) -> Parts:
-        ids = self._lexicon.vocabulary.table.lookup(self.distinct)
-        return Parts(tf.range(tf.size(ids)), ids)
-
-    @functools.cached_property
-    def _subwords(self) -> Parts:
-        return Parts(*self._lexicon.subwords(self.distinct))
-
-    @functools.cached_property
-    def _table(self) -> Parts:
-        return Parts(*self._lexicon.table_subwords(self.distinct))
+    def _looked_up(self, source: str) -> Parts:
+        if source not in self._whole:
+            splitter = self._lexicon.splitters[source]
+            if isinstance(splitter, Subwords):
+                self._whole[source] = Parts(*splitter(self.distinct))
+            else:
+                ids = splitter.table.lookup(self.distinct)
+                self._whole[source] = Parts(tf.range(tf.size(ids)), ids)
+        return self._whole[source]
 
     @functools.cached_property
     def _ngrams(self) -> Parts:

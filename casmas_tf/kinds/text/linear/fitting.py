@@ -22,18 +22,27 @@ Loss = Callable[[np.ndarray], float]
 
 
 class Examples(NamedTuple):
-    """Batches of texts, with what the outputs should be and how much each example counts."""
+    """Batches of texts, with what the outputs should be and how much each example counts.
+
+    Attributes:
+        independent, offsets: As in `Problem`.
+    """
 
     batches: Sequence[Texts]
     targets: np.ndarray
     weights: np.ndarray
     independent: bool = False
+    offsets: np.ndarray | float = 0.0
 
     def by_batch(self) -> Iterator["Examples"]:
         """The batches must have the sizes that `np.array_split` gives."""
-        parts = (np.array_split(one, len(self.batches)) for one in (self.targets, self.weights))
-        for texts, targets, weights in zip(self.batches, *parts, strict=True):
-            yield Examples([texts], targets, weights, self.independent)
+        columns = (self.targets, self.weights, np.broadcast_to(self.offsets, self.targets.shape))
+        parts = (np.array_split(one, len(self.batches)) for one in columns)
+        for texts, targets, weights, offsets in zip(self.batches, *parts, strict=True):
+            yield Examples([texts], targets, weights, self.independent, offsets)
+
+    def problem(self, features: np.ndarray | sparse.csr_matrix) -> Problem:
+        return Problem(features, self.targets, self.weights, self.independent, self.offsets)
 
 
 class Fit(NamedTuple):
@@ -117,7 +126,7 @@ class _Design:
         self._scaling: tuple[np.ndarray, np.ndarray] | None = None
 
     def problem(self, examples: Examples) -> Problem:
-        items, figures = _features(self._model, examples)
+        items, figures = features_of(self._model, examples)
         # A rare category must not be magnified, or it would escape the penalty.
         is_column = np.arange(figures.shape[1])[::-1] < self._model.columns
         means, factors = self._scaling = self._scaling or (
@@ -126,8 +135,7 @@ class _Design:
             / np.maximum(figures.std(axis=0), np.where(is_column, _FIGURE_SPREAD, 1e-3)),
         )
         dense = np.c_[(figures - means) * factors, np.full(len(figures), _BIAS_FEATURE)]
-        features = sparse.hstack([items, sparse.csr_matrix(dense)], "csr", np.float32)
-        return Problem(features, examples.targets, examples.weights, examples.independent)
+        return examples.problem(sparse.hstack([items, sparse.csr_matrix(dense)], "csr", np.float32))
 
     def assign(self, kernel: np.ndarray) -> None:
         assert self._scaling
@@ -138,9 +146,9 @@ class _Design:
         variables["bias"].assign(_BIAS_FEATURE * kernel[-1] - means @ figure_kernel)
 
 
-def _features(model: LinearPath, examples: Examples) -> tuple[sparse.csr_matrix, np.ndarray]:
+def features_of(model: LinearPath, examples: Examples) -> tuple[sparse.csr_matrix, np.ndarray]:
     """Returns a row for each example, or in a choice for each alternative of each example."""
-    alternatives = examples.targets.shape[1] // model.variables["bias"].shape[0]
+    alternatives = examples.targets.shape[1] // model.outputs
     items, figures = [], []
     for texts in examples.batches:
         rows, columns, values, dense = (part.numpy() for part in model.features(texts))

@@ -1,7 +1,7 @@
 """A linear layer over TF-IDF features."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -21,6 +21,21 @@ class Texts(NamedTuple):
     words: tf.Tensor
     count: tf.Tensor
     columns: tf.Tensor | None = None
+
+
+class Items(NamedTuple):
+    """Each row's distinct hashed items, their `frequencies`, and a pair's `overlap` figures."""
+
+    bag: Bag
+    frequencies: tf.Tensor
+    overlap: tf.Tensor
+
+    def normalised(self, values: tf.Tensor) -> tf.Tensor:
+        """Scales a value for each item, so that each group of a row has the length 1."""
+        groups = WORD_GROUP * self.bag.rows + self.bag.keys % GROUPS
+        count = WORD_GROUP * tf.shape(self.overlap)[0]
+        squares = tf.math.unsorted_segment_sum(values**2, groups, count)
+        return tf.math.divide_no_nan(values, tf.gather(tf.sqrt(squares), groups))
 
 
 class Features(NamedTuple):
@@ -50,7 +65,7 @@ class LinearPath:
     """
 
     def __init__(self, *, is_pair: bool, outputs: int, size: int, columns: int = 0) -> None:
-        self.is_pair, self.size, self.columns = is_pair, size, columns
+        self.is_pair, self.outputs, self.size, self.columns = is_pair, outputs, size, columns
         figures = columns + (OVERLAP_FIGURES if is_pair else 0)
         shapes = {
             "idf": [size],
@@ -62,9 +77,7 @@ class LinearPath:
         self.variables["keys"] = tf.Variable(tf.zeros([size], tf.int64), name="keys")
 
     @classmethod
-    def for_texts(
-        cls, batches: Sequence[Texts], *, is_pair: bool, outputs: int, most: int
-    ) -> "LinearPath":
+    def for_texts(cls, batches: Sequence[Texts], *, is_pair: bool, outputs: int, most: int) -> Self:
         """Makes an unfitted model, whose features are the `most` items of the most examples."""
         keys, counts, rows = np.zeros(1, np.int64), np.zeros(1), 0
         for texts in batches:
@@ -81,36 +94,38 @@ class LinearPath:
         model.variables["idf"].assign(1 + np.log((1 + rows) / (1 + counts[kept])))
         return model
 
+    @property
+    def weights(self) -> list[tf.Variable]:
+        """The variables that an export needs."""
+        return list(self.variables.values())
+
     def __call__(self, texts: Texts) -> tf.Tensor:
         """Returns [texts or pairs, outputs]."""
-        found, (_, kernel, figure_kernel, bias, _) = self.features(texts), self.variables.values()
+        return self.outputs_of(self.features(texts))
+
+    def outputs_of(self, found: Features) -> tf.Tensor:
+        _, kernel, figure_kernel, bias, _ = self.variables.values()
         products = tf.gather(kernel, found.columns) * found.values[:, None]
         outputs = tf.math.unsorted_segment_sum(products, found.rows, tf.shape(found.figures)[0])
         return outputs + bias + (found.figures @ figure_kernel if figure_kernel.shape[0] else 0.0)
 
     def features(self, texts: Texts) -> Features:
-        found = self._of_words(texts)
-        if not self.columns:
-            return found
-        blank = tf.zeros([tf.shape(found.figures)[0], self.columns])
-        columns = blank if texts.columns is None else texts.columns
-        return found._replace(figures=tf.concat([found.figures, columns], axis=1))
+        return self.features_of(self.items(texts), texts.columns)
 
-    def _of_words(self, texts: Texts) -> Features:
+    def items(self, texts: Texts) -> Items:
         if self.is_pair:
             pairs = Pairs(*texts[:3])
             rarest = tf.reduce_max(self.variables["idf"])
-            figures = pairs.overlap(lambda keys: self._lookup(keys, rarest)[1])
-            return self._tf_idf(pairs.items(), 1.0, figures)
-        items, counts = features.counted(features.text_items(texts.owners, texts.words))
-        return self._tf_idf(items, 1 + tf.math.log(counts), tf.zeros([texts.count, 0]))
+            overlap = pairs.overlap(lambda keys: self._lookup(keys, rarest)[1])
+            bag = pairs.items()
+            return Items(bag, tf.ones_like(bag.keys, tf.float32), overlap)
+        bag, counts = features.counted(features.text_items(texts.owners, texts.words))
+        return Items(bag, 1 + tf.math.log(counts), tf.zeros([texts.count, 0]))
 
-    def _tf_idf(self, items: Bag, frequencies: tf.Tensor | float, figures: tf.Tensor) -> Features:
-        columns, idf = self._lookup(items.keys, 0.0)
-        values, groups = frequencies * idf, WORD_GROUP * items.rows + items.keys % GROUPS
-        squares = tf.math.unsorted_segment_sum(values**2, groups, WORD_GROUP * tf.shape(figures)[0])
-        values = tf.math.divide_no_nan(values, tf.gather(tf.sqrt(squares), groups))
-        return Features(items.rows, columns, values, figures)
+    def features_of(self, items: Items, columns: tf.Tensor | None) -> Features:
+        places, idf = self._lookup(items.bag.keys, 0.0)
+        values = items.normalised(items.frequencies * idf)
+        return Features(items.bag.rows, places, values, figures_of(items, columns, self.columns))
 
     def _lookup(self, keys: tf.Tensor, unknown: tf.Tensor | float) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns each key's column and idf. A key that is no feature gets the idf `unknown`."""
@@ -120,3 +135,11 @@ class LinearPath:
         return columns, tf.where(
             tf.gather(known, columns) == keys, tf.gather(idf, columns), unknown
         )
+
+
+def figures_of(items: Items, columns: tf.Tensor | None, count: int) -> tf.Tensor:
+    """Returns the overlap figures, and then the `count` features of the further columns."""
+    if not count:
+        return items.overlap
+    blank = tf.zeros([tf.shape(items.overlap)[0], count])
+    return tf.concat([items.overlap, blank if columns is None else columns], axis=1)

@@ -41,12 +41,14 @@ class Problem:
         targets: [examples, outputs], with class probabilities or with a single number.
         weights: How much each example counts, [examples].
         independent: As in `losses`.
+        offsets: What is added to the outputs, such as the outputs of frozen earlier weights.
     """
 
     features: Any
     targets: np.ndarray
     weights: np.ndarray
     independent: bool = False
+    offsets: np.ndarray | float = 0.0
 
     @property
     def kernel_shape(self) -> tuple[int, int]:
@@ -59,6 +61,7 @@ class Problem:
             np.vstack([self.targets, other.targets]),
             np.concatenate([self.weights, other.weights]),
             self.independent,
+            np.vstack([self._each_offset, other._each_offset]),
         )
 
     def part(self, examples: np.ndarray) -> "Problem":
@@ -66,14 +69,25 @@ class Problem:
         alternatives = self.features.shape[0] // len(self.targets)
         rows = (alternatives * examples[:, None] + np.arange(alternatives)).ravel()
         return Problem(
-            self.features[rows], self.targets[examples], self.weights[examples], self.independent
+            self.features[rows],
+            self.targets[examples],
+            self.weights[examples],
+            self.independent,
+            self._each_offset[examples],
         )
+
+    @property
+    def _each_offset(self) -> np.ndarray:
+        return np.broadcast_to(self.offsets, self.targets.shape)
 
     def losses(self, kernel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return losses(self.outputs(kernel), self.targets, independent=self.independent)
 
     def outputs(self, kernel: np.ndarray) -> np.ndarray:
         """Returns [examples, outputs]."""
+        return self._product(kernel) + self.offsets
+
+    def _product(self, kernel: np.ndarray) -> np.ndarray:
         columns = kernel.reshape(self.features.shape[1], -1).astype(np.float32)
         return (self.features @ columns).reshape(self.targets.shape).astype(float)
 
@@ -94,7 +108,7 @@ class Problem:
             return float(self.weights @ values + kernel @ kernel / 2 / c), backward(kernel, errors)
 
         def curvature(kernel: np.ndarray, direction: np.ndarray) -> np.ndarray:
-            change = self.outputs(direction)
+            change = self._product(direction)
             if self.targets.shape[1] > 1:
                 if not np.array_equal(latest["kernel"], kernel):
                     outputs = self.outputs(kernel)

@@ -1,0 +1,102 @@
+"""Joins the models of several tasks into one, which takes each row's task as an input."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from casmas_tf.export.saved_models import Servable, signature
+
+DEFAULT = "serving_default"
+
+
+def signature_names(tasks: Mapping[str, Servable]) -> dict[str, str]:
+    """Returns the signature that serves each task. Tasks with the same inputs share a signature.
+
+    The first task's signature is the default. The others are named after their first task, so
+    that adding a task renames none.
+    """
+    names: dict[Any, str] = {}
+    for task, servable in tasks.items():
+        names.setdefault(_inputs(servable), f"like_{task}" if names else DEFAULT)
+    return {task: names[_inputs(servable)] for task, servable in tasks.items()}
+
+
+def joint_servable(tasks: Mapping[str, Servable]) -> Servable:
+    """A variable that several tasks' models use is stored once."""
+    names, signatures = signature_names(tasks), {}
+    for name in dict.fromkeys(names.values()):
+        own = {task: one.signatures[DEFAULT] for task, one in tasks.items() if names[task] == name}
+        signatures[name] = _by_task(own)
+    used = {
+        variable.ref(): variable
+        for function in signatures.values()
+        for variable in function.get_concrete_function().variables
+    }
+    resources = {
+        f"task_{place}_{name}": resource
+        for place, servable in enumerate(tasks.values())
+        for name, resource in servable.resources.items()
+    }
+    weights = [variable for variable in used.values() if variable.dtype != tf.string]
+    return Servable(signatures, weights, resources)
+
+
+def _inputs(servable: Servable) -> tuple[tf.TensorSpec, ...]:
+    return tuple(servable.signatures[DEFAULT].input_signature)
+
+
+def _by_task(functions: Mapping[str, Any]) -> Any:
+    """Each row goes to its task's function. An output that a task lacks is 0, or an empty text.
+
+    Outputs with several columns, such as probabilities, are padded with zeros to the widest.
+    """
+    shapes = [one.get_concrete_function().structured_outputs for one in functions.values()]
+    widest: dict[str, tf.TensorSpec] = {}
+    for name, output in sorted(
+        (entry for own in shapes for entry in own.items()), key=lambda e: e[1].shape[1:].as_list()
+    ):
+        widest[name] = tf.TensorSpec(output.shape[1:], output.dtype)
+    specs = {spec.name: spec for spec in next(iter(functions.values())).input_signature}
+
+    def padded(found: Mapping[str, tf.Tensor], rows: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = {}
+        for name, spec in widest.items():
+            if name not in found:
+                outputs[name] = tf.zeros([rows, *spec.shape], spec.dtype)
+            elif spec.shape.rank:
+                outputs[name] = tf.pad(
+                    found[name], [[0, 0], [0, spec.shape[0] - found[name].shape[1]]]
+                )
+            else:
+                outputs[name] = found[name]
+        return outputs
+
+    @signature(task=tf.TensorSpec([None], tf.string), **specs)
+    def serve(task: tf.Tensor, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        matches = tf.equal(task[:, None], list(functions))
+        checks = [
+            tf.debugging.Assert(
+                tf.reduce_all(tf.reduce_any(matches, axis=1)),
+                [f"task must be one of {', '.join(functions)} in this signature, but is", task],
+            ),
+            *(
+                tf.debugging.assert_equal(tf.size(task), tf.shape(one)[0], "each row needs a task")
+                for one in inputs
+            ),
+        ]
+        with tf.control_dependencies(checks):
+            places = tf.argmax(tf.cast(matches, tf.int32), axis=1, output_type=tf.int32)
+        rows = tf.dynamic_partition(tf.range(tf.size(task)), places, len(functions))
+
+        def answers(function: Any, own: tf.Tensor) -> dict[str, tf.Tensor]:
+            return tf.cond(
+                tf.size(own) > 0,
+                lambda: padded(function(*(tf.gather(one, own) for one in inputs)), tf.size(own)),
+                lambda: padded({}, tf.size(own)),
+            )
+
+        found = list(map(answers, functions.values(), rows))
+        return {name: tf.dynamic_stitch(rows, [one[name] for one in found]) for name in widest}
+
+    return serve

@@ -1,0 +1,167 @@
+"""The few rows that a run keeps of a task, and how `--add_to` joins them with new rows."""
+
+import collections
+import dataclasses
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from casmas_tf.data.columns import Columns
+from casmas_tf.data.labels import find_classes
+from casmas_tf.data.sources import Source
+from casmas_tf.errors import UserError
+from casmas_tf.kinds.records import Added
+from casmas_tf.kinds.text.batching import shuffled
+from casmas_tf.kinds.text.data import splits
+from casmas_tf.kinds.text.data.examples import Example, ExampleFile
+from casmas_tf.kinds.text.data.holdout import plain_texts
+from casmas_tf.kinds.text.data.splits import Addition, TextData
+from casmas_tf.kinds.text.data.targets import Target, unknown_labels
+from casmas_tf.kinds.text.description import TextDescription, further_columns
+from casmas_tf.settings import DataSettings
+
+
+class KeptRow(TypedDict):
+    """One example, which `stands_for` so many rows of its class.
+
+    Attributes:
+        unlearning: If the linear path ended by learning this validation row, what has to be added
+            to its outputs to get those from before that.
+    """
+
+    texts: list[str]
+    label: str
+    fields: list[str]
+    stands_for: float
+    unlearning: NotRequired[list[float]]
+
+
+class KeptRows(TypedDict):
+    """The `classes` of a task, and the kept `rows` of each split."""
+
+    classes: list[str]
+    rows: dict[str, list[KeptRow]]
+
+
+def rows_to_keep(
+    data: TextData, count: int, unlearning: Callable[[np.ndarray], np.ndarray] | None
+) -> KeptRows:
+    """Draws up to `count` rows of each class from each split. For scores, each fifth is a class.
+
+    Args:
+        unlearning: Gives `KeptRow.unlearning` for some positions in the validation split.
+    """
+    stratum, kept = data.target.strata(data.splits["train"]), {}
+    for split, examples in data.splits.items():
+        earlier = data.addition.stands_for[split] if data.addition else []
+        sizes = np.r_[np.ones(len(examples) - len(earlier)), earlier]
+        by_class = collections.defaultdict(list)
+        for place in shuffled(len(examples)):
+            by_class[stratum(examples[place].label)].append(place)
+        rows: dict[int, KeptRow] = {
+            place: {
+                "texts": list(examples[place].texts),
+                "label": examples[place].label,
+                "fields": list(examples[place].fields),
+                "stands_for": float(sizes[places].sum() / len(places[:count])),
+            }
+            for places in by_class.values()
+            for place in places[:count]
+        }
+        if split == "validation" and unlearning and rows:
+            for row, change in zip(rows.values(), unlearning(np.array([*rows])), strict=True):
+                row["unlearning"] = change.round(2).tolist()
+        kept[split] = list(rows.values())
+    return {"classes": list(data.classes), "rows": kept}
+
+
+def load_addition(
+    source: Source, settings: DataSettings, before: TextDescription, kept: Any
+) -> TextData:
+    """Reads and splits a task's new rows, and ends each split with the rows that were `kept`."""
+    finder = splits.column_finder(source, settings, Columns.of(before), before["form"])
+    files = splits.read_source(source, finder, settings)
+    data = splits.split_examples(source, files, settings, lambda file: _target(file, before))
+    # A row that has come again counts once, with its new label and in its new split.
+    given = {tuple(plain_texts(one)) for examples in data.splits.values() for one in examples}
+    old = {
+        split: [row for row in rows if tuple(plain_texts(_example(row))) not in given]
+        for split, rows in (kept["rows"] if kept else dict.fromkeys(data.splits, ())).items()
+    }
+    classes = kept["classes"] if kept else before["classes"]
+    blank = [0.0] * (len(classes) or 1)
+    addition = Addition(
+        classes,
+        before["score_scale"],
+        {split: [row["stands_for"] for row in rows] for split, rows in old.items()},
+        {split: _weights(rows, data.splits[split], data) for split, rows in old.items()},
+        [row.get("unlearning", blank) for row in old["validation"]],
+    )
+    joined = dataclasses.replace(
+        data,
+        splits={split: [*data.splits[split], *map(_example, old[split])] for split in data.splits},
+        origins={
+            split: f"{origin} and {len(old[split]):,} kept rows" if old[split] else origin
+            for split, origin in data.origins.items()
+        },
+        fingerprint=hashlib.sha256(f"added {data.fingerprint}".encode()).hexdigest(),
+        addition=addition,
+    )
+    if missing := [name for name, size in joined.class_sizes("train").items() if not size]:
+        raise UserError(
+            f"--add_to: the run has kept no rows of the classes {', '.join(missing[:10])} of "
+            f"{source.name}, and {files['train'].name} has none, so they would be forgotten. Add "
+            "some rows of those classes, or learn the task with a higher --keep_rows."
+        )
+    return joined
+
+
+def scores_apart(data: TextData, predicted: Sequence[str]) -> Added:
+    """Implements `SearchesModels.scores_apart`. A row with any new class counts as new."""
+    assert data.addition
+    new = [name for name in data.classes if name not in data.addition.classes]
+    added: Added = {"new_classes": new, "groups": {}}
+    if new:
+        labels = [one.label for one in data.splits["test"]]
+        is_new = np.array([bool({*new} & {*data.target.classes_in(label)}) for label in labels])
+        is_right = np.array(labels) == np.array(predicted)
+        groups = {"earlier": (data.addition.classes, ~is_new), "new": (new, is_new)}
+        for group, (classes, rows) in groups.items():
+            if rows.any():
+                added["groups"][group] = {
+                    "classes": len(classes),
+                    "examples": int(rows.sum()),
+                    "accuracy": 100 * float(is_right[rows].mean()),
+                }
+    return added
+
+
+def _target(file: ExampleFile, before: TextDescription) -> Target:
+    """Returns the earlier target with the file's new classes."""
+    columns = (list(file.numeric), list(file.categorical))
+    if len(file.pairs[0].texts) != before["texts"] or columns != further_columns(before):
+        raise UserError(
+            f"--add_to: the rows of {file.name} must have as many texts as those of "
+            f"{before['task']}, and the same further columns. To replace the task, use --update."
+        )
+    target = Target.of(before)
+    new = unknown_labels(file, target) if target.classes and before["form"] != "choice" else []
+    if not new:
+        return target
+    classes = find_classes([*target.classes, *new], file.name, merge=False)
+    return dataclasses.replace(target, classes=classes, positive="")
+
+
+def _weights(rows: Sequence[KeptRow], new: Sequence[Example], data: TextData) -> list[float]:
+    """A class's kept rows count as all its earlier rows, but not above the largest new class."""
+    stratum = data.target.strata([*new, *map(_example, rows)])
+    most = max(collections.Counter(stratum(one.label) for one in new).values())
+    counts = collections.Counter(stratum(row["label"]) for row in rows)
+    return [max(min(row["stands_for"], most / counts[stratum(row["label"])]), 1.0) for row in rows]
+
+
+def _example(row: KeptRow) -> Example:
+    first, second, *others = [*row["texts"], ""][: max(len(row["texts"]), 2)]
+    return Example(first, second, row["label"], 0, "", tuple(others), tuple(row["fields"]))

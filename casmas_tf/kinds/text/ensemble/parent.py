@@ -1,0 +1,163 @@
+"""The earlier task whose weights a new task builds on."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
+
+import numpy as np
+
+from casmas_tf.cells.choice import LINEAR
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.description import TextDescription, Vocabularies, output_names
+from casmas_tf.kinds.text.ensemble.model import build_part
+from casmas_tf.kinds.text.ensemble.network import Network
+from casmas_tf.kinds.text.linear import continuing, fitting
+from casmas_tf.kinds.text.linear.blocks import ReadingPath
+from casmas_tf.kinds.text.linear.model import LinearPath
+from casmas_tf.spaces.model_spec import Member
+from casmas_tf.training.ensemble_task import EarlierTask
+
+_FINE_TUNING_RATE = 0.5
+_OF_BLOCKS = re.compile(r"member_\d+/(kernel|root/kernel|block_\d+/values)")
+_OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps")
+
+
+@dataclasses.dataclass(frozen=True)
+class Parent:
+    """An earlier task with its linear `path`, and the `matrix` from its outputs to the new ones."""
+
+    task: EarlierTask
+    path: LinearPath | ReadingPath
+    matrix: np.ndarray
+
+    @classmethod
+    def by_name(cls, task: EarlierTask, description: TextDescription) -> "Parent":
+        """Each class of the new task starts from the earlier class of the same name."""
+        theirs = cast(TextDescription, task.description)
+        place, outputs = _linear_place(task), output_names(theirs)
+        path = build_part(theirs, task.members[place], len(outputs), 0)
+        assert not isinstance(path, Network)
+        for name, variable in path.variables.items():
+            variable.assign(task.weights[f"member_{place}/{name}"])
+        matrix = np.array(outputs)[:, None] == np.array(output_names(description))
+        if len(set(outputs)) < len(outputs):  # Under --nomerge_labels, the spelling counts.
+            matrix &= np.array(theirs["classes"])[:, None] == np.array(description["classes"])
+        return cls(task, path, matrix.astype(float))
+
+    @property
+    def description(self) -> TextDescription:
+        return cast(TextDescription, self.task.description)
+
+    def networks(self, description: TextDescription) -> list[Member]:
+        """Returns the networks that a task so described can adapt. They share one vocabulary."""
+        usable = [
+            (place, member)
+            for place, member in enumerate(self.task.members)
+            if member["cell"] != LINEAR and member["weight"] and self._fits(member, description)
+        ]
+        found: list[Member] = []
+        for place, member in usable:
+            choices = {k: v for k, v in member["choices"].items() if k not in _OF_ONE_TRAINING}
+            if ("reads" in choices) != ("reads" in usable[0][1]["choices"]):
+                continue
+            if "reads" not in choices:
+                choices["learning_rate"] = _FINE_TUNING_RATE * float(choices["learning_rate"])
+            choices |= {"reads": self.task.name, "read_member": place}
+            found.append({"cell": member["cell"], "choices": choices, "weight": 1.0})
+        return found
+
+    def vocabulary(self, network: Member) -> Vocabularies:
+        """Returns the vocabulary of the frozen vectors that one of `networks` reads."""
+        theirs = self.description
+        if "reads" in self.task.members[int(network["choices"]["read_member"])]["choices"]:
+            return theirs["earlier_vocabulary"]
+        return {"words": theirs.get("words", []), "subwords": theirs.get("subwords", [])}
+
+    def start(self, network: Network, member: Member) -> None:
+        """Gives one of `networks` the earlier network's weights, except for further columns."""
+        for name, variable in network.variables.items():
+            values = self.task.weights.get(f"member_{member['choices']['read_member']}/{name}")
+            if values is not None and not name.startswith("column_"):
+                variable.assign(values @ self.matrix if name.startswith("head_") else values)
+
+    def fit(
+        self,
+        change: continuing.Change,
+        train: fitting.Examples,
+        validation: fitting.Examples,
+        fit: Callable[[LinearPath, fitting.Examples, fitting.Examples], list[fitting.Fit]],
+        data: TextData,
+        validation_rows: np.ndarray,
+    ) -> tuple[ReadingPath, list[fitting.Fit]]:
+        """Fits `change` to what the earlier weights get wrong, and returns the new task's path."""
+        start = continuing.inherited(self.path, self.matrix, change.columns)
+        train, validation = (
+            one._replace(offsets=continuing.outputs_of(start, one).reshape(one.targets.shape))
+            for one in (train, validation)
+        )
+        if data.addition and data.addition.unlearning and data.form != "choice":
+            changes = np.array(data.addition.unlearning) @ self.matrix
+            changes = np.pad(changes, [(data.sizes["validation"] - len(changes), 0), (0, 0)])
+            validation = validation._replace(offsets=validation.offsets + changes[validation_rows])
+        change.set_room(start, train)
+        fits = fit(change, train, validation)
+        path = change.as_path(is_softmax=not train.independent)
+        if data.addition and (is_new := self.matrix.sum(axis=0) == 0).any():
+            # The earlier weights know the kept training rows, so those rows push too little
+            # against the new classes. Held-out rows show by how much.
+            bias = continuing.best_shift(fits[-1].validation_outputs, is_new, validation)
+            path.own["bias"].assign_add(bias)
+            fits[-1] = fits[-1]._replace(validation_outputs=fits[-1].validation_outputs + bias)
+        return path, fits
+
+    def _fits(self, member: Member, description: TextDescription) -> bool:
+        same = ["encoder", "form"]
+        same += ["token_table", "table_subwords"] if _reads_table(member) else []
+        is_alike = all(description.get(key) == self.description.get(key) for key in same)
+        return is_alike and "shared" not in member["choices"]
+
+
+def best_parent(
+    earlier: Sequence[EarlierTask],
+    description: TextDescription,
+    sample: Callable[[], fitting.Examples],
+) -> Parent | None:
+    """Returns the task whose answers say most about a `sample` of the new training labels."""
+    found, examples = list[tuple[float, Parent]](), None
+    for task in _ends_of_lines([one for one in earlier if _is_readable(one, description)]):
+        examples = examples or sample()
+        parent = Parent.by_name(task, description)
+        alone = continuing.inherited(parent.path, np.eye(parent.path.outputs), columns=0)
+        outputs = continuing.outputs_of(alone, examples)
+        if mapping := continuing.find_mapping(outputs, parent.matrix, examples):
+            found.append((mapping.gain, dataclasses.replace(parent, matrix=mapping.matrix)))
+    return max(found, key=lambda one: one[0])[1] if found else None
+
+
+def _is_readable(task: EarlierTask, description: TextDescription) -> bool:
+    theirs = cast(TextDescription, task.description)
+    return (
+        theirs["kind"] == description["kind"]
+        and any(member["cell"] == LINEAR for member in task.members)
+        and all(theirs.get(key) == description.get(key) for key in ("form", "tokenizer"))
+    )
+
+
+def _ends_of_lines(tasks: Sequence[EarlierTask]) -> Iterator[EarlierTask]:
+    """Leaves out each task that a later task reads, since the later one knows all that it knows."""
+    blocks = [  # Equal weights are stored once, and so are the same array.
+        {id(values) for name, values in task.weights.items() if _OF_BLOCKS.fullmatch(name)}
+        for task in tasks
+    ]
+    return (
+        task for task, own in zip(tasks, blocks, strict=True) if not any(own < b for b in blocks)
+    )
+
+
+def _linear_place(task: EarlierTask) -> int:
+    return [member["cell"] for member in task.members].index(LINEAR)
+
+
+def _reads_table(member: Member) -> bool:
+    return member["choices"].get("table", "none") != "none"

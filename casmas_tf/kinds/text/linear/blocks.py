@@ -1,0 +1,159 @@
+"""A linear path that reads earlier tasks' frozen weights, and adds a sparse block of its own."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
+from casmas_tf.kinds.text.linear.model import Items, LinearPath, Texts, figures_of
+from casmas_tf.spaces.model_spec import Choices
+
+
+class Block(NamedTuple):
+    """What one task changed: a row of `values` for each of some hashed items' sorted `keys`."""
+
+    keys: tf.Variable
+    values: tf.Variable
+
+    @classmethod
+    def of(cls, keys: np.ndarray, values: np.ndarray) -> "Block":
+        return cls(tf.Variable(keys, dtype=tf.int64), tf.Variable(values, dtype=tf.float32))
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+
+class BlockTable:
+    """Blocks of one width, sorted together by key. So one lookup serves any number of blocks."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._places = {id(block): place for place, block in enumerate(blocks)}
+        keys = np.concatenate([block.keys.numpy() for block in blocks])
+        order = np.argsort(keys, kind="stable")
+        distinct, starts = np.unique(keys[order], return_index=True)
+        owners = np.repeat(np.arange(len(blocks)), [block.keys.shape[0] for block in blocks])
+        self.variables = [
+            tf.Variable(distinct, name="block_keys"),
+            tf.Variable(np.r_[starts, len(keys)].astype(np.int32), name="block_starts"),
+            tf.Variable(owners[order].astype(np.int32), name="block_owners"),
+            tf.Variable(np.concatenate([b.values.numpy() for b in blocks])[order], name="blocks"),
+        ]
+
+    def sums(self, items: Items, blocks: Sequence[Block]) -> tf.Tensor:
+        """Returns the outputs of some of the blocks, side by side, [rows, blocks * width]."""
+        keys, starts, owners, values = (variable.read_value() for variable in self.variables)
+        places = tf.minimum(tf.searchsorted(keys, items.bag.keys), keys.shape[0] - 1)
+        first = tf.gather(starts, places)
+        is_known = tf.gather(keys, places) == items.bag.keys
+        ranges = tf.ragged.range(first, tf.where(is_known, tf.gather(starts, places + 1), first))
+        entries = ranges.flat_values
+        # Counts the ranges that have ended before each entry, which is faster than `value_rowids`.
+        ends = tf.math.unsorted_segment_sum(
+            tf.ones_like(first), ranges.row_splits[1:], tf.size(entries) + 1
+        )
+        item = tf.cumsum(ends)[:-1]
+        scales = tf.gather(items.normalised(items.frequencies), item)
+        rows, count = tf.shape(items.overlap)[0], len(self._places)
+        segments = tf.gather(tf.cast(items.bag.rows, tf.int32) * count, item)
+        sums = tf.math.unsorted_segment_sum(
+            tf.gather(values, entries) * scales[:, None],
+            segments + tf.gather(owners, entries),
+            rows * count,
+        )
+        wanted = [self._places[id(block)] for block in blocks]
+        own = tf.gather(tf.reshape(sums, [rows, count, values.shape[1]]), wanted, axis=1)
+        return tf.reshape(own, [rows, len(blocks) * values.shape[1]])
+
+
+def tables_of(blocks: Iterable[Block]) -> dict[int, BlockTable]:
+    """Returns a table for each width."""
+    by_width: dict[int, list[Block]] = {}
+    for block in blocks:
+        by_width.setdefault(block.width, []).append(block)
+    with tf.init_scope():  # The first use may be inside a traced function.
+        return {width: BlockTable(own) for width, own in by_width.items()}
+
+
+class ReadingPath:
+    """Computes `[root(x), block_1(x), ..., block_n(x)] @ mix + figures @ figure_kernel + bias`.
+
+    The root is the linear path of the first task of a line, and each later task has added a block.
+    The last block is this task's. `mix` turns the earlier tasks' outputs into this task's outputs.
+
+    A block reads an item's (1 + log count), scaled so that each group of a row has the length 1.
+    Unlike TF-IDF that depends on no task's texts, so all blocks can be looked up together.
+
+    Attributes:
+        tables: The blocks as they are computed. They are built at the first use, from the values
+            that the blocks have then.
+    """
+
+    def __init__(
+        self, root: LinearPath, blocks: Sequence[Block], *, outputs: int, columns: int
+    ) -> None:
+        self.root, self.blocks, self.outputs, self.columns = root, list(blocks), outputs, columns
+        self.tables: dict[int, BlockTable] = {}
+        shapes = {
+            "mix": [root.outputs + sum(block.width for block in blocks), outputs],
+            "figure_kernel": [columns + (OVERLAP_FIGURES if root.is_pair else 0), outputs],
+            "bias": [outputs],
+        }
+        self.own = {name: tf.Variable(tf.zeros(shape), name=name) for name, shape in shapes.items()}
+
+    @classmethod
+    def described(
+        cls, choices: Choices, *, is_pair: bool, outputs: int, columns: int
+    ) -> "ReadingPath":
+        """Makes a path with the sizes that `choices` give, ready to be given its weights."""
+        size, root_outputs, root_columns = map(int, str(choices["root"]).split("x"))
+        root = LinearPath(is_pair=is_pair, outputs=root_outputs, size=size, columns=root_columns)
+        shapes = [[*map(int, shape.split("x"))] for shape in str(choices["blocks"]).split()]
+        blocks = [Block.of(np.zeros(shape[0], np.int64), np.zeros(shape)) for shape in shapes]
+        return cls(root, blocks, outputs=outputs, columns=columns)
+
+    @property
+    def choices(self) -> Choices:
+        """The sizes, as in {"root": "42000x2x0", "blocks": "18000x1 21000x1"}."""
+        return {
+            "root": f"{self.root.size}x{self.root.outputs}x{self.root.columns}",
+            "blocks": " ".join(f"{block.keys.shape[0]}x{block.width}" for block in self.blocks),
+        }
+
+    @property
+    def variables(self) -> dict[str, tf.Variable]:
+        found = {f"root/{name}": variable for name, variable in self.root.variables.items()}
+        for place, block in enumerate(self.blocks):
+            found |= {f"block_{place}/{name}": one for name, one in block._asdict().items()}
+        return found | self.own
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        """The variables that an export needs."""
+        tables = [variable for table in self._tables().values() for variable in table.variables]
+        return [*self.root.weights, *tables, *self.own.values()]
+
+    def __call__(self, texts: Texts) -> tf.Tensor:
+        """Returns [texts or pairs, outputs]."""
+        items = self.root.items(texts)
+        found = [self.root.outputs_of(self.root.features_of(items, None))]
+        rows = list(range(self.root.outputs))
+        for width in dict.fromkeys(block.width for block in self.blocks):
+            own = [block for block in self.blocks if block.width == width]
+            found.append(self._tables()[width].sums(items, own))
+            rows += [row for block in own for row in self.mix_rows(block)]
+        outputs = tf.concat(found, axis=1) @ tf.gather(self.own["mix"].read_value(), rows)
+        if self.own["figure_kernel"].shape[0]:
+            outputs += figures_of(items, texts.columns, self.columns) @ self.own["figure_kernel"]
+        return outputs + self.own["bias"]
+
+    def mix_rows(self, block: Block) -> range:
+        place = [id(one) for one in self.blocks].index(id(block))
+        first = self.root.outputs + sum(one.width for one in self.blocks[:place])
+        return range(first, first + block.width)
+
+    def _tables(self) -> dict[int, BlockTable]:
+        self.tables = self.tables or tables_of(self.blocks)
+        return self.tables

@@ -1,0 +1,148 @@
+"""A step under `--space=model`: a model search, and then models that read an earlier task."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from casmas_tf import cluster, interrupts
+from casmas_tf.data.task_data import TaskData
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import require
+from casmas_tf.pipeline.continual.trained import (
+    TrainedTask,
+    ensembles_like,
+    score_on_test,
+    trained_ensemble,
+)
+from casmas_tf.pipeline.model_search import budget, choosing
+from casmas_tf.pipeline.model_search.members import Assembled, assemble
+from casmas_tf.pipeline.model_search.search import ModelSearch
+from casmas_tf.pipeline.model_search.trials import Trials, on_its_own, open_lanes
+from casmas_tf.pipeline.run_setup import log_notes
+from casmas_tf.pipeline.stages import Stages
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.stored_model import StoredModel
+from casmas_tf.search.ensembles import LEAST_EVIDENCE, evidence
+from casmas_tf.settings import ContinualSettings
+from casmas_tf.settings.model import LEARNED
+from casmas_tf.settings.search import DEFAULT_MINUTES
+from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask
+
+_EXAMPLES_A_TRIAL = 25  # A small validation split cannot tell more networks apart.
+_ENOUGH_TO_START_AFRESH = 1000
+"""From fewer training examples, a fresh network adds nothing to what earlier tasks have taught."""
+
+_log = logging.getLogger(__name__)
+
+
+def learn_model(
+    data: TaskData,
+    memory: StoredModel,
+    settings: ContinualSettings,
+    folder: RunFolder,
+    stages: Stages,
+) -> Callable[[], TrainedTask]:
+    """Runs the trials, on all workers. Returns the function with which the chief ends the step."""
+    began, name = time.monotonic(), data.source.name
+    kind, is_addition = require(data.kind, SearchesModels, "--space=model"), name in settings.add_to
+    space = kind.model_space([data], settings)
+    task = kind.searchable_task(data, settings, space.fixed, ensembles_like(memory, data))
+    log_notes(data, task.description)
+    if not cluster.on_chief((stages.checkpoints / "opening.json").exists):
+        cluster.on_chief(choosing.require_possible_latency, [task], settings.max_latency_ms)
+    task, readers = task.building_on(_readable(memory, name, is_addition))
+    linear, networks = readers[:1], readers[1:] if is_addition else readers[1:2]
+    if readers and not is_addition:
+        _log.info("%s builds on %s.", name, readers[0]["choices"]["reads"])
+
+    has_budget = bool(settings.trials or settings.minutes)
+    is_pretrained = bool(settings.token_table) or settings.embeddings != LEARNED
+    is_small = task.size("train") < _ENOUGH_TO_START_AFRESH and not is_pretrained
+    if not has_budget:
+        trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.WAVE)
+        settings = dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
+    (pool, lanes), portfolio = open_lanes(folder, settings), kind.portfolio([data], settings.zoo)
+    search = ModelSearch([task], [1.0], space, portfolio, settings, stages, pool, lanes, 0.0)
+    trials_run = search.trials
+
+    def seconds_left() -> float:
+        spent = max(time.monotonic() - began, sum(t.seconds for t in trials_run.ended) / lanes)
+        to_come = sum(budget.expected_work([task], one, budget.USUAL_EPOCHS) for one in networks)
+        to_come += sum(task.size("train") * task.seconds_an_example(one) for one in linear)
+        return settings.seconds - spent - to_come - budget.ending_seconds([task], search.usual)
+
+    def choose() -> list[int]:
+        return choosing.choose([task], [1.0], trials_run, settings)
+
+    is_alone = cluster.current().size == 1
+    with pool, on_its_own() if is_alone else contextlib.nullcontext(), interrupts.deferred():
+        alone: list[int] = []
+        if not is_addition:
+            if readers and is_small and not has_budget:
+                search.fit_linear()
+            else:
+                search.run(seconds_left)
+            alone = cluster.on_chief(choose)
+        search.try_earlier(linear)
+        if linear and not is_addition and _is_worth_reading(task, trials_run, settings):
+            trials_run.linear = len(trials_run.ended) - 1
+        search.try_earlier(networks)
+
+    def finish() -> TrainedTask:
+        with on_its_own():
+            if is_addition:  # Its networks have earned their place before, on more examples.
+                ended = [one.record for one in trials_run.ended]
+                chosen = [one["number"] for one in ended if one["outcome"] == "finished"]
+            else:
+                chosen = choose() if readers else alone
+            ensemble = _ensemble(task, trials_run, chosen)
+            trained = trained_ensemble(ensemble, data, settings, search.record(chosen))
+            if not is_addition:
+                separate = ensemble if alone == chosen else _ensemble(task, trials_run, alone)
+                if separate is not ensemble and settings.calibrate:
+                    separate.task.calibrate(None)
+                trained.record["alone"] = score_on_test(separate.task)
+            return trained
+
+    return finish
+
+
+def _readable(memory: StoredModel, name: str, is_addition: bool) -> list[EarlierTask]:
+    """A task that is learned again must not read what its old rows taught, even through others."""
+    if is_addition:
+        names = [name]
+    else:
+        others = [other for other, task in memory.tasks.items() if task.members and other != name]
+        names = [other for other in others if name not in memory.teachers_of(other)]
+    return [
+        EarlierTask(
+            other,
+            memory.tasks[other].description,
+            memory.tasks[other].members,
+            {
+                variable.removeprefix(f"tasks/{other}/"): memory.weights[stored]
+                for variable, stored in memory.arrays_of(other).items()
+            },
+        )
+        for other in names
+    ]
+
+
+def _is_worth_reading(task: EnsembleTask, trials: Trials, settings: ContinualSettings) -> bool:
+    """The path that reads earlier tasks is far smaller, so it wins unless it is clearly worse."""
+    own, reading = trials.ended[0], trials.ended[-1]
+    too_large = 0 < settings.max_weights < reading.record["weights"]
+    too_slow = 0 < settings.max_latency_ms < (reading.latency_ms or 0)
+    log_ratio = math.log((reading.record["loss"] or math.inf) / (own.record["loss"] or math.inf))
+    is_worse = evidence(log_ratio, len(own.outputs[task.name])) > LEAST_EVIDENCE
+    return not (too_large or too_slow or is_worse)
+
+
+def _ensemble(task: EnsembleTask, trials: Trials, chosen: Sequence[int]) -> Assembled:
+    """Unlike a search, a step keeps no network that it does not export."""
+    numbers = [number for number in choosing.with_lead(trials, chosen) if number in chosen]
+    trained = [trials.trained(number, task.name) for number in numbers]
+    return assemble(task, trained, range(len(trained)))

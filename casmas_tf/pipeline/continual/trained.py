@@ -1,0 +1,74 @@
+"""What passes between a continual run and the ways in which it can learn a task."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.continual.blocks import Learned
+from casmas_tf.data.task_data import TaskData
+from casmas_tf.pipeline import outputs, task_building
+from casmas_tf.pipeline.model_search.members import Assembled
+from casmas_tf.runs.records import SearchRecord, Step
+from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.settings import ContinualSettings
+from casmas_tf.training.task import Task
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedTask:
+    """A task that a step has trained, with its `weights` by variable name.
+
+    Attributes:
+        record: The step's record, which still lacks the scores.
+    """
+
+    stored: StoredTask
+    weights: Mapping[str, np.ndarray]
+    record: Step
+
+
+def trained_ensemble(
+    ensemble: Assembled, data: TaskData, settings: ContinualSettings, search: SearchRecord | None
+) -> TrainedTask:
+    """Calibrates an ensemble, and returns what the run stores of it."""
+    task, cell = ensemble.task, resolve_cell(ensemble.members[0]["cell"])
+    if settings.calibrate:
+        task.calibrate(None)
+    record: Step = {
+        "task": task.name,
+        "method": settings.method,
+        "cell": str(cell),
+        "units": task.shared.units,
+        "new_units": 0,
+        "offered_units": 0,
+        "search": search,
+        "training": {**ensemble.training, "members": ensemble.members},
+        "rescore_cell": "own",
+        "scores": {},
+    }
+    stored = outputs.stored_task(task, cell, data, task.shared.units, settings.keep_rows)
+    return TrainedTask(stored, {name: one.numpy() for name, one in task.variables.items()}, record)
+
+
+def score_on_test(task: Task) -> float:
+    return task.evaluate("test", None).scores[task.metric.name]
+
+
+def rebuilt(
+    memory: StoredModel, name: str, data: TaskData | None, settings: ContinualSettings
+) -> Learned:
+    """Builds a stored task, and gives it the latest weights."""
+    stored = memory.tasks[name]
+    spec = task_building.stored_spec(stored, settings)
+    task = task_building.task_of_spec(stored.description, spec, data)
+    memory.restore(task.variables)
+    return Learned(task, resolve_cell(stored.cell))
+
+
+def ensembles_like(memory: StoredModel, data: TaskData) -> Sequence[Any]:
+    """Returns the descriptions of the stored ensembles of the same kind."""
+    ensembles = (task.description for task in memory.tasks.values() if task.members)
+    return [description for description in ensembles if description["kind"] == data.kind]
