@@ -12,6 +12,7 @@ from casmas_tf.terminal import Rows
 _NOT_SEARCHED = (
     *("trial", "vectors", "batch_size", "epoch_steps", "max_tokens", "token_table", "embeddings"),
     *("epochs", "examples", "most_features", "held_out", "read_member", "root", "blocks"),
+    "explained",
 )
 
 

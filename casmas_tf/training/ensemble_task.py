@@ -94,7 +94,9 @@ class EnsembleTask(Task):
         Returns:
             The task, now able to train the members that read the earlier task, and those members:
             a linear path and then any networks, best first. Each has the earlier task's name as
-            its choice "reads". The list is empty if no earlier task is related to this one.
+            its choice "reads". The linear path's choice "explained" is the share of a constant
+            answer's loss that the earlier task's answers remove. The list is empty if no earlier
+            task is related to this one.
         """
 
     @classmethod

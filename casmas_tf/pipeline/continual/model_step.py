@@ -32,8 +32,11 @@ from casmas_tf.settings.search import DEFAULT_MINUTES
 from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask
 
 _EXAMPLES_A_TRIAL = 25  # A small validation split cannot tell more networks apart.
-_ENOUGH_TO_START_AFRESH = 1000
-"""From fewer training examples, a fresh network adds nothing to what earlier tasks have taught."""
+_FEW_EXAMPLES, _CLOSELY_RELATED = 1000, 0.05
+"""From few training examples, a fresh network adds nothing to what a close relative has taught.
+
+Their validation split is also too small to tell that reading the relative does harm.
+"""
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +63,8 @@ def learn_model(
 
     has_budget = bool(settings.trials or settings.minutes)
     is_pretrained = bool(settings.token_table) or settings.embeddings != LEARNED
-    is_small = task.size("train") < _ENOUGH_TO_START_AFRESH and not is_pretrained
+    is_small = task.size("train") < _FEW_EXAMPLES
+    is_close = bool(linear) and float(linear[0]["choices"]["explained"]) > _CLOSELY_RELATED
     if not has_budget:
         trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.WAVE)
         settings = dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
@@ -81,7 +85,7 @@ def learn_model(
     with pool, on_its_own() if is_alone else contextlib.nullcontext(), interrupts.deferred():
         alone: list[int] = []
         if not is_addition:
-            if readers and is_small and not has_budget:
+            if is_small and is_close and not (has_budget or is_pretrained):
                 search.fit_linear()
             else:
                 search.run(seconds_left)
@@ -138,7 +142,7 @@ def _is_worth_reading(task: EnsembleTask, trials: Trials, settings: ContinualSet
     too_slow = 0 < settings.max_latency_ms < (reading.latency_ms or 0)
     log_ratio = math.log((reading.record["loss"] or math.inf) / (own.record["loss"] or math.inf))
     is_worse = evidence(log_ratio, len(own.outputs[task.name])) > LEAST_EVIDENCE
-    return not (too_large or too_slow or is_worse)
+    return not (too_large or too_slow or (is_worse and task.size("train") >= _FEW_EXAMPLES))
 
 
 def _ensemble(task: EnsembleTask, trials: Trials, chosen: Sequence[int]) -> Assembled:

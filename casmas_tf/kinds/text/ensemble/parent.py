@@ -19,17 +19,19 @@ from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EarlierTask
 
 _FINE_TUNING_RATE = 0.5
+_TRUST_IN_A_ROOT = 0.5  # A lone task does best with a weak penalty, and so has many noisy weights.
 _OF_BLOCKS = re.compile(r"member_\d+/(kernel|root/kernel|block_\d+/values)")
 _OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps")
 
 
 @dataclasses.dataclass(frozen=True)
 class Parent:
-    """An earlier task with its linear `path`, and the `matrix` from its outputs to the new ones."""
+    """An earlier task with its linear `path`. `OutputMap` explains `matrix` and `gain`."""
 
     task: EarlierTask
     path: LinearPath | ReadingPath
     matrix: np.ndarray
+    gain: float = 1.0
 
     @classmethod
     def by_name(cls, task: EarlierTask, description: TextDescription) -> "Parent":
@@ -91,7 +93,10 @@ class Parent:
         validation_rows: np.ndarray,
     ) -> tuple[ReadingPath, list[fitting.Fit]]:
         """Fits `change` to what the earlier weights get wrong, and returns the new task's path."""
-        start = continuing.inherited(self.path, self.matrix, change.columns)
+        is_root = isinstance(self.path, LinearPath) and not data.addition
+        matrix = self.matrix * (_TRUST_IN_A_ROOT if is_root else 1)
+        start = continuing.inherited(self.path, matrix, change.columns)
+        is_new = (self.matrix == 0).all(axis=0) & np.array([bool(data.addition)])
         train, validation = (
             one._replace(offsets=continuing.outputs_of(start, one).reshape(one.targets.shape))
             for one in (train, validation)
@@ -100,10 +105,10 @@ class Parent:
             changes = np.array(data.addition.unlearning) @ self.matrix
             changes = np.pad(changes, [(data.sizes["validation"] - len(changes), 0), (0, 0)])
             validation = validation._replace(offsets=validation.offsets + changes[validation_rows])
-        change.set_room(start, train)
+        change.set_room(start, train, is_stiff=not is_new.any())
         fits = fit(change, train, validation)
         path = change.as_path(is_softmax=not train.independent)
-        if data.addition and (is_new := self.matrix.sum(axis=0) == 0).any():
+        if is_new.any():
             # The earlier weights know the kept training rows, so those rows push too little
             # against the new classes. Held-out rows show by how much.
             bias = continuing.best_shift(fits[-1].validation_outputs, is_new, validation)
@@ -124,15 +129,15 @@ def best_parent(
     sample: Callable[[], fitting.Examples],
 ) -> Parent | None:
     """Returns the task whose answers say most about a `sample` of the new training labels."""
-    found, examples = list[tuple[float, Parent]](), None
+    found, examples = list[Parent](), None
     for task in _ends_of_lines([one for one in earlier if _is_readable(one, description)]):
         examples = examples or sample()
         parent = Parent.by_name(task, description)
         alone = continuing.inherited(parent.path, np.eye(parent.path.outputs), columns=0)
         outputs = continuing.outputs_of(alone, examples)
         if mapping := continuing.find_mapping(outputs, parent.matrix, examples):
-            found.append((mapping.gain, dataclasses.replace(parent, matrix=mapping.matrix)))
-    return max(found, key=lambda one: one[0])[1] if found else None
+            found.append(dataclasses.replace(parent, **mapping._asdict()))
+    return max(found, key=lambda parent: parent.gain, default=None)
 
 
 def _is_readable(task: EarlierTask, description: TextDescription) -> bool:

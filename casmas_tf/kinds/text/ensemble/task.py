@@ -33,7 +33,7 @@ from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
 from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import Choices, Member
 from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask
 
 _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
@@ -93,7 +93,8 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             task.description = {**self.description, "earlier_vocabulary": vocabulary}
             task.model = Ensemble(Lexicon(task.description), [], [])
             task.model.lexicon.table = self.model.lexicon.table
-        linear: Member = {**linear_member(), "choices": {"reads": parent.task.name}}
+        reading: Choices = {"reads": parent.task.name, "explained": round(parent.gain, 3)}
+        linear: Member = {**linear_member(), "choices": reading}
         return task.with_members(self.members), [linear, *networks]
 
     @classmethod

@@ -12,14 +12,21 @@ from casmas_tf.spaces.model_spec import Choices
 
 
 class Block(NamedTuple):
-    """What one task changed: a row of `values` for each of some hashed items' sorted `keys`."""
+    """What one task changed: a row of `values` for each of some hashed items' sorted `keys`.
+
+    Attributes:
+        stiffness: The sum of each item's squared feature over the task's training rows. It tells
+            later tasks how firmly the row is known, and is not exported.
+    """
 
     keys: tf.Variable
     values: tf.Variable
+    stiffness: tf.Variable
 
     @classmethod
-    def of(cls, keys: np.ndarray, values: np.ndarray) -> "Block":
-        return cls(tf.Variable(keys, dtype=tf.int64), tf.Variable(values, dtype=tf.float32))
+    def of(cls, keys: np.ndarray, values: np.ndarray, stiffness: np.ndarray) -> "Block":
+        numbers = (tf.Variable(one, dtype=tf.float32) for one in (values, stiffness))
+        return cls(tf.Variable(keys, dtype=tf.int64), *numbers)
 
     @property
     def width(self) -> int:
@@ -111,7 +118,9 @@ class ReadingPath:
         size, root_outputs, root_columns = map(int, str(choices["root"]).split("x"))
         root = LinearPath(is_pair=is_pair, outputs=root_outputs, size=size, columns=root_columns)
         shapes = [[*map(int, shape.split("x"))] for shape in str(choices["blocks"]).split()]
-        blocks = [Block.of(np.zeros(shape[0], np.int64), np.zeros(shape)) for shape in shapes]
+        blocks = [
+            Block.of(np.zeros(n, int), np.zeros([n, width]), np.zeros(n)) for n, width in shapes
+        ]
         return cls(root, blocks, outputs=outputs, columns=columns)
 
     @property

@@ -1,6 +1,5 @@
 """Fits a task's block on top of the linear weights of earlier tasks."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +8,21 @@ from scipy import optimize
 
 from casmas_tf.kinds.text.linear import fitting, solver
 from casmas_tf.kinds.text.linear.blocks import Block, ReadingPath
-from casmas_tf.kinds.text.linear.features import GROUPS, OVERLAP_FIGURES
+from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
 from casmas_tf.kinds.text.linear.model import Features, Items, LinearPath, Texts, figures_of
 
-# The share of a constant answer's loss that earlier outputs must remove to be worth reading. A
-# mapping that had to be learned, between classes of other names, is more often a coincidence.
-_LEAST_GAIN_BY_NAME, _LEAST_LEARNED_GAIN = 0.02, 0.1
+# What earlier outputs must explain of the new labels, to be read. Classes of the same name need a
+# log-likelihood ratio. A learned mapping is more often a coincidence, and needs a share of loss.
+_LEAST_EVIDENCE_BY_NAME, _LEAST_LEARNED_GAIN = 3.0, 0.1
 _AS_GOOD = 0.8
 _SCALES = (0.25, 0.5, 1.0, 2.0)
 
 _USUAL_IDF = 2.5
 _SMOOTHING_ROWS = 4
-_BASE_ROOM, _ROOM_BY_LABELS, _ROOM_BY_EARLIER, _MOST_ROOM = 0.5, 6.0, 6.0, 50.0
-_CHARACTER_ROOM = 0.4  # A word has a dozen character n-grams, which all say much the same.
-_KEPT_EFFECT = 0.98
+_BASE_ROOM, _ROOM_BY_LABELS, _ROOM_BY_EARLIER = 0.5, 6.0, 6.0
+_ROOM_FOR_SCORES = 0.25  # A squared error pulls harder than a cross-entropy.
+_STIFFNESS = 0.5
+_KEPT_ROWS = 0.5
 
 
 class OutputMap(NamedTuple):
@@ -65,7 +65,8 @@ def find_mapping(
     loss, kernel = fitted(np.c_[outputs, ones].astype(np.float32), 0 * by_name)
     loss += by_name.size / len(examples.targets)  # Akaike's correction for the fitted numbers.
     learned = OutputMap(kernel[:-1], 1 - loss / constant)
-    if named.gain > max(_LEAST_GAIN_BY_NAME, _AS_GOOD * learned.gain):
+    evidence = len(examples.targets) * (constant - losses[scale])
+    if evidence > _LEAST_EVIDENCE_BY_NAME and named.gain > _AS_GOOD * learned.gain:
         return named
     return learned if learned.gain > _LEAST_LEARNED_GAIN else None
 
@@ -106,6 +107,7 @@ class Change(LinearPath):
     """
 
     start: ReadingPath
+    inverse_penalties = (0.5,)  # The room does the rest. A small validation split would add noise.
 
     def items(self, texts: Texts) -> Items:
         return self.start.root.items(texts)
@@ -115,36 +117,44 @@ class Change(LinearPath):
         values = items.normalised(items.frequencies) * scales
         return Features(items.bag.rows, places, values, figures_of(items, columns, self.columns))
 
-    def set_room(self, start: ReadingPath, examples: fitting.Examples) -> None:
+    def set_room(self, start: ReadingPath, examples: fitting.Examples, *, is_stiff: bool) -> None:
         """Gives room to features that are rare, lean towards a label, or mattered to earlier tasks.
 
         The leaning plays the part of the log-count ratio in NBSVM (Wang and Manning 2012).
+
+        Args:
+            is_stiff: Whether to take room from features that earlier tasks have seen often, as in
+                a diagonal Laplace approximation. So the change stays out of earlier blocks' way.
         """
-        self.start = start
-        present = (fitting.features_of(self, examples)[0] != 0).astype(np.float32)
-        targets = examples.targets.reshape(-1, self.outputs)
+        self.start, idf = start, self.variables["idf"].numpy()
+        features = fitting.features_of(self, examples)[0]
+        self._squares = np.asarray(features.power(2).sum(axis=0)).ravel() / idf**2
+        present = (features != 0).astype(np.float32)
         self._rows = np.asarray(present.sum(axis=0)).ravel()
+        targets = examples.targets.reshape(-1, self.outputs)
         sums = present.T @ (targets - targets.mean(axis=0))
         leaning = np.sum(sums**2, axis=1) / (self._rows + _SMOOTHING_ROWS) ** 2
         leaning = np.minimum(leaning / (targets.var(axis=0).sum() + 1e-9), 1)
+
         keys = self.variables["keys"].numpy()
-        earlier = np.sum(_kernel_at(start, keys) ** 2, axis=1)
-        room = _BASE_ROOM + _ROOM_BY_LABELS * leaning + _ROOM_BY_EARLIER * earlier
-        room = np.minimum(room, _MOST_ROOM)
-        if not self.is_pair:
-            room *= np.where(keys % GROUPS == 1, _CHARACTER_ROOM, 1)
-        self.variables["idf"].assign(self.variables["idf"] / _USUAL_IDF * np.sqrt(room))
+        kernel, stiffness = _earlier_at(start, keys)
+        room = _BASE_ROOM + _ROOM_BY_LABELS * leaning + _ROOM_BY_EARLIER * np.sum(kernel**2, axis=1)
+        room *= (idf / _USUAL_IDF) ** 2
+        if is_stiff:
+            room /= 1 + _STIFFNESS * stiffness * room
+        if examples.targets.shape[1] == 1:
+            room *= _ROOM_FOR_SCORES
+        self.variables["idf"].assign(np.sqrt(room))
 
     def as_path(self, *, is_softmax: bool) -> ReadingPath:
-        """Prunes the rows that hardly move any output, and adds the rest to `start` as a block."""
+        """Prunes the rows that move the outputs least, and adds the rest to `start` as a block."""
         values = self.variables["kernel"].numpy() * self.variables["idf"].numpy()[:, None]
         effects = np.sum(values**2, axis=1) * self._rows
-        ranked = np.argsort(-effects, kind="stable")
-        count = np.searchsorted(np.cumsum(effects[ranked]), _KEPT_EFFECT * effects.sum()) + 1
-        kept, mix = np.sort(ranked[:count]), np.eye(self.outputs)
+        count = max(int(_KEPT_ROWS * np.count_nonzero(effects)), 1)
+        kept, mix = np.sort(np.argsort(-effects, kind="stable")[:count]), np.eye(self.outputs)
         if is_softmax and self.outputs == 2:  # Only the difference of the two columns matters.
             values, mix = values[:, 1:] - values[:, :1], np.array([[-0.5, 0.5]])
-        block = Block.of(self.variables["keys"].numpy()[kept], values[kept])
+        block = Block.of(self.variables["keys"].numpy()[kept], values[kept], self._squares[kept])
         start, sizes = self.start, {"outputs": self.outputs, "columns": self.columns}
         path = ReadingPath(start.root, [*start.blocks, block], **sizes)
         path.own["mix"].assign(np.vstack([start.own["mix"], mix]))
@@ -153,16 +163,19 @@ class Change(LinearPath):
         return path
 
 
-def _kernel_at(path: ReadingPath, keys: np.ndarray) -> np.ndarray:
-    """Returns about what the path's root and blocks together give each key, [keys, outputs]."""
+def _earlier_at(path: ReadingPath, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns about what the root and the blocks together give each key, and their stiffness."""
     root, mix = {n: v.numpy() for n, v in path.root.variables.items()}, path.own["mix"].numpy()
-    of_root = root["kernel"] * root["idf"][:, None] / _USUAL_IDF
-    parts: Sequence[tuple[np.ndarray, np.ndarray, Sequence[int]]] = [
-        (root["keys"], of_root, range(path.root.outputs)),
-        *((one.keys.numpy(), one.values.numpy(), path.mix_rows(one)) for one in path.blocks),
-    ]
-    kernel = np.zeros([len(keys), path.outputs])
-    for known, values, rows in parts:
-        _, here, there = np.intersect1d(keys, known, assume_unique=True, return_indices=True)
-        kernel[here] += values[there] @ mix[rows]
-    return kernel
+    kernel, stiffness = np.zeros([len(keys), path.outputs]), np.zeros(len(keys))
+
+    def shared_with(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.intersect1d(keys, known, assume_unique=True, return_indices=True)[1:]
+
+    here, there = shared_with(root["keys"])
+    of_root = root["kernel"][there] * root["idf"][there, None] / _USUAL_IDF
+    kernel[here] = of_root @ mix[: path.root.outputs]
+    for block in path.blocks:
+        here, there = shared_with(block.keys.numpy())
+        kernel[here] += block.values.numpy()[there] @ mix[path.mix_rows(block)]
+        stiffness[here] += block.stiffness.numpy()[there]
+    return kernel, stiffness

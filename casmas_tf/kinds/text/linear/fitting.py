@@ -11,7 +11,6 @@ from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts
 from casmas_tf.kinds.text.linear.solver import Problem
 
-_INVERSE_PENALTIES = (0.25, 1.0, 4.0, 16.0)
 _MOST_PASSES = 6
 _FOLDS, _PASSES_A_FOLD = 4, 2
 _FIGURE_SPREAD = 0.3  # A standardised overlap figure then counts about as much as a word does.
@@ -65,7 +64,7 @@ def fit_exactly(
 
     def kernels() -> Iterator[tuple[dict[str, float], np.ndarray]]:
         kernel = None
-        for inverse_penalty in _INVERSE_PENALTIES:
+        for inverse_penalty in model.inverse_penalties:
             kernel = training.solve(inverse_penalty, kernel)
             yield {"inverse_penalty": inverse_penalty}, kernel
 

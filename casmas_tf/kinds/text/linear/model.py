@@ -64,6 +64,9 @@ class LinearPath:
     An item is weighted by (1 + log count) * idf, and each group of a row is scaled to length 1.
     """
 
+    inverse_penalties: Sequence[float] = (0.25, 1.0, 4.0, 16.0)
+    """The strengths of the L2 penalty that a fit tries, in turn."""
+
     def __init__(self, *, is_pair: bool, outputs: int, size: int, columns: int = 0) -> None:
         self.is_pair, self.outputs, self.size, self.columns = is_pair, outputs, size, columns
         figures = columns + (OVERLAP_FIGURES if is_pair else 0)
