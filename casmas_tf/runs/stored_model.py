@@ -74,7 +74,11 @@ class StoredModel:
 
         No array is ever overwritten, because other tasks may read those of an earlier version.
         """
-        known = {_digest(values): stored for stored, values in self.weights.items() if values.any()}
+        known = {
+            _digest(values): stored
+            for stored, values in self.weights.items()
+            if _is_learned(values)
+        }
         parts = {
             variable: known.get(digest := _digest(values), f"{variable}@{digest}")
             for variable, values in weights.items()
@@ -177,6 +181,11 @@ def owner_of(stored: str) -> str:
     'books'
     """
     return stored.split("/")[1]
+
+
+def _is_learned(values: np.ndarray) -> bool:
+    """Two unrelated tasks may both have an array of zeros or of ones, and neither taught it."""
+    return not np.isin(values, (0, 1)).all()
 
 
 def _digest(values: np.ndarray) -> str:

@@ -19,7 +19,7 @@ from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EarlierTask
 
 _FINE_TUNING_RATE = 0.5
-_TRUST_IN_A_ROOT = 0.5  # A lone task does best with a weak penalty, and so has many noisy weights.
+_TRUST_IN_A_ROOT = 0.4  # A lone task does best with a weak penalty, and so has many noisy weights.
 _OF_BLOCKS = re.compile(r"member_\d+/(kernel|root/kernel|block_\d+/values)")
 _OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps")
 
@@ -96,6 +96,12 @@ class Parent:
         is_root = isinstance(self.path, LinearPath) and not data.addition
         matrix = self.matrix * (_TRUST_IN_A_ROOT if is_root else 1)
         start = continuing.inherited(self.path, matrix, change.columns)
+        if isinstance(self.path, ReadingPath):
+            if data.addition:
+                start.own["emphasis"].assign(self.path.own["emphasis"])
+            else:  # A path must not be changed once it has been called, so this calls a copy.
+                even = continuing.inherited(self.path, matrix, change.columns)
+                start.own["emphasis"].assign(continuing.best_emphasis(even, train))
         is_new = (self.matrix == 0).all(axis=0) & np.array([bool(data.addition)])
         train, validation = (
             one._replace(offsets=continuing.outputs_of(start, one).reshape(one.targets.shape))
@@ -106,6 +112,8 @@ class Parent:
             changes = np.pad(changes, [(data.sizes["validation"] - len(changes), 0), (0, 0)])
             validation = validation._replace(offsets=validation.offsets + changes[validation_rows])
         change.set_room(start, train, is_stiff=not is_new.any())
+        if is_new.any():  # A new class has no earlier weights to stay near.
+            change.inverse_penalties = LinearPath.inverse_penalties[1:]
         fits = fit(change, train, validation)
         path = change.as_path(is_softmax=not train.independent)
         if is_new.any():

@@ -1,5 +1,6 @@
 """A linear path that reads earlier tasks' frozen weights, and adds a sparse block of its own."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -49,8 +50,8 @@ class BlockTable:
             tf.Variable(np.concatenate([b.values.numpy() for b in blocks])[order], name="blocks"),
         ]
 
-    def sums(self, items: Items, blocks: Sequence[Block]) -> tf.Tensor:
-        """Returns the outputs of some of the blocks, side by side, [rows, blocks * width]."""
+    def sums(self, items: Items, blocks: Sequence[Block] = ()) -> tf.Tensor:
+        """Returns the outputs of these or else all blocks, as [rows, blocks * width]."""
         keys, starts, owners, values = (variable.read_value() for variable in self.variables)
         places = tf.minimum(tf.searchsorted(keys, items.bag.keys), keys.shape[0] - 1)
         first = tf.gather(starts, places)
@@ -70,9 +71,9 @@ class BlockTable:
             segments + tf.gather(owners, entries),
             rows * count,
         )
-        wanted = [self._places[id(block)] for block in blocks]
+        wanted = [self._places[id(block)] for block in blocks] or list(range(count))
         own = tf.gather(tf.reshape(sums, [rows, count, values.shape[1]]), wanted, axis=1)
-        return tf.reshape(own, [rows, len(blocks) * values.shape[1]])
+        return tf.reshape(own, [rows, len(wanted) * values.shape[1]])
 
 
 def tables_of(blocks: Iterable[Block]) -> dict[int, BlockTable]:
@@ -80,22 +81,21 @@ def tables_of(blocks: Iterable[Block]) -> dict[int, BlockTable]:
     by_width: dict[int, list[Block]] = {}
     for block in blocks:
         by_width.setdefault(block.width, []).append(block)
-    with tf.init_scope():  # The first use may be inside a traced function.
-        return {width: BlockTable(own) for width, own in by_width.items()}
+    return {width: BlockTable(own) for width, own in sorted(by_width.items())}
 
 
 class ReadingPath:
-    """Computes `[root(x), block_1(x), ..., block_n(x)] @ mix + figures @ figure_kernel + bias`.
+    """Sums the outputs of a root and of blocks, a bias, and a linear function of any figures.
 
     The root is the linear path of the first task of a line, and each later task has added a block.
-    The last block is this task's. `mix` turns the earlier tasks' outputs into this task's outputs.
+    The last block is this task's. Each of these parts has some rows of `mix`, which turn its
+    outputs into this task's outputs, and an `emphasis` that scales them for this task alone.
 
     A block reads an item's (1 + log count), scaled so that each group of a row has the length 1.
-    Unlike TF-IDF that depends on no task's texts, so all blocks can be looked up together.
+    Unlike TF-IDF that depends on no task's texts, so blocks can be added together.
 
     Attributes:
-        tables: The blocks as they are computed. They are built at the first use, from the values
-            that the blocks have then.
+        tables: If the path is one of several in an export, the tables that hold all their blocks.
     """
 
     def __init__(
@@ -109,6 +109,7 @@ class ReadingPath:
             "bias": [outputs],
         }
         self.own = {name: tf.Variable(tf.zeros(shape), name=name) for name, shape in shapes.items()}
+        self.own["emphasis"] = tf.Variable(tf.ones([1 + len(blocks)]), name="emphasis")
 
     @classmethod
     def described(
@@ -140,29 +141,57 @@ class ReadingPath:
 
     @property
     def weights(self) -> list[tf.Variable]:
-        """The variables that an export needs."""
-        tables = [variable for table in self._tables().values() for variable in table.variables]
-        return [*self.root.weights, *tables, *self.own.values()]
+        """The variables that the path's own export needs."""
+        merged = self._merged.variables if self.blocks else []
+        return [*self.root.weights, *merged, *self.own.values()]
 
     def __call__(self, texts: Texts) -> tf.Tensor:
         """Returns [texts or pairs, outputs]."""
-        items = self.root.items(texts)
-        found = [self.root.outputs_of(self.root.features_of(items, None))]
-        rows = list(range(self.root.outputs))
-        for width in dict.fromkeys(block.width for block in self.blocks):
-            own = [block for block in self.blocks if block.width == width]
-            found.append(self._tables()[width].sums(items, own))
-            rows += [row for block in own for row in self.mix_rows(block)]
-        outputs = tf.concat(found, axis=1) @ tf.gather(self.own["mix"].read_value(), rows)
+        items, mix = self.root.items(texts), self.scaled_mix()
+        outputs = self._of_root(items) @ tf.gather(mix, list(self.mix_rows(0)))
+        for width, table in self.tables.items():
+            if parts := [part for part, one in enumerate(self.blocks, 1) if one.width == width]:
+                rows = [row for part in parts for row in self.mix_rows(part)]
+                sums = table.sums(items, [self.blocks[part - 1] for part in parts])
+                outputs += sums @ tf.gather(mix, rows)
+        if self.blocks and not self.tables:
+            outputs += self._merged.sums(items)
         if self.own["figure_kernel"].shape[0]:
             outputs += figures_of(items, texts.columns, self.columns) @ self.own["figure_kernel"]
         return outputs + self.own["bias"]
 
-    def mix_rows(self, block: Block) -> range:
-        place = [id(one) for one in self.blocks].index(id(block))
-        first = self.root.outputs + sum(one.width for one in self.blocks[:place])
-        return range(first, first + block.width)
+    def by_part(self, texts: Texts) -> np.ndarray:
+        """Returns what the root and each block add to the outputs, [rows, parts, outputs]."""
+        items, mix = self.root.items(texts), self.scaled_mix().numpy()
+        found = [self._of_root(items), *(BlockTable([one]).sums(items) for one in self.blocks)]
+        return np.stack([own @ mix[self.mix_rows(n)] for n, own in enumerate(found)], axis=1)
 
-    def _tables(self) -> dict[int, BlockTable]:
-        self.tables = self.tables or tables_of(self.blocks)
-        return self.tables
+    def mix_rows(self, part: int) -> range:
+        """Returns the rows of `mix` for the root, which is part 0, or for a block."""
+        return range(sum(self._widths[:part]), sum(self._widths[: part + 1]))
+
+    def scaled_mix(self) -> tf.Tensor:
+        parts = np.repeat(np.arange(len(self._widths)), self._widths)
+        return self.own["mix"] * tf.gather(self.own["emphasis"].read_value(), parts)[:, None]
+
+    def _of_root(self, items: Items) -> tf.Tensor:
+        return self.root.outputs_of(self.root.features_of(items, None))
+
+    @property
+    def _widths(self) -> list[int]:
+        return [self.root.outputs, *(block.width for block in self.blocks)]
+
+    @functools.cached_property
+    def _merged(self) -> BlockTable:
+        """The sum of the blocks as one block, so that a late task answers as fast as an early one.
+
+        It is built at the first use, which may be in a traced function, from the values of then.
+        """
+        with tf.init_scope():
+            mix = self.scaled_mix().numpy().astype(float)
+            keys = np.unique(np.concatenate([block.keys.numpy() for block in self.blocks]))
+            values = np.zeros([len(keys), self.outputs])
+            for part, block in enumerate(self.blocks, start=1):
+                rows = np.searchsorted(keys, block.keys.numpy())
+                values[rows] += block.values.numpy() @ mix[self.mix_rows(part)]
+            return BlockTable([Block.of(keys, values, np.zeros(0))])

@@ -1,6 +1,7 @@
 """Fits a task's block on top of the linear weights of earlier tasks."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -18,11 +19,12 @@ _AS_GOOD = 0.8
 _SCALES = (0.25, 0.5, 1.0, 2.0)
 
 _USUAL_IDF = 2.5
-_SMOOTHING_ROWS = 4
+_SMOOTHING_ROWS = 2
 _BASE_ROOM, _ROOM_BY_LABELS, _ROOM_BY_EARLIER = 0.5, 6.0, 6.0
 _ROOM_FOR_SCORES = 0.25  # A squared error pulls harder than a cross-entropy.
-_STIFFNESS = 0.5
+_STIFFNESS = 0.7
 _KEPT_ROWS = 0.5
+_EMPHASIS_SPREAD = 0.3  # The standard deviation of its prior.
 
 
 class OutputMap(NamedTuple):
@@ -32,13 +34,32 @@ class OutputMap(NamedTuple):
     gain: float
 
 
-def outputs_of(path: LinearPath | ReadingPath, examples: fitting.Examples) -> np.ndarray:
+def outputs_of(path: Callable[[Texts], Any], examples: fitting.Examples) -> np.ndarray:
     """Returns a row for each example, or in a choice for each alternative of each example."""
     found = []
     for texts, part in zip(examples.batches, examples.by_batch(), strict=True):
-        outputs = path(texts).numpy().reshape(-1, len(part.targets), path.outputs)
-        found.append(outputs.transpose(1, 0, 2).reshape(-1, path.outputs))
-    return np.concatenate(found).astype(float)
+        outputs = np.array(path(texts), float)
+        found.append(outputs[np.arange(len(outputs)).reshape(-1, len(part.targets)).T.ravel()])
+    return np.concatenate(found)
+
+
+def best_emphasis(path: ReadingPath, examples: fitting.Examples) -> np.ndarray:
+    """Weighs the root and the blocks by how well each suits these examples. The mean stays 1."""
+    parts = outputs_of(path.by_part, examples)
+    plain, count = outputs_of(path, examples), parts.shape[1]
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        changes, bias = point[:count] - point[:count].mean(), point[count:]
+        outputs = (plain + np.einsum("p,rpo->ro", changes, parts) + bias).reshape(targets.shape)
+        losses, errors = solver.losses(outputs, targets, independent=examples.independent)
+        errors = (errors * examples.weights[:, None]).reshape(plain.shape)
+        slopes, pulls = np.einsum("ro,rpo->p", errors, parts), point[:count] / _EMPHASIS_SPREAD**2
+        value = losses @ examples.weights + pulls @ point[:count] / 2
+        return value, np.r_[slopes - slopes.mean() + pulls, errors.sum(axis=0)]
+
+    targets, start = examples.targets, np.zeros(count + path.outputs)
+    found = optimize.minimize(objective, start, jac=True, method="L-BFGS-B").x[:count]
+    return 1 + found - found.mean()
 
 
 def find_mapping(
@@ -84,17 +105,20 @@ def best_shift(outputs: np.ndarray, moved: np.ndarray, examples: fitting.Example
 
 
 def inherited(earlier: LinearPath | ReadingPath, matrix: np.ndarray, columns: int) -> ReadingPath:
-    """Returns the path that gives `earlier`'s outputs times `matrix`, ignoring any columns."""
+    """Returns the path that gives `earlier`'s outputs times `matrix`, ignoring any columns.
+
+    Its emphasis is even, since `earlier`'s suited only that task.
+    """
     if isinstance(earlier, LinearPath):
         path = ReadingPath(earlier, [], outputs=matrix.shape[1], columns=columns)
         path.own["mix"].assign(matrix)
         return path
     path = ReadingPath(earlier.root, earlier.blocks, outputs=matrix.shape[1], columns=columns)
-    values = {name: variable.numpy() @ matrix for name, variable in earlier.own.items()}
+    values = {name: earlier.own[name].numpy() @ matrix for name in ("mix", "figure_kernel", "bias")}
     overlap = values["figure_kernel"][: OVERLAP_FIGURES if earlier.root.is_pair else 0]
     values["figure_kernel"] = np.pad(overlap, [(0, columns), (0, 0)])
-    for name, variable in path.own.items():
-        variable.assign(values[name])
+    for name, own in values.items():
+        path.own[name].assign(own)
     return path
 
 
@@ -107,7 +131,8 @@ class Change(LinearPath):
     """
 
     start: ReadingPath
-    inverse_penalties = (0.5,)  # The room does the rest. A small validation split would add noise.
+    # The room does the rest. Choosing by a small validation split would only add noise.
+    inverse_penalties: Sequence[float] = (0.75,)
 
     def items(self, texts: Texts) -> Items:
         return self.start.root.items(texts)
@@ -158,6 +183,7 @@ class Change(LinearPath):
         start, sizes = self.start, {"outputs": self.outputs, "columns": self.columns}
         path = ReadingPath(start.root, [*start.blocks, block], **sizes)
         path.own["mix"].assign(np.vstack([start.own["mix"], mix]))
+        path.own["emphasis"].assign(np.r_[start.own["emphasis"], 1])
         for name in ("figure_kernel", "bias"):
             path.own[name].assign(start.own[name] + self.variables[name])
         return path
@@ -165,7 +191,7 @@ class Change(LinearPath):
 
 def _earlier_at(path: ReadingPath, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns about what the root and the blocks together give each key, and their stiffness."""
-    root, mix = {n: v.numpy() for n, v in path.root.variables.items()}, path.own["mix"].numpy()
+    root, mix = {n: v.numpy() for n, v in path.root.variables.items()}, path.scaled_mix().numpy()
     kernel, stiffness = np.zeros([len(keys), path.outputs]), np.zeros(len(keys))
 
     def shared_with(known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -174,8 +200,8 @@ def _earlier_at(path: ReadingPath, keys: np.ndarray) -> tuple[np.ndarray, np.nda
     here, there = shared_with(root["keys"])
     of_root = root["kernel"][there] * root["idf"][there, None] / _USUAL_IDF
     kernel[here] = of_root @ mix[: path.root.outputs]
-    for block in path.blocks:
+    for part, block in enumerate(path.blocks, start=1):
         here, there = shared_with(block.keys.numpy())
-        kernel[here] += block.values.numpy()[there] @ mix[path.mix_rows(block)]
+        kernel[here] += block.values.numpy()[there] @ mix[path.mix_rows(part)]
         stiffness[here] += block.stiffness.numpy()[there]
     return kernel, stiffness
