@@ -71,7 +71,7 @@ def test_every_command_has_its_flags(page):
 def test_every_page_with_python_is_run():
     """That of captions.md is run beside the captioner's tests."""
     pages = {page.removeprefix("docs/") for page in PAGES if blocks(page, "python")}
-    names = ["README", "captions", "continual", "python", "runs", "zoo"]
+    names = ["README", "captions", "continual_cells", "python", "runs", "zoo"]
     assert pages == {f"{name}.md" for name in names}
 
 
@@ -82,7 +82,7 @@ def test_the_examples_of_the_api(home):
 
 @pytest.mark.slow
 def test_the_example_of_model_fit():
-    assert run_python("docs/continual.md")["pruning"].survivors[:8].tolist() == list(range(8))
+    assert run_python("docs/continual_cells.md")["pruning"].survivors[:8].tolist() == list(range(8))
 
 
 def test_the_examples_of_a_runs_cell_and_export(home, search_run):
@@ -148,14 +148,11 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
                 if folder and done.setdefault(folder[1], line) != line:  # Another page's run.
                     shutil.rmtree(folder[1])
                 flags = {**small, "trials": 2}
-                if (
-                    name == "search"
-                    and "--space=cell" not in words
-                    and "--transfer_table" not in words
-                ):
+                of_cells = {"--space=cell", "--transfer_table"} & set(words)
+                if name in ("search", "continual") and not of_cells:
                     flags = {k: v for k, v in flags.items() if k not in OF_CELL_SPACE}
                     flags |= {"trials": 0} if "clips" in line else {}
-                elif name == "search":
+                elif name in ("search", "continual"):
                     del flags["trials"]
                 casmas(name, *words, *(flag_text(k, v) for k, v in flags.items() if k in known))
     assert len(done) > 10
