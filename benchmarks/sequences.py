@@ -9,6 +9,7 @@ time, and resumes. All parts together take about two hours on two cores, and nee
 
 import argparse
 import collections
+import contextlib
 import functools
 import itertools
 import json
@@ -22,11 +23,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from model_search import timed
 from records import Record, Records
 from tables import print_table
 
 from casmas_tf.data.task_lists import single_source
+from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.files import write_text
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.runs.stored_model import StoredModel
@@ -94,9 +95,7 @@ class Study:
         }
         if name == "exact":
             record["exported_weights"] = result["joint_export"]["weights"]
-            # Both answer the same texts, since the domains' texts differ in length.
-            models = [folder / "export" / domains[place].name for place in (1, -1)]
-            record["ms"] = [_latency(model, domains[1]) for model in models]
+            record["ms"] = _latencies(folder, [domains[1].name, domains[-1].name], domains[1])
         return record
 
     def late(self) -> Record:
@@ -151,10 +150,27 @@ def _listed(flag: str, paths: list[Path]) -> str:
     return f"--{flag}={','.join(map(str, paths))}"
 
 
-def _latency(model: Path, data: Path) -> float:
-    flags = [f"--models={model}", f"--tasks={data}", "--batch_sizes=1", "--seconds=3"]
-    table, _ = timed(sys.executable, _HERE / "serving.py", *flags)
-    return float(table.split(" ms |")[0].split()[-1])
+def _latencies(run: Path, tasks: list[str], data: Path) -> list[float]:
+    """Returns the milliseconds for one text, in each task's export and then in the joint export.
+
+    All take turns on the same texts, since lengths and the machine's speed vary.
+    """
+    from casmas_tf.export.timing import served
+
+    split: Any = load_data(single_source([str(data)]), DataSettings()).splits["test"]
+    with contextlib.ExitStack() as stack:
+        *own, joint = (
+            stack.enter_context(served(run / "export" / name / "1"))[1]
+            for name in (*tasks, ALL_TASKS)
+        )
+        times = [
+            [
+                *(seconds({"text": one.texts}) for seconds in own),
+                *(joint({"text": one.texts, "task": [name]}) for name in tasks),
+            ]
+            for one in split
+        ]
+    return [1000 * statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def measure(records: Records, data: Path, home: Path, parts: list[str]) -> None:
@@ -209,7 +225,7 @@ def print_others(records: Records) -> None:
         print(
             f"{one['key']}: the second task learns in {seconds[1]:.1f} s and answers in "
             f"{one['ms'][0]} ms, the last in {seconds[-1]:.1f} s and {one['ms'][1]} ms. "
-            f"{one['exported_weights']:,} weights serve all tasks."
+            f"{one['exported_weights']:,} weights serve all tasks, in {one['ms'][2:]} ms."
         )
     for prefix in ("early ", "late ", "addition ", "transfer "):
         for one in records.starting(prefix):

@@ -14,6 +14,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
+from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.packing import CHUNK_STEPS, Layout
 from casmas_tf.cells.products import narrowed
 from casmas_tf.cells.wiring import NodeRecord, Wiring
@@ -54,7 +55,7 @@ def fast_unroll(
         else tf.gather(tf.concat([places, [sources]], 0), layout.tokens)
     )
 
-    @tf.custom_gradient
+    @custom_gradient
     def unroll(projected: tf.Tensor, kernels: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
         # An enclosing tape would otherwise prepare to differentiate the loops itself.
         projected = tf.stop_gradient(projected)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework.ops import gradient_registry
 
 from casmas_tf.cells import products
 from casmas_tf.errors import UserError
@@ -102,7 +101,6 @@ def weight_step(
             loss = task.loss(batch, architecture, step_seed(seed, "dropout", own_number))
             loss *= tf.cast((end - start) / size, tf.float32)
         gradients = tape.gradient(loss, optimizer.variables)
-        _forget_custom_gradients()
         return loss, {name: value for name, value in gradients.items() if value is not None}
 
     @GraphStep
@@ -117,14 +115,3 @@ def weight_step(
         return {"loss": loss, **optimizer.apply(loss, gradients)}
 
     return step
-
-
-def _forget_custom_gradients() -> None:
-    """Lets the graph that is being traced be freed one day. Call this once it has its gradients.
-
-    `tf.custom_gradient` enters each call in a global registry, and never removes it. The entry
-    would keep the graph alive, and with it the model's weights and the optimizer's moments.
-    """
-    for operation in tf.compat.v1.get_default_graph().get_operations():
-        if operation.type == "IdentityN" and (name := operation.node_def.attr["_gradient_op_type"]):
-            gradient_registry._registry.pop(name.s.decode(), None)

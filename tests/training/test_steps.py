@@ -18,7 +18,7 @@ from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import GraphStep, weight_step
 from tests.clips import SMALL_CAPTIONER, feature_task
-from tests.samples import SMALL_SEARCH
+from tests.samples import SMALL_SEARCH, small_task
 from tests.search.planted import PlantedTask, planted_search
 
 
@@ -90,6 +90,20 @@ def test_a_traced_step_does_not_keep_its_model_alive(pets):
         step = weight_step(task, optimizer, lambda _: architecture, batch_size=4, seed=0)
         graph = step.traced.get_concrete_function().graph
         return weakref.ref(graph)
+
+    graph = traced_graph()
+    gc.collect()
+    assert graph() is None
+
+
+def test_a_graph_that_only_scores_is_freed_too(pets):
+    def traced_graph():
+        task, architecture = (
+            small_task(pets)[0],
+            to_architecture(CellSpec.parse("tanh,0:relu,0:tanh")),
+        )
+        reward = tf.function(lambda: task.reward(task.batch("validation", [0, 1]), architecture))
+        return weakref.ref(reward.get_concrete_function().graph)
 
     graph = traced_graph()
     gc.collect()

@@ -242,10 +242,10 @@ def _with_updates(
 def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) -> TaskData:
     data = _reloaded(source, stored)
     if data.fingerprint != stored.description["data"]:
+        more = f" give it these rows with --add_to={source.name}," if stored.members else ""
         raise UserError(
             f"{settings.from_run} already has a task {source.name}, with other examples. Learn it "
-            f"again with --update={source.name}, give it these rows with --add_to={source.name}, "
-            "or add them as a task under a new name: NAME=PATH."
+            f"again with --update={source.name},{more} or add this one under a new name: NAME=PATH."
         )
     return data
 

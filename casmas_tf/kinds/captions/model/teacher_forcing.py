@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.kinds.captions.model.attention import Frames, Reader
 
 
@@ -19,7 +20,7 @@ def unroll_captions(
     """
     arguments = (reader, frames, vectors, longest)
 
-    @tf.custom_gradient
+    @custom_gradient
     def read(*values: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:
         stopped = map(tf.stop_gradient, values)
         own = tf.nest.map_structure(lambda x: next(stopped) if _is_float(x) else x, arguments)

@@ -150,7 +150,7 @@ class ReadingPath:
         items, mix = self.root.items(texts), self.scaled_mix()
         outputs = self._of_root(items) @ tf.gather(mix, list(self.mix_rows(0)))
         for width, table in self.tables.items():
-            if parts := [part for part, one in enumerate(self.blocks, 1) if one.width == width]:
+            if parts := self._parts_of(width):
                 rows = [row for part in parts for row in self.mix_rows(part)]
                 sums = table.sums(items, [self.blocks[part - 1] for part in parts])
                 outputs += sums @ tf.gather(mix, rows)
@@ -163,8 +163,13 @@ class ReadingPath:
     def by_part(self, texts: Texts) -> np.ndarray:
         """Returns what the root and each block add to the outputs, [rows, parts, outputs]."""
         items, mix = self.root.items(texts), self.scaled_mix().numpy()
-        found = [self._of_root(items), *(BlockTable([one]).sums(items) for one in self.blocks)]
-        return np.stack([own @ mix[self.mix_rows(n)] for n, own in enumerate(found)], axis=1)
+        found = {0: self._of_root(items).numpy()}
+        for width, table in tables_of(self.blocks).items():
+            parts = self._parts_of(width)
+            found |= zip(
+                parts, np.split(table.sums(items).numpy(), len(parts), axis=1), strict=True
+            )
+        return np.stack([found[part] @ mix[self.mix_rows(part)] for part in sorted(found)], axis=1)
 
     def mix_rows(self, part: int) -> range:
         """Returns the rows of `mix` for the root, which is part 0, or for a block."""
@@ -173,6 +178,9 @@ class ReadingPath:
     def scaled_mix(self) -> tf.Tensor:
         parts = np.repeat(np.arange(len(self._widths)), self._widths)
         return self.own["mix"] * tf.gather(self.own["emphasis"].read_value(), parts)[:, None]
+
+    def _parts_of(self, width: int) -> list[int]:
+        return [part for part, block in enumerate(self.blocks, start=1) if block.width == width]
 
     def _of_root(self, items: Items) -> tf.Tensor:
         return self.root.outputs_of(self.root.features_of(items, None))
