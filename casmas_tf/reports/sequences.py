@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from casmas_tf.cells.choice import LINEAR
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import metric_named
-from casmas_tf.reports import models, wording
+from casmas_tf.reports import wording
 from casmas_tf.runs.records import ContinualResult, Step
 from casmas_tf.terminal import Rows
 
@@ -34,7 +35,8 @@ def shared_cells(steps: Sequence[Step]) -> dict[str, CellSpec]:
     """Returns the latest cell of each task that runs on the shared weights, in the tasks' order."""
     cells: dict[str, str] = {}
     for step in steps:
-        cells.pop(step["task"], None)
+        for name in (step["task"], *step.get("retrained", ())):
+            cells.pop(name, None)
         if "members" not in step["training"]:
             cells[step["task"]] = step["cell"]
     return {name: CellSpec.parse(cell) for name, cell in cells.items()}
@@ -127,13 +129,13 @@ def reuse_rows(result: ContinualResult) -> Rows:
     """Returns a heading, and then what each ensemble reused, added and gained. Or else nothing."""
     rows = []
     for name, task in result["tasks"].items():
-        if "reads" in task:
+        if (reads := task.get("reads")) is not None:
             step = result["step_details"][task["learned_in_step"] - 1]
             rows.append(
                 [
                     name,
-                    models.model_text(task["members"]),
-                    _few_of(task["reads"]),
+                    str(sum(one["cell"] != LINEAR for one in task["members"] if one["weight"])),
+                    f"{len(reads)} tasks" if len(reads) > 1 else "".join(reads) or "nothing",
                     f"{task['reused_weights']:,}",
                     f"{task['stored_weights']:,}",
                     metric_named(task["metric"]).text(step["alone"]) if "alone" in step else "",
@@ -141,7 +143,7 @@ def reuse_rows(result: ContinualResult) -> Rows:
                 ]
             )
     sizes = ["Weights reused", "Weights added"]
-    return rows and [["Task", "Model", "Reads", *sizes, "Test alone", "Forward transfer"], *rows]
+    return rows and [["Task", "Networks", "Reads", *sizes, "Test alone", "Forward transfer"], *rows]
 
 
 def added_rows(result: ContinualResult) -> Rows:
@@ -166,17 +168,6 @@ def removal_lines(result: ContinualResult) -> list[str]:
                 "remove those tasks too, and then learn them again."
             )
     return lines
-
-
-def _few_of(names: Sequence[str]) -> str:
-    """Names the latest two of many.
-
-    >>> _few_of([]), _few_of("abc"), _few_of("abcde")
-    ('nothing', 'a, b, c', 'd, e and 3 more')
-    """
-    if len(names) > 3:
-        return f"{', '.join(names[-2:])} and {len(names) - 2} more"
-    return ", ".join(names) or "nothing"
 
 
 def cautions(result: ContinualResult) -> list[str]:

@@ -210,6 +210,7 @@ class Step(Widths):
         alone: Under `--space=model`, the test score of the model that the step found without
             reading another task.
         added: What `--add_to` has brought.
+        retrained: The members of the earlier tasks that the step has trained again.
     """
 
     task: str
@@ -222,6 +223,7 @@ class Step(Widths):
     update: NotRequired[Update]
     alone: NotRequired[float]
     added: NotRequired[Added]
+    retrained: NotRequired[dict[str, list[MemberRecord]]]
 
 
 class ContinualTask(Trained, Widths):

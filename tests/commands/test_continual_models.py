@@ -196,6 +196,7 @@ def test_a_class_is_added_after_the_earlier_rows_are_gone(tmp_path, casmas):
     assert "kept no rows of the classes bad, good" in refusal
     later = [f"--from_run={tmp_path}/added", f"--tasks={whole}", f"--run_dir={tmp_path}/later"]
     assert "came in parts" in casmas("continual", *later, "--method=joint", status=2)
+    assert "came in parts" in casmas("continual", *later[::2], "--update=music", status=2)
     result = json.loads(casmas("continual", *later, "--json"))
     assert result["tasks"]["music"]["rescored"] and result["backward_transfer"] == 0
 

@@ -45,7 +45,10 @@ def test_fine_tuning_leaves_each_task_its_own_copy(tasks, tmp_path):
 def test_replay_goes_on_training_earlier_tasks_and_so_needs_their_data(tasks, tmp_path):
     tasks = [tasks[1], tasks[0]]
     _, first = learn(tmp_path / "first", "replay", tasks=tasks[:1])
-    _, later = learn(tmp_path / "later", "replay", tasks=tasks[1:], from_run=tmp_path / "first")
+    result, later = learn(
+        tmp_path / "later", "replay", tasks=tasks[1:], from_run=tmp_path / "first"
+    )
+    assert result["tasks"]["pets"]["members"] == result["step_details"][1]["retrained"]["pets"]
     head = "tasks/pets/member_0/head_kernel"
     assert first.arrays_of("pets")[head] != later.arrays_of("pets")[head]
     assert "words_vectors" in shared_parts(later)

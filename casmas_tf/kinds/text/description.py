@@ -41,6 +41,7 @@ class TextDescription(Description, TargetRecord):
         encoder: Identifies the frozen encoder, if token vectors come from one.
         subwords: In a model search, the subwords that were learned from the training texts.
         mean_tokens: In a model search, the mean length of a training text after cutting.
+        training_examples: In a model search, their number.
         token_table: The name and the width of the pretrained table, if the search had one.
         table_subwords: The subwords that were kept of that table.
         earlier_vocabulary: That of the earlier task whose frozen vectors a network reads.
@@ -64,6 +65,7 @@ class TextDescription(Description, TargetRecord):
     encoder: NotRequired[dict[str, Any]]
     subwords: NotRequired[list[str]]
     mean_tokens: NotRequired[float]
+    training_examples: NotRequired[int]
     token_table: NotRequired[dict[str, Any]]
     table_subwords: NotRequired[list[str]]
     earlier_vocabulary: NotRequired[Vocabularies]

@@ -229,6 +229,11 @@ def _with_updates(
         raise UserError(f"--add_to={name} needs the new rows. Give them as --tasks={name}=PATH.")
     found = []
     for name in missing:
+        if known[name].joined_rows is not None:
+            raise UserError(
+                f"--update: the rows of {name} came in parts, through --add_to. Give them together "
+                f"as --tasks={name}=PATH."
+            )
         try:
             found.append(Source.parse(known[name].source))
         except UserError:

@@ -95,6 +95,9 @@ def summarize(steps: Sequence[Step], outputs: Mapping[str, TaskOutputs]) -> Cont
             **own,
             **step["training"],
         }
+        for since in steps[learned_in[name] :]:
+            if members := since.get("retrained", {}).get(name):
+                tasks[name]["cell"], tasks[name]["members"] = members[0]["cell"], members
         if "alone" in step and (score := matrix[learned_in[name]][name]) is not None:
             gain = metric_named(scores["metric"]).gain(score, over=step["alone"])
             tasks[name]["forward_transfer"] = gain

@@ -127,13 +127,16 @@ class ContinualRun:
             store = self._memory.with_ensemble if stored.members else self._memory.with_task
             self._memory = store(name, stored, one.weights)
             self._cells.pop(name, None)
+        names = [data.source.name for data in group]
+        if again := [name for name in trained if name not in names]:
+            members = {name: trained[name].record["training"]["members"] for name in again}
+            trained[names[0]].record["retrained"] = members
         for number, data in enumerate(group, start=first):
-            name, later = data.source.name, group[number - first + 1 :]
+            name, unseen = data.source.name, names[number - first + 1 :]
             record = trained[name].record
             if name in before.tasks:
                 record["update"] = self._update_record(before.tasks[name], trained[name].stored)
             changed = trained if number == first else [name]
-            unseen = [one.source.name for one in later]
             record["scores"] = {
                 other: self._score(other, number, has_changed=other in changed)
                 for other in self._memory.tasks

@@ -44,6 +44,7 @@ def for_networks(
     found: TextDescription = {
         **description,
         "max_tokens": max_tokens,
+        "training_examples": len(data.training_texts),
         "mean_tokens": statistics.fmean(min(len(one), max_tokens) for one in split),
     }
     if "encoder" in description:

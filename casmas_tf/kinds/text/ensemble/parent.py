@@ -19,7 +19,9 @@ from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EarlierTask
 
 _FINE_TUNING_RATE = 0.5
-_TRUST_IN_A_ROOT = 0.4  # A lone task does best with a weak penalty, and so has many noisy weights.
+# A lone task does best with a weak penalty, and so has many noisy weights. They are shrunk by this
+# share if the new task has as many rows to correct them with, and by less if it has fewer.
+_DOUBT_OF_A_ROOT = 0.6
 _OF_BLOCKS = re.compile(r"member_\d+/(kernel|root/kernel|block_\d+/values)")
 _OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps")
 
@@ -93,8 +95,11 @@ class Parent:
         validation_rows: np.ndarray,
     ) -> tuple[ReadingPath, list[fitting.Fit]]:
         """Fits `change` to what the earlier weights get wrong, and returns the new task's path."""
-        is_root = isinstance(self.path, LinearPath) and not data.addition
-        matrix = self.matrix * (_TRUST_IN_A_ROOT if is_root else 1)
+        matrix = self.matrix
+        if isinstance(self.path, LinearPath) and not data.addition:
+            rows = len(train.targets)
+            share = min(rows / self.description.get("training_examples", rows), 1)
+            matrix = matrix * (1 - _DOUBT_OF_A_ROOT * share)
         start = continuing.inherited(self.path, matrix, change.columns)
         if isinstance(self.path, ReadingPath):
             if data.addition:

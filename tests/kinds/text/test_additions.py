@@ -1,0 +1,70 @@
+"""A task of any form reads an earlier task's linear path, and takes more rows."""
+
+import random
+
+import pytest
+
+from casmas_tf.data.sources import Source
+from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.settings import SearchSettings
+from casmas_tf.training.ensemble_task import EarlierTask
+from tests.reviews import OPINIONS, review_rows
+from tests.samples import write_records
+
+KIND = kind_named("pairs")
+
+
+def scored(text, good, generator):
+    return {"text": text, "label": 3 * good + generator.random()}
+
+
+def several_labels(text, good, generator):
+    return {"text": text, "labels": ["review", "praise"] if good else ["blame"]}
+
+
+def choice(text, good, generator):
+    other = " ".join(generator.choices(OPINIONS[1 - good], k=2))
+    alternatives = {"choice1": text, "choice2": other}
+    return {"premise": "Which is praise?", "question": "cause", **alternatives, "label": 1 - good}
+
+
+def with_a_column(text, good, generator):
+    return {"text": text, "price": generator.random(), "label": good}
+
+
+def solved(data, settings, earlier=None):
+    task = KIND.searchable_task(data, settings, {})
+    if earlier:
+        weights = {name: variable.numpy() for name, variable in earlier.own_variables.items()}
+        task, members = task.building_on(
+            [EarlierTask(earlier.name, earlier.description, earlier.members, weights)]
+        )
+        task = task.with_members(members)
+    task.solve()
+    return task
+
+
+@pytest.mark.parametrize("record", [scored, several_labels, choice, with_a_column])
+def test_few_rows_are_enough_after_a_related_task_and_added_rows_keep_that(record, tmp_path):
+    columns = {"numeric_columns": "price"} if record is with_a_column else {}
+    settings = SearchSettings(tasks="unused", run_dir="unused", **columns)
+
+    def source(name, **counts):
+        for split, count in counts.items():
+            generator, rows = random.Random(split), review_rows(name + split, count)
+            records = [record(text, int(label == "good"), generator) for text, label in rows]
+            write_records(tmp_path / name / f"{split}.jsonl", records)
+        return Source.parse(str(tmp_path / name))
+
+    def score(task):
+        return task.evaluate("test", None).scores[task.metric.name]
+
+    first = solved(load_data(source("first", train=600), settings), settings)
+    few = load_data(source("few", train=30, dev=10, test=100), settings)
+    second = solved(few, settings, first)
+    assert score(second) > 90 > score(solved(few, settings)) + 10
+
+    more = source("more", train=30, test=100)
+    joined = KIND.load_addition(more, settings, second.description, second.rows_to_keep(3))
+    assert 100 < joined.sizes["test"] <= 115
+    assert score(solved(joined, settings, second)) > 90
