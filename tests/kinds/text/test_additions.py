@@ -59,12 +59,12 @@ def test_few_rows_are_enough_after_a_related_task_and_added_rows_keep_that(recor
     def score(task):
         return task.evaluate("test", None).scores[task.metric.name]
 
-    first = solved(load_data(source("first", train=600), settings), settings)
+    first = solved(load_data(source("first", train=600, test=200), settings), settings)
     few = load_data(source("few", train=30, dev=10, test=100), settings)
     second = solved(few, settings, first)
-    assert score(second) > 90 > score(solved(few, settings)) + 10
+    assert score(second) > score(first) - 5 > score(solved(few, settings)) + 10
 
     more = source("more", train=30, test=100)
     joined = KIND.load_addition(more, settings, second.description, second.rows_to_keep(3))
     assert 100 < joined.sizes["test"] <= 115
-    assert score(solved(joined, settings, second)) > 90
+    assert score(solved(joined, settings, second)) > score(first) - 5
