@@ -32,7 +32,7 @@ flags.DEFINE_float("checkpoint_seconds", 0.2, "Short, so that some kills hit a w
 flags.DEFINE_string("unbroken", "", "A finished run of a single command, to save running it.")
 flags.DEFINE_float("longest", 0, "Seconds before a kill at most. 0 takes a third of a whole run.")
 
-_STAGE = re.compile(r"^(search|derive|shortlist|train|Step|Trial|Scoring|Exporting)\b", re.MULTILINE)
+_STAGE = re.compile(r"^(search|derive|shortlist|train|Step|Trial|Scoring|Exporting)\b", re.M)
 
 
 def attempt(command: str, folder: Path, seconds: float | None = None) -> str | None:
