@@ -135,7 +135,8 @@ def test_without_conditions_the_first_step_is_a_plain_search(pets, search_run, t
     assert weights_of(tmp_path) == weights_of(search_run)
 
 
-@pytest.mark.parametrize("method", [pytest.param("penalty", marks=pytest.mark.slow), "exact"])
+@pytest.mark.slow  # The quick tests of the release also resume a continual run of cells.
+@pytest.mark.parametrize("method", ["penalty", "exact"])
 def test_a_run_broken_off_in_step_2_resumes_there(
     method, searched, six, pets, tasks, tmp_path, monkeypatch
 ):
