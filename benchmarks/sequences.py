@@ -98,6 +98,12 @@ class Study:
             record["ms"] = _latencies(folder, [domains[1].name, domains[-1].name], domains[1])
         return record
 
+    def second(self, order: int) -> Record:
+        """Learns an order's last domain in second place, since domains differ in text length."""
+        first, *_, last = self.domains(order)
+        _, cost = self.run("second", "continual", _listed("tasks", [first, last]))
+        return {"task": last.name, "step_seconds": cost["step_seconds"]}
+
     def late(self) -> Record:
         """Learns unrelated tasks after the reviews."""
         tasks = _listed("tasks", [self._data / name for name in _UNRELATED])
@@ -178,6 +184,7 @@ def measure(records: Records, data: Path, home: Path, parts: list[str]) -> None:
     jobs: dict[str, Any] = {
         **{f"separate {one.name}": run(study.search, one, _BUDGET) for one in study.domains(0)},
         **{f"exact {order}": run(study.sequence, "exact", order) for order in range(_ORDERS)},
+        **{f"second {order}": run(study.second, order) for order in range(_ORDERS)},
         **{f"{name} 0": run(study.sequence, name, 0, f"--method={name}") for name in RIVALS},
         "cell 0": run(study.sequence, "cell", 0, *_CELL_SEARCH),
         **{f"early {name}": run(study.search, data / name, _BUDGET) for name in _UNRELATED},
@@ -227,7 +234,7 @@ def print_others(records: Records) -> None:
             f"{one['ms'][0]} ms, the last in {seconds[-1]:.1f} s and {one['ms'][1]} ms. "
             f"{one['exported_weights']:,} weights serve all tasks, in {one['ms'][2:]} ms."
         )
-    for prefix in ("early ", "late ", "addition ", "transfer "):
+    for prefix in ("second ", "early ", "late ", "addition ", "transfer "):
         for one in records.starting(prefix):
             print(json.dumps(one))
 

@@ -11,11 +11,14 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.abilities import SearchesModels
-from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
-from casmas_tf.pipeline.run_setup import check_model_search, run_in_folder, warn_of_small_validation
+from casmas_tf.pipeline.run_setup import (
+    run_in_folder,
+    warn_of_small_validation,
+    with_possible_space,
+)
 from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
 from casmas_tf.runs.folder import RunFolder, as_begun, require_distinct_files
 from casmas_tf.runs.records import TrainResult
@@ -47,7 +50,7 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     )
     searched = [load_data(source, settings) for source in sources]
     unseen = [load_data(source, settings) for source in targets]
-    settings = with_resolved_baselines(_with_possible_space(settings, [*searched, *unseen]))
+    settings = with_resolved_baselines(with_possible_space(settings, [*searched, *unseen]))
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     task_building.check_cell_supported(unseen or searched, settings.baselines)
@@ -68,18 +71,6 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     )
     shutil.rmtree(RunFolder(settings.run_dir).checkpoints() / "trials", ignore_errors=True)
     return result
-
-
-def _with_possible_space(settings: SearchSettings, tasks: Sequence[TaskData]) -> SearchSettings:
-    """Falls back to the cell search for a kind that has no other. Refuses an impossible size."""
-    kinds = {kind_named(data.kind) for data in tasks}
-    if settings.space == "cell":
-        return settings
-    if len(kinds) > 1 or not isinstance(kinds.pop(), SearchesModels):
-        _log.info("For these tasks only the cell is searched, as under --space=cell.")
-        return dataclasses.replace(settings, space="cell", pinned=())
-    check_model_search(settings, tasks)
-    return settings
 
 
 def _require_unseen(unseen: Sequence[TaskData], searched: Sequence[TaskData]) -> None:

@@ -4,9 +4,10 @@ All of that happens before TensorFlow is imported, so a mistake is reported at o
 """
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import threadpoolctl
 
@@ -30,6 +31,8 @@ from casmas_tf.settings.search import OF_CELL_SPACE
 
 MOST_LANES = 4
 """How many trials of a model search one process runs side by side, at most."""
+
+_Searching = TypeVar("_Searching", bound=ModelSearchSettings)
 
 _log = logging.getLogger(__name__)
 
@@ -82,8 +85,17 @@ def _announce(data: TaskData) -> str:
     return f"{data.source.title}: {', '.join(f'{n:,} {split}' for split, n in data.sizes.items())}"
 
 
-def check_model_search(settings: ModelSearchSettings, tasks: Sequence[TaskData]) -> None:
-    """Warns of flags that a model search ignores, and refuses an impossible size."""
+def with_possible_space(settings: _Searching, tasks: Sequence[TaskData]) -> _Searching:
+    """Falls back to the cell search, unless all tasks are of one kind that searches models.
+
+    For a model search, it warns of the flags that are ignored, and refuses an impossible size.
+    """
+    if settings.space == "cell":
+        return settings
+    kinds = {kind_named(data.kind) for data in tasks}
+    if len(kinds) > 1 or not all(isinstance(kind, SearchesModels) for kind in kinds):
+        _log.info("For these tasks only the cell is searched, as under --space=cell.")
+        return dataclasses.replace(settings, space="cell", pinned=())
     for name in OF_CELL_SPACE:
         if getattr(settings, name, None) != getattr(type(settings), name, None):
             _log.warning("--%s acts only under --space=cell.", name)
@@ -94,6 +106,7 @@ def check_model_search(settings: ModelSearchSettings, tasks: Sequence[TaskData])
             f"--max_weights={settings.max_weights} cannot be met. The least that is possible is "
             f"{least}, with a tiny linear model."
         )
+    return settings
 
 
 def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:

@@ -29,7 +29,8 @@ class StoredTask:
         choices: The rest of the task's `ModelSpec`. Version 0.1.0 stored none, and they then
             follow from the run's settings.
         members: The members of an ensemble, which reads none of the shared weights.
-        parts: The stored array that each of its variables reads, where their names differ.
+        parts: The stored array that each of its own variables reads. Version 0.1.0 stored none,
+            and each variable then reads the array of its own name.
         kept_rows: The rows that `--keep_rows` has kept for `--add_to`.
         joined_rows: If the data at `source` was added to the task, the rows kept before that.
     """
@@ -64,8 +65,9 @@ class StoredModel:
     def with_task(
         self, name: str, task: StoredTask, weights: Mapping[str, np.ndarray]
     ) -> "StoredModel":
-        others = {other: stored for other, stored in self.tasks.items() if other != name}
-        return StoredModel({**self.weights, **weights}, {**others, name: task}, self.steps)
+        """Adds or replaces a task. Its `weights` overwrite the stored ones of the same names."""
+        parts = {variable: variable for variable in weights if variable.startswith("tasks/")}
+        return self._with(name, dataclasses.replace(task, parts=parts), weights)
 
     def with_ensemble(
         self, name: str, task: StoredTask, weights: Mapping[str, np.ndarray]
@@ -74,25 +76,22 @@ class StoredModel:
 
         No array is ever overwritten, because other tasks may read those of an earlier version.
         """
+        shapes = {values.shape for values in weights.values()}
         known = {
             _digest(values): stored
             for stored, values in self.weights.items()
-            if _is_learned(values)
+            if values.shape in shapes and _is_learned(values)
         }
         parts = {
             variable: known.get(digest := _digest(values), f"{variable}@{digest}")
             for variable, values in weights.items()
         }
         new = {parts[variable]: values for variable, values in weights.items()}
-        return self.with_task(name, dataclasses.replace(task, parts=parts), new)._without_unread()
+        return self._with(name, dataclasses.replace(task, parts=parts), new)
 
     def without(self, names: Collection[str]) -> "StoredModel":
         """Drops tasks with their steps and scores, and the arrays that no other task reads."""
-        steps: Any = tuple(
-            {**step, "scores": {n: s for n, s in step["scores"].items() if n not in names}}
-            for step in self.steps
-            if step["task"] not in names
-        )
+        steps = _steps_without(self.steps, names)
         tasks = {name: task for name, task in self.tasks.items() if name not in names}
         return StoredModel(self.weights, tasks, steps)._without_unread()
 
@@ -104,8 +103,7 @@ class StoredModel:
 
     @property
     def weight_count(self) -> int:
-        arrays = (values for name, values in self.weights.items() if "/held_out" not in name)
-        return sum(values.size for values in arrays if values.dtype.kind == "f")
+        return sum(values.size for name, values in self.weights.items() if _counts(name, values))
 
     def arrays_of(self, name: str) -> dict[str, str]:
         """Returns the name of the stored array for each of a task's own variables."""
@@ -114,20 +112,21 @@ class StoredModel:
 
     def weights_read(self, name: str) -> dict[str, int]:
         """Returns the number of weights in each array that an ensemble reads."""
-        return {
-            stored: self.weights[stored].size
-            for variable, stored in self.arrays_of(name).items()
-            # The held-out outputs serve only the validation scores.
-            if self.weights[stored].dtype.kind == "f" and not variable.endswith("/held_out")
-        }
+        arrays = {stored: self.weights[stored] for stored in self.arrays_of(name).values()}
+        return {stored: values.size for stored, values in arrays.items() if _counts(stored, values)}
 
-    def teachers_of(self, name: str) -> list[str]:
+    def tasks_read_by(self, name: str) -> list[str]:
         """Returns the other tasks, present or removed, whose weights a task reads."""
         if not self.tasks[name].members:  # A cell reads all units that were there before it.
             earlier = list(self.tasks)[: list(self.tasks).index(name)]
             return [other for other in earlier if not self.tasks[other].members]
         owners = map(owner_of, self.weights_read(name))
         return [owner for owner in dict.fromkeys(owners) if owner != name]
+
+    def _with(self, name: str, task: StoredTask, arrays: Mapping[str, np.ndarray]) -> "StoredModel":
+        others = {other: stored for other, stored in self.tasks.items() if other != name}
+        model = StoredModel({**self.weights, **arrays}, {**others, name: task}, self.steps)
+        return model._without_unread()
 
     def _without_unread(self) -> "StoredModel":
         read = {stored for name in self.tasks for stored in self.arrays_of(name).values()}
@@ -183,12 +182,29 @@ def owner_of(stored: str) -> str:
     return stored.split("/")[1]
 
 
+def _steps_without(steps: Sequence[Step], names: Collection[str]) -> tuple[Step, ...]:
+    """The tasks that a dropped step trained again stay so, and the step before records them."""
+    kept: list[Step] = []
+    for step in steps:
+        if step["task"] not in names:
+            scores = {name: own for name, own in step["scores"].items() if name not in names}
+            kept.append({**step, "scores": scores})
+        if kept and "retrained" in step:
+            both = {**kept[-1].get("retrained", {}), **step["retrained"]}
+            kept[-1]["retrained"] = {name: own for name, own in both.items() if name not in names}
+    return tuple(kept)
+
+
+def _counts(stored: str, values: np.ndarray) -> bool:
+    """Feature ids are not weights, and the held-out outputs serve only the validation scores."""
+    return values.dtype.kind == "f" and not stored.split("/")[-1].startswith("held_out")
+
+
 def _is_learned(values: np.ndarray) -> bool:
     """Two unrelated tasks may both have an array of zeros or of ones, and neither taught it."""
     return not np.isin(values, (0, 1)).all()
 
 
 def _digest(values: np.ndarray) -> str:
-    return hashlib.sha256(f"{values.dtype}{values.shape}".encode() + values.tobytes()).hexdigest()[
-        :16
-    ]
+    content = f"{values.dtype}{values.shape}".encode() + values.tobytes()
+    return hashlib.sha256(content).hexdigest()[:16]

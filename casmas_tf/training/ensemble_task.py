@@ -101,13 +101,13 @@ class EnsembleTask(Task):
 
     @classmethod
     @abc.abstractmethod
-    def share(cls, tasks: Sequence[Self], *, for_training: bool) -> None:
-        """Makes tasks that have not yet been called use the same variables.
+    def share_equal_weights(cls, tasks: Sequence[Self]) -> None:
+        """Makes tasks that have not yet been called use one variable for all equal weights."""
 
-        Args:
-            for_training: If true, each task is a lone network with the choice "shared", and all
-                take the first task's encoder. Otherwise they share whatever has equal values.
-        """
+    @classmethod
+    @abc.abstractmethod
+    def share_encoder(cls, tasks: Sequence[Self]) -> None:
+        """Gives lone networks with the choice "shared" the first one's encoder, to train it."""
 
     @abc.abstractmethod
     def rows_to_keep(self, count: int) -> Mapping[str, Any]:

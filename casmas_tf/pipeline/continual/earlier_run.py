@@ -72,8 +72,18 @@ class EarlierRun:
 
     def pass_on(self, settings: ContinualSettings) -> ContinualSettings:
         """Returns `settings` with this run's value for each setting that the user did not give."""
-        is_shaped = not all(task.members for task in self.memory.tasks.values())
-        for name in _SHAPES if is_shaped else ():
+        if not all(task.members for task in self.memory.tasks.values()):
+            self._require_same_shapes(settings)
+        settings = dataclasses.replace(settings, **self._inherited(settings))
+        if self.settings.get("method") == "exact" and settings.method != "exact":
+            _log.warning(
+                "%s was learned under exact. Under --method=%s its tasks' answers will change.",
+                *(settings.from_run, settings.method),
+            )
+        return settings
+
+    def _require_same_shapes(self, settings: ContinualSettings) -> None:
+        for name in _SHAPES:
             ours = getattr(settings, name)
             theirs = self.settings.get(name, getattr(ContinualSettings, name))
             if settings.was_given(name) and ours != theirs:
@@ -82,6 +92,8 @@ class EarlierRun:
                     f"The weights of {settings.from_run} are made for {flag_text(name, theirs)}, "
                     f"not {flag_text(name, ours)}. Leave that flag out.{more}"
                 )
+
+    def _inherited(self, settings: ContinualSettings) -> dict[str, Any]:
         inherited = {
             name: self.settings[name]
             for name in settings.defining_values()
@@ -99,13 +111,7 @@ class EarlierRun:
             inherited = {n: v for n, v in inherited.items() if n not in ("trials", "minutes")}
         if "space" in settings.flag_names():
             inherited.setdefault("space", settings.space)
-        settings = dataclasses.replace(settings, **inherited)
-        if self.settings.get("method") == "exact" != settings.method:
-            _log.warning(
-                "%s was learned under exact. Under --method=%s its tasks' answers will change.",
-                *(settings.from_run, settings.method),
-            )
-        return settings
+        return inherited
 
     def copy_examples(self, target: RunFolder, removed: Collection[str]) -> None:
         """Copies the per-example results of the earlier steps, which cannot be computed again."""

@@ -25,7 +25,7 @@ def export_jointly(
     built = (rebuilt(memory, name, None, settings).task for name in names)
     tasks = [task for task in built if isinstance(task, EnsembleTask)]
     for one in {type(task): task for task in tasks}.values():
-        one.share([task for task in tasks if type(task) is type(one)], for_training=False)
+        one.share_equal_weights([task for task in tasks if type(task) is type(one)])
     servables = {task.name: task.servable(None) for task in tasks}
     signatures, servable = joint.signature_names(servables), joint.joint_servable(servables)
 

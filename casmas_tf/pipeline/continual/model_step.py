@@ -120,7 +120,7 @@ def _readable(memory: StoredModel, name: str, is_addition: bool) -> list[Earlier
         names = [name]
     else:
         others = [other for other, task in memory.tasks.items() if task.members and other != name]
-        names = [other for other in others if name not in memory.teachers_of(other)]
+        names = [other for other in others if name not in memory.tasks_read_by(other)]
     return [
         EarlierTask(
             other,

@@ -17,7 +17,7 @@ from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
 from casmas_tf.pipeline.continual.earlier_run import EarlierRun
-from casmas_tf.pipeline.run_setup import check_model_search
+from casmas_tf.pipeline.run_setup import with_possible_space
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
 from casmas_tf.runs.records import Removal
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
@@ -64,7 +64,7 @@ class Plan:
         before = self.origin.memory
         left = [name for name in before.tasks if name not in self.settings.remove]
         readers = {
-            name: [other for other in left if name in before.teachers_of(other)]
+            name: [other for other in left if name in before.tasks_read_by(other)]
             for name in self.settings.remove
         }
         # Tasks that the same run goes on to learn must not hide what was freed.
@@ -122,7 +122,13 @@ def make_plan(settings: ContinualSettings) -> Plan:
         needed = name not in (*earlier_data, *(data.source.name for data in new_data[:1]))
         if needed and (data := _find_again(name, stored, settings)):
             earlier_data[name] = data
-    settings = _with_possible_space(settings, new_data, known)
+    if settings.method in RIVALS:
+        _check_rival(settings, new_data, known)
+    settings = with_possible_space(settings, new_data)
+    if settings.space == "model" and ALL_TASKS in map(str.casefold, (*known, *kept_flags)):
+        raise UserError(
+            f"export/{ALL_TASKS} serves all tasks. Give that task another name: NAME=PATH."
+        )
 
     cells = _given_cells(settings, [data.source.name for data in new_data])
     settings = dataclasses.replace(
@@ -151,30 +157,18 @@ def _remaining(
     return left
 
 
-def _with_possible_space(
+def _check_rival(
     settings: ContinualSettings, new_data: Sequence[TaskData], known: Mapping[str, StoredTask]
-) -> ContinualSettings:
-    """Falls back to the cell search if a task's kind has no other."""
-    if settings.space == "cell":
-        return settings
-    if settings.method in RIVALS:
-        for name in [n for n, task in known.items() if task.joined_rows is not None]:
-            if new_data and name not in settings.update:
-                raise UserError(
-                    f"--method={settings.method} needs all rows of {name}, but they came in parts "
-                    f"through --add_to. Give them together: --update={name} --tasks={name}=PATH."
-                )
-        for kind in (*(d.kind for d in new_data), *(t.description["kind"] for t in known.values())):
-            require(kind, SearchesModels, f"--method={settings.method}")
-    if not all(isinstance(kind_named(data.kind), SearchesModels) for data in new_data):
-        _log.info("For these tasks only the cell is searched, as under --space=cell.")
-        return dataclasses.replace(settings, space="cell", pinned=())
-    if ALL_TASKS in (name.casefold() for name in (*known, *(d.source.name for d in new_data))):
-        raise UserError(
-            f"export/{ALL_TASKS} serves all tasks. Give that task another name: NAME=PATH."
-        )
-    check_model_search(settings, new_data)
-    return settings
+) -> None:
+    """A method that trains every task again needs each task's rows, and a model space for it."""
+    for name, task in known.items():
+        if task.joined_rows is not None and new_data and name not in settings.update:
+            raise UserError(
+                f"--method={settings.method} needs all rows of {name}, but they came in parts "
+                f"through --add_to. Give them together: --update={name} --tasks={name}=PATH."
+            )
+    for kind in (*(d.kind for d in new_data), *(t.description["kind"] for t in known.values())):
+        require(kind, SearchesModels, f"--method={settings.method}")
 
 
 def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> TaskData:

@@ -49,7 +49,7 @@ def ensemble_sizes(memory: StoredModel, name: str) -> TaskOutputs:
     sizes = memory.weights_read(name)
     own = sum(size for stored, size in sizes.items() if is_own(stored))
     reused = sum(sizes.values()) - own
-    return {"stored_weights": own, "reused_weights": reused, "reads": memory.teachers_of(name)}
+    return {"stored_weights": own, "reused_weights": reused, "reads": memory.tasks_read_by(name)}
 
 
 def first_step_of(result: TrainResult, units: int) -> Step:

@@ -101,7 +101,7 @@ class JointTraining:
         log_notes(data, task.description)
         linear = members.train_member(task.with_members([linear_member()]), settings, stages)
         network = members.fresh(task, self._member, settings)
-        task.share([*(other.network for other in others), network], for_training=True)
+        task.share_encoder([*(other.network for other in others), network])
         self._prepared[name] = _Prepared(network, linear, *members.network_step(network, settings))
 
     def _is_stored(self, name: str, memory: StoredModel) -> bool:

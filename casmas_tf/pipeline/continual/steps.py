@@ -118,38 +118,41 @@ class ContinualRun:
         self, first: int, group: Sequence[TaskData], finish: Callable[[], Mapping[str, TrainedTask]]
     ) -> None:
         """Stores and scores what was trained, and records a step for each task of the group."""
-        trained, before = finish(), self._memory
-        self._data |= {data.source.name: data for data in group}
-        for name, one in trained.items():
-            stored = one.stored
-            if name in self._settings.add_to:
-                stored = dataclasses.replace(stored, joined_rows=before.tasks[name].kept_rows)
-            store = self._memory.with_ensemble if stored.members else self._memory.with_task
-            self._memory = store(name, stored, one.weights)
-            self._cells.pop(name, None)
+        trained, before = finish(), self._memory.tasks
         names = [data.source.name for data in group]
-        if again := [name for name in trained if name not in names]:
-            members = {name: trained[name].record["training"]["members"] for name in again}
-            trained[names[0]].record["retrained"] = members
-        for number, data in enumerate(group, start=first):
-            name, unseen = data.source.name, names[number - first + 1 :]
-            record = trained[name].record
-            if name in before.tasks:
-                record["update"] = self._update_record(before.tasks[name], trained[name].stored)
-            changed = trained if number == first else [name]
+        self._data |= dict(zip(names, group, strict=True))
+        for name, one in trained.items():
+            self._store(name, one)
+        if again := {
+            n: t.record["training"]["members"] for n, t in trained.items() if n not in names
+        }:
+            trained[names[0]].record["retrained"] = again
+        for place, name in enumerate(names):
+            number, record = first + place, trained[name].record
+            if name in before:
+                record["update"] = self._update_record(before[name], trained[name].stored)
+            changed = [name] if place else trained
             record["scores"] = {
                 other: self._score(other, number, has_changed=other in changed)
                 for other in self._memory.tasks
-                if other not in unseen
+                if other not in names[place + 1 :]
             }
             if name in self._settings.add_to:
                 results = read_record(self._folder.examples(name, number), ExampleResults)
-                kind = require(data.kind, SearchesModels, "--add_to")
-                record["added"] = kind.scores_apart(data, results)
+                kind = require(group[place].kind, SearchesModels, "--add_to")
+                record["added"] = kind.scores_apart(group[place], results)
             self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, record))
             self._show(number)
         # Last, because it marks the steps as taken.
         self._memory.save(self._folder.stored_model, keep_previous=True)
+
+    def _store(self, name: str, trained: TrainedTask) -> None:
+        stored = trained.stored
+        if name in self._settings.add_to:
+            stored = dataclasses.replace(stored, joined_rows=self._memory.tasks[name].kept_rows)
+        store = self._memory.with_ensemble if stored.members else self._memory.with_task
+        self._memory = store(name, stored, trained.weights)
+        self._cells.pop(name, None)
 
     def _settings_of(self, name: str) -> ContinualSettings:
         if name in self._plan.kept_flags:

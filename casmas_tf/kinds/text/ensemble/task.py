@@ -98,11 +98,12 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         return task.with_members(self.members), [linear, *networks]
 
     @classmethod
-    def share(cls, tasks: Sequence[Self], *, for_training: bool) -> None:
-        if for_training:
-            sharing.share_encoders([task._lead for task in tasks])
-        else:
-            sharing.share_equal([task.model for task in tasks])
+    def share_equal_weights(cls, tasks: Sequence[Self]) -> None:
+        sharing.share_equal([task.model for task in tasks])
+
+    @classmethod
+    def share_encoder(cls, tasks: Sequence[Self]) -> None:
+        sharing.share_encoders([task._lead for task in tasks])
 
     def member_variables(self, place: int) -> dict[str, tf.Variable]:
         part = self.model.parts[place]
@@ -151,19 +152,20 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             solve = fitting.fit_in_passes if in_passes else exactly
             return solve(model, train, validation, lambda outputs: logs(outputs)["validation_loss"])
 
-        reads = self._parent if "reads" in choices else None
-        model = (Change if reads else LinearPath).for_texts(
-            [*train.batches[:_COUNTED_BATCHES], *(validation.batches if refit else ())],
-            is_pair=self.model.texts > 1,
-            outputs=len(self.outputs),
-            most=int(choices.get("most_features", costs.linear_features(len(self.outputs)))),
-        )
+        counted = [*train.batches[:_COUNTED_BATCHES], *(validation.batches if refit else ())]
+        shape: dict[str, Any] = {
+            "is_pair": self.model.texts > 1,
+            "outputs": len(self.outputs),
+            "most": int(choices.get("most_features", costs.linear_features(len(self.outputs)))),
+        }
         path: LinearPath | ReadingPath
-        if reads and isinstance(model, Change):
-            path, fits = reads.fit(model, train, validation, fit, self._data, held_out)
+        if self._parent and "reads" in choices:
+            change = Change.for_texts(counted, **shape)
+            path, fits = self._parent.fit(change, train, validation, fit, self._data, held_out)
             found = {**path.choices}
         else:
-            path, fits, found = model, fit(model, train, validation), {"features": model.size}
+            path = LinearPath.for_texts(counted, **shape)
+            fits, found = fit(path, train, validation), {"features": path.size}
         found["held_out"] = count = len(held_out) if refit else 0
         self._compose([{**self.members[0], "choices": {**choices, **found}}], [path])
         self._held_out.assign(fits[-1].validation_outputs[:count])
