@@ -13,6 +13,18 @@ __version__ = "0.1.0"
 _MODULES = {
     "CellSpec": "cells.spec",
     "DagCell": "cells.dag_cell",
+    "DagRNN": "cells.dag_rnn",
+    "SharedSpec": "cells.shared_spec",
+    "search_cell": "own_models.search",
+    "FoundCell": "own_models.search",
+    "Choice": "spaces.search_space",
+    "SearchSpace": "spaces.search_space",
+    "cell_space": "cells.space",
+    "cell_at": "cells.space",
+    "architectures_of": "cells.architecture",
+    "Controller": "search.controller",
+    "ModelReward": "search.model_reward",
+    "TaskReward": "search.rewards",
     "BlockSparsity": "continual.penalties",
     "L2Pull": "continual.penalties",
     "OrthogonalChange": "continual.penalties",
@@ -72,7 +84,7 @@ def __dir__() -> list[str]:
 
 
 def _register(keras: Any) -> None:
-    for module in ("cells.dag_cell", "cells.reference.cells", "features.split_words"):
+    for module in ("cells.dag_rnn", "cells.reference.cells", "features.split_words"):
         importlib.import_module(f"{__name__}.{module}")
 
 

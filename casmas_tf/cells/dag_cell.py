@@ -6,12 +6,19 @@ from typing import Any
 
 import keras
 from keras import ops
+from keras.src.layers.rnn.dropout_rnn_cell import DropoutRNNCell
 
 from casmas_tf.cells.spec import CLIP, CellSpec
 from casmas_tf.errors import UserError
 from casmas_tf.seeds import derive_seed
 
 Tensor = Any
+
+OPTIONS = (
+    *("seed", "dropout", "recurrent_dropout"),
+    *("kernel_regularizer", "recurrent_regularizer", "bias_regularizer"),
+)
+"""The keyword arguments of a cell, besides those of every Keras layer."""
 
 _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": ops.tanh,
@@ -21,25 +28,51 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class GatedCell(keras.layers.Layer):
+class GatedCell(keras.layers.Layer, DropoutRNNCell):
     """The weights of node 0, which `DagCell` and `SharedCell` have in common.
 
     A kernel has the shape [inputs, 2, units], with the gate's weights before the candidate's.
     Flattened, it gives both in one matrix product. Sliced along the units, it is the kernel of a
     narrower cell.
+
+    `keras.layers.RNN` keeps one dropout mask for a whole sequence only in a `DropoutRNNCell`.
     """
 
-    def __init__(self, units: int, *, seed: int | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        units: int,
+        *,
+        seed: int | None = None,
+        dropout: float = 0.0,
+        recurrent_dropout: float = 0.0,
+        kernel_regularizer: Any = None,
+        recurrent_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         if units < 1:
             raise UserError(f"units must be a positive integer, such as 128, but is {units!r}.")
+        for name, rate in {"dropout": dropout, "recurrent_dropout": recurrent_dropout}.items():
+            if not 0 <= rate < 1:
+                raise UserError(f"{name} must be at least 0 and below 1, but is {rate!r}.")
         self.units = self.state_size = self.output_size = units
-        self.seed = seed
+        self.seed, self.dropout, self.recurrent_dropout = seed, dropout, recurrent_dropout
+        if dropout or recurrent_dropout:
+            self.seed_generator = keras.random.SeedGenerator(seed)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.recurrent_regularizer = keras.regularizers.get(recurrent_regularizer)
+        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
 
     def build(self, input_shape: Sequence[Any]) -> None:
         self.input_kernel = self.add_kernel("input_kernel", (input_shape[-1], 2, self.units))
         self.state_kernel = self.add_kernel("state_kernel", (self.units, 2, self.units))
-        self.bias = self.add_weight(name="bias", shape=(2, self.units), initializer="zeros")
+        self.bias = self.add_weight(
+            name="bias",
+            shape=(2, self.units),
+            initializer="zeros",
+            regularizer=self.bias_regularizer,
+        )
 
     def add_kernel(self, name: str, shape: tuple[int, ...]) -> keras.Variable:
         limit = 1 / math.sqrt(shape[-3])
@@ -48,7 +81,8 @@ class GatedCell(keras.layers.Layer):
         purpose = f"backward {name}" if backward else name
         seed = None if self.seed is None else derive_seed(self.seed, purpose)
         initializer = keras.initializers.RandomUniform(-limit, limit, seed=seed)
-        return self.add_weight(name=name, shape=shape, initializer=initializer)
+        penalty = self.kernel_regularizer if name == "input_kernel" else self.recurrent_regularizer
+        return self.add_weight(name=name, shape=shape, initializer=initializer, regularizer=penalty)
 
     def project(self, inputs: Tensor) -> Tensor:
         """The part of node 0's gate and candidate that does not depend on the state."""
@@ -58,7 +92,9 @@ class GatedCell(keras.layers.Layer):
         return ops.matmul(values, ops.reshape(kernel, (-1, 2 * self.units)))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "units": self.units, "seed": self.seed}
+        options = {name: getattr(self, name) for name in OPTIONS}
+        serialized = keras.saving.serialize_keras_object(options)
+        return {**super().get_config(), "units": self.units, **serialized}
 
 
 @keras.saving.register_keras_serializable(package="casmas")
@@ -80,13 +116,23 @@ class DagCell(GatedCell):
     Args:
         units: The width of every node, of the state and of the output.
         spec: A `CellSpec`, or its text.
-        seed: Makes the initial weights repeatable.
+        seed: Makes the initial weights and the dropout masks repeatable.
+        dropout: The share of the input's features to drop in training.
+        recurrent_dropout: The share of the units to drop from s and from each hp, where they enter
+            a matrix product. Each sequence keeps both of its masks for all time steps.
+        kernel_regularizer, recurrent_regularizer, bias_regularizer: For the input's kernel, for
+            all other kernels, and for the bias.
     """
 
     def __init__(
         self, units: int, spec: CellSpec | str, *, seed: int | None = None, **kwargs: Any
     ) -> None:
         super().__init__(units, seed=seed, **kwargs)
+        if not isinstance(spec, CellSpec | str):
+            raise UserError(
+                f"DagCell needs a CellSpec or its text, such as 'tanh,0:relu', but got {spec!r}. "
+                "Inside search_cell, use DagRNN(units, cell)."
+            )
         self.spec = CellSpec.parse(spec) if isinstance(spec, str) else spec
 
     def build(self, input_shape: Sequence[Any]) -> None:
@@ -101,16 +147,26 @@ class DagCell(GatedCell):
     ) -> tuple[Tensor, list[Tensor]]:
         """Maps `inputs` [batch, features] and [state] to the output and [next state]."""
         state = states[0] if isinstance(states, list | tuple) else states
-        nodes = [
-            self._node(0, state, self.project(inputs) + self._product(state, self.state_kernel))
-        ]
+        mask = self.get_recurrent_dropout_mask(state) if training else None
+        if training and self.dropout:
+            inputs = inputs * self.get_dropout_mask(inputs)
+
+        def product(source: Tensor, kernel: keras.Variable) -> Tensor:
+            return self._product(source if mask is None else source * mask, kernel)
+
+        nodes = [self._node(0, state, self.project(inputs) + product(state, self.state_kernel))]
         for (node, parent), kernel in zip(self.spec.edges, self.edge_kernels, strict=True):
-            nodes.append(self._node(node, nodes[parent], self._product(nodes[parent], kernel)))
+            nodes.append(self._node(node, nodes[parent], product(nodes[parent], kernel)))
 
         def mean(indices: Sequence[int]) -> Tensor:
             return sum(nodes[index] for index in indices) / len(indices)
 
         return mean(self.spec.output_nodes), [mean(self.spec.state_nodes)]
+
+    def node_kernels(self, architecture: Tensor = None) -> Tensor:
+        """Returns the state's kernel and the kernel of each edge, [nodes, units, 2 * units]."""
+        kernels = ops.stack([kernel.value for kernel in (self.state_kernel, *self.edge_kernels)])
+        return ops.reshape(kernels, (-1, self.units, 2 * self.units))
 
     def _node(self, node: int, source: Tensor, products: Tensor) -> Tensor:
         gate, candidate = ops.split(products, 2, axis=-1)

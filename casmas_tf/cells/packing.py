@@ -23,19 +23,26 @@ class Layout(NamedTuple):
         tokens: The grid, holding each slot's token. A spare slot points one past the last token.
         carry: The grid, holding False where the state is reset: at first tokens and spare slots.
         slots: For each token, its slot in the flattened grid.
+        sequences: The grid, holding each slot's sequence. A spare slot has the first one.
         steps: For each chunk, how many of its steps hold a token. Only the last is not full.
     """
 
     tokens: tf.Tensor
     carry: tf.Tensor
     slots: tf.Tensor
+    sequences: tf.Tensor
     steps: tf.Tensor
 
 
-def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
-    """Returns the layouts for reading sequences of these `lengths` forwards and backwards."""
+def pack(lengths: tf.Tensor, *, row_each: bool = False) -> tuple[Layout, Layout]:
+    """Returns the layouts for reading sequences of these `lengths` forwards and backwards.
+
+    Args:
+        row_each: Gives each sequence its own row, which wastes nothing if all are equally long.
+            Each new batch size is then compiled anew.
+    """
     with tf.device("CPU:0"):
-        rows = _choose_rows(lengths)
+        rows = tf.size(lengths) if row_each else _choose_rows(lengths)
         row, start = _place(lengths, rows)
         longest_row = tf.maximum(tf.reduce_max(start + lengths), 1)
         steps = tf.minimum(tf.range(longest_row, 0, -CHUNK_STEPS), CHUNK_STEPS)
@@ -53,11 +60,11 @@ def pack(lengths: tf.Tensor) -> tuple[Layout, Layout]:
             flat = tf.math.unsorted_segment_sum(values - spare, slots, size) + spare
             return tf.ensure_shape(tf.reshape(flat, shape), [None, CHUNK_STEPS, None])
 
-        carry = grid(position, 0) > 0
+        carry, sequences = grid(position, 0) > 0, grid(sequence, 0)
         mirrored = tf.gather(ends, sequence) - 1 - position
         return (
-            Layout(grid(token, total), carry, slots, steps),
-            Layout(grid(mirrored, total), carry, tf.gather(slots, mirrored), steps),
+            Layout(grid(token, total), carry, slots, sequences, steps),
+            Layout(grid(mirrored, total), carry, tf.gather(slots, mirrored), sequences, steps),
         )
 
 

@@ -26,6 +26,11 @@ def cell_space(nodes: int, output: str = "leaves", state: str = "output") -> Sea
     return SearchSpace(tuple(choices), {"output": output, "state": state})
 
 
+def cell_at(space: SearchSpace, picks: Sequence[int]) -> CellSpec:
+    """Returns the cell that a controller's picks stand for, in a space of `cell_space`."""
+    return CellSpec.parse(member_at(space, picks)["cell"])
+
+
 def member_at(space: SearchSpace, picks: Sequence[int]) -> Member:
     """Returns the model of a space that includes `cell_space`. A choice "nodes" shortens the cell.
 

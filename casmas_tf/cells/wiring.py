@@ -55,7 +55,11 @@ class Wiring:
         self._output_share, self._state_share = shares(IN_OUTPUT), shares(IN_STATE)
 
     def step(
-        self, projected: tf.Tensor, state: tf.Tensor, kernels: Sequence[tf.Tensor]
+        self,
+        projected: tf.Tensor,
+        state: tf.Tensor,
+        kernels: Sequence[tf.Tensor],
+        mask: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor, list[NodeRecord]]:
         """The output, the next state and each node's record.
 
@@ -63,12 +67,13 @@ class Wiring:
             projected: The input's part of node 0's products, [rows, 2 * units].
             state: [rows, units].
             kernels: One for each node, [units, 2 * units]: the state's, then each edge's.
+            mask: The recurrent dropout mask, [rows, units], for the input of every product.
         """
         values: list[tf.Tensor] = []
         records = []
         for node, kernel in enumerate(kernels):
             source = self._parent_value(node, values) if node else state
-            products = self._times(source, kernel)
+            products = self._times(masked(source, mask), kernel)
             gate, candidate = tf.split(products if node else products + projected, 2, axis=1)
             record = NodeRecord(
                 source, 0.5 * tf.tanh(0.5 * gate) + 0.5, self._activate(node, candidate)
@@ -83,6 +88,7 @@ class Wiring:
         state_gradient: tf.Tensor,
         records: Sequence[NodeRecord],
         transposed_kernels: Sequence[tf.Tensor],
+        mask: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """The gradients of the previous state and of each node's products."""
         to_source: dict[int, tf.Tensor] = {}
@@ -100,7 +106,7 @@ class Wiring:
             to_candidate = gradient * gate * self._slope(node, candidate)
             # XLA does not vectorise the work that it fuses into a concatenation.
             to_products.insert(0, tf.concat([self._keep(to_gate), self._keep(to_candidate)], 1))
-            through_products = self._times(to_products[0], transposed_kernels[node])
+            through_products = masked(self._times(to_products[0], transposed_kernels[node]), mask)
             to_source[node] = self._keep(gradient * (1 - gate) + through_products)
         return to_source[0], to_products
 
@@ -120,6 +126,10 @@ class Wiring:
         smooth = (1 - activated) * (activated + (2 * self._scale[node] - 1))
         linear = tf.cast(activated > self._floor[node], activated.dtype)
         return tf.where(self._smooth[node], smooth, linear)
+
+
+def masked(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:
+    return values if mask is None else values * mask
 
 
 def _unclipped(record: NodeRecord) -> tf.Tensor:

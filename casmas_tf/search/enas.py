@@ -91,13 +91,8 @@ class Search:
         }
 
     def derivation(self) -> Derivation:
-        """Mutants stand in where the strategy has settled on too few cells for a shortlist."""
-        settings = self._settings
-        count = settings.derive_samples + (0 if self.strategy.step else self._unspent())
-        finalists = self.strategy.finalists(step_seed(self.seed, "derive", 0), count=count)
-        if len(distinct_cells(map(to_spec, finalists.numpy()))) < min(settings.shortlist, count):
-            mutants = self.strategy.mutate(finalists, step_seed(self.seed, "mutants", 0))
-            finalists = tf.concat([finalists, mutants], axis=0)
+        more = 0 if self.strategy.step else self._unspent()
+        finalists = finalists_of(self.strategy, self._settings, self.seed, more)
         return Derivation(self.tasks, finalists, self.reward.combine)
 
     def _unspent(self) -> int:
@@ -109,6 +104,17 @@ class Search:
     def _fresh_cell(self, number: tf.Tensor, turn: int = 0) -> tf.Tensor:
         seed = step_seed(self.seed, "cell", number * len(self.tasks) + turn)
         return self.strategy.sample(seed, count=1)[0]
+
+
+def finalists_of(
+    strategy: Strategy, settings: CellSearchSettings, seed: int, more: int = 0
+) -> tf.Tensor:
+    """Returns the cells to rank. Mutants stand in if there are too few for a shortlist."""
+    count = settings.derive_samples + more
+    finalists = strategy.finalists(step_seed(seed, "derive", 0), count=count)
+    if len(distinct_cells(map(to_spec, finalists.numpy()))) >= min(settings.shortlist, count):
+        return finalists
+    return tf.concat([finalists, strategy.mutate(finalists, step_seed(seed, "mutants", 0))], axis=0)
 
 
 def build_strategy(

@@ -1,0 +1,1 @@
+"""Searches a cell for a user's own Keras model."""
