@@ -1,10 +1,16 @@
-"""The cells of one size as a search space."""
+"""Search spaces: the cells of one size, alone or with the choices of the network around them."""
 
-from collections.abc import Sequence
+import json
+import math
+from collections.abc import Mapping, Sequence
 
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
+from casmas_tf.errors import UserError
+from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import Choices, Member
-from casmas_tf.spaces.search_space import Choice, SearchSpace
+from casmas_tf.spaces.search_space import Choice, SearchSpace, Value
+
+Options = Mapping[str, tuple[Value, ...]]
 
 _OF_A_NODE = ("parent", "activation")
 
@@ -24,6 +30,40 @@ def cell_space(nodes: int, output: str = "leaves", state: str = "output") -> Sea
             choices.append(Choice(f"node_{node}", "parent", tuple(range(node)), column=node))
         choices.append(Choice(f"node_{node}", "activation", ACTIVATIONS, column=nodes + node))
     return SearchSpace(tuple(choices), {"output": output, "state": state})
+
+
+def model_space(options: Options, fixed: Choices, settings: ModelSearchSettings) -> SearchSpace:
+    """Declares a network's `options`, "nodes" among them. A pinned flag leaves only one option."""
+    pinned = {name: getattr(settings, name) for name in settings.pinned}
+    options = {
+        name: (pinned.pop(name),) if name in pinned else own for name, own in options.items()
+    }
+    cells = cell_space(int(options["nodes"][-1]), settings.cell_output, settings.cell_state)
+    first = 1 + max(choice.column for choice in cells.choices)
+    own = [Choice("network", *entry, column) for column, entry in enumerate(options.items(), first)]
+    return SearchSpace((*own, *cells.choices), {**cells.fixed, **fixed, **pinned})
+
+
+def check_network(member: Member, number: int, known: Options) -> None:
+    """Raises a `UserError` for a choice that is missing, or whose value means nothing.
+
+    A number need not be one of its `known` options.
+    """
+    CellSpec.parse(member["cell"])
+    for name, options in known.items():
+        value = member["choices"].get(name)
+        if isinstance(options[0], str | bool):
+            expected, fits = " or ".join(map(json.dumps, options)), value in options
+        elif isinstance(options[0], int):
+            expected, fits = "a whole number above 0", isinstance(value, int) and value > 0
+        else:
+            most = 1 if name.endswith("dropout") else math.inf
+            expected = f"a number from 0 up to {most}"
+            fits = isinstance(value, int | float) and 0 <= value < most
+        if not fits:
+            raise UserError(
+                f'In member {number}, "{name}" must be {expected}, but is {json.dumps(value)}.'
+            )
 
 
 def cell_at(space: SearchSpace, picks: Sequence[int]) -> CellSpec:

@@ -50,7 +50,9 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     )
     searched = [load_data(source, settings) for source in sources]
     unseen = [load_data(source, settings) for source in targets]
-    settings = with_resolved_baselines(with_possible_space(settings, [*searched, *unseen]))
+    settings = with_resolved_baselines(
+        with_possible_space(settings, [*searched, *unseen], together=True)
+    )
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     task_building.check_cell_supported(unseen or searched, settings.baselines)

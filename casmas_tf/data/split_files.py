@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from casmas_tf.data.tables import SUFFIXES, Row, Table
@@ -23,24 +23,62 @@ _SHARD = re.compile(r"-\d+-of-(\d+)(-[0-9a-f]+)?(?=\.)")
 _PUBLISHED_TEST_FILES = ("TREC_10.label",)
 
 
-def find_files(path: Path, preferred: str = "") -> dict[str, list[Path]]:
+def tables_in(folder: Path) -> list[Path]:
+    columns = {file: parallel_files(file) for file in listed(folder)}
+    labels = {own["label"] for own in columns.values() if "label" in own}
+    return [
+        file
+        for file in columns
+        if (suffix := plain_name(file).suffix.lower()) in SUFFIXES
+        or split_named(suffix[1:])  # As in stsa.binary.train.
+        or columns[file]
+        if file not in labels
+    ]
+
+
+def listed(folder: Path) -> list[Path]:
+    """Returns what a folder holds, except hidden files and notes such as a README."""
+    try:
+        return [
+            one for one in sorted(folder.iterdir()) if not one.name.lower().startswith(_NOT_DATA)
+        ]
+    except OSError as error:
+        raise UserError(f"Cannot read {folder}: {error.strerror}.") from None
+
+
+def splits_in_name(file: Path) -> list[str]:
+    named = set(map(split_named, [*_words(file), plain_name(file).suffix[1:]]))
+    if file.name in _PUBLISHED_TEST_FILES:
+        return ["test"]
+    return [split for split in SPLITS if split in named]
+
+
+def find_files(
+    path: Path,
+    preferred: str = "",
+    *,
+    data_in: Callable[[Path], list[Path]] = tables_in,
+    splits_of: Callable[[Path], list[str]] = splits_in_name,
+) -> dict[str, list[Path]]:
     """The file of each published split, or its shards. A single file counts as "train".
 
     Args:
         preferred: A word that picks among a split's files, as "matched" does in MNLI.
+        data_in: Lists the files of a folder that may hold a split.
+        splits_of: Returns the splits that a file's name mentions.
     """
     if not path.is_dir():
         return {"train": [path]}
     told = read_task_file(path, TEXT_KEYS)
     files = {split: [path / told[split]] for split in SPLITS if split in told}
-    tables = [file for file in tables_in(path) if [file] not in files.values()]
+    tables = [file for file in data_in(path) if [file] not in files.values()]
     folders = [inner for inner in sorted(path.glob("[!.]*")) if inner.is_dir()]
     if not files and not tables and len(folders) == 1 and not split_named(folders[0].name):
-        tables = tables_in(folders[0])  # As data/ in a Hugging Face repository.
+        tables = data_in(folders[0])  # As data/ in a Hugging Face repository.
     for split in [split for split in SPLITS if split not in files]:
-        named = [file for file in tables if splits_in_name(file) == [split]]
+        named = [file for file in tables if splits_of(file) == [split]]
         own = [one for one in folders if split_named(one.name) == split]
-        inner = [f for one in own for f in ([one] if class_files(one) else tables_in(one))]
+        inner = [f for one in own for f in ([one] if class_files(one) else data_in(one))]
         if found := named or inner:
             chosen = [file for file in found if preferred in _words(file)]
             files[split] = _one_or_shards(split, chosen or found)
@@ -55,23 +93,6 @@ def find_files(path: Path, preferred: str = "") -> dict[str, list[Path]]:
             f'It holds {held}. Rename them, or write train = "FILE" in a task.toml there.'
         )
     return {split: files[split] for split in SPLITS if split in files}
-
-
-def tables_in(folder: Path) -> list[Path]:
-    try:
-        listed = sorted(folder.iterdir())
-    except OSError as error:
-        raise UserError(f"Cannot read {folder}: {error.strerror}.") from None
-    columns = {file: parallel_files(file) for file in listed}
-    labels = {own["label"] for own in columns.values() if "label" in own}
-    return [
-        file
-        for file in listed
-        if (suffix := plain_name(file).suffix.lower()) in SUFFIXES
-        or split_named(suffix[1:])  # As in stsa.binary.train.
-        or columns[file]
-        if file not in labels and not file.name.lower().startswith(_NOT_DATA)
-    ]
 
 
 def _has_classes(folder: Path, tables: Sequence[Path]) -> bool:
@@ -90,13 +111,6 @@ def split_named(word: str) -> str:
     ('validation', '')
     """
     return next((name for name, usual in _SPLIT_WORDS.items() if word.lower() in usual), "")
-
-
-def splits_in_name(file: Path) -> list[str]:
-    named = set(map(split_named, [*_words(file), plain_name(file).suffix[1:]]))
-    if file.name in _PUBLISHED_TEST_FILES:
-        return ["test"]
-    return [split for split in SPLITS if split in named]
 
 
 def split_of_row(table: Table, row: Row, column: int | None) -> str:

@@ -42,8 +42,11 @@ def joint_servable(tasks: Mapping[str, Servable]) -> Servable:
     return Servable(signatures, weights, resources)
 
 
-def _inputs(servable: Servable) -> tuple[tf.TensorSpec, ...]:
-    return tuple(servable.signatures[DEFAULT].input_signature)
+def _inputs(servable: Servable) -> tuple[Any, ...]:
+    """Returns the inputs, and the names of the outputs that grow with the input, such as tags."""
+    function = servable.signatures[DEFAULT]
+    outputs = function.get_concrete_function().structured_outputs
+    return *function.input_signature, *sorted(n for n, o in outputs.items() if None in o.shape[1:])
 
 
 def _by_task(functions: Mapping[str, Any]) -> Any:
@@ -54,7 +57,8 @@ def _by_task(functions: Mapping[str, Any]) -> Any:
     shapes = [one.get_concrete_function().structured_outputs for one in functions.values()]
     widest: dict[str, tf.TensorSpec] = {}
     for name, output in sorted(
-        (entry for own in shapes for entry in own.items()), key=lambda e: e[1].shape[1:].as_list()
+        (entry for own in shapes for entry in own.items()),
+        key=lambda entry: [size or 0 for size in entry[1].shape[1:]],
     ):
         widest[name] = tf.TensorSpec(output.shape[1:], output.dtype)
     specs = {spec.name: spec for spec in next(iter(functions.values())).input_signature}
@@ -63,14 +67,18 @@ def _by_task(functions: Mapping[str, Any]) -> Any:
         outputs = {}
         for name, spec in widest.items():
             if name not in found:
-                outputs[name] = tf.zeros([rows, *spec.shape], spec.dtype)
-            elif spec.shape.rank:
-                outputs[name] = tf.pad(
-                    found[name], [[0, 0], [0, spec.shape[0] - found[name].shape[1]]]
-                )
+                outputs[name] = tf.zeros([rows, *(size or 0 for size in spec.shape)], spec.dtype)
+            elif spec.shape.rank and spec.shape[0]:
+                outputs[name] = _widened(found[name], spec.shape[0])
             else:
                 outputs[name] = found[name]
         return outputs
+
+    def stitched(name: str, rows: list[tf.Tensor], parts: list[tf.Tensor]) -> tf.Tensor:
+        if None in widest[name].shape:
+            width = tf.reduce_max([tf.shape(part)[1] for part in parts])
+            parts = [_widened(part, width) for part in parts]
+        return tf.dynamic_stitch(rows, parts)
 
     @signature(task=tf.TensorSpec([None], tf.string), **specs)
     def serve(task: tf.Tensor, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -97,6 +105,11 @@ def _by_task(functions: Mapping[str, Any]) -> Any:
             )
 
         found = list(map(answers, functions.values(), rows))
-        return {name: tf.dynamic_stitch(rows, [one[name] for one in found]) for name in widest}
+        return {name: stitched(name, rows, [one[name] for one in found]) for name in widest}
 
     return serve
+
+
+def _widened(values: tf.Tensor, width: tf.Tensor | int) -> tf.Tensor:
+    missing = width - (values.shape[1] or tf.shape(values)[1])
+    return tf.pad(values, [[0, 0], [0, missing]], constant_values=tf.zeros([], values.dtype))

@@ -87,6 +87,10 @@ class SearchesModels(abc.ABC):
     ) -> "EnsembleTask":
         """Builds a described ensemble with fresh weights. `data` may be None."""
 
+
+class TakesAdditions(abc.ABC):
+    """`continual --add_to` works. The kind's `EnsembleTask` must implement `building_on`."""
+
     @abc.abstractmethod
     def load_addition(
         self, source: Source, settings: DataSettings, before: Any, kept: Mapping[str, Any]

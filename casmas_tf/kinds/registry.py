@@ -7,6 +7,7 @@ from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.kind import CaptionKind
 from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.tagging.kind import TaggingKind
 from casmas_tf.kinds.text.kind import TextKind
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import DataSettings, TaskSettings
@@ -52,8 +53,8 @@ def metric_named(name: str) -> Metric:
 def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> AnyKind:
     """Finds the kind of a task's files, unless `--kind` names it.
 
-    If several kinds recognise the files, the first that confirms them wins. If none confirms
-    them, the kind that was registered last wins, because later kinds are more specific.
+    If several kinds recognise the files, those that confirm them come first. Among equals, the
+    kind that was registered last wins, because later kinds are more specific.
     """
     if settings.kind:
         named = {name: kind for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
@@ -62,8 +63,9 @@ def kind_of(source: Source, settings: TaskSettings, like: Description | None = N
             raise UserError(f"--kind must be {' or '.join(usual)}, but is {settings.kind!r}.")
         if not source.synthetic:
             return named[settings.kind]
-    *earlier, last = (kind for kind in KINDS.values() if kind.recognises(source, settings))
-    return next((kind for kind in earlier if kind.confirms(source, settings, like)), last)
+    last, *others = (one for one in reversed(KINDS.values()) if one.recognises(source, settings))
+    asked = (last, *others) if others else ()
+    return next((kind for kind in asked if kind.confirms(source, settings, like)), last)
 
 
 def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> TaskData:
@@ -94,3 +96,4 @@ def require(name: str, ability: type[_Ability], feature: str) -> _Ability:
 
 register(TextKind())
 register(CaptionKind())
+register(TaggingKind())

@@ -22,8 +22,8 @@ class Metric:
         scale: A reported score is this many times the value that a task computes in the graph.
         bounds: The lowest and the highest possible score. Intervals are cut off there.
         digits: The number of decimals to show.
-        is_proportion: Whether every example counts as right or wrong. One model's score then gets
-            Wilson's interval. All other scores are resampled with the bootstrap.
+        is_proportion: Whether the score is a share of right answers. If each example is one
+            answer, a model's score gets Wilson's interval. All others get the bootstrap.
         caution: What a reader of a comparison by this metric should know, in place of the usual
             advice to train more seeds.
     """
@@ -60,6 +60,9 @@ class Metric:
         form = f"{'+' if signed else ''}.{self.digits}f"
         ends = f" ({interval[0]:{form}} to {interval[1]:{form}})" if interval else ""
         return f"{score:{form}}{ends}"
+
+
+ACCURACY = Metric("accuracy", "accuracy", is_proportion=True)
 
 
 def mean_metric(metrics: Sequence[Metric]) -> Metric:

@@ -172,7 +172,7 @@ def comparison_rows(
 
 def _row(contender: Contender, scores: np.ndarray, samples: int, seed: int) -> ComparisonRow:
     by_seed, metric = scores.mean(axis=1).tolist(), metric_named(contender.metric)
-    if len(by_seed) == 1 and metric.is_proportion:
+    if len(by_seed) == 1 and metric.is_proportion and np.isin(scores, (0, metric.scale)).all():
         interval = wilson_interval(int(np.count_nonzero(scores)), scores.size)
     else:
         interval = bootstrap.mean_score(scores, samples=samples, seed=seed).interval

@@ -85,15 +85,17 @@ def _announce(data: TaskData) -> str:
     return f"{data.source.title}: {', '.join(f'{n:,} {split}' for split, n in data.sizes.items())}"
 
 
-def with_possible_space(settings: _Searching, tasks: Sequence[TaskData]) -> _Searching:
-    """Falls back to the cell search, unless all tasks are of one kind that searches models.
+def with_possible_space(
+    settings: _Searching, tasks: Sequence[TaskData], *, together: bool
+) -> _Searching:
+    """Falls back to the cell search if a kind has no other, or for two kinds `together`.
 
     For a model search, it warns of the flags that are ignored, and refuses an impossible size.
     """
     if settings.space == "cell":
         return settings
     kinds = {kind_named(data.kind) for data in tasks}
-    if len(kinds) > 1 or not all(isinstance(kind, SearchesModels) for kind in kinds):
+    if (together and len(kinds) > 1) or not all(isinstance(kind, SearchesModels) for kind in kinds):
         _log.info("For these tasks only the cell is searched, as under --space=cell.")
         return dataclasses.replace(settings, space="cell", pinned=())
     for name in OF_CELL_SPACE:

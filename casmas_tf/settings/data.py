@@ -97,7 +97,9 @@ class TaskSettings(ColumnSettings):
 
     topic = Topic.COLUMNS
 
-    kind: str = flag("", "The kind of task: text or captions. By default the columns decide.")
+    kind: str = flag(
+        "", "The kind of task: text, tagging or captions. By default the files decide."
+    )
     label_column: str = flag(
         "",
         "The name or the number of the label's column. a+b+c names columns of 0 and 1, each of "

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.choice import Cell
+from casmas_tf.cells.choice import Cell, resolve_cell, shape_of
+from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.task_data import Description
 from casmas_tf.spaces.model_spec import Member, ModelSpec
 from casmas_tf.training.task import Task
@@ -87,7 +88,6 @@ class EnsembleTask(Task):
 
     # Continual learning
 
-    @abc.abstractmethod
     def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[Member]]:
         """Looks for an earlier task that is worth reading. Under `--add_to`, that is the first one.
 
@@ -96,19 +96,26 @@ class EnsembleTask(Task):
             a linear path and then any networks, best first. Each has the earlier task's name as
             its choice "reads". The linear path's choice "explained" is the share of a constant
             answer's loss that the earlier task's answers remove. The list is empty if no earlier
-            task is related to this one.
+            task is related to this one, or if the kind's tasks never read each other.
         """
+        return self, []
 
     @classmethod
-    @abc.abstractmethod
     def share_equal_weights(cls, tasks: Sequence[Self]) -> None:
         """Makes tasks that have not yet been called use one variable for all equal weights."""
+        return
 
     @classmethod
     @abc.abstractmethod
     def share_encoder(cls, tasks: Sequence[Self]) -> None:
         """Gives lone networks with the choice "shared" the first one's encoder, to train it."""
 
-    @abc.abstractmethod
     def rows_to_keep(self, count: int) -> Mapping[str, Any]:
-        """Returns up to `count` rows of each class, which `SearchesModels.load_addition` reads."""
+        """Returns up to `count` rows of each class, which `TakesAdditions.load_addition` reads."""
+        return {}
+
+
+def unused_weights(members: Sequence[Member]) -> SharedWeights:
+    """Returns shared weights without variables, which tell the first member's cell and width."""
+    units = int(members[0]["choices"].get("units", 0))
+    return SharedWeights(shape_of(resolve_cell(members[0]["cell"])), units=units, seed=0)

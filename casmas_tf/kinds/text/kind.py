@@ -26,6 +26,7 @@ from casmas_tf.kinds.abilities import (
     Probes,
     Reviews,
     SearchesModels,
+    TakesAdditions,
     Teachable,
 )
 from casmas_tf.kinds.kind import Kind
@@ -83,6 +84,7 @@ class TextKind(
     Kind[TextData, TextDescription],
     ExportsCell,
     SearchesModels,
+    TakesAdditions,
     Reviews,
     Explains,
     Probes,

@@ -19,7 +19,7 @@ from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.targets import Target, TargetRecord
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.intervals import wilson_interval
-from casmas_tf.metrics.metric import Metric
+from casmas_tf.metrics.metric import ACCURACY, Metric
 
 Examples = Mapping[str, Sequence[Any]]
 
@@ -38,7 +38,7 @@ _AN_ERROR: dict[str, Any] = {
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", "accuracy", is_proportion=True),
+        ACCURACY,
         Metric("balanced_accuracy", "balanced accuracy"),
         Metric("macro_f1", "macro-F1"),
         Metric("micro_f1", "micro-F1"),

@@ -14,7 +14,7 @@ from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.cards import ALL_TASKS
-from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.abilities import SearchesModels, TakesAdditions
 from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
 from casmas_tf.pipeline.continual.earlier_run import EarlierRun
 from casmas_tf.pipeline.run_setup import with_possible_space
@@ -124,7 +124,7 @@ def make_plan(settings: ContinualSettings) -> Plan:
             earlier_data[name] = data
     if settings.method in RIVALS:
         _check_rival(settings, new_data, known)
-    settings = with_possible_space(settings, new_data)
+    settings = with_possible_space(settings, new_data, together=False)
     if settings.space == "model" and ALL_TASKS in map(str.casefold, (*known, *kept_flags)):
         raise UserError(
             f"export/{ALL_TASKS} serves all tasks. Give that task another name: NAME=PATH."
@@ -167,8 +167,12 @@ def _check_rival(
                 f"--method={settings.method} needs all rows of {name}, but they came in parts "
                 f"through --add_to. Give them together: --update={name} --tasks={name}=PATH."
             )
-    for kind in (*(d.kind for d in new_data), *(t.description["kind"] for t in known.values())):
+    kinds = {*(d.kind for d in new_data), *(t.description["kind"] for t in known.values())}
+    for kind in kinds:
         require(kind, SearchesModels, f"--method={settings.method}")
+    if len(kinds) > 1:
+        named = " and ".join(sorted(kind_named(kind).wording.examples for kind in kinds))
+        raise UserError(f"--method={settings.method} cannot train one network on {named}.")
 
 
 def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> TaskData:
@@ -177,7 +181,7 @@ def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -
             f"--add_to: {source.name} was not learned under --space=model. Learn it again from all "
             f"its rows with --update={source.name}."
         )
-    kind = require(stored.description["kind"], SearchesModels, "--add_to")
+    kind = require(stored.description["kind"], TakesAdditions, "--add_to")
     return kind.load_addition(source, settings, stored.description, stored.kept_rows)
 
 
@@ -187,7 +191,7 @@ def _reloaded(source: Source, stored: StoredTask) -> TaskData:
     if stored.joined_rows is None:
         return reload_data(source, description)
     settings = kind_named(description["kind"]).settings_as_described(description)
-    kind = require(description["kind"], SearchesModels, "--add_to")
+    kind = require(description["kind"], TakesAdditions, "--add_to")
     return kind.load_addition(source, settings, description, stored.joined_rows)
 
 

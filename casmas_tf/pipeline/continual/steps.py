@@ -13,7 +13,7 @@ from casmas_tf.continual import blocks
 from casmas_tf.continual.blocks import Learned
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.files import read_record, replacing
-from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.abilities import TakesAdditions
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.pipeline import outputs
@@ -139,7 +139,7 @@ class ContinualRun:
             }
             if name in self._settings.add_to:
                 results = read_record(self._folder.examples(name, number), ExampleResults)
-                kind = require(group[place].kind, SearchesModels, "--add_to")
+                kind = require(group[place].kind, TakesAdditions, "--add_to")
                 record["added"] = kind.scores_apart(group[place], results)
             self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, record))
             self._show(number)

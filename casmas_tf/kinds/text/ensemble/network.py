@@ -11,10 +11,10 @@ from casmas_tf.cells.encoders import Encoder, SharedEncoder
 from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.words import Words
 from casmas_tf.kinds.text.model.columns import HEAD_SCALE, ColumnFeatures
-from casmas_tf.kinds.text.model.inputs import uniform_variable
 from casmas_tf.spaces.model_spec import Choices, Member
 
 _VECTOR_LIMIT = 0.15

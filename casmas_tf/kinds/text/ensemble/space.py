@@ -1,20 +1,17 @@
 """The networks that a model search may choose from for texts, and the portfolio it starts with."""
 
-import json
-import math
 from collections.abc import Sequence
 from typing import TypedDict
 
 from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.space import cell_space
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.space import check_network, model_space
 from casmas_tf.errors import UserError
 from casmas_tf.files import absolute, bundled, read_record
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Member, ModelSpec
-from casmas_tf.spaces.search_space import Choice, SearchSpace, Value
+from casmas_tf.spaces.search_space import SearchSpace, Value
 
 PORTFOLIO = "portfolio.json"
 """The file in the zoo with the specs to try first. `benchmarks/portfolio.py` writes it."""
@@ -64,15 +61,7 @@ def text_space(tasks: Sequence[TextData], settings: ModelSearchSettings) -> Sear
     if settings.embeddings != LEARNED:
         fixed["embeddings"] = settings.embeddings
         options = {name: own for name, own in options.items() if name not in _OF_LEARNED}
-    for name in settings.pinned:
-        if name in options:
-            options[name] = (getattr(settings, name),)
-        else:
-            fixed[name] = getattr(settings, name)
-    cells = cell_space(int(options["nodes"][-1]), settings.cell_output, settings.cell_state)
-    first = 1 + max(choice.column for choice in cells.choices)
-    own = [Choice("network", *entry, column) for column, entry in enumerate(options.items(), first)]
-    return SearchSpace((*own, *cells.choices), {**cells.fixed, **fixed})
+    return model_space(options, fixed, settings)
 
 
 def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
@@ -90,26 +79,16 @@ def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
 def check_members(members: Sequence[Member]) -> None:
     """Raises a `UserError` for a network with a missing choice, or a value that means nothing."""
     known = {**_OF_ALL_TEXTS, "batch_size": (_BATCH_SIZE,), "vectors": (1,)}
+    known |= _OF_PAIRS | _OF_A_TABLE
     for number, member in enumerate(members, start=1):
         if member["cell"] == LINEAR:
             continue
-        CellSpec.parse(member["cell"])
         choices = member["choices"]
         optional = [*_OF_PAIRS, *_OF_A_TABLE, *(_OF_LEARNED if "embeddings" in choices else ())]
-        for name, options in {**known, **_OF_PAIRS, **_OF_A_TABLE}.items():
-            value = choices.get(name, options[-1] if name in optional else None)
-            if isinstance(options[0], str | bool):
-                expected, fits = " or ".join(map(json.dumps, options)), value in options
-            elif isinstance(options[0], int):
-                expected, fits = "a whole number above 0", isinstance(value, int) and value > 0
-            else:
-                most = 1 if name.endswith("dropout") else math.inf
-                expected = f"a number from 0 up to {most}"
-                fits = isinstance(value, int | float) and 0 <= value < most
-            if not fits:
-                raise UserError(
-                    f'In member {number}, "{name}" must be {expected}, but is {json.dumps(value)}.'
-                )
+        needed = {
+            name: own for name, own in known.items() if name in choices or name not in optional
+        }
+        check_network(member, number, needed)
         if choices.get("table", "none") != "none" and "token_table" not in choices:
             raise UserError(f'Member {number} reads a "table", but names no "token_table".')
 

@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.choice import LINEAR, linear_member, resolve_cell, shape_of
+from casmas_tf.cells.choice import LINEAR, linear_member
 from casmas_tf.cells.encoders import Encoder, padded
-from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader, Tokens
 from casmas_tf.kinds.text.batching import batches_of, even_batches, shuffled
@@ -34,7 +33,7 @@ from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
 from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices, Member
-from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask
+from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask, unused_weights
 
 _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
 _COUNTED_BATCHES = 25  # The linear path's features are chosen on so many batches.
@@ -59,7 +58,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     ) -> None:
         self.members, self._data = members, data
         self._parent: Parent | None = None
-        super().__init__(description, data, _unused_weights(members), members[0]["choices"], 0)
+        super().__init__(description, data, unused_weights(members), members[0]["choices"], 0)
         self._compose(members, self.model.parts)
 
     def build(self, seed: int) -> tuple[Reader, TextModel]:
@@ -282,7 +281,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         self.members, self.choices, self.shared = (
             members,
             members[0]["choices"],
-            _unused_weights(members),
+            unused_weights(members),
         )
         model = self.model = Ensemble(self.model.lexicon, parts, [one["weight"] for one in members])
         held_out = sum(int(one["choices"].get("held_out", 0)) for one in members)
@@ -369,9 +368,3 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     @functools.cached_property
     def _sample_targets(self) -> tuple[np.ndarray, np.ndarray]:
         return self._targets("validation", self._sample)
-
-
-def _unused_weights(members: Sequence[Member]) -> SharedWeights:
-    """Returns shared weights without variables, which tell the first member's cell and width."""
-    units = int(members[0]["choices"].get("units", 0))
-    return SharedWeights(shape_of(resolve_cell(members[0]["cell"])), units=units, seed=0)

@@ -10,12 +10,7 @@ from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Lookup, Vectors
 from casmas_tf.cells.products import multiply
-from casmas_tf.seeds import derive_seed
-
-
-def uniform_variable(name: str, shape: list[int], limit: float, seed: int) -> tf.Variable:
-    values = tf.random.stateless_uniform(shape, [derive_seed(seed, name), 0], -limit, limit)
-    return tf.Variable(values, name=name)
+from casmas_tf.cells.variables import uniform_variable
 
 
 class Inputs(abc.ABC):

@@ -1,0 +1,69 @@
+"""What a tagger takes from its training data."""
+
+import collections
+from typing import NotRequired
+
+import regex
+
+from casmas_tf.data.task_data import Description
+from casmas_tf.kinds.tagging.data.splits import TaggingData
+from casmas_tf.settings import ModelSettings
+
+CLITICS = r"(?i:n['\x{2019}]t|['\x{2019}](?:s|re|ve|ll|d|m))"
+"""The endings of English contractions, as a pattern for TensorFlow."""
+_CLITICS = CLITICS.replace(r"\x{2019}", "\u2019")
+
+
+class TaggingDescription(Description):
+    """A tagger's tags and words, and how it splits raw text.
+
+    Attributes:
+        tags: The most frequent comes first.
+        words: In lower case and with 0 for every digit. The most frequent comes first.
+        repeated_words: How many of the `words` occur more than once.
+        splits_hyphens, splits_clitics: Whether the training data has three tokens for
+            "well-known", and two for "isn't". Raw text is split in the same way.
+    """
+
+    metric: str
+    has_spans: bool
+    tag_column: str
+    tags: list[str]
+    words: NotRequired[list[str]]
+    repeated_words: int
+    mean_tokens: float
+    splits_hyphens: bool
+    splits_clitics: bool
+
+
+def metric_of(has_spans: bool) -> str:
+    return "span_f1" if has_spans else "accuracy"
+
+
+def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescription:
+    tokens = collections.Counter(token for one in data.splits["train"] for token in one.tokens)
+    counts = collections.Counter[str]()
+    for token, count in tokens.items():
+        counts[regex.sub(r"\p{N}", "0", token.lower())] += count
+    words = sorted(counts, key=lambda word: (-counts[word], word))[: settings.vocabulary_size]
+
+    def how_many(pattern: str) -> int:
+        return sum(count for token, count in tokens.items() if regex.fullmatch(pattern, token))
+
+    return {
+        "kind": data.kind,
+        "task": data.source.name,
+        "synthetic": False,
+        "data": data.fingerprint,
+        "splitting": settings.splitting,
+        "encoding": settings.encoding,
+        "metric": metric_of(data.has_spans),
+        "has_spans": data.has_spans,
+        "tag_column": data.tag_column,
+        "tags": data.tags,
+        "words": words,
+        "repeated_words": sum(counts[word] > 1 for word in words),
+        "mean_tokens": round(tokens.total() / len(data.splits["train"]), 1),
+        "splits_hyphens": how_many("-") > 2 * how_many(r"\p{L}+-\p{L}.*"),
+        "splits_clitics": how_many(_CLITICS) > how_many(rf"\p{{L}}+{_CLITICS}"),
+    }

@@ -1,0 +1,196 @@
+"""Connects tagging to the commands."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from casmas_tf.cells.choice import LINEAR, Cell, is_pretrained, linear_member
+from casmas_tf.data.sources import Source
+from casmas_tf.data.tables.writing import Sheet
+from casmas_tf.data.task_data import Description
+from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.tagging import answering, scoring, space
+from casmas_tf.kinds.tagging.data import formats, splits
+from casmas_tf.kinds.tagging.data.splits import TaggingData
+from casmas_tf.kinds.tagging.description import TaggingDescription, describe_tagging, metric_of
+from casmas_tf.kinds.tagging.wording import WORDING
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.metric import Metric
+from casmas_tf.settings import (
+    DataSettings,
+    EvaluateSettings,
+    InspectSettings,
+    ModelSearchSettings,
+    ModelSettings,
+    PredictSettings,
+    TaskSettings,
+)
+from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
+
+if TYPE_CHECKING:
+    from casmas_tf.cells.shared_weights import SharedWeights
+    from casmas_tf.training.ensemble_task import EnsembleTask
+    from casmas_tf.training.task import Task
+
+_FOR_TEXTS_ALONE = (
+    *("embeddings", "token_table", "class_weights", "metric", "group_column"),
+    *("numeric_columns", "categorical_columns"),
+)
+
+
+class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
+    """Gives each token of a sentence a tag. The tags may mark spans."""
+
+    name = TaggingData.kind
+    metrics = scoring.METRICS
+    wording = WORDING
+    description_type = TaggingDescription
+    bulky_fields = ("words",)
+
+    def recognises(self, source: Source, settings: TaskSettings) -> bool:
+        if settings.text_column or settings.first_column:
+            return False
+        try:
+            first = next(iter(splits.tagging_files(source).values()))[0]
+            return first.is_file() and formats.looks_tagged(first)
+        except UserError:
+            return False
+
+    def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
+        return True
+
+    def load(self, source: Source, settings: DataSettings, like: Description | None) -> TaggingData:
+        for name in _FOR_TEXTS_ALONE:
+            if getattr(settings, name, None) != getattr(type(settings), name, None):
+                raise UserError(f"--{name} does not work for tagging, which {source.name} is.")
+        return splits.load_tagging(source, settings)
+
+    def settings_as_described(self, description: TaggingDescription) -> DataSettings:
+        settings = super().settings_as_described(description)
+        return dataclasses.replace(settings, label_column=description["tag_column"])
+
+    def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
+        data = self.load(source, settings, None)
+        counts = {
+            split: collections.Counter(
+                span.label for one in own for span in scoring.units_of(one.tags, data.has_spans)
+            )
+            for split, own in data.splits.items()
+        }
+        labels = sum(counts.values(), collections.Counter[str]()).most_common()
+        return {
+            "examples": data.sizes,
+            "origins": dict(data.origins),
+            "has_spans": data.has_spans,
+            "tokens": {s: sum(len(one.tags) for one in own) for s, own in data.splits.items()},
+            "labels": {label: {s: own[label] for s, own in counts.items()} for label, _ in labels},
+        }
+
+    def describe(self, data: TaggingData, settings: ModelSettings) -> TaggingDescription:
+        return describe_tagging(data, settings)
+
+    def notes(self, data: TaggingData, description: TaggingDescription) -> list[str]:
+        held_out = (one for split in ("validation", "test") for one in data.splits[split])
+        notes = []
+        if unseen := sorted({tag for one in held_out for tag in one.tags} - set(data.tags)):
+            listed = ", ".join(unseen[:5]) + (" and more" if unseen[5:] else "")
+            notes.append(f"The training split lacks {listed}, so the model never gives those tags.")
+        if all(tag.isdecimal() for tag in data.tags):
+            notes.append(
+                "The tags are numbers, so each token is scored alone. To learn spans, replace them "
+                "with their names, such as B-PER."
+            )
+        return notes
+
+    def flags_to_update(self, description: TaggingDescription) -> dict[str, Any]:
+        return {"label_column": description["tag_column"]}
+
+    def lost_answers(self, before: TaggingDescription, after: TaggingDescription) -> list[str]:
+        return [tag for tag in before["tags"] if tag not in after["tags"]]
+
+    def check_cell_supported(self, cell: Cell) -> None:
+        if is_pretrained(cell):
+            raise UserError(f"{cell} is a pretrained transformer, which casmas cannot fit to tags.")
+
+    def build_task(
+        self,
+        description: TaggingDescription,
+        data: TaggingData | None,
+        shared: "SharedWeights",
+        choices: Choices,
+        seed: int,
+    ) -> "Task":
+        from casmas_tf.kinds.tagging.task import TaggingTask
+
+        if shared.cell == LINEAR:
+            return self.ensemble_task(description, data, [linear_member()])
+        return TaggingTask(description, data, shared, choices, seed)
+
+    def model_space(
+        self, tasks: Sequence[TaggingData], settings: ModelSearchSettings
+    ) -> SearchSpace:
+        return space.tagging_space(tasks, settings)
+
+    def portfolio(self, tasks: Sequence[TaggingData], zoo: str) -> list[ModelSpec]:
+        return space.portfolio()
+
+    def least_weights(self, data: TaggingData) -> int:
+        return space.linear_weights(len(data.tags), space.FEWEST_FEATURES)
+
+    def check_members(self, members: Sequence[Member]) -> None:
+        space.check_members(members)
+
+    def searchable_task(
+        self,
+        data: TaggingData,
+        settings: ModelSettings,
+        fixed: Choices,
+        earlier: Sequence[Any] = (),
+    ) -> "EnsembleTask":
+        return self.ensemble_task(self.describe(data, settings), data, [linear_member()])
+
+    def ensemble_task(
+        self, description: TaggingDescription, data: TaggingData | None, members: Sequence[Member]
+    ) -> "EnsembleTask":
+        from casmas_tf.kinds.tagging.task import TaggingEnsembleTask
+
+        return TaggingEnsembleTask(description, data, members)
+
+    def main_metric(self, data: TaggingData) -> Metric:
+        return self.metrics[metric_of(data.has_spans)]
+
+    def test_scores(self, data: TaggingData, test: Evaluation) -> Scores:
+        return scoring.tagging_scores(data.splits["test"], test, data.tags[0], data.has_spans)
+
+    def example_results(
+        self, data: TaggingData, validation: Evaluation, test: Evaluation
+    ) -> ExampleResults:
+        hashes = {s: splits.fingerprint_of(data.splits[s]) for s in ("validation", "test")}
+        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
+
+    def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
+        return scoring.metrics_of(results["test"])
+
+    def example_scores(self, results: ExampleResults, metric: str, split: str) -> np.ndarray:
+        return scoring.parts_of(results["test" if split == "test" else "validation"], metric)
+
+    def evaluate(
+        self, model: ExportedModel, source: Source, settings: EvaluateSettings
+    ) -> SplitScores:
+        description = self.description_of(model)
+        as_trained = self.settings_as_described(description)
+        return answering.evaluate(model, description, source, settings, as_trained)
+
+    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
+        return answering.predict(model, settings)
+
+    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
+        return answering.answer_sheet(model, settings)

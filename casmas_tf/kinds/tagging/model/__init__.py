@@ -1,0 +1,1 @@
+"""The tagger in TensorFlow."""

@@ -1,0 +1,89 @@
+"""Combines a tagger's members, chooses the tags, and defines the export's signatures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, may_follow
+from casmas_tf.kinds.tagging.description import TaggingDescription
+from casmas_tf.kinds.tagging.model import crf
+from casmas_tf.kinds.tagging.model.parts import Part
+from casmas_tf.kinds.tagging.model.tokens import Tokens, split_at_tabs, tokenize
+from casmas_tf.kinds.tagging.model.words import Words
+
+_FORBIDDEN = -1e9
+
+
+def outputs_of(
+    members: Sequence[tuple[Part, float]], words: Words, architecture: tf.Tensor | None
+) -> tf.Tensor:
+    """Returns the weighted sum of the members' log probabilities, [tokens, tags]."""
+    return tf.add_n(
+        [
+            weight * part.log_probabilities(part.bind(words)(architecture), words.lengths)
+            for part, weight in members
+        ]
+    )
+
+
+def best_tags(outputs: tf.Tensor, lengths: tf.Tensor, description: TaggingDescription) -> tf.Tensor:
+    """Returns each token's tag. Tags of spans always form a valid BIO sequence."""
+    if not description["has_spans"]:
+        return tf.argmax(outputs, axis=1, output_type=tf.int32)
+    tags = [*description["tags"], OUTSIDE]
+    allowed = [[may_follow(tag, earlier) for tag in tags] for earlier in tags]
+    return crf.best_path(outputs, lengths, tf.constant(np.where(allowed, 0, _FORBIDDEN), "float32"))
+
+
+def tagger_servable(
+    members: Sequence[tuple[Part, float]],
+    description: TaggingDescription,
+    vocabulary: tf.lookup.StaticHashTable,
+) -> Servable:
+    """docs/tagging.md describes the signatures. The members must have been extracted."""
+
+    @tf.function(autograph=False)
+    def answer(tokens: Tokens) -> dict[str, tf.Tensor]:
+        words = Words(tokens.words.values, tokens.words.row_lengths())
+        outputs = outputs_of(members, words, None)
+        tags = best_tags(outputs, words.lengths, description)
+        confidences = tf.gather(tf.nn.softmax(outputs), tags, batch_dims=1)
+        return {
+            "tokens": tokens.words.to_tensor(),
+            "tags": tokens.words.with_values(tf.gather(description["tags"], tags)).to_tensor(),
+            "token_counts": words.lengths,
+            **_spans(tokens, tags, confidences, description),
+        }
+
+    texts = signature(text=tf.TensorSpec([None], tf.string))
+    signatures = {
+        "serving_default": texts(lambda text: answer(tokenize(text, description))),
+        "tokenized": texts(lambda text: answer(split_at_tabs(text))),
+    }
+    weights = [variable for part, _ in members for variable in part.weights]
+    return Servable(signatures, weights, {"vocabulary": vocabulary})
+
+
+def _spans(
+    tokens: Tokens, tags: tf.Tensor, confidences: tf.Tensor, description: TaggingDescription
+) -> dict[str, tf.Tensor]:
+    """With plain tags, every token is a span. A span is as sure as its least sure token."""
+    names, has_spans = description["tags"], description["has_spans"]
+    begins = tf.gather([not has_spans or name.startswith("B-") for name in names], tags)
+    inside = tf.gather([not has_spans or name != OUTSIDE for name in names], tags)
+    labels = tf.gather([name[2:] if has_spans else name for name in names], tags)
+    numbers = tf.cumsum(tf.cast(begins, tf.int32))
+    numbers, count = tf.where(inside, numbers - 1, -1), tf.math.count_nonzero(begins)
+    ends = tokens.starts + tf.strings.length(tokens.words.values, unit="UTF8_CHAR")
+    columns = {
+        "span_labels": tf.boolean_mask(labels, begins),
+        "span_starts": tf.boolean_mask(tokens.starts, begins),
+        "span_ends": tf.math.unsorted_segment_max(ends, numbers, count),
+        "span_confidences": tf.math.unsorted_segment_min(confidences, numbers, count),
+    }
+    rows = tf.boolean_mask(tokens.words.value_rowids(), begins)
+    spans = tf.RaggedTensor.from_value_rowids(rows, rows, tokens.words.nrows(), validate=False)
+    found = {name: spans.with_values(values).to_tensor() for name, values in columns.items()}
+    return {**found, "span_counts": tf.cast(spans.row_lengths(), tf.int32)}

@@ -1,0 +1,78 @@
+"""The networks that a model search may choose from for tagging, and what they cost."""
+
+from collections.abc import Sequence
+
+from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.space import check_network, model_space
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.kinds.tagging.data.splits import TaggingData
+from casmas_tf.kinds.tagging.description import TaggingDescription
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace, Value
+
+OPTIONS: dict[str, tuple[Value, ...]] = {
+    # What a word's spelling adds to its vector: a convolution over its characters, vectors for its
+    # prefixes and suffixes, both or nothing.
+    "characters": ("convolution+affixes", "convolution", "affixes", "none"),
+    # Whether a vector for the word's pattern of capitals and digits is added.
+    "case": (True, False),
+    # Whether the loss is that of a linear-chain CRF, or of each token alone.
+    "crf": (True, False),
+    "units": (64, 96, 48),
+    "dropout": (0.3, 0.4, 0.2),
+    "word_dropout": (0.1, 0.05, 0.2),
+    "learning_rate": (0.008, 0.005, 0.012),
+}
+USUAL: Choices = {name: options[0] for name, options in OPTIONS.items()}
+"""The choices of a network under `--space=cell`, where flags give the sizes and the dropout."""
+
+FEWEST_FEATURES, _MOST_NODES, _MOST_RANK = 64, 3, 24
+_LINEAR_WEIGHTS = 1_000_000
+_PORTFOLIO: list[tuple[str, Choices]] = [
+    ("tanh", {}),
+    ("tanh,0:relu", {"units": 96, "dropout": 0.4, "learning_rate": 0.005}),
+    ("relu,0:tanh", {"characters": "convolution", "word_dropout": 0.2}),
+    ("tanh,0:tanh", {"characters": "affixes", "units": 96, "word_dropout": 0.05}),
+]
+
+
+def tagging_space(tasks: Sequence[TaggingData], settings: ModelSearchSettings) -> SearchSpace:
+    """A small task gets small batches, so that an epoch has enough steps to learn in."""
+    batch_size = min(max(min(data.sizes["train"] for data in tasks) // 100, 8), 32)
+    options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **OPTIONS}
+    fixed: Choices = {"batch_size": batch_size, "vectors": settings.vocabulary_size}
+    return model_space(options, fixed, settings)
+
+
+def portfolio() -> list[ModelSpec]:
+    return [{"cell": cell, "choices": {**USUAL, **choices}} for cell, choices in _PORTFOLIO]
+
+
+def check_members(members: Sequence[Member]) -> None:
+    for number, member in enumerate(members, start=1):
+        if member["cell"] != LINEAR:
+            check_network(member, number, {**OPTIONS, "batch_size": (1,), "vectors": (1,)})
+
+
+def linear_width(tags: int) -> int:
+    """With many tags, a feature has a short vector in place of a weight for each tag."""
+    return min(tags, _MOST_RANK)
+
+
+def linear_weights(tags: int, features: int) -> int:
+    return (features + tags) * linear_width(tags) + tags + (tags + 1) ** 2
+
+
+def linear_features(tags: int, weights: int = _LINEAR_WEIGHTS) -> int:
+    """Returns how many features fit into so many weights."""
+    return (min(weights, _LINEAR_WEIGHTS) - linear_weights(tags, 0)) // linear_width(tags)
+
+
+def seconds_a_sentence(description: TaggingDescription, member: Member) -> float:
+    """See `EnsembleTask.seconds_an_example`."""
+    tokens, tags = description["mean_tokens"], len(description["tags"])
+    if member["cell"] == LINEAR:
+        return tokens * (80e-6 + 0.5e-6 * tags)
+    units, nodes = int(member["choices"]["units"]), CellSpec.parse(member["cell"]).nodes
+    return tokens * (16e-6 + 0.1e-6 * tags + 0.7e-9 * (nodes + 1) * units**2)
