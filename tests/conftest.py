@@ -4,6 +4,7 @@ from pathlib import Path
 import filelock
 import hypothesis
 import pytest
+import tensorflow as tf
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cli.main import main
@@ -20,7 +21,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    """Two workers whose threads spin for the same cores are slower."""
+    """The tests' models are tiny, so most of their time would go into preparing graphs."""
+    # Grappler takes a fifth of that time. Tests that start a process or a C++ session keep it.
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    # Two workers whose threads spin for the same cores are slower.
     worker = os.environ.get("PYTEST_XDIST_WORKER")
     if worker and config.getoption("--one-core-each") and hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
@@ -32,6 +36,13 @@ def real_data():
     if not os.environ.get("CASMAS_DATA"):
         pytest.skip("set CASMAS_DATA to a folder that holds sick, snli, glue, msvd and the others")
     return Path(os.environ["CASMAS_DATA"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_programs(once):
+    """The processes that tests start share what XLA has compiled."""
+    folder = once("xla", Path.mkdir)
+    os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={folder}"
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from casmas_tf.settings import flag_text
 from casmas_tf.settings.search import OF_CELL_SPACE
 from casmas_tf.zoo import load_cell
 from tests import clips
+from tests.kinds.tagging.trips import write_trips
 from tests.manual import ROOT, blocks, commands, flags_page, run_python
 from tests.samples import SMALL_SEARCH, pet_rows, write_rows
 from tests.tickets import tickets
@@ -71,13 +72,19 @@ def test_every_command_has_its_flags(page):
 def test_every_page_with_python_is_run():
     """That of captions.md is run beside the captioner's tests."""
     pages = {page.removeprefix("docs/") for page in PAGES if blocks(page, "python")}
-    names = ["README", "captions", "continual_cells", "python", "runs", "zoo"]
+    names = ["README", "captions", "continual_cells", "own_models", "python", "runs", "zoo"]
     assert pages == {f"{name}.md" for name in names}
 
 
 @pytest.mark.slow
 def test_the_examples_of_the_api(home):
     assert run_python("docs/python.md")["result"]["tasks"]["logic"]["cell"] == "gru"
+
+
+@pytest.mark.slow
+def test_the_examples_of_search_cell(home):
+    names = run_python("docs/own_models.md")
+    assert names["found"].score < 0.1 and "orthogonality_penalty" in names["later"].history[0]
 
 
 @pytest.mark.slow
@@ -125,6 +132,8 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     for name, (start, end) in sheets.items():
         rows = [[row["text"], row["topic"]] for row in tickets(420)[start:end]]
         write_rows(home / f"{name}.csv", rows, ("text", "label"))
+    write_trips(home / "data/entities")
+    (home / "sentences.txt").write_text("Ada Lovelace left London.\n")
     write_rows(home / "mail.tsv", pet_rows(60, 0)).rename(home / "mail.csv")
     stories = dict(enumerate(clips.stories(20)))
     clips.write_captions(home / "data/clips/captions.json", {n: s[0] for n, s in stories.items()})

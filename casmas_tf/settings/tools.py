@@ -24,8 +24,8 @@ from casmas_tf.settings.data import (
 from casmas_tf.settings.model import TokenSettings
 
 _INPUT = (
-    "A file of texts, or a task's folder or catalog name for its test file. For a captioner: a "
-    "video, a .npy, .npz or HDF5 file of features, or a folder of either."
+    "A file of texts or tokens, or a task's folder or catalog name for its test file. For a "
+    "captioner: a video, a .npy, .npz or HDF5 file of features, or a folder of either."
 )
 _SHEET = Rule(
     "a .csv, .xlsx or .jsonl file",

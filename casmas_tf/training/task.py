@@ -36,7 +36,7 @@ class Task(abc.ABC):
         adjacent_examples: Batches are made of runs of this many consecutive training examples.
             Raise it if consecutive examples share work, as the captions of one clip do.
         averages_weights: Whether an epoch is scored and kept with its mean weights.
-        encoder: The encoder whose cell is exported separately, if the kind exports one.
+        encoder: The model's encoder, or that of an ensemble's first network.
     """
 
     metric: Metric

@@ -30,7 +30,7 @@ for number, cell in enumerate(Strategy(cell_space(3)).sample(tf.constant([0, 0])
 
 
 def compiled(folder, *arguments):
-    environment = {**os.environ, "XLA_FLAGS": f"--xla_dump_to={folder}"}
+    environment = {**os.environ, "TF_XLA_FLAGS": "", "XLA_FLAGS": f"--xla_dump_to={folder}"}
     subprocess.run([sys.executable, *arguments], env=environment, check=True)
     programs = [path.name for path in folder.glob("*before_optimizations.txt")]
     names = ("forward_chunk", "backward_chunk", "fill_rows")

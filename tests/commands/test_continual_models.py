@@ -13,6 +13,7 @@ from casmas_tf.interrupts import Interrupted
 from casmas_tf.pipeline.continual.steps import ContinualRun
 from casmas_tf.pipeline.model_search import budget
 from casmas_tf.runs.stored_model import StoredModel
+from tests.native import natively
 from tests.reviews import review_rows, write_domain
 from tests.samples import MODEL_SEARCH, contents, order_rows, write_rows
 
@@ -139,6 +140,9 @@ def test_one_export_serves_every_task_and_stores_shared_weights_once(line, grown
     for first, name in enumerate(["films", "toys"]):
         expected = answers(grown, name, home / name)
         np.testing.assert_allclose(found["probabilities"][first::2], expected, atol=1e-5)
+    request = {"task": np.array(["films", "toys"] * 200, object), "text": mixed.numpy()}
+    (served,) = natively(folder, [("serving_default", request)])
+    np.testing.assert_allclose(served["probabilities"], found["probabilities"], atol=1e-5)
     assert set(found["label"].numpy()[1::2]) == {b"thumbs down", b"loved it"}
     earlier = tf.saved_model.load(str(line / "export/all-tasks/1"))
     before = earlier.signatures["serving_default"](task=["films", "toys"] * 200, text=mixed)

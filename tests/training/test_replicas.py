@@ -14,6 +14,7 @@ import pytest
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import flag_text
 from tests.clips import SMALL_CAPTIONER, feature_task
+from tests.reviews import write_domain
 from tests.samples import SMALL_RUN, SMALL_SEARCH, contents, word_task
 
 # Halves of a batch of 31 differ in size.
@@ -143,6 +144,16 @@ def test_two_workers_share_the_trials_of_a_model_search(model_run, workers, tmp_
     ]
     assert max(one["score"] for one in ours["trials"]) > 95
     assert not contents(tmp_path / "unwritten")
+
+
+@pytest.mark.slow
+def test_two_workers_learn_one_task_after_another_as_one_does(workers, tmp_path, casmas):
+    tasks = ",".join(str(write_domain(tmp_path / name)) for name in ("books", "films"))
+    flags = ["continual", f"--tasks={tasks}", "--trials=2", "--units=8", "--retrain_epochs=2"]
+    printed = [json.loads(ended(process)) for process in workers([*flags, "--json"])]
+    alone = json.loads(casmas(*flags, "--json", f"--run_dir={tmp_path}/one"))
+    assert printed[0] == printed[1] and printed[0]["tasks"]["films"]["reads"] == ["books"]
+    assert printed[0]["steps"] == alone["steps"]
 
 
 @pytest.mark.slow

@@ -19,8 +19,8 @@ class TaggingDescription(Description):
 
     Attributes:
         tags: The most frequent comes first.
-        words: In lower case and with 0 for every digit. The most frequent comes first.
-        repeated_words: How many of the `words` occur more than once.
+        words: Those that occur more than once, in lower case and with 0 for every digit. The most
+            frequent comes first.
         splits_hyphens, splits_clitics: Whether the training data has three tokens for
             "well-known", and two for "isn't". Raw text is split in the same way.
     """
@@ -30,7 +30,6 @@ class TaggingDescription(Description):
     tag_column: str
     tags: list[str]
     words: NotRequired[list[str]]
-    repeated_words: int
     mean_tokens: float
     splits_hyphens: bool
     splits_clitics: bool
@@ -61,8 +60,7 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
         "has_spans": data.has_spans,
         "tag_column": data.tag_column,
         "tags": data.tags,
-        "words": words,
-        "repeated_words": sum(counts[word] > 1 for word in words),
+        "words": [word for word in words if counts[word] > 1] or words[:1],
         "mean_tokens": round(tokens.total() / len(data.splits["train"]), 1),
         "splits_hyphens": how_many("-") > 2 * how_many(r"\p{L}+-\p{L}.*"),
         "splits_clitics": how_many(_CLITICS) > how_many(rf"\p{{L}}+{_CLITICS}"),

@@ -314,6 +314,8 @@ class TaggingEnsembleTask(_Tagging, EnsembleTask):
     def _compose(self, members: Sequence[Member], parts: Sequence[Part]) -> None:
         self.members, self._parts = members, parts
         self.choices, self.shared = members[0]["choices"], unused_weights(members)
+        if isinstance(parts[0], Network):
+            self.encoder = parts[0].encoder
         self._use([(part, one["weight"]) for part, one in zip(parts, members, strict=True)])
 
     @functools.cached_property

@@ -128,12 +128,18 @@ def list_in(table: Table, row: Row, column: int) -> list[str]:
 
 
 def _blocks(text: str) -> Iterator[list[Row]]:
-    lines = enumerate(text.split("\n"), start=1)
+    def is_comment(line: str) -> bool:
+        is_plain = has_tabs and line.startswith("#") and "\t" not in line
+        return (
+            is_plain or line.startswith("-DOCSTART-") or bool(_COMMENT.match(line.split("\t")[0]))
+        )
+
+    lines, has_tabs = enumerate(text.split("\n"), start=1), text.count("\t") > text.count("\n") / 2
     for is_full, own in itertools.groupby(lines, lambda line: bool(line[1].strip(" \t"))):
         rows = [
             Row(number, line.rstrip(" \t").split("\t") if "\t" in line else split_line(line))
             for number, line in own
-            if not line.startswith("-DOCSTART-") and not _COMMENT.match(line.partition("\t")[0])
+            if not is_comment(line)
         ]
         if is_full and rows:
             yield rows

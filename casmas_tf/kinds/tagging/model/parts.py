@@ -21,7 +21,7 @@ from casmas_tf.spaces.model_spec import Choices
 
 _VECTOR_LIMIT, _SHAPE_ROWS = 0.15, 256
 _CHARACTER_ROWS, _CHARACTER_WIDTH, _READ_CHARACTERS = 512, 24, 20
-_RARE_WORD_DROPOUT, _FEATURE_DROPOUT = 0.5, 0.3
+_FEATURE_DROPOUT = 0.3
 _FEATURE_KINDS = 64  # The lowest part of a feature's key says what kind of feature it is.
 
 
@@ -74,12 +74,11 @@ class Network(Part):
     ) -> None:
         self.encoder, self._architecture = encoder, architecture
         self._choices, self._vocabulary = choices, vocabulary
-        self._repeated = description["repeated_words"]
         width, tags, words = encoder.input_size, len(description["tags"]), description["words"]
         most, characters = int(choices.get("vectors", len(words))), str(choices["characters"])
         tables = {"word_vectors": [min(len(words), most) + 1, width]}
         if "affixes" in characters:
-            tables["affix_vectors"] = [min(len(words) // 2 + 256, most), width]
+            tables["affix_vectors"] = [min(len(words) // 2 + 512, most), width]
         if choices["case"]:
             tables["shape_vectors"] = [_SHAPE_ROWS, width]
         kernels = {"head_kernel": [encoder.output_size, tags]}
@@ -122,13 +121,12 @@ class Network(Part):
         return [*self.encoder.variables.values(), *self.variables.values()]
 
     def _rows(self, words: Words, seed: tf.Tensor | None) -> tf.Tensor:
-        """Row 0 is for unknown words. It learns from the words that training hides."""
+        """Row 0 is for unknown words. It learns from rare words, and through word dropout."""
         rows = tf.gather(self._vocabulary.lookup(words.plain), words.places)
         is_known = rows < self.variables["word_vectors"].shape[0]
         if seed is not None:
-            usual = float(self._choices["word_dropout"])
-            rates = tf.where(rows > self._repeated, _RARE_WORD_DROPOUT, usual)
-            is_known &= tf.random.stateless_uniform(tf.shape(rows), seed) >= rates
+            rate = float(self._choices["word_dropout"])
+            is_known &= tf.random.stateless_uniform(tf.shape(rows), seed) >= rate
         return tf.where(is_known, rows, 0)
 
     def _spellings(self, words: Words) -> list[tf.Tensor]:
