@@ -133,6 +133,8 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
         rows = [[row["text"], row["topic"]] for row in tickets(420)[start:end]]
         write_rows(home / f"{name}.csv", rows, ("text", "label"))
     write_trips(home / "data/entities")
+    (home / "data/corpus").write_text("".join(f"{row['text']}\n" for row in tickets(100)))
+    shutil.copytree(ROOT / "flags", home / "flags")
     (home / "sentences.txt").write_text("Ada Lovelace left London.\n")
     write_rows(home / "mail.tsv", pet_rows(60, 0)).rename(home / "mail.csv")
     stories = dict(enumerate(clips.stories(20)))
@@ -160,7 +162,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
                 of_cells = {"--space=cell", "--transfer_table"} & set(words)
                 if name in ("search", "continual") and not of_cells:
                     flags = {k: v for k, v in flags.items() if k not in OF_CELL_SPACE}
-                    flags |= {"trials": 0} if "clips" in line else {}
+                    flags |= {"trials": 0} if re.search("clips|corpus", line) else {}
                 elif name in ("search", "continual"):
                     del flags["trials"]
                 casmas(name, *words, *(flag_text(k, v) for k, v in flags.items() if k in known))

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.packing import pack
 from casmas_tf.cells.products import narrowed, times
 from casmas_tf.cells.shared_cell import SharedCell
 from casmas_tf.cells.wiring import Wiring
@@ -43,6 +45,30 @@ class Decoder(abc.ABC):
     def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
         """Returns an equal decoder that holds only this architecture's weights, for export."""
 
+    def unroll(
+        self,
+        inputs: tf.Tensor,
+        state: tf.Tensor,
+        architecture: tf.Tensor | None,
+        seed: tf.Tensor | None = None,
+        recurrent_dropout: float = 0.0,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Reads [rows, steps, input_size], and returns the output and the state of every step.
+
+        Only a searched cell has `recurrent_dropout`. Of the others, `awd_lstm` drops weights.
+        """
+        step, first = (
+            self.stepper(architecture, seed),
+            tf.zeros([tf.shape(state)[0], self.cell.output_size]),
+        )
+        steps = tf.transpose(inputs, [1, 0, 2])
+        outputs, states = tf.scan(lambda last, own: step(own, last[1]), steps, (first, state))
+        return tf.transpose(outputs, [1, 0, 2]), tf.transpose(states, [1, 0, 2])
+
+    @property
+    def state_size(self) -> int:
+        return sum(tf.nest.flatten(self.cell.state_size))
+
     @property
     def variables(self) -> dict[str, tf.Variable]:
         return {variable.name: variable.value for variable in self.cell.trainable_weights}
@@ -64,6 +90,31 @@ class SharedDecoder(Decoder):
         )
         return Stepper(_shared_step, weights, cell.units)
 
+    def unroll(
+        self,
+        inputs: tf.Tensor,
+        state: tf.Tensor,
+        architecture: tf.Tensor | None,
+        seed: tf.Tensor | None = None,
+        recurrent_dropout: float = 0.0,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        (rows, steps, _), is_training = tf.unstack(tf.shape(inputs)), seed is not None
+        mask = dropout(tf.ones_like(state), recurrent_dropout, seed) if is_training else None
+        layout, _ = pack(tf.fill([rows], steps), row_each=is_training)
+        unroll = self.cell.bind(
+            tf.reshape(inputs, [-1, self.input_size]),
+            None,
+            layout,
+            training=is_training,
+            initial=state,
+            mask=mask,
+            with_states=True,
+        )
+        outputs, states = tf.split(
+            tf.reshape(unroll(architecture), [rows, steps, 2 * self.state_size]), 2, axis=2
+        )
+        return outputs, states
+
     def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
         return PlainDecoder(self.cell.extract(architecture), self.input_size)
 
@@ -77,7 +128,7 @@ class PlainDecoder(Decoder):
 
     def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
         weights = [tf.convert_to_tensor(weight.value) for weight in self.cell.trainable_weights]
-        return Stepper(self._function, weights, sum(tf.nest.flatten(self.cell.state_size)))
+        return Stepper(self._function, weights, self.state_size)
 
     def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
         return self

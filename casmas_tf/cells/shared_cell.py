@@ -46,12 +46,13 @@ class SharedCell(GatedCell):
         return output, [state]
 
     def bind(
-        self, inputs: tf.Tensor, places: tf.Tensor | None, layout: Layout, *, training: bool
+        self, inputs: tf.Tensor, places: tf.Tensor | None, layout: Layout, **options: Any
     ) -> Callable[[tf.Tensor], tf.Tensor]:
         """All steps, as a function from the architecture to the outputs, [tokens, units].
 
         Args:
             places: Each token's row of `inputs`, unless each has its own.
+            **options: As in `fast_unroll`.
         """
         kernel = tf.reshape(self.input_kernel.value, [-1, 2 * self.units])
         projected = tf.nn.bias_add(multiply(inputs, kernel), tf.reshape(self.bias.value, [-1]))
@@ -61,7 +62,7 @@ class SharedCell(GatedCell):
             self.node_kernels(architecture),
             architecture,
             layout,
-            training=training,
+            **options,
         )
 
     def extract(self, architecture: tf.Tensor) -> DagCell:

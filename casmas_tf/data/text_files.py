@@ -62,6 +62,15 @@ def read_bytes(path: Path) -> bytes:
     return b"".join(pieces)
 
 
+def first_lines(path: Path) -> list[bytes]:
+    """Returns the start of a file, to judge its layout by. The last line may be cut off.
+
+    Without their zero bytes, UTF-16 lines have the same spaces and breaks as any others.
+    """
+    with opened(path) as file:
+        return file.read(2**16).replace(b"\0", b"").splitlines()
+
+
 def is_binary(content: bytes) -> bool:
     return content.startswith((*WORKBOOK_STARTS, *ARROW_STARTS, GZIP_START))
 

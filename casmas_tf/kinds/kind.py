@@ -13,6 +13,7 @@ from casmas_tf.cells.space import cell_space
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import StringSamples
 from casmas_tf.files import as_record
@@ -35,6 +36,11 @@ from casmas_tf.spaces.search_space import SearchSpace
 if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
+
+_FOR_LABELLED_TEXTS = (
+    *("embeddings", "token_table", "class_weights", "metric", "group_column"),
+    *("numeric_columns", "categorical_columns"),
+)
 
 KindData = TypeVar("KindData", bound=TaskData)
 KindDescription = TypeVar("KindDescription", bound=Description)
@@ -91,6 +97,12 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         Raises:
             UserError: The files cannot be read as this kind.
         """
+
+    def refuse_flags_for_labels(self, settings: DataSettings) -> None:
+        """Raises a `UserError` for a flag that only the models of labelled texts can follow."""
+        for name in _FOR_LABELLED_TEXTS:
+            if getattr(settings, name, None) != getattr(type(settings), name, None):
+                raise UserError(f"--{name} does not work for {self.wording.examples}.")
 
     def settings_as_described(self, description: KindDescription) -> DataSettings:
         """Returns the settings that read and split a task in the way that a model saw it."""

@@ -7,6 +7,7 @@ from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.kind import CaptionKind
 from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.language.kind import LanguageKind
 from casmas_tf.kinds.tagging.kind import TaggingKind
 from casmas_tf.kinds.text.kind import TextKind
 from casmas_tf.metrics.metric import Metric
@@ -95,5 +96,6 @@ def require(name: str, ability: type[_Ability], feature: str) -> _Ability:
 
 
 register(TextKind())
+register(LanguageKind())
 register(CaptionKind())
 register(TaggingKind())

@@ -51,6 +51,20 @@ def paired_difference(
     return estimate._replace(p_value=max(estimate.p_value, floor))
 
 
+def ratio_parts(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Turns a ratio of two sums over the examples into a mean, which can be resampled.
+
+    Each example's part is the ratio plus that example's influence on it.
+
+    >>> ratio_parts(np.array([1, 2]), np.array([1, 3])).tolist()
+    [0.875, 0.625]
+    """
+    if not below.any():
+        return np.zeros(len(below))
+    ratio = above.sum() / below.sum()
+    return ratio + (above - ratio * below) / below.mean()
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's adjustment: the chance of any false alarm among all the tests stays at the level.
 

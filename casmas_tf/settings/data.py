@@ -98,7 +98,7 @@ class TaskSettings(ColumnSettings):
     topic = Topic.COLUMNS
 
     kind: str = flag(
-        "", "The kind of task: text, tagging or captions. By default the files decide."
+        "", "The kind of task: text, tagging, language or captions. By default the files decide."
     )
     label_column: str = flag(
         "",

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Sequence
 
-from casmas_tf.settings.base import SHARE, Rule, Settings, Topic, at_least, flag
+from casmas_tf.settings.base import SHARE, Rule, Settings, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import DataSettings
 
 LEARNED = "learned"
@@ -29,12 +29,20 @@ class TokenSettings(Settings):
         "Thai, Lao, Khmer or Burmese, and keeps full-width letters apart from ordinary ones.",
         Rule("1 or 2", lambda value: value in (1, 2)),
     )
-    max_tokens: int = flag(50, "Texts are cut after this many tokens.", at_least(1))
+    token_unit: str = flag(
+        "words", "Language models: predict words or characters.", one_of("words", "characters")
+    )
+    max_tokens: int = flag(
+        50,
+        "Labelled texts are cut after this many tokens. A language model backpropagates through so "
+        "many.",
+        at_least(1),
+    )
     max_frames: int = flag(
         12, "Captions: a longer clip is sampled evenly down to this many frames.", at_least(1)
     )
     max_words: int = flag(
-        20, "Captions: the most words in a caption, in training and in decoding.", at_least(1)
+        20, "The most words in a caption, or in a language model's continuation.", at_least(1)
     )
 
     def _check(self) -> None:

@@ -40,11 +40,6 @@ if TYPE_CHECKING:
     from casmas_tf.training.ensemble_task import EnsembleTask
     from casmas_tf.training.task import Task
 
-_FOR_TEXTS_ALONE = (
-    *("embeddings", "token_table", "class_weights", "metric", "group_column"),
-    *("numeric_columns", "categorical_columns"),
-)
-
 
 class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
     """Gives each token of a sentence a tag. The tags may mark spans."""
@@ -68,9 +63,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
         return True
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TaggingData:
-        for name in _FOR_TEXTS_ALONE:
-            if getattr(settings, name, None) != getattr(type(settings), name, None):
-                raise UserError(f"--{name} does not work for tagging, which {source.name} is.")
+        self.refuse_flags_for_labels(settings)
         return splits.load_tagging(source, settings)
 
     def settings_as_described(self, description: TaggingDescription) -> DataSettings:
@@ -190,7 +183,9 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
         return answering.evaluate(model, description, source, settings, as_trained)
 
     def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        return answering.predict(model, settings)
+        questions = answering.read_input(settings)
+        return questions.with_ids(answering.answers_to(model, questions), settings.id_columns)
 
     def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
-        return answering.answer_sheet(model, settings)
+        questions = answering.read_input(settings)
+        return questions.sheet(answering.answers_to(model, questions), answering.KEYS)

@@ -1,9 +1,4 @@
-"""Span F1 and token accuracy.
-
-Sentences are the examples. Each metric is a ratio of two sums over them, so a sentence's part is
-the metric plus its influence on that ratio. The mean of the parts is the metric, and the bootstrap
-can resample them.
-"""
+"""Span F1 and token accuracy. Sentences are the examples that intervals resample."""
 
 import collections
 from collections.abc import Mapping, Sequence
@@ -67,7 +62,7 @@ def metrics_of(columns: Mapping[str, Any]) -> list[str]:
 
 
 def parts_of(columns: Mapping[str, Any], metric: str) -> np.ndarray:
-    """Returns each sentence's part in the metric. See the module docstring."""
+    """Returns each sentence's part in the metric, as in `bootstrap.ratio_parts`."""
     if metric == ACCURACY.name:
         above, below = (np.array(columns[name]) for name in ("correct_tokens", "tokens"))
     else:
@@ -75,10 +70,7 @@ def parts_of(columns: Mapping[str, Any], metric: str) -> np.ndarray:
             np.array(columns[f"{name}_spans"]) for name in ("correct", "predicted", "expected")
         )
         below = {"span_precision": found, "span_recall": true}.get(metric, (found + true) / 2)
-    if not below.any():
-        return np.zeros(len(below))
-    ratio = above.sum() / below.sum()
-    return 100 * (ratio + (above - ratio * below) / below.mean())
+    return 100 * bootstrap.ratio_parts(above, below)
 
 
 def evaluation_of(sentences: Sequence[Sentence], predicted: Tags, has_spans: bool) -> Evaluation:

@@ -17,9 +17,9 @@ from casmas_tf.cells.choice import LINEAR
 from casmas_tf.cells.encoders import SharedEncoder
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.export.batching import batches_by_length
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.tagging import scoring, space
-from casmas_tf.kinds.tagging.answering import batches_by_length
 from casmas_tf.kinds.tagging.data.formats import Sentence
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE
 from casmas_tf.kinds.tagging.data.splits import TaggingData

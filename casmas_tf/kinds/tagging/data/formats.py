@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from casmas_tf.data.tables import Row, Table, read_table
 from casmas_tf.data.tables.parallel import parallel_files
-from casmas_tf.data.text_files import opened, plain_name, read_text
+from casmas_tf.data.text_files import first_lines, plain_name, read_text
 from casmas_tf.errors import UserError
 
 COLUMN_SUFFIXES = (".conll", ".conllu", ".iob", ".iob1", ".iob2", ".bio", ".bioes", ".bmes")
@@ -20,7 +20,7 @@ _OF_CONLLU = {"upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 _TOKEN_FILE = re.compile(r"(?<![a-z])(words|tokens|sentences|texts?|in|src)(?![a-z])")
 _TAG_FILES = ("tags", "out", "tgt", "slots", "labels")
 _COMMENT = re.compile(r"#\s*[\w.: -]+\s=(\s|$)|#\s*new(doc|par)\b")
-_LOOKED_AT, _USUAL_SHARE = 2**16, 0.8
+_USUAL_SHARE = 0.8
 
 
 class Sentence(NamedTuple):
@@ -57,13 +57,13 @@ def tag_file(path: Path) -> Path | None:
 def looks_tagged(path: Path) -> bool:
     """Judges by the start of a file. Texts that also have a label each count as classification."""
     if plain_name(path).suffix.lower() in LIST_SUFFIXES:
-        start = b" ".join(_first_lines(path))
+        start = b" ".join(first_lines(path))
         keys = (b"|".join(key.encode() for key in own) for own in (TOKEN_KEYS, _TAG_KEYS))
         has_lists = all(re.search(rb'"(%b)"\s*:\s*\[' % own, start) for own in keys)
         return has_lists and not re.search(rb'"(text|sentence)"\s*:.*?"label"\s*:', start)
     if not (tags := tag_file(path)):
         return has_columns(path)
-    pairs = zip(_first_lines(path), _first_lines(tags), strict=False)
+    pairs = zip(first_lines(path), first_lines(tags), strict=False)
     agree = [len(one.split()) == len(other.split()) for one, other in pairs if len(one.split()) > 1]
     is_labelled = parallel_files(path).get("label", tags) != tags
     return not is_labelled and sum(agree) > _USUAL_SHARE * len(agree)
@@ -73,7 +73,7 @@ def has_columns(path: Path) -> bool:
     """Returns whether a file has a token on each line, and empty lines between sentences."""
     if plain_name(path).suffix.lower() in COLUMN_SUFFIXES:
         return True
-    lines = [line.split() for line in _first_lines(path) if not line.startswith(b"#")]
+    lines = [line.split() for line in first_lines(path) if not line.startswith(b"#")]
     sentences = [len(list(own)) for is_full, own in itertools.groupby(lines, bool) if is_full]
     widths = collections.Counter(len(line) for line in lines if line).most_common(1)
     return (
@@ -193,9 +193,3 @@ def _checked(tokens: Sequence[str], tags: Sequence[str], place: str) -> Sentence
     if not all(stripped := tuple(tag.strip() for tag in tags)):
         raise UserError(f"{place}: the token {tokens[stripped.index('')]!r} has an empty tag.")
     return Sentence(tuple(tokens), stripped, place)
-
-
-def _first_lines(path: Path) -> list[bytes]:
-    """Without their zero bytes, UTF-16 lines have the same spaces and breaks as any others."""
-    with opened(path) as file:
-        return file.read(_LOOKED_AT).replace(b"\0", b"").splitlines()

@@ -1,0 +1,1 @@
+"""Models plain text, word by word or character by character."""

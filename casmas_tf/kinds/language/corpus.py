@@ -1,0 +1,126 @@
+"""Reads plain text, and splits it into lines, passages and tokens."""
+
+import dataclasses
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import find_files, listed
+from casmas_tf.data.tables.parallel import parallel_files
+from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.text_files import first_lines, plain_name, read_text
+from casmas_tf.errors import UserError
+from casmas_tf.settings import DataSettings
+
+END, UNKNOWN = "\n", "<unk>"
+PUNCTUATION = '[.,;:!?()"\u201c\u201d]'
+
+_SUFFIXES = (".txt", ".tokens", ".raw", ".text", ".md", "")
+_PASSAGE_CHARACTERS, _FEWEST_PASSAGES, _FEWEST_LINES = 5000, 20, 3
+_PIECE_OF_A_LINE = re.compile(rf".{{1,{_PASSAGE_CHARACTERS}}}(?=\s|$)|.{{1,{_PASSAGE_CHARACTERS}}}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus(TaskData):
+    """Each split is a list of lines, in the order of the text."""
+
+    kind = "language"
+
+    source: Source
+    splits: Mapping[str, Sequence[str]]
+    origins: Mapping[str, str]
+    fingerprint: str
+
+
+def corpus_files(source: Source) -> dict[str, list[Path]]:
+    if source.path is None or source.entry or source.part:
+        raise UserError(f"A language model learns from a whole file or folder, not {source.name}.")
+    return find_files(source.path, data_in=_texts_in)
+
+
+def looks_plain(path: Path) -> bool:
+    """Returns whether a file may be running text, and not a table."""
+    is_text = path.is_file() and plain_name(path).suffix.lower() in _SUFFIXES
+    if not is_text or parallel_files(path):
+        return False
+    lines = [line.strip() for line in first_lines(path) if line.strip()]
+    has_fields = any(
+        sum(mark in line for line in lines) > 0.9 * len(lines) for mark in (b"\t", b"|", b'":')
+    )
+    return not has_fields and not any(
+        len({n.count(m) for n in lines[:-1]}) == 1 and m in lines[0] for m in (b",", b";")
+    )
+
+
+def read_files(source: Source, encoding: str) -> dict[str, list[str]]:
+    """Returns the lines of each published split. A very long line is cut into several."""
+    read = {}
+    for split, paths in corpus_files(source).items():
+        text = "\n".join(read_text(path, encoding).strip("\n") for path in paths)
+        if not text.strip():
+            raise UserError(f"{paths[0]} is empty.")
+        read[split] = [
+            own for line in text.split("\n") for own in _PIECE_OF_A_LINE.findall(line) or [""]
+        ]
+    return read
+
+
+def load_corpus(source: Source, settings: DataSettings) -> Corpus:
+    """A missing split is the end of the training text, so that no passage is torn apart."""
+    splits, files = read_files(source, settings.encoding), corpus_files(source)
+    if "train" not in splits:
+        raise UserError(f"{source.path} has no training file, such as train.txt.")
+    fingerprint = fingerprint_of(splits)
+    origins = {split: paths[0].name for split, paths in files.items()}
+    if "validation" in splits and "test" not in splits:
+        splits["test"], origins["test"] = splits["validation"], origins["validation"]
+        if not settings.select_on_dev:
+            del splits["validation"]
+    count = math.ceil(settings.holdout_share * len(splits["train"]))
+    for split in [split for split in ("test", "validation") if split not in splits]:
+        splits["train"], splits[split] = splits["train"][:-count], splits["train"][-count:]
+        origins[split] = f"the end of {origins['train']}"
+    if len(splits["train"]) < _FEWEST_LINES:
+        raise UserError(f"{source.name} has too few lines of text to learn from and to hold out.")
+    order = ("train", "validation", "test")
+    return Corpus(
+        source, {s: splits[s] for s in order}, {s: origins[s] for s in order}, fingerprint
+    )
+
+
+def fingerprint_of(lines: object) -> str:
+    return hashlib.sha256(json.dumps(lines).encode()).hexdigest()
+
+
+def passages_of(lines: Sequence[str]) -> Iterator[str]:
+    """Joins lines into the passages that are scored, each from a fresh state."""
+    size = min(_PASSAGE_CHARACTERS, sum(map(len, lines)) // _FEWEST_PASSAGES)
+    passage, length = list[str](), 0
+    for line in lines:
+        passage.append(line)
+        if (length := length + len(line)) >= size:
+            yield END.join(passage)
+            passage, length = [], 0
+    if passage:
+        yield END.join(passage)
+
+
+def tokens_of(text: str, unit: str, splits_punctuation: bool) -> list[str]:
+    """Splits a text as an export does. `END` follows every line.
+
+    >>> tokens_of("Yes, it is", "words", True), tokens_of("a b", "characters", False)
+    (['Yes', ',', 'it', 'is', '\\n'], ['a', ' ', 'b', '\\n'])
+    """
+    if unit == "characters":
+        return [*text, END]
+    text = re.sub(PUNCTUATION, r" \g<0> ", text) if splits_punctuation else text
+    return [*re.findall(r"\n|[^ \t\n]+", text), END]
+
+
+def _texts_in(folder: Path) -> list[Path]:
+    files = (file for file in listed(folder) if file.is_file())
+    return [file for file in files if plain_name(file).suffix.lower() in _SUFFIXES]

@@ -1,0 +1,62 @@
+"""What a language model takes from its training text."""
+
+import collections
+import re
+from typing import NotRequired
+
+from casmas_tf.data.task_data import Description
+from casmas_tf.kinds.language.corpus import END, UNKNOWN, Corpus, tokens_of
+from casmas_tf.settings import ModelSettings
+
+_CHARACTERS_A_WORD = 6
+
+
+class LanguageDescription(Description):
+    """A language model's vocabulary, and how it reads and continues text.
+
+    Attributes:
+        unit: "words" or "characters".
+        splits_punctuation: Whether punctuation is split off words. It is not if the training text
+            has been tokenized already.
+        tokens: `END`, `UNKNOWN`, and then the other tokens, the most frequent first.
+        counts: How often each of them occurs in the training text.
+        window: The number of steps that gradients flow back through.
+        longest_continuation: In tokens.
+    """
+
+    metric: str
+    unit: str
+    splits_punctuation: bool
+    tokens: NotRequired[list[str]]
+    counts: NotRequired[list[int]]
+    vocabulary_size: int
+    window: int
+    longest_continuation: int
+
+
+def describe_corpus(data: Corpus, settings: ModelSettings) -> LanguageDescription:
+    """A token that occurs once counts as unknown, unless the text marks its own unknown words."""
+    text, unit = END.join(data.splits["train"]), settings.token_unit
+    attached, apart = (len(re.findall(pattern, text)) for pattern in (r"\w[,?!]\s", r" [,?!]\s"))
+    splits_punctuation = unit == "words" and attached > apart
+    counts = collections.Counter(tokens_of(text, unit, splits_punctuation))
+    least = 1 if UNKNOWN in counts else 2
+    frequent = (token for token, count in counts.most_common() if count >= least)
+    tokens = list(dict.fromkeys([END, UNKNOWN, *frequent]))[: settings.vocabulary_size + 2]
+    counts[UNKNOWN] += counts.total() - sum(counts[token] for token in tokens)
+    return {
+        "kind": data.kind,
+        "task": data.source.name,
+        "synthetic": False,
+        "data": data.fingerprint,
+        "splitting": settings.splitting,
+        "encoding": settings.encoding,
+        "metric": "perplexity",
+        "unit": unit,
+        "splits_punctuation": splits_punctuation,
+        "tokens": tokens,
+        "counts": [counts[token] for token in tokens],
+        "vocabulary_size": len(tokens),
+        "window": settings.max_tokens,
+        "longest_continuation": settings.max_words * (1 if unit == "words" else _CHARACTERS_A_WORD),
+    }

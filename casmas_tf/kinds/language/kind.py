@@ -1,0 +1,148 @@
+"""Connects language modelling to the commands."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from casmas_tf.cells.choice import Cell, require_recurrent
+from casmas_tf.data.sources import Source
+from casmas_tf.data.tables.writing import Sheet
+from casmas_tf.data.task_data import Description
+from casmas_tf.errors import UserError
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.language import answering, corpus, scoring
+from casmas_tf.kinds.language.corpus import Corpus
+from casmas_tf.kinds.language.description import LanguageDescription, describe_corpus
+from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.wording import ConstantAnswer, Wording
+from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.metrics.metric import Metric
+from casmas_tf.settings import (
+    DataSettings,
+    EvaluateSettings,
+    ModelSettings,
+    PredictSettings,
+    TaskSettings,
+    TrainingSettings,
+)
+from casmas_tf.spaces.model_spec import Choices
+
+if TYPE_CHECKING:
+    from casmas_tf.cells.shared_weights import SharedWeights
+    from casmas_tf.training.task import Task
+
+_NOTED_SHARE = 0.1
+
+_log = logging.getLogger(__name__)
+
+
+class _LanguageWording(Wording):
+    def constant_answer(self, scores: Scores) -> ConstantAnswer:
+        return ConstantAnswer("Token frequencies", "with the tokens' frequencies", "")
+
+    def zoo_facts(self, description: LanguageDescription, *, whole: bool) -> dict[str, Any]:
+        return {"classes": []}
+
+
+class LanguageKind(Kind[Corpus, LanguageDescription]):
+    """Predicts each token of a plain text from those before it."""
+
+    name = Corpus.kind
+    metrics = scoring.METRICS
+    wording = _LanguageWording(
+        examples="plain text",
+        model="language model",
+        templates=Path(__file__).with_name("templates"),
+    )
+    description_type = LanguageDescription
+    bulky_fields = ("tokens", "counts")
+    latency_needs_training = True
+
+    def recognises(self, source: Source, settings: TaskSettings) -> bool:
+        if settings.text_column or settings.first_column or settings.label_column:
+            return False
+        try:
+            return corpus.looks_plain(next(iter(corpus.corpus_files(source).values()))[0])
+        except UserError:
+            return False
+
+    def load(self, source: Source, settings: DataSettings, like: Description | None) -> Corpus:
+        self.refuse_flags_for_labels(settings)
+        return corpus.load_corpus(source, settings)
+
+    def warn_about(self, data: Corpus) -> None:
+        _log.info("%s is read as plain text, to learn a language model.", data.source.name)
+
+    def describe(self, data: Corpus, settings: ModelSettings) -> LanguageDescription:
+        return describe_corpus(data, settings)
+
+    def notes(self, data: Corpus, description: LanguageDescription) -> list[str]:
+        counts = dict(zip(description["tokens"], description["counts"], strict=True))
+        if (share := counts[corpus.UNKNOWN] / sum(counts.values())) < _NOTED_SHARE:
+            return []
+        return [
+            f"{share:.0%} of the training text's tokens are too rare to learn, and count as one "
+            "unknown token. That flatters the perplexity. Try --token_unit=characters."
+        ]
+
+    def model_choices(self, settings: ModelSettings) -> Choices:
+        batch_size = getattr(settings, "batch_size", TrainingSettings.batch_size)
+        return {**super().model_choices(settings), "batch_size": batch_size}
+
+    def check_cell_supported(self, cell: Cell) -> None:
+        require_recurrent(cell, "model language")
+
+    def build_task(
+        self,
+        description: LanguageDescription,
+        data: Corpus | None,
+        shared: "SharedWeights",
+        choices: Choices,
+        seed: int,
+    ) -> "Task":
+        from casmas_tf.kinds.language.task import LanguageTask
+
+        return LanguageTask(description, data, shared, choices, seed)
+
+    def main_metric(self, data: Corpus) -> Metric:
+        return scoring.PERPLEXITY
+
+    def test_scores(self, data: Corpus, test: Evaluation) -> Scores:
+        return scoring.language_scores(test)
+
+    def example_results(
+        self, data: Corpus, validation: Evaluation, test: Evaluation
+    ) -> ExampleResults:
+        """Two perplexities can be compared only if the tokens and the unknown ones are the same."""
+        hashes = {
+            split: corpus.fingerprint_of(
+                [data.splits[split], own.examples["tokens"], own.examples["unknown_tokens"]]
+            )
+            for split, own in {"validation": validation, "test": test}.items()
+        }
+        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
+
+    def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
+        return list(self.metrics)
+
+    def example_scores(self, results: ExampleResults, metric: str, split: str) -> np.ndarray:
+        return scoring.parts_of(results["test" if split == "test" else "validation"], metric)
+
+    def evaluate(
+        self, model: ExportedModel, source: Source, settings: EvaluateSettings
+    ) -> SplitScores:
+        description = self.description_of(model)
+        as_trained = self.settings_as_described(description)
+        return answering.evaluate(model, description, source, settings.encoding, as_trained)
+
+    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
+        questions = answering.read_input(settings)
+        return questions.with_ids(answering.answers_to(model, questions), settings.id_columns)
+
+    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
+        questions = answering.read_input(settings)
+        return questions.sheet(answering.answers_to(model, questions), answering.KEYS)
