@@ -29,9 +29,13 @@ def fitter(layer: keras.Layer, tokens: np.ndarray) -> Callable[[], float]:
     model.compile("adam", "mse")
 
     def fit() -> float:
-        began = time.perf_counter()
-        model.fit(tokens, tokens[:, 0] / _WORDS, batch_size=_BATCH, shuffle=False, verbose=0)
-        return 1000 * (time.perf_counter() - began) / _BATCHES
+        ends = list[float]()
+        clock = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter())
+        )
+        targets = tokens[:, 0] / _WORDS
+        model.fit(tokens, targets, batch_size=_BATCH, shuffle=False, callbacks=[clock], verbose=0)
+        return 1000 * float(np.median(np.diff(ends)))
 
     fit()
     return fit

@@ -29,7 +29,6 @@ flags.DEFINE_string("work", None, "A new folder for the runs.", required=True)
 flags.DEFINE_integer("kills", 20, "In all, shared among the commands.")
 flags.DEFINE_integer("seed", 0, "Of the moments.")
 flags.DEFINE_float("checkpoint_seconds", 0.2, "Short, so that some kills hit a write.")
-flags.DEFINE_string("unbroken", "", "A finished run of a single command, to save running it.")
 flags.DEFINE_float("longest", 0, "Seconds before a kill at most. 0 takes a third of a whole run.")
 
 _STAGE = re.compile(r"^(search|derive|shortlist|train|Step|Trial|Scoring|Exporting)\b", re.M)
@@ -65,9 +64,8 @@ def outcome(path: Path) -> tuple[Any, ...]:
 
 def rows(command: str, kills: int, work: Path, moments: random.Random) -> Iterator[list[str]]:
     """A row for each broken run. One that finishes early is followed by another."""
-    unbroken, began = Path(FLAGS.unbroken or work / "unbroken"), time.perf_counter()
-    if not FLAGS.unbroken:
-        attempt(command, unbroken)
+    unbroken, began = work / "unbroken", time.perf_counter()
+    attempt(command, unbroken)
     longest, number = FLAGS.longest or (time.perf_counter() - began) / 3, 0
     while kills:
         folder, stages = work / f"broken-{(number := number + 1)}", []
@@ -81,8 +79,8 @@ def rows(command: str, kills: int, work: Path, moments: random.Random) -> Iterat
 def main(arguments: Sequence[str]) -> int:
     commands, moments = arguments[1:], random.Random(FLAGS.seed)
     table: list[list[str]] = []
-    if not commands or Path(FLAGS.work).exists() or (FLAGS.unbroken and not FLAGS.longest):
-        raise app.UsageError("Give commands and a new --work, and --longest with --unbroken.")
+    if not commands or Path(FLAGS.work).exists():
+        raise app.UsageError("Give commands and a new --work.")
     for place, command in enumerate(commands):
         kills = len(range(place, FLAGS.kills, len(commands)))
         table += rows(command, kills, Path(FLAGS.work) / str(place + 1), moments)

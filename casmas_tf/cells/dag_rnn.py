@@ -10,9 +10,11 @@ from casmas_tf.cells import products
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.dag_cell import OPTIONS, DagCell
 from casmas_tf.cells.fast_unroll import fast_unroll
-from casmas_tf.cells.packing import pack
+from casmas_tf.cells.packing import Layout, pack, tight_rows
 from casmas_tf.cells.shared_spec import SearchedCell, SharedSpec
 from casmas_tf.cells.spec import CellSpec
+
+_WIDE_UNITS = 128
 
 
 @keras.saving.register_keras_serializable(package="casmas")
@@ -65,10 +67,14 @@ class DagRNN(keras.layers.RNN):
         counts = tf.cumsum(tf.cast(real, tf.int32), axis=1)
         lengths = counts[:, -1]
         if mask is None:
-            tokens = tf.reshape(sequences, [-1, sequences.shape[2]])
+            tokens, (layout, _) = (
+                tf.reshape(sequences, [-1, sequences.shape[2]]),
+                pack(lengths, tf.size(lengths)),
+            )
         else:
             tokens = tf.gather_nd(sequences, tf.where(real))
-        results = self._unroll(tokens, lengths, initial, training, row_each=mask is None)
+            layout, _ = pack(lengths, tight_rows(lengths) if self.units >= _WIDE_UNITS else None)
+        results = self._unroll(tokens, layout, initial, training)
 
         # A masked step repeats the output before it. Row 0 is for the steps that have none.
         results = tf.pad(results, [[1, 0], [0, 0]])
@@ -81,13 +87,7 @@ class DagRNN(keras.layers.RNN):
         return outputs[:, -1], outputs, [state]
 
     def _unroll(
-        self,
-        tokens: tf.Tensor,
-        lengths: tf.Tensor,
-        initial: tf.Tensor,
-        training: bool,
-        *,
-        row_each: bool,
+        self, tokens: tf.Tensor, layout: Layout, initial: tf.Tensor, training: bool
     ) -> tf.Tensor:
         """Returns each token's output, followed by its state if that may differ and is needed."""
         cell, spec = self.cell, self.cell.spec
@@ -100,7 +100,7 @@ class DagRNN(keras.layers.RNN):
                 None,
                 tf.cast(cell.node_kernels(architecture), tf.float32),
                 architecture,
-                pack(lengths, row_each=row_each)[0],
+                layout,
                 training=bool(training),
                 initial=initial,
                 mask=None if mask is None else tf.cast(mask, tf.float32),

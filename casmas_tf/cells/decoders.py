@@ -100,7 +100,7 @@ class SharedDecoder(Decoder):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         (rows, steps, _), is_training = tf.unstack(tf.shape(inputs)), seed is not None
         mask = dropout(tf.ones_like(state), recurrent_dropout, seed) if is_training else None
-        layout, _ = pack(tf.fill([rows], steps), row_each=is_training)
+        layout, _ = pack(tf.fill([rows], steps), rows if is_training else None)
         unroll = self.cell.bind(
             tf.reshape(inputs, [-1, self.input_size]),
             None,

@@ -14,6 +14,7 @@ CHUNK_STEPS = 16
 # fill. A GPU waits on the number of steps, not on their width.
 CPU_ROWS = (10, 20, 40)
 GPU_ROWS = (32, 128, 512)
+_TIGHT_ROWS = (10, 14, 20, 28, 40)
 
 
 class Layout(NamedTuple):
@@ -34,15 +35,15 @@ class Layout(NamedTuple):
     steps: tf.Tensor
 
 
-def pack(lengths: tf.Tensor, *, row_each: bool = False) -> tuple[Layout, Layout]:
+def pack(lengths: tf.Tensor, rows: tf.Tensor | None = None) -> tuple[Layout, Layout]:
     """Returns the layouts for reading sequences of these `lengths` forwards and backwards.
 
     Args:
-        row_each: Gives each sequence its own row, which wastes nothing if all are equally long.
-            Each new batch size is then compiled anew.
+        rows: The number of rows, if the ladder is not to choose it. Sequences of one length waste
+            nothing with a row each.
     """
     with tf.device("CPU:0"):
-        rows = tf.size(lengths) if row_each else _choose_rows(lengths)
+        rows = _choose_rows(lengths) if rows is None else rows
         row, start = _place(lengths, rows)
         longest_row = tf.maximum(tf.reduce_max(start + lengths), 1)
         steps = tf.minimum(tf.range(longest_row, 0, -CHUNK_STEPS), CHUNK_STEPS)
@@ -66,6 +67,18 @@ def pack(lengths: tf.Tensor, *, row_each: bool = False) -> tuple[Layout, Layout]
             Layout(grid(token, total), carry, slots, sequences, steps),
             Layout(grid(mirrored, total), carry, tf.gather(slots, mirrored), sequences, steps),
         )
+
+
+def tight_rows(lengths: tf.Tensor) -> tf.Tensor:
+    """Returns the fewest rows that add next to no steps, from a finer ladder.
+
+    That leaves fewer spare slots, which pays for the further compilations if the cell is wide.
+    """
+    if tf.config.get_visible_devices("GPU"):
+        return _choose_rows(lengths)
+    ladder = tf.constant(_TIGHT_ROWS)
+    suffices = 11 * ladder * tf.reduce_max(lengths) >= 10 * tf.reduce_sum(lengths)
+    return tf.reduce_min(tf.where(suffices, ladder, ladder[-1]))
 
 
 def _choose_rows(lengths: tf.Tensor) -> tf.Tensor:

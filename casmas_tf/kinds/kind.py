@@ -1,6 +1,7 @@
 """The interface between the commands and a kind of task, such as texts or video captions."""
 
 import abc
+import enum
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -46,6 +47,14 @@ KindData = TypeVar("KindData", bound=TaskData)
 KindDescription = TypeVar("KindDescription", bound=Description)
 
 
+class Claim(enum.IntEnum):
+    """How sure a kind is that some files are its own."""
+
+    LAST_RESORT = enum.auto()
+    POSSIBLE = enum.auto()
+    SURE = enum.auto()
+
+
 class Kind(abc.ABC, Generic[KindData, KindDescription]):
     """Everything that the commands need from one kind of task, outside the training loop.
 
@@ -83,9 +92,9 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         """Returns whether the source may be of this kind, by cheap signs such as file names."""
 
-    def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
-        """Looks inside the files to claim a source that several kinds recognise."""
-        return False
+    def claim(self, source: Source, settings: TaskSettings, like: Description | None) -> Claim:
+        """Says how sure the kind is of files that others recognise too. It may read them."""
+        return Claim.POSSIBLE
 
     @abc.abstractmethod
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> KindData:

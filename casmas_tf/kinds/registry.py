@@ -54,19 +54,20 @@ def metric_named(name: str) -> Metric:
 def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> AnyKind:
     """Finds the kind of a task's files, unless `--kind` names it.
 
-    If several kinds recognise the files, those that confirm them come first. Among equals, the
-    kind that was registered last wins, because later kinds are more specific.
+    If several kinds recognise the files, the strongest claim wins. Among equal claims, the kind
+    that was registered last wins, because later kinds are more specific.
     """
     if settings.kind:
         named = {name: kind for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
         if settings.kind not in named:
             usual = ((*kind.aliases, kind.name)[0] for kind in KINDS.values())
-            raise UserError(f"--kind must be {' or '.join(usual)}, but is {settings.kind!r}.")
+            raise UserError(f"--kind must be one of {', '.join(usual)}, but is {settings.kind!r}.")
         if not source.synthetic:
             return named[settings.kind]
-    last, *others = (one for one in reversed(KINDS.values()) if one.recognises(source, settings))
-    asked = (last, *others) if others else ()
-    return next((kind for kind in asked if kind.confirms(source, settings, like)), last)
+    kinds = [kind for kind in reversed(KINDS.values()) if kind.recognises(source, settings)]
+    if len(kinds) == 1:
+        return kinds[0]
+    return max(kinds, key=lambda kind: kind.claim(source, settings, like))
 
 
 def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> TaskData:

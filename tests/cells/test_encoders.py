@@ -57,6 +57,11 @@ def test_few_long_sequences_get_few_rows(sequences, rows, monkeypatch):
     assert packing.pack(tf.fill([sequences], 50))[0].tokens.shape[2] == rows
 
 
+@pytest.mark.parametrize(("short", "rows"), [(0, 10), (130, 28), (1000, 40)])
+def test_tight_rows_are_about_as_many_as_the_tokens_fill(short, rows):
+    assert packing.tight_rows(tf.constant([50, *[10] * short])) == rows
+
+
 @given(strategies.lists(strategies.integers(0, 60), min_size=1, max_size=200))
 def test_packing_holds_every_token_once_and_wastes_little(lengths):
     for layout in packing.pack(tf.constant(lengths)):

@@ -140,7 +140,7 @@ def test_one_export_serves_every_task_and_stores_shared_weights_once(line, grown
     for first, name in enumerate(["films", "toys"]):
         expected = answers(grown, name, home / name)
         np.testing.assert_allclose(found["probabilities"][first::2], expected, atol=1e-5)
-    request = {"task": np.array(["films", "toys"] * 200, object), "text": mixed.numpy()}
+    request = {"task": np.array([b"films", b"toys"] * 200, object), "text": mixed.numpy()}
     (served,) = natively(folder, [("serving_default", request)])
     np.testing.assert_allclose(served["probabilities"], found["probabilities"], atol=1e-5)
     assert set(found["label"].numpy()[1::2]) == {b"thumbs down", b"loved it"}

@@ -19,6 +19,7 @@ from casmas_tf.settings import DataSettings
 END, UNKNOWN = "\n", "<unk>"
 PUNCTUATION = '[.,;:!?()"\u201c\u201d]'
 
+_USUAL_SHARE = 0.8
 _SUFFIXES = (".txt", ".tokens", ".raw", ".text", ".md", "")
 _PASSAGE_CHARACTERS, _FEWEST_PASSAGES, _FEWEST_LINES = 5000, 20, 3
 _PIECE_OF_A_LINE = re.compile(rf".{{1,{_PASSAGE_CHARACTERS}}}(?=\s|$)|.{{1,{_PASSAGE_CHARACTERS}}}")
@@ -48,12 +49,13 @@ def looks_plain(path: Path) -> bool:
     if not is_text or parallel_files(path):
         return False
     lines = [line.strip() for line in first_lines(path) if line.strip()]
-    has_fields = any(
-        sum(mark in line for line in lines) > 0.9 * len(lines) for mark in (b"\t", b"|", b'":')
-    )
-    return not has_fields and not any(
-        len({n.count(m) for n in lines[:-1]}) == 1 and m in lines[0] for m in (b",", b";")
-    )
+
+    def is_usual(mark: bytes, count: int) -> bool:
+        return sum(line.count(mark) == count for line in lines) > _USUAL_SHARE * len(lines)
+
+    has_marks = not all(is_usual(mark, 0) for mark in (b"\t", b"|", b'":', b"__label__"))
+    has_commas = any(is_usual(mark, count) for mark in (b",", b";") for count in range(1, 10))
+    return not (has_marks or has_commas)
 
 
 def read_files(source: Source, encoding: str) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.language import answering, corpus, scoring
 from casmas_tf.kinds.language.corpus import Corpus
 from casmas_tf.kinds.language.description import LanguageDescription, describe_corpus
@@ -69,6 +69,10 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
             return corpus.looks_plain(next(iter(corpus.corpus_files(source).values()))[0])
         except UserError:
             return False
+
+    def claim(self, source: Source, settings: TaskSettings, like: Description | None) -> Claim:
+        """Any file can be read as plain text."""
+        return Claim.LAST_RESORT
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> Corpus:
         self.refuse_flags_for_labels(settings)

@@ -14,7 +14,7 @@ from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import SearchesModels
-from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
 from casmas_tf.kinds.tagging import answering, scoring, space
 from casmas_tf.kinds.tagging.data import formats, splits
@@ -59,8 +59,8 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
         except UserError:
             return False
 
-    def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
-        return True
+    def claim(self, source: Source, settings: TaskSettings, like: Description | None) -> Claim:
+        return Claim.SURE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TaggingData:
         self.refuse_flags_for_labels(settings)

@@ -29,7 +29,7 @@ from casmas_tf.kinds.abilities import (
     TakesAdditions,
     Teachable,
 )
-from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, Scores, SplitScores
 from casmas_tf.kinds.text import evaluating, predicting, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
@@ -107,7 +107,7 @@ class TextKind(
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         return source.generator != SHAPES
 
-    def confirms(self, source: Source, settings: TaskSettings, like: Description | None) -> bool:
+    def claim(self, source: Source, settings: TaskSettings, like: Description | None) -> Claim:
         """Labelled texts are texts wherever they lie, unless they are single texts about clips."""
         try:
             finder = splits.column_finder(source, settings, Columns.of(like))
@@ -115,9 +115,10 @@ class TextKind(
             layout = find_layout(table, finder)
             finder.label_columns(table, layout.read, required=True)
         except UserError:
-            return False
+            return Claim.LAST_RESORT
         about_clips = table.names_are_guessed or any(map(table.all_named, CLIP_COLUMNS))
-        return bool(finder.given.text) or layout.form != "single" or not about_clips
+        is_sure = bool(finder.given.text) or layout.form != "single" or not about_clips
+        return Claim.SURE if is_sure else Claim.POSSIBLE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TextData:
         data = splits.load_texts(source, settings, Columns.of(like))

@@ -15,7 +15,7 @@ from casmas_tf.kinds.language import corpus, network
 from casmas_tf.kinds.language.signatures import TextReader
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline.task_building import new_task
-from casmas_tf.settings import TrainSettings
+from casmas_tf.settings import DataSettings, TrainSettings
 from tests.native import assert_servable
 from tests.samples import write_cells
 
@@ -132,6 +132,17 @@ def test_a_table_is_not_taken_for_plain_text_and_too_little_text_is_refused(tmp_
         (tmp_path / name).write_text(text)
         with pytest.raises(UserError, match=message):
             load_data(Source.parse(str(tmp_path / name)), settings)
+
+
+def test_labelled_texts_without_a_header_stay_a_classification_task(tmp_path):
+    rows = (
+        f'"a {"big, " * (n % 4)}{animal} of size {n}",{animal}\n'
+        for n in range(20)
+        for animal in CALLS
+    )
+    (tmp_path / "rows.txt").write_text("".join(rows))
+    assert corpus.looks_plain(tmp_path / "rows.txt")
+    assert load_data(Source.parse(str(tmp_path / "rows.txt")), DataSettings()).kind == "pairs"
 
 
 def test_the_penn_treebank_has_its_published_sizes(real_data):

@@ -20,7 +20,7 @@ _OF_CONLLU = {"upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 _TOKEN_FILE = re.compile(r"(?<![a-z])(words|tokens|sentences|texts?|in|src)(?![a-z])")
 _TAG_FILES = ("tags", "out", "tgt", "slots", "labels")
 _COMMENT = re.compile(r"#\s*[\w.: -]+\s=(\s|$)|#\s*new(doc|par)\b")
-_USUAL_SHARE = 0.8
+_USUAL_SHARE, _LONGEST_MEAN = 0.8, 300
 
 
 class Sentence(NamedTuple):
@@ -60,7 +60,7 @@ def looks_tagged(path: Path) -> bool:
         start = b" ".join(first_lines(path))
         keys = (b"|".join(key.encode() for key in own) for own in (TOKEN_KEYS, _TAG_KEYS))
         has_lists = all(re.search(rb'"(%b)"\s*:\s*\[' % own, start) for own in keys)
-        return has_lists and not re.search(rb'"(text|sentence)"\s*:.*?"label"\s*:', start)
+        return has_lists and not re.search(rb'"\w*label"\s*:\s*[^\s\[]', start)
     if not (tags := tag_file(path)):
         return has_columns(path)
     pairs = zip(first_lines(path), first_lines(tags), strict=False)
@@ -76,8 +76,11 @@ def has_columns(path: Path) -> bool:
     lines = [line.split() for line in first_lines(path) if not line.startswith(b"#")]
     sentences = [len(list(own)) for is_full, own in itertools.groupby(lines, bool) if is_full]
     widths = collections.Counter(len(line) for line in lines if line).most_common(1)
+    # A short table with a stray empty line must not count.
+    fewest = 2 if any(line[-1].startswith((b"B-", b"I-", b"S-")) for line in lines if line) else 5
     return (
-        2 <= len(sentences) <= sum(sentences) / 2
+        len(sentences) >= fewest
+        and 2 <= sum(sentences) / len(sentences) <= _LONGEST_MEAN
         and widths[0][0] > 1
         and widths[0][1] > _USUAL_SHARE * sum(sentences)
     )
