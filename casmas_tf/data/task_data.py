@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NotRequired, TypedDict
 
 from casmas_tf.data.sources import Source
-from casmas_tf.settings.data import Splitting
+from casmas_tf.settings.data import DataSettings, Splitting
 
 
 class TaskData:
@@ -53,3 +53,15 @@ class Description(TypedDict):
     splitting: Splitting
     encoding: NotRequired[str]
     requires: NotRequired[list[str]]
+
+
+def common_fields(data: TaskData, settings: DataSettings) -> Description:
+    """Returns the fields that every kind's description has."""
+    return {
+        "kind": data.kind,
+        "task": data.source.name,
+        "synthetic": data.source.synthetic,
+        "data": data.fingerprint,
+        "splitting": settings.splitting,
+        "encoding": settings.encoding,
+    }

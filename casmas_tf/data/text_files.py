@@ -135,7 +135,7 @@ def _encoding_of(content: bytes, path: Path, encoding: str) -> str:
         no_match_encoding=None,
         compat_names=False,
     )["encoding"]
-    if detected in _LEGACY:
+    if detected in _LEGACY and not content.isascii():  # Control codes can mislead chardet.
         line = next(line for line in io.BytesIO(content) if not line.isascii())
         _log.warning(
             "%s is not UTF-8, and is read as %s: %r. If that looks wrong, give --encoding.",

@@ -6,7 +6,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.kind import CaptionKind
-from casmas_tf.kinds.kind import Kind
+from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.language.kind import LanguageKind
 from casmas_tf.kinds.tagging.kind import TaggingKind
 from casmas_tf.kinds.text.kind import TextKind
@@ -67,7 +67,12 @@ def kind_of(source: Source, settings: TaskSettings, like: Description | None = N
     kinds = [kind for kind in reversed(KINDS.values()) if kind.recognises(source, settings)]
     if len(kinds) == 1:
         return kinds[0]
-    return max(kinds, key=lambda kind: kind.claim(source, settings, like))
+    claims = []
+    for kind in kinds:
+        claims.append(kind.claim(source, settings, like))
+        if claims[-1] == Claim.SURE:  # That spares the others from reading the files.
+            break
+    return kinds[claims.index(max(claims))]
 
 
 def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> TaskData:

@@ -17,6 +17,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.settings import DataSettings
 
 END, UNKNOWN = "\n", "<unk>"
+SPACES = " \t\u00a0\u3000"
 PUNCTUATION = '[.,;:!?()"\u201c\u201d]'
 
 _USUAL_SHARE = 0.8
@@ -120,7 +121,7 @@ def tokens_of(text: str, unit: str, splits_punctuation: bool) -> list[str]:
     if unit == "characters":
         return [*text, END]
     text = re.sub(PUNCTUATION, r" \g<0> ", text) if splits_punctuation else text
-    return [*re.findall(r"\n|[^ \t\n]+", text), END]
+    return [*re.findall(f"{END}|[^{SPACES}{END}]+", text), END]
 
 
 def _texts_in(folder: Path) -> list[Path]:

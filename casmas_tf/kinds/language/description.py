@@ -4,7 +4,7 @@ import collections
 import re
 from typing import NotRequired
 
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.task_data import Description, common_fields
 from casmas_tf.kinds.language.corpus import END, UNKNOWN, Corpus, tokens_of
 from casmas_tf.settings import ModelSettings
 
@@ -45,12 +45,7 @@ def describe_corpus(data: Corpus, settings: ModelSettings) -> LanguageDescriptio
     tokens = list(dict.fromkeys([END, UNKNOWN, *frequent]))[: settings.vocabulary_size + 2]
     counts[UNKNOWN] += counts.total() - sum(counts[token] for token in tokens)
     return {
-        "kind": data.kind,
-        "task": data.source.name,
-        "synthetic": False,
-        "data": data.fingerprint,
-        "splitting": settings.splitting,
-        "encoding": settings.encoding,
+        **common_fields(data, settings),
         "metric": "perplexity",
         "unit": unit,
         "splits_punctuation": splits_punctuation,

@@ -13,6 +13,7 @@ from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 
 PERPLEXITY = Metric("perplexity", "perplexity", higher_is_better=False, bounds=(1, 1e9))
+"""Its scale of 100 makes rewards differ about as much as accuracies, which suits the controller."""
 _BITS = Metric("bits", "bits a token", higher_is_better=False, scale=1, bounds=(0, 30), digits=3)
 METRICS = {metric.name: metric for metric in (PERPLEXITY, _BITS)}
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.kinds.language.corpus import END, PUNCTUATION
+from casmas_tf.kinds.language.corpus import END, PUNCTUATION, SPACES
 from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.kinds.language.network import LanguageModel
 
@@ -88,8 +88,8 @@ class TextReader:
         if self.description["unit"] == "characters":
             return tf.strings.unicode_split(texts, "UTF-8")
         apart = f"{PUNCTUATION}|{END}" if self.description["splits_punctuation"] else END
-        texts = tf.strings.regex_replace(tf.strings.regex_replace(texts, apart, r" \0 "), "\t", " ")
-        pieces = tf.strings.split(texts, " ")
+        texts = tf.strings.regex_replace(texts, apart, r" \0 ")
+        pieces = tf.strings.split(tf.strings.regex_replace(texts, f"[{SPACES}]", " "), " ")
         return tf.ragged.boolean_mask(pieces, pieces != "")
 
 

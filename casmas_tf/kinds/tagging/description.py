@@ -5,7 +5,7 @@ from typing import NotRequired
 
 import regex
 
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.task_data import Description, common_fields
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.settings import ModelSettings
 
@@ -50,12 +50,7 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
         return sum(count for token, count in tokens.items() if regex.fullmatch(pattern, token))
 
     return {
-        "kind": data.kind,
-        "task": data.source.name,
-        "synthetic": False,
-        "data": data.fingerprint,
-        "splitting": settings.splitting,
-        "encoding": settings.encoding,
+        **common_fields(data, settings),
         "metric": metric_of(data.has_spans),
         "has_spans": data.has_spans,
         "tag_column": data.tag_column,

@@ -153,3 +153,9 @@ def test_the_published_files_have_their_published_sizes(real_data):
     assert sum(tag[0] == "B" for one in conll.splits["test"] for tag in one.tags) == 5648
     assert not partut.has_spans and len(partut.tags) == 17
     assert len(load(real_data / "snips", kind="tagging").tags) == 72
+
+
+def test_colour_codes_in_an_ascii_file_are_read_as_they_are(tmp_path):
+    text = CONLLU * 20 + CONLLU.replace("# text = can't go", "\x1b[32m# text = can't go\x1b[0m")
+    with pytest.raises(UserError, match="line 162: expected a token"):
+        load(write_files(tmp_path, {"a.conllu": text}) / "a.conllu")
