@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import filelock
 import hypothesis
 import pytest
 import tensorflow as tf
+from tensorflow.python.util import tf_stack
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cli.main import main
@@ -24,6 +26,9 @@ def pytest_configure(config):
     """The tests' models are tiny, so most of their time would go into preparing graphs."""
     # Grappler takes a fifth of that time. Tests that start a process or a C++ session keep it.
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    # The garbage collector and the Python stack that is stored with every op take a tenth.
+    gc.set_threshold(10_000, 10, 20)
+    tf_stack.extract_stack = lambda stacklevel=1, stack=tf_stack.extract_stack(): stack  # noqa: B008
     # Two workers whose threads spin for the same cores are slower.
     worker = os.environ.get("PYTEST_XDIST_WORKER")
     if worker and config.getoption("--one-core-each") and hasattr(os, "sched_setaffinity"):

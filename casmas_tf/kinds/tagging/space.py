@@ -14,7 +14,7 @@ from casmas_tf.spaces.search_space import SearchSpace, Value
 OPTIONS: dict[str, tuple[Value, ...]] = {
     # What a word's spelling adds to its vector: a convolution over its characters, vectors for its
     # prefixes and suffixes, both or nothing.
-    "characters": ("convolution+affixes", "convolution", "affixes", "none"),
+    "characters": ("cnn+affixes", "cnn", "affixes", "none"),
     # Whether a vector for the word's pattern of capitals and digits is added.
     "case": (True, False),
     # Whether the loss is that of a linear-chain CRF, or of each token alone.
@@ -32,7 +32,7 @@ _LINEAR_WEIGHTS = 1_000_000
 _PORTFOLIO: list[tuple[str, Choices]] = [
     ("tanh", {}),
     ("tanh,0:relu", {"units": 96, "dropout": 0.4, "learning_rate": 0.005}),
-    ("relu,0:tanh", {"characters": "convolution", "word_dropout": 0.2}),
+    ("relu,0:tanh", {"characters": "cnn", "word_dropout": 0.2}),
     ("tanh,0:tanh", {"characters": "affixes", "units": 96, "word_dropout": 0.05}),
 ]
 

@@ -82,14 +82,14 @@ class Network(Part):
         if choices["case"]:
             tables["shape_vectors"] = [_SHAPE_ROWS, width]
         kernels = {"head_kernel": [encoder.output_size, tags]}
-        if "convolution" in characters:
+        if "cnn" in characters:
             kernels["character_kernel"] = [3 * _CHARACTER_WIDTH, width]
         self.variables = {
             **{n: uniform_variable(n, shape, _VECTOR_LIMIT, seed) for n, shape in tables.items()},
             **{n: uniform_variable(n, s, math.sqrt(3 / s[0]), seed) for n, s in kernels.items()},
             "head_bias": tf.Variable(tf.zeros([tags])),
         }
-        if "convolution" in characters:
+        if "cnn" in characters:
             name, shape = "character_vectors", [_CHARACTER_ROWS, _CHARACTER_WIDTH]
             self.variables[name] = uniform_variable(name, shape, 0.5, seed)
         if choices["crf"]:
