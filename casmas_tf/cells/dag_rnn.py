@@ -67,10 +67,8 @@ class DagRNN(keras.layers.RNN):
         counts = tf.cumsum(tf.cast(real, tf.int32), axis=1)
         lengths = counts[:, -1]
         if mask is None:
-            tokens, (layout, _) = (
-                tf.reshape(sequences, [-1, sequences.shape[2]]),
-                pack(lengths, tf.size(lengths)),
-            )
+            tokens = tf.reshape(sequences, [-1, sequences.shape[2]])
+            layout, _ = pack(lengths, rows=tf.size(lengths))
         else:
             tokens = tf.gather_nd(sequences, tf.where(real))
             layout, _ = pack(lengths, tight_rows(lengths) if self.units >= _WIDE_UNITS else None)
@@ -94,6 +92,7 @@ class DagRNN(keras.layers.RNN):
         is_shared = isinstance(spec, SharedSpec)
         architecture = spec.architecture if is_shared else to_architecture(spec)
         mask = cell.get_recurrent_dropout_mask(initial) if training else None
+        needs_state = self.return_state or self.stateful
         with products.in_precision(self.compute_dtype):
             return fast_unroll(
                 tf.cast(cell.project(tokens), tf.float32),
@@ -104,8 +103,7 @@ class DagRNN(keras.layers.RNN):
                 training=bool(training),
                 initial=initial,
                 mask=None if mask is None else tf.cast(mask, tf.float32),
-                with_states=(self.return_state or self.stateful)
-                and (is_shared or spec.state != "output"),
+                with_states=needs_state and (is_shared or spec.state != "output"),
             )
 
     def get_config(self) -> dict[str, Any]:

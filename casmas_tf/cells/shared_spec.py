@@ -65,7 +65,8 @@ class SharedSpec:
         """Chooses a cell by its spec, its text or, also inside a graph, its architecture."""
         cell = CellSpec.parse(cell) if isinstance(cell, str) else cell
         architecture = to_architecture(cell) if isinstance(cell, CellSpec) else cell
-        if (nodes := architecture.shape[0]) != self.nodes:
+        nodes = architecture.shape[0]  # AutoGraph, which a user's model may need, rejects `:=`.
+        if nodes != self.nodes:
             raise UserError(f"These weights are for cells of {self.nodes} nodes, and not {nodes}.")
         self._architecture.assign(tf.cast(architecture, tf.int64))
 

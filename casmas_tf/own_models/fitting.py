@@ -45,6 +45,21 @@ def joined_logs(logs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return means | {f"{key}/{name}": own[key] for name, own in logs.items() for key in own}
 
 
+def for_every_model(callbacks: Callbacks) -> Callable[[keras.Model], Callbacks]:
+    """Returns a function that hands out the same callbacks, with their best scores forgotten.
+
+    Otherwise `EarlyStopping` or `ModelCheckpoint` would hold a fresh model to the search's best.
+    """
+    monitors = [(one, one.best) for one in callbacks if {"monitor", "best"} <= vars(one).keys()]
+
+    def reset(model: keras.Model) -> Callbacks:
+        for callback, best in monitors:
+            callback.best = best
+        return callbacks
+
+    return reset
+
+
 def resumable_fit(
     model: keras.Model,
     batches: Callable[[int], tf.data.Dataset],

@@ -46,11 +46,11 @@ class Rounds(keras.callbacks.Callback):
         space = cell_space(settings.nodes, settings.cell_output, settings.cell_state)
         self.strategy = build_strategy(space, settings, self._reward, self._seed)
         self._cells, self._batches = tf.zeros([0]), dict[str, Any]()
-        self._step = tf.function(self._controller_step, reduce_retracing=True)
+        self._step = tf.function(self._controller_step, reduce_retracing=True, autograph=False)
         self._batch: Any = None
         self._sample = tf.function(self.strategy.sample, autograph=False)
-        self.validate()  # It builds the metrics, and finds a mistaken name before any training.
-        self.metrics = [metric_of(reward) for reward in rewards.values()]
+        self.validate()  # Keras builds a model's metrics when it is first scored.
+        self.metrics = [_metric_of(reward) for reward in rewards.values()]
         self.combine: Combine = MultiTaskReward(
             [self._reward] * len(rewards), standardize=True
         ).combine
@@ -114,7 +114,8 @@ class Rounds(keras.callbacks.Callback):
         return tf.reduce_mean(rewards, axis=0)
 
 
-def metric_of(reward: ModelReward) -> Metric:
+def _metric_of(reward: ModelReward) -> Metric:
+    """Raises a `UserError` if the model, which has been scored once, has no such metric."""
     reward.score_in(reward.model.get_metrics_result())
     huge = float(tf.float32.max)
     return Metric(reward.metric, reward.metric, reward.higher_is_better, 1, (-huge, huge), 4)

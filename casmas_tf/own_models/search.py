@@ -21,7 +21,13 @@ from casmas_tf.files import absolute, read_json, write_json
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.own_models.building import Build, Builder
 from casmas_tf.own_models.feeds import Feed, feeds_by_name
-from casmas_tf.own_models.fitting import BestEpoch, Callbacks, TakingTurns, resumable_fit
+from casmas_tf.own_models.fitting import (
+    BestEpoch,
+    Callbacks,
+    TakingTurns,
+    for_every_model,
+    resumable_fit,
+)
 from casmas_tf.own_models.rounds import Rounds
 from casmas_tf.reports.tensorboard import Board, LogController
 from casmas_tf.runs.records import History
@@ -114,7 +120,7 @@ def search_cell(
     with contextlib.ExitStack() as stack:
         folder = absolute(run_dir or stack.enter_context(tempfile.TemporaryDirectory()))
         data = _data_sets(build, train, validation, initial_model, settings.batch_size)
-        made = callbacks if callable(callbacks) else lambda model: callbacks
+        made = callbacks if callable(callbacks) else for_every_model(callbacks)
         search = _Search(data, metric, mode, made, settings, folder, verbose)
         return search.run(with_board=bool(run_dir))
 

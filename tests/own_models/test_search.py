@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec, DagRNN, FrozenBlocks, SparseChange, UserError, search_cell
+from casmas_tf.own_models.fitting import for_every_model
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(384, 4, 2))
@@ -30,6 +31,13 @@ def classifier(cell):
 @pytest.fixture(scope="module")
 def found():
     return search_cell(regressor, metric="mae", **DATA, **SMALL)
+
+
+def test_a_callback_does_not_hold_a_fresh_model_to_an_earlier_ones_best():
+    stopping = keras.callbacks.EarlyStopping()
+    made = for_every_model([stopping])
+    stopping.best = 0.0
+    assert made(None) == [stopping] and stopping.best == keras.callbacks.EarlyStopping().best
 
 
 def test_the_lowest_error_leads_and_the_model_has_its_best_epoch(found):
