@@ -6,7 +6,6 @@ import filelock
 import hypothesis
 import pytest
 import tensorflow as tf
-from tensorflow.python.util import tf_stack
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cli.main import main
@@ -26,9 +25,8 @@ def pytest_configure(config):
     """The tests' models are tiny, so most of their time would go into preparing graphs."""
     # Grappler takes a fifth of that time. Tests that start a process or a C++ session keep it.
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    # The garbage collector and the Python stack that is stored with every op take a tenth.
+    # The garbage collector takes a twentieth, by walking the graphs again and again.
     gc.set_threshold(10_000, 10, 20)
-    tf_stack.extract_stack = lambda stacklevel=1, stack=tf_stack.extract_stack(): stack  # noqa: B008
     # Two workers whose threads spin for the same cores are slower.
     worker = os.environ.get("PYTEST_XDIST_WORKER")
     if worker and config.getoption("--one-core-each") and hasattr(os, "sched_setaffinity"):
