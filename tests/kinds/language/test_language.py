@@ -19,14 +19,14 @@ from casmas_tf.settings import DataSettings, TrainSettings
 from tests.native import assert_servable
 from tests.samples import write_cells
 
-CALLS = {"cat": "purrs", "dog": "barks", "cow": "moos", "owl": "hoots"}
+CALLS = {"cat": "purrs, twice", "dog": "barks", "cow": "moos, loudly", "owl": "hoots"}
 SMALL = {"units": 32, "nodes": 2, "batch_size": 8, "max_tokens": 16, "dropout": 0.05}
 SMALL |= {"learning_rate": 0.02, "retrain_epochs": 5}
 CELL = "tanh,0:relu"
 
 
 def write_story(path, lines=600, seed=0):
-    """Only the animal is unforeseeable, so a perfect model has a perplexity of 4 ** (1 / 10)."""
+    """Only the animal is unforeseeable, so a perfect model has a perplexity of 4 ** (1 / 11)."""
     animals = random.Random(seed).choices(list(CALLS), k=lines)
     path.write_text("".join(f"At dawn, the old {one} then {CALLS[one]}.\n" for one in animals))
     return path
@@ -42,10 +42,7 @@ def task_of(path, **flags):
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("language")
-    with write_story(folder / "story.txt").open("r+") as file:
-        text = file.read()
-        file.seek(0)
-        file.write(f"Morning comes.\nMorning comes.\n{text}")
+    write_story(folder / "story.txt")
     return folder
 
 
@@ -59,14 +56,14 @@ def searched(home):
 def test_plain_text_is_recognised_and_the_lowest_perplexity_wins(searched, home):
     task, ranking = searched["tasks"]["story"], searched["search"]["ranking"]
     assert task["kind"] == "language" and task["origins"]["test"] == "the end of story.txt"
-    assert 4 ** (1 / 10) * 0.97 < task["test"]["perplexity"] < 1.25 < task["majority"]["perplexity"]
+    assert 4 ** (1 / 11) * 0.97 < task["test"]["perplexity"] < 1.25 < task["majority"]["perplexity"]
     assert ranking[0]["shared_weight_score"] < ranking[-1]["shared_weight_score"]
     assert "Continuations of story" in (home / "run/report.html").read_text()
 
 
 def test_the_export_scores_and_continues_text(searched, home, casmas):
     assert_servable(home / "run/export/story/1")
-    lines = [f"At dawn, the old {end}" for end in ("owl", "dog then barks.", "dog then moos.")]
+    lines = [f"At dawn, the old {end}" for end in ("owl", "dog then barks.", "dog then hoots.")]
     (home / "texts.txt").write_text("\n".join(lines))
     printed = casmas("predict", f"--model={home}/run", f"--input={home}/texts.txt")
     begun, right, wrong = map(json.loads, printed.splitlines())
