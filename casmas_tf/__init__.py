@@ -84,7 +84,8 @@ def __dir__() -> list[str]:
 
 
 def _register(keras: Any) -> None:
-    for module in ("cells.dag_rnn", "cells.reference.cells", "features.split_words"):
+    cells = ("cells.dag_cell", "cells.dag_rnn_loader", "cells.reference.cells")
+    for module in (*cells, "features.split_words"):
         importlib.import_module(f"{__name__}.{module}")
 
 

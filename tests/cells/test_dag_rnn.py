@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -112,3 +115,13 @@ def test_shared_weights_run_the_cell_in_use_and_are_shared_between_models():
         shared.use("tanh")
     with pytest.raises(UserError, match="use DagRNN"):
         DagCell(UNITS, shared)
+
+
+def test_a_program_that_begins_with_the_cell_loads_a_saved_layer(tmp_path):
+    keras.Sequential([keras.Input((4, 3)), DagRNN(UNITS, "tanh")]).save(tmp_path / "model.keras")
+    program = (
+        "import casmas_tf, sys; casmas_tf.DagCell; import keras; "
+        "print(type(keras.saving.load_model(sys.argv[1]).layers[0]).__name__)"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "model.keras"]
+    assert subprocess.check_output(command, text=True).strip() == "DagRNN"
