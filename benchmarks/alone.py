@@ -11,6 +11,7 @@ from casmas_tf.cells.choice import Cell, shape_of
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.registry import load_data
+from casmas_tf.metrics.metric import Metric
 from casmas_tf.pipeline import task_building
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
@@ -19,8 +20,8 @@ from casmas_tf.training.trainer import Trainer
 
 
 class Alone:
-    def __init__(self, settings: SearchSettings, records: Records) -> None:
-        self.settings, self.records = settings, records
+    def __init__(self, settings: SearchSettings, records: Records, metric: Metric) -> None:
+        self.settings, self.records, self.metric = settings, records, metric
         self._trainers: dict[tuple[int | str, int], Trainer] = {}
 
     @functools.cached_property
@@ -32,7 +33,7 @@ class Alone:
         return self.records.get(f"alone {cell} seed {seed}", lambda: self._train(cell, seed))
 
     def validation(self, cell: Cell, seed: int, epochs: int | None = None) -> float:
-        return max(self.training(cell, seed)["validation"][:epochs])
+        return self.metric.best(self.training(cell, seed)["validation"][:epochs])
 
     def test(self, cell: Cell, seed: int) -> float:
         return self.training(cell, seed)["test"]
@@ -45,9 +46,9 @@ class Alone:
         trainer, began = self._trainers[key], time.perf_counter()
         task, architecture = trainer.task, architecture_of(cell)
         loop = trainer.begin(cell, epochs=settings.retrain_epochs)
-        loop.run([KeepBest(task, architecture)])
+        loop.run([*trainer.callbacks, KeepBest(task, architecture)])
         return {
             "seconds": time.perf_counter() - began,
-            "validation": [logs[f"validation_{task.metric}"] for logs in loop.history],
+            "validation": [logs[f"validation_{task.metric.name}"] for logs in loop.history],
             "test": task.evaluate("test", architecture).scores[task.metric.name],
         }

@@ -1,6 +1,7 @@
 """Trains random cells alone, and prints how much they differ and how well shared weights rank them.
 
     python benchmarks/ground_truth.py --snli=DATA/snli
+    python benchmarks/ground_truth.py --ptb=DATA/ptb
 
 See docs/evidence.md. What --records holds is not measured again.
 """
@@ -12,9 +13,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from absl import app
 from alone import Alone
+from cell_study import SEEDS, best_cell, ground_truth_cells, open_study
 from records import Record
 from scipy import stats
-from snli_study import CELLS, SEEDS, best_cell, open_study
 from tables import print_table
 
 from casmas_tf.cells.architecture import to_architecture
@@ -28,8 +29,8 @@ def shared_weight_scores(alone: Alone, strategy: str, seed: int) -> list[float]:
         settings = dataclasses.replace(alone.settings, strategy=strategy, seed=seed)
         task = task_building.new_task(alone.data, settings.nodes, with_search_seed(settings))
         Search([task], settings).loop.run()
-        results = (task.evaluate("validation", to_architecture(cell)) for cell in CELLS)
-        return {"validation": [result.scores[task.metric.name] for result in results]}
+        cells = map(to_architecture, ground_truth_cells())
+        return {"validation": list(map(task.validation_score, cells))}
 
     return alone.records.get(f"shared {strategy} seed {seed}", measure)["validation"]
 
@@ -71,21 +72,28 @@ def gain_of_random_search(scores: np.ndarray, count: int) -> str:
 
 def with_interval(measure: Callable[[np.ndarray], float]) -> tuple[float, float, float]:
     """The measure of all cells, and its 95% interval from resampling them."""
-    samples = np.random.default_rng(0).integers(len(CELLS), size=(1000, len(CELLS)))
+    count = len(ground_truth_cells())
+    samples = np.random.default_rng(0).integers(count, size=(1000, count))
     low, high = np.quantile(list(map(measure, samples)), [0.025, 0.975])
-    return measure(np.arange(len(CELLS))), low, high
+    return measure(np.arange(count)), low, high
 
 
 def main(_: Sequence[str]) -> None:
-    alone = open_study()
+    alone, cells = open_study(), ground_truth_cells()
 
     def after(epochs: int | None = None) -> np.ndarray:
-        return np.array([[alone.validation(c, seed, epochs) for seed in SEEDS] for c in CELLS])
+        return np.array([[alone.validation(c, seed, epochs) for seed in SEEDS] for c in cells])
 
     final = after()
-    others = np.delete(final, final.mean(axis=1).argmin(), axis=0)
+    others = np.delete(final, alone.metric.oriented(final).mean(axis=1).argmin(), axis=0)
     print_table(
-        ["Validation accuracy", "Mean", "Range", "Spread due to the cell", "Due to the seed"],
+        [
+            f"Validation {alone.metric.name}",
+            "Mean",
+            "Range",
+            "Spread due to the cell",
+            "Due to the seed",
+        ],
         [["All cells", *spreads(final)], ["Without the worst", *spreads(others)]],
     )
     print(f"The best is {best_cell(alone)}.\n")
@@ -100,7 +108,10 @@ def main(_: Sequence[str]) -> None:
     print_table(["Ranking", "Kendall's tau with a training alone"], rows)
     print_table(
         ["Random cells trained", "Gain of the chosen one over an average cell"],
-        [[str(count), gain_of_random_search(final, count)] for count in (2, 4, 8, 16, 32)],
+        [
+            [str(n), gain_of_random_search(alone.metric.oriented(final), n)]
+            for n in (2, 4, 8, 16, 32)
+        ],
     )
 
 

@@ -1,6 +1,7 @@
 """Repeats each way to find a cell, and trains what it finds on fresh seeds.
 
     python benchmarks/strategies.py --snli=DATA/snli
+    python benchmarks/strategies.py --ptb=DATA/ptb
 
 See docs/evidence.md. What --records holds is not measured again.
 """
@@ -17,12 +18,11 @@ from pathlib import Path
 import tensorflow as tf
 from absl import app, flags
 from alone import Alone
+from cell_study import SEEDS, best_cell, ground_truth_cells, open_study
 from records import Record
-from snli_study import CELLS, SEEDS, best_cell, open_study
 from tables import paired, print_table
 
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline.cell_search import find_cell
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.search.shortlist import Shortlist
@@ -91,7 +91,8 @@ class Repeat:
 
     def _without_shared_weights(self, trainings: float) -> dict[str, CellSpec]:
         """Replays the ground truth's curves, for at least as long as so many `trainings` take."""
-        cells, settings = random.Random(self.number).sample(CELLS, len(CELLS)), self.alone.settings
+        cells, settings = ground_truth_cells(), self.alone.settings
+        cells = random.Random(self.number).sample(cells, len(cells))
         seed = SEEDS[self.number % len(SEEDS)]
 
         def shortlist(count: int, first_epochs: int) -> Shortlist:
@@ -99,7 +100,7 @@ class Repeat:
                 cells[:count],
                 lambda cell, epochs: [self.alone.validation(cell, seed, epochs)],
                 lambda scores: tf.reduce_mean(scores, axis=0),
-                metrics=[kind_named(self.alone.data.kind).main_metric(self.alone.data)],
+                metrics=[self.alone.metric],
                 first_epochs=first_epochs,
                 most_epochs=settings.retrain_epochs,
             )
@@ -129,7 +130,9 @@ def print_scores(alone: Alone, repeats: Sequence[Repeat]) -> None:
     for split, score in (("Validation", alone.validation), ("Test", alone.test)):
         by_repeat = [repeat.scores(score) for repeat in repeats]
         scores = {way: [one[way] for one in by_repeat] for way in ways}
-        columns[f"{split} accuracy"] = [f"{statistics.fmean(scores[way]):.1f}" for way in ways]
+        columns[f"{split} {alone.metric.name}"] = [
+            f"{statistics.fmean(scores[way]):.1f}" for way in ways
+        ]
         if BEST in ways and split == "Validation":
             columns["Minus the best"] = [
                 paired(scores[way], scores[BEST]) if way != BEST else "" for way in ways

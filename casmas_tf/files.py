@@ -18,6 +18,8 @@ from casmas_tf.errors import Damaged, UserError
 
 FORMAT = 1
 PARTIAL_SUFFIX = ".partial"
+# TensorFlow sets assets.extra aside for files that the graph does not read.
+EXPORT_CARD = Path("assets.extra", "casmas.json")
 
 Record = TypeVar("Record", bound=Mapping[str, Any])
 """A `TypedDict` that declares the fields of a stored file, or of a part of one."""

@@ -103,14 +103,14 @@ def merged(requests):
     return batch
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, rtol=1e-7):
     if expected.dtype == object:
         assert found.tolist() == expected.tolist()
     else:
-        np.testing.assert_allclose(found, expected, atol=1e-3)
+        np.testing.assert_allclose(found, expected, rtol, atol=1e-3)
 
 
-def assert_servable(export):
+def assert_servable(export, rtol=1e-7):
     """Every signature answers 32 requests alike one by one and in a padded batch, and as Python."""
     assert not [op for op in ops_of(export) if any(part in op for part in NOT_IN_THE_SERVER)]
     assert b"_XlaMustCompile" not in (Path(export) / "saved_model.pb").read_bytes()
@@ -126,7 +126,7 @@ def assert_servable(export):
         in_python = signatures[name](**{key: tf.constant(value) for key, value in batch.items()})
         for key, values in together.items():
             assert len(values) == 32
-            assert_same(values, in_python[key].numpy())
+            assert_same(values, in_python[key].numpy(), rtol)
             for row, own in zip(values, (answer[key][0] for answer in alone), strict=True):
                 own, row = np.array(own, values.dtype), np.array(row, values.dtype)
-                assert_same(row[tuple(map(slice, own.shape))] if own.ndim else row, own)
+                assert_same(row[tuple(map(slice, own.shape))] if own.ndim else row, own, rtol)

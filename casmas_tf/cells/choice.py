@@ -7,6 +7,7 @@ from pathlib import Path
 
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
+from casmas_tf.features.pretrained.exports import language_export
 from casmas_tf.files import absolute
 from casmas_tf.spaces.model_spec import Member
 
@@ -14,7 +15,10 @@ RECURRENT_CELLS = ("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn", "re
 LINEAR, LINEAR_TOKENS = "linear", 20_000
 """The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
 REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
-NAMED_CELLS = (*REFERENCE_CELLS, LINEAR)
+TRANSFORMER_XL = "transformer_xl"
+"""It reads in one direction only, so it can be a language model but not an encoder."""
+ATTENTION_CELLS = ("transformer", TRANSFORMER_XL)
+NAMED_CELLS = (*REFERENCE_CELLS, TRANSFORMER_XL, LINEAR)
 _PRESET = "preset:"
 
 Cell = CellSpec | str
@@ -41,12 +45,19 @@ def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:
 
 
 def pretrained_name(text: str) -> str:
-    """Returns a transformer's name, with any path made absolute, or "" for other cells."""
+    """Returns a pretrained model's name, with any path made absolute, or "" for other cells."""
     text = text.strip()
     place = absolute(text.removeprefix(_PRESET))
     if os.sep in text and os.path.isfile(place / "config.json"):
         return f"{_PRESET}{place}"
+    if os.sep in text and (export := language_export(str(place))):
+        return f"{_PRESET}{export}"
     return text if is_pretrained(text) else ""
+
+
+def tuned_export(cell: Cell | int) -> Path | None:
+    """Returns the export of the language model that a resolved `--cell` names, if it names one."""
+    return language_export(preset_of(str(cell))) if is_pretrained(cell) else None
 
 
 def is_pretrained(cell: Cell | int) -> bool:
@@ -73,11 +84,12 @@ def shape_of(cell: Cell) -> int | str:
     return cell if isinstance(cell, str) else cell.nodes
 
 
-def require_recurrent(cell: Cell, purpose: str) -> None:
-    if isinstance(cell, str) and cell not in RECURRENT_CELLS:
+def require_recurrent(cell: Cell, purpose: str, others: Sequence[str] = ()) -> None:
+    """`others` are further cells that will do."""
+    if isinstance(cell, str) and cell not in (*RECURRENT_CELLS, *others):
         raise UserError(
             f"{cell} is not recurrent, so it cannot {purpose}. A spec can, and so can "
-            f"{', '.join(RECURRENT_CELLS)}."
+            f"{', '.join([*RECURRENT_CELLS, *others])}."
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.causal import CausalLayer
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.packing import pack
 from casmas_tf.cells.products import narrowed, times
@@ -31,9 +32,10 @@ class Stepper(NamedTuple):
         return self.function(self.weights, inputs, state)
 
 
-class Decoder(abc.ABC):
+class Decoder(CausalLayer):
     def __init__(self, cell: keras.layers.Layer, input_size: int) -> None:
         self.cell, self.input_size = cell, input_size
+        self.output_size, self.state_size = cell.output_size, sum(tf.nest.flatten(cell.state_size))
         if not cell.built:
             cell.build((None, input_size))
 
@@ -48,26 +50,19 @@ class Decoder(abc.ABC):
     def unroll(
         self,
         inputs: tf.Tensor,
+        lengths: tf.Tensor,
         state: tf.Tensor,
         architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
-        recurrent_dropout: float = 0.0,
+        dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Reads [rows, steps, input_size], and returns the output and the state of every step.
-
-        Only a searched cell has `recurrent_dropout`. Of the others, `awd_lstm` drops weights.
-        """
-        step, first = (
-            self.stepper(architecture, seed),
-            tf.zeros([tf.shape(state)[0], self.cell.output_size]),
-        )
+        """Only a searched cell uses `dropout_rate`. Of the others, `awd_lstm` drops weights."""
+        step = self.stepper(architecture, seed)
+        first = tf.zeros([tf.shape(state)[0], self.output_size])
         steps = tf.transpose(inputs, [1, 0, 2])
         outputs, states = tf.scan(lambda last, own: step(own, last[1]), steps, (first, state))
-        return tf.transpose(outputs, [1, 0, 2]), tf.transpose(states, [1, 0, 2])
-
-    @property
-    def state_size(self) -> int:
-        return sum(tf.nest.flatten(self.cell.state_size))
+        last = tf.gather_nd(states, tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1))
+        return tf.transpose(outputs, [1, 0, 2]), last
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
@@ -93,13 +88,14 @@ class SharedDecoder(Decoder):
     def unroll(
         self,
         inputs: tf.Tensor,
+        lengths: tf.Tensor,
         state: tf.Tensor,
         architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
-        recurrent_dropout: float = 0.0,
+        dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         (rows, steps, _), is_training = tf.unstack(tf.shape(inputs)), seed is not None
-        mask = dropout(tf.ones_like(state), recurrent_dropout, seed) if is_training else None
+        mask = dropout(tf.ones_like(state), dropout_rate, seed) if is_training else None
         layout, _ = pack(tf.fill([rows], steps), rows if is_training else None)
         unroll = self.cell.bind(
             tf.reshape(inputs, [-1, self.input_size]),
@@ -113,7 +109,7 @@ class SharedDecoder(Decoder):
         outputs, states = tf.split(
             tf.reshape(unroll(architecture), [rows, steps, 2 * self.state_size]), 2, axis=2
         )
-        return outputs, states
+        return outputs, tf.gather(states, lengths - 1, batch_dims=1)
 
     def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
         return PlainDecoder(self.cell.extract(architecture), self.input_size)

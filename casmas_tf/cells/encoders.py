@@ -6,7 +6,8 @@ is [batch]. So no layer before or after the encoder computes on padding.
 
 import abc
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 import keras
@@ -63,8 +64,17 @@ def on_padded(
 
 
 class Encoder(abc.ABC):
+    """Gives each token an output.
+
+    Attributes:
+        rate_scale: The factor for the learning rate of the encoder's weights.
+        depths: For each pretrained variable, how many layers it lies below the model's head.
+    """
+
     input_size: int
     output_size: int
+    rate_scale = 1.0
+    depths: Mapping[str, int] = MappingProxyType({})
 
     def __call__(
         self,

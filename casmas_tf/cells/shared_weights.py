@@ -3,11 +3,17 @@
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes
+from casmas_tf.cells.causal import CausalLayer
+from casmas_tf.cells.choice import ATTENTION_CELLS, TRANSFORMER_XL, tuned_export
 from casmas_tf.cells.decoders import Decoder, SharedDecoder
 from casmas_tf.cells.encoders import Encoder, SharedEncoder
+from casmas_tf.cells.fine_tuning import TunedEncoder
+from casmas_tf.cells.reference.attention import CausalAttention
 from casmas_tf.cells.reference.building import reference_decoder, reference_encoder
 from casmas_tf.cells.shared_cell import AXES
 from casmas_tf.seeds import derive_seed
+
+_SLOWER_A_LAYER = 2.6  # The factor between the learning rates of two layers in ULMFiT.
 
 
 class SharedWeights:
@@ -21,16 +27,19 @@ class SharedWeights:
         self.cell, self.units, self._seed = cell, units, seed
         self._encoders: dict[str, Encoder] = {}
         self._decoders: dict[str, Decoder] = {}
+        self._attention: dict[str, CausalLayer] = {}
 
     def encoder(self, name: str, *, input_size: int) -> Encoder:
+        """A pretrained language model has an input size of its own."""
         if name not in self._encoders:
             sizes = {"input_size": input_size, "units": self.units}
             seed = derive_seed(self._seed, name)
-            self._encoders[name] = (
-                reference_encoder(self.cell, **sizes, seed=seed)
-                if isinstance(self.cell, str)
-                else SharedEncoder(nodes=self.cell, **sizes, seed=seed)
-            )
+            if export := tuned_export(self.cell):
+                self._encoders[name] = TunedEncoder(export)
+            elif isinstance(self.cell, str):
+                self._encoders[name] = reference_encoder(self.cell, **sizes, seed=seed)
+            else:
+                self._encoders[name] = SharedEncoder(nodes=self.cell, **sizes, seed=seed)
         return self._encoders[name]
 
     def decoder(self, name: str, *, input_size: int) -> Decoder:
@@ -44,14 +53,49 @@ class SharedWeights:
             )
         return self._decoders[name]
 
+    def causal_layer(self, name: str, *, input_size: int, span: int) -> CausalLayer:
+        """Returns a decoder, or for a transformer a layer that attends over `span` tokens."""
+        if self.cell not in ATTENTION_CELLS:
+            return self.decoder(name, input_size=input_size)
+        if name not in self._attention:
+            self._attention[name] = CausalAttention(
+                input_size=input_size,
+                units=self.units,
+                span=span,
+                relative=self.cell == TRANSFORMER_XL,
+                seed=derive_seed(self._seed, name),
+            )
+        return self._attention[name]
+
     @property
     def variables(self) -> dict[str, tf.Variable]:
-        parts: dict[str, Encoder | Decoder] = {**self._encoders, **self._decoders}
         return {
             f"shared/{name}/{path}": variable
-            for name, part in parts.items()
+            for name, part in self._parts.items()
             for path, variable in part.variables.items()
         }
+
+    @property
+    def rate_scales(self) -> dict[str, float]:
+        depths = self.depths
+        return {
+            name: self._parts[name.split("/")[1]].rate_scale
+            / _SLOWER_A_LAYER ** depths.get(name, 0)
+            for name in self.variables
+        }
+
+    @property
+    def depths(self) -> dict[str, int]:
+        """For each pretrained variable, how many layers it lies below the model's head."""
+        return {
+            f"shared/{name}/{path}": depth
+            for name, encoder in self._encoders.items()
+            for path, depth in encoder.depths.items()
+        }
+
+    @property
+    def _parts(self) -> dict[str, Encoder | CausalLayer]:
+        return {**self._encoders, **self._decoders, **self._attention}
 
     @property
     def axes(self) -> dict[str, Axes]:

@@ -44,6 +44,11 @@ def model_space(options: Options, fixed: Choices, settings: ModelSearchSettings)
     return SearchSpace((*own, *cells.choices), {**cells.fixed, **fixed, **pinned})
 
 
+def input_width(choices: Choices) -> int:
+    """Returns the size of a word's vector in a network."""
+    return int(choices.get("input_size") or choices["units"])
+
+
 def check_network(member: Member, number: int, known: Options) -> None:
     """Raises a `UserError` for a choice that is missing, or whose value means nothing.
 

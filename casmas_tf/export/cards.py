@@ -5,11 +5,9 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.features.extras import import_extra
-from casmas_tf.files import read_record, write_json
+from casmas_tf.files import EXPORT_CARD, read_record, write_json
 from casmas_tf.spaces.model_spec import Member, ModelSpec
 
-# TensorFlow sets assets.extra aside for files that the graph does not read.
-CARD = Path("assets.extra", "casmas.json")
 CELL = "cell"
 """The `kind` on the card of a trained cell that is exported without the rest of its model."""
 
@@ -41,11 +39,11 @@ class Card(TypedDict):
 
 
 def write_card(model: Path, card: Mapping[str, Any]) -> None:
-    write_json(model / CARD, card)
+    write_json(model / EXPORT_CARD, card)
 
 
 def read_card(model: Path) -> Card:
-    return read_record(model / CARD, Card)
+    return read_record(model / EXPORT_CARD, Card)
 
 
 def members_of(card: Mapping[str, Any]) -> list[Member]:

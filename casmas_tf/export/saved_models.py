@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,7 @@ class Servable:
 
     @property
     def weight_count(self) -> int:
-        return sum(
-            variable.shape.num_elements() for variable in self.weights if variable.dtype.is_floating
-        )
+        return float_count(self.weights)
 
     def joined(self, other: "Servable") -> "Servable":
         return Servable(
@@ -42,6 +40,12 @@ class Servable:
             [*self.weights, *other.weights],
             {**self.resources, **other.resources},
         )
+
+
+def float_count(tracked: Iterable[Any]) -> int:
+    """Counts the floating-point weights of the variables among these objects."""
+    variables = (one for one in tracked if isinstance(one, tf.Variable))
+    return sum(one.shape.num_elements() for one in variables if one.dtype.is_floating)
 
 
 def signature(**inputs: tf.TensorSpec) -> Callable[[Callable[..., Any]], Any]:

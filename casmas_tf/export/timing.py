@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import statistics
 import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +13,8 @@ import tensorflow as tf
 
 from casmas_tf.errors import UserError
 from casmas_tf.files import without_wildcards
+
+_TIMINGS = 30
 
 
 class Served(NamedTuple):
@@ -39,6 +43,11 @@ def served(path: Path) -> Iterator[Served]:
 
         specs = {n: tf.TensorSpec(t.tensor_shape, t.dtype) for n, t in signature.inputs.items()}
         yield Served(specs, seconds)
+
+
+def latency_of(answer: Callable[[], object]) -> float:
+    """Returns the milliseconds of a quick call, because another trial may be using the cores."""
+    return 1000 * statistics.quantiles(timeit.repeat(answer, number=1, repeat=_TIMINGS))[0]
 
 
 def weight_count(path: Path) -> int:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from casmas_tf.cells.choice import Cell
+from casmas_tf.cells.choice import TRANSFORMER_XL, Cell
 from casmas_tf.cells.space import cell_space
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet
@@ -107,9 +107,9 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
             UserError: The files cannot be read as this kind.
         """
 
-    def refuse_flags_for_labels(self, settings: DataSettings) -> None:
+    def refuse_flags_for_labels(self, settings: DataSettings, *allowed: str) -> None:
         """Raises a `UserError` for a flag that only the models of labelled texts can follow."""
-        for name in _FOR_LABELLED_TEXTS:
+        for name in (name for name in _FOR_LABELLED_TEXTS if name not in allowed):
             if getattr(settings, name, None) != getattr(type(settings), name, None):
                 raise UserError(f"--{name} does not work for {self.wording.examples}.")
 
@@ -155,6 +155,8 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     def check_cell_supported(self, cell: Cell) -> None:
         """Raises a `UserError` for a cell that cannot learn this kind of task."""
+        if cell == TRANSFORMER_XL:
+            raise UserError(f"{cell} is only for language models. Use transformer instead.")
 
     @abc.abstractmethod
     def build_task(

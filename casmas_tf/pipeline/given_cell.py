@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from casmas_tf import cluster
-from casmas_tf.cells.choice import LINEAR, LINEAR_TOKENS, is_pretrained, resolve_cell
+from casmas_tf.cells.choice import LINEAR, LINEAR_TOKENS, is_pretrained, resolve_cell, tuned_export
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.errors import UserError
@@ -24,7 +24,9 @@ from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import ModelSpec
 from casmas_tf.zoo.entries import Zoo
 
-_FINE_TUNING_DEFAULTS: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs": 4}
+# The defaults for fine-tuning.
+_OF_A_TRANSFORMER: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs": 4}
+_OF_A_LANGUAGE_MODEL: dict[str, Any] = {"learning_rate": 0.005, "batch_size": 16, "max_tokens": 250}
 
 
 def prepare(settings: TrainSettings) -> tuple[TrainSettings, TaskData]:
@@ -119,5 +121,6 @@ def _with_resolved_cell(settings: TrainSettings) -> TrainSettings:
             f"{cell} has token vectors and a learning rate of its own. Leave out --embeddings and "
             "--baselines, and compare it with other runs."
         )
-    defaults = {k: v for k, v in _FINE_TUNING_DEFAULTS.items() if not settings.was_given(k)}
+    usual = _OF_A_LANGUAGE_MODEL if tuned_export(cell) else _OF_A_TRANSFORMER
+    defaults = {k: v for k, v in usual.items() if not settings.was_given(k)}
     return dataclasses.replace(settings, cell=cell, **defaults)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import CARD, read_card
+from casmas_tf.export.cards import read_card
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.versions import newest_version
+from casmas_tf.files import EXPORT_CARD
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ModelChoice
 from casmas_tf.zoo.entries import Zoo
@@ -27,7 +28,9 @@ def exports_in(choice: ModelChoice) -> list[ExportedModel]:
             f"--model: the run in {choice.model} has not finished. Its command, given again, "
             "resumes it."
         )
-    places = (newest_version(path, CARD) for path in [folder.path, *folder.exports.glob("*")])
+    places = (
+        newest_version(path, EXPORT_CARD) for path in [folder.path, *folder.exports.glob("*")]
+    )
     if found := [ExportedModel(path, read_card(path)) for path in sorted(filter(None, places))]:
         return found
     raise UserError(

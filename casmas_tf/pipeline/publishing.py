@@ -11,11 +11,11 @@ import numpy as np
 
 from casmas_tf import interrupts
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import CARD, CELL, Card, read_card
+from casmas_tf.export.cards import CELL, Card, read_card
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.serving_folder import ModelList, write_batching
 from casmas_tf.export.versions import drafting, newest_version, remove_drafts
-from casmas_tf.files import absolute, file_digests
+from casmas_tf.files import EXPORT_CARD, absolute, file_digests
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline.model_lookup import chosen_task, exports_in
 from casmas_tf.settings import PublishSettings
@@ -47,7 +47,7 @@ def publish(settings: PublishSettings) -> dict[str, Published]:
         listed = ModelList(folder)
         for place in filter(Path.is_dir, folder.iterdir()):
             remove_drafts(place)
-        served = {name: newest_version(folder / name, CARD) for name in models}
+        served = {name: newest_version(folder / name, EXPORT_CARD) for name in models}
         drafts = {
             name: stack.enter_context(drafting(folder / name))
             for name, model in models.items()

@@ -18,9 +18,9 @@ class TokenSettings(Settings):
 
     embeddings: str = flag(
         LEARNED,
-        "Texts: where the token vectors come from. Give learned, or a frozen model: elmo, a TF Hub "
-        "address, hf://OWNER/NAME, a keras-hub preset, a folder that holds such a model, or a "
-        "GloVe or word2vec text file.",
+        "Texts and tagging: where the token vectors come from. Give learned, or a frozen model: "
+        "the run of a language model, elmo, a TF Hub address, hf://OWNER/NAME, a keras-hub preset, "
+        "a folder that holds such a model, or a GloVe or word2vec text file.",
         Rule("a name or a path", bool),
     )
     tokenizer: int = flag(
@@ -78,6 +78,12 @@ class NetworkSettings(Settings):
         "each label's threshold.",
     )
     separate_encoders: bool = flag(False, "Give each text of a pair a separate encoder.")
+    language_layers: int = flag(1, "Language models: the number of layers.", at_least(1))
+    both_directions: bool = flag(
+        False,
+        "Language models: also learn to predict the text backwards, which makes a better "
+        "pretrained encoder and takes twice as long.",
+    )
     dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)
 
     @property

@@ -66,9 +66,16 @@ class SparseAdam:
         return {**slots, "skipped": self.skipped, "skipped_in_a_row": self.skipped_in_a_row}
 
     def apply(
-        self, loss: tf.Tensor, gradients: Mapping[str, Gradient | None]
+        self,
+        loss: tf.Tensor,
+        gradients: Mapping[str, Gradient | None],
+        thawed: Mapping[str, tf.Tensor] = MappingProxyType({}),
     ) -> dict[str, tf.Tensor]:
-        """Takes a step. Returns the conditions' logs, and the gradients' norm before clipping."""
+        """Takes a step. Returns the conditions' logs, and the gradients' norm before clipping.
+
+        Args:
+            thawed: For some of Adam's variables, whether they take part in this step.
+        """
         updates = {name: Update.of(value) for name, value in gradients.items() if value is not None}
         by_variable = {self.variables[name].ref(): update for name, update in updates.items()}
         logs = {}
@@ -84,7 +91,9 @@ class SparseAdam:
                 change = tf.math.multiply_no_nan(update.gradient, scale * self._plain_rates[name])
                 update.write(self.variables[name], update.read(self.variables[name]) - change)
             else:
-                self._update(name, update, scale, finite)
+                self._update(
+                    name, update, scale, finite & thawed[name] if name in thawed else finite
+                )
 
         def project() -> None:
             for condition in self._conditions:
@@ -99,13 +108,13 @@ class SparseAdam:
         self.skipped_in_a_row.assign(missed * (self.skipped_in_a_row + 1))
         return {**logs, "gradient_norm": norm}
 
-    def _update(self, name: str, update: Update, scale: tf.Tensor, finite: tf.Tensor) -> None:
+    def _update(self, name: str, update: Update, scale: tf.Tensor, moves: tf.Tensor) -> None:
         variable, slots = self.variables[name], self._slots[name]
         read, write = update.read, update.write
         gradient = tf.math.multiply_no_nan(update.gradient, scale)
-        beta_1, beta_2 = tf.where(finite, _BETA_1, 1.0), tf.where(finite, _BETA_2, 1.0)
-        learning_rate = tf.where(finite, self._rates[name], 0.0)
-        steps = write(slots["steps"], read(slots["steps"]) + tf.cast(finite, tf.int64))
+        beta_1, beta_2 = tf.where(moves, _BETA_1, 1.0), tf.where(moves, _BETA_2, 1.0)
+        learning_rate = tf.where(moves, self._rates[name], 0.0)
+        steps = write(slots["steps"], read(slots["steps"]) + tf.cast(moves, tf.int64))
         steps = tf.cast(tf.maximum(steps, 1), tf.float32)
         steps = tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))
         rate = learning_rate * tf.sqrt(1 - _BETA_2**steps)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -81,8 +81,13 @@ def weight_step(
     batch_size: int,
     seed: int,
     precision: str = "float32",
+    first_steps: Mapping[str, int] | None = None,
 ) -> GraphStep:
-    """One update of the weights, with the cell that `choose_architecture(number)` gives."""
+    """One update of the weights, with the cell that `choose_architecture(number)` gives.
+
+    Args:
+        first_steps: For some variables, the number of the first step that changes them.
+    """
     seed, size = derive_seed(seed, task.name), min(batch_size, task.size("train"))
     if size < replicas.count():
         raise UserError(
@@ -112,6 +117,7 @@ def weight_step(
             architecture = choose_architecture(number)
         work = functools.partial(replica_gradients, number, indices, architecture)
         loss, gradients = replicas.summed(work)
-        return {"loss": loss, **optimizer.apply(loss, gradients)}
+        thawed = {name: number >= first for name, first in (first_steps or {}).items()}
+        return {"loss": loss, **optimizer.apply(loss, gradients, thawed)}
 
     return step

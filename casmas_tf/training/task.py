@@ -9,7 +9,6 @@ import tensorflow as tf
 from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.choice import Cell
 from casmas_tf.cells.encoders import Encoder
-from casmas_tf.cells.reference.building import rate_scale
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.task_data import Description
 from casmas_tf.export.saved_models import Servable
@@ -121,7 +120,7 @@ class Task(abc.ABC):
     @property
     def rate_scales(self) -> dict[str, float]:
         """For some variables, the factor by which their learning rate differs from the flag's."""
-        return dict.fromkeys(self.shared.variables, rate_scale(self.shared.cell, self.shared.units))
+        return self.shared.rate_scales
 
     @property
     def axes(self) -> dict[str, Axes]:

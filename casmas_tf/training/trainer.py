@@ -57,6 +57,8 @@ class Trainer:
             batch_size=settings.batch_size,
             seed=seed,
             precision=settings.precision,
+            # Each epoch unfreezes one more layer of a pretrained encoder, from the top.
+            first_steps={name: n * self.epoch_steps for name, n in task.shared.depths.items()},
         )
         self._steps_per_call = steps_per_call(settings)
 

@@ -22,7 +22,6 @@ _PARALLEL: dict[str, Any] = {
     "conv": parallel.ConvolutionalEncoder,
     "transformer": parallel.TransformerEncoder,
 }
-_TRANSFORMER_UNITS = 8  # The width up to which a transformer takes the whole learning rate.
 
 
 def reference_encoder(name: str, *, input_size: int, units: int, seed: int) -> Encoder:
@@ -55,12 +54,3 @@ def reference_cell(
             seed=derive_seed(seed, place, "recurrent")
         ),
     )
-
-
-def rate_scale(cell: int | str, units: int) -> float:
-    """Returns the factor for the learning rate of a cell's own weights.
-
-    Without warm-up, a transformer collapses to the majority class at a rate that suits the other
-    encoders. The wider it is, the lower the rate at which that happens.
-    """
-    return min(1.0, _TRANSFORMER_UNITS / units) if cell == "transformer" else 1.0

@@ -67,15 +67,21 @@ class ConvolutionalEncoder(_ParallelEncoder):
 
 
 class TransformerEncoder(_ParallelEncoder):
-    """Two blocks of Vaswani et al. 2017, with four heads and sines for the positions."""
+    """Two blocks of Vaswani et al. 2017, with four heads and sines for the positions.
+
+    Without warm-up, it collapses to the majority class at a learning rate that suits the other
+    encoders. The wider it is, the lower the rate at which that happens.
+    """
 
     BLOCKS, HEADS = 2, 4
+    _UNITS_AT_FULL_RATE = 8
 
     def __init__(self, *, input_size: int, units: int, seed: int) -> None:
         hub, width = import_extra("keras_hub", "pretrained").layers, 2 * units
         blocks = [
             hub.TransformerEncoder(4 * width, min(self.HEADS, width)) for _ in range(self.BLOCKS)
         ]
+        self.rate_scale = min(1.0, self._UNITS_AT_FULL_RATE / units)
         self._positions = hub.SinePositionEncoding()
         super().__init__([keras.layers.Dense(width, use_bias=False), *blocks], input_size, units)
         # A block would give all its kernels one seed, and so the same values.

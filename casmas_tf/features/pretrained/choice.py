@@ -10,7 +10,9 @@ from typing import Any
 from casmas_tf.errors import UserError
 from casmas_tf.features.extras import loading
 from casmas_tf.features.pretrained.encoder import FrozenEncoder
+from casmas_tf.features.pretrained.exports import exports_in, language_export
 from casmas_tf.features.pretrained.hub_models import from_handle
+from casmas_tf.features.pretrained.language_models import TrainedLanguageModel
 from casmas_tf.features.pretrained.transformers import from_preset
 from casmas_tf.features.pretrained.word_vectors import WordVectors
 
@@ -38,9 +40,13 @@ def _load(name: str, changed: int) -> FrozenEncoder:
     for_hub = name == "elmo" or name.startswith(("http://", "https://"))
     with loading(
         f"--embeddings: cannot load {name}",
-        "Give learned, elmo, a TF Hub address, hf://OWNER/NAME, a keras-hub preset, a folder that "
-        "holds such a model, or a GloVe or word2vec text file.",
+        "Give learned, the run of a language model, elmo, a TF Hub address, hf://OWNER/NAME, a "
+        "keras-hub preset, a folder that holds such a model, or a GloVe or word2vec text file.",
     ):
+        if export := language_export(name):
+            return TrainedLanguageModel(name, export)
+        if exports_in(name):
+            raise UserError(f"--embeddings: the model in {name} is not a language model.")
         if Path(name).is_file():
             return WordVectors(Path(name))
         if for_hub or Path(name, "saved_model.pb").exists():

@@ -4,7 +4,7 @@ import collections
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.task_data import Description, common_fields
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import as_record, read_record
@@ -56,9 +56,7 @@ def describe_captions(data: CaptionData, settings: ModelSettings) -> CaptionDesc
             f"--min_word_count={settings.min_word_count} times. Lower it, or add captions."
         )
     return {
-        "kind": data.kind,
-        "task": data.source.name,
-        "synthetic": data.source.synthetic,
+        **common_fields(data, settings),
         "max_frames": settings.max_frames,
         "max_words": settings.max_words,
         "word_size": settings.word_size,
@@ -66,9 +64,6 @@ def describe_captions(data: CaptionData, settings: ModelSettings) -> CaptionDesc
         "length_penalty": settings.length_penalty,
         "feature_width": len(data.mean),
         "extraction": dict(data.store.recipe) if data.store.recipe else None,
-        "data": data.fingerprint,
-        "splitting": settings.splitting,
-        "encoding": settings.encoding,
         "feature_scale": data.scale,
         "feature_mean": data.mean.tolist(),
         "words": words,

@@ -22,6 +22,7 @@ class LanguageDescription(Description):
         counts: How often each of them occurs in the training text.
         window: The number of steps that gradients flow back through.
         longest_continuation: In tokens.
+        is_encoder: Tells `--embeddings` and `--cell` that the export is a pretrained encoder.
     """
 
     metric: str
@@ -32,6 +33,7 @@ class LanguageDescription(Description):
     vocabulary_size: int
     window: int
     longest_continuation: int
+    is_encoder: NotRequired[bool]
 
 
 def describe_corpus(data: Corpus, settings: ModelSettings) -> LanguageDescription:
@@ -54,4 +56,5 @@ def describe_corpus(data: Corpus, settings: ModelSettings) -> LanguageDescriptio
         "vocabulary_size": len(tokens),
         "window": settings.max_tokens,
         "longest_continuation": settings.max_words * (1 if unit == "words" else _CHARACTERS_A_WORD),
+        "is_encoder": True,
     }

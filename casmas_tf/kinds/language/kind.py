@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import Cell, require_recurrent
+from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, require_recurrent
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
@@ -95,10 +95,11 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
 
     def model_choices(self, settings: ModelSettings) -> Choices:
         batch_size = getattr(settings, "batch_size", TrainingSettings.batch_size)
-        return {**super().model_choices(settings), "batch_size": batch_size}
+        own = {name: getattr(settings, name) for name in ("language_layers", "both_directions")}
+        return {**super().model_choices(settings), **own, "batch_size": batch_size}
 
     def check_cell_supported(self, cell: Cell) -> None:
-        require_recurrent(cell, "model language")
+        require_recurrent(cell, "model language", ATTENTION_CELLS)
 
     def build_task(
         self,

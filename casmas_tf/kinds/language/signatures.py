@@ -1,110 +1,74 @@
-"""Scores and continues raw text. docs/language.md describes the export's signatures."""
+"""The export of a language model. docs/language.md describes its signatures."""
 
-from typing import Any, NamedTuple
+import functools
 
 import tensorflow as tf
 
+from casmas_tf.cells.encoders import on_padded
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.kinds.language.corpus import END, PUNCTUATION, SPACES
-from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.kinds.language.network import LanguageModel
+from casmas_tf.kinds.language.reader import END_ID, UNKNOWN_ID, ReadStack, TextReader
+from casmas_tf.kinds.language.stack import Stack
 
-END_ID, UNKNOWN_ID = 0, 1
-
-
-class Read(NamedTuple):
-    """The `scores` of each text, and the cell's `output` and `state` after its last token."""
-
-    scores: dict[str, tf.Tensor]
-    output: tf.Tensor
-    state: tf.Tensor
-
-
-class TextReader:
-    """Runs a model on raw texts. Each is read as if it began a line, and ended one."""
-
-    def __init__(self, description: LanguageDescription) -> None:
-        self.description, tokens = description, description["tokens"]
-        ids = tf.lookup.KeyValueTensorInitializer(tokens, tf.range(len(tokens)))
-        self.table = tf.lookup.StaticHashTable(ids, UNKNOWN_ID)
-
-    def read(self, model: LanguageModel, texts: tf.Tensor, architecture: tf.Tensor | None) -> Read:
-        tokens = self._tokens(texts)
-        lengths = tf.cast(tokens.row_lengths(), tf.int32)
-        ids = tokens.with_values(self.table.lookup(tokens.values)).to_tensor(END_ID)
-        ids = tf.pad(ids, [[0, 0], [1, 1]], constant_values=END_ID)
-        first = tf.zeros([tf.size(texts), model.decoder.state_size])
-        outputs, states = model.decoder.unroll(model.vectors(ids[:, :-1]), first, architecture)
-        places = tf.where(tf.sequence_mask(lengths + 1, tf.shape(outputs)[1]))
-        targets = tf.gather_nd(ids[:, 1:], places)
-
-        def sums(values: tf.Tensor) -> tf.Tensor:
-            return tf.math.unsorted_segment_sum(values, places[:, 0], tf.size(texts))
-
-        scores = {
-            "log_probability": sums(
-                model.log_probabilities(tf.gather_nd(outputs, places), targets)
-            ),
-            "unigram_log_probability": sums(tf.gather(model.log_frequencies, targets)),
-            "tokens": lengths + 1,
-            "unknown_tokens": sums(tf.cast(targets == UNKNOWN_ID, tf.int32)),
-        }
-        return Read(scores, *(tf.gather(one, lengths, batch_dims=1) for one in (outputs, states)))
-
-    def continued(self, model: LanguageModel, read: Read) -> tf.Tensor:
-        """Takes the likeliest known token at each step, until the line ends."""
-        step, size = model.decoder.stepper(None), self.description["vocabulary_size"]
-        never = tf.one_hot(UNKNOWN_ID, size, tf.float32.min)
-        at_first = tf.one_hot(END_ID, size, tf.float32.min)
-
-        def write(output: tf.Tensor, state: tf.Tensor, ids: tf.Tensor, ended: tf.Tensor) -> Any:
-            logits = model.logits(output) + tf.where(tf.shape(ids)[1] == 0, at_first, 0.0) + never
-            chosen = tf.where(ended, END_ID, tf.argmax(logits, axis=1, output_type=tf.int32))
-            output, state = step(model.vectors(chosen), state)
-            return output, state, tf.concat([ids, chosen[:, None]], axis=1), chosen == END_ID
-
-        rows = tf.shape(read.output)[0]
-        start = read.output, read.state, tf.zeros([rows, 0], tf.int32), tf.zeros([rows], tf.bool)
-        shapes = read.output.shape, read.state.shape, tf.TensorShape([None, None]), start[3].shape
-        _, _, ids, _ = tf.while_loop(
-            lambda *carried: ~tf.reduce_all(carried[3]),
-            write,
-            start,
-            shape_invariants=shapes,
-            maximum_iterations=self.description["longest_continuation"],
-        )
-        tokens = tf.gather(["", *self.description["tokens"][1:]], ids)
-        if self.description["unit"] == "characters":
-            return tf.strings.reduce_join(tokens, axis=1)
-        texts = tf.strings.strip(tf.strings.reduce_join(tokens, axis=1, separator=" "))
-        if self.description["splits_punctuation"]:
-            return tf.strings.regex_replace(texts, " ([.,;:!?)\u201d])|([(\u201c]) ", r"\1\2")
-        return texts
-
-    def _tokens(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        """Follows `corpus.tokens_of`, without the last `END`."""
-        texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
-        texts = tf.strings.regex_replace(texts, "\r\n?", END)
-        if self.description["unit"] == "characters":
-            return tf.strings.unicode_split(texts, "UTF-8")
-        apart = f"{PUNCTUATION}|{END}" if self.description["splits_punctuation"] else END
-        texts = tf.strings.regex_replace(texts, apart, r" \0 ")
-        pieces = tf.strings.split(tf.strings.regex_replace(texts, f"[{SPACES}]", " "), " ")
-        return tf.ragged.boolean_mask(pieces, pieces != "")
+_STRINGS, _LENGTHS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)
+_function = functools.partial(tf.function, autograph=False)
 
 
 def language_servable(model: LanguageModel, reader: TextReader) -> Servable:
     """The model must have been extracted."""
+    stacks = [_traced_once(stack, model.width) for stack in model.stacks]
+    read = _function(lambda text: reader.read(model, stacks[0], text), input_signature=[_STRINGS])
 
-    @signature(text=tf.TensorSpec([None], tf.string))
+    @signature(text=_STRINGS)
     def answer(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        read = reader.read(model, text, None)
-        mean = read.scores["log_probability"] / tf.cast(read.scores["tokens"], tf.float32)
-        return {"perplexity": tf.exp(-mean), "continuation": reader.continued(model, read)}
+        found = read(text)
+        mean = found.scores["log_probability"] / tf.cast(found.scores["tokens"], tf.float32)
+        continuation = reader.continued(model, stacks[0], found)
+        return {"perplexity": tf.exp(-mean), "continuation": continuation}
 
-    @signature(text=tf.TensorSpec([None], tf.string))
-    def score(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return reader.read(model, text, None).scores
+    signatures = {
+        "serving_default": answer,
+        "score": signature(text=_STRINGS)(lambda text: read(text).scores),
+    }
+    encoder = _encoder(model, reader, stacks)
+    weights = [*tf.nest.flatten(encoder.layer_weights), model.variables["token_bias"]]
+    return Servable(signatures, weights, {"tokens": reader.table, "encoder": encoder})
 
-    weights = [*model.decoder.variables.values(), *model.variables.values()]
-    return Servable({"serving_default": answer, "score": score}, weights, {"tokens": reader.table})
+
+def _traced_once(stack: Stack, width: int) -> ReadStack:
+    """All that read with the stack share one copy of its graph, which keeps the export small."""
+    specs = [tf.TensorSpec([None, None, width]), _LENGTHS, tf.TensorSpec([None, stack.state_size])]
+    return _function(functools.partial(stack.read, architecture=None), input_signature=specs)
+
+
+def _encoder(model: LanguageModel, reader: TextReader, stacks: list[ReadStack]) -> tf.Module:
+    """Returns the model as a pretrained encoder, which `features.pretrained` reads."""
+
+    def vectors(tokens: tf.Tensor) -> tf.Tensor:
+        ids, lower = (
+            reader.table.lookup(one) for one in (tokens, tf.strings.lower(tokens, "utf-8"))
+        )
+        return model.vectors(tf.where(ids == UNKNOWN_ID, lower, ids))
+
+    def one_way(place: int, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        start = tf.tile(model.vectors([[END_ID]]), [tf.size(lengths), 1, 1])
+        state = tf.zeros([tf.size(lengths), model.stacks[place].state_size])
+        reading = stacks[place](tf.concat([start, rows], axis=1), lengths + 1, state)
+        return tf.stack([rows, *(layer[:, 1:] for layer in reading.layers)], axis=2)
+
+    def all_ways(rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        reverse = functools.partial(tf.reverse_sequence, seq_lengths=lengths, seq_axis=1)
+        backwards = [reverse(one_way(1, reverse(rows), lengths))] if stacks[1:] else []
+        return tf.concat([one_way(0, rows, lengths), *backwards], axis=3)
+
+    encoder = tf.Module()
+    encoder.split = _function(reader.tokens, input_signature=[_STRINGS])
+    encoder.vectors = _function(vectors, input_signature=[_STRINGS])
+    encoder.states = _function(
+        lambda vectors, lengths: on_padded(all_ways, vectors, lengths, model.width),
+        input_signature=[tf.TensorSpec([None, model.width]), _LENGTHS],
+    )
+    by_layer = zip(*(stack.weights for stack in model.stacks), strict=True)
+    encoder.layer_weights = [[model.variables["token_vectors"]], *map(tf.nest.flatten, by_layer)]
+    encoder.table = reader.table
+    return encoder

@@ -1,5 +1,6 @@
 """Language modelling as a `Task`, with truncated backpropagation through time."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ from casmas_tf.kinds.language.answering import passage_batches
 from casmas_tf.kinds.language.corpus import END, Corpus, tokens_of
 from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.kinds.language.network import LanguageModel
-from casmas_tf.kinds.language.signatures import UNKNOWN_ID, TextReader, language_servable
+from casmas_tf.kinds.language.reader import UNKNOWN_ID, TextReader
+from casmas_tf.kinds.language.signatures import language_servable
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices
@@ -24,7 +26,7 @@ _SAMPLES = 6
 
 
 class Windows(NamedTuple):
-    """Each row's `ids`, [rows, window + 1], and the stream that it belongs to."""
+    """The `ids`, [directions, rows, window + 1], and the stream that each row belongs to."""
 
     ids: tf.Tensor
     streams: tf.Tensor
@@ -51,14 +53,17 @@ class LanguageTask(Task):
         seed: int,
     ) -> None:
         super().__init__(description, shared, choices)
-        decoder = shared.decoder("language", input_size=int(choices["input_size"]))
-        rate, self._streams = float(choices["dropout"]), int(choices["batch_size"])
-        self._model = model = LanguageModel(
-            description, decoder, rate, derive_seed(seed, self.name)
-        )
-        self._state = tf.Variable(tf.zeros([self._streams, decoder.state_size]), trainable=False)
+        self._streams, seed = int(choices["batch_size"]), derive_seed(seed, self.name)
+        self._model = model = LanguageModel(description, shared, choices, seed)
+        state_size = sum(stack.state_size for stack in model.stacks)
+        self._state = tf.Variable(tf.zeros([self._streams, state_size]), trainable=False)
         self._reader = reader = TextReader(description)
-        self._score = tf.function(lambda *given: reader.read(model, *given).scores, autograph=False)
+
+        def score(texts: tf.Tensor, architecture: tf.Tensor | None) -> dict[str, tf.Tensor]:
+            stack = functools.partial(model.stacks[0].read, architecture=architecture)
+            return reader.read(model, stack, texts).scores
+
+        self._score = tf.function(score, autograph=False)
         self._lines = data.splits if data else {}
         with tf.device("CPU:0"):
             self._ids = {split: self._ids_of(split) for split in self._lines}
@@ -72,7 +77,8 @@ class LanguageTask(Task):
         ids, window, streams = self._ids[split], self.description["window"], indices % self._streams
         starts = streams * len(ids) // self._streams + indices // self._streams * window
         places = starts[:, None] + tf.range(window + 1, dtype=indices.dtype)
-        return Windows(tf.gather(ids, places % len(ids)), streams)
+        both_ways = tf.stack([places, -places][: len(self._model.stacks)])
+        return Windows(tf.gather(ids, both_ways % len(ids)), streams)
 
     def loss(self, batch: Windows, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
         state = tf.gather(self._state, batch.streams)
@@ -85,12 +91,13 @@ class LanguageTask(Task):
     def reward_fn(self, batch: Windows) -> Callable[[tf.Tensor | None], tf.Tensor]:
         """Every window starts from a fresh state, and all cells get the same sample of tokens."""
         model, seed = self._model, tf.stack([tf.reduce_sum(batch.ids), 0])
-        vectors = model.vectors(batch.ids[:, :-1])
-        state = tf.zeros([tf.shape(vectors)[0], model.decoder.state_size])
+        stack, vectors = model.stacks[0], model.vectors(batch.ids[0, :, :-1])
+        state = tf.zeros([tf.shape(vectors)[0], stack.state_size])
+        lengths = tf.fill(tf.shape(state)[:1], vectors.shape[1])
 
         def reward(architecture: tf.Tensor | None) -> tf.Tensor:
-            outputs, _ = model.decoder.unroll(vectors, state, architecture)
-            loss = model.sampled_loss(outputs, batch.ids[:, 1:], seed)
+            outputs = stack.read(vectors, lengths, state, architecture).layers[-1]
+            loss = model.sampled_loss(outputs, batch.ids[0, :, 1:], seed)
             return tf.exp(loss) / self.metric.scale
 
         return reward
@@ -125,8 +132,8 @@ class LanguageTask(Task):
     def own_axes(self) -> dict[str, Axes]:
         tokens = self.description["tokens"]
         return {
+            **dict.fromkeys(self._model.variables, (Role.READS, Role.FIXED)),  # The projections.
             "token_vectors": (tokens, Role.FIXED),
-            "projection": (Role.READS, Role.FIXED),
             "token_bias": (tokens,),
             "state": ([f"stream {number}" for number in range(self._streams)], Role.WRITES),
         }

@@ -80,7 +80,9 @@ def _tagged(model: ExportedModel, asked: Sequence[str | Sequence[str]]) -> list[
     answers: dict[int, dict[str, Any]] = {}
     for is_text, name in ((True, "serving_default"), (False, "tokenized")):
         rows = [row for row, one in enumerate(asked) if isinstance(one, str) == is_text]
-        texts = [one if isinstance(one := asked[row], str) else _with_tabs(one) for row in rows]
+        texts = [
+            one if isinstance(one := asked[row], str) else formats.with_tabs(one) for row in rows
+        ]
         for batch in batches_by_length([len(text) // 4 for text in texts]):
             found = model.loaded.signatures[name](text=[texts[at] for at in batch])
             found = {key: values.numpy() for key, values in found.items()}
@@ -90,10 +92,6 @@ def _tagged(model: ExportedModel, asked: Sequence[str | Sequence[str]]) -> list[
                     texts[at] if is_text else " ".join(asked[rows[at]]), own
                 )
     return [answers[row] for row in range(len(asked))]
-
-
-def _with_tabs(tokens: Sequence[str]) -> str:
-    return "\t".join(token.replace("\t", " ") or " " for token in tokens)
 
 
 def _answer(text: str, found: dict[str, Any]) -> dict[str, Any]:

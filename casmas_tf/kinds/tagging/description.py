@@ -1,13 +1,14 @@
 """What a tagger takes from its training data."""
 
 import collections
-from typing import NotRequired
+from typing import Any, NotRequired
 
 import regex
 
 from casmas_tf.data.task_data import Description, common_fields
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.settings import ModelSettings
+from casmas_tf.settings.model import LEARNED
 
 CLITICS = r"(?i:n['\x{2019}]t|['\x{2019}](?:s|re|ve|ll|d|m))"
 """The endings of English contractions, as a pattern for TensorFlow."""
@@ -23,6 +24,7 @@ class TaggingDescription(Description):
             frequent comes first.
         splits_hyphens, splits_clitics: Whether the training data has three tokens for
             "well-known", and two for "isn't". Raw text is split in the same way.
+        encoder: The record of the frozen encoder that `--embeddings` named.
     """
 
     metric: str
@@ -33,6 +35,7 @@ class TaggingDescription(Description):
     mean_tokens: float
     splits_hyphens: bool
     splits_clitics: bool
+    encoder: NotRequired[dict[str, Any]]
 
 
 def metric_of(has_spans: bool) -> str:
@@ -49,8 +52,8 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
     def how_many(pattern: str) -> int:
         return sum(count for token, count in tokens.items() if regex.fullmatch(pattern, token))
 
-    return {
-        **common_fields(data, settings),
+    description: TaggingDescription = {
+        **common_fields(data, settings),  # type: ignore[typeddict-item]
         "metric": metric_of(data.has_spans),
         "has_spans": data.has_spans,
         "tag_column": data.tag_column,
@@ -60,3 +63,9 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
         "splits_hyphens": how_many("-") > 2 * how_many(r"\p{L}+-\p{L}.*"),
         "splits_clitics": how_many(_CLITICS) > how_many(rf"\p{{L}}+{_CLITICS}"),
     }
+    if settings.embeddings == LEARNED:
+        return description
+    from casmas_tf.features.pretrained.choice import load_encoder
+
+    encoder = load_encoder(settings.embeddings)
+    return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}

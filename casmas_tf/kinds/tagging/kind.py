@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, Cell, is_pretrained, linear_member
+from casmas_tf.cells.choice import LINEAR, Cell, is_pretrained, linear_member, tuned_export
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
@@ -32,6 +32,7 @@ from casmas_tf.settings import (
     PredictSettings,
     TaskSettings,
 )
+from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
@@ -63,7 +64,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
         return Claim.SURE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TaggingData:
-        self.refuse_flags_for_labels(settings)
+        self.refuse_flags_for_labels(settings, "embeddings")
         return splits.load_tagging(source, settings)
 
     def settings_as_described(self, description: TaggingDescription) -> DataSettings:
@@ -106,11 +107,15 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
     def flags_to_update(self, description: TaggingDescription) -> dict[str, Any]:
         return {"label_column": description["tag_column"]}
 
+    def model_flags(self, model: ExportedModel) -> dict[str, Any]:
+        return {"embeddings": self.description_of(model).get("encoder", {}).get("name", LEARNED)}
+
     def lost_answers(self, before: TaggingDescription, after: TaggingDescription) -> list[str]:
         return [tag for tag in before["tags"] if tag not in after["tags"]]
 
     def check_cell_supported(self, cell: Cell) -> None:
-        if is_pretrained(cell):
+        super().check_cell_supported(cell)
+        if is_pretrained(cell) and not tuned_export(cell):
             raise UserError(f"{cell} is a pretrained transformer, which casmas cannot fit to tags.")
 
     def build_task(
@@ -153,7 +158,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
     def ensemble_task(
         self, description: TaggingDescription, data: TaggingData | None, members: Sequence[Member]
     ) -> "EnsembleTask":
-        from casmas_tf.kinds.tagging.task import TaggingEnsembleTask
+        from casmas_tf.kinds.tagging.ensemble import TaggingEnsembleTask
 
         return TaggingEnsembleTask(description, data, members)
 

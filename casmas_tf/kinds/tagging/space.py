@@ -8,6 +8,7 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
@@ -41,7 +42,8 @@ def tagging_space(tasks: Sequence[TaggingData], settings: ModelSearchSettings) -
     """A small task gets small batches, so that an epoch has enough steps to learn in."""
     batch_size = min(max(min(data.sizes["train"] for data in tasks) // 100, 8), 32)
     options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **OPTIONS}
-    fixed: Choices = {"batch_size": batch_size, "vectors": settings.vocabulary_size}
+    fixed: dict[str, Value] = {"batch_size": batch_size, "vectors": settings.vocabulary_size}
+    fixed |= {"embeddings": settings.embeddings} if settings.embeddings != LEARNED else {}
     return model_space(options, fixed, settings)
 
 

@@ -1,56 +1,54 @@
-"""Tagging as a `Task`: one network on the shared weights, or an ensemble of a model search."""
+"""Tagging as a `Task`, and one network on the shared weights."""
 
-import copy
-import functools
 import itertools
-import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from scipy import special
 
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.axes import Axes, Role
-from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.encoders import SharedEncoder
+from casmas_tf.cells.fine_tuning import TunedEncoder
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.cells.spec import CellSpec
 from casmas_tf.export.batching import batches_by_length
 from casmas_tf.export.saved_models import Servable
+from casmas_tf.features.pretrained.by_word import ByWord
+from casmas_tf.features.pretrained.choice import encoder_of
+from casmas_tf.features.pretrained.reader import FrozenReader
 from casmas_tf.kinds.tagging import scoring, space
-from casmas_tf.kinds.tagging.data.formats import Sentence
+from casmas_tf.kinds.tagging.data.formats import Sentence, with_tabs
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.kinds.tagging.description import TaggingDescription
-from casmas_tf.kinds.tagging.model.parts import LinearChain, Network, Part
+from casmas_tf.kinds.tagging.model.network import Network, TunedNetwork
+from casmas_tf.kinds.tagging.model.parts import Part
 from casmas_tf.kinds.tagging.model.tagger import best_tags, outputs_of, tagger_servable
 from casmas_tf.kinds.tagging.model.words import Words
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.search.racing import Race
 from casmas_tf.seeds import derive_seed
-from casmas_tf.spaces.model_spec import Choices, Member
-from casmas_tf.training.ensemble_task import EnsembleTask, unused_weights
-from casmas_tf.training.loop import Loop, Phase
-from casmas_tf.training.optimizer import SparseAdam
-from casmas_tf.training.steps import steps_per_epoch, weight_step
+from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.training.task import Task
 
-_SAMPLES, _TIMINGS, _FEWEST_VECTORS = 6, 20, 64
-_LINEAR_EPOCHS, _LINEAR_STEPS, _LINEAR_RATE, _COUNTED_SENTENCES = 8, 200, 0.02, 50_000
-_FLAT = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int32)]
+_SAMPLES, _NO_LIMIT = 6, 2**30
 
 
 class TaggedBatch(NamedTuple):
-    """The tokens and the tags of all sentences in a row, and each sentence's length."""
+    """The tokens and the tags of all sentences in a row, and each sentence's length.
+
+    Attributes:
+        states: As in `Words`.
+    """
 
     tokens: tf.Tensor
     lengths: tf.Tensor
     tags: tf.Tensor
+    states: tf.Tensor | None = None
+
+    def words(self) -> Words:
+        return Words(self.tokens, self.lengths, self.states)
 
 
-class _Tagging(Task):
+class BaseTaggingTask(Task):
     """What both tasks do with their `_used` members, each of which has a weight."""
 
     description: TaggingDescription
@@ -69,12 +67,19 @@ class _Tagging(Task):
         words, places = description["words"], {n: at for at, n in enumerate(description["tags"])}
         rows = tf.lookup.KeyValueTensorInitializer(words, tf.range(1, len(words) + 1))
         self._vocabulary = tf.lookup.StaticHashTable(rows, 0)
+        self._resources: dict[str, Any] = {"vocabulary": self._vocabulary}
         with tf.device("CPU:0"):
             self._splits = {split: _as_batch(own, places) for split, own in self._sentences.items()}
             self._ends = {split: tf.cumsum(own.lengths) for split, own in self._splits.items()}
+        self._frozen, self._states = None, {}
+        if record := description.get("encoder"):
+            self._frozen = ByWord(encoder_of(record))
+            reader = FrozenReader(self._frozen, _NO_LIMIT, marked=False)
+            for split, own in self._sentences.items():
+                self._states[split] = reader.prepare([with_tabs(one.tokens) for one in own])
         self._best_tags = tf.function(
             lambda outputs, lengths: best_tags(outputs, lengths, description),
-            input_signature=[tf.TensorSpec([None, len(places)]), _FLAT[1]],
+            input_signature=[tf.TensorSpec([None, len(places)]), tf.TensorSpec([None], tf.int32)],
             autograph=False,
         )
 
@@ -82,22 +87,23 @@ class _Tagging(Task):
         return len(self._sentences[split])
 
     def batch(self, split: str, indices: tf.Tensor) -> TaggedBatch:
-        tokens, lengths, tags = self._splits[split]
+        tokens, lengths, tags, _ = self._splits[split]
         lengths, ends = tf.gather(lengths, indices), tf.gather(self._ends[split], indices)
         places = tf.ragged.range(ends - lengths, ends).values
-        return TaggedBatch(tf.gather(tokens, places), lengths, tf.gather(tags, places))
+        states = self._states[split](indices).values.flat_values if self._reads_states else None
+        return TaggedBatch(tf.gather(tokens, places), lengths, tf.gather(tags, places), states)
 
     def loss(
         self, batch: TaggedBatch, architecture: tf.Tensor | None, seed: tf.Tensor
     ) -> tf.Tensor:
         ((part, _),) = self._used
-        scores = part.bind(Words(batch.tokens, batch.lengths), seed)(architecture)
+        scores = part.bind(batch.words(), seed)(architecture)
         return part.loss(scores, batch.lengths, batch.tags)
 
     def reward_fn(self, batch: TaggedBatch) -> Callable[[tf.Tensor | None], tf.Tensor]:
         """The F1 of the tokens that lie in spans stands in for the span F1."""
         ((part, _),) = self._used
-        scores_of = part.bind(Words(batch.tokens, batch.lengths))
+        scores_of = part.bind(batch.words())
         has_spans, names = self.description["has_spans"], self.description["tags"]
         counted = tf.constant([not has_spans or name != OUTSIDE for name in names], tf.float32)
 
@@ -112,7 +118,7 @@ class _Tagging(Task):
 
     def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:
         sentences = self._sentences[split]
-        outputs = self._outputs(sentences, architecture)
+        outputs = self._outputs(split, range(len(sentences)), architecture)
         found = scoring.evaluation_of(
             sentences, self._tags(sentences, outputs), self.description["has_spans"]
         )
@@ -122,8 +128,9 @@ class _Tagging(Task):
 
     def samples(self, architecture: tf.Tensor | None) -> list[dict[str, Any]]:
         test = self._sentences["test"]
-        shown = test[:: max(len(test) // _SAMPLES, 1)][:_SAMPLES]
-        found = self._tags(shown, self._outputs(shown, architecture))
+        rows = range(0, len(test), max(len(test) // _SAMPLES, 1))[:_SAMPLES]
+        shown = [test[row] for row in rows]
+        found = self._tags(shown, self._outputs("test", rows, architecture))
         return [
             {"tokens": list(one.tokens), "tags": list(one.tags), "predicted": predicted}
             for one, predicted in zip(shown, found, strict=True)
@@ -131,24 +138,31 @@ class _Tagging(Task):
 
     def servable(self, architecture: tf.Tensor | None) -> Servable:
         plain = [(part.extract(architecture), weight) for part, weight in self._used]
-        return tagger_servable(plain, self.description, self._vocabulary)
+        frozen, resources = self._frozen if self._reads_states else None, dict(self._resources)
+        resources |= {"frozen_encoder": frozen.tracked} if frozen else {}
+        return tagger_servable(plain, self.description, resources, frozen)
 
     def _use(self, members: Sequence[tuple[Part, float]]) -> None:
         self._used = used = [(part, weight) for part, weight in members if weight]
+        self._reads_states = bool(self._frozen) and any(isinstance(p, Network) for p, _ in used)
         self._answer = tf.function(
-            lambda tokens, lengths, cell: outputs_of(used, Words(tokens, lengths), cell),
-            autograph=False,
+            lambda batch, cell: outputs_of(used, batch.words(), cell), autograph=False
         )
 
-    def _outputs(self, sentences: Sequence[Sentence], architecture: tf.Tensor | None) -> np.ndarray:
-        """Returns the outputs of all sentences in a row, [tokens, tags]."""
+    def _outputs(
+        self, split: str, rows: Sequence[int], architecture: tf.Tensor | None
+    ) -> np.ndarray:
+        """Returns the outputs of some sentences in a row, [tokens, tags]."""
         cell = None if architecture is None else tf.TensorSpec.from_tensor(architecture)
-        answer, found = self._answer.get_concrete_function(*_FLAT, cell), dict[int, np.ndarray]()
-        for rows in batches_by_length([len(one.tokens) for one in sentences]):
-            tokens, lengths, _ = _as_batch([sentences[row] for row in rows], {})
-            outputs = answer(tokens, lengths, architecture).numpy()
-            found |= dict(zip(rows, np.split(outputs, np.cumsum(lengths)[:-1]), strict=True))
-        return np.concatenate([found[row] for row in range(len(sentences))])
+        sentences, found = self._sentences[split], dict[int, np.ndarray]()
+        for places in batches_by_length([len(sentences[row].tokens) for row in rows]):
+            batch = self.batch(split, tf.constant([rows[place] for place in places]))
+            specs = TaggedBatch(*(None if one is None else _of_any_length(one) for one in batch))
+            outputs = self._answer.get_concrete_function(specs, cell)(batch, architecture).numpy()
+            found |= dict(
+                zip(places, np.split(outputs, np.cumsum(batch.lengths)[:-1]), strict=True)
+            )
+        return np.concatenate([found[place] for place in range(len(rows))])
 
     def _tags(self, sentences: Sequence[Sentence], outputs: np.ndarray) -> list[list[str]]:
         lengths, names = [len(one.tokens) for one in sentences], self.description["tags"]
@@ -160,7 +174,7 @@ class _Tagging(Task):
         return [found[row] for row in range(len(sentences))]
 
 
-class TaggingTask(_Tagging):
+class TaggingTask(BaseTaggingTask):
     """One network, whose encoder is on the shared weights."""
 
     def __init__(
@@ -174,7 +188,10 @@ class TaggingTask(_Tagging):
         super().__init__(description, data, shared, choices)
         self.encoder = shared.encoder("encoder", input_size=int(choices["input_size"]))
         own, seed = {**space.USUAL, **choices}, derive_seed(seed, self.name)
-        self._network = Network(description, own, self._vocabulary, self.encoder, None, seed)
+        network = Network
+        if isinstance(self.encoder, TunedEncoder):
+            network, self._resources["encoder"] = TunedNetwork, self.encoder.model.tracked
+        self._network = network(description, own, self._vocabulary, self.encoder, None, seed)
         self._use([(self._network, 1.0)])
 
     @property
@@ -199,140 +216,8 @@ class TaggingTask(_Tagging):
         return [f"{row} of {size}" for row in range(size)]
 
 
-class TaggingEnsembleTask(_Tagging, EnsembleTask):
-    """See `EnsembleTask`. The outputs have a row for each token."""
-
-    validation_sample = 1500
-
-    def __init__(
-        self, description: TaggingDescription, data: TaggingData | None, members: Sequence[Member]
-    ) -> None:
-        super().__init__(description, data, unused_weights(members), members[0]["choices"])
-        self._compose(members, [self._fresh(member, 0) for member in members])
-
-    def with_members(self, members: Sequence[Member], seed: int = 0) -> Self:
-        task = copy.copy(self)
-        task._compose(members, [self._fresh(one, derive_seed(seed, self.name)) for one in members])
-        return task
-
-    def member_variables(self, place: int) -> dict[str, tf.Variable]:
-        part = self._parts[place]
-        return part.variables | (part.encoder.variables if isinstance(part, Network) else {})
-
-    @property
-    def own_variables(self) -> dict[str, tf.Variable]:
-        return {
-            f"member_{place}/{name}": variable
-            for place in range(len(self._parts))
-            for name, variable in self.member_variables(place).items()
-        }
-
-    @classmethod
-    def share_encoder(cls, tasks: Sequence[Self]) -> None:
-        networks = [part for task in tasks for part in task._parts if isinstance(part, Network)]
-        for network in networks:
-            network.encoder = networks[0].encoder
-
-    def solve(self) -> list[dict[str, float]]:
-        """Trains by Adam, and keeps the averaged weights of the best epoch."""
-        choices, size, tags = self.choices, self.size("train"), len(self.description["tags"])
-        counted = np.arange(0, size, max(size // _COUNTED_SENTENCES, 1))
-        parts = np.array_split(counted, len(counted) // 2000 + 1)
-        batches = [Words(*self.batch("train", tf.constant(rows))[:2]) for rows in parts]
-        most = int(choices.get("most_features", space.linear_features(tags)))
-        model = LinearChain.for_words(batches, tags, most)
-        found = {**choices, "features": model.variables["keys"].shape[0]}
-        self._compose([{**self.members[0], "choices": found}], [model])
-
-        trainable = {name: one for name, one in self.variables.items() if one.trainable}
-        optimizer = SparseAdam(trainable, learning_rate=_LINEAR_RATE, gradient_norm=1.0)
-        examples = int(choices.get("examples", size))
-        batch_size = min(max(examples // _LINEAR_STEPS, 8), 128)
-        step = weight_step(self, optimizer, lambda _: None, batch_size=batch_size, seed=0)
-        phase = Phase("weights", steps_per_epoch(examples, batch_size), step)
-        loop = Loop([phase], epochs=_LINEAR_EPOCHS, steps_per_call=32)
-        loop.run([Race([(self, None)])])
-        return loop.history
-
-    def validation_outputs(self) -> np.ndarray:
-        return self._outputs(self._sample, None).astype(float)
-
-    def validation_loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, true = special.log_softmax(outputs, axis=1), self._sample_tags
-        gradient = np.exp(logs)
-        gradient[np.arange(len(true)), true] -= 1
-        return -float(logs[np.arange(len(true)), true].mean()), gradient / len(true)
-
-    def score_of(self, outputs: np.ndarray) -> float:
-        predicted = self._tags(self._sample, outputs)
-        counts = scoring.counts_of(self._sample, predicted, self.description["has_spans"])
-        return float(scoring.parts_of(counts, self.metric.name).mean())
-
-    def seconds_an_example(self, member: Member) -> float:
-        return space.seconds_a_sentence(self.description, member)
-
-    def within(self, member: Member, max_weights: int) -> Member | None:
-        def changed(**choices: int) -> Member:
-            return {**member, "choices": {**member["choices"], **choices}}
-
-        if member["cell"] == LINEAR:
-            most = space.linear_features(len(self.description["tags"]), max_weights)
-            return changed(most_features=most) if most >= space.FEWEST_FEATURES else None
-        if self.with_members([member]).weight_count <= max_weights:
-            return member
-        room = max_weights - self.with_members([changed(vectors=_FEWEST_VECTORS)]).weight_count
-        # Each further row may go to the words and to the affixes.
-        more = room // (2 * _input_size(member["choices"]))
-        return changed(vectors=_FEWEST_VECTORS + more) if room >= 0 else None
-
-    @property
-    def weight_count(self) -> int:
-        return self.servable(None).weight_count
-
-    def latency_ms(self) -> float:
-        sentences = sorted(self._sample, key=lambda one: len(one.tokens))
-        text, times = tf.constant([" ".join(sentences[len(sentences) // 2].tokens)]), []
-        servable = self.servable(None)
-        answer = servable.signatures["serving_default"].get_concrete_function()
-        for _ in range(_TIMINGS):
-            began = time.perf_counter()
-            answer(text)
-            times.append(time.perf_counter() - began)
-        return 1000 * float(np.quantile(times, 0.25))  # Another trial may be using the cores.
-
-    def _fresh(self, member: Member, seed: int) -> Part:
-        choices = member["choices"]
-        if member["cell"] == LINEAR:
-            return LinearChain(len(self.description["tags"]), int(choices.get("features", 1)))
-        cell, units = CellSpec.parse(member["cell"]), int(choices["units"])
-        encoder = SharedEncoder(
-            input_size=_input_size(choices), units=units, nodes=cell.nodes, seed=seed
-        )
-        architecture = to_architecture(cell)
-        return Network(self.description, choices, self._vocabulary, encoder, architecture, seed)
-
-    def _compose(self, members: Sequence[Member], parts: Sequence[Part]) -> None:
-        self.members, self._parts = members, parts
-        self.choices, self.shared = members[0]["choices"], unused_weights(members)
-        if isinstance(parts[0], Network):
-            self.encoder = parts[0].encoder
-        self._use([(part, one["weight"]) for part, one in zip(parts, members, strict=True)])
-
-    @functools.cached_property
-    def _sample(self) -> Sequence[Sentence]:
-        """Evenly spaced sentences of the validation split."""
-        every = self._sentences["validation"]
-        count = min(len(every), self.validation_sample)
-        return [every[place * len(every) // count] for place in range(count)]
-
-    @functools.cached_property
-    def _sample_tags(self) -> np.ndarray:
-        places = {name: place for place, name in enumerate(self.description["tags"])}
-        return _as_batch(self._sample, places).tags.numpy()
-
-
-def _input_size(choices: Choices) -> int:
-    return int(choices.get("input_size") or choices["units"])
+def _of_any_length(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype)
 
 
 def _as_batch(sentences: Sequence[Sentence], places: dict[str, int]) -> TaggedBatch:

@@ -9,7 +9,7 @@ import numpy as np
 
 from casmas_tf.cells.choice import LINEAR_TOKENS
 from casmas_tf.data.labels import label_key
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.task_data import Description, common_fields
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
@@ -88,9 +88,7 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
     texts = [text for example in data.training_texts for text in example]
     lengths = (len(words_of(text, settings.tokenizer)) for text in sample(texts))
     description: TextDescription = {
-        "kind": data.kind,
-        "task": data.source.name,
-        "synthetic": data.source.synthetic,
+        **common_fields(data, settings),  # type: ignore[typeddict-item]
         "form": data.form,
         "texts": len(data.splits["train"][0].texts),
         "classes": list(data.classes),
@@ -104,9 +102,6 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         "max_tokens": settings.max_tokens,
         "columns": dataclasses.asdict(data.files["train"].columns),
         "unlabelled": list(settings.unlabelled),
-        "data": data.fingerprint,
-        "splitting": settings.splitting,
-        "encoding": settings.encoding,
     }
     if data.addition:  # The earlier weights give scores on the earlier scale.
         description["score_scale"] = data.addition.score_scale

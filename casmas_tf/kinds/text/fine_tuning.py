@@ -1,21 +1,22 @@
-"""A pretrained transformer that reads both texts together, and is trained as a whole."""
+"""Pretrained models that are trained as a whole: a transformer, or one of our language models."""
 
 import tensorflow as tf
 
 from casmas_tf.cells.choice import preset_of
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.errors import UserError
 from casmas_tf.features.extras import loading
 from casmas_tf.features.pretrained.reader import PieceReader
 from casmas_tf.features.pretrained.transformers import Transformer, from_preset
 from casmas_tf.features.readers import Reader, Tokens
-from casmas_tf.kinds.text.model.network import TextModel, head_variables
+from casmas_tf.kinds.text.model.network import PoolingModel, TextModel, head_variables
 from casmas_tf.kinds.text.task import BaseTextTask
 
 
 class CrossEncoder(TextModel):
-    """A linear head on the transformer's mean state.
+    """A linear head on the mean state of a transformer that reads both texts together.
 
     The transformer's own dropout stays off: it has a random state, which a step must not have.
     A token whose scale is 0 is left out.
@@ -71,3 +72,25 @@ class FineTuningTask(BaseTextTask):
             transformer, texts=texts, outputs=len(self.outputs), dropout=rate, seed=seed
         )
         return PieceReader(transformer, max_tokens, marked=False), self.with_columns(model)
+
+
+class LanguageTuningTask(BaseTextTask):
+    """Pools the outputs of a language model, which reads each text separately."""
+
+    def build(self, seed: int) -> tuple[Reader, TextModel]:
+        encoder = self.shared.encoder("encoder", input_size=0)
+        assert isinstance(encoder, TunedEncoder)
+        self.description = self.description.copy()
+        self.description.pop("words", None)
+        marked = self.description["form"] == "marked"
+        model = PoolingModel(
+            [encoder],
+            TunedVectors(encoder),
+            texts=self.description["texts"],
+            outputs=len(self.outputs),
+            marked=marked,
+            dropout=float(self.choices["dropout"]),
+            seed=seed,
+        )
+        reader = PieceReader(encoder.model, self.description["max_tokens"], marked=marked)
+        return reader, self.with_columns(model)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, has_encoder, is_pretrained, linear_member
+from casmas_tf.cells.choice import LINEAR, has_encoder, is_pretrained, linear_member, tuned_export
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.sources import SHAPES, Source
@@ -200,11 +200,13 @@ class TextKind(
         choices: Choices,
         seed: int,
     ) -> "Task":
-        from casmas_tf.kinds.text.fine_tuning import FineTuningTask
+        from casmas_tf.kinds.text.fine_tuning import FineTuningTask, LanguageTuningTask
         from casmas_tf.kinds.text.task import TextTask
 
         if shared.cell == LINEAR:
             return self.ensemble_task(for_linear(description), data, [linear_member()])
+        if tuned_export(shared.cell):
+            return LanguageTuningTask(description, data, shared, choices, seed)
         task_type = FineTuningTask if is_pretrained(shared.cell) else TextTask
         return task_type(description, data, shared, choices, seed)
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.features.pretrained.choice import encoder_of
@@ -19,7 +20,6 @@ from casmas_tf.kinds.text.batching import batches_of, shuffled
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription, output_names
 from casmas_tf.kinds.text.model.columns import ColumnFeatures, WithColumns
-from casmas_tf.kinds.text.model.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
 from casmas_tf.kinds.text.model.objectives import objective_of
 from casmas_tf.kinds.text.model.signatures import text_front_end, text_servable

@@ -12,7 +12,7 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.language import corpus, network
-from casmas_tf.kinds.language.signatures import TextReader
+from casmas_tf.kinds.language.reader import TextReader
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline.task_building import new_task
 from casmas_tf.settings import DataSettings, TrainSettings
@@ -62,7 +62,7 @@ def test_plain_text_is_recognised_and_the_lowest_perplexity_wins(searched, home)
 
 
 def test_the_export_scores_and_continues_text(searched, home, casmas):
-    assert_servable(home / "run/export/story/1")
+    assert_servable(home / "run/export/story/1", rtol=1e-5)  # A perplexity can be 100,000.
     lines = [f"At dawn, the old {end}" for end in ("owl", "dog then barks.", "dog then hoots.")]
     (home / "texts.txt").write_text("\n".join(lines))
     printed = casmas("predict", f"--model={home}/run", f"--input={home}/texts.txt")
@@ -91,10 +91,10 @@ def test_a_window_starts_in_the_state_that_the_last_batch_left(home):
     batches = [task.batch("train", tf.constant(rows)) for rows in ([0, 1], [2, 3])]
     for batch in batches:
         task.loss(batch, cell, tf.constant([0, 0]))
-    assert np.array_equal(batches[0].ids[:, -1], batches[1].ids[:, 0])
-    read = model.vectors(tf.concat([batch.ids[:, :-1] for batch in batches], axis=1))
-    _, states = model.decoder.unroll(read, tf.zeros([2, 8]), None)
-    np.testing.assert_allclose(task.own_variables["state"], states[:, -1], atol=1e-6)
+    assert np.array_equal(batches[0].ids[0, :, -1], batches[1].ids[0, :, 0])
+    read = model.vectors(tf.concat([batch.ids[0, :, :-1] for batch in batches], axis=1))
+    state = model.stacks[0].read(read, tf.constant([6, 6]), tf.zeros([2, 8]), None).state
+    np.testing.assert_allclose(task.own_variables["state"], state, atol=1e-6)
 
 
 def test_the_sampled_loss_estimates_the_whole_softmax(tmp_path, monkeypatch):
@@ -116,7 +116,7 @@ def test_the_sampled_loss_estimates_the_whole_softmax(tmp_path, monkeypatch):
 def test_training_and_the_export_split_text_alike(text):
     for unit, splits in (("words", True), ("words", False), ("characters", False)):
         reader = TextReader({"unit": unit, "splits_punctuation": splits, "tokens": ["\n"]})
-        found = [token.decode() for token in reader._tokens(tf.constant([text])).values.numpy()]
+        found = [token.decode() for token in reader.tokens(tf.constant([text])).values.numpy()]
         assert [*found, "\n"] == corpus.tokens_of(text, unit, splits)
 
 

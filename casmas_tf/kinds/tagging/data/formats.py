@@ -196,3 +196,8 @@ def _checked(tokens: Sequence[str], tags: Sequence[str], place: str) -> Sentence
     if not all(stripped := tuple(tag.strip() for tag in tags)):
         raise UserError(f"{place}: the token {tokens[stripped.index('')]!r} has an empty tag.")
     return Sentence(tuple(tokens), stripped, place)
+
+
+def with_tabs(tokens: Sequence[str]) -> str:
+    """Joins tokens into a text that splits into them again at its tabs."""
+    return "\t".join(token.replace("\t", " ") or " " for token in tokens)

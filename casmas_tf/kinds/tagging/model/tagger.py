@@ -1,11 +1,13 @@
 """Combines a tagger's members, chooses the tags, and defines the export's signatures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.features.pretrained.encoder import FrozenEncoder
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, may_follow
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model import crf
@@ -40,13 +42,19 @@ def best_tags(outputs: tf.Tensor, lengths: tf.Tensor, description: TaggingDescri
 def tagger_servable(
     members: Sequence[tuple[Part, float]],
     description: TaggingDescription,
-    vocabulary: tf.lookup.StaticHashTable,
+    resources: Mapping[str, Any],
+    frozen: FrozenEncoder | None,
 ) -> Servable:
-    """docs/tagging.md describes the signatures. The members must have been extracted."""
+    """docs/tagging.md describes the signatures. The members must have been extracted.
+
+    Args:
+        frozen: The encoder whose states the members read, if any.
+    """
 
     @tf.function(autograph=False)
     def answer(tokens: Tokens) -> dict[str, tf.Tensor]:
-        words = Words(tokens.words.values, tokens.words.row_lengths())
+        states = frozen.states(tokens.words).flat_values if frozen else None
+        words = Words(tokens.words.values, tokens.words.row_lengths(), states)
         outputs = outputs_of(members, words, None)
         tags = best_tags(outputs, words.lengths, description)
         confidences = tf.gather(tf.nn.softmax(outputs), tags, batch_dims=1)
@@ -63,7 +71,7 @@ def tagger_servable(
         "tokenized": texts(lambda text: answer(split_at_tabs(text))),
     }
     weights = [variable for part, _ in members for variable in part.weights]
-    return Servable(signatures, weights, {"vocabulary": vocabulary})
+    return Servable(signatures, weights, resources)
 
 
 def _spans(

@@ -14,15 +14,23 @@ class Words:
         distinct, places: Token i is `distinct[places[i]]`.
         plain: Each distinct token in lower case, with 0 for every digit.
         shapes: Its pattern of capitals, such as "Xx-d" for "Apollo-11".
+        states: A frozen encoder's states of each token, [tokens, layers, width], if there is one.
     """
 
-    def __init__(self, tokens: tf.Tensor, lengths: tf.Tensor) -> None:
-        self.lengths = tf.cast(lengths, tf.int32)
+    def __init__(
+        self, tokens: tf.Tensor, lengths: tf.Tensor, states: tf.Tensor | None = None
+    ) -> None:
+        self.tokens, self.lengths, self.states = tokens, tf.cast(lengths, tf.int32), states
         self.distinct, self.places = tf.unique(tokens)
         self.plain = tf.strings.regex_replace(tf.strings.lower(self.distinct, "utf-8"), r"\pN", "0")
         self.shapes = self.distinct
         for pattern, mark in (*_SHAPES, (r"\pN+", "d")):
             self.shapes = tf.strings.regex_replace(self.shapes, pattern, mark)
+
+    def by_sentence(self, values: tf.Tensor) -> tf.RaggedTensor:
+        return tf.RaggedTensor.from_row_lengths(
+            values, tf.cast(self.lengths, tf.int64), validate=False
+        )
 
     def affixes(self) -> tf.Tensor:
         """Returns hashes of the first 1 to 3 and the last 1 to 4 characters, [distinct, 7]."""

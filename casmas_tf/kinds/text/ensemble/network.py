@@ -10,23 +10,19 @@ from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Encoder, SharedEncoder
 from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
 from casmas_tf.cells.products import multiply
+from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.words import Words
 from casmas_tf.kinds.text.model.columns import HEAD_SCALE, ColumnFeatures
-from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.spaces.model_spec import Member
 
 _VECTOR_LIMIT = 0.15
 _FLAG_SCALE = _TABLE_SCALE = 3.0
 _ATTENTION_RANGE = 4.0
 _WARM_UP_STEPS = 300
 _CHANGED_WORDS, _CHANGE_RANK = 4096, 4
-
-
-def input_width(choices: Choices) -> int:
-    """Returns the size of a word's vector."""
-    return int(choices.get("input_size") or choices["units"])
 
 
 class Network:

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -11,7 +10,9 @@ import tensorflow as tf
 
 from casmas_tf.cells.choice import LINEAR, linear_member
 from casmas_tf.cells.encoders import Encoder, padded
-from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.cells.space import input_width
+from casmas_tf.export.saved_models import Servable, float_count, signature
+from casmas_tf.export.timing import latency_of
 from casmas_tf.features.readers import Reader, Tokens
 from casmas_tf.kinds.text.batching import batches_of, even_batches, shuffled
 from casmas_tf.kinds.text.data import kept
@@ -19,7 +20,7 @@ from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble import costs, sharing
 from casmas_tf.kinds.text.ensemble.model import Ensemble, Part, build_part
-from casmas_tf.kinds.text.ensemble.network import Network, input_width
+from casmas_tf.kinds.text.ensemble.network import Network
 from casmas_tf.kinds.text.ensemble.parent import Parent, best_parent
 from casmas_tf.kinds.text.ensemble.reader import EnsembleReader
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
@@ -39,7 +40,6 @@ _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
 _COUNTED_BATCHES = 25  # The linear path's features are chosen on so many batches.
 _PLAIN_RATE = 15.0
 _COMPARED_ROWS = 2000  # Earlier tasks are tried on so many training rows.
-_TIMINGS = 30
 _FEWEST_VECTORS = 64
 
 
@@ -222,18 +222,13 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     @property
     def weight_count(self) -> int:
         frozen = self.reader.resources.get("frozen_encoder", ()) if self.model.networks else ()
-        variables = [*self.model.weights, *(one for one in frozen if isinstance(one, tf.Variable))]
-        return Servable({}, variables).weight_count
+        return float_count([*self.model.weights, *frozen])
 
     def latency_ms(self) -> float:
         examples = sorted(self._pairs["validation"], key=lambda one: sum(map(len, one.texts)))
-        texts, times = tf.constant(examples[len(examples) // 2].texts), []
+        texts = tf.constant(examples[len(examples) // 2].texts)
         answer, fields = self._of_texts.get_concrete_function(), self._fields[:1]
-        for _ in range(_TIMINGS):
-            began = time.perf_counter()
-            answer(texts, fields)
-            times.append(time.perf_counter() - began)
-        return 1000 * float(np.quantile(times, 0.25))  # Another trial may be using the cores.
+        return latency_of(lambda: answer(texts, fields))
 
     # Exports
 

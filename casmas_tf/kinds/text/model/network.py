@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Encoder, OfCell, spelled_out
+from casmas_tf.cells.inputs import Inputs
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.features.readers import Tokens
-from casmas_tf.kinds.text.model.inputs import Inputs
 
 
 class TextModel(abc.ABC):

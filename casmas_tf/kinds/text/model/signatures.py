@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import padded, spelled_out
+from casmas_tf.cells.inputs import Inputs
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader
 from casmas_tf.features.split_words import SPLITTERS
 from casmas_tf.files import read_record
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
-from casmas_tf.kinds.text.model.inputs import Inputs
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.objectives import Classes, Objective
 

@@ -1,0 +1,38 @@
+"""Gives words that are already split a pretrained encoder's states, whatever its own tokens are."""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from casmas_tf.features.pretrained.encoder import FrozenEncoder
+
+
+def word_means(
+    words: tf.RaggedTensor,
+    encoder: FrozenEncoder,
+    states_of: Callable[[tf.RaggedTensor], tf.Tensor],
+) -> tf.Tensor:
+    """Splits each word into the encoder's tokens, and returns the mean of their states.
+
+    A word beyond the longest text that the encoder can read gets zeros.
+    """
+    pieces = encoder.split(" " + words.values)  # Some tokenizers mark the start of a word.
+    tokens, owners = (
+        words.with_values(pieces.with_values(own)).merge_dims(1, 2)[:, : encoder.most_tokens]
+        for own in (pieces.values, pieces.value_rowids())
+    )
+    return tf.math.unsorted_segment_mean(states_of(tokens), owners.values, tf.size(words.values))
+
+
+class ByWord(FrozenEncoder):
+    """Reads texts whose words are separated by tabs, and has one state for each word."""
+
+    def __init__(self, encoder: FrozenEncoder) -> None:
+        self._encoder, self.requires = encoder, encoder.requires
+        super().__init__(f"{encoder.name}-words", encoder.digest, encoder.tracked)
+
+    def _split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return tf.strings.split(texts, "\t")
+
+    def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
+        return word_means(tokens, self._encoder, self._encoder.layer_states)
