@@ -20,7 +20,12 @@ from casmas_tf.training.trainer import Trainer
 
 
 class Alone:
-    def __init__(self, settings: SearchSettings, records: Records, metric: Metric) -> None:
+    """The keys of its records begin with `label`."""
+
+    def __init__(
+        self, settings: SearchSettings, records: Records, metric: Metric, label: str = "alone"
+    ) -> None:
+        self._label = label
         self.settings, self.records, self.metric = settings, records, metric
         self._trainers: dict[tuple[int | str, int], Trainer] = {}
 
@@ -30,7 +35,9 @@ class Alone:
 
     def training(self, cell: Cell, seed: int) -> Record:
         """The validation score of each epoch, the test score of the best one, and the seconds."""
-        return self.records.get(f"alone {cell} seed {seed}", lambda: self._train(cell, seed))
+        return self.records.get(
+            f"{self._label} {cell} seed {seed}", lambda: self._train(cell, seed)
+        )
 
     def validation(self, cell: Cell, seed: int, epochs: int | None = None) -> float:
         return self.metric.best(self.training(cell, seed)["validation"][:epochs])

@@ -32,6 +32,7 @@ class Wording:
         model: What the zoo calls a whole model, such as "classifier".
         templates: A folder of Jinja templates. Reports include its `samples.html.jinja`, if any.
         template_names: Further names that those templates can use.
+        enough_to_rank: The fewest validation examples that rank cells without a warning.
         epoch_chosen_by: If epochs are not chosen by the main metric, the name of the metric that
             chooses them, and what to call it.
     """
@@ -41,6 +42,7 @@ class Wording:
     templates: Path | None = None
     template_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     epoch_chosen_by: tuple[str, str] | None = None
+    enough_to_rank: int = 1000
 
     def reported_metrics(self, scores: Scores) -> Sequence[str]:
         """Returns the metrics to list. One that has no score is listed as unavailable."""

@@ -112,9 +112,10 @@ def with_possible_space(
 
 
 def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:
-    sizes = {data.source.name: data.sizes["validation"] for data in tasks}
-    for caution in searches.ranking_cautions(sizes):
-        _log.warning("%s", caution)
+    for data in tasks:
+        size = {data.source.name: data.sizes["validation"]}
+        for caution in searches.ranking_cautions(size, data.kind):
+            _log.warning("%s", caution)
 
 
 @contextlib.contextmanager

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping
 
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.runs.records import SearchRecord, TrainResult
 from casmas_tf.terminal import Rows
-
-_ENOUGH_TO_RANK = 1000
 
 
 def summary(search: SearchRecord) -> str:
@@ -21,14 +20,14 @@ def summary(search: SearchRecord) -> str:
     return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
 
 
-def ranking_cautions(validation_sizes: Mapping[str, int]) -> list[str]:
+def ranking_cautions(validation_sizes: Mapping[str, int], kind: str) -> list[str]:
     """Warns of small validation splits. The margin is the 95% interval of an accuracy of 50%."""
     return [
         f"The validation split of {name} is too small to rank cells well: {size:,} examples leave "
         f"a score uncertain by about {98 / math.sqrt(size):.0f} points, more than most cells "
         "differ."
         for name, size in validation_sizes.items()
-        if size < _ENOUGH_TO_RANK
+        if size < kind_named(kind).wording.enough_to_rank
     ]
 
 
@@ -38,7 +37,8 @@ def cautions(result: TrainResult) -> list[str]:
         return []
     searches = [result["search"], *result.get("single_task_searches", {}).values()]
     return ranking_cautions(
-        {name: size for one in searches for name, size in one["validation_examples"].items()}
+        {name: size for one in searches for name, size in one["validation_examples"].items()},
+        next(iter(result["tasks"].values()))["kind"],
     )
 
 

@@ -3,7 +3,8 @@
 from casmas_tf.cells.choice import NAMED_CELLS
 from casmas_tf.data.sources import task_title
 from casmas_tf.export.cards import CELL, members_of
-from casmas_tf.kinds.registry import metric_named
+from casmas_tf.kinds.abilities import ExportsCell
+from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.reports import markdown, verdicts, wording
 from casmas_tf.zoo.entries import CARD, PICTURE, RECIPE
 from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
@@ -41,7 +42,8 @@ def page(name: str, card: ZooCard) -> str:
 def _usage(name: str, card: ZooCard) -> str:
     if card["kind"] == SPEC_ONLY:
         return f'cell = casmas_tf.zoo.load_cell("{name}", units=128)'
-    if members_of(card) and card["kind"] != CELL:
+    has_cell = isinstance(kind_named(card["scores"]["kind"]), ExportsCell)
+    if not has_cell or (members_of(card) and card["kind"] != CELL):
         return (
             f'model = casmas_tf.zoo.load_model("{name}")  # Or tf.saved_model.load on this folder.'
         )

@@ -57,6 +57,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
         examples="plain text",
         model="language model",
         templates=Path(__file__).with_name("templates"),
+        enough_to_rank=0,  # Every token counts, so even a few lines tell cells apart.
     )
     description_type = LanguageDescription
     bulky_fields = ("tokens", "counts")
