@@ -25,7 +25,7 @@ class Alone:
     def __init__(
         self, settings: SearchSettings, records: Records, metric: Metric, label: str = "alone"
     ) -> None:
-        self._label = label
+        self.label = label
         self.settings, self.records, self.metric = settings, records, metric
         self._trainers: dict[tuple[int | str, int], Trainer] = {}
 
@@ -36,7 +36,7 @@ class Alone:
     def training(self, cell: Cell, seed: int) -> Record:
         """The validation score of each epoch, the test score of the best one, and the seconds."""
         return self.records.get(
-            f"{self._label} {cell} seed {seed}", lambda: self._train(cell, seed)
+            f"{self.label} {cell} seed {seed}", lambda: self._train(cell, seed)
         )
 
     def validation(self, cell: Cell, seed: int, epochs: int | None = None) -> float:

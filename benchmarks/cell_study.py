@@ -63,12 +63,20 @@ def first_lines_of(ptb: Path, lines: dict[str, int]) -> Path:
     return folder
 
 
+def open_records(name: str) -> Records:
+    return Records(Path(FLAGS.records or Path(__file__).parent / f"records/{name}.jsonl"))
+
+
+def open_ptb() -> Alone:
+    configure_devices(1)
+    part = first_lines_of(Path(FLAGS.ptb or "ptb"), _PTB_LINES)
+    settings = SearchSettings(tasks=[str(part)], run_dir="-", **PTB)
+    return Alone(settings, open_records("ptb"), PERPLEXITY)
+
+
 def open_study() -> Alone:
-    name = "ptb" if FLAGS.ptb else "snli"
-    records = Records(Path(FLAGS.records or Path(__file__).parent / f"records/{name}.jsonl"))
-    configure_devices(1 if FLAGS.ptb else 2)
     if FLAGS.ptb:
-        part = first_lines_of(Path(FLAGS.ptb), _PTB_LINES)
-        return Alone(SearchSettings(tasks=[str(part)], run_dir="-", **PTB), records, PERPLEXITY)
+        return open_ptb()
+    configure_devices(2)
     settings = SearchSettings(tasks=FLAGS.snli or "snli", run_dir="-", **SNLI)
-    return Alone(settings, records, METRICS["accuracy"])
+    return Alone(settings, open_records("snli"), METRICS["accuracy"])

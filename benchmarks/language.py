@@ -17,7 +17,7 @@ from pathlib import Path
 
 from absl import app, flags
 from alone import Alone
-from cell_study import first_lines_of
+from cell_study import first_lines_of, open_records
 from records import Record, Records
 from tables import print_table, spread
 
@@ -34,8 +34,8 @@ from casmas_tf.zoo.entries import Zoo
 FLAGS = flags.FLAGS
 flags.DEFINE_list("models", [], "Measure only these.")
 
-FOUND = "FOUNDCELL"
-"""What the first default search of `strategies.py --ptb` found."""
+FOUND = "tanh,0:relu,0:tanh,0:tanh,0:relu,0:tanh"
+"""What the first default search of `language_search.py` found."""
 MODELS = {"Found cell": FOUND, "ENAS": "enas", "DARTS": "darts-v2", "LSTM": "lstm"}
 MODELS |= {"AWD-LSTM": "awd_lstm", "QRNN": "qrnn", "Transformer": "transformer"}
 MODELS |= {"Transformer-XL": "transformer_xl"}
@@ -120,7 +120,7 @@ def kneser_ney(alone: Alone) -> Record:
 
 def main(_: Sequence[str]) -> None:
     configure_devices(1)
-    records = Records(Path(FLAGS.records or Path(__file__).parent / "records/language.jsonl"))
+    records = open_records("language")
     part = first_lines_of(Path(FLAGS.ptb or "ptb"), _LINES)
     settings = SearchSettings(
         tasks=[str(part)], run_dir="-", input_size=_WIDTH, max_tokens=_WINDOW, batch_size=32, dropout=0.3, retrain_epochs=6

@@ -1,7 +1,6 @@
 """Repeats each way to find a cell, and trains what it finds on fresh seeds.
 
     python benchmarks/strategies.py --snli=DATA/snli
-    python benchmarks/strategies.py --ptb=DATA/ptb
 
 See docs/evidence.md. What --records holds is not measured again.
 """

@@ -50,7 +50,8 @@ def pretrained_name(text: str) -> str:
     place = absolute(text.removeprefix(_PRESET))
     if os.sep in text and os.path.isfile(place / "config.json"):
         return f"{_PRESET}{place}"
-    if os.sep in text and (export := language_export(str(place))):
+    is_a_name = text.lower().replace("-", "_") in ("", *NAMED_CELLS, *ACTIVATIONS)
+    if not is_a_name and (export := language_export(str(place))):
         return f"{_PRESET}{export}"
     return text if is_pretrained(text) else ""
 

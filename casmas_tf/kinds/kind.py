@@ -72,6 +72,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         input_fields: The fields of the description that determine the export's inputs. `publish`
             refuses a new version in which one of them differs.
         string_samples: Made-up values for those string inputs that cannot take any sentence.
+        cell_search_defaults: Defaults for the flags of a cell search that suit this kind better.
         latency_needs_training: Whether an untrained model answers at another speed than a trained
             one, as a decoder does that has not learned when to stop.
     """
@@ -84,6 +85,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     bulky_fields: Sequence[str] = ()
     input_fields: Sequence[str] = ()
     string_samples: StringSamples = MappingProxyType({})
+    cell_search_defaults: Mapping[str, int] = MappingProxyType({})
     latency_needs_training = False
 
     # Reading data

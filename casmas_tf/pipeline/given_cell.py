@@ -26,7 +26,7 @@ from casmas_tf.zoo.entries import Zoo
 
 # The defaults for fine-tuning.
 _OF_A_TRANSFORMER: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs": 4}
-_OF_A_LANGUAGE_MODEL: dict[str, Any] = {"learning_rate": 0.005, "batch_size": 16, "max_tokens": 250}
+_OF_A_LANGUAGE_MODEL: dict[str, Any] = {"learning_rate": 0.005, "batch_size": 16, "max_tokens": 200}
 
 
 def prepare(settings: TrainSettings) -> tuple[TrainSettings, TaskData]:

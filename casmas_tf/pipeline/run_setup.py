@@ -90,14 +90,17 @@ def with_possible_space(
 ) -> _Searching:
     """Falls back to the cell search if a kind has no other, or for two kinds `together`.
 
-    For a model search, it warns of the flags that are ignored, and refuses an impossible size.
+    A cell search gets its kind's defaults. For a model search, it warns of the flags that are ignored, and refuses an impossible size.
     """
-    if settings.space == "cell":
-        return settings
     kinds = {kind_named(data.kind) for data in tasks}
-    if (together and len(kinds) > 1) or not all(isinstance(kind, SearchesModels) for kind in kinds):
+    has_models = all(isinstance(kind, SearchesModels) for kind in kinds)
+    if settings.space == "model" and ((together and len(kinds) > 1) or not has_models):
         _log.info("For these tasks only the cell is searched, as under --space=cell.")
-        return dataclasses.replace(settings, space="cell", pinned=())
+        settings = dataclasses.replace(settings, space="cell", pinned=())
+    if settings.space == "cell":
+        usual = kinds.pop().cell_search_defaults if len(kinds) == 1 else {}
+        changes: Any = {name: one for name, one in usual.items() if not settings.was_given(name)}
+        return dataclasses.replace(settings, **changes)
     for name in OF_CELL_SPACE:
         if getattr(settings, name, None) != getattr(type(settings), name, None):
             _log.warning("--%s acts only under --space=cell.", name)

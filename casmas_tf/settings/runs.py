@@ -49,8 +49,9 @@ class TrainSettings(FinalSettings):
         "",
         "The cell to train from scratch: a spec such as tanh,0:relu, a cell's .json file, a zoo "
         "name, or one of rnn, lstm, coupled_lstm, gru, awd_lstm, qrnn, relational_memory, conv, "
-        "transformer and linear. Or a pretrained transformer to fine-tune, as hf://OWNER/NAME, "
-        "preset:NAME or a folder. Fine-tuning defaults to 4 epochs and a learning rate of 0.00005.",
+        "transformer, transformer_xl and linear. Or a model to fine-tune: the run of a language "
+        "model, or a pretrained transformer as hf://OWNER/NAME, preset:NAME or a folder. A "
+        "transformer defaults to 4 epochs and a learning rate of 0.00005.",
     )
     model_spec: str = flag(
         "",

@@ -1,5 +1,6 @@
 """Finds the export of a language model that casmas has trained. This needs no TensorFlow."""
 
+import os
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -16,7 +17,8 @@ class _Card(TypedDict):
 
 def exports_in(name: str) -> list[Path]:
     """Returns the exports of any kind in a run or an export folder, the newest versions last."""
-    cards = (card for layout in _LAYOUTS for card in absolute(name).glob(f"{layout}/{EXPORT_CARD}"))
+    layouts = _LAYOUTS if os.path.isdir(absolute(name)) else ()
+    cards = (card for layout in layouts for card in absolute(name).glob(f"{layout}/{EXPORT_CARD}"))
     return sorted((card.parents[1] for card in cards), key=lambda path: path.name.zfill(9))
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,6 +63,11 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     description_type = LanguageDescription
     bulky_fields = ("tokens", "counts")
     latency_needs_training = True
+    # A controller that starts on barely trained weights settles on the cells that learn fastest.
+    # docs/evidence.md compares this schedule with the usual one.
+    cell_search_defaults = MappingProxyType(
+        {"search_rounds": 3, "weight_steps": 300, "controller_steps": 50, "derive_samples": 16, "shortlist": 1}
+    )
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if settings.text_column or settings.first_column or settings.label_column:

@@ -14,6 +14,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.language import corpus, network
 from casmas_tf.kinds.language.reader import TextReader
 from casmas_tf.kinds.registry import load_data
+from casmas_tf.pipeline.run_setup import with_possible_space
 from casmas_tf.pipeline.task_building import new_task
 from casmas_tf.settings import DataSettings, TrainSettings
 from tests.native import assert_servable
@@ -58,7 +59,8 @@ def test_plain_text_is_recognised_and_the_lowest_perplexity_wins(searched, home)
     assert task["kind"] == "language" and task["origins"]["test"] == "the end of story.txt"
     assert 4 ** (1 / 11) * 0.97 < task["test"]["perplexity"] < 1.25 < task["majority"]["perplexity"]
     assert ranking[0]["shared_weight_score"] < ranking[-1]["shared_weight_score"]
-    assert "Continuations of story" in (home / "run/report.html").read_text()
+    report = (home / "run/report.html").read_text()
+    assert "Continuations of story" in report and "too small to rank" not in report
 
 
 def test_the_export_scores_and_continues_text(searched, home, casmas):
@@ -146,3 +148,10 @@ def test_the_penn_treebank_has_its_published_sizes(real_data):
     task = task_of(real_data / "ptb")
     assert [len(ids) for ids in task._ids.values()] == [929_589, 73_760, 82_430]
     assert task.description["vocabulary_size"] == 10_000
+
+
+def test_a_search_of_plain_text_has_its_own_schedule_unless_flags_give_one(home):
+    settings = SearchSettings(tasks=home / "story.txt", run_dir="unused", weight_steps=100)
+    data = load_data(Source.parse(str(home / "story.txt")), settings)
+    settings = with_possible_space(settings, [data], together=True)
+    assert (settings.search_rounds, settings.weight_steps, settings.shortlist) == (3, 100, 1)
