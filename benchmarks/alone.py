@@ -35,9 +35,7 @@ class Alone:
 
     def training(self, cell: Cell, seed: int) -> Record:
         """The validation score of each epoch, the test score of the best one, and the seconds."""
-        return self.records.get(
-            f"{self.label} {cell} seed {seed}", lambda: self._train(cell, seed)
-        )
+        return self.records.get(f"{self.label} {cell} seed {seed}", lambda: self._train(cell, seed))
 
     def validation(self, cell: Cell, seed: int, epochs: int | None = None) -> float:
         return self.metric.best(self.training(cell, seed)["validation"][:epochs])

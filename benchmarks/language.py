@@ -123,7 +123,13 @@ def main(_: Sequence[str]) -> None:
     records = open_records("language")
     part = first_lines_of(Path(FLAGS.ptb or "ptb"), _LINES)
     settings = SearchSettings(
-        tasks=[str(part)], run_dir="-", input_size=_WIDTH, max_tokens=_WINDOW, batch_size=32, dropout=0.3, retrain_epochs=6
+        tasks=[str(part)],
+        run_dir="-",
+        input_size=_WIDTH,
+        max_tokens=_WINDOW,
+        batch_size=32,
+        dropout=0.3,
+        retrain_epochs=6,
     )
 
     def counted(key: str, text: str) -> Record:

@@ -54,7 +54,9 @@ def search(alone: Alone, schedule: str, seed: int) -> Record:
     return alone.records.get(f"{alone.label} search {schedule} seed {seed}", measure)
 
 
-def random_search(curves: np.ndarray, epochs: float, first: int, draws: np.random.Generator) -> float:
+def random_search(
+    curves: np.ndarray, epochs: float, first: int, draws: np.random.Generator
+) -> float:
     """Replays successive halving from `first` epochs on, with at least so many `epochs` in all.
 
     One seed's curves choose the cell, and the other seed's best perplexity is returned.
@@ -65,7 +67,10 @@ def random_search(curves: np.ndarray, epochs: float, first: int, draws: np.rando
     for count in itertools.count(2):
         rounds = plan_rounds(count, first, curves.shape[2])
         starts = [0, *(one.epochs for one in rounds)]
-        if sum(one.cells * (one.epochs - at) for one, at in zip(rounds, starts, strict=False)) >= epochs:
+        if (
+            sum(one.cells * (one.epochs - at) for one, at in zip(rounds, starts, strict=False))
+            >= epochs
+        ):
             break
     cells, seed = draws.integers(len(curves), size=(100, count)), draws.integers(2, size=(100, 1))
     for one in rounds:

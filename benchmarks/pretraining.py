@@ -49,7 +49,11 @@ def pretrain(reviews: Path, model: Path) -> None:
     texts = [" ".join(json.loads(row)["text"].split()) for row in rows]
     random.Random(0).shuffle(texts)
     corpus = model.with_name("reviews")
-    for split, own in {"train": texts[:-400], "valid": texts[-400:-200], "test": texts[-200:]}.items():
+    for split, own in {
+        "train": texts[:-400],
+        "valid": texts[-400:-200],
+        "test": texts[-200:],
+    }.items():
         write_text(corpus / f"{split}.txt", "\n".join([*own, ""]))
     flags = [*_PRETRAINING, f"--tasks={corpus}", f"--run_dir={model}"]
     subprocess.run([sys.executable, "-m", "casmas_tf", "train", *flags], check=True)
@@ -77,7 +81,9 @@ def main() -> None:
             for name in _DOMAINS
         ]
         score, seconds = (statistics.fmean(one[key] for one in runs) for key in ("test", "seconds"))
-        rows.append([way, *(f"{one['test']:.1f}" for one in runs), f"{score:.1f}", f"{seconds:.0f}"])
+        rows.append(
+            [way, *(f"{one['test']:.1f}" for one in runs), f"{score:.1f}", f"{seconds:.0f}"]
+        )
     print_table(["Model", *_DOMAINS, "Mean", "Seconds"], rows)
 
 

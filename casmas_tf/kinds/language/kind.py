@@ -66,7 +66,13 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     # A controller that starts on barely trained weights settles on the cells that learn fastest.
     # docs/evidence.md compares this schedule with the usual one.
     cell_search_defaults = MappingProxyType(
-        {"search_rounds": 3, "weight_steps": 300, "controller_steps": 50, "derive_samples": 16, "shortlist": 1}
+        {
+            "search_rounds": 3,
+            "weight_steps": 300,
+            "controller_steps": 50,
+            "derive_samples": 16,
+            "shortlist": 1,
+        }
     )
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
