@@ -90,7 +90,8 @@ def with_possible_space(
 ) -> _Searching:
     """Falls back to the cell search if a kind has no other, or for two kinds `together`.
 
-    A cell search gets its kind's defaults. For a model search, it warns of the flags that are ignored, and refuses an impossible size.
+    A cell search gets its kind's defaults. For a model search, this warns of the flags that are
+    ignored, and refuses an impossible size.
     """
     kinds = {kind_named(data.kind) for data in tasks}
     has_models = all(isinstance(kind, SearchesModels) for kind in kinds)
