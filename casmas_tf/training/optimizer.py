@@ -69,7 +69,7 @@ class SparseAdam:
         self,
         loss: tf.Tensor,
         gradients: Mapping[str, Gradient | None],
-        thawed: Mapping[str, tf.Tensor] = MappingProxyType({}),
+        thawed: Mapping[str, tf.Tensor] | None = None,
     ) -> dict[str, tf.Tensor]:
         """Takes a step. Returns the conditions' logs, and the gradients' norm before clipping.
 
@@ -92,7 +92,10 @@ class SparseAdam:
                 update.write(self.variables[name], update.read(self.variables[name]) - change)
             else:
                 self._update(
-                    name, update, scale, finite & thawed[name] if name in thawed else finite
+                    name,
+                    update,
+                    scale,
+                    finite & thawed[name] if thawed and name in thawed else finite,
                 )
 
         def project() -> None:
