@@ -111,3 +111,8 @@ def casmas(capsys):
         return printed.err if status else printed.out
 
     return call
+
+
+def pytest_collection_modifyitems(items):
+    """Starts with a long file that would otherwise come last, and leave the other core idle."""
+    items.sort(key=lambda item: item.path.name != "test_replicas.py")

@@ -19,7 +19,7 @@ from casmas_tf.kinds.language.stack import Stack, layer_names
 from casmas_tf.spaces.model_spec import Choices
 
 # Each is multiplied by the dropout rate. AWD-LSTM's own penalties, 2 and 1, suit a training of
-# hundreds of epochs. In a short one they cost 3 to 4% of the perplexity.
+# hundreds of epochs. In a short one they cost up to 4% of the perplexity.
 _WORD_DROPOUT, _SIZE_PENALTY, _CHANGE_PENALTY = 0.25, 0.5, 0.25
 _EXACT_TOKENS, _SAMPLED_TOKENS = 1024, 512
 _ROWS_AT_ONCE = 512
