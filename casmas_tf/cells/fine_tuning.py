@@ -11,7 +11,7 @@ from casmas_tf.features.pretrained.language_models import TrainedLanguageModel
 
 
 class TunedEncoder(Encoder):
-    """Its outputs are those of all the model's layers, concatenated.
+    """Runs a trained language model, and concatenates the outputs of all its layers.
 
     Attributes:
         model: A copy of the language model that nothing else reads.

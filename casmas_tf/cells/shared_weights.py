@@ -30,7 +30,7 @@ class SharedWeights:
         self._attention: dict[str, CausalLayer] = {}
 
     def encoder(self, name: str, *, input_size: int) -> Encoder:
-        """A pretrained language model has an input size of its own."""
+        """Returns the named encoder. A pretrained language model ignores `input_size`."""
         if name not in self._encoders:
             sizes = {"input_size": input_size, "units": self.units}
             seed = derive_seed(self._seed, name)

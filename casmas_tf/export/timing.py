@@ -46,7 +46,10 @@ def served(path: Path) -> Iterator[Served]:
 
 
 def latency_of(answer: Callable[[], object]) -> float:
-    """Returns the milliseconds of a quick call, because another trial may be using the cores."""
+    """Times a call repeatedly, and returns the lower quartile in milliseconds.
+
+    The slower calls are left out, because another trial may be using the cores.
+    """
     return 1000 * statistics.quantiles(timeit.repeat(answer, number=1, repeat=_TIMINGS))[0]
 
 

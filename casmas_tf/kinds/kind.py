@@ -110,9 +110,14 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         """
 
     def refuse_flags_for_labels(self, settings: DataSettings, *allowed: str) -> None:
-        """Raises a `UserError` for a flag that only the models of labelled texts can follow."""
-        for name in (name for name in _FOR_LABELLED_TEXTS if name not in allowed):
-            if getattr(settings, name, None) != getattr(type(settings), name, None):
+        """Raises a `UserError` for a flag that only the models of labelled texts can follow.
+
+        Args:
+            allowed: The names of those flags that this kind does follow.
+        """
+        for name in _FOR_LABELLED_TEXTS:
+            is_changed = getattr(settings, name, None) != getattr(type(settings), name, None)
+            if is_changed and name not in allowed:
                 raise UserError(f"--{name} does not work for {self.wording.examples}.")
 
     def settings_as_described(self, description: KindDescription) -> DataSettings:

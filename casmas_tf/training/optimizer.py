@@ -91,12 +91,8 @@ class SparseAdam:
                 change = tf.math.multiply_no_nan(update.gradient, scale * self._plain_rates[name])
                 update.write(self.variables[name], update.read(self.variables[name]) - change)
             else:
-                self._update(
-                    name,
-                    update,
-                    scale,
-                    finite & thawed[name] if thawed and name in thawed else finite,
-                )
+                moves = finite & thawed[name] if thawed and name in thawed else finite
+                self._update(name, update, scale, moves)
 
         def project() -> None:
             for condition in self._conditions:

@@ -10,7 +10,7 @@ from typing import Any
 from casmas_tf.errors import UserError
 from casmas_tf.features.extras import loading
 from casmas_tf.features.pretrained.encoder import FrozenEncoder
-from casmas_tf.features.pretrained.exports import exports_in, language_export
+from casmas_tf.features.pretrained.exports import export_folders, language_export
 from casmas_tf.features.pretrained.hub_models import from_handle
 from casmas_tf.features.pretrained.language_models import TrainedLanguageModel
 from casmas_tf.features.pretrained.transformers import from_preset
@@ -45,7 +45,7 @@ def _load(name: str, changed: int) -> FrozenEncoder:
     ):
         if export := language_export(name):
             return TrainedLanguageModel(name, export)
-        if exports_in(name):
+        if export_folders(name):
             raise UserError(f"--embeddings: the model in {name} is not a language model.")
         if Path(name).is_file():
             return WordVectors(Path(name))

@@ -15,7 +15,7 @@ class _Card(TypedDict):
     is_encoder: NotRequired[bool]
 
 
-def exports_in(name: str) -> list[Path]:
+def export_folders(name: str) -> list[Path]:
     """Returns the exports of any kind in a run or an export folder, the newest versions last."""
     layouts = _LAYOUTS if os.path.isdir(absolute(name)) else ()
     cards = (card for layout in layouts for card in absolute(name).glob(f"{layout}/{EXPORT_CARD}"))
@@ -24,7 +24,7 @@ def exports_in(name: str) -> list[Path]:
 
 def language_export(name: str) -> Path | None:
     """Returns the language model in a run or an export folder, if there is one."""
-    cards = {path: read_record(path / EXPORT_CARD, _Card) for path in exports_in(name)}
+    cards = {path: read_record(path / EXPORT_CARD, _Card) for path in export_folders(name)}
     found = {card["task"]: path for path, card in cards.items() if card.get("is_encoder")}
     if len(found) > 1:
         raise UserError(

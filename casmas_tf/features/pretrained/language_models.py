@@ -9,7 +9,9 @@ from casmas_tf.files import without_wildcards
 
 
 class TrainedLanguageModel(FrozenEncoder):
-    """Its layers are the token vectors and then each layer's, with both directions side by side.
+    """Gives each token its vector, and then the output of each layer of a language model.
+
+    If the model reads in both directions, the forward and backward values are concatenated.
 
     Attributes:
         saved: The export's attribute `encoder`, which docs/language.md describes.

@@ -63,8 +63,8 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     description_type = LanguageDescription
     bulky_fields = ("tokens", "counts")
     latency_needs_training = True
-    # A controller that starts on barely trained weights settles on the cells that learn fastest.
-    # docs/evidence.md compares this schedule with the usual one.
+    # For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
+    # docs/evidence.md has the measurement.
     cell_search_defaults = MappingProxyType(
         {
             "search_rounds": 3,

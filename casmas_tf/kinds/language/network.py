@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 512
 
 
 class LanguageModel:
-    """Token ids are [texts, steps] throughout.
+    """The token vectors, the stacks of layers that read them, and the softmax over tokens.
 
     Attributes:
         stacks: The stack that reads forwards, and then any that reads backwards.

@@ -8,11 +8,11 @@ import tensorflow as tf
 from casmas_tf.kinds.language.corpus import END, PUNCTUATION, SPACES
 from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.kinds.language.network import LanguageModel
-from casmas_tf.kinds.language.stack import Reading
+from casmas_tf.kinds.language.stack import StackOutputs
 
 END_ID, UNKNOWN_ID = 0, 1
 
-ReadStack = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], Reading]
+ReadStack = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], StackOutputs]
 """`Stack.read`, as a function of the vectors, the lengths and the state."""
 
 

@@ -36,7 +36,7 @@ def language_servable(model: LanguageModel, reader: TextReader) -> Servable:
 
 
 def _traced_once(stack: Stack, width: int) -> ReadStack:
-    """All that read with the stack share one copy of its graph, which keeps the export small."""
+    """Traces the stack once, so that the export holds one copy of its graph for all callers."""
     specs = [tf.TensorSpec([None, None, width]), _LENGTHS, tf.TensorSpec([None, stack.state_size])]
     return _function(functools.partial(stack.read, architecture=None), input_signature=specs)
 

@@ -15,7 +15,7 @@ from casmas_tf.cells.variables import uniform_variable
 _INNER_SHARE = 0.5  # Of the dropout rate.
 
 
-class Reading(NamedTuple):
+class StackOutputs(NamedTuple):
     """What a stack makes of [texts, steps] tokens.
 
     Attributes:
@@ -65,7 +65,7 @@ class Stack:
         architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
         rate: float = 0.0,
-    ) -> Reading:
+    ) -> StackOutputs:
         """See `CausalLayer.unroll`. Each text keeps a dropout mask for all its steps."""
 
         def dropped(values: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
@@ -85,7 +85,7 @@ class Stack:
             projected = tf.reshape(multiply(flat, projection), tf.shape(vectors))
             projected = tf.ensure_shape(projected, vectors.shape)
             found.append(vectors := projected + vectors if place else projected)
-        return Reading(found, outputs, tf.concat(states, axis=1))
+        return StackOutputs(found, outputs, tf.concat(states, axis=1))
 
 
 def layer_names(first: str, count: int) -> list[str]:
