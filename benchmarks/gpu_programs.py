@@ -7,18 +7,18 @@ that the forms can be compared on a machine that has JAX and no TensorFlow.
 """
 
 import argparse
+import functools
 import itertools
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import tensorflow as tf
 
-from casmas_tf.cells import fast_unroll
+from casmas_tf.cells import chunks
 from casmas_tf.cells.architecture import to_architecture
-from casmas_tf.cells.packing import CHUNK_STEPS, GPU_ROWS
+from casmas_tf.cells.packing import CHUNK_STEPS, GPU_LADDER
 from casmas_tf.cells.space import cell_space
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.wiring import NodeRecord
@@ -27,55 +27,48 @@ from casmas_tf.search.controller import Controller
 
 _CELL = CellSpec(("tanh", "relu", "sigmoid", "identity", "tanh", "relu"), (0, 1, 1, 2, 2))
 _NODES, _CELLS_PER_UPDATE = len(_CELL.activations), 8
-_LOOPS = ("counted at run time", "fixed count", "written out")
-_SCAN = fast_unroll._scan
+_LOOPS = ("counted at run time", "fixed count")
+
+
+class CountedForm(chunks.Form):
+    """The GPU's form, but with the CPU's count of steps, to show what that would cost."""
+
+    def trips(self, needed: tf.Tensor, most: int) -> tf.Tensor:
+        return needed
 
 
 def program(function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
     """Returns the StableHLO, and the values of the arguments that cannot be drawn at random."""
     compiled = tf.function(function, jit_compile=True, autograph=False)
-    given = enumerate(tf.nest.flatten(arguments))
+    given = enumerate(one for one in tf.nest.flatten(arguments) if one is not None)
     return {
         "text": compiled.experimental_get_compiler_ir(*arguments)(stage="stablehlo"),
         "given": {at: one.numpy().tolist() for at, one in given if not one.dtype.is_floating},
     }
 
 
-def chunks(loop: str, units: int, rows: int, precision: str, barriers: bool) -> list[Any]:
-    def scan(body: Any, carried: Any, count: Any, arrays: Any, reverse: bool = False) -> Any:
-        if loop != "written out":
-            count = CHUNK_STEPS if loop == "fixed count" else count
-            return _SCAN(body, carried, count, arrays, reverse=reverse)
-        results = {}
-        for index in sorted(range(CHUNK_STEPS), reverse=reverse):
-            carried, results[index] = body(index, carried)
-        columns = zip(*(results[index] for index in range(CHUNK_STEPS)), strict=True)
-        return carried, [mock.Mock(stack=lambda c=c: tf.stack(c)) for c in columns]
-
+def chunk_programs(loop: str, units: int, rows: int, precision: str) -> list[Any]:
     tf.config.experimental.enable_tensor_float_32_execution(precision == "tf32")
     dtype = "bfloat16" if precision == "bfloat16" else "float32"
-    steps = (tf.ones([CHUNK_STEPS, rows], tf.bool), tf.constant(CHUNK_STEPS))
-    state, slots = tf.zeros([rows, units]), tf.zeros([CHUNK_STEPS, rows, units])
-    shapes = [[units, 2 * units], [2 * units, units]]
+    slots = chunks.Slots(tf.ones([CHUNK_STEPS, rows], tf.bool), tf.constant(CHUNK_STEPS))
+    state, grid = tf.zeros([rows, units]), tf.zeros([CHUNK_STEPS, rows, units])
     ahead, back = (
         [tf.zeros(shape, dtype) for _ in range(_NODES)]
-        for shape in (shapes[::-1] if units >= fast_unroll.FLIPPED_UNITS else shapes)
+        for shape in ([units, 2 * units], [2 * units, units])
     )
-    records = [NodeRecord(slots, slots, slots)] * _NODES
-    cell, keep = to_architecture(_CELL), fast_unroll._keep if barriers else lambda values: values
-    with mock.patch.multiple(fast_unroll, _scan=scan, _keep=keep):
-        return [
-            program(
-                lambda *given: fast_unroll._forward_chunk.python_function(
-                    *given, fast_unroll.PerSequence(), False, True
-                ),
-                *(tf.concat([slots, slots], 2), *steps, state, ahead, cell),
-            ),
-            program(
-                lambda *given: fast_unroll._backward_chunk.python_function(*given, None, False),
-                *(slots, *steps, records, state, back, cell),
-            ),
-        ]
+    records, cell = [NodeRecord(grid, grid, grid)] * _NODES, to_architecture(_CELL)
+    form = (CountedForm if loop == _LOOPS[0] else chunks.Form)(in_columns=False, for_gpu=True)
+    forward, backward = (
+        functools.partial(one.python_function, form=form, with_states=False)
+        for one in (chunks.forward_chunk, chunks.backward_chunk)
+    )
+    return [
+        program(
+            lambda *given: forward(*given, record=True),
+            *(tf.concat([grid, grid], 2), slots, state, ahead, cell),
+        ),
+        program(lambda *given: backward(*given), grid, slots, records, state, back, cell),
+    ]
 
 
 def controller() -> list[Any]:
@@ -96,16 +89,15 @@ def main() -> None:
     output = parser.parse_args().output
     forms = dict.fromkeys(
         [
-            *itertools.product(_LOOPS, (64, 256, 1024), [128], ["tf32"], [False]),
-            *itertools.product(_LOOPS[1:], [256], GPU_ROWS, ["tf32"], [False]),
-            *itertools.product(_LOOPS[1:2], (256, 1024), [128], ("float32", "bfloat16"), [False]),
-            *itertools.product(_LOOPS[1:], [256], [128], ["tf32"], [True]),
+            *itertools.product(_LOOPS, (64, 256, 1024), [128], ["tf32"]),
+            *itertools.product(_LOOPS[1:], [256], GPU_LADDER.rows, ["tf32"]),
+            *itertools.product(_LOOPS[1:], (256, 1024), [128], ("float32", "bfloat16")),
         ]
     )
     write_text(output / "00.json", json.dumps({"key": "controller", "programs": controller()}))
     for number, form in enumerate(forms, 1):
-        key = "{}, {} units, {} rows, {}".format(*form) + (", barriers" if form[-1] else "")
-        content = {"key": key, "programs": chunks(*form)}
+        key = "{}, {} units, {} rows, {}".format(*form)
+        content = {"key": key, "programs": chunk_programs(*form)}
         write_text(output / f"{number:02}.json", json.dumps(content))
 
 

@@ -86,12 +86,11 @@ def main() -> None:
             form = json.loads(path.read_text())
             line = {"key": form["key"], "device": gpu.device_kind, **measure(form["programs"], gpu)}
             found = line.pop("results")
-            if not form["key"].startswith("written out"):  # For a CPU, that compiles for minutes.
-                on_cpu = loaded(form["programs"][0], cpu)
-                error = np.linalg.norm(found - flat(on_cpu)) / np.linalg.norm(found)
-                line["error"] = float(f"{error:.1e}")
-                if form["key"] == "controller":
-                    line["cpu_ms"] = milliseconds(on_cpu)
+            on_cpu = loaded(form["programs"][0], cpu)
+            error = np.linalg.norm(found - flat(on_cpu)) / np.linalg.norm(found)
+            line["error"] = float(f"{error:.1e}")
+            if form["key"] == "controller":
+                line["cpu_ms"] = milliseconds(on_cpu)
             for file in (records, None):
                 print(json.dumps(line), file=file, flush=True)
 

@@ -10,11 +10,10 @@ from casmas_tf.cells import products
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.dag_cell import OPTIONS, DagCell
 from casmas_tf.cells.fast_unroll import fast_unroll
-from casmas_tf.cells.packing import Layout, pack, tight_rows
+from casmas_tf.cells.packing import Layout, ladder_for, pack
 from casmas_tf.cells.shared_spec import SearchedCell, SharedSpec
 from casmas_tf.cells.spec import CellSpec
 
-_WIDE_UNITS = 128
 
 
 @keras.saving.register_keras_serializable(package="casmas")
@@ -71,7 +70,7 @@ class DagRNN(keras.layers.RNN):
             layout, _ = pack(lengths, rows=tf.size(lengths))
         else:
             tokens = tf.gather_nd(sequences, tf.where(real))
-            layout, _ = pack(lengths, tight_rows(lengths) if self.units >= _WIDE_UNITS else None)
+            layout, _ = pack(lengths, ladder_for(self.units))
         results = self._unroll(tokens, layout, initial, training)
 
         # A masked step repeats the output before it. Row 0 is for the steps that have none.

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.causal import CausalLayer
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.packing import pack
+from casmas_tf.cells.packing import ladder_for, pack
 from casmas_tf.cells.products import narrowed, times
 from casmas_tf.cells.shared_cell import SharedCell
 from casmas_tf.cells.wiring import Wiring
@@ -30,6 +30,15 @@ class Stepper(NamedTuple):
     def __call__(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Takes one step. If the cell has several states, they are concatenated."""
         return self.function(self.weights, inputs, state)
+
+
+class SearchedWeights(NamedTuple):
+    """The `Stepper.weights` of a searched cell. `kernels` has one for each node."""
+
+    input_kernel: tf.Tensor
+    bias: tf.Tensor
+    kernels: list[tf.Tensor]
+    architecture: tf.Tensor
 
 
 class Decoder(CausalLayer):
@@ -77,7 +86,7 @@ class SharedDecoder(Decoder):
 
     def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
         cell = self.cell
-        weights = (
+        weights = SearchedWeights(
             narrowed(tf.reshape(cell.input_kernel.value, [self.input_size, -1])),
             tf.reshape(cell.bias.value, [-1]),
             tf.unstack(narrowed(cell.node_kernels(architecture))),
@@ -96,7 +105,7 @@ class SharedDecoder(Decoder):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         (rows, steps, _), is_training = tf.unstack(tf.shape(inputs)), seed is not None
         mask = dropout(tf.ones_like(state), dropout_rate, seed) if is_training else None
-        layout, _ = pack(tf.fill([rows], steps), rows if is_training else None)
+        layout, _ = pack(tf.fill([rows], steps), rows if is_training else ladder_for(self.state_size))
         unroll = self.cell.bind(
             tf.reshape(inputs, [-1, self.input_size]),
             None,
@@ -144,6 +153,6 @@ def keras_step(
     return output, tf.concat(states, axis=1)
 
 
-def _shared_step(weights: Any, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _shared_step(weights: SearchedWeights, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     input_kernel, bias, kernels, architecture = weights
     return Wiring(architecture).step(times(inputs, input_kernel) + bias, state, kernels)[:2]

@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.cells.decoders import keras_step
-from casmas_tf.cells.packing import pack
+from casmas_tf.cells.packing import ladder_for, pack
 from casmas_tf.cells.shared_cell import SharedCell
 from casmas_tf.seeds import derive_seed
 
@@ -141,9 +141,10 @@ class SharedEncoder(RecurrentEncoder):
 
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
         distinct, places = inputs if isinstance(inputs, Lookup) else (inputs, None)
+        layouts = pack(lengths, ladder_for(self.cells[0].units))
         halves = [
             cell.bind(distinct, places, layout, training=seed is not None)
-            for cell, layout in zip(self.cells, pack(lengths), strict=True)
+            for cell, layout in zip(self.cells, layouts, strict=True)
         ]
         return lambda architecture: tf.concat([half(architecture) for half in halves], axis=1)
 

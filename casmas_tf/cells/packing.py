@@ -9,12 +9,26 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from casmas_tf.tracing import traced_once
+
 CHUNK_STEPS = 16
-# On a CPU, products are no faster per row beyond about 40 rows, and few rows are easier to
-# fill. A GPU waits on the number of steps, not on their width.
-CPU_ROWS = (10, 20, 40)
-GPU_ROWS = (32, 128, 512)
-_TIGHT_ROWS = (10, 14, 20, 28, 40)
+WIDE_UNITS = 128
+"""A cell of this width spends most of its time in matrix products."""
+
+
+class Ladder(NamedTuple):
+    """The numbers of `rows` to choose from. A step costs as much as `overhead` further rows."""
+
+    rows: tuple[int, ...]
+    overhead: int
+
+
+# On a CPU, products are no faster per row beyond about 48 rows, and few rows are easier to fill.
+NARROW_LADDER = Ladder((10, 20, 40), overhead=14)
+# Spare slots cost a wide cell more than further compilations. Its rows fill vectors of 8 floats.
+WIDE_LADDER = Ladder((8, 16, 24, 32, 48), overhead=8)
+# A GPU waits on the number of steps, and hardly on their width.
+GPU_LADDER = Ladder((32, 128, 512), overhead=1024)
 
 
 class Layout(NamedTuple):
@@ -35,15 +49,24 @@ class Layout(NamedTuple):
     steps: tf.Tensor
 
 
-def pack(lengths: tf.Tensor, rows: tf.Tensor | None = None) -> tuple[Layout, Layout]:
+def has_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def ladder_for(units: int) -> Ladder:
+    return GPU_LADDER if has_gpu() else WIDE_LADDER if units >= WIDE_UNITS else NARROW_LADDER
+
+
+@traced_once
+def pack(lengths: tf.Tensor, rows: Ladder | tf.Tensor) -> tuple[Layout, Layout]:
     """Returns the layouts for reading sequences of these `lengths` forwards and backwards.
 
     Args:
-        rows: The number of rows, if the ladder is not to choose it. Sequences of one length waste
-            nothing with a row each.
+        rows: The ladder to choose the number of rows from, or that number. Sequences of one length
+            waste nothing with a row each.
     """
     with tf.device("CPU:0"):
-        rows = _choose_rows(lengths) if rows is None else rows
+        rows = _quickest_rows(lengths, rows) if isinstance(rows, Ladder) else rows
         row, start = _place(lengths, rows)
         longest_row = tf.maximum(tf.reduce_max(start + lengths), 1)
         steps = tf.minimum(tf.range(longest_row, 0, -CHUNK_STEPS), CHUNK_STEPS)
@@ -69,27 +92,15 @@ def pack(lengths: tf.Tensor, rows: tf.Tensor | None = None) -> tuple[Layout, Lay
         )
 
 
-def tight_rows(lengths: tf.Tensor) -> tf.Tensor:
-    """Returns the fewest rows that add next to no steps, from a finer ladder.
-
-    That leaves fewer spare slots, which pays for the further compilations if the cell is wide.
-    """
-    if tf.config.get_visible_devices("GPU"):
-        return _choose_rows(lengths)
-    ladder = tf.constant(_TIGHT_ROWS)
-    suffices = 11 * ladder * tf.reduce_max(lengths) >= 10 * tf.reduce_sum(lengths)
-    return tf.reduce_min(tf.where(suffices, ladder, ladder[-1]))
-
-
-def _choose_rows(lengths: tf.Tensor) -> tf.Tensor:
-    """The most rows on the ladder that the tokens can fill to at least a quarter.
-
-    It never goes past the first size that gives every sequence a row of its own.
-    """
-    ladder = tf.constant(GPU_ROWS if tf.config.get_visible_devices("GPU") else CPU_ROWS)
-    filled = ladder * tf.maximum(tf.reduce_max(lengths), 1) <= 4 * tf.reduce_sum(lengths)
-    enough = tf.reduce_min(tf.where(ladder >= tf.size(lengths), ladder, ladder[-1]))
-    return tf.minimum(tf.reduce_max(tf.where(filled, ladder, ladder[0])), enough)
+def _quickest_rows(lengths: tf.Tensor, ladder: Ladder) -> tf.Tensor:
+    """Estimates the time that the batch takes with each number of rows, and returns the best."""
+    rows = tf.constant(ladder.rows)
+    # Of the longest n * rows + 1 sequences, some row gets n + 1.
+    descending, full_rounds = tf.sort(tf.pad(lengths, [[0, 1]]), direction="DESCENDING"), tf.range(4)
+    shortest = tf.gather(descending, tf.minimum(rows[:, None] * full_rounds, tf.size(lengths)))
+    crowded = tf.reduce_max((full_rounds + 1) * shortest, axis=1)
+    steps = tf.maximum(crowded, (tf.reduce_sum(lengths) + rows - 1) // rows)
+    return tf.gather(rows, tf.argmin(steps * (rows + ladder.overhead)))
 
 
 def _place(lengths: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

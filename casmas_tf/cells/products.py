@@ -27,10 +27,10 @@ def narrowed(kernel: tf.Tensor) -> tf.Tensor:
     return tf.cast(kernel, _precision.get())
 
 
-def times(values: tf.Tensor, kernel: tf.Tensor, *, transpose_b: bool = False) -> tf.Tensor:
+def times(values: tf.Tensor, kernel: tf.Tensor, *, kernel_first: bool = False) -> tf.Tensor:
     """The product in the kernel's type, as float32."""
-    product = tf.matmul(tf.cast(values, kernel.dtype), kernel, transpose_b=transpose_b)
-    return tf.cast(product, tf.float32)
+    values = tf.cast(values, kernel.dtype)
+    return tf.cast(kernel @ values if kernel_first else values @ kernel, tf.float32)
 
 
 def multiply(values: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

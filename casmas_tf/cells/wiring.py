@@ -28,7 +28,7 @@ class Wiring:
         relu (floor 0), identity (floor -inf):    max(z, floor)
 
     Args:
-        flipped: Whether each kernel comes as the transpose of what its method states.
+        in_columns: Whether every matrix is the transpose of what its method states.
         keep: Is given each value that several later ones read, and returns it.
     """
 
@@ -36,7 +36,7 @@ class Wiring:
         self,
         architecture: tf.Tensor,
         *,
-        flipped: bool = False,
+        in_columns: bool = False,
         keep: Callable[[tf.Tensor], tf.Tensor] = lambda values: values,
     ) -> None:
         def is_(name: str) -> tf.Tensor:
@@ -47,7 +47,8 @@ class Wiring:
             return list(tf.unstack(counted / tf.reduce_sum(counted)))
 
         self.nodes, self._keep = architecture.shape[0], keep
-        self._times = functools.partial(times, transpose_b=flipped)
+        self.axis = 0 if in_columns else 1  # The axis of the units.
+        self._times = functools.partial(times, kernel_first=in_columns)
         self._parent = tf.unstack(architecture[:, PARENT])
         self._smooth = tf.unstack(is_("tanh") | is_("sigmoid"))
         self._scale = tf.unstack(tf.where(is_("sigmoid"), 0.5, 1.0))
@@ -74,7 +75,7 @@ class Wiring:
         for node, kernel in enumerate(kernels):
             source = self._parent_value(node, values) if node else state
             products = self._times(masked(source, mask), kernel)
-            gate, candidate = tf.split(products if node else products + projected, 2, axis=1)
+            gate, candidate = tf.split(products if node else products + projected, 2, self.axis)
             record = NodeRecord(
                 source, 0.5 * tf.tanh(0.5 * gate) + 0.5, self._activate(node, candidate)
             )
@@ -105,7 +106,8 @@ class Wiring:
             to_gate = gradient * (candidate - source) * gate * (1 - gate)
             to_candidate = gradient * gate * self._slope(node, candidate)
             # XLA does not vectorise the work that it fuses into a concatenation.
-            to_products.insert(0, tf.concat([self._keep(to_gate), self._keep(to_candidate)], 1))
+            halves = [self._keep(to_gate), self._keep(to_candidate)]
+            to_products.insert(0, tf.concat(halves, self.axis))
             through_products = masked(self._times(to_products[0], transposed_kernels[node]), mask)
             to_source[node] = self._keep(gradient * (1 - gate) + through_products)
         return to_source[0], to_products
@@ -126,6 +128,17 @@ class Wiring:
         smooth = (1 - activated) * (activated + (2 * self._scale[node] - 1))
         linear = tf.cast(activated > self._floor[node], activated.dtype)
         return tf.where(self._smooth[node], smooth, linear)
+
+
+def record_fields(nodes: int) -> int:
+    """Returns the length of the flattened records of a cell."""
+    return len(NodeRecord._fields) * nodes
+
+
+def node_records(fields: Sequence[tf.Tensor]) -> list[NodeRecord]:
+    """The inverse of `tf.nest.flatten(records)`."""
+    size = record_fields(1)
+    return [NodeRecord(*fields[at : at + size]) for at in range(0, len(fields), size)]
 
 
 def masked(values: tf.Tensor, mask: tf.Tensor | None) -> tf.Tensor:

@@ -68,7 +68,9 @@ class Reader(abc.ABC):
         return self.encode(self.cut(tf.convert_to_tensor(texts, tf.string)))
 
     def prepare(self, texts: Sequence[str]) -> Prepared:
-        return self(texts).at
+        """Reads a corpus, and keeps it on the CPU, where its batches are gathered."""
+        with tf.device("CPU:0"):
+            return self(texts).at
 
     def spelled(self, texts: Sequence[str]) -> list[list[str]]:
         """Returns each text's tokens as strings, after cutting."""

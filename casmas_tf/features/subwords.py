@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import sentencepiece
 import tensorflow as tf
 
+from casmas_tf.tracing import traced_once
+
 _LONGEST_SUBWORD = 16  # In bytes.
 _LONGEST_WORD = 64
 _MOST_A_WORD = 6
@@ -83,6 +85,7 @@ def learn_subwords(words: Sequence[str], size: int) -> list[str]:
     return list(dict.fromkeys(piece.replace("\u2581", " ") for piece in pieces))
 
 
+@traced_once
 def character_ngrams(
     words: tf.Tensor, widths: Sequence[int], buckets: int
 ) -> tuple[tf.Tensor, tf.Tensor]:

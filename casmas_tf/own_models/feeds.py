@@ -32,7 +32,8 @@ class Feed:
             self.fingerprint = f"{self.steps} batches of {data.element_spec}"
         else:
             arrays, self._size = _checked(data, title)
-            self._arrays = tf.nest.map_structure(tf.constant, arrays)
+            with tf.device("CPU:0"):  # That is where tf.data gathers the batches.
+                self._arrays = tf.nest.map_structure(tf.constant, arrays)
             self.whole = tf.data.Dataset.from_tensor_slices(self._arrays).batch(batch_size)
             self.steps, self.fingerprint = steps_per_epoch(self._size, batch_size), _digest(arrays)
         if not self.steps:

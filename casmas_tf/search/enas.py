@@ -19,7 +19,7 @@ from casmas_tf.search.turns import TaskTurns
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import CellSearchSettings
 from casmas_tf.spaces.search_space import SearchSpace
-from casmas_tf.training.devices import steps_per_call
+from casmas_tf.training.devices import controller_device, steps_per_call
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import step_seed, weight_step
@@ -59,8 +59,7 @@ class Search:
             standardize=standardize,
         )
         space = space or cell_space(settings.nodes, settings.cell_output, settings.cell_state)
-        with tf.device("CPU:0"):  # The strategy is tiny, and steers loops that the host runs.
-            self.strategy = build_strategy(space, settings, self.reward, self.seed)
+        self.strategy = build_strategy(space, settings, self.reward, self.seed)
         self.optimizer = SparseAdam(
             {name: variable for task in tasks for name, variable in task.variables.items()},
             learning_rate=settings.learning_rate,
@@ -123,18 +122,20 @@ def build_strategy(
     if settings.strategy == "random":
         return Strategy(space)
     if settings.strategy == "evolution":
-        return Evolution(
-            space,
+        with tf.device("CPU:0"):  # TensorFlow cannot keep an int32 variable on a GPU.
+            return Evolution(
+                space,
+                reward,
+                population=settings.population,
+                contestants=settings.cells_per_update,
+                seed=seed,
+            )
+    with tf.device(controller_device(settings.controller_device)):
+        return Reinforce(
+            Controller(space, temperature=settings.temperature, seed=seed),
             reward,
-            population=settings.population,
-            contestants=settings.cells_per_update,
+            cells_per_update=settings.cells_per_update,
+            learning_rate=settings.controller_learning_rate,
+            entropy_weight=settings.entropy_weight,
             seed=seed,
         )
-    return Reinforce(
-        Controller(space, temperature=settings.temperature, seed=seed),
-        reward,
-        cells_per_update=settings.cells_per_update,
-        learning_rate=settings.controller_learning_rate,
-        entropy_weight=settings.entropy_weight,
-        seed=seed,
-    )

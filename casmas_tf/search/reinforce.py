@@ -18,6 +18,8 @@ class Reinforce(Strategy):
     A cell's advantage is its reward less the mean reward of the other cells of the step. They
     share a batch, so this removes the batch's luck, which is most of the noise. A lone cell is
     compared with a moving average.
+
+    The controller runs on the device on which this object is made, whoever calls it.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Reinforce(Strategy):
             controller.named_variables, learning_rate=learning_rate, gradient_norm=_GRADIENT_NORM
         )
         self.baseline = tf.Variable(0.0, trainable=False)
+        self._device = self.baseline.device
         self.step = GraphStep(self._step)
 
     @property
@@ -45,7 +48,9 @@ class Reinforce(Strategy):
         return {**self.controller.named_variables, **moments, "baseline": self.baseline}
 
     def sample(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
-        return architectures_of(self.space, self.controller(seed, count=count).picks)
+        with tf.device(self._device):
+            picks = self.controller(seed, count=count).picks
+        return architectures_of(self.space, picks)
 
     def finalists(self, seed: tf.Tensor, *, count: int) -> tf.Tensor:
         """Samples, the likeliest first."""
@@ -55,9 +60,10 @@ class Reinforce(Strategy):
 
     def _step(self, number: tf.Tensor) -> Logs:
         with tf.GradientTape() as tape:
-            with tf.device("CPU:0"):
+            with tf.device(self._device):
                 seed = step_seed(self._seed, "controller", number)
                 sample = self.controller(seed, count=self._cells)
+            with tf.device("CPU:0"):  # The host needs the cells to steer the loop over them.
                 architectures = architectures_of(self.space, sample.picks)
             with tape.stop_recording():
                 rewards = self._reward(architectures, number)
@@ -65,7 +71,7 @@ class Reinforce(Strategy):
             entropy = tf.reduce_mean(sample.entropy)
             loss = -tf.reduce_mean(advantages * sample.log_probability)
             loss -= self._entropy_weight * entropy
-        with tf.device("CPU:0"):
+        with tf.device(self._device):
             self._optimizer.apply(loss, tape.gradient(loss, self._optimizer.variables))
         return {
             "controller_loss": loss,

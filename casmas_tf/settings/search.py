@@ -25,7 +25,7 @@ PINNABLE = ("nodes", "units", "input_size", "dropout", "learning_rate", "batch_s
 OF_CELL_SPACE = (
     *("search_rounds", "weight_steps", "controller_steps", "cells_per_update", "temperature"),
     *("controller_learning_rate", "entropy_weight", "population", "derive_samples", "shortlist"),
-    *("shortlist_epochs", "standardize_rewards"),
+    *("shortlist_epochs", "standardize_rewards", "controller_device"),
 )
 """The flags that have no effect on a model search."""
 
@@ -73,6 +73,13 @@ class CellSearchSettings(TrainingSettings):
     )
     controller_steps: int = flag(
         30, "Controller updates per round, or tournaments per round in evolution.", at_least(0)
+    )
+    controller_device: str = flag(
+        "cpu",
+        "Where the controller of a cell search draws cells and learns. The cells are scored on a "
+        "GPU in either case, if there is one.",
+        one_of("cpu", "gpu"),
+        defining=False,
     )
     cells_per_update: int = flag(
         8, "How many cells each update or tournament scores on one validation batch.", at_least(1)

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from casmas_tf import cluster
+from casmas_tf.allocator import memory_kept
+from casmas_tf.cells.packing import has_gpu
 from casmas_tf.errors import UserError, WorkerLost
 from casmas_tf.settings import FitSettings, MachineSettings
 from casmas_tf.training import replicas
 from casmas_tf.training.workers import join_workers
 
 _GPU_STEPS_PER_CALL = 20
+_UNITS_THAT_KEEP_MEMORY = 512
 _LOST_CONTACT = (
     tf.errors.UnavailableError,
     tf.errors.AbortedError,
@@ -44,15 +47,26 @@ def configure_devices(threads: int) -> None:
 
 
 def steps_per_call(settings: MachineSettings) -> int:
-    on_gpu = bool(tf.config.get_visible_devices("GPU"))
-    return settings.steps_per_call or (_GPU_STEPS_PER_CALL if on_gpu else 1)
+    return settings.steps_per_call or (_GPU_STEPS_PER_CALL if has_gpu() else 1)
+
+
+def controller_device(name: str) -> str:
+    """Returns the device that `--controller_device` means."""
+    if name == "gpu" and not has_gpu():
+        raise UserError(
+            "--controller_device=gpu needs a GPU, but TensorFlow sees none. "
+            "'casmas doctor --checks=gpu' says why."
+        )
+    return f"{name.upper()}:0"
 
 
 @contextlib.contextmanager
 def running(settings: FitSettings, threads: int) -> Iterator[None]:
     """The context in which a run uses TensorFlow."""
-    configure_devices(threads)
     with contextlib.ExitStack() as stack:
+        if settings.units >= _UNITS_THAT_KEEP_MEMORY:
+            stack.enter_context(memory_kept())
+        configure_devices(threads)
         if settings.distribute == "mirrored":
             stack.enter_context(replicas.spread_over(_mirrored()))
         elif settings.distribute == "multi_worker":
@@ -73,7 +87,7 @@ def running(settings: FitSettings, threads: int) -> Iterator[None]:
 
 
 def _mirrored() -> tf.distribute.Strategy:
-    kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+    kind = "GPU" if has_gpu() else "CPU"
     cpu = tf.config.list_physical_devices("CPU")[0]
     if kind == "CPU" and not tf.config.get_logical_device_configuration(cpu):
         with contextlib.suppress(RuntimeError):  # TensorFlow has started, with one.

@@ -2,15 +2,29 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import tensorflow as tf
 
+from casmas_tf.tracing import traced_once
 from casmas_tf.training.updates import StepCondition, Update
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
+
+
+class _Pace(NamedTuple):
+    """The factor that clips the gradients, and Adam's settings. They stop a step that is skipped."""
+
+    scale: tf.Tensor
+    moves: tf.Tensor
+    beta_1: tf.Tensor
+    beta_2: tf.Tensor
+
+    @classmethod
+    def of(cls, scale: tf.Tensor, moves: tf.Tensor) -> "_Pace":
+        return cls(scale, moves, tf.where(moves, _BETA_1, 1.0), tf.where(moves, _BETA_2, 1.0))
 
 
 class SparseAdam:
@@ -86,13 +100,22 @@ class SparseAdam:
 
         # A skipped step is one that moves nothing. A branch would make a GPU wait for the host.
         scale = tf.where(finite, self.gradient_norm / tf.maximum(norm, self.gradient_norm), 0.0)
+        pace = _Pace.of(scale, finite)
         for name, update in updates.items():
             if name in self._plain_rates:
                 change = tf.math.multiply_no_nan(update.gradient, scale * self._plain_rates[name])
                 update.write(self.variables[name], update.read(self.variables[name]) - change)
             else:
-                moves = finite & thawed[name] if thawed and name in thawed else finite
-                self._update(name, update, scale, moves)
+                own = _Pace.of(scale, finite & thawed[name]) if thawed and name in thawed else pace
+                update.step_size = _adam(
+                    self.variables[name],
+                    self._slots[name],
+                    update.rows,
+                    update.gradient,
+                    tf.constant(self._rates[name], tf.float32),
+                    own,
+                    with_step_size=bool(self._conditions),
+                )
 
         def project() -> None:
             for condition in self._conditions:
@@ -107,34 +130,50 @@ class SparseAdam:
         self.skipped_in_a_row.assign(missed * (self.skipped_in_a_row + 1))
         return {**logs, "gradient_norm": norm}
 
-    def _update(self, name: str, update: Update, scale: tf.Tensor, moves: tf.Tensor) -> None:
-        variable, slots = self.variables[name], self._slots[name]
-        read, write = update.read, update.write
-        gradient = tf.math.multiply_no_nan(update.gradient, scale)
-        beta_1, beta_2 = tf.where(moves, _BETA_1, 1.0), tf.where(moves, _BETA_2, 1.0)
-        learning_rate = tf.where(moves, self._rates[name], 0.0)
-        steps = write(slots["steps"], read(slots["steps"]) + tf.cast(moves, tf.int64))
-        steps = tf.cast(tf.maximum(steps, 1), tf.float32)
-        steps = tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))
-        rate = learning_rate * tf.sqrt(1 - _BETA_2**steps)
-        if update.rows is None:  # All rows have one count, and no temporary copies are needed.
-            tf.raw_ops.ResourceApplyAdam(
-                var=variable.handle,
-                m=slots["mean"].handle,
-                v=slots["square"].handle,
-                beta1_power=_BETA_1 ** tf.reduce_max(steps),
-                beta2_power=_BETA_2 ** tf.reduce_max(steps),
-                lr=learning_rate,
-                beta1=beta_1,
-                beta2=beta_2,
-                epsilon=_EPSILON,
-                grad=gradient,
-            )
-            size = tf.sqrt(slots["square"]) + _EPSILON
-        else:
-            mean = beta_1 * read(slots["mean"]) + (1 - beta_1) * gradient
-            square = beta_2 * read(slots["square"]) + (1 - beta_2) * tf.square(gradient)
-            size = tf.sqrt(write(slots["square"], square)) + _EPSILON
-            change = rate / (1 - _BETA_1**steps) * write(slots["mean"], mean) / size
-            write(variable, read(variable) - change)
-        update.step_size = scale * rate / size
+
+@traced_once
+def _adam(
+    variable: tf.Variable,
+    slots: Mapping[str, tf.Variable],
+    rows: tf.Tensor | None,
+    gradient: tf.Tensor,
+    learning_rate: tf.Tensor,
+    pace: _Pace,
+    *,
+    with_step_size: bool,
+) -> tf.Tensor | None:
+    """Updates some rows of a variable, or all of them. Returns the `Update.step_size`."""
+    update, (scale, moves, beta_1, beta_2) = Update(rows, gradient), pace
+    read, write = update.read, update.write
+    gradient = tf.math.multiply_no_nan(gradient, scale)
+    learning_rate = tf.where(moves, learning_rate, 0.0)
+    steps = write(slots["steps"], read(slots["steps"]) + tf.cast(moves, tf.int64))
+    # Unless there are `rows`, all rows have one count.
+    steps = tf.reduce_max(steps) if rows is None else steps
+    steps = tf.cast(tf.maximum(steps, 1), tf.float32)
+    steps = steps if rows is None else tf.reshape(steps, [-1] + [1] * (variable.shape.rank - 1))
+    first_power, second_power = _BETA_1**steps, _BETA_2**steps
+    if rows is None:  # This op needs no temporary copies.
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=slots["mean"].handle,
+            v=slots["square"].handle,
+            beta1_power=first_power,
+            beta2_power=second_power,
+            lr=learning_rate,
+            beta1=beta_1,
+            beta2=beta_2,
+            epsilon=_EPSILON,
+            grad=gradient,
+        )
+        if not with_step_size:
+            return None
+        square = slots["square"]
+    else:
+        square = beta_2 * read(slots["square"]) + (1 - beta_2) * tf.square(gradient)
+    step_size = learning_rate * tf.sqrt(1 - second_power) / (tf.sqrt(square) + _EPSILON)
+    if rows is not None:
+        write(slots["square"], square)
+        mean = write(slots["mean"], beta_1 * read(slots["mean"]) + (1 - beta_1) * gradient)
+        write(variable, read(variable) - step_size / (1 - first_power) * mean)
+    return scale * step_size

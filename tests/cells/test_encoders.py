@@ -51,23 +51,23 @@ def test_tasks_that_name_the_same_encoder_share_it():
     assert shared.encoder("a", input_size=5) is not shared.encoder("b", input_size=5)
 
 
-@pytest.mark.parametrize(("sequences", "rows"), [(8, 10), (16, 20), (20, 20), (64, 40)])
-def test_few_long_sequences_get_few_rows(sequences, rows, monkeypatch):
-    monkeypatch.setattr(packing, "GPU_ROWS", packing.CPU_ROWS)
-    assert packing.pack(tf.fill([sequences], 50))[0].tokens.shape[2] == rows
+@pytest.mark.parametrize(("sequences", "rows"), [(8, 10), (16, 20), (20, 20), (21, 40), (64, 40)])
+def test_few_long_sequences_get_few_rows(sequences, rows):
+    assert packing.pack(tf.fill([sequences], 50), packing.NARROW_LADDER)[0].tokens.shape[2] == rows
 
 
-@pytest.mark.parametrize(("short", "rows"), [(0, 10), (130, 28), (1000, 40)])
-def test_tight_rows_are_about_as_many_as_the_tokens_fill(short, rows):
-    assert packing.tight_rows(tf.constant([50, *[10] * short])) == rows
+@pytest.mark.parametrize(("short", "rows"), [(0, 8), (110, 24), (1000, 48)])
+def test_the_rows_are_about_as_many_as_the_tokens_fill(short, rows):
+    layout, _ = packing.pack(tf.constant([50, *[10] * short]), packing.WIDE_LADDER)
+    assert layout.tokens.shape[2] == rows
 
 
 @given(strategies.lists(strategies.integers(0, 60), min_size=1, max_size=200))
 def test_packing_holds_every_token_once_and_wastes_little(lengths):
-    for layout in packing.pack(tf.constant(lengths)):
+    for layout in packing.pack(tf.constant(lengths), packing.NARROW_LADDER):
         grid, total = layout.tokens.numpy(), sum(lengths)
         rows = grid.shape[2]
-        assert rows in (*packing.CPU_ROWS, *packing.GPU_ROWS)
+        assert rows in packing.NARROW_LADDER.rows
         assert grid.ravel()[layout.slots].tolist() == list(range(total))
         assert (grid < total).sum() == total
         assert layout.carry.numpy().sum() == total - np.count_nonzero(lengths)

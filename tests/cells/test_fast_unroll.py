@@ -6,9 +6,10 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings, strategies
 
-from casmas_tf.cells import fast_unroll
+from casmas_tf.cells import chunks, packing
 from casmas_tf.cells.architecture import edge_indices, to_architecture
 from casmas_tf.cells.encoders import SharedEncoder
+from casmas_tf.cells.fast_unroll import fast_unroll
 from casmas_tf.cells.spec import CellSpec
 from tests.cells import numpy_cell
 
@@ -77,8 +78,42 @@ def test_many_rows_and_chunks():
     assert_equals_plain(CellSpec.parse("tanh,0:relu,1:sigmoid,0:identity,3:tanh,3:relu"), lengths)
 
 
-def test_a_cell_so_wide_that_its_kernels_are_flipped():
-    assert_equals_plain(CellSpec.parse("tanh,0:sigmoid"), [9, 4], units=fast_unroll.FLIPPED_UNITS)
+def test_a_cell_so_wide_that_it_runs_in_columns():
+    """The last chunk is less than half full."""
+    assert_equals_plain(CellSpec.parse("tanh,0:sigmoid"), [21, 4], units=packing.WIDE_UNITS)
+
+
+@pytest.mark.parametrize("form", [chunks.Form(True, False), chunks.Form(False, True)])
+def test_every_form_gives_the_same_with_a_first_state_and_a_mask(form, monkeypatch):
+    lengths, architecture = tf.constant([27, 2, 0, 9]), to_architecture(CellSpec.parse("tanh,0:relu"))
+    shapes = [[38, 2 * UNITS], [2, UNITS, 2 * UNITS], [4, UNITS], [4, UNITS]]
+    *given, mask = (tf.random.stateless_uniform(s, [1, n], -0.5, 0.5) for n, s in enumerate(shapes))
+    layout, _ = packing.pack(lengths, tf.constant(2))
+
+    def results(form):
+        monkeypatch.setattr(chunks.Form, "for_width", lambda units: form)
+        with tf.GradientTape() as tape:
+            tape.watch(given)
+            options = {"training": True, "initial": given[2], "mask": mask, "with_states": True}
+            outputs = fast_unroll(given[0], None, given[1], architecture, layout, **options)
+            loss = tf.reduce_sum(tf.sin(outputs))
+        return [outputs, *tape.gradient(loss, given)]
+
+    for found, expected in zip(results(form), results(chunks.Form(False, False)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("for_gpu", [False, True])
+def test_on_a_gpu_xla_knows_how_many_steps_the_loop_takes(for_gpu):
+    """Otherwise the host has to read the loop's condition from the GPU after every step."""
+    slots = chunks.Slots(tf.ones([packing.CHUNK_STEPS, 2], tf.bool), tf.constant(3))
+    program = chunks.forward_chunk.experimental_get_compiler_ir(
+        *(tf.zeros([packing.CHUNK_STEPS, 2, 8]), slots, tf.zeros([2, 4]), [tf.zeros([4, 8])]),
+        *(to_architecture(CellSpec.parse("tanh")), chunks.Form(False, for_gpu)),
+        with_states=False,
+        record=False,
+    )(stage="optimized_hlo")
+    assert ("known_trip_count" in program) == for_gpu
 
 
 def test_gradients_agree_where_nodes_are_clipped():
@@ -126,7 +161,7 @@ def test_unbounded_activations_stay_finite_over_500_steps(activation, parents):
 
 def test_neither_cells_nor_lengths_cause_a_trace():
     _, function = fast(6)
-    chunks = fast_unroll._forward_chunk, fast_unroll._backward_chunk
+    compiled = chunks.forward_chunk, chunks.backward_chunk
     generator = np.random.default_rng(0)
     counts = set()
     for _ in range(30):
@@ -134,6 +169,6 @@ def test_neither_cells_nor_lengths_cause_a_trace():
         spec = CellSpec(generator.choice(["tanh", "relu", "sigmoid"], 6).tolist(), parents)
         lengths = generator.integers(1, 30, generator.integers(1, 40)).tolist()
         function(tokens(lengths), lengths, to_architecture(spec))
-        counts.add(tuple(f.experimental_get_tracing_count() for f in (function, *chunks)))
+        counts.add(tuple(f.experimental_get_tracing_count() for f in (function, *compiled)))
     assert len(counts) == 1
     assert function.experimental_get_tracing_count() == 1

@@ -64,8 +64,9 @@ class FrozenReader(PieceReader):
         name = re.sub(r"[^\w.-]", "_", PurePosixPath(self.encoder.name).name)[:60]
         cache = StateCache(cache_root() / "states", f"{name}-{self.encoder.digest[:16]}")
         found = self._filled(cache, tokens, {key: place for place, key in enumerate(keys)})
-        numbers = tf.constant(np.array([found[key] for key in keys])[owners])
-        lengths, spans = (tf.gather(column, owners) for column in (tokens.row_lengths(), spans))
+        with tf.device("CPU:0"):
+            numbers = tf.constant(np.array([found[key] for key in keys])[owners])
+            lengths, spans = (tf.gather(one, owners) for one in (tokens.row_lengths(), spans))
         shape = [self.encoder.layers, self.encoder.width]
 
         def read(wanted: np.ndarray) -> np.ndarray:

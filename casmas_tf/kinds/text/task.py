@@ -40,6 +40,12 @@ class TextBatch(NamedTuple):
     places: tf.Tensor
 
 
+def rows_at(corpus: tf.Tensor | np.ndarray, places: tf.Tensor | np.ndarray) -> tf.Tensor:
+    """Gathers on the CPU, where the corpus is. On a GPU, each step would first copy all of it."""
+    with tf.device("CPU:0"):
+        return tf.gather(corpus, places)
+
+
 def _token_vectors(description: TextDescription, width: int, seed: int) -> tuple[Reader, Inputs]:
     max_tokens, marked = description["max_tokens"], description["form"] == "marked"
     if record := description.get("encoder"):
@@ -99,18 +105,19 @@ class BaseTextTask(Task):
         for split, pairs in data.splits.items():  # An unlabelled example's label is not used.
             labels += [pair.label for pair in pairs]
             labels += [pairs[0].label] * (self._sizes[split] - len(pairs))
-        self._truths = self.objective.truths(labels)
-        self._fields = tf.zeros([len(labels), 0])
-        if self.columns.names:
-            fields = [pair.fields for pairs in data.splits.values() for pair in pairs]
-            self._fields = self.columns.compact(**self.columns.as_inputs(fields))
+        with tf.device("CPU:0"):  # See `rows_at`.
+            self._truths = self.objective.truths(labels)
+            self._fields = tf.zeros([len(labels), 0])
+            if self.columns.names:
+                fields = [pair.fields for pairs in data.splits.values() for pair in pairs]
+                self._fields = self.columns.compact(**self.columns.as_inputs(fields))
+            if data.teaching:
+                self._taught = tf.constant(data.teaching.answers, tf.float32)
         self._weights = None
         if data.addition:
             kept = data.addition.weights
             ones = {split: np.ones(size - len(kept[split])) for split, size in self._sizes.items()}
             self._weights = np.concatenate([np.r_[ones[split], kept[split]] for split in ones])
-        if data.teaching:
-            self._taught = tf.constant(data.teaching.answers, tf.float32)
 
     def size(self, split: str) -> int:
         return self._sizes[split]
@@ -120,9 +127,10 @@ class BaseTextTask(Task):
 
     def _batch(self, places: tf.Tensor) -> TextBatch:
         texts = self.model.texts * places + tf.range(self.model.texts)[:, None]
-        tokens = self._tokens(tf.reshape(texts, [-1]))
+        with tf.device("CPU:0"):
+            tokens = self._tokens(tf.reshape(texts, [-1]))
         if self.columns.names:
-            tokens = tokens._replace(columns=self.columns(tf.gather(self._fields, places)))
+            tokens = tokens._replace(columns=self.columns(rows_at(self._fields, places)))
         return TextBatch(tokens, places)
 
     def loss(self, batch: TextBatch, architecture: tf.Tensor | None, seed: tf.Tensor) -> tf.Tensor:
@@ -130,19 +138,19 @@ class BaseTextTask(Task):
 
     def mean_loss(self, batch: TextBatch, outputs: tf.Tensor) -> tf.Tensor:
         """Compares the outputs with the batch's labels, and with any teacher's answers."""
-        losses = self.objective.losses(tf.gather(self._truths, batch.places), outputs)
+        losses = self.objective.losses(rows_at(self._truths, batch.places), outputs)
         if self._weights is not None:
-            losses *= tf.gather(tf.constant(self._weights, tf.float32), batch.places)
+            losses *= rows_at(self._weights.astype(np.float32), batch.places)
         if teaching := self._teaching:
             places = batch.places - self._starts["train"]
-            taught = tf.gather(self._taught, places)
+            taught = rows_at(self._taught, places)
             share = tf.where(places < len(self._pairs["train"]), teaching.weight, 1.0)
             imitation = self.objective.imitation(taught, outputs, teaching.temperature)
             losses = (1 - share) * losses + share * imitation
         return tf.reduce_mean(losses)
 
     def reward_fn(self, batch: TextBatch) -> OfCell:
-        outputs, truths = self.model.bind(batch.tokens), tf.gather(self._truths, batch.places)
+        outputs, truths = self.model.bind(batch.tokens), rows_at(self._truths, batch.places)
         return lambda architecture: self.objective.reward(truths, outputs(architecture))
 
     def evaluate(self, split: str, architecture: tf.Tensor | None) -> Evaluation:

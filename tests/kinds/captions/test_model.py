@@ -84,7 +84,7 @@ def test_decoding_stops_when_all_have_ended(model, frames):
 
 def test_attention_ignores_padded_frames(model, frames):
     reader, search = model.reader(ARCHITECTURE), BeamSearch(3, 6, 1.0)
-    weights = reader.attend(frames, tf.ones([6, reader.cell.state_size]))[:, 0].numpy()
+    weights = reader.attention.weights(frames, tf.ones([6, reader.cell.state_size]))[:, 0].numpy()
     assert ((weights > 0) == frames.real.numpy()).all()
     together = search(model, frames, ARCHITECTURE)
     alone = search(model, model.encode(FEATURES[8:10], LENGTHS[3:4], ARCHITECTURE), ARCHITECTURE)
@@ -95,20 +95,25 @@ def test_attention_ignores_padded_frames(model, frames):
 def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(model, frames):
     vectors, plain = tf.random.stateless_normal([4, 6, 6], [1, 1]), model.extract(ARCHITECTURE)
 
-    def step_by_step(reader, frames, vectors, longest):
+    lengths = tf.constant([3, 1, 2, 3, 3, 2])
+    real = tf.transpose(tf.sequence_mask(lengths, 4))
+
+    def step_by_step(reader, frames, vectors, lengths):
         state, read = tf.zeros([6, reader.cell.state_size]), []
-        for own in vectors[:longest]:
+        for own in vectors:
             *results, state = reader(frames, own, state)
             read.append(results)
         return [tf.stack(column) for column in zip(*read, strict=True)]
 
     def measured(run, own):
-        first = next(iter(own.decoder.variables.values()))
+        # The kernels of the input and of the state, and the bias.
+        cell = list(own.decoder.variables.values())[:3]
+        read_by_attention = [frames.keys, frames.values, own.query_kernel, own.attention_vector]
         with tf.GradientTape() as tape:
-            tape.watch([vectors, frames.keys])
-            read = run(own.reader(ARCHITECTURE), frames, vectors, tf.constant(3))
-            loss = sum(tf.reduce_sum(tf.sin(x)) for x in read)
-        return [loss, *tape.gradient(loss, [vectors, frames.keys, own.query_kernel, first])]
+            tape.watch([vectors, frames.keys, frames.values])
+            read = run(own.reader(ARCHITECTURE), frames, vectors, lengths)
+            loss = sum(tf.reduce_sum(tf.sin(x[real])) for x in read)
+        return [loss, *tape.gradient(loss, [vectors, *read_by_attention, *cell])]
 
     for found, expected in zip(
         measured(unroll_captions, model), measured(step_by_step, plain), strict=True

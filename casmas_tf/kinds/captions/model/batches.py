@@ -63,10 +63,11 @@ class CaptionReader:
             for text in clip.captions
         ]
         self.size, self.mean_length = len(captions), sum(map(len, captions)) / len(captions)
-        self._owners = tf.constant(_owners(clips.clips))
-        self._lengths = tf.constant(np.array([len(words) for words in captions], np.int32))
         padded = [words + [END] * (max_words - len(words)) for words in captions]
-        self._words = tf.constant(np.array(padded, np.int32))
+        with tf.device("CPU:0"):  # Batches are gathered there, so only they go to a GPU.
+            self._owners = tf.constant(_owners(clips.clips))
+            self._lengths = tf.constant(np.array([len(words) for words in captions], np.int32))
+            self._words = tf.constant(np.array(padded, np.int32))
         self.word_counts = np.bincount(np.concatenate(captions), minlength=len(MARKS) + len(ids))
 
     def __call__(self, captions: tf.Tensor) -> CaptionBatch:

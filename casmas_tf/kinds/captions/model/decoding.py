@@ -93,7 +93,7 @@ def attention_of(
 
     def step(carried: tuple[tf.Tensor, tf.Tensor], word: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         state, vectors = carried[0], tf.gather(model.word_vectors, word)
-        return reader(frames, vectors, state)[2], reader.attend(frames, state)[:, 0]
+        return reader(frames, vectors, state)[2], reader.attention.weights(frames, state)[:, 0]
 
     state = tf.zeros([tf.shape(words)[0], reader.cell.state_size])
     weights = tf.scan(step, previous, (state, tf.zeros_like(frames.real, tf.float32)))[1]

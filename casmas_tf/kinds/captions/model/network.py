@@ -12,7 +12,7 @@ from casmas_tf.cells.decoders import Decoder
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.products import multiply
-from casmas_tf.kinds.captions.model.attention import Frames, Reader
+from casmas_tf.kinds.captions.model.attention import Attention, Frames, Reader
 from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
 from casmas_tf.seeds import derive_seed
 
@@ -120,7 +120,7 @@ class CaptionModel:
 
     def reader(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Reader:
         weights = map(tf.convert_to_tensor, (self.query_kernel, self.attention_vector))
-        return Reader(self.decoder.stepper(architecture, seed), *weights)
+        return Reader(self.decoder.stepper(architecture, seed), Attention(*weights))
 
     def logits(
         self, outputs: tf.Tensor, contexts: tf.Tensor, seed: tf.Tensor | None = None
@@ -142,7 +142,7 @@ class CaptionModel:
         previous = tf.pad(tf.transpose(words)[:-1], [[1, 0], [0, 0]], constant_values=END)
         vectors = dropout(tf.gather(self.word_vectors, previous), self.dropout, seeds[0])
         reader = self.reader(architecture, None if seed is None else tf.random.fold_in(seed, 2))
-        read = unroll_captions(reader, frames, vectors, tf.reduce_max(lengths))
+        read = unroll_captions(reader, frames, vectors, lengths)
         places = tf.where(tf.sequence_mask(lengths, words.shape[1]))
         outputs, contexts = (tf.gather_nd(values, places[:, ::-1]) for values in read)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(

@@ -5,20 +5,27 @@ from typing import Any
 
 import tensorflow as tf
 
+from casmas_tf.cells.chunks import Form
+from casmas_tf.cells.decoders import SearchedWeights
 from casmas_tf.cells.gradients import custom_gradient
+from casmas_tf.cells.xla_loops import compiled
 from casmas_tf.kinds.captions.model.attention import Frames, Reader
+from casmas_tf.kinds.captions.model.searched_decoder import unroll_searched
 
 
 def unroll_captions(
-    reader: Reader, frames: Frames, vectors: tf.Tensor, longest: tf.Tensor
+    reader: Reader, frames: Frames, vectors: tf.Tensor, lengths: tf.Tensor
 ) -> list[tf.Tensor]:
     """Maps each previous word's vector to the output and context, all [steps, captions, size].
 
-    Steps past the `longest` caption are not run.
+    The results past each caption's length must not be used.
 
-    What a loop keeps for its backward pass cannot leave XLA, so that pass repeats the forward one.
+    A reference cell is differentiated automatically. What its loop keeps for the backward pass
+    cannot leave XLA, so that pass repeats the forward one.
     """
-    arguments = (reader, frames, vectors, longest)
+    if isinstance(reader.cell.weights, SearchedWeights):
+        return unroll_searched(reader.attention, reader.cell.weights, frames, vectors, lengths)
+    arguments = (reader, frames, vectors, tf.reduce_max(lengths))
 
     @custom_gradient
     def read(*values: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:
@@ -47,14 +54,15 @@ def _unroll(
     words = tf.TensorArray(tf.float32, steps).unstack(vectors)
     state = tf.zeros([tf.shape(vectors)[1], reader.cell.state_size])
     initial = (0, state, [tf.TensorArray(tf.float32, steps) for _ in range(2)])
-    loop = tf.while_loop(lambda index, *_: index < longest, step, initial, maximum_iterations=steps)
+    trips = Form.for_width(reader.cell.state_size).trips(longest, steps)
+    loop = tf.while_loop(lambda index, *_: index < trips, step, initial, maximum_iterations=steps)
     return [array.stack() for array in loop[2]]
 
 
-_forward = tf.function(_unroll, jit_compile=True, autograph=False)
+_forward = compiled(_unroll)
 
 
-@tf.function(jit_compile=True, autograph=False)
+@compiled
 def _backward(arguments: Sequence[Any], upstream: list[tf.Tensor]) -> list[tf.Tensor]:
     values = list(filter(_is_float, tf.nest.flatten(arguments)))
     with tf.GradientTape() as tape:

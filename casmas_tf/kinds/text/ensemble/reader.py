@@ -41,10 +41,11 @@ class EnsembleReader(Reader):
         return _joined(self.cut(texts), pieces, self.frozen.encode(pieces))
 
     def prepare(self, texts: Sequence[str]) -> Prepared:
-        words = self.cut(tf.constant(texts, tf.string))
         if not self.frozen:
-            return words.at
-        pieces, states = self.frozen.cut(tf.constant(texts, tf.string)), self.frozen.prepare(texts)
+            return super().prepare(texts)
+        with tf.device("CPU:0"):
+            words, pieces = (one.cut(tf.constant(texts, tf.string)) for one in (self, self.frozen))
+        states = self.frozen.prepare(texts)
         return lambda indices: _joined(words.at(indices), pieces.at(indices), states(indices))
 
 

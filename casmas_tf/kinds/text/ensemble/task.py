@@ -30,7 +30,7 @@ from casmas_tf.kinds.text.linear.continuing import Change
 from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.signatures import text_servable
-from casmas_tf.kinds.text.task import BaseTextTask, TextBatch
+from casmas_tf.kinds.text.task import BaseTextTask, TextBatch, rows_at
 from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices, Member
@@ -183,7 +183,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         ]
 
     def score_of(self, outputs: np.ndarray) -> float:
-        truths = tf.gather(self._truths, self._starts["validation"] + self._sample)
+        truths = rows_at(self._truths, self._starts["validation"] + self._sample)
         return self.metric.scale * float(
             self.objective.reward(truths, tf.constant(outputs, tf.float32))
         )
@@ -307,7 +307,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             else:
                 sides = zip(*(examples[place] for place in batch), strict=True)
                 texts = tf.constant([text for side in sides for text in side])
-                found.append(self._of_texts(texts, tf.gather(self._fields, places)))
+                found.append(self._of_texts(texts, rows_at(self._fields, places)))
         outputs = np.concatenate(found)[np.argsort(order)].astype(float)
         if split == "validation" and self._held_out.shape[0]:
             place = [one["cell"] for one in self.members].index(LINEAR)
