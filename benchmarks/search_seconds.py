@@ -64,7 +64,9 @@ class Stopwatch:
         for name, calls in self._calls.items():
             rest = [call.seconds - call.compiling for call in calls]
             optimizing = max(rest[0] - statistics.median(rest[1:] or [0.0]), 0.0)
-            work = next((part for key, part in _GRAPHS.items() if key in name), "Scoring and features")
+            work = next(
+                (part for key, part in _GRAPHS.items() if key in name), "Scoring and features"
+            )
             self.seconds["Compiling with XLA"] += sum(call.compiling for call in calls)
             self.seconds["Optimizing graphs"] += optimizing
             self.seconds[work] += sum(rest) - optimizing

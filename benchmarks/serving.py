@@ -7,7 +7,9 @@ There is no network, and no queue in front of the session.
 """
 
 import itertools
+import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,17 @@ import tensorflow as tf
 from absl import app, flags
 from tables import print_table
 
+from casmas_tf.cells.architecture import architecture_of
+from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.export import saved_models
 from casmas_tf.export.cards import import_required
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.timing import served
 from casmas_tf.kinds.captions.data.splits import CaptionData, clip_frames
 from casmas_tf.kinds.registry import kind_named, reload_data
+from casmas_tf.pipeline import rebuilding
 from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 
@@ -29,6 +35,7 @@ FLAGS = flags.FLAGS
 flags.DEFINE_list("models", None, "Zoo names or runs, of texts, pairs or captions.", required=True)
 flags.DEFINE_list("tasks", None, "The data of each.", required=True)
 flags.DEFINE_list("batch_sizes", ["1", "32", "256"], "Rows in a request.")
+flags.DEFINE_bool("anew", False, "Export each model's weights again, with today's graph.")
 flags.DEFINE_float("seconds", 8, "How long each batch size is timed.")
 
 
@@ -48,17 +55,30 @@ def requests(data: TaskData, size: int) -> Iterator[dict[str, Any]]:
             )
 
 
+def exported_anew(model: ExportedModel, folder: Path) -> Path:
+    task, cell = rebuilding.as_exported(model), resolve_cell(model.card["cell"])
+    servable = task.servable(architecture_of(cell))
+    model.copy_weights_to(servable.weights)
+    saved_models.save(
+        servable, folder / "model", model.card, kind_named(model.card["kind"]).string_samples
+    )
+    return folder / "model"
+
+
 def rows(model: ExportedModel, task: str) -> Iterator[list[str]]:
     data = reload_data(Source.parse(task), kind_named(model.card["kind"]).description_of(model))
     import_required(model.card)
-    with served(model.path) as (_, seconds):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        served(exported_anew(model, Path(folder)) if FLAGS.anew else model.path) as (_, seconds),
+    ):
         for size in map(int, FLAGS.batch_sizes):
             batches = list(requests(data, size))
             seconds(batches[0])  # The warm-up.
             times: list[float] = []
             while sum(times) < FLAGS.seconds:
                 times.append(seconds(batches[len(times) % len(batches)]))
-            latencies = (f"{1000 * value:.1f} ms" for value in np.percentile(times, [50, 95]))
+            latencies = (f"{1000 * value:.2f} ms" for value in np.percentile(times, [50, 95]))
             yield [model.name, str(size), *latencies, f"{size * len(times) / sum(times):,.0f}"]
 
 

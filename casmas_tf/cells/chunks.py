@@ -98,8 +98,13 @@ def forward_chunk(
             output = tf.concat([form.keep(output), form.keep(state)], wiring.axis)
         return state, [output, *tf.nest.flatten(records if record else [])]
 
-    steps, count = form.trips(slots.steps, CHUNK_STEPS), record_fields(wiring.nodes) if record else 0
-    state, (outputs, *records) = scan(step, form.turned(state), steps, results=1 + count, size=CHUNK_STEPS)
+    steps, count = (
+        form.trips(slots.steps, CHUNK_STEPS),
+        record_fields(wiring.nodes) if record else 0,
+    )
+    state, (outputs, *records) = scan(
+        step, form.turned(state), steps, results=1 + count, size=CHUNK_STEPS
+    )
     return form.turned(state), [form.turned(outputs), *records]
 
 
@@ -127,7 +132,9 @@ def backward_chunk(
     upstream, mask = map(form.turned, (upstream, slots.mask))
 
     def step(index: tf.Tensor, to_state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        to_output, carried, current, own_mask = at_step(index, (upstream, slots.carry, records, mask))
+        to_output, carried, current, own_mask = at_step(
+            index, (upstream, slots.carry, records, mask)
+        )
         if has_states:
             to_output, to_own_state = tf.split(to_output, 2, wiring.axis)
             to_state += to_own_state
@@ -136,7 +143,9 @@ def backward_chunk(
         return tf.where(form.per_row(carried), to_state, 0.0), results
 
     steps, count = form.trips(slots.steps, CHUNK_STEPS), wiring.nodes + with_states
-    to_state, results = scan(step, form.turned(to_state), steps, results=count, size=CHUNK_STEPS, reverse=True)
+    to_state, results = scan(
+        step, form.turned(to_state), steps, results=count, size=CHUNK_STEPS, reverse=True
+    )
     to_slots = [form.turned(one) for one in (results[0], *results[wiring.nodes :])]
     if not form.in_columns:
         return to_state, to_slots, results[1 : wiring.nodes]

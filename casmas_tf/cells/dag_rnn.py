@@ -15,7 +15,6 @@ from casmas_tf.cells.shared_spec import SearchedCell, SharedSpec
 from casmas_tf.cells.spec import CellSpec
 
 
-
 @keras.saving.register_keras_serializable(package="casmas")
 class DagRNN(keras.layers.RNN):
     """Computes what `keras.layers.RNN(DagCell(units, cell))` does, and trains faster.

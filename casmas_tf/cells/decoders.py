@@ -105,7 +105,9 @@ class SharedDecoder(Decoder):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         (rows, steps, _), is_training = tf.unstack(tf.shape(inputs)), seed is not None
         mask = dropout(tf.ones_like(state), dropout_rate, seed) if is_training else None
-        layout, _ = pack(tf.fill([rows], steps), rows if is_training else ladder_for(self.state_size))
+        layout, _ = pack(
+            tf.fill([rows], steps), rows if is_training else ladder_for(self.state_size)
+        )
         unroll = self.cell.bind(
             tf.reshape(inputs, [-1, self.input_size]),
             None,
@@ -153,6 +155,8 @@ def keras_step(
     return output, tf.concat(states, axis=1)
 
 
-def _shared_step(weights: SearchedWeights, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _shared_step(
+    weights: SearchedWeights, inputs: tf.Tensor, state: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
     input_kernel, bias, kernels, architecture = weights
     return Wiring(architecture).step(times(inputs, input_kernel) + bias, state, kernels)[:2]

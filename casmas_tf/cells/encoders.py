@@ -14,11 +14,13 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.cells.decoders import keras_step
-from casmas_tf.cells.packing import ladder_for, pack
+from casmas_tf.cells.joint_unroll import STEPS_A_TURN, BothWays, joint_unroll
+from casmas_tf.cells.packing import WIDE_UNITS, ladder_for, pack
 from casmas_tf.cells.shared_cell import SharedCell
 from casmas_tf.seeds import derive_seed
 
 DIRECTIONS = ("forward", "backward")
+_FEW_SEQUENCES = 8
 
 OfCell = Callable[[tf.Tensor | None], tf.Tensor]
 """A function of the architecture."""
@@ -97,6 +99,10 @@ class Encoder(abc.ABC):
     def extract(self, architecture: tf.Tensor | None) -> "Encoder":
         """Returns an equal encoder with standard ops and only this architecture's weights."""
 
+    def for_requests(self, architecture: tf.Tensor | None) -> "Encoder":
+        """Like `extract`, for an export whose calls often have a single example."""
+        return self.extract(architecture)
+
     @property
     @abc.abstractmethod
     def variables(self) -> dict[str, tf.Variable]: ...
@@ -157,6 +163,11 @@ class SharedEncoder(RecurrentEncoder):
     def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
         return PlainEncoder([cell.extract(architecture) for cell in self.cells], self.input_size)
 
+    def for_requests(self, architecture: tf.Tensor | None) -> "PlainEncoder":
+        plain = self.extract(architecture)
+        is_narrow = self.cells[0].units < WIDE_UNITS
+        return JointEncoder(plain.cells, self.input_size) if is_narrow else plain
+
 
 class PlainEncoder(RecurrentEncoder):
     """Runs two Keras cells in `keras.layers.RNN`. It ignores the architecture."""
@@ -168,13 +179,18 @@ class PlainEncoder(RecurrentEncoder):
             layer.build((None, None, input_size))
 
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
-        def both_ways(rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-            # Padding follows the real tokens in both directions, so no mask is needed.
-            reverse = functools.partial(tf.reverse_sequence, seq_lengths=lengths, seq_axis=1)
-            return tf.concat([self.unroll(0, rows), reverse(self.unroll(1, reverse(rows)))], axis=2)
-
-        outputs = on_padded(both_ways, inputs, lengths, self.input_size)
+        outputs = on_padded(self.encode_padded, inputs, lengths, self.input_size)
         return lambda architecture: outputs
+
+    def encode_padded(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """Maps [batch, steps, input_size] to [batch, steps, output_size]."""
+        # Padding follows the real tokens in both directions, so no mask is needed.
+        reverse = functools.partial(tf.reverse_sequence, seq_lengths=lengths, seq_axis=1)
+        forward, backward = self.unroll_both(rows, reverse(rows))
+        return tf.concat([forward, reverse(backward)], axis=2)
+
+    def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:
+        return [self.unroll(0, rows), self.unroll(1, reversed_rows)]
 
     def unroll(self, direction: int, rows: tf.Tensor) -> tf.Tensor:
         """One cell's outputs for [batch, steps, input_size]."""
@@ -182,3 +198,31 @@ class PlainEncoder(RecurrentEncoder):
 
     def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
         return self
+
+
+class JointEncoder(PlainEncoder):
+    """Runs two `DagCell`s in `joint_unroll` if there are few sequences.
+
+    That takes half as many ops, but for a large batch its products are slower.
+    """
+
+    def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:
+        separately = functools.partial(super().unroll_both, rows, reversed_rows)
+        jointly = functools.partial(self._jointly, rows, reversed_rows)
+        return tf.cond(tf.shape(rows)[0] <= _FEW_SEQUENCES, jointly, separately)
+
+    def _jointly(self, *both: tf.Tensor) -> list[tf.Tensor]:
+        (count, steps, _), units = tf.unstack(tf.shape(both[0])), self.cells[0].units
+        halves = [
+            tf.reshape(
+                cell.project(tf.reshape(rows, [-1, self.input_size])), [count, steps, 2 * units]
+            )
+            for cell, rows in zip(self.cells, both, strict=True)
+        ]
+        projected = tf.transpose(tf.stack(halves), [2, 0, 1, 3])
+        projected = tf.pad(projected, [[0, -steps % STEPS_A_TURN], [0, 0], [0, 0], [0, 0]])
+        kernels = [
+            [one.value for one in (cell.state_kernel, *cell.edge_kernels)] for cell in self.cells
+        ]
+        (outputs,) = joint_unroll([BothWays(self.cells[0].spec, projected, kernels)])
+        return tf.unstack(tf.transpose(outputs[:steps], [1, 2, 0, 3]), 2)

@@ -13,8 +13,8 @@ from casmas_tf.cells.chunks import Form, Slots, backward_chunk, forward_chunk
 from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.packing import CHUNK_STEPS, Layout
 from casmas_tf.cells.products import narrowed
-from casmas_tf.tracing import traced_once
 from casmas_tf.cells.wiring import masked, node_records, record_fields
+from casmas_tf.tracing import traced_once
 
 
 class _Run(NamedTuple):
@@ -197,7 +197,9 @@ def _item(chunks: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
 
 def _flat(chunks: tf.Tensor, width: int) -> tf.Tensor:
     """Joins a tensor list of chunks to [slots, width]."""
-    grid = tf.raw_ops.TensorListStack(input_handle=chunks, element_shape=-1, element_dtype=tf.float32)
+    grid = tf.raw_ops.TensorListStack(
+        input_handle=chunks, element_shape=-1, element_dtype=tf.float32
+    )
     return tf.reshape(grid, [-1, width])
 
 

@@ -2,8 +2,7 @@
 
 For a single text, the time of an export goes into starting ops and not into arithmetic. So the
 members of an ensemble share one loop, each turn of which takes several steps, and each node
-computes both directions in one product. That product has a block-diagonal kernel, because a batched
-product takes about 100 microseconds to start under oneDNN.
+computes both directions in one batched product.
 """
 
 from collections.abc import Sequence
@@ -15,68 +14,71 @@ from casmas_tf.cells.spec import CLIP, CellSpec
 
 _FUNCTIONS = {"tanh": tf.tanh, "relu": tf.nn.relu, "sigmoid": tf.sigmoid}
 
-STEPS_A_TURN = 4
+STEPS_A_TURN = 2
 
 
 class BothWays(NamedTuple):
     """A cell's inputs and weights, for the forward and the backward direction.
 
     Attributes:
-        projected: The inputs' part of node 0's products, [steps, texts, 4 * units]. The last axis
-            holds the forward and the backward gates, and then both candidates. `steps` is a
-            multiple of `STEPS_A_TURN`.
-        kernels: For each direction, one for each node: [nodes, units, 2 * units].
+        projected: The inputs' part of node 0's products, [steps, directions, texts, 2 * units].
+            `steps` is a multiple of `STEPS_A_TURN`.
+        kernels: For each direction, one for each node: [units, 2, units].
     """
 
     spec: CellSpec
     projected: tf.Tensor
-    kernels: Sequence[tf.Tensor]
+    kernels: Sequence[Sequence[tf.Tensor]]
 
 
 def joint_unroll(cells: Sequence[BothWays]) -> list[tf.Tensor]:
-    """Returns each cell's outputs, [steps, texts, 2 * units]. They equal those of `DagCell`."""
-    widths = [2 * cell.kernels[0].shape[1] for cell in cells]
-    kernels = [_block_diagonal(*cell.kernels) for cell in cells]
-    projected = tf.concat([cell.projected for cell in cells], axis=2)
-    steps, texts, _ = tf.unstack(tf.shape(projected))
+    """Returns each cell's outputs, [steps, directions, texts, units]. They equal `DagCell`'s."""
+    widths = [cell.kernels[0][0].shape[0] for cell in cells]
+    kernels = [
+        [
+            tf.reshape(tf.stack(both), [2, units, 2 * units])
+            for both in zip(*cell.kernels, strict=True)
+        ]
+        for cell, units in zip(cells, widths, strict=True)
+    ]
+    projected = tf.concat([cell.projected for cell in cells], axis=3)
+    steps, _, texts, _ = tf.unstack(tf.shape(projected))
     turns = steps // STEPS_A_TURN
-    projected = tf.reshape(projected, [turns, STEPS_A_TURN, texts, 2 * sum(widths)])
+    projected = tf.reshape(projected, [turns, STEPS_A_TURN, 2, texts, 2 * sum(widths)])
     specs = [cell.spec for cell in cells]
 
     def turn(index: tf.Tensor, states: Sequence[tf.Tensor], outputs: tf.TensorArray) -> Any:
         found = []
         for row in tf.unstack(tf.gather(projected, index), STEPS_A_TURN):
-            inputs = tf.split(row, [2 * width for width in widths], axis=1)
+            inputs = tf.split(row, [2 * width for width in widths], axis=2)
             results, states = zip(*map(_step, specs, kernels, inputs, states), strict=True)
-            found.append(tf.concat(results, axis=1))
+            found.append(tf.concat(results, axis=2))
         return index + 1, list(states), outputs.write(index, tf.stack(found))
 
-    first = [tf.zeros([texts, width]) for width in widths]
-    outputs = tf.TensorArray(tf.float32, turns, element_shape=[STEPS_A_TURN, None, sum(widths)])
+    first = [tf.zeros([2, texts, width]) for width in widths]
+    outputs = tf.TensorArray(tf.float32, turns, element_shape=[STEPS_A_TURN, 2, None, sum(widths)])
     outputs = tf.while_loop(lambda index, *_: index < turns, turn, (0, first, outputs))[2]
-    return tf.split(tf.reshape(outputs.stack(), [steps, texts, sum(widths)]), widths, axis=2)
+    return tf.split(tf.reshape(outputs.stack(), [steps, 2, texts, sum(widths)]), widths, axis=3)
 
 
-def _block_diagonal(forward: tf.Tensor, backward: tf.Tensor) -> list[tf.Tensor]:
-    """Returns a kernel [2 * units, 4 * units] for each node."""
-    nodes, units, _ = forward.shape
-    forward, backward = (tf.reshape(one, [nodes, 2 * units, units]) for one in (forward, backward))
-    zeros = tf.zeros(forward.shape)
-    rows = [tf.concat([forward, zeros], axis=2), tf.concat([zeros, backward], axis=2)]
-    return tf.unstack(tf.reshape(tf.concat(rows, axis=1), [nodes, 2 * units, 4 * units]))
+def batched_product(left: tf.Tensor, right: tf.Tensor, *, adjoint_b: bool = False) -> tf.Tensor:
+    """Like `tf.matmul`, whose op oneDNN takes over and then needs 0.1 to 0.2 ms to start."""
+    return tf.raw_ops.BatchMatMulV3(x=left, y=right, Tout=tf.float32, adj_y=adjoint_b)
 
 
 def _step(
     spec: CellSpec, kernels: Sequence[tf.Tensor], inputs: tf.Tensor, state: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     nodes = list[tf.Tensor]()
-    is_bounded = set(spec.activations) <= {"tanh", "sigmoid"}
     for node, (name, kernel) in enumerate(zip(spec.activations, kernels, strict=True)):
         source = nodes[spec.parents[node - 1]] if node else state
-        gate, candidate = tf.split(source @ kernel if node else source @ kernel + inputs, 2, axis=1)
+        products = batched_product(source, kernel)
+        gate, candidate = tf.split(products if node else products + inputs, 2, axis=2)
         candidate = _FUNCTIONS[name](candidate) if name in _FUNCTIONS else candidate
         value = source + tf.sigmoid(gate) * (candidate - source)
-        nodes.append(value if is_bounded else tf.clip_by_value(value, -CLIP, CLIP))
+        # A value lies between its source, which is within the clip, and its candidate.
+        value = tf.minimum(value, CLIP) if name in ("relu", "identity") else value
+        nodes.append(tf.maximum(value, -CLIP) if name == "identity" else value)
 
     def mean(indices: Sequence[int]) -> tf.Tensor:
         chosen = [nodes[index] for index in indices]

@@ -119,6 +119,12 @@ COMMANDS = {
         "Put a run's changed models into a folder for TF Serving, as new versions.",
         "--model=runs/logic --serving_dir=serving",
     ),
+    "export": Command(
+        settings.ExportSettings,
+        products.conversion,
+        "Write a classifier, a tagger or a trained cell for ONNX Runtime or LiteRT.",
+        "--model=runs/logic --format=onnx --output=logic_onnx",
+    ),
     "reproduce": Command(
         settings.ReproduceSettings,
         products.paper_tables,

@@ -1,4 +1,4 @@
-"""What `zoo`, `publish`, `reproduce` and `doctor` print."""
+"""What `zoo`, `publish`, `export`, `reproduce` and `doctor` print."""
 
 import os
 import shlex
@@ -55,6 +55,33 @@ def publication(result: Record, settings: Any) -> Iterator[str]:
     mounted = "" if in_place else f", with {result['serving_dir']} mounted at {seen}"
     yield f"\nTo serve them{mounted}:"
     yield f"  {shlex.join(command)}"
+
+
+def conversion(result: Record, settings: Any) -> Iterator[str]:
+    scored = [metric_named(result["metric"]).title] if "metric" in result else []
+    rows = [
+        (
+            name,
+            f"{own['bytes'] / 1e6:.2f} MB",
+            f"{own['latency_ms']:.2f} ms",
+            *([f"{own['score']:.2f}"] if scored else []),
+        )
+        for name, own in (
+            ("SavedModel", result["saved_model"]),
+            (f"{result['runtime']}, {result['weights']}", result["converted"]),
+        )
+    ]
+    yield from table([("", "Size", "One example", *scored), *rows])
+    yield f"\nOn sample inputs, the outputs differ by at most {result['largest_difference']:.1e}."
+    has_client = "client.py" in result["files"]
+    if scored:
+        change = result["converted"]["score"] - result["saved_model"]["score"]
+        yield f"On {result['examples']:,} test examples, the score changes by {change:+.2f}."
+    elif has_client:
+        yield "To see how the score changes, give the task's data as --tasks."
+    yield f"Wrote {', '.join(result['files'])} to {result['output']}."
+    if has_client:
+        yield f"Try it: python {shlex.quote(os.path.join(result['output'], 'client.py'))} TEXT..."
 
 
 def paper_tables(result: Record, settings: Any) -> Iterator[str]:

@@ -65,12 +65,9 @@ def run_probe(settings: ProbeSettings) -> dict[str, Any]:
 
 
 def _own_source(model: ExportedModel) -> Source:
+    if source := rebuilding.own_source(model):
+        return source
     stored = rebuilding.stored_task(model)
-    try:
-        if stored:
-            return Source.parse(stored.source)
-    except UserError:
-        pass
     gone = f", which is no longer at {stored.source.partition('=')[2]}" if stored else ""
     raise UserError(f"probe needs the data of {model.card['task']}{gone}. Give it as --tasks.")
 

@@ -21,11 +21,14 @@ OWN_TOKENS = {
 }
 """Separate tokens: "n't", a letter of an unspaced script with its vowel signs, and punctuation."""
 
+
+def own_tokens_pattern(version: int) -> str:
+    """Returns `OWN_TOKENS` for other engines. In TensorFlow, a word's end knows only ASCII."""
+    return OWN_TOKENS[version].replace(r"\b", "(?![0-9A-Za-z_])")
+
+
 _NARROW = {code: code + TO_ORDINARY_WIDTH for code in range(FULL_WIDTH[0], FULL_WIDTH[1] + 1)}
-# In TensorFlow's patterns, \b knows only ASCII letters.
-_OWN_TOKENS = {
-    v: regex.compile(p.replace(r"\b", "(?![0-9A-Za-z_])")) for v, p in OWN_TOKENS.items()
-}
+_OWN_TOKENS = {version: regex.compile(own_tokens_pattern(version)) for version in OWN_TOKENS}
 _SPACES = {version: regex.compile(pattern) for version, pattern in SPACES.items()}
 
 

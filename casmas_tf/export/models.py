@@ -12,10 +12,15 @@ from casmas_tf.export.cards import CELL, TASKS, Card, import_required
 
 @dataclasses.dataclass(frozen=True)
 class ExportedModel:
-    """One version of a SavedModel. TensorFlow is imported only when `loaded` is first read."""
+    """One version of a SavedModel. TensorFlow is imported only when `loaded` is first read.
+
+    Attributes:
+        client: The `Model` of an ONNX or LiteRT conversion. It then answers in the model's place.
+    """
 
     path: Path
     card: Card
+    client: Any = None
 
     @property
     def name(self) -> str:
@@ -45,6 +50,20 @@ class ExportedModel:
             raise self.cannot_rebuild()
         for ours, theirs in zip(variables, self.loaded.weights, strict=True):
             ours.assign(theirs)
+
+    def lookup_keys(self, table: str) -> list[str]:
+        """Reads a vocabulary or a list of subwords back from its lookup table, in order."""
+        import tensorflow as tf
+
+        handle = getattr(self.loaded, table).resource_handle
+        stored = tf.raw_ops.LookupTableExportV2(
+            table_handle=handle, Tkeys=tf.string, Tvalues=tf.int32
+        )
+        keys, values = (one.numpy() for one in stored)
+        keys, values = keys[keys != b""], values[keys != b""]
+        # A word's id counts from 1. A subword's value is its id, plus a multiple of their number.
+        places = values % len(keys) if table.endswith("subwords") and len(keys) else values
+        return [key.decode() for key in keys[places.argsort()]]
 
     def diverged(self) -> UserError:
         return UserError(

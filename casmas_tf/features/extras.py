@@ -1,4 +1,4 @@
-"""Packages that only video files and pretrained encoders need."""
+"""Packages that only video files, pretrained encoders and other runtimes need."""
 
 import contextlib
 import importlib
@@ -10,7 +10,11 @@ from typing import Any
 
 from casmas_tf.errors import NotInstalled, UserError
 
-_PURPOSES = {"video": "Video files", "pretrained": "Pretrained encoders"}
+_PURPOSES = {
+    "video": "Video files",
+    "pretrained": "Pretrained encoders",
+    "export": "ONNX and LiteRT",
+}
 
 
 def import_extra(name: str, extra: str = "video") -> Any:

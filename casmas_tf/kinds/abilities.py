@@ -11,6 +11,7 @@ import numpy as np
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.portable.contents import Contents
 from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, TeacherAnswers
 from casmas_tf.settings import (
     CompareSettings,
@@ -163,6 +164,22 @@ class Probes(abc.ABC):
     @abc.abstractmethod
     def findings_lines(self, found: Findings) -> Iterator[str]:
         """Yields the details of the findings as lines for a terminal."""
+
+
+class Portable(abc.ABC):
+    """`casmas export` works. The kind's `evaluate` must ask a model's `client`, if it has one."""
+
+    @abc.abstractmethod
+    def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
+        """Returns the model without string ops, and the client that does their work.
+
+        Args:
+            build_task: Builds the export's `Task` with fresh weights, which imports TensorFlow.
+        """
+
+    @abc.abstractmethod
+    def sample_answer(self, model: ExportedModel, number: int) -> np.ndarray:
+        """Returns the answer to a made-up example as numbers, to compare and to time two models."""
 
 
 class Student(abc.ABC):

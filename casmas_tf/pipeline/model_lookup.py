@@ -56,6 +56,21 @@ def find_model(choice: ModelChoice, data_name: str = "") -> ExportedModel:
     return models[chosen_task(choice, models, data_name)]
 
 
+def holds_only_cells(choice: ModelChoice) -> bool:
+    return all(model.is_cell for model in exports_in(choice))
+
+
+def find_cell(choice: ModelChoice) -> ExportedModel:
+    """Returns the trained cell of the task that `chosen_task` picks."""
+    cells = {model.card["task"]: model for model in exports_in(choice) if model.is_cell}
+    if not cells:
+        raise UserError(
+            f"--model: {choice.model} holds no trained cell by itself. Give the run folder of a "
+            "classifier or a captioner that has a cell, or a cell's zoo entry."
+        )
+    return cells[chosen_task(choice, cells)]
+
+
 def chosen_task(choice: ModelChoice, tasks: Iterable[str], data_name: str = "") -> str:
     """Returns `--task`, or else the task called `data_name`, or else the only task."""
     names = list(dict.fromkeys(tasks))

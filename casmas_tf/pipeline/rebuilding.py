@@ -3,6 +3,9 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+from casmas_tf.data.sources import Source
+from casmas_tf.data.task_data import Description
+from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.registry import kind_named
@@ -50,13 +53,32 @@ def settings_of(model: ExportedModel) -> FitSettings:
     return dataclasses.replace(settings, **kind_named(model.card["kind"]).model_flags(model))
 
 
+def own_source(model: ExportedModel) -> Source | None:
+    """Returns the data of the export's run, if both are still there."""
+    stored = stored_task(model)
+    try:
+        return Source.parse(stored.source) if stored else None
+    except UserError:
+        return None
+
+
 def untrained(model: ExportedModel, cell: str) -> "Task":
-    """Builds the export's task with the given cell and fresh weights."""
-    kind, stored = kind_named(model.card["kind"]), stored_task(model)
-    front_end = model.path / FRONT_END
-    description = kind.whole_description_of(
+    """Builds the export's task with the given cell, and no ensemble. Its weights are fresh."""
+    spec = None if members_of(model.card) else model.card.get("spec")
+    kind = kind_named(model.card["kind"])
+    choices = spec["choices"] if spec else kind.model_choices(settings_of(model))
+    return task_building.task_of_spec(_description(model), {"cell": cell, "choices": choices})
+
+
+def as_exported(model: ExportedModel) -> "Task":
+    """Builds the export's task, be it an ensemble or not. Its weights are fresh."""
+    if members_of(model.card):
+        return task_building.task_of_spec(_description(model), model.card["spec"])
+    return untrained(model, model.card["cell"])
+
+
+def _description(model: ExportedModel) -> Description:
+    stored, front_end = stored_task(model), model.path / FRONT_END
+    return kind_named(model.card["kind"]).whole_description_of(
         model, front_end if front_end.exists() else None, stored.description if stored else None
     )
-    spec = None if members_of(model.card) else model.card.get("spec")
-    choices = spec["choices"] if spec else kind.model_choices(settings_of(model))
-    return task_building.task_of_spec(description, {"cell": cell, "choices": choices})

@@ -15,6 +15,7 @@ from casmas_tf.settings.model import ModelSettings as ModelSettings
 from casmas_tf.settings.model import NetworkSettings as NetworkSettings
 from casmas_tf.settings.model import TokenSettings as TokenSettings
 from casmas_tf.settings.products import DoctorSettings as DoctorSettings
+from casmas_tf.settings.products import ExportSettings as ExportSettings
 from casmas_tf.settings.products import PublishSettings as PublishSettings
 from casmas_tf.settings.products import ReproduceSettings as ReproduceSettings
 from casmas_tf.settings.products import ZooSettings as ZooSettings

@@ -73,6 +73,29 @@ class PublishSettings(ModelChoice):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportSettings(ModelChoice):
+    """Settings of `casmas export`."""
+
+    format: str = flag(
+        "onnx",
+        "onnx for ONNX Runtime, or litert for LiteRT, formerly TensorFlow Lite.",
+        one_of("onnx", "litert"),
+    )
+    output: str = flag(
+        "", "The folder to write, which must be new, empty or an earlier export.", REQUIRED
+    )
+    part: str = flag(
+        "",
+        "model, or cell for the trained cell alone. The default is the model, if there is one.",
+        Rule("model or cell", lambda value: value in ("", "model", "cell")),
+    )
+    int8: bool = flag(False, "Store each large weight in one byte instead of four.")
+    tasks: Sequence[str] = flag(
+        (), "Data on which to score the model before and after. The default is its run's data."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ReproduceSettings(Settings):
     """Settings of `casmas reproduce`."""
 

@@ -15,7 +15,7 @@ _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 class _Pace(NamedTuple):
-    """The factor that clips the gradients, and Adam's settings. They stop a step that is skipped."""
+    """The factor that clips the gradients, and Adam's decays, which are 1 unless a step `moves`."""
 
     scale: tf.Tensor
     moves: tf.Tensor

@@ -85,7 +85,10 @@ def test_a_cell_so_wide_that_it_runs_in_columns():
 
 @pytest.mark.parametrize("form", [chunks.Form(True, False), chunks.Form(False, True)])
 def test_every_form_gives_the_same_with_a_first_state_and_a_mask(form, monkeypatch):
-    lengths, architecture = tf.constant([27, 2, 0, 9]), to_architecture(CellSpec.parse("tanh,0:relu"))
+    lengths, architecture = (
+        tf.constant([27, 2, 0, 9]),
+        to_architecture(CellSpec.parse("tanh,0:relu")),
+    )
     shapes = [[38, 2 * UNITS], [2, UNITS, 2 * UNITS], [4, UNITS], [4, UNITS]]
     *given, mask = (tf.random.stateless_uniform(s, [1, n], -0.5, 0.5) for n, s in enumerate(shapes))
     layout, _ = packing.pack(lengths, tf.constant(2))

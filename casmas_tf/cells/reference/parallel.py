@@ -12,7 +12,7 @@ from casmas_tf.features.extras import import_extra
 from casmas_tf.seeds import derive_seed
 
 
-class _ParallelEncoder(Encoder):
+class ParallelEncoder(Encoder):
     def __init__(self, layers: Sequence[keras.layers.Layer], input_size: int, units: int) -> None:
         self.layers, self.input_size, self.output_size = layers, input_size, 2 * units
         self(tf.zeros([1, input_size]), tf.ones([1], tf.int32))
@@ -20,6 +20,10 @@ class _ParallelEncoder(Encoder):
     @abc.abstractmethod
     def encode(self, vectors: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """Maps [tokens, input_size] to [tokens, output_size]."""
+
+    @abc.abstractmethod
+    def encode_padded(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """Does the same for [batch, steps, input_size], whose padding is zeros."""
 
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
         outputs = self.encode(
@@ -36,7 +40,7 @@ class _ParallelEncoder(Encoder):
         return {f"{place}/{weight.name}": weight.value for place, weight in enumerate(weights)}
 
 
-class ConvolutionalEncoder(_ParallelEncoder):
+class ConvolutionalEncoder(ParallelEncoder):
     """Filters over 3, 4 and 5 tokens, and a ReLU (Kim 2014). The model takes their maximum."""
 
     WIDTHS = (3, 4, 5)
@@ -62,11 +66,14 @@ class ConvolutionalEncoder(_ParallelEncoder):
         row = tf.math.unsorted_segment_sum(
             vectors, places, tf.size(tokens) + gap * tf.size(lengths) + 1
         )
-        filtered = tf.concat([layer(row[None]) for layer in self.layers], axis=2)
+        filtered = self.encode_padded(row[None], tf.shape(row)[:1])
         return tf.gather_nd(filtered, tf.stack([tf.zeros_like(places), places], axis=1))
 
+    def encode_padded(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        return tf.concat([layer(rows) for layer in self.layers], axis=2)
 
-class TransformerEncoder(_ParallelEncoder):
+
+class TransformerEncoder(ParallelEncoder):
     """Two blocks of Vaswani et al. 2017, with four heads and sines for the positions.
 
     Without warm-up, it collapses to the majority class at a learning rate that suits the other
@@ -92,9 +99,9 @@ class TransformerEncoder(_ParallelEncoder):
                 variable.assign(tf.random.stateless_uniform(variable.shape, seeds, -limit, limit))
 
     def encode(self, vectors: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        return on_padded(self._attend, vectors, lengths, self.input_size)
+        return on_padded(self.encode_padded, vectors, lengths, self.input_size)
 
-    def _attend(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+    def encode_padded(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         projection, *blocks = self.layers
         states = projection(rows) * math.sqrt(self.output_size)
         states += self._positions(states)

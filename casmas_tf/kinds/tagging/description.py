@@ -10,9 +10,8 @@ from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.settings import ModelSettings
 from casmas_tf.settings.model import LEARNED
 
-CLITICS = r"(?i:n['\x{2019}]t|['\x{2019}](?:s|re|ve|ll|d|m))"
-"""The endings of English contractions, as a pattern for TensorFlow."""
-_CLITICS = CLITICS.replace(r"\x{2019}", "\u2019")
+CLITICS = "(?i:n['\u2019]t|['\u2019](?:s|re|ve|ll|d|m))"
+"""The endings of English contractions."""
 
 
 class TaggingDescription(Description):
@@ -61,7 +60,7 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
         "words": [word for word in words if counts[word] > 1] or words[:1],
         "mean_tokens": round(tokens.total() / len(data.splits["train"]), 1),
         "splits_hyphens": how_many("-") > 2 * how_many(r"\p{L}+-\p{L}.*"),
-        "splits_clitics": how_many(_CLITICS) > how_many(rf"\p{{L}}+{_CLITICS}"),
+        "splits_clitics": how_many(CLITICS) > how_many(rf"\p{{L}}+{CLITICS}"),
     }
     if settings.embeddings == LEARNED:
         return description

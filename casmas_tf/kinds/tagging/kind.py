@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.export.portable.contents import Contents
+from casmas_tf.kinds.abilities import Portable, SearchesModels
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
 from casmas_tf.kinds.tagging import answering, scoring, space
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
     from casmas_tf.training.task import Task
 
 
-class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
+class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portable):
     """Gives each token of a sentence a tag. The tags may mark spans."""
 
     name = TaggingData.kind
@@ -179,6 +181,19 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels):
 
     def example_scores(self, results: ExampleResults, metric: str, split: str) -> np.ndarray:
         return scoring.parts_of(results["test" if split == "test" else "validation"], metric)
+
+    def whole_description_of(
+        self, model: ExportedModel, front_end: Path | None, stored: TaggingDescription | None
+    ) -> TaggingDescription:
+        return stored or {**self.description_of(model), "words": model.lookup_keys("vocabulary")}
+
+    def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
+        from casmas_tf.kinds.tagging.portable.graph import tagger_contents
+
+        return tagger_contents(model, build_task)
+
+    def sample_answer(self, model: ExportedModel, number: int) -> np.ndarray:
+        return answering.sample_answer(model, number)
 
     def evaluate(
         self, model: ExportedModel, source: Source, settings: EvaluateSettings

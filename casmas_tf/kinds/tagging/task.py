@@ -136,8 +136,12 @@ class BaseTaggingTask(Task):
             for one, predicted in zip(shown, found, strict=True)
         ]
 
+    def plain_members(self, architecture: tf.Tensor | None) -> list[tuple[Part, float]]:
+        """Returns the members in standard ops, each with its weight."""
+        return [(part.extract(architecture), weight) for part, weight in self._used]
+
     def servable(self, architecture: tf.Tensor | None) -> Servable:
-        plain = [(part.extract(architecture), weight) for part, weight in self._used]
+        plain = self.plain_members(architecture)
         frozen, resources = self._frozen if self._reads_states else None, dict(self._resources)
         resources |= {"frozen_encoder": frozen.tracked} if frozen else {}
         return tagger_servable(plain, self.description, resources, frozen)

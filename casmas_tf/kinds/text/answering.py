@@ -16,13 +16,14 @@ from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.samples import sample_text
 from casmas_tf.kinds.text.batching import batches_of
 from casmas_tf.kinds.text.confidence import chosen_classes, confidences
 from casmas_tf.kinds.text.data import notes
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.data.splits import column_finder
 from casmas_tf.kinds.text.data.targets import Target
-from casmas_tf.kinds.text.description import described, exported_words, further_columns
+from casmas_tf.kinds.text.description import described, further_columns
 from casmas_tf.settings import ColumnSettings
 
 Answer = dict[str, Any]
@@ -72,7 +73,10 @@ class Answerer:
                     f"{self._model.path} chooses among {wanted - 1} alternatives, but the file has "
                     f"{len(batch[0].texts) - 1}."
                 )
-            found = ask_export(self._model.loaded, columns, batch)
+            if self._model.client:
+                found = np.array([_ask_client(self._model.client, one) for one in batch])
+            else:
+                found = ask_export(self._model.loaded, columns, batch)
             if not np.isfinite(found).all():
                 raise self._model.diverged()
             yield found
@@ -100,7 +104,7 @@ class Answerer:
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
         """Returns each question's decision, with a classifier's `probabilities`."""
         found, classes = list[Answer](), self._target.classes
-        _ = self._model.loaded  # Loading would spoil the bar's estimate.
+        _ = self._model.client or self._model.loaded  # Loading would spoil the bar's estimate.
         bar = tqdm.tqdm(questions, "predict", unit=" rows", delay=5, mininterval=2)
         for outputs in self.outputs(bar):
             for shares, values in zip(outputs, self.decisions(outputs), strict=True):
@@ -131,7 +135,7 @@ def warn_of_unread_text(model: ExportedModel, questions: Sequence[Question]) -> 
     found = notes.cutting_notes(texts, split, limit)
     learned_words = "encoder" not in description and "token_table" not in description
     if learned_words and has_encoder(model.card["cell"]):
-        found += notes.unknown_word_notes(texts, split, set(exported_words(model)))
+        found += notes.unknown_word_notes(texts, split, set(model.lookup_keys("vocabulary")))
     for note in found:
         _log.warning("%s", note)
 
@@ -139,3 +143,18 @@ def warn_of_unread_text(model: ExportedModel, questions: Sequence[Question]) -> 
 def _short(values: np.ndarray) -> list[float]:
     """Converts each float32 to the shortest decimal that stands for it, such as 0.1."""
     return [float(str(value)) for value in values]
+
+
+def sample_answer(model: ExportedModel, number: int) -> np.ndarray:
+    """Implements `Portable.sample_answer`. A number is missing, and a category is the commonest."""
+    description = described(model)
+    texts = tuple(sample_text(number + place).decode() for place in range(description["texts"]))
+    categories = [own[0] if own else "" for own in description.get("categories", [])]
+    fields = (*[""] * len(description.get("quantiles", [])), *categories)
+    return next(Answerer(model).outputs([Question(texts, fields)]))
+
+
+def _ask_client(client: Any, question: Question) -> np.ndarray:
+    count = len(client.settings["numeric_columns"])
+    numbers = [float(one or "nan") for one in question.fields[:count]]
+    return client.answer(question.texts, numbers, question.fields[count:])

@@ -168,11 +168,17 @@ def described(model: ExportedModel) -> TextDescription:
     return as_record(model.card, TextDescription, model.path)
 
 
-def exported_words(model: ExportedModel) -> list[str]:
-    """Reads the vocabulary back from the export's lookup table."""
-    import tensorflow as tf
-
-    words, ids = tf.raw_ops.LookupTableExportV2(
-        table_handle=model.loaded.vocabulary.resource_handle, Tkeys=tf.string, Tvalues=tf.int32
-    )
-    return [word.decode() for word in words.numpy()[ids.numpy().argsort()][1:]]
+def exported_vocabularies(model: ExportedModel) -> Any:
+    """Reads the description's bulky fields back from the export's lookup tables."""
+    tables = {"words": "vocabulary", "subwords": "subwords", "table_subwords": "table_subwords"}
+    found: dict[str, Any] = {
+        field: model.lookup_keys(table)
+        for field, table in tables.items()
+        if hasattr(model.loaded, table)
+    }
+    if hasattr(model.loaded, "earlier_words"):
+        fields = ("words", "subwords")
+        found["earlier_vocabulary"] = {
+            name: model.lookup_keys(f"earlier_{name}") for name in fields
+        }
+    return found

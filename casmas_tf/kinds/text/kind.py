@@ -19,10 +19,12 @@ from casmas_tf.data.task_data import Description
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.portable.contents import Contents
 from casmas_tf.export.samples import sample_text
 from casmas_tf.kinds.abilities import (
     Explains,
     ExportsCell,
+    Portable,
     Probes,
     Reviews,
     SearchesModels,
@@ -31,7 +33,7 @@ from casmas_tf.kinds.abilities import (
 )
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, Scores, SplitScores
-from casmas_tf.kinds.text import evaluating, predicting, scoring
+from casmas_tf.kinds.text import answering, evaluating, predicting, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
 from casmas_tf.kinds.text.data import kept as kept_rows
 from casmas_tf.kinds.text.data import notes as data_notes
@@ -43,7 +45,7 @@ from casmas_tf.kinds.text.data.targets import Target, class_weights
 from casmas_tf.kinds.text.description import (
     TextDescription,
     describe_texts,
-    exported_words,
+    exported_vocabularies,
     for_linear,
     further_columns,
 )
@@ -89,6 +91,7 @@ class TextKind(
     Explains,
     Probes,
     Teachable,
+    Portable,
 ):
     """Classification and regression of single texts, pairs, choices and marked words."""
 
@@ -307,7 +310,7 @@ class TextKind(
         description = stored or self.description_of(model)
         if stored or "encoder" in description or not has_encoder(model.card["cell"]):
             return description
-        return {**description, "words": exported_words(model)}
+        return description | exported_vocabularies(model)
 
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
         description = self.description_of(model)
@@ -325,6 +328,14 @@ class TextKind(
 
     def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
         return predicting.answer_sheet(model, settings)
+
+    def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
+        from casmas_tf.kinds.text.portable.building import text_contents
+
+        return text_contents(model, build_task)
+
+    def sample_answer(self, model: ExportedModel, number: int) -> np.ndarray:
+        return answering.sample_answer(model, number)
 
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
         if "words" not in description or "subwords" in description:

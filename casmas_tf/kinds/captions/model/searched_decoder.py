@@ -40,7 +40,9 @@ def unroll_searched(
     word_kernel, context_kernel = tf.split(cell.input_kernel, [vectors.shape[2], -1])
     real = tf.where(tf.transpose(tf.sequence_mask(lengths, vectors.shape[0])))
     shape = tf.cast([vectors.shape[0], tf.size(lengths), cell.bias.shape[0]], tf.int64)
-    projected = tf.scatter_nd(real, times(tf.gather_nd(vectors, real), word_kernel) + cell.bias, shape)
+    projected = tf.scatter_nd(
+        real, times(tf.gather_nd(vectors, real), word_kernel) + cell.bias, shape
+    )
     projected = tf.ensure_shape(projected, [*vectors.shape[:2], cell.bias.shape[0]])
 
     @custom_gradient
@@ -74,7 +76,10 @@ def unroll_searched(
 @compiled
 def _forward(projected: tf.Tensor, loop: _Loop) -> list[tf.Tensor]:
     """Returns the outputs, the contexts, and the fields of each node's record."""
-    wiring, (context_kernel, *kernels) = Wiring(loop.architecture, keep=loop.form.keep), loop.kernels
+    wiring, (context_kernel, *kernels) = (
+        Wiring(loop.architecture, keep=loop.form.keep),
+        loop.kernels,
+    )
 
     def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         context = loop.attention.context(loop.frames, state)

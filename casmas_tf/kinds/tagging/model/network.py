@@ -19,7 +19,7 @@ from casmas_tf.kinds.tagging.model.words import Words, hashed
 from casmas_tf.spaces.model_spec import Choices
 
 _VECTOR_LIMIT, _SHAPE_ROWS = 0.15, 256
-_CHARACTER_ROWS, _CHARACTER_WIDTH, _READ_CHARACTERS = 512, 24, 20
+_CHARACTER_ROWS, _CHARACTER_WIDTH, READ_CHARACTERS = 512, 24, 20
 
 
 class Network(Part):
@@ -122,7 +122,7 @@ class Network(Part):
         if "affix_vectors" in self.variables:
             found.append(tf.reduce_sum(vectors_of("affix_vectors", words.affixes()), axis=1) / 3)
         if "character_kernel" in self.variables:
-            read = tf.strings.substr(words.distinct, 0, _READ_CHARACTERS, "UTF8_CHAR")
+            read = tf.strings.substr(words.distinct, 0, READ_CHARACTERS, "UTF8_CHAR")
             codes = tf.strings.unicode_decode(read + " ", "UTF-8")  # A space divides the words.
             own = vectors_of("character_vectors", codes.values)
             is_inner = tf.cast(codes.values != ord(" "), tf.float32)[:, None]

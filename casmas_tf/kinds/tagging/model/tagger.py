@@ -34,9 +34,14 @@ def best_tags(outputs: tf.Tensor, lengths: tf.Tensor, description: TaggingDescri
     """Returns each token's tag. Tags of spans always form a valid BIO sequence."""
     if not description["has_spans"]:
         return tf.argmax(outputs, axis=1, output_type=tf.int32)
+    return crf.best_path(outputs, lengths, tf.constant(allowed_moves(description)))
+
+
+def allowed_moves(description: TaggingDescription) -> np.ndarray:
+    """Returns a CRF's transitions that forbid only what BIO forbids."""
     tags = [*description["tags"], OUTSIDE]
     allowed = [[may_follow(tag, earlier) for tag in tags] for earlier in tags]
-    return crf.best_path(outputs, lengths, tf.constant(np.where(allowed, 0, _FORBIDDEN), "float32"))
+    return np.where(allowed, 0, _FORBIDDEN).astype(np.float32)
 
 
 def tagger_servable(

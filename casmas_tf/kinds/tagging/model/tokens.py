@@ -7,7 +7,7 @@ import tensorflow as tf
 from casmas_tf.kinds.tagging.description import CLITICS, TaggingDescription
 
 _CUT = "\x01"
-_SPACE = r"[\p{Z}\p{Cc}\x{200b}\x{feff}]"
+SPACE = "[\\p{Z}\\p{Cc}\u200b\ufeff]"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 _LETTERS = r"[\p{L}\p{N}\p{M}_]+"
 
@@ -22,16 +22,26 @@ class Tokens(NamedTuple):
 def tokenize(texts: tf.Tensor, description: TaggingDescription) -> Tokens:
     """Keeps "U.S.", "3,000.5" and "AT&T" whole. Other punctuation makes tokens of its own."""
     # No replacement changes the number of characters, except by adding cuts.
-    texts = tf.strings.regex_replace(_valid(texts), _SPACE, " ")
+    texts = tf.strings.regex_replace(_valid(texts), SPACE, " ")
     texts = tf.strings.regex_replace(texts, _UNSPACED, _CUT + r"\0" + _CUT)
-    joiners = r"'\x{2019}&@" if description["splits_hyphens"] else r"-'\x{2019}&@"
-    patterns = [r"(?:\p{L}\.){2,}", r"\p{N}+(?:[.,:/]\p{N}+)+"]
-    patterns += [rf"{_LETTERS}(?:[{joiners}]{_LETTERS})*", r"\.{2,}|-{2,}|[^ \x01]\p{M}*"]
-    texts = tf.strings.regex_replace(texts, "|".join(patterns), _CUT + r"\0" + _CUT)
+    texts = tf.strings.regex_replace(texts, _token_pattern(description), _CUT + r"\0" + _CUT)
     if description["splits_clitics"]:
         texts = tf.strings.regex_replace(texts, rf"(\p{{L}})({CLITICS}\x01)", rf"\1{_CUT}\2")
     pieces = tf.strings.split(texts, _CUT)
     return _kept(pieces, tf.strings.regex_full_match(pieces.values, "[^ ]+"), gap=0)
+
+
+def portable_patterns(description: TaggingDescription) -> list[str]:
+    """Returns the rules of `tokenize` after it has cut at spaces, for `tokenizer_json`."""
+    clitics = [rf"(?<=\p{{L}}){CLITICS}$"] if description["splits_clitics"] else []
+    return [_UNSPACED, _token_pattern(description), *clitics]
+
+
+def _token_pattern(description: TaggingDescription) -> str:
+    joiners = "'\u2019&@" if description["splits_hyphens"] else "-'\u2019&@"
+    patterns = [r"(?:\p{L}\.){2,}", r"\p{N}+(?:[.,:/]\p{N}+)+"]
+    patterns += [rf"{_LETTERS}(?:[{joiners}]{_LETTERS})*", r"\.{2,}|-{2,}|[^ \x01]\p{M}*"]
+    return "|".join(patterns)
 
 
 def split_at_tabs(texts: tf.Tensor) -> Tokens:

@@ -3,7 +3,13 @@
 import tensorflow as tf
 
 _HASHES = 2**31
-_SHAPES = ((r"[\p{Ll}\p{Lo}\p{Lm}\p{M}]+", "x"), (r"[\p{Lu}\p{Lt}]", "X"), ("XX+", "XX"))
+SHAPES = (
+    (r"[\p{Ll}\p{Lo}\p{Lm}\p{M}]+", "x"),
+    (r"[\p{Lu}\p{Lt}]", "X"),
+    ("XX+", "XX"),
+    (r"\p{N}+", "d"),
+)
+"""The replacements that turn a token into its shape, in order."""
 
 
 class Words:
@@ -24,7 +30,7 @@ class Words:
         self.distinct, self.places = tf.unique(tokens)
         self.plain = tf.strings.regex_replace(tf.strings.lower(self.distinct, "utf-8"), r"\pN", "0")
         self.shapes = self.distinct
-        for pattern, mark in (*_SHAPES, (r"\pN+", "d")):
+        for pattern, mark in SHAPES:
             self.shapes = tf.strings.regex_replace(self.shapes, pattern, mark)
 
     def by_sentence(self, values: tf.Tensor) -> tf.RaggedTensor:

@@ -35,8 +35,8 @@ class Ensemble(TextModel):
 
     def __init__(self, lexicon: Lexicon, parts: Sequence[Part], shares: Sequence[float]) -> None:
         self.texts, self.lexicon, self.parts = lexicon.texts, lexicon, parts
-        self._used = {part: share for part, share in zip(parts, shares, strict=True) if share}
-        self.networks = [part for part in self._used if isinstance(part, Network)]
+        self.shares = {part: share for part, share in zip(parts, shares, strict=True) if share}
+        self.networks = [part for part in self.shares if isinstance(part, Network)]
 
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
         """Never uses dropout. A network is trained by itself, through `Network.loss`."""
@@ -45,11 +45,11 @@ class Ensemble(TextModel):
             words = Words(tokens, self.lexicon, texts=self.texts)
             pooled = zip(self.networks, pooled_by(self.networks, words), strict=True)
             found = {one: one.head(words, vectors) for one, vectors in pooled}
-        for part in self._used:
+        for part in self.shares:
             if not isinstance(part, Network):
                 rows = part(texts_of(tokens.values, self.texts, tokens.columns))
                 found[part] = tf.concat(tf.split(rows, max(self.texts - 1, 1)), axis=1)
-        outputs = tf.add_n([share * found[part] for part, share in self._used.items()])
+        outputs = tf.add_n([share * found[part] for part, share in self.shares.items()])
         return lambda architecture: outputs
 
     def bind_texts(self, tokens: Tokens) -> OfCell:
@@ -62,7 +62,7 @@ class Ensemble(TextModel):
         else:
             owners, words, count, _ = texts_of(tokens.values, 1)
             empty = count if self.texts > 1 else 0
-            linear = next(part for part in self._used if not isinstance(part, Network))
+            linear = next(part for part in self.shares if not isinstance(part, Network))
             vectors = linear(Texts(owners + empty, words, count + empty))
         return lambda architecture: vectors
 
@@ -82,7 +82,7 @@ class Ensemble(TextModel):
     @property
     def weights(self) -> list[tf.Variable]:
         """Only the parts that are computed. `zoo.load_cell` expects a plain cell to come first."""
-        own = [variable for part in self._used for variable in part.weights]
+        own = [variable for part in self.shares for variable in part.weights]
         table = [self.lexicon.table] if any(one.reads_table for one in self.networks) else []
         cells = [one.plain_encoder().variables.values() for one in self.networks[:1]]
         return [*(variable for cell in cells for variable in cell), *own, *table]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.architecture import edge_indices, to_architecture
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Encoder, SharedEncoder
 from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
@@ -41,6 +41,7 @@ class Network:
     ) -> None:
         self.cell, self._choices, self._seed = CellSpec.parse(spec["cell"]), spec["choices"], seed
         self._architecture = to_architecture(self.cell)
+        self._edges = edge_indices(self._architecture).numpy().tolist()
         self.variables: dict[str, tf.Variable] = {}
         self.units = int(self._choices["units"])
         self._width = width = input_width(self._choices)
@@ -88,6 +89,12 @@ class Network:
     def weights(self) -> list[tf.Variable]:
         """The variables that an export needs."""
         return list(self.variables.values())
+
+    def lookups(self) -> list[tuple[str, tf.Variable]]:
+        """Returns each table of learned vectors, with the source of its ids in `Words.vectors`."""
+        tables = [(self._lookup_of(one), self.variables[f"{one}_vectors"]) for one in self.sources]
+        changes = self.variables.get("word_changes")
+        return tables if changes is None else [*tables, ("hashed_words", changes)]
 
     def plain_encoder(self) -> Encoder:
         """Returns a copy of the trained cells, as ordinary Keras cells."""
@@ -146,28 +153,24 @@ class Network:
         cells, shape = self.encoder.cells, [-1, 2 * self.units]
         kernel = tf.concat([tf.reshape(cell.input_kernel.value, shape) for cell in cells], axis=1)
         bias = tf.reshape([cell.bias.value for cell in cells], [-1])
-        rows = tf.pad(tf.reshape(inputs @ kernel + bias, [-1, self.units]), [[2, 0], [0, 0]])
-        read = tf.gather(rows, words.both_ways[0])
-        projected = tf.reshape(read, [tf.shape(read)[0], words.count, 4 * self.units])
-        kernels = [cell.node_kernels(self._architecture) for cell in cells]
-        return BothWays(self.cell, projected, kernels)
+        rows = tf.pad(tf.reshape(inputs @ kernel + bias, shape), [[1, 0], [0, 0]])
+        kernels = [
+            [cell.state_kernel.value, *(cell.edge_kernels.value[at] for at in self._edges)]
+            for cell in cells
+        ]
+        return BothWays(self.cell, tf.gather(rows, words.both_ways[0]), kernels)
 
     def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Returns one vector for each text. An empty text gets zeros."""
         if self._has("alignment"):
             states = self._aligned(words, states)
         if self._choices["pooling"] == "max" and not self._marked:
-            pooled = tf.math.unsorted_segment_max(states, words.owners, words.count)
-            return tf.where(words.mask[:, :1], pooled, 0.0)
+            return words.maximum(states)
         weights = words.marks if self._marked else tf.ones_like(states[:, :1])
         if self._choices["pooling"] == "attention":
             scores = states @ self.variables["attention"] / _ATTENTION_RANGE
             weights *= tf.exp(_ATTENTION_RANGE * tf.tanh(scores))
-        sums = (
-            tf.math.unsorted_segment_sum(one, words.owners, words.count)
-            for one in (weights * states, weights)
-        )
-        return tf.math.divide_no_nan(*sums)
+        return words.mean(states, weights)
 
     def head(self, words: Words, pooled: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
         """Returns [examples, outputs]. In a choice, each alternative gets one output."""
@@ -195,14 +198,9 @@ class Network:
             masks = dropout(tf.ones([tf.size(words.distinct), mixed.shape[1]]), self._dropout, seed)
             dropped = mixed * tf.gather(masks, words.places)
             return multiply(dropped, self.variables["projection"]) / 2, mixed
-        summands = []
-        for source, rows in self.sources.items():
-            parts = words.parts(self._lookup_of(source), rows)
-            summands.append(words.vectors_of(parts, self.variables[f"{source}_vectors"]))
+        summands = [words.vectors(source, table) for source, table in self.lookups()]
         if "word_changes" in self.variables:
-            parts = words.parts("hashed_words", _CHANGED_WORDS)
-            changes = words.vectors_of(parts, self.variables["word_changes"])
-            summands.append(changes @ self.variables["change_projection"])
+            summands[-1] @= self.variables["change_projection"]
         if self.reads_table:
             projected = multiply(words.table_vectors, self.variables["projection"])
             summands.append(_TABLE_SCALE * projected)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from casmas_tf.cells.joint_unroll import STEPS_A_TURN
+from casmas_tf.cells.joint_unroll import STEPS_A_TURN, batched_product
 from casmas_tf.features.pretrained.token_table import load_table
 from casmas_tf.features.readers import Tokens
 from casmas_tf.features.subwords import Subwords, character_ngrams
@@ -80,8 +80,7 @@ class Words:
         self, tokens: Tokens, lexicon: Lexicon, *, texts: int, training: bool = False
     ) -> None:
         self.columns, tokens = tokens.columns, tokens.frozen or tokens
-        # oneDNN needs 0.2 ms to start a batched product, but leaves those in float64 to TensorFlow.
-        self._product_type = tf.float32 if training else tf.float64
+        self._product = tf.matmul if training else batched_product
         self._lexicon, self.texts = lexicon, texts
         splits = tf.cast(tokens.values.row_splits, tf.int32)
         starts, lengths, spans = splits[:-1], splits[1:] - splits[:-1], tokens.spans
@@ -112,18 +111,39 @@ class Words:
 
     def nearest(self, vectors: tf.Tensor) -> tf.Tensor:
         """Returns [tokens, 1], each vector's largest product with one of the partner text."""
-        rows = tf.cast(self.padded(vectors), self._product_type)
-        products = tf.matmul(rows, self._partners(rows), transpose_b=True)
-        return tf.cast(self._unpadded(tf.reduce_max(products, axis=2, keepdims=True)), tf.float32)
+        rows = self.padded(vectors)
+        products = self._product(rows, self._partners(rows), adjoint_b=True)
+        return self.unpadded(tf.reduce_max(products, axis=2, keepdims=True))
 
     def attended(self, vectors: tf.Tensor) -> tf.Tensor:
         """Returns, for each token, the partner text's vectors weighted by dot-product attention."""
-        rows = tf.cast(self.padded(vectors), self._product_type)
+        rows = self.padded(vectors)
         others = self._partners(rows)
-        scores = tf.matmul(rows, others, transpose_b=True) + self._partner_padding
-        return tf.cast(self._unpadded(tf.nn.softmax(scores) @ others), tf.float32)
+        scores = self._product(rows, others, adjoint_b=True) + self._partner_padding
+        return self.unpadded(self._product(tf.nn.softmax(scores), others))
 
-    def parts(self, source: str, rows: int) -> Parts:
+    def maximum(self, values: tf.Tensor) -> tf.Tensor:
+        """Pools [tokens, width] to [texts, width]. An empty text gets zeros."""
+        pooled = tf.math.unsorted_segment_max(values, self.owners, self.count)
+        return tf.where(self.mask[:, :1], pooled, 0.0)
+
+    def mean(self, values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """Like `maximum`, but for the mean with `weights` [tokens, 1]."""
+        sums = (
+            tf.math.unsorted_segment_sum(one, self.owners, self.count)
+            for one in (weights * values, weights)
+        )
+        return tf.math.divide_no_nan(*sums)
+
+    def vectors(self, source: str, table: tf.Variable) -> tf.Tensor:
+        """Sums the rows of each distinct word's parts, and divides by the root of their number."""
+        parts = self._parts_of(source, table.shape[0])
+        ids, places = tf.unique(parts.ids)
+        return tf.sparse.segment_sqrt_n(
+            tf.gather(table, ids), places, parts.owners, num_segments=tf.size(self.distinct)
+        )
+
+    def _parts_of(self, source: str, rows: int) -> Parts:
         """Returns the parts of the distinct words that have one of a network's `rows` vectors."""
         if (source, rows) not in self._parts:
             if source == "ngrams":
@@ -141,15 +161,7 @@ class Words:
     @functools.cached_property
     def table_vectors(self) -> tf.Tensor:
         """The mean pretrained vector of each distinct word's subwords."""
-        parts = self._looked_up("table_subwords")
-        return tf.stop_gradient(self.vectors_of(parts, self._lexicon.table))
-
-    def vectors_of(self, parts: Parts, table: tf.Variable) -> tf.Tensor:
-        """Sums the rows of each distinct word's parts, and divides by the root of their number."""
-        ids, places = tf.unique(parts.ids)
-        return tf.sparse.segment_sqrt_n(
-            tf.gather(table, ids), places, parts.owners, num_segments=tf.size(self.distinct)
-        )
+        return tf.stop_gradient(self.vectors("table_subwords", self._lexicon.table))
 
     @functools.cached_property
     def matches(self) -> tf.Tensor:
@@ -171,19 +183,18 @@ class Words:
     def both_ways(self) -> tuple[tf.Tensor, tf.Tensor]:
         """How `joint_unroll` reads the tokens, and where it writes their outputs.
 
-        Its inputs are two rows of padding, and then for each token the forward gate and candidate
-        and the backward ones. Returns the row that each of [steps, texts, gate or candidate,
-        direction] reads, and each token's two slots among the outputs [steps, texts, direction].
+        Its inputs are a row of padding, and then each token's forward and backward row. Returns the
+        row that each slot of [steps, directions, texts] reads, and each token's two slots.
         """
         steps = (self.steps + STEPS_A_TURN - 1) // STEPS_A_TURN * STEPS_A_TURN
         mirrored = tf.gather(self.lengths, self.owners) - 1 - self.positions
-        slots = tf.stack([self.positions, mirrored], 1) * self.count + self.owners[:, None]
-        slots = 2 * slots + [0, 1]
-        gates = 2 + 2 * tf.reshape(tf.range(tf.size(slots)), tf.shape(slots))
-        reads = tf.math.unsorted_segment_sum(gates, slots, 2 * steps * self.count)
-        return tf.reshape(reads, [steps, self.count, 1, 2]) + tf.constant([[0], [1]]), slots
+        slots = (2 * tf.stack([self.positions, mirrored], 1) + [0, 1]) * self.count
+        slots += self.owners[:, None]
+        rows = 1 + tf.reshape(tf.range(tf.size(slots)), tf.shape(slots))
+        reads = tf.math.unsorted_segment_sum(rows, slots, 2 * steps * self.count)
+        return tf.reshape(reads, [steps, 2, self.count]), slots
 
-    def _unpadded(self, padded: tf.Tensor) -> tf.Tensor:
+    def unpadded(self, padded: tf.Tensor) -> tf.Tensor:
         """The inverse of `padded`."""
         return tf.gather(tf.reshape(padded, [-1, padded.shape[-1]]), self._slots)
 
@@ -194,7 +205,7 @@ class Words:
     @functools.cached_property
     def _partner_padding(self) -> tf.Tensor:
         """[texts, 1, steps]. Added to attention scores, it hides the partner's padding."""
-        return tf.cast(tf.where(self._partners(self.mask), 0.0, -1e4), self._product_type)[:, None]
+        return 1e4 * (self._partners(tf.cast(self.mask, tf.float32)) - 1)[:, None]
 
     @functools.cached_property
     def _slots(self) -> tf.Tensor:

@@ -82,22 +82,22 @@ class WithColumns(TextModel):
     """Adds a linear function of the columns' features to another model's outputs."""
 
     def __init__(self, model: TextModel, kernel: tf.Variable) -> None:
-        self._model, self._kernel = model, kernel
+        self.of_texts, self._kernel = model, kernel
         self.texts, self.encoders = model.texts, model.encoders
 
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
-        of_texts, added = (
-            self._model.bind(tokens, seed),
-            HEAD_SCALE * (tokens.columns @ self._kernel),
-        )
+        of_texts, added = self.of_texts.bind(tokens, seed), self.of_columns(tokens.columns)
         return lambda architecture: of_texts(architecture) + added
 
+    def of_columns(self, features: tf.Tensor) -> tf.Tensor:
+        return HEAD_SCALE * (features @ self._kernel)
+
     def bind_texts(self, tokens: Tokens) -> OfCell:
-        return self._model.bind_texts(tokens)
+        return self.of_texts.bind_texts(tokens)
 
     def extract(self, architecture: tf.Tensor | None) -> TextModel:
-        return WithColumns(self._model.extract(architecture), self._kernel)
+        return WithColumns(self.of_texts.extract(architecture), self._kernel)
 
     @property
     def own_variables(self) -> dict[str, tf.Variable]:
-        return {**self._model.own_variables, "column_kernel": self._kernel}
+        return {**self.of_texts.own_variables, "column_kernel": self._kernel}

@@ -91,7 +91,6 @@ class PoolingModel(TextModel):
         return {**self.inputs.variables, **self._head}
 
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
-        kernel, bias = self._head.values()
         seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
         size = tokens.values.nrows() // self.texts
         sides = [tokens] if len(self.encoders) == 1 else [tokens.rows(0, size), tokens.rows(size)]
@@ -100,14 +99,16 @@ class PoolingModel(TextModel):
             for side, own in enumerate(sides)
         ]
 
-        def answer(architecture: tf.Tensor | None) -> tf.Tensor:
-            pooled = [encode(architecture) for encode in encoders]
-            u, *vs = tf.split(tf.concat(pooled, axis=0), self.texts)
-            features = [tf.concat([u, v, tf.abs(u - v), u * v], axis=1) for v in vs] or [u]
-            outputs = [dropout(one, self.dropout, seeds[2]) @ kernel for one in features]
-            return tf.concat(outputs, axis=1) + bias
+        return lambda architecture: self.head(
+            tf.concat([encode(architecture) for encode in encoders], axis=0), seeds[2]
+        )
 
-        return answer
+    def head(self, pooled: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
+        """Maps the vectors of all texts to [examples, outputs]."""
+        (kernel, bias), (u, *vs) = self._head.values(), tf.split(pooled, self.texts)
+        features = [tf.concat([u, v, tf.abs(u - v), u * v], axis=1) for v in vs] or [u]
+        outputs = [dropout(one, self.dropout, seed) @ kernel for one in features]
+        return tf.concat(outputs, axis=1) + bias
 
     def bind_texts(
         self,
@@ -139,5 +140,5 @@ class PoolingModel(TextModel):
 
     def extract(self, architecture: tf.Tensor | None) -> "PoolingModel":
         model = copy.copy(self)
-        model.encoders = tuple(encoder.extract(architecture) for encoder in self.encoders)
+        model.encoders = tuple(encoder.for_requests(architecture) for encoder in self.encoders)
         return model

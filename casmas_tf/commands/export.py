@@ -1,0 +1,38 @@
+"""`casmas export`."""
+
+from typing import Any
+
+from casmas_tf.data.task_lists import single_source
+from casmas_tf.errors import UserError
+from casmas_tf.files import FORMAT
+from casmas_tf.pipeline import converting, rebuilding
+from casmas_tf.pipeline.model_lookup import find_cell, find_model, holds_only_cells
+from casmas_tf.settings import ExportSettings
+
+
+def run_export(settings: ExportSettings) -> dict[str, Any]:
+    """Writes a model or a trained cell for ONNX Runtime or LiteRT, and checks it in that runtime.
+
+    Returns:
+        The `output` folder, its `files`, the `largest_difference` from the SavedModel's answers,
+        and for both `saved_model` and `converted` the `bytes`, the `latency_ms` and any `score`.
+
+    Raises:
+        UserError: The model is missing or cannot be converted, or the folder holds other files.
+            Nothing has then been written.
+    """
+    source = single_source(settings.tasks) if settings.tasks else None
+    if settings.part == "cell" or (not settings.part and holds_only_cells(settings)):
+        if source:
+            raise UserError("--tasks scores a whole model, and a cell by itself has no score.")
+        model = find_cell(settings)
+    else:
+        model = find_model(settings, source.name if source else "")
+        source = source or rebuilding.own_source(model)
+    return {
+        "format": FORMAT,
+        "command": "export",
+        "runtime": settings.format,
+        "weights": "int8" if settings.int8 else "float32",
+        **converting.export(model, settings, source),
+    }

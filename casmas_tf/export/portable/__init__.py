@@ -1,0 +1,1 @@
+"""Models for ONNX Runtime and LiteRT: what all kinds have in common."""

@@ -1,0 +1,128 @@
+"""A tagger as a function of the numbers that `client.py` makes of one sentence."""
+
+from collections.abc import Callable, Mapping
+
+import tensorflow as tf
+
+from casmas_tf.cells.architecture import architecture_of
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.portable.contents import Contents, Graph, tokenizer_json
+from casmas_tf.export.portable.recurrences import encoded, scanned
+from casmas_tf.kinds.tagging.description import TaggingDescription
+from casmas_tf.kinds.tagging.model import tokens
+from casmas_tf.kinds.tagging.model.linear import LinearChain
+from casmas_tf.kinds.tagging.model.network import READ_CHARACTERS, Network
+from casmas_tf.kinds.tagging.model.parts import Part
+from casmas_tf.kinds.tagging.model.tagger import allowed_moves
+from casmas_tf.kinds.tagging.model.words import SHAPES
+from casmas_tf.kinds.tagging.portable import client
+from casmas_tf.kinds.tagging.task import BaseTaggingTask
+
+Given = Mapping[str, tf.Tensor]
+_INPUTS = {"words": [None], "shapes": [None], "affixes": [None, 7]}
+_INPUTS |= {"characters": [None, READ_CHARACTERS + 1], "features": [None, None]}
+
+
+def tagger_contents(exported: ExportedModel, build_task: Callable[[], BaseTaggingTask]) -> Contents:
+    """Implements `Portable.portable` for tagging."""
+    task = build_task()
+    members = task.plain_members(architecture_of(resolve_cell(exported.card["cell"])))
+    exported.copy_weights_to([variable for part, _ in members for variable in part.weights])
+    description = task.description
+
+    def answer(given: Given) -> dict[str, tf.Tensor]:
+        outputs = tf.add_n([weight * _log_probabilities(part, given) for part, weight in members])
+        tags = _best_tags(outputs, description)
+        chosen = tf.nn.softmax(outputs) * tf.one_hot(tags, outputs.shape[1])
+        return {"tags": tags, "confidences": tf.reduce_sum(chosen, axis=1)}
+
+    specs = {name: tf.TensorSpec(shape, tf.int32) for name, shape in _INPUTS.items()}
+    settings = {"tags": description["tags"], "has_spans": description["has_spans"]}
+    linear = [part for part, _ in members if isinstance(part, LinearChain)]
+    return Contents(
+        {"model": Graph(answer, specs)},
+        client,
+        settings | {"shapes": SHAPES, "characters": READ_CHARACTERS},
+        tokenizer_json(
+            description["words"],
+            replaced={},
+            lower=False,
+            spaces=tokens.SPACE,
+            tokens=tokens.portable_patterns(description),
+        ),
+        {"keys": linear[0].variables["keys"].numpy()} if linear else {},
+    )
+
+
+def _log_probabilities(part: Part, given: Given) -> tf.Tensor:
+    scores = _network(part, given) if isinstance(part, Network) else _linear(part, given)
+    if "transitions" not in part.variables:
+        return tf.nn.log_softmax(scores)
+    count, factors = scores.shape[1], tf.exp(part.variables["transitions"])
+    rows, moves = tf.nn.softmax(scores), factors[:count, :count]
+
+    def log_messages(rows: tf.Tensor, moves: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+        """See `crf.log_marginals`."""
+
+        def step(own: tf.Tensor, message: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            reached = message * own
+            return message[0], reached / tf.reduce_sum(reached) @ moves
+
+        return tf.math.log(scanned(step, rows, first[None], tf.TensorSpec([count])))
+
+    before = log_messages(rows, moves, factors[count, :count])
+    after = log_messages(tf.reverse(rows, [0]), tf.transpose(moves), factors[:count, count])
+    return tf.nn.log_softmax(before + scores + tf.reverse(after, [0]))
+
+
+def _linear(part: Part, given: Given) -> tf.Tensor:
+    rows, weights = given["features"], part.variables
+    vectors = tf.gather(weights["feature_vectors"], tf.maximum(rows, 0))
+    sums = tf.reduce_sum(vectors * tf.expand_dims(tf.cast(rows >= 0, tf.float32), 2), axis=1)
+    return sums @ weights["projection"] + weights["bias"]
+
+
+def _network(network: Network, given: Given) -> tf.Tensor:
+    weights, words = network.variables, given["words"]
+
+    def vectors_of(name: str, keys: tf.Tensor) -> tf.Tensor:
+        return tf.gather(weights[name], tf.maximum(keys, 0) % weights[name].shape[0])
+
+    is_known = tf.cast(words < weights["word_vectors"].shape[0], tf.int32)
+    vectors = vectors_of("word_vectors", words * is_known)
+    if "shape_vectors" in weights:
+        vectors += vectors_of("shape_vectors", given["shapes"])
+    if "affix_vectors" in weights:
+        vectors += tf.reduce_sum(vectors_of("affix_vectors", given["affixes"]), axis=1) / 3
+    if "character_kernel" in weights:
+        codes = given["characters"]
+        spaced = tf.pad(codes, [[0, 0], [1, 1]], constant_values=ord(" "))
+        own = vectors_of("character_vectors", spaced)
+        is_inner = tf.expand_dims(tf.cast(tf.not_equal(codes, ord(" ")), tf.float32), 2)
+        windows = tf.concat([own[:, :-2], own[:, 1:-1], is_inner * own[:, 2:]], axis=2)
+        padding = 1e9 * tf.expand_dims(tf.cast(codes < 0, tf.float32), 2)
+        vectors += tf.reduce_max(windows @ weights["character_kernel"] - padding, axis=1) / 2
+    states = encoded(network.encoder, vectors[None], tf.shape(words))[0]
+    return states @ weights["head_kernel"] + weights["head_bias"]
+
+
+def _best_tags(outputs: tf.Tensor, description: TaggingDescription) -> tf.Tensor:
+    """See `tagger.best_tags`."""
+    if not description["has_spans"]:
+        return tf.argmax(outputs, axis=1, output_type=tf.int32)
+    count, allowed = outputs.shape[1], allowed_moves(description)
+    moves = tf.constant(allowed[:count, :count])
+
+    def ahead(own: tf.Tensor, arriving: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        best = arriving + own
+        return best, tf.reduce_max(best[:, None] + moves, axis=0)
+
+    def back(best: tf.Tensor, onward: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        tag = tf.argmax(best + onward, output_type=tf.int32)
+        # As a product, because int8 weights would turn the gathered zeros into other numbers.
+        return tag[None], tf.reduce_sum(moves * tf.one_hot(tag, count), axis=1)
+
+    bests = scanned(ahead, outputs, tf.constant(allowed[count, :count]), tf.TensorSpec([count]))
+    tags = scanned(back, tf.reverse(bests, [0]), tf.zeros([count]), tf.TensorSpec([1], tf.int32))
+    return tf.reverse(tags[:, 0], [0])

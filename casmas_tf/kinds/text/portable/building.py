@@ -1,0 +1,116 @@
+"""Builds a model of texts again from its SavedModel, and says what its client needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import regex
+import tensorflow as tf
+
+from casmas_tf.cells.architecture import architecture_of
+from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.data import words
+from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.portable.contents import Contents, tokenizer_json
+from casmas_tf.kinds.text.description import TextDescription, further_columns
+from casmas_tf.kinds.text.ensemble.model import Ensemble
+from casmas_tf.kinds.text.linear.blocks import ReadingPath
+from casmas_tf.kinds.text.linear.model import LinearPath
+from casmas_tf.kinds.text.portable import client
+from casmas_tf.kinds.text.portable.graph import part_names, text_graph
+from casmas_tf.kinds.text.task import BaseTextTask
+
+_FINAL_SIGMA = r"(?<=[\p{Lu}\p{Ll}])Σ(?![\p{Lu}\p{Ll}])"
+
+
+def text_contents(exported: ExportedModel, build_task: Callable[[], BaseTextTask]) -> Contents:
+    """Implements `Portable.portable` for texts."""
+    task = build_task()
+    description = task.description
+    model = task.model.extract(architecture_of(resolve_cell(exported.card["cell"])))
+    linear, arrays = dict[LinearPath, float](), dict[str, np.ndarray]()
+    if isinstance(model, Ensemble):
+        linear, arrays = _restore_ensemble(exported, model)
+    else:
+        exported.copy_weights_to(model.weights)
+    parts, earlier = part_names(model), description.get("earlier_vocabulary")
+    lists = {
+        "subwords": description.get("subwords"),
+        "table_subwords": description.get("table_subwords"),
+        "earlier_words": earlier and ["", *earlier["words"]],
+        "earlier_subwords": earlier and earlier["subwords"],
+    }
+    numeric, categorical = further_columns(description)
+    settings = {
+        "texts": description["texts"],
+        "classes": description["classes"],
+        "separator": task.objective.target.separator,
+        "thresholds": task.objective.thresholds,
+        "numeric_columns": numeric,
+        "categorical_columns": categorical,
+        "categories": [[one.lower() for one in own] for own in description.get("categories", [])],
+        "marked": task.reader.marked,
+        "read_tokens": task.reader.max_tokens,
+        "max_tokens": description["max_tokens"],
+        "unspaced": f"[{words.UNSPACED}]+",
+        "rarest": float(arrays["idf"].max()) if arrays else 0.0,
+        "parts": parts,
+        "lists": {name: own or [] for name, own in lists.items() if name in parts},
+    }
+    tokenizer = _tokenizer(description, description.get("words", []) if "words" in parts else [])
+    return Contents({"model": text_graph(task, model, linear)}, client, settings, tokenizer, arrays)
+
+
+def _tokenizer(description: TextDescription, known: list[str]) -> dict[str, Any]:
+    version, (first, last) = description.get("tokenizer", 1), words.FULL_WIDTH
+    wide = range(first, last + 1) if version > 1 else ()
+    return tokenizer_json(
+        known,
+        replaced={
+            **{regex.escape(chr(code)): chr(code + words.TO_ORDINARY_WIDTH) for code in wide},
+            "\u2019": "'",
+            _FINAL_SIGMA: "ς",  # The format's own rule for lower case looks at one letter only.
+        },
+        lower=True,
+        spaces=words.SPACES[version],
+        tokens=[words.own_tokens_pattern(version)],
+    )
+
+
+def _restore_ensemble(
+    exported: ExportedModel, model: Ensemble
+) -> tuple[dict[LinearPath, float], dict[str, np.ndarray]]:
+    """Gives the networks their weights. Returns the linear path, and the arrays of its features."""
+    ours, theirs = model.weights, list(exported.loaded.weights)
+    if len(ours) != len(theirs):
+        raise exported.cannot_rebuild()
+    stored = {id(variable): values.numpy() for variable, values in zip(ours, theirs, strict=True)}
+    for variable in (one for network in model.networks for one in network.weights):
+        variable.assign(stored[id(variable)])
+    if id(model.lexicon.table) in stored:
+        model.lexicon.table.assign(stored[id(model.lexicon.table)])
+    for part, share in model.shares.items():
+        if isinstance(part, LinearPath | ReadingPath):
+            flat, arrays = _flattened(part, [stored[id(variable)] for variable in part.weights])
+            return {flat: share}, arrays
+    return {}, {}
+
+
+def _flattened(
+    path: LinearPath | ReadingPath, weights: list[np.ndarray]
+) -> tuple[LinearPath, dict[str, np.ndarray]]:
+    """Returns one path for the whole sum. Its kernel has the root's rows, and then the blocks'."""
+    idf, kernel, figure_kernel, bias, keys, *others = weights
+    root, further_keys = path if isinstance(path, LinearPath) else path.root, np.zeros(0, np.int64)
+    if isinstance(path, ReadingPath):
+        *merged, mix, own_figures, own_bias, emphasis = others
+        mix = emphasis[0] * mix[: root.outputs]
+        overlap = len(figure_kernel) - root.columns  # The root does not get this task's columns.
+        own_figures[:overlap] += figure_kernel[:overlap] @ mix
+        kernel, figure_kernel, bias = kernel @ mix, own_figures, bias @ mix + own_bias
+        if merged:
+            further_keys, kernel = merged[0], np.concatenate([kernel, merged[-1]])
+    flat = LinearPath(is_pair=root.is_pair, outputs=path.outputs, size=1, columns=path.columns)
+    found = {"kernel": kernel, "figure_kernel": figure_kernel, "bias": bias}
+    flat.variables |= {name: tf.Variable(values) for name, values in found.items()}
+    return flat, {"keys": keys, "idf": idf, "further_keys": further_keys}

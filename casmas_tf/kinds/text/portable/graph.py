@@ -1,0 +1,141 @@
+"""A model of texts as a function of the numbers that `client.py` makes of one example."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from casmas_tf.cells.encoders import Encoder
+from casmas_tf.cells.inputs import LearnedVectors
+from casmas_tf.export.portable.contents import Graph
+from casmas_tf.export.portable.recurrences import encoded, is_real
+from casmas_tf.kinds.text.ensemble.model import Ensemble
+from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
+from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
+from casmas_tf.kinds.text.linear.model import LinearPath
+from casmas_tf.kinds.text.model.columns import WithColumns
+from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
+from casmas_tf.kinds.text.task import BaseTextTask
+
+Given = Mapping[str, tf.Tensor]
+
+
+class GivenWords(Words):
+    """Words whose parts a client has looked up. Each slot of the padded texts counts as a token."""
+
+    def __init__(self, given: Given, lexicon: Lexicon, columns: tf.Tensor | None) -> None:
+        self._given, self._lexicon, self.texts = given, lexicon, lexicon.texts
+        self.columns, self.states, self._product = columns, None, tf.matmul
+        self.lengths, self.count = given["lengths"], given["lengths"].shape[0]
+        self.real = is_real(given["marks"], self.lengths)
+        self.mask, self.steps = self.real[:, :, 0] > 0, tf.shape(self.real)[1]
+        self.places = tf.range(self.count * self.steps)
+        self.owners = self.places // self.steps
+
+    def padded(self, values: tf.Tensor) -> tf.Tensor:
+        return self.real * tf.reshape(values, [self.count, -1, values.shape[1]])
+
+    def unpadded(self, padded: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(padded, [-1, padded.shape[2]])
+
+    def vectors(self, source: str, table: tf.Variable) -> tf.Tensor:
+        rows = table.shape[0]
+        ids = self._given[part_name(source, rows)]
+        ids = tf.reshape(ids, [-1, tf.shape(ids)[2]])
+        kept = tf.cast((ids >= 0) & (ids < rows) if source != "ngrams" else ids >= 0, tf.float32)
+        found = tf.gather(table, tf.maximum(ids, 0) % rows) * tf.expand_dims(kept, 2)
+        return (
+            tf.reduce_sum(found, 1) * tf.math.rsqrt(tf.maximum(tf.reduce_sum(kept, 1), 1))[:, None]
+        )
+
+    def maximum(self, values: tf.Tensor) -> tf.Tensor:
+        highest = tf.reduce_max(self.padded(values) + 1e9 * (self.real - 1), axis=1)
+        return highest * self.real[:, 0]
+
+    def mean(self, values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        sums, total = (tf.reduce_sum(self.padded(one), 1) for one in (weights * values, weights))
+        return sums / tf.maximum(total, 1e-9)
+
+    @property
+    def matches(self) -> tf.Tensor:
+        return self.unpadded(tf.cast(self._given["matches"], tf.float32))
+
+    @property
+    def marks(self) -> tf.Tensor:
+        return tf.reshape(tf.cast(self._given["marks"], tf.float32), [-1, 1])
+
+
+def part_name(source: str, rows: int) -> str:
+    """Returns the input that holds the ids of a word's parts, for a table of so many `rows`."""
+    return f"{source}_{rows}" if source == "hashed_words" else source
+
+
+def part_names(model: TextModel) -> list[str]:
+    """Returns those inputs of a model that hold the ids of parts."""
+    if not isinstance(model, Ensemble):
+        return ["words"]
+    tables = [pair for network in model.networks for pair in network.lookups()]
+    names = {part_name(source, table.shape[0]) for source, table in tables}
+    reads_table = any(network.reads_table for network in model.networks)
+    return sorted(names | {"table_subwords"} if reads_table else names)
+
+
+def text_graph(task: BaseTextTask, model: TextModel, linear: Mapping[LinearPath, float]) -> Graph:
+    """`model` has plain cells, and `linear` stands for its linear paths, each with its weight."""
+    pairs = max(model.texts - 1, 1)
+    texts, fields = (
+        pairs + model.texts - 1,
+        sum(one.shape[1] for one in task.columns.inputs.values()),
+    )
+    plain = {one: one.plain_encoder() for one in getattr(model, "networks", ())}
+
+    def answer(given: Given) -> dict[str, tf.Tensor]:
+        columns = task.columns(given["columns"]) if fields else None
+        if not isinstance(model, Ensemble):
+            return {"answer": task.objective.answers(_pooling_model(model, given, columns))}
+        found = [share * _linear(path, given, columns, pairs) for path, share in linear.items()]
+        for network, encoder in plain.items():
+            words = GivenWords(given, model.lexicon, columns)
+            states = encoded(encoder, words.padded(network.inputs(words)), words.lengths)
+            pooled = network.pooled(words, words.unpadded(states))
+            found.append(model.shares[network] * network.head(words, pooled))
+        return {"answer": task.objective.answers(tf.add_n(found))}
+
+    integers = {
+        **{name: [texts, None, None] for name in part_names(model)},
+        **{"lengths": [texts], "matches": [texts, None, 2], "marks": [texts, None]},
+        **{"feature_rows": [None], "feature_columns": [None]},
+    }
+    floats = {"feature_values": [None], "figures": [pairs, OVERLAP_FIGURES], "columns": [1, fields]}
+    inputs = {name: tf.TensorSpec(shape, tf.int32) for name, shape in integers.items()}
+    return Graph(answer, inputs | {name: tf.TensorSpec(shape) for name, shape in floats.items()})
+
+
+def _linear(path: LinearPath, given: Given, columns: tf.Tensor | None, rows: int) -> tf.Tensor:
+    _, kernel, figure_kernel, bias, _ = path.variables.values()
+    owned = tf.cast(tf.equal(tf.range(rows)[:, None], given["feature_rows"]), tf.float32)
+    outputs = (owned * given["feature_values"]) @ tf.gather(kernel, given["feature_columns"]) + bias
+    figures = [given["figures"]] if path.is_pair else []
+    if figures := figures + ([] if columns is None else [columns]):
+        outputs += tf.concat(figures, axis=1) @ figure_kernel
+    return tf.reshape(outputs, [1, -1])
+
+
+def _pooling_model(model: TextModel, given: Given, columns: tf.Tensor | None) -> tf.Tensor:
+    if isinstance(model, WithColumns):
+        return _pooling_model(model.of_texts, given, None) + model.of_columns(columns)
+    assert isinstance(model, PoolingModel) and isinstance(model.inputs, LearnedVectors)
+    vectors = tf.gather(model.inputs.word_vectors, tf.maximum(given["words"][:, :, 0], 0))
+    counted = is_real(vectors, given["lengths"])
+    if model.marked:
+        counted *= tf.expand_dims(tf.cast(given["marks"], tf.float32), 2)
+    sides: list[tuple[Encoder, tf.Tensor, tf.Tensor]] = list(
+        zip(
+            model.encoders,
+            *(tf.split(one, len(model.encoders)) for one in (vectors, given["lengths"])),
+            strict=True,
+        )
+    )
+    states = tf.concat([encoded(*side) for side in sides], axis=0)
+    pooled = tf.reduce_max(states + 1e9 * (counted - 1), axis=1) * tf.reduce_max(counted, axis=1)
+    # The first text of a choice has been read once for each alternative.
+    return model.head(pooled[max(model.texts - 2, 0) :])
