@@ -17,7 +17,7 @@ from random_clips import FRAMES, WIDTH, write_clips
 from tables import print_table
 from timing import Work, product_rate, timer
 
-from casmas_tf.allocator import memory_kept
+from casmas_tf.allocator import memory_for
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.captions.model.network import END
 from casmas_tf.kinds.captions.task import CaptionTask
@@ -84,7 +84,7 @@ def measure(folder: Path) -> None:
 
 
 def main(_: Sequence[str]) -> None:
-    with tempfile.TemporaryDirectory() as folder, memory_kept():  # As in a run of this width.
+    with tempfile.TemporaryDirectory() as folder, memory_for(FLAGS.units):
         write_clips(Path(folder), clips=1000)
         measure(Path(folder))
 

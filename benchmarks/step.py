@@ -22,6 +22,7 @@ import tensorflow as tf
 from absl import app, flags
 from timing import Times, Work, product_rate, timer
 
+from casmas_tf.allocator import memory_for
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_lists import single_source
@@ -156,7 +157,7 @@ def whole_round(task: TextTask, settings: SearchSettings) -> None:
         print(f"The peer's steps for it: {theirs:.0f} s, {theirs / seconds:.2f} times as long")
 
 
-def main(_: Sequence[str]) -> None:
+def measure() -> None:
     sizes = {name: FLAGS[name].value for name in SIZES}
     settings = SearchSettings(
         tasks=FLAGS.tasks, run_dir="unused", dropout=0.5, precision=FLAGS.precision, **sizes
@@ -177,6 +178,11 @@ def main(_: Sequence[str]) -> None:
     print_table(turns)
     if FLAGS.whole_round:
         whole_round(task, settings)
+
+
+def main(_: Sequence[str]) -> None:
+    with memory_for(FLAGS.units):
+        measure()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import ctypes
 import platform
 from collections.abc import Iterator
 
+_WIDE_UNITS = 256
 # The options of mallopt(3).
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
 _KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0, _ARENA_MAX: 1}
@@ -13,14 +14,14 @@ _USUAL = {_TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 65536}
 
 
 @contextlib.contextmanager
-def memory_kept() -> Iterator[None]:
-    """Stops glibc from handing each freed array back to the system.
+def memory_for(units: int) -> Iterator[None]:
+    """Stops glibc from handing each freed array back to the system, if the cell is wide.
 
     Otherwise Linux clears every page of those arrays again in every step. At 1024 units that takes
     a fifth of the step. Only threads that start inside this context gain, so enter it before
     TensorFlow runs its first op. With another C library, nothing changes.
     """
-    if platform.libc_ver()[0] != "glibc":
+    if units < _WIDE_UNITS or platform.libc_ver()[0] != "glibc":
         yield
         return
     libc = ctypes.CDLL(None)

@@ -30,6 +30,12 @@ class _Run(NamedTuple):
     with_states: bool
     form: Form
 
+    def reads(self, spare: tf.Tensor | int) -> tf.Tensor:
+        """Returns each slot's row of `projected`. With `places`, a spare slot gets `spare`."""
+        if self.places is None:
+            return self.layout.tokens
+        return tf.gather(tf.concat([self.places, [spare]], 0), self.layout.tokens)
+
     def slots(self, chunk: tf.Tensor) -> Slots:
         carry, steps = (tf.gather(one, chunk) for one in (self.layout.carry, self.layout.steps))
         per_sequence = (
@@ -89,9 +95,7 @@ def _forward(run: _Run, *, record: bool) -> tuple[tf.Tensor, list[tf.Tensor]]:
     """Returns the outputs, and a tensor list of chunks for each field of each node's record."""
     layout, (nodes, units, _) = run.layout, run.kernels.shape
     kernels = tf.unstack(_transposed(run.kernels) if run.form.in_columns else run.kernels)
-    projected, reads = _with_spare_row(run.projected), layout.tokens
-    if run.places is not None:
-        reads = tf.gather(tf.concat([run.places, tf.shape(run.projected)[:1]], 0), reads)
+    projected, reads = _with_spare_row(run.projected), run.reads(spare=tf.shape(run.projected)[0])
 
     def chunk(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         inputs = tf.gather(projected, tf.gather(reads, index))
@@ -146,10 +150,13 @@ def _backward(upstream: tf.Tensor, records: list[tf.Tensor], run: _Run) -> list[
 
     zeros = tf.zeros([tf.shape(layout.tokens)[2], units]), [tf.zeros([units, 2 * units])] * nodes
     (_, to_kernels), lists = _over_chunks(chunk, zeros, layout, 1 + has_initial, reverse=True)
-    to_tokens = tf.gather(_flat(lists[0], 2 * units), layout.slots)
-    if run.places is not None:
-        to_tokens = tf.math.unsorted_segment_sum(to_tokens, run.places, tf.shape(run.projected)[0])
-    gradients = [to_tokens, tf.stack(to_kernels)]
+    to_slots = _flat(lists[0], 2 * units)
+    if run.places is None:
+        to_projected = tf.gather(to_slots, layout.slots)
+    else:
+        reads, sources = tf.reshape(run.reads(spare=-1), [-1]), tf.shape(run.projected)[0]
+        to_projected = tf.math.unsorted_segment_sum(to_slots, reads, sources)
+    gradients = [to_projected, tf.stack(to_kernels)]
     if has_initial:  # A spare slot counts for the first sequence, but its gradient is zero.
         starts = tf.reshape(tf.where(layout.carry, -1, layout.sequences), [-1])
         count = tf.shape(run.initial)[0]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from casmas_tf import cluster
-from casmas_tf.allocator import memory_kept
+from casmas_tf.allocator import memory_for
 from casmas_tf.cells.packing import has_gpu
 from casmas_tf.errors import UserError, WorkerLost
 from casmas_tf.settings import FitSettings, MachineSettings
@@ -16,7 +16,6 @@ from casmas_tf.training import replicas
 from casmas_tf.training.workers import join_workers
 
 _GPU_STEPS_PER_CALL = 20
-_UNITS_THAT_KEEP_MEMORY = 512
 _LOST_CONTACT = (
     tf.errors.UnavailableError,
     tf.errors.AbortedError,
@@ -63,9 +62,7 @@ def controller_device(name: str) -> str:
 @contextlib.contextmanager
 def running(settings: FitSettings, threads: int) -> Iterator[None]:
     """The context in which a run uses TensorFlow."""
-    with contextlib.ExitStack() as stack:
-        if settings.units >= _UNITS_THAT_KEEP_MEMORY:
-            stack.enter_context(memory_kept())
+    with memory_for(settings.units), contextlib.ExitStack() as stack:
         configure_devices(threads)
         if settings.distribute == "mirrored":
             stack.enter_context(replicas.spread_over(_mirrored()))

@@ -10,10 +10,12 @@ import tensorflow as tf
 from casmas_tf import ContinualSettings, PredictSettings, run_continual, run_predict
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.interrupts import Interrupted
+from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.pipeline.continual.steps import ContinualRun
 from casmas_tf.pipeline.model_search import budget
 from casmas_tf.runs.stored_model import StoredModel
 from tests.native import natively
+from tests.portable import assert_same_answers, converted
 from tests.reviews import review_rows, write_domain
 from tests.samples import MODEL_SEARCH, contents, order_rows, write_rows
 
@@ -95,6 +97,16 @@ def test_related_tasks_gain_from_earlier_ones_and_add_only_a_small_block(line):
     assert origins == ["linear", "earlier"]
     report = (line / "report.html").read_text()
     assert "What each task reused and added" in report and "Forward transfer: +" in report
+
+
+@pytest.mark.parametrize(("task", "texts", "format"), [("toys", 1, "onnx"), ("order", 2, "litert")])
+def test_a_task_that_reads_earlier_ones_runs_in_a_small_runtime(
+    grown, task, texts, format, tmp_path
+):
+    _, model = converted(grown, tmp_path, format, task=task)
+    assert any("reads" in one["choices"] for one in model.card["spec"]["members"] if one["weight"])
+    rows = review_rows("new", 8) if task == "toys" else order_rows(8, 5)
+    assert_same_answers(model, tmp_path, [Question(tuple(row[:texts])) for row in rows])
 
 
 def test_a_step_that_is_resumed_or_taken_later_stores_the_same_weights(line, home, tmp_path):

@@ -1,6 +1,5 @@
 """Converts a `Graph` to ONNX or to LiteRT."""
 
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,17 +33,14 @@ def _traced(graph: Graph, names: list[str]) -> Any:
 def _to_onnx(function: Any, path: Path, int8: bool) -> None:
     from_function: Callable[..., Any] = import_extra("tf2onnx.convert", "export").from_function
     model, _ = from_function(function, function.input_signature, opset=_OPSET)
+    path.write_bytes(model.SerializeToString())
     if not int8:
-        path.write_bytes(model.SerializeToString())
         return
     quantization = import_extra("onnxruntime.quantization", "export")
-    # It logs advice through `logging.warning`, which gives a root logger without a handler one.
-    logging.root.addHandler(silent := logging.NullHandler())
-    try:
-        options = {"per_channel": True, "extra_options": {"EnableSubgraph": True}}
-        quantization.quantize_dynamic(model, path, ["Gather", "MatMul"], **options)
-    finally:
-        logging.root.removeHandler(silent)
+    quantization.quant_pre_process(path, path, skip_symbolic_shape=True)
+    # With the full range, a CPU without VNNI instructions overflows the sums of its products.
+    options = {"per_channel": True, "reduce_range": True, "extra_options": {"EnableSubgraph": True}}
+    quantization.quantize_dynamic(path, path, ["Gather", "MatMul"], **options)
 
 
 def _to_litert(function: Any, path: Path, int8: bool) -> None:

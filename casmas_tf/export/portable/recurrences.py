@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from casmas_tf.cells.decoders import keras_step
@@ -45,8 +46,16 @@ def encoded(encoder: Encoder, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     batch = rows.shape[0] or tf.shape(rows)[0]
 
     def unroll(cell: Any, rows: tf.Tensor) -> tf.Tensor:
+        with tf.init_scope():
+            weights = [(weight, weight.numpy()) for weight in cell.weights]
+
+        def step(inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            # ONNX Runtime packs and quantizes only those kernels that are constants of the loop.
+            with keras.StatelessScope([(one, tf.constant(values)) for one, values in weights]):
+                return keras_step(cell, inputs, state)
+
         outputs = scanned(
-            lambda inputs, state: keras_step(cell, inputs, state),
+            step,
             tf.transpose(rows, [1, 0, 2]),
             tf.zeros([batch, encoder.state_size]),
             tf.TensorSpec([rows.shape[0], cell.output_size]),

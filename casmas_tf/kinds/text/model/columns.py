@@ -74,7 +74,9 @@ class ColumnFeatures:
             )
             features += [tf.cast(missing, tf.float32), tf.clip_by_value(ramps, 0, 1)]
         for place, own in enumerate(self._categorical, start=count):
-            features.append(tf.one_hot(tf.cast(compact[:, place], tf.int32), len(own)))
+            # Not `tf.one_hot`, because ONNX takes its -1 for the last category.
+            is_own = compact[:, place, None] == tf.range(len(own), dtype=tf.float32)
+            features.append(tf.cast(is_own, tf.float32))
         return tf.concat(features, axis=1)
 
 
