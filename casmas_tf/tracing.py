@@ -1,10 +1,13 @@
-"""Traces a part that many graphs have in common only once."""
+"""Shortens the time that goes into preparing graphs. Every trial of a search has its own."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar, cast
 
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -13,8 +16,8 @@ _Result = TypeVar("_Result")
 def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Lets all graphs that call `function` with the same shapes share one trace of it.
 
-    Python takes about half a millisecond to add an op to a graph, and every trial of a search
-    builds its own graphs. TensorFlow inlines the call, so the graph runs as fast as before.
+    Python takes about half a millisecond to add an op to a graph. TensorFlow inlines the call, so
+    the graph runs as fast as before.
 
     The trace is kept for good, so `function` must get all tensors and variables as arguments.
     Eager calls are not traced, because their shapes change from call to call.
@@ -28,3 +31,34 @@ def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
         return cast(_Result, own(*arguments, **options))
 
     return call
+
+
+@contextlib.contextmanager
+def lightly_optimized() -> Iterator[None]:
+    """For the graphs that this thread calls, skips the passes that do not speed up a training step.
+
+    TensorFlow optimizes a graph in its first call, which then takes a third less time.
+    """
+    options, config = context.context().function_call_options, tf.compat.v1.ConfigProto()
+    config.ParseFromString(usual := options.config_proto_serialized)
+    passes = config.graph_options.rewrite_options
+    passes.meta_optimizer_iterations, passes.memory_optimization = passes.ONE, passes.NO_MEM_OPT
+    passes.shape_optimization = passes.loop_optimization = passes.OFF
+    options.config_proto_serialized = config
+    try:
+        yield
+    finally:
+        options.config_proto_serialized = tf.compat.v1.ConfigProto.FromString(usual)
+
+
+@contextlib.contextmanager
+def old_objects_frozen() -> Iterator[None]:
+    """Hides the objects that exist so far, such as TensorFlow's modules, from the collector.
+
+    Tracing makes so many objects that Python would look through all of them every few seconds.
+    """
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

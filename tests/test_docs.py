@@ -108,7 +108,14 @@ def test_a_zoo_cell_is_fine_tuned_in_ten_lines(monkeypatch):
     assert 0 < np.abs(moved).max() < 0.2
 
 
-@pytest.mark.parametrize("page", ["docs/zoo.md", "docs/serving.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "docs/zoo.md",
+        "docs/serving.md",
+        pytest.param("docs/small_runtimes.md", marks=pytest.mark.slow),
+    ],
+)
 def test_the_commands_that_train_nothing(page, home, search_run, casmas):
     with_a_run(home, search_run, "sick")
     for words in commands(page):

@@ -65,6 +65,15 @@ def export(model: ExportedModel, settings: ExportSettings, source: Source | None
     _require_free(output)
     for package in _PACKAGES[settings.format]:
         import_extra(package, "export")
+    import tensorflow as tf
+
+    with tf.device("CPU:0"):  # In a GPU's TensorFloat-32, the SavedModel would be less exact.
+        return _converted(model, settings, source, output)
+
+
+def _converted(
+    model: ExportedModel, settings: ExportSettings, source: Source | None, output: Path
+) -> Converted:
     contents = _contents(model, settings)
     files = {name: name + _SUFFIXES[settings.format] for name in contents.graphs}
     with _new_folder(output) as folder:

@@ -12,6 +12,7 @@ from casmas_tf.allocator import memory_for
 from casmas_tf.cells.packing import has_gpu
 from casmas_tf.errors import UserError, WorkerLost
 from casmas_tf.settings import FitSettings, MachineSettings
+from casmas_tf.tracing import old_objects_frozen
 from casmas_tf.training import replicas
 from casmas_tf.training.workers import join_workers
 
@@ -62,7 +63,7 @@ def controller_device(name: str) -> str:
 @contextlib.contextmanager
 def running(settings: FitSettings, threads: int) -> Iterator[None]:
     """The context in which a run uses TensorFlow."""
-    with memory_for(settings.units), contextlib.ExitStack() as stack:
+    with memory_for(settings.units), old_objects_frozen(), contextlib.ExitStack() as stack:
         configure_devices(threads)
         if settings.distribute == "mirrored":
             stack.enter_context(replicas.spread_over(_mirrored()))

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from casmas_tf import interrupts
+from casmas_tf.tracing import lightly_optimized
 from casmas_tf.training.callbacks import Progress
 from casmas_tf.training.steps import GraphStep, Step
 
@@ -93,7 +94,8 @@ class Loop:
         step, first = self.phase.step, tf.constant(number, tf.int64)
         if self.steps_per_call == 1 or not isinstance(step, GraphStep):
             return [{name: float(value) for name, value in step(first).items()}]
-        columns = step.several(first, tf.constant(count))
+        with lightly_optimized():
+            columns = step.several(first, tf.constant(count))
         rows = zip(*(values.numpy().tolist() for values in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 

@@ -36,10 +36,15 @@ class GraphStep:
         return self._step(number) if tf.inside_function() else self.traced(number)
 
     def _several(self, first: tf.Tensor, count: tf.Tensor) -> Logs:
-        logs = self.traced.get_concrete_function().structured_outputs
+        names: list[str] = []
+
+        def values(number: tf.Tensor) -> tf.Tensor:
+            names[:] = logs = self._step(number)
+            return tf.stack([tf.cast(value, tf.float64) for value in logs.values()])
+
         numbers = first + tf.range(count, dtype=tf.int64)
-        types = {name: value.dtype for name, value in logs.items()}
-        return tf.map_fn(self.traced, numbers, fn_output_signature=types, parallel_iterations=1)
+        rows = tf.map_fn(values, numbers, fn_output_signature=tf.float64, parallel_iterations=1)
+        return dict(zip(names, tf.unstack(rows, len(names), axis=1), strict=True))
 
 
 def step_seed(seed: int, purpose: str, number: tf.Tensor | int) -> tf.Tensor:

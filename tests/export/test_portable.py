@@ -1,6 +1,7 @@
 """`casmas export`, in the real ONNX Runtime and LiteRT."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from casmas_tf import ExportSettings, SearchSettings, UserError, run_export
 from casmas_tf.cells.choice import REFERENCE_CELLS, linear_member, resolve_cell
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.sources import Source
+from casmas_tf.export.cards import read_card, write_card
 from casmas_tf.export.portable import converting
 from casmas_tf.export.portable.runtime import Runtime, Tokenizer
 from casmas_tf.features.words import tokenize
@@ -204,6 +206,14 @@ def test_what_cannot_be_converted_is_refused(options, message, tmp_path):
     with pytest.raises(UserError, match=message):
         run_export(ExportSettings(output=tmp_path / "new/out", **options))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_with_a_pretrained_encoder_is_refused(gru_run, tmp_path):
+    model = shutil.copytree(gru_run / "export/pets/1", tmp_path / "model/1")
+    write_card(model, {**read_card(model), "encoder": {"name": "elmo"}})
+    with pytest.raises(UserError, match="holds a pretrained encoder"):
+        converted(model, tmp_path / "out", "onnx")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_failed_conversion_leaves_nothing_behind(gru, gru_run, tmp_path, monkeypatch):
