@@ -25,6 +25,7 @@ def pytest_configure(config):
     """The tests' models are tiny, so most of their time would go into preparing graphs."""
     # Grappler takes a fifth of that time. Tests that start a process or a C++ session keep it.
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    tf.debugging.disable_traceback_filtering()  # It wraps every op that is traced.
     # The garbage collector takes a twentieth, by walking the graphs again and again.
     gc.set_threshold(10_000, 10, 20)
     # Two workers whose threads spin for the same cores are slower.

@@ -20,7 +20,6 @@ from casmas_tf.cells.shared_cell import SharedCell
 from casmas_tf.seeds import derive_seed
 
 DIRECTIONS = ("forward", "backward")
-_FEW_SEQUENCES = 8
 
 OfCell = Callable[[tf.Tensor | None], tf.Tensor]
 """A function of the architecture."""
@@ -201,17 +200,13 @@ class PlainEncoder(RecurrentEncoder):
 
 
 class JointEncoder(PlainEncoder):
-    """Runs two `DagCell`s in `joint_unroll` if there are few sequences.
+    """Runs two `DagCell`s in `joint_unroll`, which takes half as many ops as Keras's loops.
 
-    That takes half as many ops, but for a large batch its products are slower.
+    One example then takes a third less time. A batch of hundreds takes two fifths more.
     """
 
     def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:
-        separately = functools.partial(super().unroll_both, rows, reversed_rows)
-        jointly = functools.partial(self._jointly, rows, reversed_rows)
-        return tf.cond(tf.shape(rows)[0] <= _FEW_SEQUENCES, jointly, separately)
-
-    def _jointly(self, *both: tf.Tensor) -> list[tf.Tensor]:
+        both = rows, reversed_rows
         (count, steps, _), units = tf.unstack(tf.shape(both[0])), self.cells[0].units
         halves = [
             tf.reshape(
@@ -224,5 +219,5 @@ class JointEncoder(PlainEncoder):
         kernels = [
             [one.value for one in (cell.state_kernel, *cell.edge_kernels)] for cell in self.cells
         ]
-        (outputs,) = joint_unroll([BothWays(self.cells[0].spec, projected, kernels)])
+        (outputs,) = joint_unroll([BothWays(str(self.cells[0].spec), projected, kernels)])
         return tf.unstack(tf.transpose(outputs[:steps], [1, 2, 0, 3]), 2)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from casmas_tf.cells.spec import CLIP, CellSpec
+from casmas_tf.tracing import traced_once
 
 _FUNCTIONS = {"tanh": tf.tanh, "relu": tf.nn.relu, "sigmoid": tf.sigmoid}
 
@@ -21,16 +22,18 @@ class BothWays(NamedTuple):
     """A cell's inputs and weights, for the forward and the backward direction.
 
     Attributes:
+        spec: The text of the cell's spec.
         projected: The inputs' part of node 0's products, [steps, directions, texts, 2 * units].
             `steps` is a multiple of `STEPS_A_TURN`.
         kernels: For each direction, one for each node: [units, 2, units].
     """
 
-    spec: CellSpec
+    spec: str
     projected: tf.Tensor
     kernels: Sequence[Sequence[tf.Tensor]]
 
 
+@traced_once
 def joint_unroll(cells: Sequence[BothWays]) -> list[tf.Tensor]:
     """Returns each cell's outputs, [steps, directions, texts, units]. They equal `DagCell`'s."""
     widths = [cell.kernels[0][0].shape[0] for cell in cells]
@@ -45,7 +48,7 @@ def joint_unroll(cells: Sequence[BothWays]) -> list[tf.Tensor]:
     steps, _, texts, _ = tf.unstack(tf.shape(projected))
     turns = steps // STEPS_A_TURN
     projected = tf.reshape(projected, [turns, STEPS_A_TURN, 2, texts, 2 * sum(widths)])
-    specs = [cell.spec for cell in cells]
+    specs = [CellSpec.parse(cell.spec) for cell in cells]
 
     def turn(index: tf.Tensor, states: Sequence[tf.Tensor], outputs: tf.TensorArray) -> Any:
         found = []

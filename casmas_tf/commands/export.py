@@ -5,7 +5,7 @@ from typing import Any
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT
-from casmas_tf.pipeline import converting, rebuilding
+from casmas_tf.pipeline import portable_export, rebuilding
 from casmas_tf.pipeline.model_lookup import find_cell, find_model, holds_only_cells
 from casmas_tf.settings import ExportSettings
 
@@ -34,5 +34,5 @@ def run_export(settings: ExportSettings) -> dict[str, Any]:
         "command": "export",
         "runtime": settings.format,
         "weights": "int8" if settings.int8 else "float32",
-        **converting.export(model, settings, source),
+        **portable_export.export(model, settings, source),
     }

@@ -22,7 +22,7 @@ from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.kinds.tagging.model.linear import feature_keys
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.space import text_space
-from casmas_tf.pipeline import outputs
+from casmas_tf.pipeline import outputs, rebuilding
 from tests.kinds.tagging.trips import write_trips
 from tests.kinds.text.test_ensemble import sheet
 from tests.portable import AWKWARD, assert_same_answers, assert_same_tags, converted
@@ -206,6 +206,15 @@ def test_what_cannot_be_converted_is_refused(options, message, tmp_path):
     with pytest.raises(UserError, match=message):
         run_export(ExportSettings(output=tmp_path / "new/out", **options))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_whose_data_has_been_spoilt_is_converted_without_a_score(
+    gru_run, tmp_path, monkeypatch
+):
+    spoilt = Source.parse(str(write_rows(tmp_path / "a.tsv", [("1",)], ("other",))))
+    monkeypatch.setattr(rebuilding, "own_source", lambda model: spoilt)
+    result, _ = converted(gru_run, tmp_path / "out", "litert")
+    assert "score" not in result["converted"] and (tmp_path / "out/model.tflite").exists()
 
 
 def test_a_model_with_a_pretrained_encoder_is_refused(gru_run, tmp_path):

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from casmas_tf import ContinualSettings, run_continual
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.features.readers import WordReader
 from casmas_tf.features.words import Vocabulary
 from tests.native import assert_servable
@@ -125,7 +126,7 @@ def test_the_diagnostic_sets_take_a_model_of_three_classes(tmp_path, casmas, mon
     guesses = ["neutral", "contradiction", "entailment", "neutral"]
     answers = [{"label": one, "probabilities": dict.fromkeys(classes, 1 / 3)} for one in guesses]
     monkeypatch.setattr(answering.Answerer, "answers", lambda *_: answers)
-    monkeypatch.setattr(answering, "exported_words", lambda model: ["a", "b"])
+    monkeypatch.setattr(ExportedModel, "lookup_keys", lambda model, table: ["a", "b"])
     labels = enumerate(["not_entailment"] * 2 + ["entailment"] * 2)
     records = [
         {"premise": "a", "hypothesis": "b", "label": x, "pair_id": n // 2} for n, x in labels

@@ -26,10 +26,8 @@ class Model:
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
         folder = Path(folder)
         self.settings = settings = json.loads((folder / "model.json").read_bytes())
-        self.run, self.tokenizer = (
-            Runtime(folder / settings["files"]["model"]),
-            Tokenizer(folder / "tokenizer.json"),
-        )
+        self.run = Runtime(folder / settings["files"]["model"])
+        self.tokenizer = Tokenizer(folder / "tokenizer.json")
         if "features" in self.run.inputs:
             self.keys = np.load(folder / "features.npz")["keys"]
 

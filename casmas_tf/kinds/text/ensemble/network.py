@@ -158,7 +158,7 @@ class Network:
             [cell.state_kernel.value, *(cell.edge_kernels.value[at] for at in self._edges)]
             for cell in cells
         ]
-        return BothWays(self.cell, tf.gather(rows, words.both_ways[0]), kernels)
+        return BothWays(str(self.cell), tf.gather(rows, words.both_ways[0]), kernels)
 
     def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Returns one vector for each text. An empty text gets zeros."""

@@ -11,6 +11,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from farmhash import Fingerprint64
 from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded
 
 HASHES = 2**36
+# A feature's key is 4 * hash + group. Each group's values are scaled to the length 1, except those
+# of group 3: its keys only give the idf of a pair's words.
 
 
 class Model:
@@ -29,13 +32,9 @@ class Model:
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
         folder = Path(folder)
         self.settings = settings = json.loads((folder / "model.json").read_bytes())
-        self.run, self.tokenizer = (
-            Runtime(folder / settings["files"]["model"]),
-            Tokenizer(folder / "tokenizer.json"),
-        )
-        self.ids = {
-            n: {one: at for at, one in enumerate(own)} for n, own in settings["lists"].items()
-        }
+        self.run = Runtime(folder / settings["files"]["model"])
+        self.tokenizer = Tokenizer(folder / "tokenizer.json")
+        self.ids = {name: dict(zip(own, count())) for name, own in settings["lists"].items()}
         if "feature_columns" in self.run.inputs:
             self.features = dict(np.load(folder / "features.npz"))
 
@@ -101,10 +100,11 @@ class Model:
             parts = [[list(self.parts(name, word)) for word in own] for own in texts]
             width = max([1, *(len(one) for own in parts for one in own)])
             inputs[name] = padded([padded(own, width) for own in parts], steps, width)
-        partners = texts[len(texts) // 2 :] + texts[: len(texts) // 2]
+        partners = [set(own) for own in texts[len(texts) // 2 :] + texts[: len(texts) // 2]]
+        stems = [{word[:4] for word in own} for own in partners]
         matches = [
-            [(word in theirs, word[:4] in {other[:4] for other in theirs}) for word in own]
-            for own, theirs in zip(texts, partners, strict=True)
+            [(word in partners[row], word[:4] in stems[row]) for word in own]
+            for row, own in enumerate(texts)
         ]
         marks = [
             [step in span for step in range(len(own))]
@@ -170,6 +170,8 @@ class Model:
 
     def compared(self, first: list[str], second: list[str]) -> tuple[Counter[int], list[float]]:
         """Returns a pair's words and bigrams by which texts have them, and how much they share."""
+        # The rows are for both texts, the first alone and the second alone. The columns count
+        # words, stems and bigrams, and sum the words' idf.
         counts, sums = Counter[int](), np.zeros([3, 4])
         views = [(words, [word[:4] for word in words], bigrams(words)) for words in (first, second)]
         for view, both in enumerate(zip(*views, strict=True)):
@@ -178,11 +180,11 @@ class Model:
                 sums[side, view] = len(keys)
                 counts.update(4 * (3 * key + side) + view // 2 for key in keys if view != 1)
                 if view == 0:
-                    idf, places = (
-                        self.features["idf"],
-                        self.look_up("keys", 4 * np.array([*keys], np.int64) + 3),
+                    places = self.look_up("keys", 4 * np.array([*keys], np.int64) + 3)
+                    idf = np.where(
+                        places < 0, self.settings["rarest"], self.features["idf"][places]
                     )
-                    sums[side, 3] = np.where(places < 0, self.settings["rarest"], idf[places]).sum()
+                    sums[side, 3] = idf.sum()
         shares = [
             a / (a + b) if a else 0.0
             for rest in sums[1:]
@@ -211,4 +213,7 @@ def ngrams(word: str, widths: Sequence[int]) -> list[str]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(Model()(*sys.argv[1:])))
+    try:
+        print(json.dumps(Model()(*sys.argv[1:])))
+    except ValueError as error:
+        sys.exit(str(error))

@@ -6,7 +6,7 @@ import functools
 import logging
 import re
 import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -80,13 +80,12 @@ def _converted(
         _log.info("Converting %s.", model.path)
         with _refusing(model, settings):
             _write(contents, files, folder, settings)
-            stand_in = dataclasses.replace(
-                model, client=contents.client and contents.client.Model(folder)
+            client = contents.client.Model(folder) if contents.client else None
+            stand_in = dataclasses.replace(model, client=client)
+            samples = _samples(model, stand_in) if client else _cell_samples(model, folder, files)
+            difference = float(
+                np.max([np.abs(ours() - theirs()).max() for theirs, ours in samples])
             )
-            samples = (
-                _cell_samples(model, folder, files) if model.is_cell else _samples(model, stand_in)
-            )
-            difference = max(float(np.abs(ours() - theirs()).max()) for theirs, ours in samples)
             if not difference <= (np.inf if settings.int8 else _TOLERANCE):
                 raise ValueError(f"its answers differ from the SavedModel's by {difference:.2g}")
         result: Converted = {
@@ -97,14 +96,25 @@ def _converted(
             "saved_model": _measured(model.path, [theirs for theirs, _ in samples]),
             "converted": _measured(folder, [ours for _, ours in samples]),
         }
-        if source:
-            _log.info("Scoring both models on %s.", source.name)
-            scoring = EvaluateSettings(model=settings.model, tasks=[str(source)])
-            for own, measured in ((model, result["saved_model"]), (stand_in, result["converted"])):
-                scores = kind_named(model.card["kind"]).evaluate(own, source, scoring)
-                result["metric"], result["examples"] = scores["metric"], scores["examples"]["test"]
-                measured["score"] = scores["test"][scores["metric"]]
+        try:
+            if source:
+                _add_scores(result, model, stand_in, source)
+        except UserError as error:
+            if settings.tasks:
+                raise
+            _log.warning("The run's own data cannot be scored any more. %s", error)
     return result
+
+
+def _add_scores(
+    result: Converted, model: ExportedModel, stand_in: ExportedModel, source: Source
+) -> None:
+    _log.info("Scoring both models on %s.", source.name)
+    settings = EvaluateSettings(model=str(model.path), tasks=[str(source)])
+    for own, measured in ((model, result["saved_model"]), (stand_in, result["converted"])):
+        scores = kind_named(model.card["kind"]).evaluate(own, source, settings)
+        result["metric"], result["examples"] = scores["metric"], scores["examples"]["test"]
+        measured["score"] = scores["test"][scores["metric"]]
 
 
 def _require_convertible(model: ExportedModel) -> None:
@@ -168,9 +178,8 @@ def _contents(model: ExportedModel, settings: ExportSettings) -> Contents:
 
     cell, inputs = resolve_cell(model.card["cell"]), _signature_inputs(model, "serving_default")
     shared = SharedWeights(shape_of(cell), units=model.card["units"], seed=0)
-    encoder = shared.encoder("encoder", input_size=inputs["inputs"].shape[2]).extract(
-        architecture_of(cell)
-    )
+    encoder = shared.encoder("encoder", input_size=inputs["inputs"].shape[2])
+    encoder = encoder.extract(architecture_of(cell))
     for ours, theirs in zip(encoder.variables.values(), model.loaded.weights, strict=False):
         ours.assign(theirs)  # In a zoo entry, the front end's weights follow.
     return cell_contents(encoder, batch=1 if settings.format == "litert" else None)
@@ -210,15 +219,15 @@ def _cell_samples(
         for name in files
     }
 
+    def in_a_row(found: Iterable[Mapping[str, Any]]) -> np.ndarray:
+        keys = ("outputs", "output", "state", "next_state")
+        return np.concatenate([np.ravel(one[key]) for one in found for key in keys if key in one])
+
     def theirs() -> np.ndarray:
-        found = [model.loaded.signatures[names[name]](**own) for name, own in inputs.items()]
-        return np.concatenate([np.ravel(one[key]) for one in found for key in sorted(one)])
+        return in_a_row(model.loaded.signatures[names[name]](**own) for name, own in inputs.items())
 
     def ours() -> np.ndarray:
-        found = [runtimes[name](own) for name, own in inputs.items()]
-        return np.concatenate(
-            [np.ravel(one[key]) for one in found for key in sorted(one, reverse=True)]
-        )
+        return in_a_row(runtimes[name](own) for name, own in inputs.items())
 
     return [(theirs, ours)]
 
