@@ -6,6 +6,7 @@
 There is no network, and no queue in front of the session.
 """
 
+import contextlib
 import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,7 @@ FLAGS = flags.FLAGS
 flags.DEFINE_list("models", None, "Zoo names or runs, of texts, pairs or captions.", required=True)
 flags.DEFINE_list("tasks", None, "The data of each.", required=True)
 flags.DEFINE_list("batch_sizes", ["1", "32", "256"], "Rows in a request.")
-flags.DEFINE_bool("anew", False, "Export each model's weights again, with today's graph.")
+flags.DEFINE_bool("anew", False, "Also time each model's weights in today's graph, by turns.")
 flags.DEFINE_float("seconds", 8, "How long each batch size is timed.")
 
 
@@ -68,18 +69,20 @@ def exported_anew(model: ExportedModel, folder: Path) -> Path:
 def rows(model: ExportedModel, task: str) -> Iterator[list[str]]:
     data = reload_data(Source.parse(task), kind_named(model.card["kind"]).description_of(model))
     import_required(model.card)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        served(exported_anew(model, Path(folder)) if FLAGS.anew else model.path) as (_, seconds),
-    ):
+    with contextlib.ExitStack() as stack:
+        paths = {f"{model.name}/{model.path.name}": model.path}
+        if FLAGS.anew:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            paths["exported anew"] = exported_anew(model, folder)
+        timers = [stack.enter_context(served(path)).seconds for path in paths.values()]
         for size in map(int, FLAGS.batch_sizes):
-            batches = list(requests(data, size))
-            seconds(batches[0])  # The warm-up.
-            times: list[float] = []
-            while sum(times) < FLAGS.seconds:
-                times.append(seconds(batches[len(times) % len(batches)]))
-            latencies = (f"{1000 * value:.2f} ms" for value in np.percentile(times, [50, 95]))
-            yield [model.name, str(size), *latencies, f"{size * len(times) / sum(times):,.0f}"]
+            batches, turns = itertools.cycle(requests(data, size)), list[list[float]]()
+            while np.sum(turns[1:]) < FLAGS.seconds * len(timers):  # The first is the warm-up.
+                batch = next(batches)
+                turns.append([seconds(batch) for seconds in timers])
+            for name, times in zip(paths, np.transpose(turns[1:]), strict=True):
+                latencies = (f"{1000 * value:.2f} ms" for value in np.percentile(times, [50, 95]))
+                yield [name, str(size), *latencies, f"{size / times.mean():,.0f}"]
 
 
 def main(_: Sequence[str]) -> None:
