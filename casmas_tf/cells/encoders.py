@@ -202,7 +202,7 @@ class PlainEncoder(RecurrentEncoder):
 class JointEncoder(PlainEncoder):
     """Runs two `DagCell`s in `joint_unroll`, which takes half as many ops as Keras's loops.
 
-    One example then takes a third less time. A batch of hundreds takes two fifths more.
+    That makes a single example faster, and a large batch slower. See docs/performance.md.
     """
 
     def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:

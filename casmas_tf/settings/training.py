@@ -71,7 +71,8 @@ class TrainingSettings(MachineSettings):
     precision: str = flag(
         "float32",
         "bfloat16 rounds the inputs of the large matrix products in weight steps and rewards. "
-        "Weights, states, scores and exports stay float32.",
+        "Weights, states, scores and exports stay float32. It is slower on a CPU that has no "
+        "bfloat16 instructions.",
         one_of("float32", "bfloat16"),
     )
 

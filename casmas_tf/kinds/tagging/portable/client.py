@@ -49,7 +49,7 @@ class Model:
             label = tag[2:] if self.settings["has_spans"] else tag
             if not self.settings["has_spans"] or tag.startswith("B-"):
                 spans.append(
-                    {"label": label, "text": "", "start": start, "end": 0, "confidence": 1}
+                    {"label": label, "text": "", "start": start, "end": 0, "confidence": 1.0}
                 )
             elif tag == "O":
                 continue
