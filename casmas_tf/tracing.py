@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import itertools
 from collections.abc import Callable, Iterator
 from typing import ParamSpec, TypeVar, cast
 
@@ -11,6 +12,7 @@ from tensorflow.python.eager import context
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_runs = itertools.count()
 
 
 def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -56,7 +58,11 @@ def old_objects_frozen() -> Iterator[None]:
     """Hides the objects that exist so far, such as TensorFlow's modules, from the collector.
 
     Tracing makes so many objects that Python would look through all of them every few seconds.
+    Only the first run of a process does this. A later one would hide the earlier runs' garbage.
     """
+    if next(_runs):
+        yield
+        return
     gc.freeze()
     try:
         yield
