@@ -102,12 +102,6 @@ def no_zoo_of_the_developers(monkeypatch):
     monkeypatch.delenv("CASMAS_ZOO", raising=False)
 
 
-@pytest.fixture(autouse=True)
-def garbage_of_earlier_tests_kept():
-    """Destroying the graphs of all tests would take each worker more than a minute."""
-    gc.freeze()
-
-
 @pytest.fixture
 def casmas(capsys):
     def call(*arguments, status=0):
