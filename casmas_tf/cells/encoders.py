@@ -206,13 +206,12 @@ class JointEncoder(PlainEncoder):
     """
 
     def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:
-        both = rows, reversed_rows
-        (count, steps, _), units = tf.unstack(tf.shape(both[0])), self.cells[0].units
+        (count, steps, _), units = tf.unstack(tf.shape(rows)), self.cells[0].units
         halves = [
             tf.reshape(
-                cell.project(tf.reshape(rows, [-1, self.input_size])), [count, steps, 2 * units]
+                cell.project(tf.reshape(read, [-1, self.input_size])), [count, steps, 2 * units]
             )
-            for cell, rows in zip(self.cells, both, strict=True)
+            for cell, read in zip(self.cells, (rows, reversed_rows), strict=True)
         ]
         projected = tf.transpose(tf.stack(halves), [2, 0, 1, 3])
         projected = tf.pad(projected, [[0, -steps % STEPS_A_TURN], [0, 0], [0, 0], [0, 0]])

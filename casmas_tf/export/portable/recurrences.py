@@ -34,6 +34,7 @@ def scanned(
 
 def is_real(rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Returns [batch, steps, 1], with 1 where padded `rows` have a token, and otherwise 0."""
+    # LiteRT cannot convert `[:, :, None]` if two sizes are unknown, so use `tf.expand_dims`.
     return tf.expand_dims(tf.cast(tf.range(tf.shape(rows)[1]) < lengths[:, None], tf.float32), 2)
 
 

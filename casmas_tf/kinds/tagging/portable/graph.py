@@ -120,7 +120,7 @@ def _best_tags(outputs: tf.Tensor, description: TaggingDescription) -> tf.Tensor
 
     def back(best: tf.Tensor, onward: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         tag = tf.argmax(best + onward, output_type=tf.int32)
-        # As a product, because int8 weights would turn the gathered zeros into other numbers.
+        # Not a gather, because --int8 rounds gathered tables, and the zeros must stay exact.
         return tag[None], tf.reduce_sum(moves * tf.one_hot(tag, count), axis=1)
 
     bests = scanned(ahead, outputs, tf.constant(allowed[count, :count]), tf.TensorSpec([count]))

@@ -82,10 +82,8 @@ def part_names(model: TextModel) -> list[str]:
 def text_graph(task: BaseTextTask, model: TextModel, linear: Mapping[LinearPath, float]) -> Graph:
     """`model` has plain cells, and `linear` stands for its linear paths, each with its weight."""
     pairs = max(model.texts - 1, 1)
-    texts, fields = (
-        pairs + model.texts - 1,
-        sum(one.shape[1] for one in task.columns.inputs.values()),
-    )
+    texts = 2 * pairs if model.texts > 1 else 1
+    fields = sum(one.shape[1] for one in task.columns.inputs.values())
     plain = {one: one.plain_encoder() for one in getattr(model, "networks", ())}
 
     def answer(given: Given) -> dict[str, tf.Tensor]:
