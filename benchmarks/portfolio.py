@@ -24,9 +24,10 @@ from casmas_tf.files import write_json
 from casmas_tf.kinds.text.ensemble.space import PORTFOLIO, text_space
 from casmas_tf.kinds.text.linear.solver import losses
 from casmas_tf.runs.archives import read_archive
-from casmas_tf.search.ensembles import Blend, Candidates, ensembles
+from casmas_tf.search.ensembles import ensembles
 from casmas_tf.search.proposals import ControllerProposer
 from casmas_tf.search.racing import curve_of, is_behind
+from casmas_tf.training.blending import Blend, Candidates
 
 SIZE, WAVE, SEEDS = 4, 4, 5
 TIME_PRICE = 0.002  # Twice the time must lower the loss by about 0.14%.

@@ -14,6 +14,8 @@ from casmas_tf.spaces.model_spec import Member
 RECURRENT_CELLS = ("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn", "relational_memory")
 LINEAR, LINEAR_TOKENS = "linear", 20_000
 """The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
+NEAREST = "nearest"
+"""Stands in results for the cell of a baseline that looks its answers up, and has no model."""
 REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
 TRANSFORMER_XL = "transformer_xl"
 """It reads in one direction only, so it can be a language model but not an encoder."""

@@ -1,6 +1,6 @@
-"""Video files to a folder of frame features. What is already there is not made again.
+"""Videos or photos to a folder of features. What is already there is not made again.
 
-extraction.json     the recipe: backbones, frames per second and width
+extraction.json     the recipe: backbones, frames per second, width, and for photos the grid
 NAME.npy            [frames, width] in float32
 NAME.times.json     each frame's second, and which video they are of
 """
@@ -21,8 +21,9 @@ import numpy as np
 import tqdm
 
 from casmas_tf.errors import UserError
+from casmas_tf.features.photos import is_photo, read_clip
 from casmas_tf.features.stores import RECIPE_FILE, TIMES_SUFFIX
-from casmas_tf.features.videos import DamagedVideo, read_video, video_seconds
+from casmas_tf.features.videos import DamagedVideo, video_seconds
 from casmas_tf.files import cache_root, read_json, replacing, write_json
 from casmas_tf.settings import BackboneSettings, flag_text
 
@@ -86,12 +87,17 @@ def _extract(
     recipe = read_json(output / RECIPE_FILE)["recipe"] if (output / RECIPE_FILE).exists() else {}
     result, rate = Extracted(recipe, [], kept, {}), settings.frames_per_second
     to_do = sorted(set(names) - set(kept))
-    sizes = {video: max(1, math.ceil(rate * video_seconds(folder / video))) for video in to_do}
+    if recipe and any(is_photo(video) != ("grid" in recipe) for video in to_do):
+        raise UserError(
+            f"The features of photos and of videos cannot share {output}. Name a new folder."
+        )
+    seconds = {video: 0 if is_photo(video) else video_seconds(folder / video) for video in to_do}
+    sizes = {video: max(1, math.ceil(rate * own)) for video, own in seconds.items()}
     encoder, bar = None, None
     for video in to_do:
         features, times = (output / f"{names[video]}{end}" for end in (".npy", TIMES_SUFFIX))
         try:
-            read = read_video(folder / video, rate)
+            read = read_clip(folder / video, rate)
         except DamagedVideo as error:
             _log.warning("%s", error)
             result.failed[video] = str(error)
@@ -129,16 +135,24 @@ def _begin(
 
     wanted = _wanted(settings)
     _log.info("Loading %s (--backbones).", " and ".join(wanted["backbones"]))
-    encoder = FrameEncoder.of_recipe(recipe) if recipe else FrameEncoder(wanted["backbones"])
-    recipe = recipe or {**wanted, "width": encoder.width, "probe": encoder.probe}
+    if recipe:
+        encoder = FrameEncoder.of_recipe(recipe)
+    else:
+        encoder = FrameEncoder(wanted["backbones"], for_photos=all(map(is_photo, sizes)))
+        grid = {"grid": encoder.grid} if encoder.grid else {}
+        recipe = {**wanted, "width": encoder.width, "probe": encoder.probe, **grid}
     write_json(output / RECIPE_FILE, {"recipe": recipe})
     began, frames = time.perf_counter(), sum(sizes.values())
     encoder([frame] * FRAMES_A_CALL).numpy()
     minutes = (time.perf_counter() - began) * frames / FRAMES_A_CALL / 60
     _log.info(
-        "Extracting about %s frames of %s videos to %s: about %d min and %d MB.",
-        *(f"{frames:,}", f"{len(sizes):,}", output),
-        *(math.ceil(minutes), math.ceil(4e-6 * frames * encoder.width)),
+        "Extracting %s to %s: about %d min and %d MB.",
+        f"{frames:,} photos"
+        if encoder.grid
+        else f"about {frames:,} frames of {len(sizes):,} videos",
+        output,
+        math.ceil(minutes),
+        math.ceil(4e-6 * frames * (encoder.grid**2 or 1) * encoder.width),
     )
     return encoder, recipe
 

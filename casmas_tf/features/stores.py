@@ -33,6 +33,11 @@ class Store(abc.ABC):
     names: Sequence[str]
     recipe: Mapping[str, Any] | None = None
 
+    @property
+    def grid(self) -> int:
+        """For photos, the side of the grid whose places stand for the frames. Otherwise 0."""
+        return (self.recipe or {}).get("grid", 0)
+
     def read(self, name: str) -> np.ndarray:
         """A clip's checked features, [frames, width] in float32. A lone vector is one frame."""
         try:

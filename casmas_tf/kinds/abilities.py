@@ -13,6 +13,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents
 from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, TeacherAnswers
+from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.settings import (
     CompareSettings,
     DataSettings,
@@ -87,6 +88,14 @@ class SearchesModels(abc.ABC):
         self, description: Any, data: Any, members: Sequence[Member]
     ) -> "EnsembleTask":
         """Builds a described ensemble with fresh weights. `data` may be None."""
+
+
+class LooksUp(abc.ABC):
+    """A run with baselines is also compared with the answers of the nearest training examples."""
+
+    @abc.abstractmethod
+    def nearest_answers(self, data: Any) -> tuple[Evaluation, Evaluation]:
+        """Answers and scores the validation split and the test split."""
 
 
 class TakesAdditions(abc.ABC):

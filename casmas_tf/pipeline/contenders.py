@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.choice import NEAREST, resolve_cell
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record
 from casmas_tf.kinds.records import ExampleResults, TaskScores
@@ -176,7 +176,9 @@ def _row(contender: Contender, scores: np.ndarray, samples: int, seed: int) -> C
         interval = wilson_interval(int(np.count_nonzero(scores)), scores.size)
     else:
         interval = bootstrap.mean_score(scores, samples=samples, seed=seed).interval
-    cell = resolve_cell(contender.cells[0]) if len(set(contender.cells)) == 1 else None
+    first = contender.cells[0]
+    resolved = first if first == NEAREST else resolve_cell(first)
+    cell = resolved if len(set(contender.cells)) == 1 else None
     return {
         "name": contender.name,
         "cell": None if cell is None else str(cell),

@@ -8,8 +8,11 @@ from typing import cast
 
 from casmas_tf import cluster
 from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import Cell, shape_of
+from casmas_tf.cells.choice import NEAREST, Cell, shape_of
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.files import write_json
+from casmas_tf.kinds.abilities import LooksUp
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.contenders import OWN, Contender, compare_contenders
 from casmas_tf.pipeline.stages import Stages
@@ -50,6 +53,8 @@ class FinalTrainings:
             ]
             for label, contender in {OWN: cell, **baselines}.items()
         }
+        if baselines and isinstance(kind_named(self.data.kind), LooksUp):
+            trainings[NEAREST] = [cluster.on_chief(self._nearest)]
         contenders = [
             Contender.of_trainings(label, self.folder, records, entry)
             for label, records in trainings.items()
@@ -95,6 +100,19 @@ class FinalTrainings:
             return self._record(trained, seed, examples)
 
         return stages.once(SeedRecord, train, "train")
+
+    def _nearest(self) -> SeedRecord:
+        """Scores the baseline that needs no training, and so has only one seed."""
+        kind, path = (
+            kind_named(self.data.kind),
+            self.folder.examples_of(self.data.source.name, NEAREST),
+        )
+        assert isinstance(kind, LooksUp)
+        validation, test = kind.nearest_answers(self.data)
+        write_json(path, kind.example_results(self.data, validation, test), indent=None)
+        scores = {"validation": validation.scores, "test": test.scores}
+        record = cast(Trained, {"cell": NEAREST, **scores, "best_epoch": 0, "skipped_steps": 0})
+        return self._record(record, self.settings.seed, path)
 
     def _record(self, trained: Trained, seed: int, examples: Path) -> SeedRecord:
         return {

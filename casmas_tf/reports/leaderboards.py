@@ -18,7 +18,7 @@ _COSTS: dict[_Cost, str] = {"latency_ms": "Latency (ms)", "weights": "Weights"}
 class Costs(TypedDict):
     """What a model costs to serve. A figure that cannot be measured is None."""
 
-    weights: int
+    weights: int | None
     encoder_weights: int | None
     latency_ms: float | None
 
@@ -41,7 +41,7 @@ def leaderboard_table(rows: Sequence[Row], split: str) -> Rows:
         *(
             [
                 *(str(rank), row["name"], metric.text(row["score"], row["interval"])),
-                f"{row['weights']:,}",
+                "" if row["weights"] is None else f"{row['weights']:,}",
                 "" if row["encoder_weights"] is None else f"{row['encoder_weights']:,}",
                 "" if row["latency_ms"] is None else f"{row['latency_ms']:.2f} ms",
                 "*" if row in _frontier(rows, "latency_ms") else "",

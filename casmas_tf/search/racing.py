@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.search.ensembles import Candidates
 from casmas_tf.training.ensemble_task import EnsembleTask
 
 Curve = Sequence[float]
@@ -110,7 +109,7 @@ class Race(keras.callbacks.Callback):
         if all(np.isfinite(own).all() for own in outputs) and "loss" in logs:
             losses = []
             for (task, linear), own in zip(self._tasks, outputs, strict=True):
-                both = Candidates(task.validation_loss, [own if linear is None else linear, own])
+                both = task.candidates([own if linear is None else linear, own])
                 losses.append(both.blend([1] if linear is None else [0, 1]).loss)
             logs["validation_loss"] = math.prod(loss ** (1 / len(losses)) for loss in losses)
             logs[f"validation_{task.metric.name}"] = task.score_of(own)  # Of the last task.

@@ -106,7 +106,17 @@ class CaptionSettings(Settings):
     min_word_count: int = flag(
         3, "A word that occurs less often than this in training is never written.", at_least(1)
     )
-    beam_size: int = flag(5, "The beam width in decoding. 1 is greedy decoding.", at_least(1))
+    self_critical: float = flag(
+        0.0,
+        "The weight of a second loss, which rewards sampled captions by their CIDEr. 0 turns it "
+        "off.",
+        at_least(0),
+    )
+    beam_size: int = flag(
+        5,
+        "The beam width of a lone network. 1 is greedy decoding. An ensemble decodes by consensus.",
+        at_least(1),
+    )
     length_penalty: float = flag(
         1.0,
         "A caption's log-probability is divided by its length to this power. Higher values give "

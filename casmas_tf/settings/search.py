@@ -137,8 +137,8 @@ class ModelSearchSettings(SearchStageSettings):
         "model",
         "model searches the whole model, and ends with an ensemble. cell is the paper's search of "
         "the cell alone. If --space is left out, --search_rounds, --weight_steps, "
-        "--controller_steps, or a flag that works only with cells, means cell. Captions and "
-        "language models have only cell.",
+        "--controller_steps, or a flag that works only with cells, means cell. Language "
+        "models have only cell.",
         one_of("model", "cell"),
     )
     minutes: float = flag(

@@ -11,6 +11,7 @@ from casmas_tf.cells.choice import Cell, resolve_cell, shape_of
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.task_data import Description
 from casmas_tf.spaces.model_spec import Member, ModelSpec
+from casmas_tf.training.blending import Candidates
 from casmas_tf.training.task import Task
 
 
@@ -61,6 +62,10 @@ class EnsembleTask(Task):
     @abc.abstractmethod
     def validation_loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns the mean of a proper scoring rule for `validation_outputs`, and its gradient."""
+
+    def candidates(self, outputs: Sequence[np.ndarray]) -> Candidates:
+        """Returns what ranks and weighs members by their `validation_outputs`."""
+        return Candidates(self.validation_loss, outputs)
 
     @abc.abstractmethod
     def score_of(self, outputs: np.ndarray) -> float:

@@ -55,6 +55,18 @@ class TokenTable:
         vectors = vectors @ np.linalg.eigh(vectors.T @ vectors)[1][:, -self.kept_width :]
         return (vectors / (np.linalg.norm(vectors, axis=1).mean() or 1)).astype(np.float32)
 
+    def word_vectors(self, words: Sequence[str], width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the places of the words that the table can spell, and their vectors.
+
+        A word's vector is its subwords' mean, reduced to at most `width` principal components.
+        """
+        owners, used = (one.numpy() for one in Subwords(self.subwords)(tf.constant(words)))
+        known = np.unique(owners)
+        means = np.array([self.vectors[used[owners == word]].mean(axis=0) for word in known], float)
+        means = means.reshape(len(known), self.vectors.shape[1])
+        means -= means.sum(axis=0) / max(len(known), 1)
+        return known, means @ np.linalg.eigh(means.T @ means)[1][:, -width:]
+
 
 def load_table(name: str) -> TokenTable:
     """Loads a table. It is cached, so that all models of a run share it."""

@@ -1,4 +1,4 @@
-"""Runs an exported captioner on features or on video files."""
+"""Runs an exported captioner on features, videos or photos."""
 
 import base64
 import functools
@@ -16,11 +16,12 @@ from casmas_tf.data.split_files import SPLITS
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.features import stores
+from casmas_tf.features.photos import is_photo, read_clip, thumbnail
 from casmas_tf.features.stores import FileStore, Store, sample_evenly
-from casmas_tf.features.videos import DamagedVideo, read_video
+from casmas_tf.features.videos import DamagedVideo
 from casmas_tf.kinds.captions.data import splits
 from casmas_tf.kinds.captions.data.clips import Clip
-from casmas_tf.kinds.captions.description import CaptionDescription, described
+from casmas_tf.kinds.captions.description import CaptionDescription, described, grid_of
 from casmas_tf.kinds.captions.scoring import caption_scores, evaluate_captions
 from casmas_tf.kinds.captions.videos import cached_features, find_videos
 from casmas_tf.kinds.records import SplitScores
@@ -80,7 +81,7 @@ def _test_split(
 def caption_path(model: ExportedModel, path: Path) -> list[dict[str, Any]]:
     """The `clip`, `caption` and `score` of each clip of a file or folder, in the order of names."""
     if not _has_features(path):
-        return _caption_videos(model, *find_videos(path, "--input"))
+        return _caption_videos(model, *_find(model, path))
     store = FileStore(path)
     require_same_recipe(model, store)
     clips = [(name, functools.partial(store.read, name)) for name in store.names]
@@ -97,7 +98,7 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
             return _seen(described(model), store.read(name), store.of(name))
 
         return {name: functools.partial(stored, name) for name in store.names}
-    folder, videos = find_videos(path, "--input")
+    folder, videos = _find(model, path)
     recipe = require_backbone(model)
 
     @functools.cache
@@ -107,13 +108,20 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
         return FrameEncoder.of_recipe(recipe)
 
     def decoded(name: str) -> SeenClip:
-        frames = read_video(folder / name, recipe["frames_per_second"]).frames
+        frames = read_clip(folder / name, recipe["frames_per_second"]).frames
+        if grid_of(described(model)):  # Of a video, it sees the frame in the middle.
+            photo = frames[len(frames) // 2]
+            record: dict[str, Any] = {"photo": base64.b64encode(thumbnail(photo)).decode()}
+            return SeenClip(encoder()(np.array([photo], object)).numpy(), record)
         places = sample_evenly(len(frames), described(model)["max_frames"]).tolist()
         pictures = [frames[place] for place in places]
         record = {
             "frames": places,
             "seconds": [round(place / recipe["frames_per_second"], 2) for place in places],
-            "pictures": [base64.b64encode(picture).decode() for picture in pictures],
+            "pictures": [
+                base64.b64encode(thumbnail(one) if is_photo(name) else one).decode()
+                for one in pictures
+            ],
         }
         return SeenClip(encoder()(np.array(pictures, object)).numpy(), record)
 
@@ -144,7 +152,7 @@ def require_backbone(model: ExportedModel) -> dict[str, Any]:
     """Returns the recipe by which the model's features are made from videos."""
     if not (recipe := described(model)["extraction"]):
         raise UserError(
-            f"The captioner of {model.card['task']} cannot read video files. It was trained on "
+            f"The captioner of {model.card['task']} cannot read video files or photos. It was trained on "
             f"features that casmas did not extract ({described(model)['feature_width']} wide), so "
             "it does not know how to make them. Give it features that were made in the same way, "
             "or train on features from 'casmas extract'."
@@ -154,11 +162,20 @@ def require_backbone(model: ExportedModel) -> dict[str, Any]:
 
 def require_same_recipe(model: ExportedModel, store: Store) -> None:
     ours, theirs = described(model)["extraction"], store.recipe
+    if ours and theirs and store.grid != grid_of(described(model)):
+        given, needed = ("photos", "videos") if store.grid else ("videos", "photos")
+        raise UserError(
+            f"The features in {store.place} are of {given}, but the model needs those of {needed}."
+        )
     if ours and theirs and not np.allclose(ours["probe"], theirs["probe"], 0.01):
         raise UserError(
             f"The features in {store.place} are from {', '.join(theirs['backbones'])}, but the "
             f"model needs those of {flag_text('backbones', ours['backbones'])}."
         )
+
+
+def _find(model: ExportedModel, path: Path) -> tuple[Path, list[str]]:
+    return find_videos(path, "--input", photos_first=bool(grid_of(described(model))))
 
 
 def _has_features(path: Path) -> bool:
@@ -180,12 +197,12 @@ def _seen(description: CaptionDescription, frames: np.ndarray, origin: str) -> S
 def _caption_videos(
     model: ExportedModel, folder: Path, videos: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """Among several videos, a damaged one gets no caption but an `error`."""
+    """Among several files, a damaged one gets no caption but an `error`."""
     rate = require_backbone(model)["frames_per_second"]
     answers: list[dict[str, Any]] = []
-    for video in tqdm.tqdm(videos, "predict", unit=" videos", delay=5, mininterval=2):
+    for video in tqdm.tqdm(videos, "predict", unit=" files", delay=5, mininterval=2):
         try:
-            frames = read_video(folder / video, rate).frames
+            frames = read_clip(folder / video, rate).frames
         except DamagedVideo as error:
             if len(videos) == 1:
                 raise

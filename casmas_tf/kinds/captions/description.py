@@ -19,6 +19,7 @@ class CaptionDescription(Description):
     Attributes:
         extraction: How casmas made the features from videos, or None if they came from elsewhere.
         feature_mean, feature_scale: Features are standardised with these.
+        grams: The number of n-grams that an ensemble knows. A lone network has none.
     """
 
     max_frames: int
@@ -31,6 +32,7 @@ class CaptionDescription(Description):
     feature_scale: float
     feature_mean: NotRequired[list[float]]
     words: NotRequired[list[str]]
+    grams: NotRequired[int]
 
 
 class FrontEnd(TypedDict):
@@ -56,8 +58,8 @@ def describe_captions(data: CaptionData, settings: ModelSettings) -> CaptionDesc
             f"--min_word_count={settings.min_word_count} times. Lower it, or add captions."
         )
     return {
-        **common_fields(data, settings),
-        "max_frames": settings.max_frames,
+        **common_fields(data, settings),  # type: ignore[typeddict-item]
+        "max_frames": data.store.grid**2 or settings.max_frames,
         "max_words": settings.max_words,
         "word_size": settings.word_size,
         "beam_size": settings.beam_size,
@@ -70,18 +72,28 @@ def describe_captions(data: CaptionData, settings: ModelSettings) -> CaptionDesc
     }
 
 
+def grid_of(description: CaptionDescription) -> int:
+    """Returns the side of the grid in which a captioner sees a photo, or 0 if it is for videos."""
+    return (description["extraction"] or {}).get("grid", 0)
+
+
 def described(model: ExportedModel) -> CaptionDescription:
     """Returns the description on the card of an exported captioner."""
     return as_record(model.card, CaptionDescription, model.path)
 
 
 def with_exported_fields(model: ExportedModel, front_end: Path | None) -> CaptionDescription:
-    """Completes a zoo entry's description from its SavedModel and its `front_end` file."""
-    if front_end is None:
+    """Completes a description from its SavedModel, and a lone network's `front_end` file."""
+    if front_end is None and not hasattr(model.loaded, "feature_mean"):
         raise model.cannot_rebuild()
+
+    import tensorflow as tf
 
     from casmas_tf.kinds.captions.model.network import MARKS
 
     words = [word.decode().strip() for word in model.loaded.spellings.numpy()[len(MARKS) :]]
-    mean = read_record(front_end, FrontEnd)["feature_mean"]
+    if front_end:
+        mean = read_record(front_end, FrontEnd)["feature_mean"]
+    else:
+        mean = tf.io.parse_tensor(model.loaded.feature_mean, tf.float32).numpy().tolist()
     return {**described(model), "words": words, "feature_mean": mean}

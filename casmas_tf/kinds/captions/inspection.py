@@ -21,7 +21,7 @@ def inspect_clips(source: Source, settings: InspectSettings) -> dict[str, Any]:
     lengths, features = {"words": length_summary(words, settings.max_words)}, None
     if store := listing.store:
         data = load_captions(source, listing, settings)
-        lengths["frames"] = length_summary(data.frame_counts, settings.max_frames)
+        lengths["frames"] = length_summary(data.frame_counts, store.grid**2 or settings.max_frames)
         features = {"path": store.place, "width": len(data.mean), "extraction": store.recipe}
     return {
         "examples": {split: len(clips) for split, clips in splits.items()},
@@ -51,7 +51,7 @@ def inspection_lines(task: Mapping[str, Any]) -> Iterator[str]:
         origin = "" if task["synthetic"] else f", from {maker}"
         yield f"{features['path']}\n  features, {features['width']:,} wide{origin}"
     else:
-        yield f"{task['videos']}\n  videos, whose features a run extracts once"
+        yield f"{task['videos']}\n  videos or photos, whose features a run extracts once"
     for reason, names in task["left_out"].items():
         yield f"  left out: {len(names):,} with {reason} ({some(names)})"
     yield ""

@@ -1,4 +1,4 @@
-"""Connects video captioning to the commands."""
+"""Connects captioning to the commands."""
 
 import dataclasses
 import functools
@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import Cell, require_recurrent
+from casmas_tf.cells.choice import LINEAR, Cell, linear_member, require_recurrent
 from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.data.task_data import Description
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.kinds.abilities import Explains, ExportsCell, Rated
+from casmas_tf.kinds.abilities import Explains, ExportsCell, LooksUp, Rated, SearchesModels
 from casmas_tf.kinds.captions import answering, explaining, ratings, scoring
 from casmas_tf.kinds.captions.data import splits
 from casmas_tf.kinds.captions.data.clips import references_fingerprint, split_clips
@@ -24,6 +24,7 @@ from casmas_tf.kinds.captions.description import (
     describe_captions,
     with_exported_fields,
 )
+from casmas_tf.kinds.captions.ensemble import space
 from casmas_tf.kinds.captions.inspection import inspect_clips
 from casmas_tf.kinds.captions.videos import cached_features
 from casmas_tf.kinds.captions.wording import WORDING
@@ -37,16 +38,19 @@ from casmas_tf.settings import (
     EvaluateSettings,
     ExplainSettings,
     InspectSettings,
+    ModelSearchSettings,
     ModelSettings,
     PredictSettings,
     TaskSettings,
 )
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
 
     from casmas_tf.cells.shared_weights import SharedWeights
+    from casmas_tf.training.ensemble_task import EnsembleTask
     from casmas_tf.training.task import Task
 
 
@@ -57,8 +61,10 @@ def _sample_picture(position: int) -> bytes:
     return tf.io.encode_jpeg(np.full([24, 32, 3], colour, np.uint8)).numpy()
 
 
-class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, Rated):
-    """Writes a caption for a video clip, from its frame features."""
+class CaptionKind(
+    Kind[CaptionData, CaptionDescription], SearchesModels, ExportsCell, Explains, LooksUp, Rated
+):
+    """Writes a caption for a video clip or a photo, from the features of its frames."""
 
     name = CaptionData.kind
     metrics = scoring.METRICS
@@ -95,10 +101,13 @@ class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, 
         return describe_captions(data, settings)
 
     def model_choices(self, settings: ModelSettings) -> Choices:
-        return {**super().model_choices(settings), "average_weights": settings.average_weights}
+        choices = {**super().model_choices(settings), "average_weights": settings.average_weights}
+        return choices | (
+            {"self_critical": settings.self_critical} if settings.self_critical else {}
+        )
 
     def check_cell_supported(self, cell: Cell) -> None:
-        require_recurrent(cell, "decode captions")
+        require_recurrent(cell, "decode captions", [LINEAR])
 
     def build_task(
         self,
@@ -110,7 +119,45 @@ class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, 
     ) -> "Task":
         from casmas_tf.kinds.captions.task import CaptionTask
 
+        if shared.cell == LINEAR:
+            return self.ensemble_task(description, data, [linear_member()])
         return CaptionTask(description, data, shared, choices, seed)
+
+    def model_space(
+        self, tasks: Sequence[CaptionData], settings: ModelSearchSettings
+    ) -> SearchSpace:
+        return space.caption_space(tasks, settings)
+
+    def portfolio(self, tasks: Sequence[CaptionData], zoo: str) -> list[ModelSpec]:
+        return space.portfolio()
+
+    def least_weights(self, data: CaptionData) -> int:
+        return space.linear_weights(1, len(data.mean), ModelSettings.max_words)
+
+    def check_members(self, members: Sequence[Member]) -> None:
+        space.check_members(members)
+
+    def searchable_task(
+        self,
+        data: CaptionData,
+        settings: ModelSettings,
+        fixed: Choices,
+        earlier: Sequence[Any] = (),
+    ) -> "EnsembleTask":
+        return self.ensemble_task(self.describe(data, settings), data, [linear_member()])
+
+    def ensemble_task(
+        self, description: CaptionDescription, data: CaptionData | None, members: Sequence[Member]
+    ) -> "EnsembleTask":
+        from casmas_tf.kinds.captions.ensemble.task import CaptionEnsembleTask
+
+        return CaptionEnsembleTask(description, data, members)
+
+    def nearest_answers(self, data: CaptionData) -> tuple[Evaluation, Evaluation]:
+        from casmas_tf.kinds.captions.nearest import NearestClips
+
+        nearest = NearestClips(data)
+        return nearest.evaluate(data.splits["validation"]), nearest.evaluate(data.splits["test"])
 
     def main_metric(self, data: CaptionData) -> Metric:
         return self.metrics["cider"]
@@ -148,7 +195,9 @@ class CaptionKind(Kind[CaptionData, CaptionDescription], ExportsCell, Explains, 
     def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
         return answering.caption_path(model, Path(settings.input).expanduser())
 
-    def front_end_record(self, description: CaptionDescription) -> Mapping[str, Any]:
+    def front_end_record(self, description: CaptionDescription) -> Mapping[str, Any] | None:
+        if "grams" in description:  # An ensemble's networks average frames before the cell.
+            return None
         mean, scale = description["feature_mean"], description["feature_scale"]
         return {"feature_mean": mean, "feature_scale": scale}
 

@@ -1,8 +1,9 @@
 """BLEU-4, ROUGE-L, CIDEr and METEOR, by the COCO caption evaluation (Chen et al. 2015)."""
 
+import collections
 import statistics
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -37,11 +38,31 @@ METRICS = {
 REPORTED = ("bleu4", "rouge_l", "cider", "meteor", "mean")
 
 
+class Variety(TypedDict):
+    """How many different `captions` and `words` a model wrote, and how often the `commonest`."""
+
+    captions: int
+    words: int
+    commonest: int
+
+
 def caption_scores(test: Evaluation, clips: Sequence[Clip], training: Sequence[Clip]) -> Scores:
     """Sets the scores of the test `clips` beside those of the commonest `training` caption."""
     constant = constant_caption(training)
     cider = cider_by_clip([constant] * len(clips), [clip.captions for clip in clips]).mean()
-    return scores_record("cider", test, constant, {"cider": float(cider)})
+    scores = scores_record("cider", test, constant, {"cider": float(cider)})
+    return cast(Scores, {**scores, "variety": variety_of(test.examples["caption"])})
+
+
+def variety_of(captions: Sequence[str]) -> Variety:
+    """Tells whether a model says much the same about every clip.
+
+    >>> variety_of(["a dog", "a dog", "a cat"])
+    {'captions': 2, 'words': 3, 'commonest': 2}
+    """
+    counts = collections.Counter(tuple(caption_words(text)) for text in captions)
+    words = {word for caption in counts for word in caption}
+    return {"captions": len(counts), "words": len(words), "commonest": max(counts.values())}
 
 
 def evaluate_captions(

@@ -1,24 +1,29 @@
-"""Finds video files, and extracts the features of a task that has none."""
+"""Finds videos and photos, and extracts the features of a task that has none."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from casmas_tf.errors import UserError
 from casmas_tf.features.extraction import Extracted, cache_folder, extract_features
-from casmas_tf.features.stores import FileStore, Store, files_in
-from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES
+from casmas_tf.features.photos import PHOTO_SUFFIXES, is_photo
+from casmas_tf.features.stores import FileStore, Store
+from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, media_in
 from casmas_tf.settings import BackboneSettings
 
 
-def find_videos(path: Path, flag: str) -> tuple[Path, list[str]]:
-    """Returns a folder and its videos' relative paths. `path` is a folder or a single video."""
+def find_videos(path: Path, flag: str, *, photos_first: bool = False) -> tuple[Path, list[str]]:
+    """Returns a folder and the relative paths of its videos, or else of its photos.
+
+    `path` is a folder or a single file.
+    """
     if not path.exists():
         raise UserError(f"{flag}: there is no file or folder {str(path)!r}.")
     if not path.is_dir():
         return path.parent, [path.name]
-    if not (files := files_in(path, VIDEO_SUFFIXES)):
-        raise UserError(f"{flag}: {path} holds no video: no {', '.join(VIDEO_SUFFIXES)} file.")
-    return path, [file.relative_to(path).as_posix() for file in files]
+    if not (names := media_in(path, photos_first=photos_first)):
+        suffixes = ", ".join(VIDEO_SUFFIXES + PHOTO_SUFFIXES)
+        raise UserError(f"{flag}: {path} holds no video or photo: no {suffixes} file.")
+    return path, names
 
 
 def cached_features(settings: BackboneSettings, folder: Path, videos: Sequence[str]) -> Store:
@@ -34,5 +39,6 @@ def cached_features(settings: BackboneSettings, folder: Path, videos: Sequence[s
 
 def require_some_decoded(result: Extracted) -> Extracted:
     if not result.made and not result.kept:
-        raise UserError(f"No video could be decoded. {next(iter(result.failed.values()))}")
+        name, cause = next(iter(result.failed.items()))
+        raise UserError(f"No {'photo' if is_photo(name) else 'video'} could be decoded. {cause}")
     return result

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from casmas_tf.kinds.captions.description import CaptionDescription
+from casmas_tf.kinds.captions.description import CaptionDescription, grid_of
 from casmas_tf.kinds.captions.explaining import frame_names
 from casmas_tf.kinds.captions.inspection import inspection_lines
 from casmas_tf.kinds.captions.meteor import REMEDY
-from casmas_tf.kinds.captions.scoring import REPORTED
+from casmas_tf.kinds.captions.scoring import REPORTED, Variety
 from casmas_tf.kinds.records import Scores
 from casmas_tf.kinds.wording import ConstantAnswer, Wording
+from casmas_tf.terminal import Rows
 
 NO_METEOR = f"METEOR is unavailable without Java, so the mean is of three metrics. {REMEDY}"
 
@@ -18,6 +19,15 @@ NO_METEOR = f"METEOR is unavailable without Java, so the mean is of three metric
 class _CaptionWording(Wording):
     def reported_metrics(self, scores: Scores) -> Sequence[str]:
         return REPORTED
+
+    def score_rows(self, scores: Scores) -> Rows:
+        if not (variety := cast(Variety | None, scores.get("variety"))):
+            return []
+        text = (
+            "{captions:,} different captions, with {words:,} different words. The commonest is "
+            "given {commonest:,} times."
+        )
+        return [("Variety", text.format_map(variety))]
 
     def constant_answer(self, scores: Scores) -> ConstantAnswer:
         caption = scores["majority"].get("label")
@@ -33,7 +43,10 @@ class _CaptionWording(Wording):
         origin = "that casmas did not extract, so it cannot make them for a new video"
         if recipe := description["extraction"]:
             backbones = ", ".join(recipe["backbones"])
-            origin = f"from {backbones}, {recipe['frames_per_second']:g} a second"
+            side, rate = grid_of(description), recipe["frames_per_second"]
+            origin = f"from {backbones}, " + (
+                f"{side} by {side} a photo" if side else f"{rate:g} a second"
+            )
         features = f"Vectors of {description['feature_width']:,} {origin}"
         return {**({"classes": []} if whole else {}), "features": features}
 

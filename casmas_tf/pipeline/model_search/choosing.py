@@ -6,7 +6,7 @@ from casmas_tf.cells.choice import LINEAR, linear_member
 from casmas_tf.errors import UserError
 from casmas_tf.pipeline.model_search.members import Assembled, assemble
 from casmas_tf.pipeline.model_search.trials import Trials
-from casmas_tf.search.ensembles import Candidates, ensembles
+from casmas_tf.search.ensembles import ensembles
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.training.ensemble_task import EnsembleTask
 
@@ -30,10 +30,7 @@ def choose(
     """Returns the numbers of the trials that make up the ensemble."""
     finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
     usable = [trials.ended[trials.linear], *finished]
-    candidates = [
-        Candidates(task.validation_loss, [one.outputs[task.name] for one in usable])
-        for task in tasks
-    ]
+    candidates = [task.candidates([one.outputs[task.name] for one in usable]) for task in tasks]
 
     def allowed(places: list[int]) -> bool:
         weights = sum(usable[place].record["weights"] for place in places)

@@ -10,7 +10,6 @@ from casmas_tf.errors import Diverged
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.records import History, MemberRecord, Training
-from casmas_tf.search.ensembles import Candidates
 from casmas_tf.search.racing import Curve, Race, curve_of
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TrainingSettings
@@ -144,7 +143,7 @@ def assemble(
     linear = [place for place, one in enumerate(trained) if one.member["cell"] == LINEAR]
     numbers = {place: 0 if place in linear else place + 1 for place in used}
     outputs = [one.outputs for one in [trained[linear[0] if linear else 0], *trained]]
-    candidates = Candidates(task.validation_loss, outputs)
+    candidates = task.candidates(outputs)
     found = candidates.blend(list(numbers.values())).weights.round(4).tolist()
     weights = dict(zip(used, found if any(found) else [1.0] * len(used), strict=True))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from casmas_tf.data.columns import CLIP_COLUMNS
+from casmas_tf.data.columns import CLIP_COLUMNS, USUAL_LABELS
 from casmas_tf.data.split_files import split_of_row
 from casmas_tf.data.tables import Row, Table, column_key, read_table
 from casmas_tf.data.tables.table import MAX_FIELD
@@ -19,12 +19,17 @@ from casmas_tf.data.text_files import decode, is_binary, read_bytes
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.kinds.captions.data.moments import Moment, agreed_moment
 
-USUAL_CLIPS = (*CLIP_COLUMNS, "file", "file_name", "path", "id", "name", "key")
+USUAL_CLIPS = (
+    *(*CLIP_COLUMNS, "file", "file_name", "path"),
+    *("image", "image_name", "image_path", "image_file", "photo", "picture", "img"),
+    *("id", "name", "key"),
+)
 USUAL_CAPTIONS = (
     *("caption", "sentence", "description", "text", "reference", "prediction"),
     *("enCap", "golden_caption"),  # As in VATEX and in Youku-mPLUG.
 )
 _PYTHON_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_NUMBERED = re.compile(r"#\d+$")  # As in dog.jpg#0.
 _MSVD_COLUMNS = ("VideoID", "Start", "End", "Language", "Description")
 
 
@@ -58,6 +63,7 @@ class CaptionFile:
     Attributes:
         aliases: Other names of videos, such as the file names that COCO gives its ids.
         passed_over: How many rows were not read, under each reason.
+        has_labels: Whether a table also has a column of labels, as a task of texts would.
     """
 
     path: Path
@@ -65,6 +71,7 @@ class CaptionFile:
     captions: Sequence[Caption]
     aliases: Mapping[str, str] = dataclasses.field(default_factory=dict)
     passed_over: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    has_labels: bool = False
 
 
 def read_captions(
@@ -83,6 +90,8 @@ def read_captions(
             return _msr_vtt(path, document)
         if "annotations" in document:
             return _coco(path, document)
+        if "images" in document and "dataset" in document:
+            return _karpathy(path, document)
         if not {*map(column_key, USUAL_CLIPS), column_key(clip_column)} & {
             *map(column_key, document)
         }:
@@ -94,7 +103,11 @@ def read_captions(
                 f"{path}: the caption {longest[:30]!r} has {len(longest):,} characters, and the "
                 f"limit is {MAX_FIELD:,}."
             )
-        rows = ([*line.split(maxsplit=1), ""] for line in lines)
+        rows = [[*line.split(maxsplit=1), ""] for line in lines]
+        if all(_NUMBERED.search(row[0]) for row in rows):
+            return CaptionFile(
+                path, "Flickr", [Caption(_NUMBERED.sub("", r[0]), r[1].strip()) for r in rows]
+            )
         return CaptionFile(path, "MSVD sentences", [Caption(r[0], r[1].strip()) for r in rows])
     numbered = [f"{name}{end}" for name in USUAL_CAPTIONS for end in ("", "s", "1")]
     expected = [*USUAL_CLIPS, *numbered, *_MSVD_COLUMNS, clip_column, caption_column]
@@ -103,6 +116,8 @@ def read_captions(
         return _msvd_corpus(table)
     if all(table.all_named(name) for name in ("video", "description", "times")):
         return _didemo(table)
+    if all(map(table.all_named, ("image_name", "comment_number"))):  # Flickr30k's results.csv.
+        caption_column = caption_column or "comment"
     return _plain(table, clip_column, caption_column)
 
 
@@ -150,6 +165,30 @@ def _coco(path: Path, document: Mapping[str, Any]) -> CaptionFile:
     annotations = _records(path, document, "annotations")
     captions = _plain(annotations).captions if annotations.rows else []
     return CaptionFile(path, "COCO", [*listed, *captions], aliases)
+
+
+def _karpathy(path: Path, document: Mapping[str, Any]) -> CaptionFile:
+    """Reads the splits of Karpathy and Fei-Fei 2015, whose "restval" photos are for training."""
+    table = _records(path, document, "images")
+    try:
+        rows = [
+            Row(
+                number,
+                [
+                    one["filename"],
+                    [own["raw"] for own in one["sentences"]],
+                    one["split"].replace("restval", "train"),
+                ],
+            )
+            for number, one in enumerate(document["images"], start=1)
+        ]
+    except (AttributeError, KeyError, TypeError):
+        raise UserError(
+            f'{path}: each of "images" needs a "filename", a "split", and "sentences" with '
+            'a "raw" text.'
+        ) from None
+    read = _plain(dataclasses.replace(table, columns=["image", "caption", "split"], rows=rows))
+    return dataclasses.replace(read, layout="Karpathy")
 
 
 def _listed(table: Table, preferred: str = "") -> Iterator[Caption]:
@@ -211,7 +250,8 @@ def _plain(table: Table, clip_column: str = "", caption_column: str = "") -> Cap
             continue
         video, split = _clip(table, row, clip), split_of_row(table, row, splits)
         captions += [Caption(video, text, split) for text in _texts(table, row, texts) or [""]]
-    return CaptionFile(table.path, "table", captions)
+    has_labels = any(map(table.all_named, USUAL_LABELS))
+    return CaptionFile(table.path, "table", captions, has_labels=has_labels)
 
 
 def _texts(table: Table, row: Row, columns: Sequence[int]) -> list[str]:

@@ -1,20 +1,31 @@
-"""Which files of a task hold its captions, its id mapping, and its features or videos."""
+"""Which files of a task hold its captions, its id mapping, and its features, videos or photos."""
 
 import dataclasses
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from casmas_tf.data.split_files import SPLITS, read_task_file, splits_in_name, tables_in
+from casmas_tf.data.split_files import (
+    SPLITS,
+    listed,
+    read_task_file,
+    split_named,
+    splits_in_name,
+    tables_in,
+)
 from casmas_tf.errors import UserError
 from casmas_tf.features import stores
+from casmas_tf.features.photos import PHOTO_SUFFIXES
 from casmas_tf.kinds.captions.data.annotations import MissingColumn, read_captions
-from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES
+from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, Names, media_in
 
-KEYS = ("captions", "features", "videos", "id_mapping", "clip_column", "caption_column")
+KEYS = ("captions", "features", "videos", "photos", "id_mapping", "clip_column", "caption_column")
 _PUBLISHED = re.compile(
     r"caption|videodatainfo|^sents_|video.?corpus|descriptions?\b|_data\.json|vatex"
+    r"|(?<!lemma)\.token\.|^dataset_(flickr|coco)"
 )
+_PHOTO_FOLDERS = "photo|image|img|pic|dataset"
+_SPLIT_LIST = re.compile(r"(train|dev|val|test)_?images\.txt$", re.IGNORECASE)  # As Flickr8k's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +34,8 @@ class CaptionFolder:
 
     Attributes:
         captions: Each file, with the split that its name or `task.toml` gives it, if any.
+        videos: The folder of videos or photos.
+        split_lists: Each file that lists the names in a split, with that split.
         told: What `task.toml` says.
     """
 
@@ -30,6 +43,7 @@ class CaptionFolder:
     mapping: Path | None
     features: Path | None
     videos: Path | None
+    split_lists: Mapping[Path, str]
     told: Mapping[str, str]
 
 
@@ -37,6 +51,7 @@ def is_for_captions(path: Path, encoding: str = "") -> bool:
     """Returns whether the files may be a captioning task.
 
     A file's name, or a video or an array beside it, counts only if the file has captions of clips.
+    Pictures lie beside all sorts of data, so they count only if a file without labels names them.
     """
     folder = path if path.is_dir() else path.parent
     told = read_task_file(path, None) if path.is_dir() else {}
@@ -45,9 +60,38 @@ def is_for_captions(path: Path, encoding: str = "") -> bool:
     )
     if set(told) & set(KEYS) or (media and re.search("feat|video|clip", media.name.lower())):
         return True
-    files = tables_in(path) if path.is_dir() else [path]
+    files = _tables(path) if path.is_dir() else [path]
     likely = [file for file in files if media or _PUBLISHED.search(file.name.lower())]
-    return any(_has_captions(file, encoding) for file in likely)
+    if any(_has_captions(file, encoding) for file in likely):
+        return True
+    photos = _media(folder, PHOTO_SUFFIXES, _PHOTO_FOLDERS, anywhere=path.is_dir())
+    return photos is not None and any(_describes(file, photos, encoding) for file in files)
+
+
+def _describes(file: Path, photos: Path, encoding: str) -> bool:
+    try:
+        read, names = read_captions(file, {}, encoding), Names(media_in(photos, photos_first=True))
+        named = (names.find(one.video, read.aliases.get(one.video, "")) for one in read.captions)
+        return not read.has_labels and any(named)
+    except UserError:
+        return False
+
+
+def _tables(folder: Path) -> list[Path]:
+    """Flickr8k and COCO keep their captions in a subfolder, beside other annotations."""
+    if tables := tables_in(folder):
+        return tables
+    inner = [
+        one
+        for one in listed(folder)
+        if one.is_dir() and re.search("annotations|_text$", one.name.lower())
+    ]
+    files = [file for one in inner for file in tables_in(one)]
+    return [
+        file
+        for file in files
+        if _PUBLISHED.search(file.name.lower()) or _SPLIT_LIST.search(file.name)
+    ]
 
 
 def _has_captions(file: Path, encoding: str) -> bool:
@@ -70,9 +114,15 @@ def find_caption_files(path: Path) -> CaptionFolder:
 
     tables = [
         file
-        for file in tables_in(folder)
+        for file in _tables(folder)
         if file.name != stores.RECIPE_FILE and not file.name.endswith(stores.TIMES_SUFFIX)
     ]
+    split_lists = {
+        file: split_named(found[1].lower())
+        for file in tables
+        if (found := _SPLIT_LIST.search(file.name))
+    }
+    tables = [file for file in tables if file not in split_lists]
     mapping = named("id_mapping") or mapping_beside(folder)
     given = {file: key for key in (*SPLITS, "captions") if (file := named(key))}
     if not path.is_dir():
@@ -81,11 +131,14 @@ def find_caption_files(path: Path) -> CaptionFolder:
         captions = {file: key if key in SPLITS else "" for file, key in given.items()}
     else:
         captions = _caption_files(folder, [file for file in tables if file != mapping])
-    features, videos = named("features"), named("videos")
+    features, videos = named("features"), named("videos") or named("photos")
     if not features and not videos:
         features = _media(folder, stores.SUFFIXES, "feat")
-        videos = None if features else _media(folder, VIDEO_SUFFIXES, "video|clip")
-    return CaptionFolder(captions, mapping, features, videos, told)
+    if not features and not videos:
+        videos = _media(folder, VIDEO_SUFFIXES, "video|clip") or _media(
+            folder, PHOTO_SUFFIXES, _PHOTO_FOLDERS
+        )
+    return CaptionFolder(captions, mapping, features, videos, split_lists, told)
 
 
 def mapping_beside(folder: Path) -> Path | None:

@@ -8,14 +8,29 @@ from pathlib import Path
 
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
+from casmas_tf.features.photos import PHOTO_SUFFIXES
+from casmas_tf.features.stores import files_in
 
 VIDEO_SUFFIXES = (
     *(".3g2", ".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"),
     *(".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"),
 )
 _EXTENSIONS = re.compile(
-    rf"({'|'.join(map(re.escape, (*VIDEO_SUFFIXES, '.npy', '.npz', '.')))})+$", re.IGNORECASE
+    rf"({'|'.join(map(re.escape, (*VIDEO_SUFFIXES, *PHOTO_SUFFIXES, '.npy', '.npz', '.')))})+$",
+    re.IGNORECASE,
 )
+
+
+def media_in(folder: Path, *, photos_first: bool = False) -> list[str]:
+    """Returns the relative paths of a folder's videos, or else of its photos.
+
+    Pictures beside videos are usually their thumbnails, so the two are never mixed.
+    """
+    first, second = (
+        (PHOTO_SUFFIXES, VIDEO_SUFFIXES) if photos_first else (VIDEO_SUFFIXES, PHOTO_SUFFIXES)
+    )
+    files = files_in(folder, first) or files_in(folder, second)
+    return [file.relative_to(folder).as_posix() for file in files]
 
 
 def bare_name(name: str) -> str:

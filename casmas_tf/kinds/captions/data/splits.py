@@ -14,12 +14,14 @@ import tqdm
 
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
-from casmas_tf.features.stores import FileStore, Store, files_in
+from casmas_tf.features.photos import is_photo
+from casmas_tf.features.stores import FileStore, Store
 from casmas_tf.kinds.captions.data.annotations import CaptionFile, read_captions
 from casmas_tf.kinds.captions.data.clips import Clip, gather_clips, split_clips
 from casmas_tf.kinds.captions.data.folders import find_caption_files
-from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, Names, read_mapping, some
+from casmas_tf.kinds.captions.data.names import Names, bare_name, media_in, read_mapping, some
 from casmas_tf.kinds.captions.data.shapes import Shapes
 from casmas_tf.kinds.captions.data.words import caption_words
 from casmas_tf.settings import DataSettings
@@ -35,7 +37,7 @@ class Listing:
     """The clips that have both captions and a video or features, none of which have been read.
 
     Attributes:
-        videos: The folder of videos, where there is no `store` yet.
+        videos: The folder of videos or photos, where there is no `store` yet.
         left_out: The names of the other clips, under each reason.
     """
 
@@ -52,6 +54,7 @@ class CaptionData(TaskData):
 
     Attributes:
         mean, scale: Each feature's mean over the training frames, and their spread around it.
+        clip_means: The mean of each clip's frames, by the clip's name.
     """
 
     kind: ClassVar[str] = "captions"
@@ -64,6 +67,13 @@ class CaptionData(TaskData):
     mean: np.ndarray
     scale: float
     frame_counts: Sequence[int]
+    clip_means: Mapping[str, np.ndarray]
+
+    def directions(self, clips: Sequence[Clip]) -> np.ndarray:
+        """Returns the unit vector from the training `mean` towards each clip's mean."""
+        centred = np.stack([self.clip_means[clip.name] for clip in clips]) - self.mean
+        norms = np.linalg.norm(centred, axis=1, keepdims=True)
+        return (centred / np.maximum(norms, 1e-12)).astype(np.float32)
 
 
 def constant_caption(clips: Sequence[Clip]) -> str:
@@ -95,19 +105,30 @@ def list_clips(source: Source, encoding: str = "") -> Listing:
     }
     mapping = read_mapping(folder.mapping) if folder.mapping else {}
     clips = gather_clips(((file, folder.captions[path]) for path, file in files.items()), mapping)
+    listed_in = {
+        bare_name(name): (split, file.name)
+        for file, split in folder.split_lists.items()
+        for name in read_text(file, encoding).split()
+    }
+    for number, clip in enumerate(clips):
+        if not clip.split and (own := listed_in.get(bare_name(clip.video))):
+            clips[number] = clip._replace(split=own[0], origin=own[1])
     aliases = {**mapping, **{k: v for file in files.values() for k, v in file.aliases.items()}}
 
     store = FileStore(folder.features) if folder.features else None
     if store:
         kind, place, present = "features", store.place, list(store.names)
     elif folder.videos:
-        paths = files_in(folder.videos, VIDEO_SUFFIXES)
-        kind, place = "video", str(folder.videos)
-        present = [path.relative_to(folder.videos).as_posix() for path in paths]
+        place, present = (
+            str(folder.videos),
+            media_in(folder.videos, photos_first="photos" in folder.told),
+        )
+        kind = "photo" if any(map(is_photo, present)) else "video"
     else:
         raise UserError(
-            f"{source.path} has captions for {len(clips):,} clips, but no features and no videos. "
-            'Put them there, or write features = "PATH" or videos = "PATH" in a task.toml there.'
+            f"{source.path} has captions for {len(clips):,} clips, but no features and no videos "
+            'or photos. Put them there, or write features = "PATH", videos = "PATH" or photos = '
+            '"PATH" in a task.toml there.'
         )
     names = Names(present)
     found = [(clip, names.find(clip.video, aliases.get(clip.video, ""))) for clip in clips]
@@ -150,28 +171,29 @@ def with_features(listing: Listing, extract: Extract) -> Listing:
     store = extract(listing.videos, list(dict.fromkeys(clip.video for clip in listing.clips)))
     made = set(store.names)
     failed = [clip.name for clip in listing.clips if clip.video not in made]
+    reason = "a damaged photo" if store.grid else "a damaged video"
     return dataclasses.replace(
         listing,
         clips=[clip for clip in listing.clips if clip.video in made],
         store=store,
-        left_out={**listing.left_out, **({"a damaged video": failed} if failed else {})},
+        left_out={**listing.left_out, **({reason: failed} if failed else {})},
     )
 
 
 def load_captions(source: Source, listing: Listing, settings: DataSettings) -> CaptionData:
-    """Reads every clip's features once, to check them, and keeps none."""
+    """Reads every clip's features once, to check them, and keeps only their mean."""
     store = listing.store
     assert store is not None
     splits, origins = split_clips(listing.clips, settings, str(source.path))
     training = {clip.name for clip in splits["train"]}
-    digest, counts = hashlib.sha256(), []
+    digest, counts, means = hashlib.sha256(), [], {}
     widths: dict[int, list[str]] = collections.defaultdict(list)
     sums: dict[int, np.ndarray] = {}
     for clip in tqdm.tqdm(listing.clips, "check", unit=" clips", delay=5, mininterval=2):
         frames = np.ascontiguousarray(clip_frames(store, clip))
         digest.update(json.dumps([clip.name, clip.split, clip.captions]).encode())
         digest.update(frames.data)
-        width = frames.shape[1]
+        width, means[clip.name] = frames.shape[1], frames.mean(axis=0)
         widths[width].append(clip.video)
         if clip.name in training:
             counts.append(len(frames))
@@ -190,7 +212,7 @@ def load_captions(source: Source, listing: Listing, settings: DataSettings) -> C
     mean, square = sums[usual] / sum(counts)
     scale = float(np.sqrt(np.maximum(square - mean**2, 0).mean())) or 1.0
     return CaptionData(
-        source, listing, store, splits, origins, digest.hexdigest(), mean, scale, counts
+        source, listing, store, splits, origins, digest.hexdigest(), mean, scale, counts, means
     )
 
 

@@ -53,22 +53,24 @@ class ClipReader:
 
 
 class CaptionReader:
-    """Reads captions in the order of their clips. A caption that is cut has no `END`."""
+    """Reads captions in the order of their clips. A caption that is cut has no `END`.
+
+    Attributes:
+        words, lengths, owners: Each caption's word ids, its length, and the number of its clip.
+    """
 
     def __init__(self, clips: ClipReader, ids: Mapping[str, int], max_words: int) -> None:
         self._clips = clips
-        captions = [
-            [*(ids.get(word, UNKNOWN) for word in caption_words(text)), END][:max_words]
-            for clip in clips.clips
-            for text in clip.captions
-        ]
-        self.size, self.mean_length = len(captions), sum(map(len, captions)) / len(captions)
-        padded = [words + [END] * (max_words - len(words)) for words in captions]
+        self.words, self.owners = numbered_captions(clips.clips, ids, max_words)
+        lengths = np.minimum((self.words != END).sum(axis=1) + 1, max_words).astype(np.int32)
+        self.lengths = lengths
+        self.size, self.mean_length = len(lengths), float(lengths.mean())
         with tf.device("CPU:0"):  # Batches are gathered there, so only they go to a GPU.
-            self._owners = tf.constant(_owners(clips.clips))
-            self._lengths = tf.constant(np.array([len(words) for words in captions], np.int32))
-            self._words = tf.constant(np.array(padded, np.int32))
-        self.word_counts = np.bincount(np.concatenate(captions), minlength=len(MARKS) + len(ids))
+            self._owners, self._words, self._lengths = map(
+                tf.constant, (self.owners, self.words, lengths)
+            )
+        read = self.words[np.arange(max_words) < lengths[:, None]]
+        self.word_counts = np.bincount(read, minlength=len(MARKS) + len(ids))
 
     def __call__(self, captions: tf.Tensor) -> CaptionBatch:
         clips, owners = tf.unique(tf.gather(self._owners, captions))
@@ -76,8 +78,16 @@ class CaptionReader:
         return CaptionBatch(self._clips(clips), owners, words, lengths)
 
 
-def _owners(clips: Sequence[Clip]) -> np.ndarray:
-    return np.repeat(np.arange(len(clips)), [len(clip.captions) for clip in clips])
+def numbered_captions(
+    clips: Sequence[Clip], ids: Mapping[str, int], max_words: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the word ids of all captions, filled up with `END`, and each one's clip."""
+    texts = [text for clip in clips for text in clip.captions]
+    words = np.full([len(texts), max_words], END, np.int32)
+    for row, text in zip(words, texts, strict=True):
+        own = [ids.get(word, UNKNOWN) for word in caption_words(text)[:max_words]]
+        row[: len(own)] = own
+    return words, np.repeat(np.arange(len(clips)), [len(clip.captions) for clip in clips])
 
 
 @functools.cache

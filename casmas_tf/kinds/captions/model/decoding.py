@@ -1,4 +1,4 @@
-"""Greedy and beam decoding, inside the graph. Both stop when every caption has ended.
+"""Greedy decoding, sampling and beam search in the graph. Each stops once all captions end.
 
 A caption has at least one word, and never the unknown one.
 """
@@ -12,6 +12,7 @@ from casmas_tf.kinds.captions.model.attention import Frames
 from casmas_tf.kinds.captions.model.network import END, UNKNOWN, CaptionModel
 
 _NEVER, _HOPELESS = -1e30, -1e15
+_SAMPLED_WORDS = 20
 
 
 class Decoded(NamedTuple):
@@ -19,6 +20,10 @@ class Decoded(NamedTuple):
 
     words: tf.Tensor
     lengths: tf.Tensor
+
+    @classmethod
+    def of(cls, words: tf.Tensor) -> "Decoded":
+        return cls(words, tf.reduce_sum(tf.cast(tf.not_equal(words, END), tf.int32), axis=1))
 
 
 def greedy(
@@ -34,7 +39,39 @@ def greedy(
 
     start = tf.fill([clips, 1], END), tf.zeros([clips], tf.bool)
     words = _until_all_end(step, (*start, tf.zeros([clips, reader.cell.state_size])), max_words)[0]
-    return _decoded(words)
+    return Decoded.of(words[:, 1:])
+
+
+def sample(
+    model: CaptionModel,
+    frames: Frames,
+    architecture: tf.Tensor | None,
+    draws: tf.Tensor,
+    temperature: float = 1.0,
+) -> tf.Tensor:
+    """Samples captions from the likeliest words of each step. The result is shaped like `draws`.
+
+    Args:
+        draws: Uniform numbers, [captions, max_words]. Each clip has equally many captions in a row.
+    """
+    reader, (rows, max_words) = model.reader(architecture), (tf.shape(draws)[0], draws.shape[1])
+    count, by_step = min(_SAMPLED_WORDS, len(model.words) - 1), tf.transpose(draws)
+
+    def step(words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        output, context, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
+        logits, options = tf.math.top_k(
+            model.logits(output, context) + _barred(model, words), count
+        )
+        ends = tf.cumsum(tf.nn.softmax(logits / temperature), axis=1)
+        drawn = tf.gather(by_step, tf.shape(words)[1] - 1)[:, None] * ends[:, -1:]
+        place = tf.reduce_sum(tf.cast(ends < drawn, tf.int32), axis=1)
+        word = tf.where(ended, END, tf.gather(options, place, batch_dims=1))
+        return tf.concat([words, word[:, None]], axis=1), tf.equal(word, END), state
+
+    start = tf.fill([rows, 1], END), tf.zeros([rows], tf.bool)
+    words = _until_all_end(step, (*start, tf.zeros([rows, reader.cell.state_size])), max_words)[0]
+    filled = tf.pad(words[:, 1:], [[0, 0], [0, max_words + 1 - tf.shape(words)[1]]])
+    return tf.ensure_shape(filled, [None, max_words])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +118,7 @@ class BeamSearch:
         total, state = tf.where(spare, _NEVER, 0.0), tf.zeros([rows, reader.cell.state_size])
         start = (tf.fill([rows, 1], END), spare, state, total, total)
         words, *_, score = _until_all_end(step, start, self.max_words)
-        return _decoded(tf.gather(words, firsts)), tf.gather(score, firsts)
+        return Decoded.of(tf.gather(words, firsts)[:, 1:]), tf.gather(score, firsts)
 
 
 def attention_of(
@@ -117,7 +154,3 @@ def _until_all_end(step: Any, start: tuple[tf.Tensor, ...], max_words: int) -> A
         shape_invariants=(tf.TensorShape([None, None]), *shapes),
         maximum_iterations=max_words,
     )
-
-
-def _decoded(words: tf.Tensor) -> Decoded:
-    return Decoded(words[:, 1:], tf.reduce_sum(tf.cast(tf.not_equal(words, END), tf.int32), axis=1))

@@ -2,13 +2,13 @@
 
 import collections
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-_ORDERS = 4
-_SIGMA = 6.0
+ORDERS = 4
+SIGMA = 6.0
 
 Gram = tuple[Hashable, ...]
 
@@ -52,7 +52,7 @@ class FastCider:
                 if gram in numbers
             }
         )
-        squares = np.zeros([len(flat), _ORDERS], np.float32)
+        squares = np.zeros([len(flat), ORDERS], np.float32)
         for reference, grams in enumerate(flat):
             for gram, count in grams.items():
                 squares[reference, len(gram) - 1] += (count * weight[gram]) ** 2
@@ -64,7 +64,7 @@ class FastCider:
 
     def __call__(self, clips: tf.Tensor, words: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """Maps the clips' numbers, and `words` [clips, steps] of these `lengths`, to [clips]."""
-        numbers, repeats, real = self._grams(tf.cast(words, tf.int64), lengths)
+        numbers, repeats, real = grams_at(tf.cast(words, tf.int64), lengths, self._extended)
         squares = real * tf.square(tf.gather(self._weights, numbers))
         # An n-gram is met at each of its places, so a place counts for one of its repeats.
         norms = tf.sqrt(tf.reduce_sum(repeats * squares, axis=2))
@@ -81,32 +81,43 @@ class FastCider:
         # pycocoevalcap measures a length in bigrams, which differs only for an empty text.
         length = tf.maximum(tf.cast(tf.gather(lengths, clip), tf.float32), 1.0)
         closeness = tf.exp(
-            -tf.square(length - tf.gather(self._lengths, reference)) / (2 * _SIGMA**2)
+            -tf.square(length - tf.gather(self._lengths, reference)) / (2 * SIGMA**2)
         )
         scores = 10 * closeness * tf.reduce_mean(cosines, axis=1)
         return tf.math.unsorted_segment_mean(scores, clip, tf.size(clips))
 
-    def _grams(self, words: tf.Tensor, lengths: tf.Tensor) -> list[tf.Tensor]:
-        """Of the n-gram at each place: its number, how often it occurs, and whether there is one.
+    def _extended(self, prefixes: tf.Tensor | None, words: tf.Tensor) -> tf.Tensor:
+        return self._extend.lookup((1 if prefixes is None else prefixes) * self._words + words)
 
-        Each is [clips, orders, steps].
-        """
-        steps = tf.shape(words)[1]
-        number, same, orders = tf.ones_like(words), True, []
-        for order in range(_ORDERS):
-            last = tf.pad(words, [[0, 0], [0, order]])[:, order:]
-            real = tf.sequence_mask(lengths - order, steps)
-            number = self._extend.lookup(number * self._words + last)
-            same &= tf.equal(last[:, :, None], last[:, None, :]) & real[:, None, :]
-            repeats = tf.maximum(tf.reduce_sum(tf.cast(same, tf.float32), axis=2), 1.0)
-            orders.append((number, repeats, tf.cast(real, tf.float32)))
-        return [tf.stack(column, axis=1) for column in zip(*orders, strict=True)]
+
+def grams_at(
+    words: tf.Tensor,
+    lengths: tf.Tensor,
+    extended: Callable[[tf.Tensor | None, tf.Tensor], tf.Tensor],
+) -> list[tf.Tensor]:
+    """Of the n-gram at each place: its number, how often it occurs, and whether there is one.
+
+    Each is [captions, orders, steps].
+
+    Args:
+        extended: Gives an n-gram's number from that of its first n - 1 words, and its last word.
+    """
+    steps = tf.shape(words)[1]
+    number, same, orders = None, True, []
+    for order in range(ORDERS):
+        last = tf.pad(words, [[0, 0], [0, order]])[:, order:]
+        real = tf.sequence_mask(lengths - order, steps)
+        number = extended(number, last)
+        same &= tf.equal(last[:, :, None], last[:, None, :]) & real[:, None, :]
+        repeats = tf.maximum(tf.reduce_sum(tf.cast(same, tf.float32), axis=2), 1.0)
+        orders.append((number, repeats, tf.cast(real, tf.float32)))
+    return [tf.stack(column, axis=1) for column in zip(*orders, strict=True)]
 
 
 def _grams(words: Sequence[str]) -> collections.Counter[Gram]:
     return collections.Counter(
         tuple(words[start : start + order])
-        for order in range(1, _ORDERS + 1)
+        for order in range(1, ORDERS + 1)
         for start in range(len(words) - order + 1)
     )
 

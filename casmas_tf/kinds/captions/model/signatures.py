@@ -12,8 +12,8 @@ from casmas_tf.export.saved_models import Servable, checked_lengths, signature
 from casmas_tf.features.backbones import FrameEncoder
 from casmas_tf.files import read_record
 from casmas_tf.kinds.captions.data.words import spelling
-from casmas_tf.kinds.captions.description import FrontEnd
-from casmas_tf.kinds.captions.model.decoding import BeamSearch
+from casmas_tf.kinds.captions.description import CaptionDescription, FrontEnd
+from casmas_tf.kinds.captions.model.captioner import Captioner
 from casmas_tf.kinds.captions.model.network import MARKS, CaptionModel
 
 _LENGTHS = tf.TensorSpec([None], tf.int32)
@@ -28,33 +28,35 @@ def sentences(words: tf.Tensor, spelled: tf.Tensor | tf.Variable) -> tf.Tensor:
 
 
 def caption_servable(
-    model: CaptionModel, search: BeamSearch, frame_encoder: FrameEncoder | None
+    captioner: Captioner, description: CaptionDescription, frame_encoder: FrameEncoder | None
 ) -> Servable:
     """Builds the signature for features, and given a `frame_encoder` another for pictures."""
-    spelled = tf.Variable(spellings(model.words), trainable=False, name="spellings")
+    spelled = tf.Variable(
+        spellings([*MARKS, *description["words"]]), trainable=False, name="spellings"
+    )
+    width, most = description["feature_width"], description["max_frames"]
 
+    @signature(features=tf.TensorSpec([None, width]), lengths=_LENGTHS)
     def caption(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
         features = tf.debugging.check_numerics(features, "features must be finite")
-        decoded, score = search(model, model.encode(features, lengths, None), None)
+        decoded, score = captioner(features, lengths)
         return {"caption": sentences(decoded.words, spelled), "score": score}
 
-    @signature(features=tf.TensorSpec([None, None, len(model.mean)]), lengths=_LENGTHS)
+    @signature(features=tf.TensorSpec([None, None, width]), lengths=_LENGTHS)
     def from_features(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
-        return caption(*_sampled(features, lengths, model.max_frames))
+        return caption(*_sampled(features, lengths, most))
 
     @signature(frames=tf.TensorSpec([None, None], tf.string), lengths=_LENGTHS)
     def from_frames(frames: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
         assert frame_encoder
-        pictures, lengths = _sampled(frames, lengths, model.max_frames)
-        return caption(frame_encoder(pictures), lengths)
+        pictures, lengths = _sampled(frames, lengths, 1 if frame_encoder.grid else most)
+        return caption(frame_encoder(pictures), lengths * (frame_encoder.grid**2 or 1))
 
-    if not frame_encoder:
-        return Servable({"serving_default": from_features}, model.weights, {"spellings": spelled})
-    return Servable(
-        {"serving_default": from_features, "frames": from_frames},
-        model.weights,
-        {"spellings": spelled, "backbones": frame_encoder.tracked},
-    )
+    signatures = {"serving_default": from_features}
+    resources = {"spellings": spelled, **captioner.resources}
+    if frame_encoder:
+        signatures["frames"], resources["backbones"] = from_frames, frame_encoder.tracked
+    return Servable(signatures, captioner.weights, resources)
 
 
 def frame_front_end(model: CaptionModel) -> Servable:

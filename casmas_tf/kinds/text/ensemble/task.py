@@ -31,9 +31,9 @@ from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.task import BaseTextTask, TextBatch, rows_at
-from casmas_tf.search.ensembles import Candidates
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.training.blending import Candidates
 from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask, unused_weights
 
 _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000

@@ -1,0 +1,136 @@
+"""Captions as the n-gram vectors by which CIDEr compares them.
+
+CIDEr is nearly an inner product of two such vectors. So the CIDEr that a caption can expect is
+one inner product with the expected vector of the clip's references, however that is estimated.
+`FastCider` computes the exact score, but needs the references themselves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from casmas_tf.kinds.captions.model.fast_cider import ORDERS, SIGMA, grams_at
+from casmas_tf.kinds.captions.model.network import END, MARKS
+
+_MOST_GRAMS = 30_000
+
+
+class Vectors(NamedTuple):
+    """Sparse vectors: the `numbers` of some n-grams and their `values`, both [..., entries]."""
+
+    numbers: tf.Tensor
+    values: tf.Tensor
+
+
+class Grams:
+    """The n-grams that the captions of at least two training clips have.
+
+    They are numbered from 1, and 0 stands for all others. A caption is a row of word ids, which is
+    filled up with `END`.
+
+    Args:
+        size: The number of n-grams, including 0.
+        words: The size of the vocabulary.
+    """
+
+    def __init__(self, size: int, words: int, max_words: int) -> None:
+        self.size, self._words, self.max_words = size, words, max_words
+        self.variables = {
+            # In rising order: the number of the first n - 1 words, times `words`, plus the last.
+            "keys": tf.Variable(tf.range(-1, size - 1, dtype=tf.int64), trainable=False),
+            # How many clips have each n-gram. Place 0 has the number of all clips.
+            "clips": tf.Variable(tf.ones([size], tf.int32), trainable=False),
+            # How many captions have each length.
+            "lengths": tf.Variable(tf.ones([max_words + 1], tf.int32), trainable=False),
+        }
+
+    @classmethod
+    def of_captions(cls, captions: np.ndarray, owners: np.ndarray, words: int) -> "Grams":
+        """`owners` has the number of each caption's clip. Of very many, common n-grams are kept."""
+        least = 2
+        while len((found := _shared_grams(captions, owners, words, least))[0]) > _MOST_GRAMS:
+            least += max(least // 2, 1)
+        grams = cls(len(found[0]), words, captions.shape[1])
+        lengths = np.bincount((captions != END).sum(axis=1), minlength=captions.shape[1] + 1)
+        for variable, values in zip(grams.variables.values(), (*found, lengths), strict=True):
+            variable.assign(values)
+        return grams
+
+    def vectors(self, captions: tf.Tensor) -> Vectors:
+        """Maps [..., steps] to tf-idf vectors, whose part for each order has a length of 1.
+
+        An n-gram that a caption repeats counts only once, as CIDEr clips it.
+        """
+        steps = captions.shape[-1]
+        flat = tf.reshape(tf.cast(captions, tf.int64), [-1, steps])
+        numbers, repeats, real = grams_at(flat, _lengths(flat), self._extended)
+        numbers = tf.cast(tf.maximum(numbers, 0), tf.int32)
+        clips = tf.cast(self.variables["clips"], tf.float32)
+        rarity = real * tf.math.log(clips[0] / tf.where(numbers > 0, tf.gather(clips, numbers), 1))
+        norms = tf.sqrt(tf.reduce_sum(repeats * rarity**2, axis=2, keepdims=True))
+        values = tf.where(numbers > 0, tf.math.divide_no_nan(rarity, repeats * norms), 0)
+        shape = tf.concat([tf.shape(captions)[:-1], [ORDERS * steps]], axis=0)
+        return Vectors(tf.reshape(numbers, shape), tf.reshape(values, shape))
+
+    def summed(self, vectors: Vectors, weights: tf.Tensor | float) -> tf.Tensor:
+        """Adds up each clip's vectors, [clips, captions, entries], into [clips, size]."""
+        clips = tf.shape(vectors.values)[0]
+        places = vectors.numbers + tf.range(clips)[:, None, None] * self.size
+        sums = tf.math.unsorted_segment_sum(weights * vectors.values, places, clips * self.size)
+        return tf.reshape(sums, [clips, self.size])
+
+    def scale(self, captions: tf.Tensor) -> tf.Tensor:
+        """What turns a caption's inner product into CIDEr, with the usual penalty on its length."""
+        counts = tf.cast(self.variables["lengths"], tf.float32)
+        lengths = tf.range(counts.shape[0], dtype=tf.float32)
+        closeness = tf.exp(-((lengths[:, None] - lengths) ** 2) / (2 * SIGMA**2))
+        usual = tf.reduce_sum(closeness * counts, axis=1) / tf.reduce_sum(counts)
+        return 1000 / ORDERS * tf.gather(usual, _lengths(captions))
+
+    def best(
+        self, captions: tf.Tensor, expected: tf.Tensor, vectors: Vectors | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns each clip's caption with the highest expected CIDEr, and that CIDEr.
+
+        Args:
+            captions: The candidates, [clips, candidates, steps].
+            expected: The expected vector of each clip's references, [clips, size].
+            vectors: Those of the `captions`, if they are known already.
+        """
+        numbers, values = vectors or self.vectors(captions)
+        products = tf.reduce_sum(tf.gather(expected, numbers, batch_dims=1) * values, axis=2)
+        score, place = tf.math.top_k(products * self.scale(captions))
+        return tf.gather(captions, place[:, 0], batch_dims=1), score[:, 0]
+
+    def _extended(self, prefixes: tf.Tensor | None, words: tf.Tensor) -> tf.Tensor:
+        """Returns the n-grams' numbers, or -2 for those that are not known."""
+        keys, known = (
+            words + (0 if prefixes is None else prefixes * self._words),
+            self.variables["keys"],
+        )
+        places = tf.searchsorted(known, tf.reshape(keys, [-1]), out_type=tf.int64)
+        places = tf.reshape(tf.minimum(places, self.size - 1), tf.shape(keys))
+        return tf.where(tf.equal(tf.gather(known, places), keys), places, tf.constant(-2, tf.int64))
+
+
+def _lengths(captions: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(tf.not_equal(captions, END), tf.int32), axis=-1)
+
+
+def _shared_grams(
+    captions: np.ndarray, owners: np.ndarray, words: int, least: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the "keys" and the "clips" of the n-grams that at least `least` clips have."""
+    total = int(owners.max()) + 1
+    keys, clips = np.array([-1], np.int64), np.array([total], np.int64)
+    prefixes = np.zeros(captions.shape, np.int64)
+    for order in range(ORDERS):
+        last = np.pad(captions, [(0, 0), (0, order)])[:, order:]
+        own = np.where((prefixes >= 0) & (last >= len(MARKS)), prefixes * words + last, -1)
+        by_clip = np.unique((own * total + owners[:, None])[own >= 0])
+        found, counts = np.unique(by_clip // total, return_counts=True)
+        keys = np.concatenate([keys, found[counts >= least]])
+        clips = np.concatenate([clips, counts[counts >= least]])
+        prefixes = np.where((own >= 0) & np.isin(own, keys), np.searchsorted(keys, own), -1)
+    return keys, clips
