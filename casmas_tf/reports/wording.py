@@ -93,7 +93,7 @@ def _validation_text(task: Trained) -> str:
     chosen = f"the best epoch, {task['best_epoch']} of {len(task['history'])}"
     if "members" in task or task["cell"] == LINEAR:
         chosen = "optimistic, because this split chose the model"
-    if chooser := kind_named(task["kind"]).wording.epoch_chosen_by:
+    elif chooser := kind_named(task["kind"]).wording.epoch_chosen_by:
         chosen += f", by the {chooser[1]}"
     return f"{metric_named(task['metric']).text(task['validation'][task['metric']])} ({chosen})"
 

@@ -152,10 +152,10 @@ def require_backbone(model: ExportedModel) -> dict[str, Any]:
     """Returns the recipe by which the model's features are made from videos."""
     if not (recipe := described(model)["extraction"]):
         raise UserError(
-            f"The captioner of {model.card['task']} cannot read video files or photos. It was trained on "
-            f"features that casmas did not extract ({described(model)['feature_width']} wide), so "
-            "it does not know how to make them. Give it features that were made in the same way, "
-            "or train on features from 'casmas extract'."
+            f"The captioner of {model.card['task']} cannot read video files or photos. It was "
+            f"trained on features that casmas did not extract ({described(model)['feature_width']} "
+            "wide), so it does not know how to make them. Give it features that were made in the "
+            "same way, or train on features from 'casmas extract'."
         )
     return recipe
 

@@ -21,7 +21,8 @@ from casmas_tf.kinds.captions.model.fast_cider import ORDERS
 from casmas_tf.kinds.captions.model.grams import Grams, Vectors
 from casmas_tf.kinds.captions.model.network import END, UNKNOWN
 
-_SHARPNESSES, _RIDGES = (1.0, 2.0, 4.0, 8.0), (0.01, 0.1, 0.3, 0.6, 1.2, 2.4, 5.0)
+# CIDEr is flat around these, on clips and on photos. Leave-one-out error chooses worse values.
+_SHARPNESS, _RIDGE = 2.0, 0.5
 _CANDIDATES, _MOST_CONSIDERED, _BATCH = 16, 20_000, 2048
 
 
@@ -43,7 +44,6 @@ class KernelPath(Part):
         )
         shapes = {
             "anchors": ([anchors, description["feature_width"]], tf.float32),
-            "sharpness": ([], tf.float32),
             # An anchor's share in the expected vector is `k @ mixing + prior`.
             "mixing": ([anchors, anchors], tf.float32),
             "prior": ([anchors], tf.float32),
@@ -68,7 +68,7 @@ class KernelPath(Part):
             features - self._mean, tf.repeat(tf.range(clips), lengths), clips
         )
         cosines = tf.matmul(tf.math.l2_normalize(sums, 1), own["anchors"], transpose_b=True)
-        shares = tf.exp(own["sharpness"] * (cosines - 1)) @ own["mixing"] + own["prior"]
+        shares = tf.exp(_SHARPNESS * (cosines - 1)) @ own["mixing"] + own["prior"]
         targets = Vectors(own["target_numbers"], own["target_values"])
         expected = _product(targets, tf.transpose(shares), grams.size, transposed=True)
         bank = Vectors(own["bank_numbers"], own["bank_values"])
@@ -77,35 +77,25 @@ class KernelPath(Part):
         vectors = Vectors(*(tf.gather(one, best) for one in bank))
         return Opinion(tf.gather(own["bank"], best), vectors, tf.transpose(expected))
 
-    def fit(self, examples: Examples, grams: Grams) -> float:
-        """Chooses the sharpness and the ridge by leave-one-out error, and returns that error."""
+    def fit(self, examples: Examples, grams: Grams) -> None:
         count = self._own["prior"].shape[0]
         anchors, groups = _anchors(examples.directions, count)
-        sizes = np.maximum(np.bincount(groups, minlength=count), 1)
-        clip_means = mean_rows(examples.owners, len(groups)) @ as_matrix(examples.captions, grams)
-        numbers, values = _largest(mean_rows(groups, count) @ clip_means)
-        targets, prior = _matrix(numbers, values, grams.size), sizes / sizes.sum()
+        by_clip = mean_rows(examples.owners, len(groups)) @ as_matrix(examples.captions, grams)
+        # A clip whose captions agree has a long vector, which would outvote its neighbours.
+        norms = np.sqrt((by_clip**2).sum(axis=1))
+        by_clip = sparse.diags_array(norms.mean() / np.maximum(norms, 1e-6)) @ by_clip
+        numbers, values = _largest(mean_rows(groups, count) @ by_clip)
 
-        centring = np.eye(count) - prior
-        products = centring @ (targets @ targets.T).toarray() @ centring.T
-        fits = list[tuple[float, float, float]]()
-        for sharpness in _SHARPNESSES:
-            kernel = np.exp(sharpness * (anchors @ anchors.T - 1), dtype=float)
-            # An anchor of several clips is less noisy, so it gets less of the ridge.
-            inverses = (np.linalg.inv(kernel + np.diag(ridge / sizes)) for ridge in _RIDGES)
-            errors = (
-                prior @ (((one @ products) * one).sum(1) / one.diagonal() ** 2) for one in inverses
-            )
-            fits += zip(errors, itertools.repeat(sharpness), _RIDGES)
-        error, sharpness, ridge = min(fits)
-        kernel = np.exp(sharpness * (anchors @ anchors.T - 1), dtype=float)
-        mixing = np.linalg.solve(kernel + np.diag(ridge / sizes), centring)
+        # An anchor of several clips is less noisy, so it gets less of the ridge.
+        sizes = np.bincount(groups)
+        kernel, prior = np.exp(_SHARPNESS * (anchors @ anchors.T - 1)), sizes / sizes.sum()
+        mixing = np.linalg.solve(kernel + np.diag(_RIDGE / sizes), np.eye(count) - prior)
 
+        targets = _matrix(numbers, values, grams.size)
         bank = _bank(examples.captions, kernel @ mixing + prior, targets, grams)
-        found = (anchors, sharpness, mixing, prior, numbers, values, bank, *grams.vectors(bank))
+        found = (anchors, mixing, prior, numbers, values, bank, *grams.vectors(bank))
         for variable, value in zip(self._own.values(), found, strict=True):
             variable.assign(tf.cast(value, variable.dtype))
-        return float(error)
 
 
 def as_matrix(captions: np.ndarray, grams: Grams) -> sparse.csr_array:

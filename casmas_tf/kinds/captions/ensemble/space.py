@@ -68,13 +68,13 @@ def check_members(members: Sequence[Member]) -> None:
 
 def linear_weights(anchors: int, feature_width: int, max_words: int) -> int:
     """Returns the number of weights of a `KernelPath`."""
-    return anchors * (anchors + feature_width + 1 + GRAMS_AN_ANCHOR + 4 * max_words) + 1
+    return anchors * (anchors + feature_width + 1 + GRAMS_AN_ANCHOR + 4 * max_words)
 
 
 def anchors_within(description: CaptionDescription, weights: int) -> int:
     """Returns how many anchors fit into so many weights."""
-    each = linear_weights(1, description["feature_width"], description["max_words"]) - 2
-    return (math.isqrt(each**2 + 4 * max(weights - 1, 0)) - each) // 2
+    each = linear_weights(1, description["feature_width"], description["max_words"]) - 1
+    return (math.isqrt(each**2 + 4 * weights) - each) // 2
 
 
 def seconds_a_caption(description: CaptionDescription, member: Member, words: float) -> float:

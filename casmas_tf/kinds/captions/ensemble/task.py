@@ -29,6 +29,8 @@ from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Member
 from casmas_tf.training.ensemble_task import EnsembleTask, unused_weights
 
+_NARROW_FEATURES = 128
+
 
 class CaptionEnsembleTask(BaseCaptionTask, EnsembleTask):
     """See `EnsembleTask`. `Outputs` says what the validation outputs hold."""
@@ -72,6 +74,12 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleTask):
             for name, variable in own.items()
         }
 
+    @property
+    def rate_scales(self) -> dict[str, float]:
+        """Adam moves every weight alike, so wide features would saturate the first layer."""
+        scale = min(_NARROW_FEATURES / self.description["feature_width"], 1.0)
+        return {name: scale for name in self.variables if name.endswith("/frame_kernel")}
+
     @classmethod
     def share_encoder(cls, tasks: Sequence[Self]) -> None:
         """The decoder's cell is shared too."""
@@ -100,13 +108,13 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleTask):
         )
         anchors = min(len(kept), int(self.choices.get("most_features", space.MOST_ANCHORS)))
         path = KernelPath(self.description, anchors)
-        error = path.fit(examples, self._grams)
+        path.fit(examples, self._grams)
         self._compose(
             [{**self.members[0], "choices": {**self.choices, "anchors": anchors}}], [path]
         )
         outputs = self.validation_outputs()
         loss, score = self.validation_loss(outputs)[0], self.score_of(outputs)
-        return [{"loss": error, "validation_loss": loss, "validation_cider": score}]
+        return [{"validation_loss": loss, "validation_cider": score}]
 
     def validation_outputs(self) -> np.ndarray:
         return self._validate().rows()
