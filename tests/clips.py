@@ -66,14 +66,21 @@ def write_video(path, colours, *, rate=2, size=(48, 32), rotation=0):
     return path
 
 
-def write_backbone(folder, scale=1.0):
-    """In TF Hub's form. It gives a picture's mean colour."""
+def write_backbone(folder, scale=1.0, grid=0):
+    """In TF Hub's form. It gives the mean colour of a picture, or of each place of a grid."""
     import tensorflow as tf
 
     model = tf.Module()
     model.scale = tf.Variable(scale)
     model.__call__ = tf.function(
-        lambda pictures: model.scale * tf.reduce_mean(pictures, [1, 2]),
+        lambda pictures: (
+            model.scale
+            * (
+                tf.image.resize(pictures, [grid] * 2, "area")
+                if grid
+                else tf.reduce_mean(pictures, [1, 2])
+            )
+        ),
         input_signature=[tf.TensorSpec([None, 16, 16, 3])],
     )
     tf.saved_model.save(model, str(folder))

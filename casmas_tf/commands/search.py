@@ -11,7 +11,8 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.registry import load_data
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import load_data, require
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
 from casmas_tf.pipeline.run_setup import (
@@ -23,6 +24,7 @@ from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
 from casmas_tf.runs.folder import RunFolder, as_begun, require_distinct_files
 from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import SearchSettings
+from casmas_tf.settings.search import DEFAULT_MINUTES
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +55,12 @@ def run_search(settings: SearchSettings) -> dict[str, Any]:
     settings = with_resolved_baselines(
         with_possible_space(settings, [*searched, *unseen], together=True)
     )
+    if settings.space == "model" and not (settings.minutes or settings.trials):
+        minutes = require(searched[0].kind, SearchesModels, "--space=model").search_minutes
+        # The usual default is stored as 0, as it is in the runs of earlier releases.
+        settings = dataclasses.replace(
+            settings, minutes=0.0 if minutes == DEFAULT_MINUTES else minutes
+        )
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     task_building.check_cell_supported(unseen or searched, settings.baselines)

@@ -23,6 +23,7 @@ from casmas_tf.settings import (
     ProbeSettings,
     TeacherSettings,
 )
+from casmas_tf.settings.search import DEFAULT_MINUTES
 from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
@@ -55,7 +56,13 @@ class ExportsCell(abc.ABC):
 
 
 class SearchesModels(abc.ABC):
-    """`--space=model` works: the search also chooses what surrounds the cell."""
+    """`--space=model` works: the search also chooses what surrounds the cell.
+
+    Attributes:
+        search_minutes: How long `casmas search` takes if it is given no budget.
+    """
+
+    search_minutes = DEFAULT_MINUTES
 
     @abc.abstractmethod
     def model_space(self, tasks: Sequence[Any], settings: ModelSearchSettings) -> SearchSpace:

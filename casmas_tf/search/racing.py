@@ -81,7 +81,7 @@ class Race(keras.callbacks.Callback):
         curve = curve_of(history)
         if len(curve) < len(history):
             return "finished" if curve else "diverged"
-        examples = sum(task.size("validation") for task, _ in self._tasks)
+        examples = sum(task.validation_examples for task, _ in self._tasks)
         # A network that has not begun to fit its training data cannot be overfitting it.
         has_begun = bool(history) and history[-1]["loss"] < _FIRST_FALL * history[0]["loss"]
         if len(curve) == self.params["epochs"] or (has_begun and has_peaked(curve, examples)):

@@ -144,7 +144,7 @@ class ModelSearchSettings(SearchStageSettings):
     minutes: float = flag(
         0.0,
         f"How long the run, or each step of a continual run, should take. 0 means "
-        f"{DEFAULT_MINUTES:g}, or no limit if --trials is given.",
+        f"{DEFAULT_MINUTES:g}, or 8 in a search for captions, or no limit if --trials is given.",
         at_least(0),
     )
     trials: int = flag(

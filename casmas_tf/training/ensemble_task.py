@@ -63,6 +63,11 @@ class EnsembleTask(Task):
     def validation_loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
         """Returns the mean of a proper scoring rule for `validation_outputs`, and its gradient."""
 
+    @property
+    def validation_examples(self) -> int:
+        """How many examples the validation loss rests on, which tells how noisy it is."""
+        return self.size("validation")
+
     def candidates(self, outputs: Sequence[np.ndarray]) -> Candidates:
         """Returns what ranks and weighs members by their `validation_outputs`."""
         return Candidates(self.validation_loss, outputs)

@@ -74,6 +74,7 @@ class CaptionKind(
     input_fields = ("feature_width",)
     string_samples = MappingProxyType({"frames": _sample_picture})
     latency_needs_training = True
+    search_minutes = 8.0
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if source.path is None:

@@ -8,8 +8,10 @@ from casmas_tf import CellSpec, TrainSettings, run_train
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.sources import Source
-from casmas_tf.kinds.captions.model.decoding import BeamSearch, greedy
+from casmas_tf.kinds.captions.model.batches import CaptionBatch, ClipBatch
+from casmas_tf.kinds.captions.model.decoding import BeamSearch, Decoded, greedy, sample
 from casmas_tf.kinds.captions.model.network import END, MARKS, UNKNOWN, CaptionModel
+from casmas_tf.kinds.captions.model.self_critical import self_critical_loss
 from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
@@ -159,3 +161,26 @@ def test_every_recurrent_reference_cell_learns_to_caption(cell, tmp_path):
     first, last = result["tasks"]["shapes"]["history"]
     assert last["loss"] < first["loss"]
     assert_servable(tmp_path / "export/shapes/1")
+
+
+def test_sampling_with_the_lowest_draws_is_greedy_and_other_draws_vary(model, frames):
+    expected = listed(greedy(model, frames, ARCHITECTURE, max_words=6))
+    assert listed(Decoded.of(sample(model, frames, ARCHITECTURE, tf.zeros([6, 6])))) == expected
+    draws = tf.random.stateless_uniform([60, 6], [0, 0])
+    sampled = listed(Decoded.of(sample(model, frames, ARCHITECTURE, draws)))
+    assert len(set(sampled)) > 10 and all(one and UNKNOWN not in one for one in sampled)
+
+
+@pytest.mark.parametrize("model", [3], indirect=True)
+def test_self_critical_training_favours_the_word_that_is_rewarded(model, frames):
+    owners = tf.range(120) % 6
+    batch = CaptionBatch(ClipBatch(tf.range(6), None, None), owners, tf.zeros([120, 6]), None)
+    rows = tf.nest.map_structure(lambda one: tf.gather(one, owners), frames)
+    for word in (2, 3):
+
+        def reward(clips, words, lengths, word=word):
+            return tf.reduce_sum(tf.cast(words == word, tf.float32), axis=1)
+
+        with tf.GradientTape() as tape:
+            loss = self_critical_loss(model, rows, batch, reward, ARCHITECTURE, tf.constant([0, 0]))
+        assert np.argmin(tape.gradient(loss, model.word_bias)[2:]) + 2 == word

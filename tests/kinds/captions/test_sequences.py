@@ -76,5 +76,6 @@ def test_table_5_runs_on_clips_in_didemos_format(tmp_path, didemo, casmas):
         "msrvtt-cell",
         "msvd-cell",
         "didemo-cell",
+        "nearest",
     ]
     assert {"reward/msrvtt", "reward/msvd"} <= set(result["search"]["history"][0])

@@ -39,14 +39,14 @@ class CaptionCandidates(Candidates):
     come closest to the `true` ones, [clips, grams], by least squares.
 
     Args:
-        words: How many words the references have, each of which is evidence.
+        references: How many references the clips have together.
     """
 
     def __init__(
-        self, loss: Loss, outputs: Sequence[np.ndarray], true: np.ndarray, words: int
+        self, loss: Loss, outputs: Sequence[np.ndarray], true: np.ndarray, references: int
     ) -> None:
         super().__init__(loss, outputs)
-        self._true, self.examples = true, words
+        self._true, self.examples = true, references
 
     def blend(self, chosen: Sequence[int]) -> Blend:
         members = [Outputs.of_rows(self.outputs[place], self._true.shape[1]) for place in chosen]

@@ -80,11 +80,11 @@ def anchors_within(description: CaptionDescription, weights: int) -> int:
 def seconds_a_caption(description: CaptionDescription, member: Member, words: float) -> float:
     """See `EnsembleTask.seconds_an_example`. A caption has so many `words` on average."""
     if member["cell"] == LINEAR:
-        return 3e-4
+        return 2e-4
     choices, nodes = member["choices"], CellSpec.parse(member["cell"]).nodes
     units, width = int(choices["units"]), input_width(choices)
     steps = min(int(choices.get("segments", description["max_frames"])), description["max_frames"])
     a_step = 1e-9 * (nodes + 1) * units**2
     a_word = a_step + 5e-9 * steps * width + len(description["words"]) * (4e-9 + 0.1e-9 * width)
     a_frame = a_step + 0.05e-9 * description["feature_width"] * width
-    return 1e-4 + words * a_word + steps * a_frame
+    return 3e-4 + words * a_word + steps * a_frame

@@ -124,9 +124,13 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleTask):
         gradient[:, 0] = 1 / len(outputs)
         return float(outputs[:, 0].mean()), gradient
 
+    @property
+    def validation_examples(self) -> int:
+        return self._validation.caption_count
+
     def candidates(self, outputs: Sequence[np.ndarray]) -> CaptionCandidates:
         known = self._validation
-        return CaptionCandidates(self.validation_loss, outputs, known.true, known.word_count)
+        return CaptionCandidates(self.validation_loss, outputs, known.true, known.caption_count)
 
     def score_of(self, outputs: np.ndarray) -> float:
         return self._validation.cider_of(Outputs.of_rows(outputs, self._grams.size))

@@ -21,7 +21,7 @@ class Validation:
 
     Attributes:
         true: The mean n-gram vector of each clip's references.
-        word_count: How many words those references have together.
+        caption_count: How many references those clips have together.
     """
 
     def __init__(
@@ -38,7 +38,8 @@ class Validation:
         self._owners = np.searchsorted(places, captions.owners[self._rows])
         vectors = as_matrix(captions.words[self._rows], grams)
         self.true = (mean_rows(self._owners, len(places)) @ vectors).toarray()
-        self.word_count = int(captions.lengths[self._rows].sum())
+        self.caption_count = len(self._rows)
+        self._word_count = int(captions.lengths[self._rows].sum())
 
     def of_part(self, part: Part, word_counts: np.ndarray) -> Callable[[], Outputs]:
         """Returns the function that gives a member's outputs, with its weights of that moment.
@@ -69,7 +70,7 @@ class Validation:
                 self._rows, [-(-len(self._rows) // _CAPTIONS_A_CALL), _CAPTIONS_A_CALL]
             )
             by_caption = np.concatenate([losses(rows) for rows in filled])[: len(self._rows)]
-            by_clip = np.bincount(self._owners, by_caption) * len(self._places) / self.word_count
+            by_clip = np.bincount(self._owners, by_caption) * len(self._places) / self._word_count
             parts = np.array_split(self._places, -(-len(self._places) // _CLIPS_A_CALL))
             expected, captions = map(np.concatenate, zip(*map(opinion, parts), strict=True))
             return Outputs(by_clip[:, None], expected, captions)
