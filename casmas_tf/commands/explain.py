@@ -27,7 +27,7 @@ def run_explain(settings: ExplainSettings) -> dict[str, Any]:
         "kind": card["kind"],
         "task": card["task"],
         "synthetic": card["synthetic"],
-        **kind.explain(model, settings, lambda: rebuilding.untrained(model, card["cell"])),
+        **kind.explain(model, settings, lambda: rebuilding.as_exported(model)),
     }
     if settings.html:
         from casmas_tf.reports.report import render_page

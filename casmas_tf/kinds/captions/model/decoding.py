@@ -3,6 +3,7 @@
 A caption has at least one word, and never the unknown one.
 """
 
+import copy
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -56,16 +57,20 @@ def sample(
     """
     reader, (rows, max_words) = model.reader(architecture), (tf.shape(draws)[0], draws.shape[1])
     count, by_step = min(_SAMPLED_WORDS, len(model.words) - 1), tf.transpose(draws)
+    # A variable that is also gathered from is copied whenever it is read whole, so read it once.
+    model = copy.copy(model)
+    model.word_vectors = tf.convert_to_tensor(model.word_vectors)
 
     def step(words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        output, context, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
-        logits, options = tf.math.top_k(
-            model.logits(output, context) + _barred(model, words), count
-        )
+        *read, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
+        going = tf.where(~ended)  # The output layer is most of the cost.
+        logits = model.logits(*(tf.gather_nd(one, going) for one in read)) + _barred(model, words)
+        logits, options = tf.math.top_k(logits, count)
         ends = tf.cumsum(tf.nn.softmax(logits / temperature), axis=1)
-        drawn = tf.gather(by_step, tf.shape(words)[1] - 1)[:, None] * ends[:, -1:]
-        place = tf.reduce_sum(tf.cast(ends < drawn, tf.int32), axis=1)
-        word = tf.where(ended, END, tf.gather(options, place, batch_dims=1))
+        drawn = tf.gather_nd(tf.gather(by_step, tf.shape(words)[1] - 1), going)
+        place = tf.reduce_sum(tf.cast(ends < drawn[:, None] * ends[:, -1:], tf.int32), axis=1)
+        chosen = tf.gather(options, place, batch_dims=1)
+        word = tf.tensor_scatter_nd_update(tf.fill([rows], END), going, chosen)
         return tf.concat([words, word[:, None]], axis=1), tf.equal(word, END), state
 
     start = tf.fill([rows, 1], END), tf.zeros([rows], tf.bool)
