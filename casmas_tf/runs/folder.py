@@ -189,10 +189,16 @@ def as_begun(settings: SomeSettings) -> SomeSettings:
     newer = [
         name for name in EARLIER_VALUES if name in settings.flag_names() and name not in stored
     ]
+    values = {name: EARLIER_VALUES[name] for name in newer}
     # A kind that now has a model space once fell back to the cell search, without being told to.
-    newer += ["space"] if stored.get("space") == "cell" and "space" in settings.flag_names() else []
+    if (
+        stored.get("space") == "cell"
+        and "space" in settings.flag_names()
+        and not settings.was_given("space")
+    ):
+        values |= {"space": "cell", "pinned": ()}
     return dataclasses.replace(
-        settings, **{name: EARLIER_VALUES[name] for name in newer if not settings.was_given(name)}
+        settings, **{name: value for name, value in values.items() if not settings.was_given(name)}
     )
 
 

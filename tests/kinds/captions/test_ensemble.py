@@ -118,5 +118,6 @@ def test_a_spec_with_a_meaningless_choice_is_refused():
 
 def test_a_run_that_fell_back_to_the_cell_search_goes_on_with_it(search_run):
     assert json.loads((search_run / "run.json").read_text())["settings"]["space"] == "cell"
-    assert as_begun(SearchSettings(tasks="x", run_dir=search_run)).space == "cell"
+    resumed = as_begun(SearchSettings(tasks="x", run_dir=search_run, units=8))
+    assert (resumed.space, resumed.pinned, resumed.baselines) == ("cell", (), ("lstm",))
     assert as_begun(SearchSettings(tasks="x", run_dir=search_run, space="model")).space == "model"
