@@ -1,1 +1,1 @@
-"""Video captioning."""
+"""Captioning of videos and photos."""

@@ -20,8 +20,7 @@ _NEIGHBOURS, _MAX_WORDS = 10, 30
 class NearestClips:
     """Takes the caption of a clip's neighbours that agrees best with their other captions.
 
-    This is the consensus caption of Devlin et al. 2015, by CIDEr. Clips are near if the cosine of
-    their mean features is high.
+    Agreement is measured by CIDEr. Clips are near if the cosine of their mean features is high.
     """
 
     def __init__(self, data: CaptionData) -> None:

@@ -168,7 +168,7 @@ def _coco(path: Path, document: Mapping[str, Any]) -> CaptionFile:
 
 
 def _karpathy(path: Path, document: Mapping[str, Any]) -> CaptionFile:
-    """Reads the splits of Karpathy and Fei-Fei 2015, whose "restval" photos are for training."""
+    """Reads the files known as the Karpathy splits, whose "restval" photos are for training."""
     table = _records(path, document, "images")
     try:
         rows = [

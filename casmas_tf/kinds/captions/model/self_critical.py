@@ -1,4 +1,4 @@
-"""Self-critical training (Rennie et al. 2017), which rewards a sampled caption by its CIDEr."""
+"""Self-critical training, which rewards a sampled caption by its CIDEr."""
 
 import tensorflow as tf
 
@@ -17,7 +17,7 @@ def self_critical_loss(
     architecture: tf.Tensor | None,
     seed: tf.Tensor,
 ) -> tf.Tensor:
-    """Samples two captions for every second row. Each is the other's baseline, as in Luo 2020.
+    """Samples two captions for every second row. Each is the other's baseline.
 
     Args:
         frames: The encoded clip of each row of the batch.
