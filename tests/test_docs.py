@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from casmas_tf.cli.main import COMMANDS
 from casmas_tf.runs.flagfiles import define_flags, parse_flags, to_settings
@@ -148,7 +149,12 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     clips.write_captions(home / "data/clips/captions.json", {n: s[0] for n, s in stories.items()})
     for number, (_, colours) in stories.items():
         video = clips.write_video(home / f"data/clips/videos/{number}.mp4", colours)
+        photo = home / f"data/photos/{number}.jpg"
+        photo.parent.mkdir(exist_ok=True)
+        Image.new("RGB", (24, 16), colours[0]).save(photo)
+    shutil.copy(home / "data/clips/captions.json", photo.parent)
     shutil.copy(video, home / "holiday.mp4")
+    shutil.copy(photo, home / "beach.jpg")
     small = {**SMALL_SEARCH, "search_rounds": 1, "retrain_epochs": 1, "seeds": 1}
     small["backbones"] = clips.write_backbone(home / "backbone")
     for cell in ("lstm", "gru"):

@@ -23,13 +23,18 @@ def scores(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
 
 
 def extraction(result: Mapping[str, Any], settings: Any) -> Iterator[str]:
-    recipe = result["recipe"]
+    recipe, side = result["recipe"], result["recipe"].get("grid")
     yield from table(
         [
             ("Features", f"{result['output']}, {recipe['width']:,} wide"),
             ("Backbones", ", ".join(recipe["backbones"])),
-            ("Frames a second", f"{recipe['frames_per_second']:g}"),
-            ("Videos", f"{len(result['made']):,} extracted, {len(result['kept']):,} already there"),
+            ("Grid", f"{side} by {side}")
+            if side
+            else ("Frames a second", f"{recipe['frames_per_second']:g}"),
+            (
+                "Photos" if side else "Videos",
+                f"{len(result['made']):,} extracted, {len(result['kept']):,} already there",
+            ),
             *(("Failed", reason) for reason in result["failed"].values()),
         ]
     )

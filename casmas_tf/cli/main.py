@@ -103,7 +103,7 @@ COMMANDS = {
     "extract": Command(
         settings.ExtractSettings,
         captions.extraction,
-        "Turn video files into frame features, with pretrained image models.",
+        "Turn videos or photos into features, with pretrained image models.",
         "--videos=data/clips/videos --output=data/clips/features",
     ),
     "zoo": Command(

@@ -166,13 +166,13 @@ class SplitSettings(Settings):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BackboneSettings(Settings):
-    """How video files become frame features."""
+    """How videos and photos become features."""
 
     topic = Topic.INPUTS
 
     backbones: Sequence[str] = flag(
         ("hf://timm/resnet50.a1_in1k",),
-        "Video files: the image models whose outputs are concatenated into a frame's features. "
+        "Videos and photos: the image models whose outputs are concatenated into the features. "
         "Each is a keras-hub preset, hf://OWNER/NAME, a TF Hub address or a folder.",
         REQUIRED,
     )

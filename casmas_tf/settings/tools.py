@@ -25,7 +25,7 @@ from casmas_tf.settings.model import TokenSettings
 
 _INPUT = (
     "A file of texts or tokens, or a task's folder or catalog name for its test file. For a "
-    "captioner: a video, a .npy, .npz or HDF5 file of features, or a folder of either."
+    "captioner: a video, a photo, a .npy, .npz or HDF5 file of features, or a folder of them."
 )
 _SHEET = Rule(
     "a .csv, .xlsx or .jsonl file",
@@ -214,5 +214,5 @@ class ScoreSettings(EncodingSettings):
 class ExtractSettings(BackboneSettings):
     """Settings of `casmas extract`."""
 
-    videos: str = flag("", "A video file, or a folder with videos at any depth.", REQUIRED)
+    videos: str = flag("", "A video or a photo, or a folder with those at any depth.", REQUIRED)
     output: str = flag("", "Folder for the features. The same command resumes.", REQUIRED)

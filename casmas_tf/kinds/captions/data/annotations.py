@@ -29,7 +29,7 @@ USUAL_CAPTIONS = (
     *("enCap", "golden_caption"),  # As in VATEX and in Youku-mPLUG.
 )
 _PYTHON_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_NUMBERED = re.compile(r"#\d+$")  # As in dog.jpg#0.
+_FLICKR_LINE = re.compile(r'"?([^\t"]+?\.\w+)#\d+"?(?:[\s,;](.*))?$')
 _MSVD_COLUMNS = ("VideoID", "Start", "End", "Language", "Description")
 
 
@@ -97,17 +97,15 @@ def read_captions(
         }:
             return _by_clip(path, document)
     lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+    if lines and _FLICKR_LINE.match(lines[0]):
+        return _flickr(path, text)
     if _are_sentences(lines) and not (clip_column or caption_column):
         if len(longest := max(lines, key=len)) > MAX_FIELD:
             raise UserError(
                 f"{path}: the caption {longest[:30]!r} has {len(longest):,} characters, and the "
                 f"limit is {MAX_FIELD:,}."
             )
-        rows = [[*line.split(maxsplit=1), ""] for line in lines]
-        if all(_NUMBERED.search(row[0]) for row in rows):
-            return CaptionFile(
-                path, "Flickr", [Caption(_NUMBERED.sub("", r[0]), r[1].strip()) for r in rows]
-            )
+        rows = ([*line.split(maxsplit=1), ""] for line in lines)
         return CaptionFile(path, "MSVD sentences", [Caption(r[0], r[1].strip()) for r in rows])
     numbered = [f"{name}{end}" for name in USUAL_CAPTIONS for end in ("", "s", "1")]
     expected = [*USUAL_CLIPS, *numbered, *_MSVD_COLUMNS, clip_column, caption_column]
@@ -134,6 +132,19 @@ def _are_sentences(lines: Sequence[str]) -> bool:
     if not lines or usual & {column_key(name) for name in re.split(r"[\t,;|]", lines[0])}:
         return False
     return all(re.match(r'[^\s,;|{\["]*\d[^\s,;|]*(\s[^\t]*\s*)?$', line) for line in lines)
+
+
+def _flickr(path: Path, text: str) -> CaptionFile:
+    captions = []
+    for number, line in enumerate(text.split("\n"), start=1):
+        if found := _FLICKR_LINE.match(line.strip()):
+            captions.append(Caption(found[1], (found[2] or "").strip()))
+        elif line.strip():
+            raise UserError(
+                f"{path}, line {number}: expected a photo, a number and a caption, as in "
+                f"'dog.jpg#0 A dog runs', but found {line[:60]!r}."
+            )
+    return CaptionFile(path, "Flickr", captions)
 
 
 def _records(path: Path, document: Mapping[str, Any], key: str) -> Table:

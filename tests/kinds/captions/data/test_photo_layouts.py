@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from casmas_tf import InspectSettings, run_inspect
+from casmas_tf import InspectSettings, UserError, run_inspect
 from casmas_tf.data.sources import Source
+from casmas_tf.kinds.captions.data.annotations import Caption, read_captions
 from casmas_tf.kinds.captions.data.splits import list_clips
 
 SPLITS = {f"{number:03}.jpg": split for number, split in enumerate(["train"] * 4 + ["val"] * 2)}
@@ -77,3 +78,11 @@ def test_pictures_beside_labelled_texts_do_not_make_a_captioning_task(tmp_path):
     (tmp_path / "task.toml").unlink()
     (tmp_path / "sheet.csv").write_text("\n".join(["image,text,photographer", *rows]))
     assert inspected(tmp_path)["kind"] == "captions"
+
+
+def test_a_token_file_may_have_spaces_in_names_but_no_stray_line(tmp_path):
+    (path := tmp_path / "photos.token.txt").write_text("my dog.jpg#0\ta dog\twith a ball\n")
+    assert read_captions(path).captions == [Caption("my dog.jpg", "a dog\twith a ball")]
+    path.write_text("a.jpg#0\ta dog\n\nwith a ball\n")
+    with pytest.raises(UserError, match="line 3: expected a photo"):
+        read_captions(path)
