@@ -24,7 +24,7 @@ _PUBLISHED = re.compile(
     r"caption|videodatainfo|^sents_|video.?corpus|descriptions?\b|_data\.json|vatex"
     r"|(?<!lemma)\.token\.|^dataset_(flickr|coco)"
 )
-_PHOTO_FOLDERS = "photo|image|img|pic|dataset"
+_PHOTO_FOLDERS = "photo|image|img|pic"
 _SPLIT_LIST = re.compile(r"(train|dev|val|test)_?images\.txt$", re.IGNORECASE)  # As Flickr8k's.
 
 
@@ -69,12 +69,16 @@ def is_for_captions(path: Path, encoding: str = "") -> bool:
 
 
 def _describes(file: Path, photos: Path, encoding: str) -> bool:
+    """Returns whether the file has no labels, and most of its rows name one of the photos."""
     try:
-        read, names = read_captions(file, {}, encoding), Names(media_in(photos, photos_first=True))
-        named = (names.find(one.video, read.aliases.get(one.video, "")) for one in read.captions)
-        return not read.has_labels and any(named)
+        read = read_captions(file, {}, encoding)
+        if read.has_labels:
+            return False
+        names = Names(media_in(photos, photos_first=True))
+        found = [names.find(one.video, read.aliases.get(one.video, "")) for one in read.captions]
     except UserError:
         return False
+    return 2 * found.count(None) < len(found)
 
 
 def _tables(folder: Path) -> list[Path]:

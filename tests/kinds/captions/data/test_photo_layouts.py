@@ -71,7 +71,7 @@ def test_every_layout_gives_the_same_photos_and_splits(tmp_path, layout):
 
 
 def test_pictures_beside_labelled_texts_do_not_make_a_captioning_task(tmp_path):
-    rows = [f"{number:03}.jpg,text {number},{'ab'[number % 2]}" for number in range(40)]
+    rows = [f"{number % 6:03}.jpg,text {number},{'ab'[number % 2]}" for number in range(40)]
     write(tmp_path, {"sheet.csv": "\n".join(["image,text,label", *rows])})
     (tmp_path / "task.toml").write_text('text_column = "text"')
     assert inspected(tmp_path)["kind"] != "captions"
