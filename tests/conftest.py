@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cli.main import main
+from casmas_tf.reports import report
 from tests.samples import MODEL_SEARCH, SMALL_RUN, WHOLE_SEARCH, write_order_task, write_task
 
 hypothesis.settings.register_profile(
@@ -33,6 +34,36 @@ def pytest_configure(config):
     if worker and config.getoption("--one-core-each") and hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def survivors_frozen():
+    """What outlives a file's tests is mostly cached for good, so later collections skip it."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def drawn_pictures():
+    return {}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_layout_drawn_once(request, drawn_pictures):
+    """Drawing is most of a report's cost, and only the tests of reports look at the pictures."""
+    draw = report._data_url
+
+    def drawn_once(figure):
+        layout = (*figure.get_size_inches(), *(axes.get_title() for axes in figure.axes))
+        if layout not in drawn_pictures:
+            drawn_pictures[layout] = draw(figure)
+        return drawn_pictures[layout]
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name != "reports":
+            patch.setattr(report, "_data_url", drawn_once)
+        yield
 
 
 @pytest.fixture(scope="session")

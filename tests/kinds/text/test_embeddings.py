@@ -53,6 +53,14 @@ def test_bert_under_continual_search_forgets_nothing_and_is_exported_whole(tasks
         load_front_end(entry["path"])
 
 
+def test_a_mistyped_name_is_refused(pets, tmp_path, casmas):
+    flags = (f"--tasks={pets}", "--cell=gru", f"--run_dir={tmp_path}/run")
+    assert "--embeddings: cannot load" in casmas(
+        "train", *flags, f"--embeddings={tmp_path}/glove.txt", status=2
+    )
+
+
+@pytest.mark.slow
 def test_glove_under_multi_task_search_after_a_mistyped_name(tasks, tmp_path, casmas):
     flags = [f"--{name}={value}" for name, value in SMALL_SEARCH.items()]
     flags += [f"--tasks={tasks[0]},{tasks[1]}", f"--run_dir={tmp_path}/run", "--baselines="]

@@ -84,7 +84,7 @@ def test_unused_columns_are_noted_and_bad_fields_are_named(tmp_path):
         load(write_records(path, [{**r, "a": 1} for r in tagged(40)]), label_column="a+Agent")
 
 
-@pytest.mark.parametrize("space", ["model", "cell"])
+@pytest.mark.parametrize("space", ["model", pytest.param("cell", marks=pytest.mark.slow)])
 def test_a_search_learns_labels_from_every_column_and_its_export_serves_them(
     tmp_path, casmas, space
 ):
