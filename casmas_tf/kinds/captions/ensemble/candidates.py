@@ -9,7 +9,7 @@ from scipy import optimize
 from casmas_tf.training.blending import Blend, Candidates, Loss
 
 _LEAST_WEIGHT = 0.005
-"""A member that deserves no vote still proposes captions, among which the others choose."""
+"""A member with a weight of 0 is not exported, but its candidate captions are still useful."""
 
 
 class Outputs(NamedTuple):

@@ -21,7 +21,8 @@ from casmas_tf.kinds.captions.model.fast_cider import ORDERS
 from casmas_tf.kinds.captions.model.grams import Grams, Vectors
 from casmas_tf.kinds.captions.model.network import END, UNKNOWN
 
-# CIDEr is flat around these, on clips and on photos. Leave-one-out error chooses worse values.
+# CIDEr hardly changes near these values, on clips and on photos. They are fixed, because choosing
+# them by leave-one-out squared error gave a lower CIDEr.
 _SHARPNESS, _RIDGE = 2.0, 0.5
 _CANDIDATES, _MOST_CONSIDERED, _BATCH = 16, 20_000, 2048
 

@@ -12,6 +12,7 @@ from casmas_tf.kinds.captions.model.batches import CaptionReader, ClipReader
 from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.fast_cider import FastCider
 from casmas_tf.kinds.captions.model.grams import Grams
+from casmas_tf.kinds.captions.model.network import log_frequencies
 
 _CLIPS_A_CALL, _CAPTIONS_A_CALL = 16, 128
 
@@ -57,7 +58,7 @@ class Validation:
         def losses(rows: tf.Tensor) -> tf.Tensor:
             clips, owners, words, lengths = self._captions(rows)
             if not isinstance(part, Network):
-                costs = -np.log((word_counts + 1) / np.sum(word_counts + 1), dtype=np.float32)
+                costs = -log_frequencies(word_counts)
                 real = tf.sequence_mask(lengths, words.shape[1], tf.float32)
                 return tf.reduce_sum(real * tf.gather(costs, words), axis=1)
             frames = part.model.encode(clips.features, clips.lengths, part.architecture)

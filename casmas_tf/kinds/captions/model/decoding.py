@@ -24,7 +24,7 @@ class Decoded(NamedTuple):
 
     @classmethod
     def of(cls, words: tf.Tensor) -> "Decoded":
-        return cls(words, tf.reduce_sum(tf.cast(tf.not_equal(words, END), tf.int32), axis=1))
+        return cls(words, tf.reduce_sum(tf.cast(tf.not_equal(words, END), tf.int32), axis=-1))
 
 
 def greedy(
@@ -63,7 +63,8 @@ def sample(
 
     def step(words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
         *read, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
-        going = tf.where(~ended)  # The output layer is most of the cost.
+        # The output layer is most of the cost, so captions that have ended skip it.
+        going = tf.where(~ended)
         logits = model.logits(*(tf.gather_nd(one, going) for one in read)) + _barred(model, words)
         logits, options = tf.math.top_k(logits, count)
         ends = tf.cumsum(tf.nn.softmax(logits / temperature), axis=1)

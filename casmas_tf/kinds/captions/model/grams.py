@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.fast_cider import ORDERS, SIGMA, grams_at
 from casmas_tf.kinds.captions.model.network import END, MARKS
 
@@ -47,7 +48,11 @@ class Grams:
 
     @classmethod
     def of_captions(cls, captions: np.ndarray, owners: np.ndarray, words: int) -> "Grams":
-        """`owners` has the number of each caption's clip. Of very many, common n-grams are kept."""
+        """Collects the n-grams of training captions. If there are too many, the rarest are dropped.
+
+        Args:
+            owners: The number of each caption's clip.
+        """
         least = 2
         while len((found := _shared_grams(captions, owners, words, least))[0]) > _MOST_GRAMS:
             least += max(least // 2, 1)
@@ -64,7 +69,7 @@ class Grams:
         """
         steps = captions.shape[-1]
         flat = tf.reshape(tf.cast(captions, tf.int64), [-1, steps])
-        numbers, repeats, real = grams_at(flat, _lengths(flat), self._extended)
+        numbers, repeats, real = grams_at(*Decoded.of(flat), self._extended)
         numbers = tf.cast(tf.maximum(numbers, 0), tf.int32)
         clips = tf.cast(self.variables["clips"], tf.float32)
         rarity = real * tf.math.log(clips[0] / tf.where(numbers > 0, tf.gather(clips, numbers), 1))
@@ -86,7 +91,7 @@ class Grams:
         lengths = tf.range(counts.shape[0], dtype=tf.float32)
         closeness = tf.exp(-((lengths[:, None] - lengths) ** 2) / (2 * SIGMA**2))
         usual = tf.reduce_sum(closeness * counts, axis=1) / tf.reduce_sum(counts)
-        return 1000 / ORDERS * tf.gather(usual, _lengths(captions))
+        return 1000 / ORDERS * tf.gather(usual, Decoded.of(captions).lengths)
 
     def best(
         self, captions: tf.Tensor, expected: tf.Tensor, vectors: Vectors | None = None
@@ -112,10 +117,6 @@ class Grams:
         places = tf.searchsorted(known, tf.reshape(keys, [-1]), out_type=tf.int64)
         places = tf.reshape(tf.minimum(places, self.size - 1), tf.shape(keys))
         return tf.where(tf.equal(tf.gather(known, places), keys), places, tf.constant(-2, tf.int64))
-
-
-def _lengths(captions: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(tf.cast(tf.not_equal(captions, END), tf.int32), axis=-1)
 
 
 def _shared_grams(

@@ -22,6 +22,11 @@ END, UNKNOWN = 0, 1
 MARKS = ("<end>", "<unknown>")
 
 
+def log_frequencies(word_counts: np.ndarray) -> np.ndarray:
+    """Returns each word's log-probability from its count, with add-one smoothing."""
+    return np.log((word_counts + 1) / np.sum(word_counts + 1), dtype="float32")
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     """What a model search chooses besides the sizes. The defaults give the paper's captioner.
@@ -103,7 +108,7 @@ class CaptionModel:
 
     def start_at_frequencies(self, word_counts: np.ndarray) -> None:
         """Initialises the output bias from word counts, so that training need not learn them."""
-        self.word_bias.assign(np.log((word_counts + 1) / np.sum(word_counts + 1), dtype="float32"))
+        self.word_bias.assign(log_frequencies(word_counts))
 
     def inputs(self, features: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
         """What the encoder reads of each frame."""
