@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from casmas_tf.cells.member_types import NAMED_TYPES, NETWORK, PRETRAINED, MemberType
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.features.pretrained.exports import language_export
@@ -25,11 +26,23 @@ REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
 TRANSFORMER_XL = "transformer_xl"
 """It reads in one direction only, so it can be a language model but not an encoder."""
 ATTENTION_CELLS = ("transformer", TRANSFORMER_XL)
-NAMED_CELLS = (*REFERENCE_CELLS, TRANSFORMER_XL, *STORY_NETWORKS, LINEAR)
 _PRESET = "preset:"
 
 Cell = CellSpec | str
-"""A spec, one of `NAMED_CELLS`, or what `pretrained_name` gives."""
+"""A spec, one of `cell_names`, or what `pretrained_name` gives."""
+
+
+def cell_names() -> list[str]:
+    return [*REFERENCE_CELLS, TRANSFORMER_XL, *NAMED_TYPES]
+
+
+def member_type(cell: Cell | int) -> MemberType:
+    """Returns the sort of member that a cell, or a spec's "cell", stands for.
+
+    >>> member_type("tanh,0:relu").is_network, member_type("linear").is_network
+    (True, False)
+    """
+    return PRETRAINED if is_pretrained(cell) else NAMED_TYPES.get(str(cell), NETWORK)
 
 
 def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:
@@ -57,7 +70,7 @@ def pretrained_name(text: str) -> str:
     place = absolute(text.removeprefix(_PRESET))
     if os.sep in text and os.path.isfile(place / "config.json"):
         return f"{_PRESET}{place}"
-    is_a_name = text.lower().replace("-", "_") in ("", *NAMED_CELLS, *ACTIVATIONS)
+    is_a_name = text.lower().replace("-", "_") in ("", *cell_names(), *ACTIVATIONS)
     if not is_a_name and (export := language_export(str(place))):
         return f"{_PRESET}{export}"
     return text if is_pretrained(text) else ""
@@ -74,7 +87,7 @@ def is_pretrained(cell: Cell | int) -> bool:
 
 def has_encoder(cell: Cell | int) -> bool:
     """Returns whether a model with this cell has an encoder that can be exported by itself."""
-    return cell not in (LINEAR, *STORY_NETWORKS) and not is_pretrained(cell)
+    return member_type(cell).has_encoder
 
 
 def linear_member() -> Member:
@@ -114,12 +127,12 @@ def _parse(text: str, others: Sequence[str] = ()) -> Cell:
     name = text.strip().lower()
     if is_pretrained(text):
         return text
-    if name.replace("-", "_") in NAMED_CELLS:
+    if name.replace("-", "_") in cell_names():
         return name.replace("-", "_")
     if re.fullmatch(r"[\w.-]+", name) and name not in ACTIVATIONS:
         raise UserError(
-            f"Unknown cell {text!r}.{suggestion(name, [*NAMED_CELLS, *others])} Give a spec "
+            f"Unknown cell {text!r}.{suggestion(name, [*cell_names(), *others])} Give a spec "
             "such as 'tanh,0:relu,0:identity', a cell's .json file, a zoo name, or one of: "
-            f"{', '.join(NAMED_CELLS)}."
+            f"{', '.join(cell_names())}."
         )
     return CellSpec.parse(text)

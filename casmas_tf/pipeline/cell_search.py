@@ -26,7 +26,8 @@ from casmas_tf.settings import (
     SearchStageSettings,
     TrainingSettings,
 )
-from casmas_tf.training.callbacks import Progress, StopOnDivergence
+from casmas_tf.training.callbacks import StopOnDivergence
+from casmas_tf.training.progress import Progress
 from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
 

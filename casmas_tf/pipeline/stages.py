@@ -18,8 +18,9 @@ from casmas_tf.runs.records import Training
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings, MachineSettings
-from casmas_tf.training.callbacks import KeepBest, Progress, StopOnDivergence
+from casmas_tf.training.callbacks import KeepBest, StopOnDivergence
 from casmas_tf.training.ensemble_task import EnsembleTask
+from casmas_tf.training.progress import Progress
 from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
 

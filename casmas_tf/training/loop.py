@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from casmas_tf import interrupts
 from casmas_tf.tracing import lightly_optimized
-from casmas_tf.training.callbacks import Progress
+from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import GraphStep, Step
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from casmas_tf.cells.choice import NAMED_CELLS, Cell, resolve_cell
+from casmas_tf.cells.choice import Cell, cell_names, resolve_cell
 from casmas_tf.cells.spec import ACTIVATIONS
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.versions import newest_version, versions_in
@@ -17,7 +17,6 @@ from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
 CARD, SPEC, PICTURE, PAGE = "card.json", "cell.json", "cell.svg", "README.md"
 RECIPE, FRONT_END = "recipe.flags", "front_end.json"
 _FOLDER = "model_zoo"
-_RESERVED = (*NAMED_CELLS, *ACTIVATIONS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,14 +91,18 @@ class Zoo:
 
     def cell(self, text: str) -> Cell:
         """What `--cell` names: an entry's cell, or whatever `resolve_cell` reads."""
-        if text.strip().lower() not in _RESERVED and text and (entry := self.find(text)):
+        if (
+            text.strip().lower() not in (*cell_names(), *ACTIVATIONS)
+            and text
+            and (entry := self.find(text))
+        ):
             return entry.cell
         return resolve_cell(text, others=[folder.name for folder in self.folders()])
 
 
 def require_entry_name(name: str) -> None:
     usable = re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]{0,99}", name) and not name.endswith(".json")
-    if not usable or name.lower() in _RESERVED:
+    if not usable or name.lower() in (*cell_names(), *ACTIVATIONS):
         raise UserError(
             f"{name!r} cannot name a zoo entry. Begin with a letter, go on with letters, digits, "
             "'-', '_' and '.', and avoid what --cell reads otherwise, such as lstm."

@@ -1,6 +1,6 @@
 """A card in words, the same in the terminal and on the entry's page."""
 
-from casmas_tf.cells.choice import NAMED_CELLS
+from casmas_tf.cells.choice import cell_names
 from casmas_tf.data.sources import task_title
 from casmas_tf.export.cards import CELL, members_of
 from casmas_tf.kinds.abilities import ExportsCell
@@ -30,7 +30,7 @@ def rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
 
 def page(name: str, card: ZooCard) -> str:
     parts = [f"# {markdown.as_text(name)}", markdown.as_text(card["summary"])]
-    if card["cell"] not in NAMED_CELLS:
+    if card["cell"] not in cell_names():
         parts.append(f"![The cell's nodes and edges]({PICTURE})")
     parts.append(markdown.table([("", ""), *rows(name, card)]))
     parts.append(f"```python\n{_usage(name, card)}\n```")

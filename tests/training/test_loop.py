@@ -11,9 +11,10 @@ import tqdm
 from casmas_tf import UserError
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
-from casmas_tf.training.callbacks import KeepBest, Progress, StopOnDivergence
+from casmas_tf.training.callbacks import KeepBest, StopOnDivergence
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import batch_indices
 
 

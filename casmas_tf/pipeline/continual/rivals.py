@@ -28,10 +28,11 @@ from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.racing import Race, curve_of
 from casmas_tf.settings import ContinualSettings
 from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.callbacks import LOWER_RATE, Progress
+from casmas_tf.training.callbacks import LOWER_RATE
 from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import GraphStep, Logs
 
 _FINE_TUNING_RATE = 0.5
