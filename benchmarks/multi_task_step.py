@@ -20,7 +20,7 @@ from casmas_tf.search.enas import Search
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.steps import batch_indices
-from casmas_tf.training.task import Task
+from casmas_tf.models.task import Task
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("tasks", None, "Two or more folders of sentence pairs.", required=True)

@@ -27,7 +27,7 @@ from casmas_tf.runs.archives import read_archive
 from casmas_tf.search.ensembles import ensembles
 from casmas_tf.search.proposals import ControllerProposer
 from casmas_tf.search.racing import curve_of, is_behind
-from casmas_tf.training.blending import Blend, Candidates
+from casmas_tf.models.blending import Blend, Candidates
 
 SIZE, WAVE, SEEDS = 4, 4, 5
 TIME_PRICE = 0.002  # Twice the time must lower the loss by about 0.14%.

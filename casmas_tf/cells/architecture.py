@@ -44,11 +44,6 @@ def picks_of(space: SearchSpace, architectures: tf.Tensor) -> tf.Tensor:
     return tf.gather(picks, order, axis=1)
 
 
-def architecture_of(cell: CellSpec | str) -> tf.Tensor | None:
-    """Returns the architecture of a searched cell, or None for a cell that is given by name."""
-    return None if isinstance(cell, str) else to_architecture(cell)
-
-
 def to_architecture(spec: CellSpec) -> tf.Tensor:
     parents = tf.constant([[0, *spec.parents]])
     activations = tf.constant([[ACTIVATIONS.index(name) for name in spec.activations]])

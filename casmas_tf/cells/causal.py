@@ -23,7 +23,6 @@ class CausalLayer(abc.ABC):
         inputs: tf.Tensor,
         lengths: tf.Tensor,
         state: tf.Tensor,
-        architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -37,8 +36,8 @@ class CausalLayer(abc.ABC):
         """
 
     @abc.abstractmethod
-    def extract(self, architecture: tf.Tensor | None) -> "CausalLayer":
-        """Returns an equal layer that holds only this architecture's weights, for export."""
+    def extract(self) -> "CausalLayer":
+        """Returns an equal layer that holds only the active cell's weights, for export."""
 
     @property
     @abc.abstractmethod

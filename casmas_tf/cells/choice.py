@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from casmas_tf.cells.member_types import NAMED_TYPES, NETWORK, PRETRAINED, MemberType
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.features.pretrained.exports import language_export
 from casmas_tf.files import absolute
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 
 RECURRENT_CELLS = (
     *("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn"),
@@ -90,7 +91,12 @@ def has_encoder(cell: Cell | int) -> bool:
     return member_type(cell).has_encoder
 
 
-def linear_member() -> Member:
+def is_network(member: Mapping[str, Any]) -> bool:
+    """Returns whether the training loop trains a member, given its spec or its trial's record."""
+    return member_type(member["cell"]).is_network
+
+
+def linear_member() -> MemberSpec:
     """Returns the linear model as a member of an ensemble, before it is fitted."""
     return {"cell": LINEAR, "choices": {}, "weight": 1.0}
 
@@ -98,11 +104,6 @@ def linear_member() -> Member:
 def preset_of(cell: str) -> str:
     """Returns the name by which keras-hub loads a pretrained model."""
     return cell.removeprefix(_PRESET)
-
-
-def shape_of(cell: Cell) -> int | str:
-    """Returns a searched cell's number of nodes, or a reference cell's name."""
-    return cell if isinstance(cell, str) else cell.nodes
 
 
 def require_recurrent(cell: Cell, purpose: str, others: Sequence[str] = ()) -> None:

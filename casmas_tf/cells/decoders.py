@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.causal import CausalLayer
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.packing import ladder_for, pack
@@ -49,24 +50,23 @@ class Decoder(CausalLayer):
             cell.build((None, input_size))
 
     @abc.abstractmethod
-    def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
+    def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
         """Returns the function that takes one step. Passing a `seed` turns on training mode."""
 
     @abc.abstractmethod
-    def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
-        """Returns an equal decoder that holds only this architecture's weights, for export."""
+    def extract(self) -> "PlainDecoder":
+        """Returns an equal decoder that holds only the active cell's weights, for export."""
 
     def unroll(
         self,
         inputs: tf.Tensor,
         lengths: tf.Tensor,
         state: tf.Tensor,
-        architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Only a searched cell uses `dropout_rate`. Of the others, `awd_lstm` drops weights."""
-        step = self.stepper(architecture, seed)
+        step = self.stepper(seed)
         first = tf.zeros([tf.shape(state)[0], self.output_size])
         steps = tf.transpose(inputs, [1, 0, 2])
         outputs, states = tf.scan(lambda last, own: step(own, last[1]), steps, (first, state))
@@ -79,13 +79,14 @@ class Decoder(CausalLayer):
 
 
 class SharedDecoder(Decoder):
-    """A decoder on the shared weights, which runs any architecture."""
+    """A decoder on the shared weights, which runs the active cell."""
 
-    def __init__(self, *, input_size: int, units: int, nodes: int, seed: int) -> None:
-        super().__init__(SharedCell(units, nodes, seed=seed), input_size)
+    def __init__(self, active: ActiveCell, *, input_size: int, units: int, seed: int) -> None:
+        super().__init__(SharedCell(units, active.nodes, seed=seed), input_size)
+        self.active = active
 
-    def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
-        cell = self.cell
+    def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
+        cell, architecture = self.cell, self.active.architecture
         weights = SearchedWeights(
             narrowed(tf.reshape(cell.input_kernel.value, [self.input_size, -1])),
             tf.reshape(cell.bias.value, [-1]),
@@ -99,7 +100,6 @@ class SharedDecoder(Decoder):
         inputs: tf.Tensor,
         lengths: tf.Tensor,
         state: tf.Tensor,
-        architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -118,26 +118,28 @@ class SharedDecoder(Decoder):
             with_states=True,
         )
         outputs, states = tf.split(
-            tf.reshape(unroll(architecture), [rows, steps, 2 * self.state_size]), 2, axis=2
+            tf.reshape(unroll(self.active.architecture), [rows, steps, 2 * self.state_size]),
+            2,
+            axis=2,
         )
         return outputs, tf.gather(states, lengths - 1, batch_dims=1)
 
-    def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
-        return PlainDecoder(self.cell.extract(architecture), self.input_size)
+    def extract(self) -> "PlainDecoder":
+        return PlainDecoder(self.cell.extract(self.active.architecture), self.input_size)
 
 
 class PlainDecoder(Decoder):
-    """Runs a Keras cell. It ignores the architecture."""
+    """Runs a Keras cell."""
 
     def __init__(self, cell: keras.layers.Layer, input_size: int) -> None:
         super().__init__(cell, input_size)
         self._function = self._step  # Each lookup of a method gives a new object.
 
-    def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
+    def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
         weights = [tf.convert_to_tensor(weight.value) for weight in self.cell.trainable_weights]
         return Stepper(self._function, weights, self.state_size)
 
-    def extract(self, architecture: tf.Tensor | None) -> "PlainDecoder":
+    def extract(self) -> "PlainDecoder":
         return self
 
     def _step(

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.decoders import keras_step
 from casmas_tf.cells.joint_unroll import STEPS_A_TURN, BothWays, joint_unroll
 from casmas_tf.cells.packing import WIDE_UNITS, ladder_for, pack
@@ -21,8 +22,8 @@ from casmas_tf.seeds import derive_seed
 
 DIRECTIONS = ("forward", "backward")
 
-OfCell = Callable[[tf.Tensor | None], tf.Tensor]
-"""A function of the architecture."""
+Deferred = Callable[[], tf.Tensor]
+"""The part of a computation that depends on the cell. A search repeats it for each cell."""
 
 
 class Lookup(NamedTuple):
@@ -81,26 +82,22 @@ class Encoder(abc.ABC):
         self,
         inputs: tf.Tensor,
         lengths: tf.Tensor,
-        architecture: tf.Tensor | None = None,
         seed: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """Returns the outputs, [tokens, output_size]. Passing a `seed` turns on training mode."""
-        return self.bind(inputs, lengths, seed)(architecture)
+        return self.bind(inputs, lengths, seed)()
 
     @abc.abstractmethod
-    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
-        """Does the work that all architectures share.
-
-        Returns a function from an architecture to the outputs.
-        """
+    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
+        """Does the work that is the same for all cells, and returns the rest."""
 
     @abc.abstractmethod
-    def extract(self, architecture: tf.Tensor | None) -> "Encoder":
-        """Returns an equal encoder with standard ops and only this architecture's weights."""
+    def extract(self) -> "Encoder":
+        """Returns an equal encoder with standard ops and only the active cell's weights."""
 
-    def for_requests(self, architecture: tf.Tensor | None) -> "Encoder":
+    def for_requests(self) -> "Encoder":
         """Like `extract`, for an export whose calls often have a single example."""
-        return self.extract(architecture)
+        return self.extract()
 
     @property
     @abc.abstractmethod
@@ -118,9 +115,7 @@ class RecurrentEncoder(Encoder):
             if not cell.built:
                 cell.build((None, input_size))
 
-    def step(
-        self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+    def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Takes one step of the forward cell. Several states are concatenated."""
         return keras_step(self.cells[0], inputs, state)
 
@@ -138,38 +133,38 @@ class RecurrentEncoder(Encoder):
 
 
 class SharedEncoder(RecurrentEncoder):
-    """An encoder on the shared weights, which runs any architecture with the fast unroll."""
+    """An encoder on the shared weights, which runs the active cell with the fast unroll."""
 
-    def __init__(self, *, input_size: int, units: int, nodes: int, seed: int) -> None:
-        cells = [SharedCell(units, nodes, seed=derive_seed(seed, name)) for name in DIRECTIONS]
-        super().__init__(cells, input_size)
+    def __init__(self, active: ActiveCell, *, input_size: int, units: int, seed: int) -> None:
+        seeds = (derive_seed(seed, direction) for direction in DIRECTIONS)
+        super().__init__([SharedCell(units, active.nodes, seed=one) for one in seeds], input_size)
+        self.active = active
 
-    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         distinct, places = inputs if isinstance(inputs, Lookup) else (inputs, None)
         layouts = pack(lengths, ladder_for(self.cells[0].units))
         halves = [
             cell.bind(distinct, places, layout, training=seed is not None)
             for cell, layout in zip(self.cells, layouts, strict=True)
         ]
-        return lambda architecture: tf.concat([half(architecture) for half in halves], axis=1)
+        return lambda: tf.concat([half(self.active.architecture) for half in halves], axis=1)
 
-    def step(
-        self, inputs: tf.Tensor, state: tf.Tensor, architecture: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        output, (state,) = self.cells[0](inputs, [state], architecture)
+    def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        output, (state,) = self.cells[0](inputs, [state], self.active.architecture)
         return output, state
 
-    def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
-        return PlainEncoder([cell.extract(architecture) for cell in self.cells], self.input_size)
+    def extract(self) -> "PlainEncoder":
+        cells = [cell.extract(self.active.architecture) for cell in self.cells]
+        return PlainEncoder(cells, self.input_size)
 
-    def for_requests(self, architecture: tf.Tensor | None) -> "PlainEncoder":
-        plain = self.extract(architecture)
+    def for_requests(self) -> "PlainEncoder":
+        plain = self.extract()
         is_narrow = self.cells[0].units < WIDE_UNITS
         return JointEncoder(plain.cells, self.input_size) if is_narrow else plain
 
 
 class PlainEncoder(RecurrentEncoder):
-    """Runs two Keras cells in `keras.layers.RNN`. It ignores the architecture."""
+    """Runs two Keras cells in `keras.layers.RNN`."""
 
     def __init__(self, cells: Sequence[keras.layers.Layer], input_size: int) -> None:
         super().__init__(cells, input_size)
@@ -177,9 +172,9 @@ class PlainEncoder(RecurrentEncoder):
         for layer in self._layers:
             layer.build((None, None, input_size))
 
-    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         outputs = on_padded(self.encode_padded, inputs, lengths, self.input_size)
-        return lambda architecture: outputs
+        return lambda: outputs
 
     def encode_padded(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """Maps [batch, steps, input_size] to [batch, steps, output_size]."""
@@ -195,7 +190,7 @@ class PlainEncoder(RecurrentEncoder):
         """One cell's outputs for [batch, steps, input_size]."""
         return self._layers[direction](rows)
 
-    def extract(self, architecture: tf.Tensor | None) -> "PlainEncoder":
+    def extract(self) -> "PlainEncoder":
         return self
 
 

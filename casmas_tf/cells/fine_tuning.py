@@ -5,7 +5,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Encoder, OfCell, Vectors, spelled_out
+from casmas_tf.cells.encoders import Deferred, Encoder, Vectors, spelled_out
 from casmas_tf.cells.inputs import Inputs
 from casmas_tf.features.pretrained.language_models import TrainedLanguageModel
 
@@ -28,12 +28,12 @@ class TunedEncoder(Encoder):
             self._variables |= own
             self.depths |= dict.fromkeys(own, len(layers) - layer)
 
-    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         states = self.model.saved.states(spelled_out(inputs), lengths)
         outputs = tf.reshape(states, [-1, self.output_size])
-        return lambda architecture: outputs
+        return lambda: outputs
 
-    def extract(self, architecture: tf.Tensor | None) -> Encoder:
+    def extract(self) -> Encoder:
         return self
 
     @property

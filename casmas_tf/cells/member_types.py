@@ -10,7 +10,7 @@ class MemberType:
 
     Attributes:
         name: What `--cell` and a spec's "cell" call it, unless it stands for many cells.
-        title: Its name in a sentence.
+        title: Its name in a sentence, without an article.
         is_network: Whether the training loop trains it, epoch by epoch, under flags such as
             `--units` and `--learning_rate`. Any other member fits itself.
         has_encoder: Whether it has an encoder that can be exported by itself.
@@ -25,17 +25,17 @@ class MemberType:
     member: Any = None
 
 
-NETWORK = MemberType("network", "a network", is_network=True, has_encoder=True)
+NETWORK = MemberType("network", "network", is_network=True, has_encoder=True)
 """A network around a searched cell or a reference cell."""
 
-PRETRAINED = MemberType("pretrained", "a pretrained model", is_network=True)
-LINEAR_MODEL = MemberType("linear", "the linear model")
+PRETRAINED = MemberType("pretrained", "pretrained model", is_network=True)
+LINEAR_MODEL = MemberType("linear", "linear path")
 
 NAMED_TYPES = {
     member_type.name: member_type
     for member_type in (
-        MemberType("memory_network", "a memory network", is_network=True),
-        MemberType("mac", "a MAC network", is_network=True),
+        MemberType("memory_network", "memory network", is_network=True),
+        MemberType("mac", "MAC network", is_network=True),
         LINEAR_MODEL,
     )
 }

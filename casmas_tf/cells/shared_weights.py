@@ -2,9 +2,10 @@
 
 import tensorflow as tf
 
+from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.axes import Axes
 from casmas_tf.cells.causal import CausalLayer
-from casmas_tf.cells.choice import ATTENTION_CELLS, TRANSFORMER_XL, tuned_export
+from casmas_tf.cells.choice import ATTENTION_CELLS, TRANSFORMER_XL, Cell, tuned_export
 from casmas_tf.cells.decoders import Decoder, SharedDecoder
 from casmas_tf.cells.encoders import Encoder, SharedEncoder
 from casmas_tf.cells.fine_tuning import TunedEncoder
@@ -20,11 +21,15 @@ class SharedWeights:
     """Named encoders and decoders, built on first use. Tasks that use the same name share weights.
 
     Args:
-        cell: The number of nodes of the searched cells, or the name of a reference cell.
+        cell: A cell, or for a search the number of nodes of the cells that it tries.
+
+    Attributes:
+        active: The cell that runs, unless it is a reference cell or a pretrained model.
     """
 
-    def __init__(self, cell: int | str, *, units: int, seed: int) -> None:
+    def __init__(self, cell: Cell | int, *, units: int, seed: int) -> None:
         self.cell, self.units, self._seed = cell, units, seed
+        self.active = None if isinstance(cell, str) else ActiveCell(cell)
         self._encoders: dict[str, Encoder] = {}
         self._decoders: dict[str, Decoder] = {}
         self._attention: dict[str, CausalLayer] = {}
@@ -36,10 +41,10 @@ class SharedWeights:
             seed = derive_seed(self._seed, name)
             if export := tuned_export(self.cell):
                 self._encoders[name] = TunedEncoder(export)
-            elif isinstance(self.cell, str):
-                self._encoders[name] = reference_encoder(self.cell, **sizes, seed=seed)
+            elif self.active:
+                self._encoders[name] = SharedEncoder(self.active, **sizes, seed=seed)
             else:
-                self._encoders[name] = SharedEncoder(nodes=self.cell, **sizes, seed=seed)
+                self._encoders[name] = reference_encoder(str(self.cell), **sizes, seed=seed)
         return self._encoders[name]
 
     def decoder(self, name: str, *, input_size: int) -> Decoder:
@@ -47,9 +52,9 @@ class SharedWeights:
             sizes = {"input_size": input_size, "units": self.units}
             seed = derive_seed(self._seed, name)
             self._decoders[name] = (
-                reference_decoder(self.cell, **sizes, seed=seed, place=name)
-                if isinstance(self.cell, str)
-                else SharedDecoder(nodes=self.cell, **sizes, seed=seed)
+                SharedDecoder(self.active, **sizes, seed=seed)
+                if self.active
+                else reference_decoder(str(self.cell), **sizes, seed=seed, place=name)
             )
         return self._decoders[name]
 

@@ -4,10 +4,11 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 
+from casmas_tf.cells.choice import is_network
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
 from casmas_tf.errors import UserError
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.spaces.model_spec import Choices, MemberSpec
 from casmas_tf.spaces.search_space import Choice, SearchSpace, Value
 
 Options = Mapping[str, tuple[Value, ...]]
@@ -49,7 +50,12 @@ def input_width(choices: Choices) -> int:
     return int(choices.get("input_size") or choices["units"])
 
 
-def check_network(member: Member, number: int, known: Options) -> None:
+def numbered_networks(members: Sequence[MemberSpec]) -> list[tuple[int, MemberSpec]]:
+    """Returns the networks among a spec's members, each with its number for `check_network`."""
+    return [(number, member) for number, member in enumerate(members, 1) if is_network(member)]
+
+
+def check_network(member: MemberSpec, number: int, known: Options) -> None:
     """Raises a `UserError` for a choice that is missing, or whose value means nothing.
 
     A number need not be one of its `known` options.
@@ -76,7 +82,7 @@ def cell_at(space: SearchSpace, picks: Sequence[int]) -> CellSpec:
     return CellSpec.parse(member_at(space, picks)["cell"])
 
 
-def member_at(space: SearchSpace, picks: Sequence[int]) -> Member:
+def member_at(space: SearchSpace, picks: Sequence[int]) -> MemberSpec:
     """Returns the model of a space that includes `cell_space`. A choice "nodes" shortens the cell.
 
     >>> member_at(cell_space(nodes=2), [0, 0, 1])["cell"]

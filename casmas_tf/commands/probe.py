@@ -6,7 +6,7 @@ import os
 import tempfile
 from typing import Any
 
-from casmas_tf.cells.choice import resolve_cell, shape_of
+from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import single_source
@@ -14,7 +14,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import FORMAT, write_json
-from casmas_tf.kinds.abilities import Probes, SearchesModels
+from casmas_tf.kinds.abilities import Probes
 from casmas_tf.kinds.records import Estimate
 from casmas_tf.kinds.registry import kind_named, kind_of, reload_data, require
 from casmas_tf.pipeline import rebuilding, task_building
@@ -74,22 +74,19 @@ def _own_source(model: ExportedModel) -> Source:
 
 def _train_again(model: ExportedModel, folder: RunFolder | None, data: TaskData) -> Estimate:
     """Trains the model on changed data. Inside a run folder, this resumes and is kept."""
-    from casmas_tf.cells.architecture import architecture_of
     from casmas_tf.pipeline.model_search.members import train_ensemble
     from casmas_tf.pipeline.stages import Stages
-    from casmas_tf.training.task import Task
 
     cell, settings = resolve_cell(model.card["cell"]), rebuilding.settings_of(model)
 
     def train(stages: Stages) -> Estimate:
         if members := members_of(model.card):
-            kind = require(data.kind, SearchesModels, "An ensemble")
-            base = kind.searchable_task(data, settings, members[0]["choices"])
-            task: Task = train_ensemble(base, members, settings, stages).task
+            base = task_building.searchable_task(data, settings, members[0]["choices"])
+            task = train_ensemble(base, members, settings, stages).task
         else:
-            task = task_building.new_task(data, shape_of(cell), settings)
-            stages.train(task, cell, settings)
-        test, metric = task.evaluate("test", architecture_of(cell)), task.metric.name
+            task = task_building.new_task(data, cell, settings)
+            stages.train(task, settings)
+        test, metric = task.evaluate("test"), task.metric.name
         return {"score": test.scores[metric], "interval": test.intervals[metric]}
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,26 +1,17 @@
 """Finds the weights that tasks share, although their widths, cells, words and classes differ."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from casmas_tf.cells.architecture import architecture_of, edge_indices
+from casmas_tf.cells.architecture import edge_indices
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.choice import Cell
-from casmas_tf.training.task import Task
+from casmas_tf.models.ensemble import Ensemble
 
 Index = tuple[np.ndarray, ...]
 
 
-class Learned(NamedTuple):
-    """A task at the width it was learned with, and its cell."""
-
-    task: Task
-    cell: Cell
-
-
-def inherit(task: Task, earlier: Sequence[Learned]) -> None:
+def inherit(task: Ensemble, earlier: Sequence[Ensemble]) -> None:
     """Copies the weights that earlier tasks read into `task`. Its other weights stay fresh.
 
     A task-specific variable is copied from the earlier tasks' variables of the same name, matching
@@ -29,39 +20,38 @@ def inherit(task: Task, earlier: Sequence[Learned]) -> None:
     for name, variable in task.variables.items():
         values = variable.numpy()
         for old in earlier:
-            old_name = name.replace(f"tasks/{task.name}/", f"tasks/{old.task.name}/", 1)
-            if old_name in old.task.variables:
+            old_name = name.replace(f"tasks/{task.name}/", f"tasks/{old.name}/", 1)
+            if old_name in old.variables:
                 here, there = _overlap(task, name, old, old_name)
-                values[here] = old.task.variables[old_name].numpy()[there]
+                values[here] = old.variables[old_name].numpy()[there]
         variable.assign(values)
 
 
-def entries_read(task: Task, readers: Sequence[Learned]) -> dict[str, np.ndarray]:
+def entries_read(task: Ensemble, readers: Sequence[Ensemble]) -> dict[str, np.ndarray]:
     """For each of the task's shared variables, which entries any of the `readers` reads."""
     masks = {name: np.zeros(value.shape, bool) for name, value in task.shared.variables.items()}
     for name, mask in masks.items():
         for reader in readers:
-            if name in reader.task.variables:
+            if name in reader.variables:
                 mask[_overlap(task, name, reader, name)[0]] = True
     return masks
 
 
-def weights_added(learned: Learned, earlier: Sequence[Learned]) -> int:
+def weights_added(task: Ensemble, earlier: Sequence[Ensemble]) -> int:
     """Counts the task's own weights, and the shared weights that no earlier task reads."""
-    task = learned.task
-    read, read_before = entries_read(task, [learned]), entries_read(task, earlier)
+    read, read_before = entries_read(task, [task]), entries_read(task, earlier)
     shared = sum(int(np.sum(read[name] & ~read_before[name])) for name in read)
     return shared + sum(value.shape.num_elements() for value in task.own_variables.values())
 
 
-def shapes_read(tasks: Sequence[Learned]) -> dict[str, tuple[int, ...]]:
+def shapes_read(tasks: Sequence[Ensemble]) -> dict[str, tuple[int, ...]]:
     """Returns the shape of the leading part of each shared weight that any of the tasks reads."""
-    variables = [entry for one in tasks for entry in one.task.shared.variables.items()]
+    variables = [entry for one in tasks for entry in one.shared.variables.items()]
     shapes = ((name, tuple(variable.shape)) for name, variable in variables)
     return dict(sorted(shapes, key=lambda entry: entry[1]))  # The largest comes last, and stays.
 
 
-def cut_to_units(task: Task, units: np.ndarray) -> dict[str, np.ndarray]:
+def cut_to_units(task: Ensemble, units: np.ndarray) -> dict[str, np.ndarray]:
     """The weights of a narrower model that has only these units, in this order."""
     width, weights = task.shared.units, {}
     for name, variable in task.variables.items():
@@ -74,12 +64,13 @@ def cut_to_units(task: Task, units: np.ndarray) -> dict[str, np.ndarray]:
     return weights
 
 
-def _overlap(task: Task, name: str, old: Learned, old_name: str) -> tuple[Index, Index]:
+def _overlap(task: Ensemble, name: str, old: Ensemble, old_name: str) -> tuple[Index, Index]:
     """Returns indices of the entries that both tasks have, in `task`'s variable and in `old`'s."""
-    edges = set(edge_indices(architecture_of(old.cell)).numpy().tolist())
+    assert old.shared.active
+    edges = set(edge_indices(old.shared.active.architecture).numpy().tolist())
     here, there = [], []
     for role, labels, old_labels in zip(
-        task.axes[name], _labels(task, name), _labels(old.task, old_name), strict=True
+        task.axes[name], _labels(task, name), _labels(old, old_name), strict=True
     ):
         places = {
             label: place
@@ -91,7 +82,7 @@ def _overlap(task: Task, name: str, old: Learned, old_name: str) -> tuple[Index,
     return np.ix_(*here), np.ix_(*there)
 
 
-def _labels(task: Task, name: str) -> list[Sequence[Hashable]]:
+def _labels(task: Ensemble, name: str) -> list[Sequence[Hashable]]:
     """What each position along each axis stands for."""
     labels: list[Sequence[Hashable]] = []
     for role, length in zip(task.axes[name], task.variables[name].shape, strict=True):

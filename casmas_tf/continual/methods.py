@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.continual.blocks import Learned, entries_read
+from casmas_tf.continual.blocks import entries_read
 from casmas_tf.continual.condition import Condition
 from casmas_tf.continual.frozen_blocks import FrozenBlocks
 from casmas_tf.continual.penalties import BlockSparsity, L2Pull, OrthogonalChange, SparseChange
 from casmas_tf.continual.unit_pruning import UnitPruning
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.task import Task
 from casmas_tf.settings import MethodSettings
-from casmas_tf.training.task import Task
 
 
-def units_in_use(tasks: Sequence[Learned]) -> int:
-    return max((one.task.shared.units for one in tasks), default=0)
+def units_in_use(tasks: Sequence[Ensemble]) -> int:
+    return max((one.shared.units for one in tasks), default=0)
 
 
 def working_width(used: int, settings: MethodSettings) -> int:
@@ -25,7 +26,9 @@ def working_width(used: int, settings: MethodSettings) -> int:
     return used + (settings.max_task_units or max(settings.units - used, settings.units // 2, 1))
 
 
-def protections(task: Task, others: Sequence[Learned], settings: MethodSettings) -> list[Condition]:
+def protections(
+    task: Task, others: Sequence[Ensemble], settings: MethodSettings
+) -> list[Condition]:
     """Returns the conditions that apply both in the search and in the final training."""
     shared = list(task.shared.variables.values())
     if not others:

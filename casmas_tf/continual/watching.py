@@ -7,11 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.continual.blocks import Learned, entries_read
+from casmas_tf.continual.blocks import entries_read
 from casmas_tf.continual.penalties import matrices
+from casmas_tf.models.task import Task
 from casmas_tf.training.steps import batch_indices
-from casmas_tf.training.task import Task
 
 # Adam leaves a penalised row hovering around zero, not on it.
 _NEARLY_ZERO = 1e-3
@@ -24,10 +23,10 @@ class ZeroRows(keras.callbacks.Callback):
     List it before `Checkpoints`, so that it begins with the weights that the step began with.
     """
 
-    def __init__(self, learner: Learned) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        self._variables = learner.task.shared.variables
-        self._read = entries_read(learner.task, [learner])
+        self._variables = task.shared.variables
+        self._read = entries_read(task, [task])
         self._starts: dict[str, tf.Tensor] = {}
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -54,7 +53,7 @@ class EarlierScores(keras.callbacks.Callback):
     It overwrites the shared weights of the `earlier` models. Nothing is chosen by these scores.
     """
 
-    def __init__(self, task: Task, earlier: Sequence[Learned]) -> None:
+    def __init__(self, task: Task, earlier: Sequence[Task]) -> None:
         super().__init__()
         self._task, self._earlier = task, earlier
         self._rewards = tf.function(self._trace_rewards, autograph=False)
@@ -64,12 +63,12 @@ class EarlierScores(keras.callbacks.Callback):
 
     def _trace_rewards(self) -> dict[str, tf.Tensor]:
         latest, rewards = self._task.shared.variables, {}
-        for old, cell in self._earlier:
+        for old in self._earlier:
             for name, variable in old.shared.variables.items():
                 if name in latest:
                     variable.assign(latest[name][tuple(map(slice, variable.shape))])
             indices = batch_indices(old.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
             batch = old.batch("validation", indices)
-            reward = tf.cast(old.reward(batch, architecture_of(cell)), tf.float64)
+            reward = tf.cast(old.reward_fn(batch)(), tf.float64)
             rewards[f"earlier/{old.name}"] = old.metric.scale * reward
         return rewards

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NotRequired, TypedDict
 
+import numpy as np
+
 from casmas_tf.data.holdout import SLICE
 from casmas_tf.data.sources import Source
 from casmas_tf.settings.data import Splitting
@@ -32,6 +34,10 @@ class TaskData:
     def content_of(self, example: Any) -> str:
         """Returns what a model reads of an example, by which `evaluate` knows it in any file."""
         return repr(example)
+
+    def weights(self, split: str) -> np.ndarray | None:
+        """Returns how much each example of a split counts, unless all count alike."""
+        return None
 
     def learned_examples(self) -> Iterator[Any]:
         """Yields each example that trains a model or chooses it."""

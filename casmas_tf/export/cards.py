@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.features.extras import import_extra
 from casmas_tf.files import EXPORT_CARD, read_record, write_json
-from casmas_tf.spaces.model_spec import Member, ModelSpec
+from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
 
 CELL = "cell"
 """The `kind` on the card of a trained cell that is exported without the rest of its model."""
@@ -46,7 +46,7 @@ def read_card(model: Path) -> Card:
     return read_record(model / EXPORT_CARD, Card)
 
 
-def members_of(card: Mapping[str, Any]) -> list[Member]:
+def members_of(card: Mapping[str, Any]) -> list[MemberSpec]:
     """Returns the members of an ensemble from its export's or zoo entry's card, or else none."""
     return list(card.get("spec", {}).get("members", ()))
 

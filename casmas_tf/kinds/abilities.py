@@ -26,13 +26,11 @@ from casmas_tf.settings import (
     TeacherSettings,
 )
 from casmas_tf.settings.search import DEFAULT_MINUTES
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
-
-    from casmas_tf.training.ensemble_task import EnsembleTask
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +38,7 @@ _log = logging.getLogger(__name__)
 class ExportsCell(abc.ABC):
     """The model has a bidirectional encoder, whose trained cell is useful by itself.
 
-    The kind's `Task` must then set `encoder` and implement `front_end`.
+    The kind's networks must then implement `front_end`.
     """
 
     @abc.abstractmethod
@@ -79,24 +77,23 @@ class SearchesModels(abc.ABC):
         """Returns the number of weights of the smallest model that there can be for a task."""
 
     @abc.abstractmethod
-    def check_members(self, members: Sequence[Member]) -> None:
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
         """Raises a `UserError` if a member from a user's file cannot be built."""
 
-    @abc.abstractmethod
-    def searchable_task(
-        self, data: Any, settings: ModelSettings, fixed: Choices, earlier: Sequence[Any] = ()
-    ) -> "EnsembleTask":
-        """Prepares the data for every network that has the choices `fixed`.
+    def describe_for_search(
+        self,
+        description: Any,
+        data: Any,
+        settings: ModelSettings,
+        fixed: Choices,
+        earlier: Sequence[Any],
+    ) -> Any:
+        """Adds to a description what every network with the choices `fixed` needs.
 
         Args:
             earlier: The descriptions of tasks with which this one may share pretrained weights.
         """
-
-    @abc.abstractmethod
-    def ensemble_task(
-        self, description: Any, data: Any, members: Sequence[Member]
-    ) -> "EnsembleTask":
-        """Builds a described ensemble with fresh weights. `data` may be None."""
+        return description
 
 
 class UntrainedBaseline(NamedTuple):
@@ -116,7 +113,7 @@ class HasUntrainedBaseline(abc.ABC):
 
 
 class TakesAdditions(abc.ABC):
-    """`continual --add_to` works. The kind's `EnsembleTask` must implement `building_on`."""
+    """`continual --add_to` works. The kind's `ModelParts` must have `building_on`."""
 
     @abc.abstractmethod
     def load_addition(
@@ -145,9 +142,7 @@ class Reviews(abc.ABC):
     """
 
     @abc.abstractmethod
-    def review(
-        self, task: Any, data: Any, architecture: Any, results: ExampleResults
-    ) -> Mapping[str, Any]:
+    def review(self, task: Any, results: ExampleResults) -> Mapping[str, Any]:
         """Returns what the report shows of a trained `Task`, whose `results` have been stored."""
 
 
@@ -156,12 +151,12 @@ class Explains(abc.ABC):
 
     @abc.abstractmethod
     def explain(
-        self, model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+        self, model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
     ) -> dict[str, Any]:
         """Returns the `method` and the `rows` of the command's result.
 
         Args:
-            build_task: Builds the export's `Task` with fresh weights, which imports TensorFlow.
+            build_model: Builds the export's `Ensemble` with fresh weights, which imports TensorFlow.
         """
 
     @abc.abstractmethod
@@ -204,11 +199,11 @@ class Portable(abc.ABC):
     """`casmas export` works. The kind's `evaluate` must ask a model's `client`, if it has one."""
 
     @abc.abstractmethod
-    def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
+    def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
         """Returns the model without string ops, and the client that does their work.
 
         Args:
-            build_task: Builds the export's `Task` with fresh weights, which imports TensorFlow.
+            build_model: Builds the export's `Ensemble` with fresh weights, which imports TensorFlow.
         """
 
     @abc.abstractmethod

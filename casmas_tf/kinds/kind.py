@@ -35,8 +35,7 @@ from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
-    from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.parts import ModelParts
 
 _FOR_LABELLED_TEXTS = (
     *("embeddings", "token_table", "class_weights", "metric", "group_column"),
@@ -59,7 +58,7 @@ class Claim(enum.IntEnum):
 class Kind(abc.ABC, Generic[KindData, KindDescription]):
     """Everything that the commands need from one kind of task, outside the training loop.
 
-    To add a kind, subclass this class and `Task`, and pass an instance to `registry.register`.
+    To add a kind, subclass this class and `Objective`, and pass an instance to `registry.register`.
     Inherit from the classes in `kinds.abilities` as well, for the optional features that the kind
     supports. Import TensorFlow only inside the methods that need it, so that a mistake in the
     input is reported at once.
@@ -178,15 +177,8 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
             raise UserError(f"{cell} is only for questions about stories, such as bAbI's.")
 
     @abc.abstractmethod
-    def build_task(
-        self,
-        description: KindDescription,
-        data: KindData | None,
-        shared: "SharedWeights",
-        choices: Choices,
-        seed: int,
-    ) -> "Task":
-        """Builds the model with fresh weights. Without `data`, the task can only be exported."""
+    def model_parts(self) -> "ModelParts":
+        """Imports and returns the kind's preprocessor, objective and members."""
 
     # Scoring
 

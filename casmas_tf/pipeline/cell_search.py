@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import keras
 
 from casmas_tf import cluster
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual.condition import Condition
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board, LogController, LogScalars
 from casmas_tf.runs.records import SearchRecord
-from casmas_tf.search.derive import Combine, Ranked
+from casmas_tf.search.derive import Combine, Ranked, score_of_cell
 from casmas_tf.search.enas import Search
 from casmas_tf.search.shortlist import Shortlist, distinct_cells
 from casmas_tf.seeds import derive_seed
@@ -28,7 +28,6 @@ from casmas_tf.settings import (
 )
 from casmas_tf.training.callbacks import StopOnDivergence
 from casmas_tf.training.progress import Progress
-from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
 
 SomeSettings = TypeVar("SomeSettings", bound=TrainingSettings)
@@ -168,6 +167,6 @@ def _halve(
 
 def _scorer(task: Task, cell: CellSpec) -> Callable[[int, dict[str, float]], None]:
     def add_score(epoch: int, logs: dict[str, float]) -> None:
-        logs["score"] = task.validation_score(to_architecture(cell))
+        logs["score"] = score_of_cell(task, cell)
 
     return add_score

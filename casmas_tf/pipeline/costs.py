@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.cells.choice import LINEAR, UNTRAINED, resolve_cell
+from casmas_tf.cells.choice import UNTRAINED, member_type
 from casmas_tf.export import timing
 from casmas_tf.export.cards import import_required, members_of
 from casmas_tf.export.models import ExportedModel
@@ -39,7 +39,7 @@ def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[Cost
                 folder = _untrained_copy(model, contender.cells[0], scratch / str(number))
             whole, cell = folder.model_export(contender.task), folder.cell_export(contender.task)
             # An untrained copy lacks the linear model's features, and an ensemble's rare words.
-            differs = contender.cells[0] == LINEAR or members_of(model.card)
+            differs = not member_type(contender.cells[0]).is_network or members_of(model.card)
             stored = contender.weights if contender.baseline and differs else None
             costs.append(
                 {
@@ -72,5 +72,5 @@ def _turn(served: timing.Served, request: Any) -> float:
 def _untrained_copy(model: ExportedModel, cell: str, path: Path) -> RunFolder:
     """Exports a baseline with fresh weights, which cost as much to run as trained ones."""
     folder = RunFolder(path)
-    outputs.export(rebuilding.untrained(model, cell), resolve_cell(cell), folder)
+    outputs.export(rebuilding.untrained(model, cell), folder)
     return folder

@@ -7,19 +7,18 @@ from pathlib import Path
 from typing import cast
 
 from casmas_tf import cluster
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import Cell, shape_of
+from casmas_tf.cells.choice import Cell
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.files import write_json
 from casmas_tf.kinds.abilities import HasUntrainedBaseline
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.contenders import OWN, Contender, compare_contenders
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparedTask, SeedRecord, Trained, Training
 from casmas_tf.settings import BaselineSettings
-from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
@@ -67,22 +66,22 @@ class FinalTrainings:
     ) -> tuple[Task, Training]:
         """Trains one contender with the seed of `settings`."""
         _log.info("Training %s on %s with seed %d.", cell, self.data.source.name, settings.seed)
-        task = task_building.new_task(self.data, shape_of(cell), settings)
-        return task, stages.train(task, cell, settings, epoch_steps=self.epoch_steps)
+        task = task_building.new_task(self.data, cell, settings)
+        return task, stages.train(task, settings, epoch_steps=self.epoch_steps)
 
     def _calibrated(
         self, label: str, cell: Cell, settings: BaselineSettings, stages: Stages
     ) -> tuple[Task, Training]:
         task, training = self.train(label, cell, settings, stages)
         if settings.calibrate:
-            task.calibrate(architecture_of(cell))
+            task.calibrate()
         return task, training
 
     def _exported(self, cell: Cell) -> Trained:
         task, training = self._calibrated(OWN, cell, self.settings, self.stages)
         memory = self.stages.checkpoints / self.folder.stored_model.name
         scores, exports = cluster.on_chief(
-            outputs.write_outputs, task, self.data, cell, self.folder, memory, self.keep_rows
+            outputs.write_outputs, task, self.folder, memory, self.keep_rows
         )
         return {"cell": str(cell), **scores, **exports, **training}
 
@@ -94,8 +93,8 @@ class FinalTrainings:
 
         def train() -> SeedRecord:
             task, training = self._calibrated(label, cell, settings, stages)
-            scores = cluster.on_chief(outputs.score, task, self.data, cell, examples)
-            weights = task.servable(architecture_of(cell)).weight_count
+            scores = cluster.on_chief(outputs.score, task, examples)
+            weights = task.servable().weight_count
             trained = cast(Trained, {"cell": str(cell), "weights": weights, **training, **scores})
             return self._record(trained, seed, examples)
 

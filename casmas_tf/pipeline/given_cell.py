@@ -16,7 +16,7 @@ from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import load_data, require
 from casmas_tf.pipeline.baselines import labelled, with_resolved_baselines
 from casmas_tf.pipeline.run_setup import run_in_folder
-from casmas_tf.pipeline.task_building import check_cell_supported
+from casmas_tf.pipeline.task_building import check_cell_supported, searchable_task
 from casmas_tf.runs.folder import RunFolder, as_begun
 from casmas_tf.runs.records import TrainResult
 from casmas_tf.settings import TrainSettings
@@ -73,8 +73,7 @@ def train(
         stages = Stages(folder.checkpoints(), folder.tensorboard)
         taught = teach(data, folder)
         if members:
-            kind = require(data.kind, SearchesModels, "An ensemble as --model_spec")
-            base = kind.searchable_task(taught, settings, members[0]["choices"])
+            base = searchable_task(taught, settings, members[0]["choices"])
             ensemble = EnsembleTrainings(taught, settings, folder, stages, base, members)
             task = cluster.on_chief(ensemble.finish)
         else:

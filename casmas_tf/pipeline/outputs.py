@@ -1,6 +1,5 @@
 """What a trained task leaves behind: scores, its cell, its weights and its exports."""
 
-import dataclasses
 import hashlib
 import json
 import logging
@@ -9,11 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from casmas_tf import __version__
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import Cell, has_encoder
+from casmas_tf.cells.choice import has_encoder
 from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.data.learned import hash_rows
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import Diverged
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import CELL
@@ -23,65 +20,63 @@ from casmas_tf.files import read_record, write_json, write_text
 from casmas_tf.kinds.abilities import ExportsCell, Reviews
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.task import Task
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Outputs, Scored
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.training.callbacks import LOWER_RATE
-from casmas_tf.training.ensemble_task import EnsembleTask
-from casmas_tf.training.task import Task
 
 _log = logging.getLogger(__name__)
 
 
 def write_outputs(
-    task: Task, data: TaskData, cell: Cell, folder: RunFolder, memory: Path, keep_rows: int
+    task: Task, folder: RunFolder, memory: Path, keep_rows: int
 ) -> tuple[Scored, Outputs]:
     """Scores and exports a trained task, and stores its weights in the file `memory`."""
     _log.info("Scoring the test split and exporting.")
-    scores = score(task, data, cell, folder.examples(task.name))
-    write_specs(task, cell, folder)
+    scores = score(task, folder.examples(task.name))
+    write_specs(task, folder)
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
-    stored = stored_task(task, cell, data, task.shared.units, keep_rows)
-    StoredModel().with_task(task.name, stored, weights).save(memory)
-    return scores, {
-        **for_the_report(task, data, cell, folder.examples(task.name)),
-        **export(task, cell, folder),
-    }
+    StoredModel().with_task(task.name, stored_task(task, task.units, keep_rows), weights).save(
+        memory
+    )
+    return scores, {**for_the_report(task, folder.examples(task.name)), **export(task, folder)}
 
 
-def stored_task(
-    task: Task, cell: Cell, data: TaskData, units: int, keep_rows: int = 0
-) -> StoredTask:
+def stored_task(task: Task, units: int, keep_rows: int = 0) -> StoredTask:
     """Returns what a run keeps of a task that reads the first `units` units of the cell."""
-    choices = {**task.choices, "units": units}
-    members = task.spec(cell).get("members", [])
-    kept = task.rows_to_keep(keep_rows) if keep_rows and isinstance(task, EnsembleTask) else {}
-    stored = StoredTask(str(cell), units, str(data.source), task.description, choices, members)
-    learned = hash_rows(data.learned_keys(), salt=data.fingerprint)
-    return dataclasses.replace(stored, kept_rows=kept, learned=[learned])
+    spec, data = task.spec, task.data
+    return StoredTask(
+        spec["cell"],
+        units,
+        str(data.source),
+        task.description,
+        {**spec["choices"], "units": units},
+        spec.get("members", []),
+        kept_rows=task.parts.rows_to_keep(task, keep_rows) if keep_rows else {},
+        learned=[hash_rows(data.learned_keys(), salt=data.fingerprint)],
+    )
 
 
-def write_specs(task: Task, cell: Cell, folder: RunFolder) -> None:
+def write_specs(model: Ensemble, folder: RunFolder) -> None:
     """Writes `cells/TASK.json` and `models/TASK.json`."""
-    write_text(folder.cell(task.name), cell_to_json(str(cell)))
-    write_json(folder.model_spec(task.name), task.spec(cell))
+    write_text(folder.cell(model.name), cell_to_json(str(model.cell)))
+    write_json(folder.model_spec(model.name), model.spec)
 
 
-def for_the_report(task: Task, data: TaskData, cell: Cell, examples: Path) -> Outputs:
+def for_the_report(task: Task, examples: Path) -> Outputs:
     """Returns a few answers and the kind's review. `examples` is the file that `score` wrote."""
-    kind, architecture = kind_named(data.kind), architecture_of(cell)
-    found: Outputs = {"samples": samples} if (samples := task.samples(architecture)) else {}
-    if isinstance(kind, Reviews):
-        found["review"] = dict(
-            kind.review(task, data, architecture, read_record(examples, ExampleResults))
-        )
-    return found
+    outputs: Outputs = {"samples": samples} if (samples := task.objective.samples(task)) else {}
+    if isinstance(kind := kind_named(task.data.kind), Reviews):
+        outputs["review"] = dict(kind.review(task, read_record(examples, ExampleResults)))
+    return outputs
 
 
-def score(task: Task, data: TaskData, cell: Cell, examples: Path) -> Scored:
+def score(task: Task, examples: Path) -> Scored:
     """Scores the validation and test splits, and writes each example's result to `examples`."""
-    kind, architecture = kind_named(data.kind), architecture_of(cell)
-    validation, test = (task.evaluate(split, architecture) for split in ("validation", "test"))
+    data, kind = task.data, kind_named(task.data.kind)
+    validation, test = task.evaluate("validation"), task.evaluate("test")
     if not (validation.is_finite and test.is_finite):
         raise Diverged(f"The model of {task.name} gives numbers that are not finite. {LOWER_RATE}")
     write_json(examples, kind.example_results(data, validation, test), indent=None)
@@ -97,49 +92,48 @@ def score(task: Task, data: TaskData, cell: Cell, examples: Path) -> Scored:
     }
 
 
-def export(task: Task, cell: Cell, folder: RunFolder) -> Outputs:
-    """Exports the task's model, and also its trained cell if the kind supports that."""
-    places = {"model": folder.model_export(task.name)}
-    model = save_model(task, cell, places["model"])
-    if isinstance(kind_named(task.description["kind"]), ExportsCell) and has_encoder(cell):
-        places["cell"] = folder.cell_export(task.name)
-        _save(task, cell, _cell_alone(task, cell), places["cell"], {"kind": CELL})
+def export(model: Ensemble, folder: RunFolder) -> Outputs:
+    """Exports a model, and also its trained cell if the kind supports that."""
+    places = {"model": folder.model_export(model.name)}
+    servable = save_model(model, places["model"])
+    if isinstance(kind_named(model.description["kind"]), ExportsCell) and has_encoder(model.cell):
+        places["cell"] = folder.cell_export(model.name)
+        _save(model, _cell_alone(model), places["cell"], {"kind": CELL})
     relative = {part: path.relative_to(folder.path).as_posix() for part, path in places.items()}
-    return {"weights": model.weight_count, "exports": relative}
+    return {"weights": servable.weight_count, "exports": relative}
 
 
-def save_model(task: Task, cell: Cell, path: Path) -> Servable:
+def save_model(model: Ensemble, path: Path) -> Servable:
     """Exports the whole model. Its card has the description, to read files as training did."""
-    return _save(task, cell, task.servable(architecture_of(cell)), path, card_facts(task))
+    return _save(model, model.servable(), path, card_facts(model))
 
 
-def card_facts(task: Task) -> dict[str, Any]:
-    """Returns the task's description without the fields that are too large for a card."""
-    bulky = kind_named(task.description["kind"]).bulky_fields
-    return {key: value for key, value in task.description.items() if key not in bulky}
+def card_facts(model: Ensemble) -> dict[str, Any]:
+    """Returns the model's description without the fields that are too large for a card."""
+    bulky = kind_named(model.description["kind"]).bulky_fields
+    return {key: value for key, value in model.description.items() if key not in bulky}
 
 
-def save_cell_with_front_end(task: Task, cell: Cell, path: Path) -> Servable:
-    facts = {"kind": CELL, "requires": task.description.get("requires", [])}
-    return _save(task, cell, _cell_alone(task, cell).joined(task.front_end()), path, facts)
+def save_cell_with_front_end(model: Ensemble, path: Path) -> Servable:
+    facts = {"kind": CELL, "requires": model.description.get("requires", [])}
+    return _save(model, _cell_alone(model).joined(model.network.front_end()), path, facts)
 
 
-def _cell_alone(task: Task, cell: Cell) -> Servable:
-    return cell_servable(task.encoder.extract(architecture_of(cell)))
+def _cell_alone(model: Ensemble) -> Servable:
+    return cell_servable(model.network.encoder.extract())
 
 
-def _save(
-    task: Task, cell: Cell, servable: Servable, path: Path, facts: Mapping[str, Any]
-) -> Servable:
+def _save(model: Ensemble, servable: Servable, path: Path, facts: Mapping[str, Any]) -> Servable:
+    cell, description = str(model.cell), model.description
     card = {
-        "task": task.name,
-        "synthetic": task.description["synthetic"],
-        "cell": str(cell),
-        "units": task.shared.units,
-        "digest": digest_of(servable, str(cell), sorted(servable.signatures), task.description),
-        "spec": task.spec(cell),
+        "task": model.name,
+        "synthetic": description["synthetic"],
+        "cell": cell,
+        "units": model.units,
+        "digest": digest_of(servable, cell, sorted(servable.signatures), description),
+        "spec": model.spec,
     }
-    strings = kind_named(task.description["kind"]).string_samples
+    strings = kind_named(description["kind"]).string_samples
     saved_models.save(servable, path, {**card, **facts}, strings)
     return servable
 

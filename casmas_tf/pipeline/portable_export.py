@@ -13,7 +13,7 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, is_pretrained, resolve_cell, shape_of
+from casmas_tf.cells.choice import is_network, is_pretrained, resolve_cell
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
@@ -179,8 +179,10 @@ def _add_scores(
 def _require_convertible(model: ExportedModel) -> None:
     if not model.is_cell:
         require(model.card["kind"], Portable, "export")
-    cells = [one["cell"] for one in members_of(model.card) if one["weight"]] or [model.card["cell"]]
-    if is_pretrained(model.card["cell"]) or ("encoder" in model.card and {*cells} != {LINEAR}):
+    used = [member for member in members_of(model.card) if member["weight"]] or [model.card]
+    if is_pretrained(model.card["cell"]) or (
+        "encoder" in model.card and any(map(is_network, used))
+    ):
         raise UserError(
             f"{model.path} cannot be converted, because it holds a pretrained encoder with its own "
             "tokenizer. Train a model without the encoder, perhaps with --token_table, or with "
@@ -229,16 +231,14 @@ def _refusing(model: ExportedModel, settings: ExportSettings) -> Iterator[None]:
 
 def _contents(model: ExportedModel, settings: ExportSettings) -> Contents:
     if not model.is_cell:
-        build_task = functools.partial(rebuilding.as_exported, model)
-        return require(model.card["kind"], Portable, "export").portable(model, build_task)
-    from casmas_tf.cells.architecture import architecture_of
+        build_model = functools.partial(rebuilding.as_exported, model)
+        return require(model.card["kind"], Portable, "export").portable(model, build_model)
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.export.portable.recurrences import cell_contents
 
     cell, inputs = resolve_cell(model.card["cell"]), _signature_inputs(model, "serving_default")
-    shared = SharedWeights(shape_of(cell), units=model.card["units"], seed=0)
-    encoder = shared.encoder("encoder", input_size=inputs["inputs"].shape[2])
-    encoder = encoder.extract(architecture_of(cell))
+    shared = SharedWeights(cell, units=model.card["units"], seed=0)
+    encoder = shared.encoder("encoder", input_size=inputs["inputs"].shape[2]).extract()
     for ours, theirs in zip(encoder.variables.values(), model.loaded.weights, strict=False):
         ours.assign(theirs)  # In a zoo entry, the front end's weights follow.
     return cell_contents(encoder, batch=1 if settings.format == "litert" else None)

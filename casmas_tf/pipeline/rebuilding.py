@@ -17,7 +17,7 @@ from casmas_tf.settings import FitSettings
 from casmas_tf.zoo.entries import FRONT_END, RECIPE, Entry
 
 if TYPE_CHECKING:
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.ensemble import Ensemble
 
 
 def run_of(model: ExportedModel) -> RunFolder | None:
@@ -62,18 +62,18 @@ def own_source(model: ExportedModel) -> Source | None:
         return None
 
 
-def untrained(model: ExportedModel, cell: str) -> "Task":
-    """Builds the export's task with the given cell, and no ensemble. Its weights are fresh."""
+def untrained(model: ExportedModel, cell: str) -> "Ensemble":
+    """Builds the export's model with the given cell, and no ensemble. Its weights are fresh."""
     spec = None if members_of(model.card) else model.card.get("spec")
     kind = kind_named(model.card["kind"])
     choices = spec["choices"] if spec else kind.model_choices(settings_of(model))
-    return task_building.task_of_spec(_description(model), {"cell": cell, "choices": choices})
+    return task_building.model_of_spec(_description(model), {"cell": cell, "choices": choices})
 
 
-def as_exported(model: ExportedModel) -> "Task":
-    """Builds the export's task, be it an ensemble or not. Its weights are fresh."""
+def as_exported(model: ExportedModel) -> "Ensemble":
+    """Builds the export's model again. Its weights are fresh."""
     if members_of(model.card):
-        return task_building.task_of_spec(_description(model), model.card["spec"])
+        return task_building.model_of_spec(_description(model), model.card["spec"])
     return untrained(model, model.card["cell"])
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import keras
 
 from casmas_tf import cluster
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import Cell
 from casmas_tf.continual.condition import Condition
 from casmas_tf.files import Record
+from casmas_tf.models.member import Network
+from casmas_tf.models.task import Task
 from casmas_tf.reports.tensorboard import Board, LogScalars
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.checkpoints import Checkpoints, Variables
@@ -19,9 +19,7 @@ from casmas_tf.runs.stage_records import remembered
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings, MachineSettings
 from casmas_tf.training.callbacks import KeepBest, StopOnDivergence
-from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.progress import Progress
-from casmas_tf.training.task import Task
 from casmas_tf.training.trainer import Trainer
 
 
@@ -55,7 +53,6 @@ class Stages:
     def train(
         self,
         task: Task,
-        cell: Cell,
         settings: FitSettings,
         conditions: Sequence[Condition] = (),
         *,
@@ -63,22 +60,21 @@ class Stages:
         keep_after: float = 0.0,
         epoch_steps: int = 0,
     ) -> Training:
-        """Trains a cell, and leaves the task with the weights of its best epoch.
+        """Trains a single model, and leaves it with the weights of its best epoch.
 
         Args:
             watchers: Callbacks that only add to the logs.
             keep_after: The share of the epochs that must be over before an epoch may be kept.
             epoch_steps: The most steps of an epoch, or 0 for a whole pass over the data.
         """
-        if isinstance(task, EnsembleTask):  # Only the linear model comes here as one.
-            history = task.solve()
+        if not isinstance(task.members[0], Network):
+            history = task.members[0].fit(task)
             return {"best_epoch": len(history), "skipped_steps": 0, "history": history}
         trainer = Trainer(task, settings, conditions, seed=derive_seed(settings.seed, "train"))
         trainer.epoch_steps = min(trainer.epoch_steps, epoch_steps or trainer.epoch_steps)
-        loop = trainer.begin(cell, epochs=settings.retrain_epochs)
+        loop = trainer.begin(epochs=settings.retrain_epochs)
         best = KeepBest(
             task,
-            architecture_of(cell),
             after=keep_after,
             optimizer=trainer.optimizer,
             calibrated=settings.calibrate,

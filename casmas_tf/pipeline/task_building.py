@@ -1,21 +1,22 @@
-"""Builds the `Task` for some data, whatever its kind. TensorFlow is imported on demand."""
+"""Builds models and tasks of any kind. TensorFlow is imported on demand."""
 
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from casmas_tf.cells.choice import resolve_cell, shape_of
+from casmas_tf.cells.choice import Cell, linear_member, member_type, resolve_cell
 from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.runs.stored_model import StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings, ModelSettings
-from casmas_tf.spaces.model_spec import ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 
 if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.ensemble import Ensemble
+    from casmas_tf.models.task import Task
 
 
 def check_cell_supported(tasks: Iterable[TaskData], cells: Iterable[str]) -> None:
@@ -24,36 +25,61 @@ def check_cell_supported(tasks: Iterable[TaskData], cells: Iterable[str]) -> Non
         kind_named(data.kind).check_cell_supported(cell)
 
 
-def new_task(data: TaskData, cell: int | str, settings: FitSettings, units: int = 0) -> "Task":
-    """Builds a task with fresh weights.
+def new_task(data: TaskData, cell: Cell | int, settings: FitSettings, units: int = 0) -> "Task":
+    """Builds a single model with fresh weights, as the flags describe it.
 
     Args:
-        cell: The number of nodes of a searched cell, or the name of a reference cell.
+        cell: A cell, or for a search the number of nodes of the cells that it tries.
         units: The width of the cell, if it is not `--units`.
     """
     return new_tasks([data], cell, settings, units)[0]
 
 
 def new_tasks(
-    tasks: Sequence[TaskData], cell: int | str, settings: FitSettings, units: int = 0
+    datasets: Sequence[TaskData], cell: Cell | int, settings: FitSettings, units: int = 0
 ) -> list["Task"]:
     """Builds several tasks on one set of shared weights. See `new_task`."""
-    seed, built = derive_seed(settings.seed, "weights"), []
-    shared = _shared_weights(cell, units or settings.units, seed)
-    for data in tasks:
+    from casmas_tf.models.task import Task
+
+    seed, units, tasks = derive_seed(settings.seed, "weights"), units or settings.units, []
+    shared = _shared_weights(cell, units, seed)
+    for data in datasets:
         kind = kind_named(data.kind)
-        choices = {**kind.model_choices(settings), "units": shared.units}
-        built.append(kind.build_task(kind.describe(data, settings), data, shared, choices, seed))
-    return built
+        specs = _single(cell, {**kind.model_choices(settings), "units": units})
+        description = kind.describe(data, settings)
+        tasks.append(Task(kind.model_parts(), description, specs, shared, seed, data))
+    return tasks
 
 
-def task_of_spec(description: Description, spec: ModelSpec, data: TaskData | None = None) -> "Task":
-    """Builds a described model, ready to be given its trained weights."""
-    if members := spec.get("members"):
-        kind = require(description["kind"], SearchesModels, "An ensemble")
-        return kind.ensemble_task(description, data, members)
-    shared = _shared_weights(shape_of(resolve_cell(spec["cell"])), int(spec["choices"]["units"]), 0)
-    return kind_named(description["kind"]).build_task(description, data, shared, spec["choices"], 0)
+def searchable_task(
+    data: TaskData, settings: ModelSettings, fixed: Choices, earlier: Sequence[Description] = ()
+) -> "Task":
+    """Prepares the data for the members of an ensemble. See `Kind.describe_for_search`."""
+    from casmas_tf.models.task import Task
+
+    kind, searcher = kind_named(data.kind), require(data.kind, SearchesModels, "An ensemble")
+    description = kind.describe(data, settings)
+    description = searcher.describe_for_search(description, data, settings, fixed, earlier)
+    task = Task(kind.model_parts(), description, [linear_member()], None, 0, data)
+    task.preprocessor.load_pretrained()
+    return task
+
+
+def model_of_spec(
+    description: Description, spec: ModelSpec, data: TaskData | None = None
+) -> "Ensemble":
+    """Builds a described model, ready for its trained weights. With `data`, it is a `Task`."""
+    from casmas_tf.models.ensemble import Ensemble
+    from casmas_tf.models.task import Task
+
+    parts, specs, shared = kind_named(description["kind"]).model_parts(), spec.get("members"), None
+    if not specs:
+        cell = resolve_cell(spec["cell"])
+        specs = _single(cell, spec["choices"])
+        shared = _shared_weights(cell, int(spec["choices"]["units"]), 0)
+    if data is None:
+        return Ensemble(parts, description, specs, shared)
+    return Task(parts, description, specs, shared, 0, data)
 
 
 def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
@@ -64,7 +90,13 @@ def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
     return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
 
 
-def _shared_weights(cell: int | str, units: int, seed: int) -> "SharedWeights":
+def _single(cell: Cell | int, choices: Choices) -> list[MemberSpec]:
+    """The flags' `choices` are for networks."""
+    choices = choices if member_type(cell).is_network else {}
+    return [{"cell": str(cell), "choices": choices, "weight": 1.0}]
+
+
+def _shared_weights(cell: Cell | int, units: int, seed: int) -> "SharedWeights | None":
     from casmas_tf.cells.shared_weights import SharedWeights
 
-    return SharedWeights(cell, units=units, seed=seed)
+    return SharedWeights(cell, units=units, seed=seed) if member_type(cell).is_network else None

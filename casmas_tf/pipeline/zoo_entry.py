@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from casmas_tf.cells.choice import LINEAR, is_pretrained, resolve_cell
+from casmas_tf.cells.choice import is_pretrained, member_type
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import CELL
 from casmas_tf.files import write_json, write_text
@@ -20,12 +20,11 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ContinualResult, TrainResult
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ModelChoice, ZooSettings
-from casmas_tf.spaces.model_spec import ModelSpec
 from casmas_tf.zoo.entries import FRONT_END, RECIPE
 from casmas_tf.zoo.records import TrainedFacts
 
 if TYPE_CHECKING:
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.ensemble import Ensemble
 
 _SCORES = (
     *("kind", "metric", "test", "test_interval", "majority", "examples", "origins"),
@@ -63,8 +62,10 @@ class TrainedTask:
                 f"--model: {settings.model} fine-tuned a pretrained model, and has no cell for a "
                 "zoo. 'casmas publish' serves it as it is."
             )
-        if not whole and result["tasks"][name]["cell"] == LINEAR:
-            raise UserError("--part=cell: a linear model has no cell. Add the whole model instead.")
+        if not whole and not (sort := member_type(result["tasks"][name]["cell"])).is_network:
+            raise UserError(
+                f"--part=cell: a {sort.title} has no cell. Add the whole model instead."
+            )
         if not whole:
             require(result["tasks"][name]["kind"], ExportsCell, "--part=cell")
         recipe = Recipe.read(result["command"], [f"--flagfile={folder.flags}"])
@@ -92,13 +93,13 @@ class TrainedTask:
         description, scores = self.stored.description, self.result["tasks"][self.name]
         kind = kind_named(description["kind"])
         spec = task_building.stored_spec(self.stored, self.recipe.settings)
-        task = task_building.task_of_spec(description, spec)
-        self.memory.restore(task.variables)
+        model = task_building.model_of_spec(description, spec)
+        self.memory.restore(model.variables)
         save = outputs.save_model if self.whole else outputs.save_cell_with_front_end
-        servable = save(task, resolve_cell(spec["cell"]), folder)
+        servable = save(model, folder)
         write_text(folder / RECIPE, self.recipe.text())
         if isinstance(kind, ExportsCell) and (front_end := kind.front_end_record(description)):
-            (kernel,) = task.front_end().weights
+            (kernel,) = model.network.front_end().weights
             place = [weight is kernel for weight in servable.weights].index(True)
             write_json(folder / FRONT_END, {"weight": place, **front_end}, indent=None)
         loaded = saved_models.load(folder)
@@ -112,7 +113,7 @@ class TrainedTask:
             "recipe": {"command": self.recipe.command, "data": dict(self.fingerprints)},
             "scores": shown | dict(kind.wording.shareable_scores(scores)),
             "units": self.stored.units,
-            "input_size": _input_size(task, spec),
+            "input_size": _input_size(model),
             "weights": servable.weight_count,
             "requires": description.get("requires", []),
             "signatures": pinning.describe_signatures(loaded),
@@ -136,8 +137,8 @@ class TrainedTask:
         return f"{found}; then trained on {self.name} from scratch{taught}"
 
 
-def _input_size(task: "Task", spec: ModelSpec) -> int:
+def _input_size(model: "Ensemble") -> int:
     """Returns the width of what the cell reads. In an ensemble that includes any flags."""
-    if "members" not in spec:
-        return int(spec["choices"]["input_size"])
-    return 0 if spec["cell"] == LINEAR else task.encoder.input_size
+    if model.is_lone:
+        return int(model.network.choices["input_size"])
+    return model.network.encoder.input_size if member_type(model.cell).has_encoder else 0

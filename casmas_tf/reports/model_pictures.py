@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network
 from casmas_tf.reports import models
 from casmas_tf.runs.records import SearchRecord
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 
 _COLUMN = 1.9  # Inches.
 _LETTERS = 24
@@ -20,7 +20,7 @@ _STYLES = {
 }
 
 
-def ensemble_figure(members: Sequence[Member]) -> Figure:
+def ensemble_figure(members: Sequence[MemberSpec]) -> Figure:
     """Draws each member from the text at the top, through its choices, to the weighted sum."""
     used = [member for member in members if member["weight"]]
     figure = Figure(figsize=(max(len(used), 2) * _COLUMN, 4.2))
@@ -38,10 +38,9 @@ def ensemble_figure(members: Sequence[Member]) -> Figure:
 
     for x, member in enumerate(used):
         axes.plot([middle, x, x, middle], [0.95, 0.85, 0.15, 0.05], color="#333333", linewidth=0.9)
-        is_linear = member["cell"] == LINEAR
-        cell = [] if is_linear else textwrap.wrap(f"cell {member['cell']}", _LETTERS)
+        cell = textwrap.wrap(f"cell {member['cell']}", _LETTERS) if is_network(member) else []
         lines = [models.member_name(member), "", *cell, *models.shown_choices(member["choices"])]
-        box(x, 0.52, "\n".join(lines), "#fdbf6f" if is_linear else "#a6cee3")
+        box(x, 0.52, "\n".join(lines), "#a6cee3" if cell else "#fdbf6f")
         box(x, 0.17, f"\u00d7 {member['weight']:.2f}", "white")
     box(middle, 0.95, "raw input", "white")
     box(middle, 0.05, "sum", "white")

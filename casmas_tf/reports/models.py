@@ -3,10 +3,10 @@
 import statistics
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.runs.records import ModelTrial, SearchRecord, Trained, Training
-from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.spaces.model_spec import Choices, MemberSpec
 from casmas_tf.terminal import Rows
 
 _NOT_SEARCHED = (
@@ -36,15 +36,16 @@ def trial_line(trial: ModelTrial) -> str:
 
 
 def is_linear_alone(task: Trained) -> bool:
-    return [one["cell"] for one in task.get("members", ()) if one["weight"]] == [LINEAR]
+    """Returns whether a search has ended with the model that it begins with, and no network."""
+    return [is_network(member) for member in task.get("members", ()) if member["weight"]] == [False]
 
 
-def model_text(members: Sequence[Member]) -> str:
+def model_text(members: Sequence[MemberSpec]) -> str:
     """Returns a phrase such as "3 networks and the linear path"."""
-    cells = [one["cell"] for one in members if one["weight"]]
-    networks = sum(cell != LINEAR for cell in cells)
+    used = [member_type(member["cell"]) for member in members if member["weight"]]
+    networks = sum(sort.is_network for sort in used)
     parts = [f"{networks} network{'s' if networks > 1 else ''}"] if networks else []
-    return " and ".join([*parts, *(["the linear path"] if LINEAR in cells else [])])
+    return " and ".join([*parts, *(f"the {sort.title}" for sort in used if not sort.is_network)])
 
 
 def member_rows(task: Trained) -> Rows:
@@ -65,10 +66,9 @@ def member_rows(task: Trained) -> Rows:
     ]
 
 
-def member_name(member: Member) -> str:
-    if member["cell"] == LINEAR:
-        return "Linear path"
-    return f"Network {member['choices'].get('trial', '')}"
+def member_name(member: MemberSpec) -> str:
+    title = member_type(member["cell"]).title
+    return f"{title[0].upper()}{title[1:]} {member['choices'].get('trial', '')}".strip()
 
 
 def trial_rows(search: SearchRecord) -> Rows:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import metric_named
@@ -134,7 +134,7 @@ def reuse_rows(result: ContinualResult) -> Rows:
             rows.append(
                 [
                     name,
-                    str(sum(one["cell"] != LINEAR for one in task["members"] if one["weight"])),
+                    str(sum(is_network(one) for one in task["members"] if one["weight"])),
                     f"{len(reads)} tasks" if len(reads) > 1 else "".join(reads) or "nothing",
                     f"{task['reused_weights']:,}",
                     f"{task['stored_weights']:,}",

@@ -1,6 +1,6 @@
 """One task's scores in words, the same in the terminal, in the report and on a zoo card."""
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network
 from casmas_tf.kinds.records import TaskScores
 from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.runs.records import Trained
@@ -91,7 +91,7 @@ def chance_levels(task: TaskScores) -> dict[str, float]:
 
 def _validation_text(task: Trained) -> str:
     chosen = f"the best epoch, {task['best_epoch']} of {len(task['history'])}"
-    if "members" in task or task["cell"] == LINEAR:
+    if "members" in task or not is_network(task):
         chosen = "optimistic, because this split chose the model"
     elif chooser := kind_named(task["kind"]).wording.epoch_chosen_by:
         chosen += f", by the {chooser[1]}"

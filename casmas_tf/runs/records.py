@@ -8,13 +8,13 @@ from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from casmas_tf.kinds.records import Added, TaskScores
 from casmas_tf.metrics.metric import Interval
-from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.spaces.model_spec import Choices, MemberSpec
 
 History: TypeAlias = list[dict[str, float]]
 """The logs of each epoch of a training, or of each round of a search."""
 
 
-class MemberRecord(Member):
+class MemberRecord(MemberSpec):
     """A member, with its validation score `alone` and that of the others `without` it."""
 
     alone: float

@@ -14,7 +14,7 @@ from casmas_tf.files import as_record
 from casmas_tf.runs.archives import Archive, latest_archive, read_archive, write_archive
 from casmas_tf.runs.migrations import upgraded
 from casmas_tf.runs.records import Step
-from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.spaces.model_spec import Choices, MemberSpec
 
 _PREFIX = "weights/"
 _REMEDY = "Put back a copy of it, or run the tasks again."
@@ -42,7 +42,7 @@ class StoredTask:
     source: str
     description: Description
     choices: Choices = dataclasses.field(default_factory=dict)
-    members: Sequence[Member] = ()
+    members: Sequence[MemberSpec] = ()
     parts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     kept_rows: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     joined_rows: Mapping[str, Any] | None = None

@@ -9,10 +9,10 @@ from casmas_tf import cluster
 from casmas_tf.cells.architecture import to_architecture, to_spec
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.metrics.metric import Metric, mean_metric
+from casmas_tf.models.task import Task
 from casmas_tf.training import replicas
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.steps import Logs
-from casmas_tf.training.task import Task
 
 Combine = Callable[[tf.Tensor], tf.Tensor]
 """Maps scores [tasks, cells] to [cells]."""
@@ -46,6 +46,12 @@ def rank(
     return [Ranked(cells[i], mean.oriented(combined[i]), by_cell[i]) for i in order]
 
 
+def score_of_cell(task: Task, cell: CellSpec) -> float:
+    """Returns the validation score that a task's shared weights get with this cell."""
+    with task.running(to_architecture(cell)):
+        return task.validation_score()
+
+
 class Derivation:
     """Has a `loop` that scores each distinct finalist on every task's whole validation split."""
 
@@ -71,4 +77,4 @@ class Derivation:
         return {}
 
     def _scores_of(self, cell: CellSpec) -> list[float]:
-        return [task.validation_score(to_architecture(cell)) for task in self._tasks]
+        return [score_of_cell(task, cell) for task in self._tasks]

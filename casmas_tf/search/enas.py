@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_spec
 from casmas_tf.cells.space import cell_space
+from casmas_tf.models.task import Task
 from casmas_tf.search.controller import Controller
 from casmas_tf.search.derive import Derivation
 from casmas_tf.search.evolution import Evolution
@@ -23,7 +24,6 @@ from casmas_tf.training.devices import controller_device, steps_per_call
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import step_seed, weight_step
-from casmas_tf.training.task import Task
 from casmas_tf.training.updates import StepCondition
 
 

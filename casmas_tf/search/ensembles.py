@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from casmas_tf.training.blending import Candidates
+from casmas_tf.models.blending import Candidates
 
 MOST_NETWORKS = 3
 """More networks gain little, and each adds to the latency."""

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.training.ensemble_task import EnsembleTask
+from casmas_tf.models.task import Task
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import steps_per_epoch, weight_step
@@ -60,7 +60,7 @@ class Race(keras.callbacks.Callback):
     """
 
     def __init__(
-        self, tasks: Sequence[tuple[EnsembleTask, np.ndarray | None]], rivals: Sequence[Curve] = ()
+        self, tasks: Sequence[tuple[Task, np.ndarray | None]], rivals: Sequence[Curve] = ()
     ) -> None:
         super().__init__()
         self._tasks, self._rivals = tasks, rivals
@@ -85,7 +85,7 @@ class Race(keras.callbacks.Callback):
         curve = curve_of(history)
         if len(curve) < len(history):
             return "finished" if curve else "diverged"
-        examples = sum(task.validation_examples for task, _ in self._tasks)
+        examples = sum(task.validation.examples for task, _ in self._tasks)
         # A network that has not begun to fit its training data cannot be overfitting it.
         has_begun = bool(history) and history[-1]["loss"] < _FIRST_FALL * history[0]["loss"]
         if len(curve) == self.params["epochs"] or (has_begun and has_peaked(curve, examples)):
@@ -113,10 +113,10 @@ class Race(keras.callbacks.Callback):
         if all(np.isfinite(own).all() for own in outputs) and "loss" in logs:
             losses = []
             for (task, linear), own in zip(self._tasks, outputs, strict=True):
-                both = task.candidates([own if linear is None else linear, own])
+                both = task.validation.candidates([own if linear is None else linear, own])
                 losses.append(both.blend([1] if linear is None else [0, 1]).loss)
             logs["validation_loss"] = math.prod(loss ** (1 / len(losses)) for loss in losses)
-            logs[f"validation_{task.metric.name}"] = task.score_of(own)  # Of the last task.
+            logs[f"validation_{task.metric.name}"] = task.validation.score(own)  # Of the last task.
             if logs["validation_loss"] < min(curve_of(self.model.history), default=math.inf):
                 _assign(self._best, self._mean)
         self.model.stop_training = bool(self.outcome([*self.model.history, logs]))
@@ -125,15 +125,15 @@ class Race(keras.callbacks.Callback):
         _assign(self._variables, self._best)
 
 
-def fit_by_adam(task: EnsembleTask) -> list[dict[str, float]]:
-    """Implements `solve` for a linear path that has a loss. It keeps its best averaged weights."""
+def fit_by_adam(task: Task) -> list[dict[str, float]]:
+    """Implements `Member.fit` for a member that has a loss. It keeps its best averaged weights."""
     trainable = {name: one for name, one in task.variables.items() if one.trainable}
     optimizer = SparseAdam(
         trainable, learning_rate=LINEAR_RATE, gradient_norm=1.0, rate_scales=task.rate_scales
     )
-    examples = int(task.choices.get("examples", task.size("train")))
+    examples = int(task.members[0].choices.get("examples", task.size("train")))
     batch_size = min(max(examples // _LINEAR_STEPS, 8), 128)
-    step = weight_step(task, optimizer, lambda _: None, batch_size=batch_size, seed=0)
+    step = weight_step(task, optimizer, batch_size=batch_size, seed=0)
     phase = Phase("weights", steps_per_epoch(examples, batch_size), step)
     loop = Loop([phase], epochs=_LINEAR_EPOCHS, steps_per_call=32)
     loop.run([Race([(task, None)])])

@@ -7,11 +7,11 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.cells import products
+from casmas_tf.models.task import Task
 from casmas_tf.search.strategy import Reward
 from casmas_tf.seeds import derive_seed
 from casmas_tf.training import replicas
 from casmas_tf.training.steps import batch_indices
-from casmas_tf.training.task import Task
 
 
 class TaskReward(keras.Model):
@@ -35,9 +35,15 @@ class TaskReward(keras.Model):
             with tf.device("CPU:0"):
                 indices = batch_indices(size, self.batch_size, self.seed, number)
                 batch = self.task.batch("validation", indices)
+
+            def reward_of(architecture: tf.Tensor) -> tf.Tensor:
+                with self.task.running(architecture):
+                    return reward()
+
             with products.in_precision(self.precision):
+                reward = self.task.reward_fn(batch)
                 rewards = tf.map_fn(
-                    self.task.reward_fn(batch),
+                    reward_of,
                     distinct[start:end],
                     fn_output_signature=tf.TensorSpec([], tf.float32),
                     parallel_iterations=1,

@@ -8,12 +8,16 @@ from casmas_tf.spaces.search_space import Value
 Choices: TypeAlias = Mapping[str, Value]
 
 
-class Member(TypedDict):
+class MemberSpec(TypedDict):
     """One model of an ensemble, whose outputs count `weight` times. Its `cell` may be "linear"."""
 
     cell: str
     choices: Choices
     weight: float
+
+
+def with_choices(member: MemberSpec, **choices: Value) -> MemberSpec:
+    return {**member, "choices": {**member["choices"], **choices}}
 
 
 class ModelSpec(TypedDict):
@@ -30,4 +34,4 @@ class ModelSpec(TypedDict):
 
     cell: str
     choices: Choices
-    members: NotRequired[list[Member]]
+    members: NotRequired[list[MemberSpec]]

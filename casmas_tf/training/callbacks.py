@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.errors import Diverged
+from casmas_tf.models.task import Task
 from casmas_tf.training.optimizer import SparseAdam
-from casmas_tf.training.task import Task
 
 Logs = dict[str, float]
 
@@ -51,7 +51,6 @@ class KeepBest(keras.callbacks.Callback):
     def __init__(
         self,
         task: Task,
-        architecture: tf.Tensor | None,
         *,
         after: float = 0.0,
         optimizer: SparseAdam | None = None,
@@ -59,7 +58,7 @@ class KeepBest(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self._optimizer, self._calibrated = optimizer, calibrated
-        self._task, self._architecture, self._after = task, architecture, after
+        self._task, self._after = task, after
         self.score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._copies = {
@@ -72,9 +71,9 @@ class KeepBest(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self._calibrated:
-            evaluation = self._task.evaluate_candidate(self._architecture)
+            evaluation = self._task.objective.evaluate_candidate(self._task)
         else:
-            evaluation = self._task.evaluate("validation", self._architecture)
+            evaluation = self._task.evaluate("validation")
         scores, skipped = (
             evaluation.scores,
             int(self._optimizer.skipped_in_a_row) if self._optimizer else 0,
@@ -83,7 +82,7 @@ class KeepBest(keras.callbacks.Callback):
             return
         logs.update({f"validation_{name}": score for name, score in scores.items()})
         eligible = (epoch + 1) / self.params["epochs"] >= self._after
-        metric = self._task.checkpoint_metric
+        metric = self._task.objective.checkpoint_metric
         if eligible and (score := metric.oriented(scores[metric.name])) > float(self.score):
             self.score.assign(score)
             self.epoch.assign(epoch + 1)

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from casmas_tf.cells import products
 from casmas_tf.errors import UserError
+from casmas_tf.models.task import Task
 from casmas_tf.seeds import derive_seed
 from casmas_tf.training import replicas
 from casmas_tf.training.optimizer import SparseAdam
-from casmas_tf.training.task import Task
 
 Logs = dict[str, tf.Tensor]
 Step = Callable[[tf.Tensor], Logs]
@@ -81,14 +81,14 @@ def batch_indices(
 def weight_step(
     task: Task,
     optimizer: SparseAdam,
-    choose_architecture: Callable[[tf.Tensor], tf.Tensor | None],
+    choose_architecture: Callable[[tf.Tensor], tf.Tensor | None] = lambda number: None,
     *,
     batch_size: int,
     seed: int,
     precision: str = "float32",
     first_steps: Mapping[str, int] | None = None,
 ) -> GraphStep:
-    """One update of the weights, with the cell that `choose_architecture(number)` gives.
+    """One update of the weights, with the task's cell or with `choose_architecture(number)`.
 
     Args:
         first_steps: For some variables, the number of the first step that changes them.
@@ -107,8 +107,12 @@ def weight_step(
         own_number = number * replicas.count() + tf.cast(replica, tf.int64)
         with tf.device("CPU:0"):
             batch = task.batch("train", indices[start:end])
-        with tf.GradientTape() as tape, products.in_precision(precision):
-            loss = task.loss(batch, architecture, step_seed(seed, "dropout", own_number))
+        with (
+            tf.GradientTape() as tape,
+            products.in_precision(precision),
+            task.running(architecture),
+        ):
+            loss = task.loss(batch, step_seed(seed, "dropout", own_number))
             loss *= tf.cast((end - start) / size, tf.float32)
         gradients = tape.gradient(loss, optimizer.variables)
         return loss, {name: value for name, value in gradients.items() if value is not None}

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_architecture
-from casmas_tf.cells.choice import Cell
+from casmas_tf.cells.spec import CellSpec
+from casmas_tf.models.task import Task
 from casmas_tf.settings import TrainingSettings
 from casmas_tf.training.averaging import EpochMean
 from casmas_tf.training.devices import steps_per_call
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import steps_per_epoch, weight_step
-from casmas_tf.training.task import Task
 from casmas_tf.training.updates import StepCondition
 
 
@@ -43,7 +43,7 @@ class Trainer:
             rate_scales=task.rate_scales,
         )
         self.epoch_steps = steps_per_epoch(task.size("train"), settings.batch_size)
-        self.callbacks = [EpochMean(task.variables)] if task.averages_weights else []
+        self.callbacks = [EpochMean(task.variables)] if task.network.averages_weights else []
         self._start = {name: variable.numpy() for name, variable in task.variables.items()}
         self._architecture: tf.Variable | None = None
         if isinstance(task.shared.cell, int):
@@ -67,15 +67,19 @@ class Trainer:
         means = {"mean": self.callbacks[0].state} if self.callbacks else {}
         return {"weights": self.task.variables, "optimizer": self.optimizer.state, **means}
 
-    def begin(self, cell: Cell, *, epochs: int) -> Loop:
-        """Resets the weights and the optimizer, and returns a loop that trains `cell`."""
+    def begin(self, cell: CellSpec | None = None, *, epochs: int) -> Loop:
+        """Resets the weights and the optimizer, and returns a loop that trains the task.
+
+        Args:
+            cell: The cell to train, if the task was built for any cell of a size.
+        """
         for name, variable in self.task.variables.items():
             variable.assign(self._start[name])
         for variable in self.optimizer.state.values():
             variable.assign(tf.zeros_like(variable))
         for mean in self.callbacks:
             mean.swapped.assign(False)
-        if self._architecture is not None and not isinstance(cell, str):
+        if self._architecture is not None and cell:
             self._architecture.assign(to_architecture(cell))
         phases = [Phase("weights", self.epoch_steps, self.step)]
         return Loop(phases, epochs=epochs, steps_per_call=self._steps_per_call)

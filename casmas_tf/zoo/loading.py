@@ -8,7 +8,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.choice import LINEAR
 from casmas_tf.cells.dag_cell import DagCell
 from casmas_tf.cells.encoders import DIRECTIONS
 from casmas_tf.cells.reference.building import reference_cell
@@ -75,7 +74,7 @@ def load_cell(
         return _new_cell(entry, units)
     require(entry.card["scores"]["kind"], ExportsCell, "load_cell")
     members = members_of(entry.card) if entry.card["kind"] != CELL else []
-    if members and (members[0]["cell"] == LINEAR or not members[0]["weight"]):
+    if members and not (is_network(members[0]) and members[0]["weight"]):
         raise UserError(
             f"The export of {entry} does not hold the weights of a cell. Use load_model."
         )

@@ -20,7 +20,7 @@ from casmas_tf.kinds.wording import Wording
 from casmas_tf.metrics import bootstrap
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
-from casmas_tf.training.task import Task
+from casmas_tf.models.task import Task
 
 STEPS = 4
 ERROR = Metric("error", "mean error", higher_is_better=False, scale=1, bounds=(0, 10), digits=3)

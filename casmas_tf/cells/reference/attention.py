@@ -64,7 +64,7 @@ class CausalAttention(CausalLayer):
     def variables(self) -> dict[str, tf.Variable]:
         return self._variables
 
-    def extract(self, architecture: tf.Tensor | None) -> CausalLayer:
+    def extract(self) -> CausalLayer:
         return self
 
     def unroll(
@@ -72,7 +72,6 @@ class CausalAttention(CausalLayer):
         inputs: tf.Tensor,
         lengths: tf.Tensor,
         state: tf.Tensor,
-        architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from casmas_tf.cells.encoders import Encoder, OfCell, Vectors, on_padded, spelled_out
+from casmas_tf.cells.encoders import Deferred, Encoder, Vectors, on_padded, spelled_out
 from casmas_tf.features.extras import import_extra
 from casmas_tf.seeds import derive_seed
 
@@ -25,13 +25,13 @@ class ParallelEncoder(Encoder):
     def encode_padded(self, rows: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """Does the same for [batch, steps, input_size], whose padding is zeros."""
 
-    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         outputs = self.encode(
             tf.ensure_shape(spelled_out(inputs), [None, self.input_size]), lengths
         )
-        return lambda architecture: outputs
+        return lambda: outputs
 
-    def extract(self, architecture: tf.Tensor | None) -> Encoder:
+    def extract(self) -> Encoder:
         return self
 
     @property

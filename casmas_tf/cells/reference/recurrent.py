@@ -7,31 +7,31 @@ import tensorflow as tf
 
 from casmas_tf.cells.decoders import PlainDecoder, Stepper
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import OfCell, PlainEncoder, RecurrentEncoder, Vectors, spelled_out
+from casmas_tf.cells.encoders import Deferred, PlainEncoder, RecurrentEncoder, Vectors, spelled_out
 from casmas_tf.cells.reference.shrinking import Schedule, schedules, shrinking_unroll
 
 WEIGHT_DROP = 0.5
 
 
 class ReferenceEncoder(RecurrentEncoder):
-    """Runs two Keras cells with `shrinking_unroll`. It ignores the architecture.
+    """Runs two Keras cells with `shrinking_unroll`.
 
     An export pads instead, which is quicker for a request of a few rows.
     """
 
-    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         vectors = tf.ensure_shape(spelled_out(inputs), [None, self.input_size])
         seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
         halves = map(self.unroll, self.cells, [vectors] * 2, schedules(lengths), seeds)
         outputs = tf.concat(list(halves), axis=1)
-        return lambda architecture: outputs
+        return lambda: outputs
 
     def unroll(
         self, cell: keras.layers.Layer, vectors: tf.Tensor, order: Schedule, seed: tf.Tensor | None
     ) -> tf.Tensor:
         return shrinking_unroll(cell, vectors, order)
 
-    def extract(self, architecture: tf.Tensor | None) -> PlainEncoder:
+    def extract(self) -> PlainEncoder:
         return PlainEncoder(self.cells, self.input_size)
 
 
@@ -50,14 +50,14 @@ class WeightDroppedEncoder(ReferenceEncoder):
 
 
 class WeightDroppedDecoder(PlainDecoder):
-    def stepper(self, architecture: tf.Tensor | None, seed: tf.Tensor | None = None) -> Stepper:
-        stepper = super().stepper(architecture)
+    def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
+        stepper = super().stepper()
         kernel, recurrent, bias = stepper.weights
         return stepper._replace(weights=[kernel, dropout(recurrent, WEIGHT_DROP, seed), bias])
 
 
 class QuasiRecurrentEncoder(ReferenceEncoder):
-    def extract(self, architecture: tf.Tensor | None) -> PlainEncoder:
+    def extract(self) -> PlainEncoder:
         return _PooledEncoder(self.cells, self.input_size)
 
 

@@ -30,8 +30,8 @@ from casmas_tf.kinds.captions.model.self_critical import self_critical_loss
 from casmas_tf.kinds.captions.model.signatures import caption_servable, sentences, spellings
 from casmas_tf.kinds.captions.scoring import METRICS, evaluate_captions
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import Choices
-from casmas_tf.training.task import Task
 
 _EVALUATION_BATCH = 64
 _SAMPLES = 6

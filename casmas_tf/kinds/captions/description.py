@@ -13,7 +13,7 @@ from casmas_tf.files import as_record, read_record
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.data.words import caption_words
 from casmas_tf.settings import ModelSettings
-from casmas_tf.spaces.model_spec import Choices, Member
+from casmas_tf.spaces.model_spec import Choices, MemberSpec
 
 
 class CaptionDescription(Description):
@@ -95,7 +95,7 @@ def has_bank(choices: Choices) -> bool:
     return "anchors" in choices and "topics" not in choices
 
 
-def uses_bank(members: Sequence[Member]) -> bool:
+def uses_bank(members: Sequence[MemberSpec]) -> bool:
     """Whether such a linear path has a say in an ensemble, and so is exported with it."""
     return any(member["weight"] and has_bank(member["choices"]) for member in members)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, NEAREST, Cell, linear_member, require_recurrent
+from casmas_tf.cells.choice import LINEAR, NEAREST, Cell, require_recurrent
 from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.data.task_data import Description
 from casmas_tf.export.models import ExportedModel
@@ -51,15 +51,13 @@ from casmas_tf.settings import (
     PredictSettings,
     TaskSettings,
 )
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
 
-    from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.ensemble_task import EnsembleTask
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.parts import ModelParts
 
 
 def _sample_picture(position: int) -> bytes:
@@ -124,19 +122,10 @@ class CaptionKind(
     def check_cell_supported(self, cell: Cell) -> None:
         require_recurrent(cell, "decode captions", [LINEAR])
 
-    def build_task(
-        self,
-        description: CaptionDescription,
-        data: CaptionData | None,
-        shared: "SharedWeights",
-        choices: Choices,
-        seed: int,
-    ) -> "Task":
-        from casmas_tf.kinds.captions.task import CaptionTask
+    def model_parts(self) -> "ModelParts":
+        from casmas_tf.kinds.captions.model.parts import PARTS
 
-        if shared.cell == LINEAR:
-            return self.ensemble_task(description, data, [linear_member()])
-        return CaptionTask(description, data, shared, choices, seed)
+        return PARTS
 
     def model_space(
         self, tasks: Sequence[CaptionData], settings: ModelSearchSettings
@@ -149,24 +138,8 @@ class CaptionKind(
     def least_weights(self, data: CaptionData) -> int:
         return space.least_weights(len(data.mean))
 
-    def check_members(self, members: Sequence[Member]) -> None:
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
         space.check_members(members)
-
-    def searchable_task(
-        self,
-        data: CaptionData,
-        settings: ModelSettings,
-        fixed: Choices,
-        earlier: Sequence[Any] = (),
-    ) -> "EnsembleTask":
-        return self.ensemble_task(self.describe(data, settings), data, [linear_member()])
-
-    def ensemble_task(
-        self, description: CaptionDescription, data: CaptionData | None, members: Sequence[Member]
-    ) -> "EnsembleTask":
-        from casmas_tf.kinds.captions.ensemble.task import CaptionEnsembleTask
-
-        return CaptionEnsembleTask(description, data, members)
 
     def untrained_baseline(self, data: CaptionData) -> UntrainedBaseline:
         from casmas_tf.kinds.captions.nearest import NearestClips
@@ -226,9 +199,9 @@ class CaptionKind(
         return keras_front_end(record, kernel)
 
     def explain(
-        self, model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+        self, model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
     ) -> dict[str, Any]:
-        return explaining.explain(model, settings, build_task)
+        return explaining.explain(model, settings, build_model)
 
     def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
         return explaining.lines(row)

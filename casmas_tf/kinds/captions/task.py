@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.captions.base_task import BaseCaptionTask
@@ -56,7 +56,7 @@ class CaptionTask(BaseCaptionTask):
     ) -> tf.Tensor:
         return self._loss_of(self.model, batch, architecture, seed)
 
-    def reward_fn(self, batch: ClipBatch) -> OfCell:
+    def reward_fn(self, batch: ClipBatch) -> Deferred:
         """The CIDEr of greedy captions, for a batch of the validation split."""
         encode, cider = self.model.bind(batch.features, batch.lengths), self._cider("validation")
 

@@ -33,8 +33,7 @@ from casmas_tf.settings import (
 from casmas_tf.spaces.model_spec import Choices
 
 if TYPE_CHECKING:
-    from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.parts import ModelParts
 
 _NOTED_SHARE = 0.1
 
@@ -116,17 +115,10 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     def check_cell_supported(self, cell: Cell) -> None:
         require_recurrent(cell, "model language", ATTENTION_CELLS)
 
-    def build_task(
-        self,
-        description: LanguageDescription,
-        data: Corpus | None,
-        shared: "SharedWeights",
-        choices: Choices,
-        seed: int,
-    ) -> "Task":
-        from casmas_tf.kinds.language.task import LanguageTask
+    def model_parts(self) -> "ModelParts":
+        from casmas_tf.kinds.language.parts import PARTS
 
-        return LanguageTask(description, data, shared, choices, seed)
+        return PARTS
 
     def main_metric(self, data: Corpus) -> Metric:
         return scoring.PERPLEXITY

@@ -18,9 +18,9 @@ from casmas_tf.kinds.language.network import LanguageModel
 from casmas_tf.kinds.language.reader import UNKNOWN_ID, TextReader
 from casmas_tf.kinds.language.signatures import language_servable
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.models.task import Task
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices
-from casmas_tf.training.task import Task
 
 _SAMPLES = 6
 

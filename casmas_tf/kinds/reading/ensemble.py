@@ -21,9 +21,9 @@ from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.kinds.reading.parts import Part, outputs_of
 from casmas_tf.kinds.reading.task import BaseReadingTask
+from casmas_tf.models.blending import Candidates
 from casmas_tf.search.racing import LINEAR_RATE, fit_by_adam
-from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.blending import Candidates
+from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.training.ensemble_task import EarlierTask, EnsembleOfParts, unused_weights
 
 _AT_ONCE, _MOST_WINDOWS, _FINE_TUNING_RATE = 64, 500, 0.001
@@ -34,7 +34,10 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
     """See `EnsembleTask`. A validation question is read only in the window of its answer."""
 
     def __init__(
-        self, description: ReadingDescription, data: ReadingData | None, members: Sequence[Member]
+        self,
+        description: ReadingDescription,
+        data: ReadingData | None,
+        members: Sequence[MemberSpec],
     ) -> None:
         super().__init__(description, data, unused_weights(members), members[0]["choices"])
         # An earlier task's weights to start from, by whether they are those of a linear path.
@@ -91,19 +94,19 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
         pairs = zip(texts, asked, strict=True)
         return statistics.fmean(scoring.answer_scores(text, one.answers)[0] for text, one in pairs)
 
-    def seconds_an_example(self, member: Member) -> float:
+    def seconds_an_example(self, member: MemberSpec) -> float:
         return space.seconds_a_question(self.description, member)
 
-    def within(self, member: Member, max_weights: int) -> Member | None:
+    def within(self, member: MemberSpec, max_weights: int) -> MemberSpec | None:
         """Only the table of hashed features, or of word vectors, can shrink."""
         if "reads" in member["choices"]:  # It has the shapes of the earlier weights.
             return member if self.with_members([member]).weight_count <= max_weights else None
         name = "most_features" if member["cell"] == LINEAR else "vectors"
 
-        def with_rows(rows: int) -> Member:
+        def with_rows(rows: int) -> MemberSpec:
             return {**member, "choices": {**member["choices"], name: rows}}
 
-        def weights(one: Member) -> int:
+        def weights(one: MemberSpec) -> int:
             return self.with_members([one]).weight_count
 
         of_spans = self.description["form"] == "spans"
@@ -126,7 +129,7 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
         answer = self.servable(None).signatures["serving_default"].get_concrete_function()
         return latency_of(lambda: answer(context, question))
 
-    def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[Member]]:
+    def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[MemberSpec]]:
         """Members for spans start from the weights of the earlier task that answers this best."""
         keys = ("kind", "form", "encoder")
         offers = [
@@ -138,7 +141,7 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
         best = max(offers, key=lambda offer: offer[1][0]["choices"]["explained"], default=None)
         return best or (self, [])
 
-    def _starting_from(self, other: EarlierTask) -> tuple[Self, list[Member]]:
+    def _starting_from(self, other: EarlierTask) -> tuple[Self, list[MemberSpec]]:
         """Returns the linear path, which may start at zero, and the first network."""
         task, members = copy.copy(self), {True: linear_member()}
         task._earlier = {}
@@ -151,7 +154,7 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
                 for name, values in other.weights.items()
                 if name.startswith(prefix)
             }
-        found: list[Member] = [
+        found: list[MemberSpec] = [
             {**one, "choices": {**one["choices"], "reads": other.name}} for one in members.values()
         ]
         outputs = task.with_members(found[-1:]).validation_outputs()
@@ -168,7 +171,7 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
             loss = tf.reduce_mean(self._form.losses(outputs, self._sample))
         return loss, tape.gradient(loss, outputs)
 
-    def _fresh(self, member: Member, seed: int) -> Part:
+    def _fresh(self, member: MemberSpec, seed: int) -> Part:
         choices = member["choices"]
         if member["cell"] == LINEAR:
             part = self._form.linear(choices)
@@ -186,7 +189,7 @@ class ReadingEnsembleTask(BaseReadingTask, EnsembleOfParts):
                 part.all_variables[name].assign(values)
         return part
 
-    def _compose(self, members: Sequence[Member], parts: Sequence[Part]) -> None:
+    def _compose(self, members: Sequence[MemberSpec], parts: Sequence[Part]) -> None:
         self.members, self._parts = members, parts
         self.choices, self.shared = members[0]["choices"], unused_weights(members)
         if parts[0].encoder:

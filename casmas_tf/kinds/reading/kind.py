@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casmas_tf.cells.choice import (
-    LINEAR,
     SLIDING_WINDOW,
     STORY_NETWORKS,
     Cell,
     is_pretrained,
-    linear_member,
 )
 from casmas_tf.data.holdout import content_key
 from casmas_tf.data.sources import Source
@@ -47,13 +45,11 @@ from casmas_tf.settings import (
     TaskSettings,
 )
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
-    from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.ensemble_task import EnsembleTask
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.parts import ModelParts
 
 _MOST_NAMED, _FEW_QUESTIONS = 20, 500
 
@@ -162,21 +158,10 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
                 f"{cell} cannot be fine-tuned to read. Give it as --embeddings instead."
             )
 
-    def build_task(
-        self,
-        description: ReadingDescription,
-        data: ReadingData | None,
-        shared: "SharedWeights",
-        choices: Choices,
-        seed: int,
-    ) -> "Task":
-        from casmas_tf.kinds.reading.task import ReadingTask
+    def model_parts(self) -> "ModelParts":
+        from casmas_tf.kinds.reading.parts import PARTS
 
-        if shared.cell in STORY_NETWORKS and description["form"] == "spans":
-            raise UserError(f"{shared.cell} chooses from a list of answers, and cannot give spans.")
-        if shared.cell == LINEAR:
-            return self.ensemble_task(description, data, [linear_member()])
-        return ReadingTask(description, data, shared, choices, seed)
+        return PARTS
 
     def model_space(
         self, tasks: Sequence[ReadingData], settings: ModelSearchSettings
@@ -189,25 +174,18 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     def least_weights(self, data: ReadingData) -> int:
         return space.least_weights(len(answer_list(data)))
 
-    def check_members(self, members: Sequence[Member]) -> None:
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
         space.check_members(members)
 
-    def searchable_task(
+    def describe_for_search(
         self,
+        description: ReadingDescription,
         data: ReadingData,
         settings: ModelSettings,
         fixed: Choices,
-        earlier: Sequence[Any] = (),
-    ) -> "EnsembleTask":
-        description = with_earlier_words(self.describe(data, settings), earlier)
-        return self.ensemble_task(description, data, [linear_member()])
-
-    def ensemble_task(
-        self, description: ReadingDescription, data: ReadingData | None, members: Sequence[Member]
-    ) -> "EnsembleTask":
-        from casmas_tf.kinds.reading.ensemble import ReadingEnsembleTask
-
-        return ReadingEnsembleTask(description, data, members)
+        earlier: Sequence[ReadingDescription],
+    ) -> ReadingDescription:
+        return with_earlier_words(description, earlier)
 
     def untrained_baseline(self, data: ReadingData) -> UntrainedBaseline | None:
         if data.form != "spans":

@@ -9,7 +9,7 @@ from typing import Any, Self
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes
-from casmas_tf.cells.encoders import Encoder, OfCell
+from casmas_tf.cells.encoders import Deferred, Encoder
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.reading.data.questions import Question
@@ -39,7 +39,7 @@ class Part(abc.ABC):
         self.axes: dict[str, Axes] = {}
 
     @abc.abstractmethod
-    def bind(self, read: Any, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Any, seed: tf.Tensor | None = None) -> Deferred:
         """Does the work that all architectures share, on what `Form.read` returned."""
 
     @property

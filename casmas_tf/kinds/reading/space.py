@@ -10,7 +10,7 @@ from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
 ROLES, LINEAR_ROWS, STORY_ROWS, FEWEST_ROWS = 5, 32_749, 2039, 61
@@ -76,14 +76,14 @@ def least_weights(answers: int) -> int:
     return FEWEST_ROWS * answers or FEWEST_ROWS * ROLES + _SPAN_KERNELS
 
 
-def check_members(members: Sequence[Member]) -> None:
+def check_members(members: Sequence[MemberSpec]) -> None:
     for number, member in enumerate(members, start=1):
         if member["cell"] != LINEAR:
             options = OPTIONS["stories" if "hops" in member["choices"] else "spans"]
             check_network(member, number, {**options, "batch_size": (1,), "vectors": (1,)})
 
 
-def seconds_a_question(description: ReadingDescription, member: Member) -> float:
+def seconds_a_question(description: ReadingDescription, member: MemberSpec) -> float:
     """See `EnsembleTask.seconds_an_example`."""
     tokens, of_spans = description["mean_tokens"], description["form"] == "spans"
     if member["cell"] == LINEAR:

@@ -26,9 +26,9 @@ from casmas_tf.kinds.reading.stories.form import StoryForm
 from casmas_tf.kinds.reading.stories.references import MacNetwork, MemoryNetwork
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import F1
+from casmas_tf.models.task import Task
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices
-from casmas_tf.training.task import Task
 
 _SAMPLES, _NO_LIMIT, _NARROW_STATES = 6, 2**30, 128
 _TEXTS, _LISTS = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, None], tf.string)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, Cell, is_pretrained, linear_member, tuned_export
+from casmas_tf.cells.choice import Cell, is_pretrained, tuned_export
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
@@ -37,13 +37,11 @@ from casmas_tf.settings import (
     TaskSettings,
 )
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
-    from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.ensemble_task import EnsembleTask
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.parts import ModelParts
 
 
 class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portable):
@@ -130,19 +128,10 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         if is_pretrained(cell) and not tuned_export(cell):
             raise UserError(f"{cell} is a pretrained transformer, which casmas cannot fit to tags.")
 
-    def build_task(
-        self,
-        description: TaggingDescription,
-        data: TaggingData | None,
-        shared: "SharedWeights",
-        choices: Choices,
-        seed: int,
-    ) -> "Task":
-        from casmas_tf.kinds.tagging.task import TaggingTask
+    def model_parts(self) -> "ModelParts":
+        from casmas_tf.kinds.tagging.model.parts import PARTS
 
-        if shared.cell == LINEAR:
-            return self.ensemble_task(description, data, [linear_member()])
-        return TaggingTask(description, data, shared, choices, seed)
+        return PARTS
 
     def model_space(
         self, tasks: Sequence[TaggingData], settings: ModelSearchSettings
@@ -155,24 +144,8 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     def least_weights(self, data: TaggingData) -> int:
         return space.linear_weights(len(data.tags), space.FEWEST_FEATURES)
 
-    def check_members(self, members: Sequence[Member]) -> None:
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
         space.check_members(members)
-
-    def searchable_task(
-        self,
-        data: TaggingData,
-        settings: ModelSettings,
-        fixed: Choices,
-        earlier: Sequence[Any] = (),
-    ) -> "EnsembleTask":
-        return self.ensemble_task(self.describe(data, settings), data, [linear_member()])
-
-    def ensemble_task(
-        self, description: TaggingDescription, data: TaggingData | None, members: Sequence[Member]
-    ) -> "EnsembleTask":
-        from casmas_tf.kinds.tagging.ensemble import TaggingEnsembleTask
-
-        return TaggingEnsembleTask(description, data, members)
 
     def main_metric(self, data: TaggingData) -> Metric:
         return self.metrics[metric_of(data.has_spans)]
@@ -197,10 +170,10 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     ) -> TaggingDescription:
         return stored or {**self.description_of(model), "words": model.lookup_keys("vocabulary")}
 
-    def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
+    def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
         from casmas_tf.kinds.tagging.portable.graph import tagger_contents
 
-        return tagger_contents(model, build_task)
+        return tagger_contents(model, build_model)
 
     def made_up_examples(self, model: ExportedModel, count: int) -> Sequence[Any]:
         return checking.made_up_examples(model, count)

@@ -1,16 +1,13 @@
-"""The networks that a model search may choose from for tagging, and what they cost."""
+"""The networks that a model search may choose from for tagging, and their sizes."""
 
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.space import check_network, model_space
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.space import check_network, model_space, numbered_networks
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.tagging.data.splits import TaggingData
-from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
 OPTIONS: dict[str, tuple[Value, ...]] = {
@@ -55,10 +52,9 @@ def portfolio() -> list[ModelSpec]:
     return [{"cell": cell, "choices": {**USUAL, **choices}} for cell, choices in _PORTFOLIO]
 
 
-def check_members(members: Sequence[Member]) -> None:
-    for number, member in enumerate(members, start=1):
-        if member["cell"] != LINEAR:
-            check_network(member, number, {**OPTIONS, "batch_size": (1,), "vectors": (1,)})
+def check_members(members: Sequence[MemberSpec]) -> None:
+    for number, member in numbered_networks(members):
+        check_network(member, number, {**OPTIONS, "batch_size": (1,), "vectors": (1,)})
 
 
 def linear_width(tags: int) -> int:
@@ -83,13 +79,3 @@ def require_few_tags(data: TaggingData) -> None:
             f"{data.source.name} has {len(data.tags):,} different tags, and the limit is "
             f"{MOST_TAGS:,}. Name the column of the tags with --label_column, or merge rare tags."
         )
-
-
-def seconds_a_sentence(description: TaggingDescription, member: Member) -> float:
-    """See `EnsembleTask.seconds_an_example`."""
-    tokens, tags = description["mean_tokens"], len(description["tags"])
-    chain = 0.2e-9 * tags**2
-    if member["cell"] == LINEAR:
-        return tokens * (80e-6 + 0.5e-6 * tags + 4 * chain)
-    units, nodes = int(member["choices"]["units"]), CellSpec.parse(member["cell"]).nodes
-    return tokens * (16e-6 + 0.1e-6 * tags + chain + 0.7e-9 * (nodes + 1) * units**2)

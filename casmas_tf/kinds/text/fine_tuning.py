@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.choice import preset_of
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.errors import UserError
 from casmas_tf.features.extras import loading
@@ -37,7 +37,7 @@ class CrossEncoder(TextModel):
         trained = (one for one in weights if one.trainable)
         return {**{f"transformer/{n}": one for n, one in enumerate(trained)}, **self._head}
 
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         ids, (kernel, bias) = tokens.values, self._head.values()
         if tokens.scales is not None:
             ids = tf.ragged.boolean_mask(ids, tokens.scales > 0)
@@ -47,7 +47,7 @@ class CrossEncoder(TextModel):
         outputs = tf.concat([dropout(one, self._dropout, seed) @ kernel for one in pooled], axis=1)
         return lambda architecture: outputs + bias
 
-    def bind_texts(self, tokens: Tokens) -> OfCell:
+    def bind_texts(self, tokens: Tokens) -> Deferred:
         return lambda architecture: self._transformer.pooled([tokens.values])
 
     def extract(self, architecture: tf.Tensor | None) -> TextModel:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, has_encoder, is_pretrained, linear_member, tuned_export
+from casmas_tf.cells.choice import has_encoder
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.learned import RowHashes
@@ -50,7 +50,6 @@ from casmas_tf.kinds.text.description import (
     TextDescription,
     describe_texts,
     exported_vocabularies,
-    for_linear,
     further_columns,
 )
 from casmas_tf.kinds.text.ensemble import costs, space
@@ -76,15 +75,13 @@ from casmas_tf.settings import (
 )
 from casmas_tf.settings.data import QUESTION_METRICS
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
 
-    from casmas_tf.cells.shared_weights import SharedWeights
-    from casmas_tf.training.ensemble_task import EnsembleTask
-    from casmas_tf.training.task import Task
+    from casmas_tf.models.parts import ModelParts
 
 _log = logging.getLogger(__name__)
 
@@ -211,23 +208,10 @@ class TextKind(
     def model_choices(self, settings: ModelSettings) -> Choices:
         return {**super().model_choices(settings), "separate_encoders": settings.separate_encoders}
 
-    def build_task(
-        self,
-        description: TextDescription,
-        data: TextData | None,
-        shared: "SharedWeights",
-        choices: Choices,
-        seed: int,
-    ) -> "Task":
-        from casmas_tf.kinds.text.fine_tuning import FineTuningTask, LanguageTuningTask
-        from casmas_tf.kinds.text.task import TextTask
+    def model_parts(self) -> "ModelParts":
+        from casmas_tf.kinds.text.model.parts import PARTS
 
-        if shared.cell == LINEAR:
-            return self.ensemble_task(for_linear(description), data, [linear_member()])
-        if tuned_export(shared.cell):
-            return LanguageTuningTask(description, data, shared, choices, seed)
-        task_type = FineTuningTask if is_pretrained(shared.cell) else TextTask
-        return task_type(description, data, shared, choices, seed)
+        return PARTS
 
     def model_space(self, tasks: Sequence[TextData], settings: ModelSearchSettings) -> SearchSpace:
         return space.text_space(tasks, settings)
@@ -239,32 +223,20 @@ class TextKind(
         outputs = 1 if data.form == "choice" else len(data.classes) or 1
         return costs.linear_weights(outputs, costs.FEWEST_FEATURES)
 
-    def check_members(self, members: Sequence[Member]) -> None:
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
         space.check_members(members)
 
-    def searchable_task(
+    def describe_for_search(
         self,
+        description: TextDescription,
         data: TextData,
         settings: ModelSettings,
         fixed: Choices,
-        earlier: Sequence[TextDescription] = (),
-    ) -> "EnsembleTask":
+        earlier: Sequence[TextDescription],
+    ) -> TextDescription:
         from casmas_tf.kinds.text.ensemble.describing import for_networks
-        from casmas_tf.kinds.text.ensemble.task import TextEnsembleTask
 
-        description = for_networks(
-            describe_texts(data, settings), data, fixed, settings.vocabulary_size, earlier
-        )
-        task = TextEnsembleTask(description, data, [linear_member()])
-        task.model.lexicon.load_table()
-        return task
-
-    def ensemble_task(
-        self, description: TextDescription, data: TextData | None, members: Sequence[Member]
-    ) -> "EnsembleTask":
-        from casmas_tf.kinds.text.ensemble.task import TextEnsembleTask
-
-        return TextEnsembleTask(description, data, members)
+        return for_networks(description, data, fixed, settings.vocabulary_size, earlier)
 
     def load_addition(
         self,
@@ -307,14 +279,12 @@ class TextKind(
             "test": test.examples,
         }
 
-    def review(
-        self, task: Any, data: TextData, architecture: Any, results: ExampleResults
-    ) -> Review:
+    def review(self, task: Any, results: ExampleResults) -> Review:
         from casmas_tf.kinds.text.review.suspects import find_suspects
 
-        found = review_results(data, results)
-        if data.classes:
-            found["suspects"] = find_suspects(task, data, architecture)
+        found = review_results(task.data, results)
+        if task.data.classes:
+            found["suspects"] = find_suspects(task)
         if task.objective.thresholds:
             found["label_thresholds"] = task.objective.thresholds
         return found
@@ -352,10 +322,10 @@ class TextKind(
     def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
         return predicting.answer_sheet(model, settings)
 
-    def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
+    def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
         from casmas_tf.kinds.text.portable.building import text_contents
 
-        return text_contents(model, build_task)
+        return text_contents(model, build_model)
 
     def made_up_examples(self, model: ExportedModel, count: int) -> Sequence[Any]:
         return checking.made_up_examples(model, count)
@@ -374,9 +344,9 @@ class TextKind(
         return keras_front_end(record, kernel)
 
     def explain(
-        self, model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+        self, model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
     ) -> dict[str, Any]:
-        return explaining.explain(model, settings, build_task)
+        return explaining.explain(model, settings, build_model)
 
     def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
         return explaining.lines(row, number)

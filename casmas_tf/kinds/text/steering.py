@@ -10,7 +10,7 @@ from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.scoring import MEANS
-from casmas_tf.training.blending import Loss
+from casmas_tf.models.blending import Loss
 
 _OF_ROWS = ("accuracy", "exact_match", "micro_f1")
 """These metrics count every row alike. The other metrics of classes favour the rare classes."""

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes, Role
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export.saved_models import Servable
@@ -27,9 +27,9 @@ from casmas_tf.kinds.text.model.signatures import text_front_end, text_servable
 from casmas_tf.kinds.text.scoring import METRICS, question_column
 from casmas_tf.kinds.text.steering import HeldOut
 from casmas_tf.metrics.evaluation import Evaluation
+from casmas_tf.models.task import Task
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices
-from casmas_tf.training.task import Task
 
 _EVALUATION_BATCH = 256
 _VALIDATION_SAMPLE = 3000
@@ -154,7 +154,7 @@ class BaseTextTask(Task):
             losses = (1 - share) * losses + share * imitation
         return tf.reduce_mean(losses)
 
-    def reward_fn(self, batch: TextBatch) -> OfCell:
+    def reward_fn(self, batch: TextBatch) -> Deferred:
         outputs, truths = self.model.bind(batch.tokens), rows_at(self._truths, batch.places)
         return lambda architecture: self.objective.reward(truths, outputs(architecture))
 

@@ -1,67 +1,60 @@
 """A step under `--space=cell`: searches a cell on the shared weights, and trains it there."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual import blocks, methods
-from casmas_tf.continual.blocks import Learned
 from casmas_tf.continual.watching import EarlierScores, ZeroRows
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.cell_search import search_cell, with_search_seed
 from casmas_tf.pipeline.continual.trained import TrainedTask
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.records import Step
 from casmas_tf.settings import ContinualSettings, FitSettings
-from casmas_tf.training.task import Task
 
 
 def learn_cell(
     data: TaskData,
     cell: CellSpec | None,
-    earlier: Sequence[Learned],
-    with_data: Collection[str],
+    earlier: Sequence[Ensemble],
     settings: ContinualSettings,
     stages: Stages,
 ) -> TrainedTask:
-    """Learns a task after the `earlier` ones. Without a `cell`, one is searched.
-
-    Args:
-        with_data: The earlier tasks whose validation scores can be watched.
-    """
+    """Learns a task after the `earlier` ones. Without a `cell`, one is searched."""
     name = data.source.name
     # A task that is learned again starts from its old weights, which are not protected.
-    earlier = sorted(earlier, key=lambda learned: learned.task.name == name)
-    others = [learned for learned in earlier if learned.task.name != name]
+    earlier = sorted(earlier, key=lambda learned: learned.name == name)
+    others = [learned for learned in earlier if learned.name != name]
     used = methods.units_in_use(others)
     width = methods.working_width(used, settings)
 
-    def begin(seeded: FitSettings) -> Task:
-        task = task_building.new_task(data, settings.nodes, seeded, width)
+    def begin(cell: CellSpec | int, seeded: FitSettings) -> Task:
+        task = task_building.new_task(data, cell, seeded, width)
         blocks.inherit(task, earlier)
         return task
 
     search = None
     if cell is None:
-        task = begin(with_search_seed(settings))
+        task = begin(settings.nodes, with_search_seed(settings))
         search = search_cell([task], settings, stages, methods.protections(task, others, settings))
         cell = CellSpec.parse(search["cell"])
-    task = begin(settings)
+    task = begin(cell, settings)
     pruning = methods.pruning(task, used, settings)
-    watched = [learned for learned in others if learned.task.name in with_data]
+    watched = [learned for learned in others if isinstance(learned, Task)]
     training = stages.train(
         task,
-        cell,
         settings,
         [*methods.protections(task, others, settings), *([pruning] if pruning else [])],
-        watchers=[ZeroRows(Learned(task, cell)), EarlierScores(task, watched)],
+        watchers=[ZeroRows(task), EarlierScores(task, watched)],
         keep_after=pruning.share if pruning else 0.0,
     )
     if settings.calibrate:
-        task.calibrate(architecture_of(cell))
+        task.calibrate()
     units = pruning.survivors if pruning else np.arange(width)
     record: Step = {
         "task": name,
@@ -75,5 +68,5 @@ def learn_cell(
         "rescore_cell": settings.rescore_cell,
         "scores": {},
     }
-    stored = outputs.stored_task(task, cell, data, len(units))
+    stored = outputs.stored_task(task, len(units))
     return TrainedTask(stored, blocks.cut_to_units(task, units), record)

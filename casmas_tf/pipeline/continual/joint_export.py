@@ -12,7 +12,6 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import JointExport
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.training.ensemble_task import EnsembleTask
 
 
 def export_jointly(
@@ -22,11 +21,10 @@ def export_jointly(
     names = dict.fromkeys(
         step["task"] for step in memory.steps if memory.tasks[step["task"]].members
     )
-    built = (rebuilt(memory, name, None, settings).task for name in names)
-    tasks = [task for task in built if isinstance(task, EnsembleTask)]
-    for one in {type(task): task for task in tasks}.values():
-        one.share_equal_weights([task for task in tasks if type(task) is type(one)])
-    servables = {task.name: task.servable(None) for task in tasks}
+    tasks = [rebuilt(memory, name, None, settings) for name in names]
+    for parts in {task.description["kind"]: task.parts for task in tasks}.values():
+        parts.share_equal_weights([task for task in tasks if task.parts is parts])
+    servables = {task.name: task.servable() for task in tasks}
     signatures, servable = joint.signature_names(servables), joint.joint_servable(servables)
 
     facts = {t.name: {**outputs.card_facts(t), "signature": signatures[t.name]} for t in tasks}
@@ -37,7 +35,7 @@ def export_jointly(
         "synthetic": any(task.description["synthetic"] for task in tasks),
         "cell": "",
         "units": 0,
-        "digest": outputs.digest_of(servable, [[t.description, t.members] for t in tasks]),
+        "digest": outputs.digest_of(servable, [[t.description, t.specs] for t in tasks]),
         "requires": sorted(set(required)),
         "tasks": facts,
     }

@@ -11,6 +11,8 @@ from casmas_tf import cluster, interrupts
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import require
+from casmas_tf.models.parts import EarlierTask
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.continual.trained import (
     TrainedTask,
     ensembles_like,
@@ -23,13 +25,13 @@ from casmas_tf.pipeline.model_search.search import ModelSearch
 from casmas_tf.pipeline.model_search.trials import Trials, on_its_own, open_lanes
 from casmas_tf.pipeline.run_setup import log_notes
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import LEAST_EVIDENCE, evidence
 from casmas_tf.settings import ContinualSettings
 from casmas_tf.settings.model import LEARNED
 from casmas_tf.settings.search import DEFAULT_MINUTES
-from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask
 
 _EXAMPLES_A_TRIAL = 25  # A small validation split cannot tell more networks apart.
 _FEW_EXAMPLES, _CLOSELY_RELATED = 1000, 0.05
@@ -52,11 +54,11 @@ def learn_model(
     began, name = time.monotonic(), data.source.name
     kind, is_addition = require(data.kind, SearchesModels, "--space=model"), name in settings.add_to
     space = kind.model_space([data], settings)
-    task = kind.searchable_task(data, settings, space.fixed, ensembles_like(memory, data))
+    task = searchable_task(data, settings, space.fixed, ensembles_like(memory, data))
     log_notes(data, task.description)
     if not cluster.on_chief((stages.checkpoints / "opening.json").exists):
         cluster.on_chief(choosing.require_possible_limits, [task], settings)
-    task, readers = task.building_on(_readable(memory, name, is_addition))
+    task, readers = task.parts.building_on(task, _readable(memory, name, is_addition))
     linear, networks = readers[:1], readers[1:] if is_addition else readers[1:2]
     if readers and not is_addition:
         _log.info("%s builds on %s.", name, readers[0]["choices"]["reads"])
@@ -103,11 +105,11 @@ def learn_model(
             else:
                 chosen = choose() if readers else alone
             ensemble = _ensemble(task, trials_run, chosen)
-            trained = trained_ensemble(ensemble, data, settings, search.record(chosen))
+            trained = trained_ensemble(ensemble, settings, search.record(chosen))
             if not is_addition:
                 separate = ensemble if alone == chosen else _ensemble(task, trials_run, alone)
                 if separate is not ensemble and settings.calibrate:
-                    separate.task.calibrate(None)
+                    separate.task.calibrate()
                 trained.record["alone"] = score_on_test(separate.task)
             return trained
 
@@ -135,7 +137,7 @@ def _readable(memory: StoredModel, name: str, is_addition: bool) -> list[Earlier
     ]
 
 
-def _is_worth_reading(task: EnsembleTask, trials: Trials, settings: ContinualSettings) -> bool:
+def _is_worth_reading(task: Task, trials: Trials, settings: ContinualSettings) -> bool:
     """The path that reads earlier tasks is far smaller, so it wins unless it is clearly worse."""
     own, reading = trials.ended[0], trials.ended[-1]
     too_large = 0 < settings.max_weights < reading.record["weights"]
@@ -145,7 +147,7 @@ def _is_worth_reading(task: EnsembleTask, trials: Trials, settings: ContinualSet
     return not (too_large or too_slow or (is_worse and task.size("train") >= _FEW_EXAMPLES))
 
 
-def _ensemble(task: EnsembleTask, trials: Trials, chosen: Sequence[int]) -> Assembled:
+def _ensemble(task: Task, trials: Trials, chosen: Sequence[int]) -> Assembled:
     """Unlike a search, a step keeps no network that it does not export."""
     numbers = [number for number in choosing.with_lead(trials, chosen) if number in chosen]
     trained = [trials.trained(number, task.name) for number in numbers]

@@ -17,19 +17,20 @@ from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import Diverged
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.continual.trained import TrainedTask, score_on_test, trained_ensemble
 from casmas_tf.pipeline.model_search import members
 from casmas_tf.pipeline.model_search.members import TrainedMember
 from casmas_tf.pipeline.run_setup import log_notes
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.reports.tensorboard import Board, LogScalars
 from casmas_tf.runs.records import History
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.racing import Race, curve_of
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import with_choices
 from casmas_tf.training.callbacks import LOWER_RATE
-from casmas_tf.training.ensemble_task import EnsembleTask
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.progress import Progress
@@ -41,9 +42,9 @@ _log = logging.getLogger(__name__)
 
 
 class _Prepared(NamedTuple):
-    """A task with its lone `network`, its fitted `linear` path, and what trains the network."""
+    """A `task` of one network, its fitted `linear` path, and what trains the network."""
 
-    network: EnsembleTask
+    task: Task
     linear: TrainedMember
     optimizer: SparseAdam
     step: GraphStep
@@ -66,7 +67,7 @@ class JointTraining:
         self._space = self._kind.model_space(every, self._settings)
         best = self._kind.portfolio(every, self._settings.zoo)[0]
         member = member_at(self._space, picks_near(self._space, best["cell"], best["choices"]))
-        self._member: Member = {**member, "choices": {**member["choices"], "shared": True}}
+        self._member = with_choices(member, shared=True)
         if self._settings.method == "replay":  # It goes on with the network that it has.
             stored = [task.members[0] for task in start.tasks.values() if task.members]
             self._member = next((m for m in stored if "shared" in m["choices"]), self._member)
@@ -83,7 +84,7 @@ class JointTraining:
         if self._settings.method == "replay":
             resumed = [name for name in earlier if self._is_stored(name, memory)]
             for name in resumed:
-                variables = self._prepared[name].network.variables
+                variables = self._prepared[name].task.variables
                 memory.restore({n: v for n, v in variables.items() if v.trainable})
             if resumed == earlier != []:  # The new task gets every second batch.
                 turns = [name for pair in zip(itertools.cycle(new), earlier) for name in pair]
@@ -97,20 +98,23 @@ class JointTraining:
         if name in self._prepared:
             return
         (data, settings), others = self._tasks[name], [*self._prepared.values()]
-        described = [other.network.description for other in others]
-        task = self._kind.searchable_task(data, settings, self._space.fixed, described)
+        described = [other.task.description for other in others]
+        task = searchable_task(data, settings, self._space.fixed, described)
         log_notes(data, task.description)
         linear = members.train_member(task.with_members([linear_member()]), settings, stages)
-        network = members.fresh(task, self._member, settings)
-        task.share_encoder([*(other.network for other in others), network])
-        self._prepared[name] = _Prepared(network, linear, *members.network_step(network, settings))
+        network_task = members.fresh(task, self._member, settings)
+        sharing = [*(other.task.network for other in others), network_task.network]
+        network_task.network.share_encoders(sharing)
+        self._prepared[name] = _Prepared(
+            network_task, linear, *members.network_step(network_task, settings)
+        )
 
     def _is_stored(self, name: str, memory: StoredModel) -> bool:
         own = memory.tasks[name].members
         return bool(own) and own[0]["choices"] == self._member["choices"]
 
     def _epoch_steps(self, name: str) -> int:
-        return members.epoch_steps(self._prepared[name].network, self._member)
+        return members.epoch_steps(self._prepared[name].task, self._member)
 
     def _train(
         self, names: Sequence[str], turns: Sequence[str], epoch_steps: int, stages: Stages
@@ -127,7 +131,7 @@ class JointTraining:
             own_number = rounds * turns.count(name) + turns[:place].count(name)
             return prepared[name].step(tf.constant(own_number, tf.int64))
 
-        race = Race([(one.network, one.linear.outputs) for one in prepared.values()])
+        race = Race([(one.task, one.linear.outputs) for one in prepared.values()])
         loop = Loop([Phase("weights", epoch_steps, step)], epochs=self._settings.retrain_epochs)
         state = {**race.state, **{f"optimizer-{name}": own for name, own in moments.items()}}
         loop.run(
@@ -143,22 +147,21 @@ class JointTraining:
         return loop.history
 
     def _finished(self, name: str, history: History, is_new: bool, stages: Stages) -> TrainedTask:
-        (data, settings), (task, linear, optimizer, _) = self._tasks[name], self._prepared[name]
+        (_, settings), (task, linear, optimizer, _) = self._tasks[name], self._prepared[name]
         network = members.as_trained(task, history, "finished", int(optimizer.skipped))
         if settings.method == "joint_finetune":
             _log.info("Fine-tuning on %s.", name)
             rate = _FINE_TUNING_RATE * float(self._member["choices"]["learning_rate"])
-            slower = {**self._member["choices"], "learning_rate": rate}
-            own = members.fresh(task, {**self._member, "choices": slower}, settings)
-            for path, variable in own.member_variables(0).items():
+            own = members.fresh(task, with_choices(self._member, learning_rate=rate), settings)
+            for path, variable in own.network.fitted_variables.items():
                 variable.assign(network.weights[path])
             network = members.train_member(own, settings, stages.within(name), linear.outputs)
         ensemble = members.assemble(task, [network, linear], [0, 1])
-        trained = trained_ensemble(ensemble, data, settings, None)
+        trained = trained_ensemble(ensemble, settings, None)
         if is_new:
             alone = members.assemble(task, [linear], [0]).task
             if settings.calibrate:
-                alone.calibrate(None)
+                alone.calibrate()
             trained.record["alone"] = score_on_test(alone)
         return trained
 

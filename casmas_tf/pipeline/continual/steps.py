@@ -10,12 +10,13 @@ from casmas_tf import cluster
 from casmas_tf.cells.drawing import cells_figure
 from casmas_tf.cells.spec import edge_marks
 from casmas_tf.continual import blocks
-from casmas_tf.continual.blocks import Learned
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.files import read_record, replacing
 from casmas_tf.kinds.abilities import TakesAdditions
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import outputs
 from casmas_tf.pipeline.continual import rivals
 from casmas_tf.pipeline.continual.cell_step import learn_cell
@@ -47,7 +48,7 @@ class ContinualRun:
         self._plan, self._folder, self._settings = plan, folder, plan.settings
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
         self._data = dict(plan.earlier_data)
-        self._cells: dict[str, Learned] = {}
+        self._cells: dict[str, Ensemble] = {}
         self._first = len(plan.start.steps) + 1
 
     def learn(self) -> None:
@@ -71,21 +72,21 @@ class ContinualRun:
             _log.info("Exporting every task.")
         if self._settings.remove:
             self._memory = self._memory.cut_to(blocks.shapes_read(self._recall_cells()))
-        steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Learned]()
+        steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Ensemble]()
         for name, stored in self._memory.tasks.items():
-            learned, examples = self._recall(name), self._folder.examples(name, len(steps))
-            (task, cell), data = learned, self._data.get(name)
-            outputs.write_specs(task, cell, self._folder)
+            model, examples = self._recall(name), self._folder.examples(name, len(steps))
+            outputs.write_specs(model, self._folder)
             if stored.members:
                 own = ensemble_sizes(self._memory, name)
-                if data:  # The steps have only passed its scores on. This shows that they hold.
-                    steps[-1]["scores"][name] = outputs.score(task, data, cell, examples)
+                # The steps have only passed its scores on. This shows that they hold.
+                if isinstance(model, Task):
+                    steps[-1]["scores"][name] = outputs.score(model, examples)
             else:
-                own = {"stored_weights": blocks.weights_added(learned, cells)}
-                cells.append(learned)
-            if export and data and steps[-1]["scores"].get(name):
-                own = {**own, **outputs.for_the_report(task, data, cell, examples)}
-            sizes[name] = {**own, **outputs.export(task, cell, self._folder)} if export else own
+                own = {"stored_weights": blocks.weights_added(model, cells)}
+                cells.append(model)
+            if export and isinstance(model, Task) and steps[-1]["scores"].get(name):
+                own = {**own, **outputs.for_the_report(model, examples)}
+            sizes[name] = {**own, **outputs.export(model, self._folder)} if export else own
         result = summarize(steps, sizes)
         if export and self._settings.space == "model" and len(cells) < len(sizes):
             result["joint_export"] = export_jointly(self._memory, self._settings, self._folder)
@@ -112,7 +113,7 @@ class ContinualRun:
         if number > 1:  # The first step is a plain search, with the same random numbers.
             settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
         cell = self._plan.cells.get(name)
-        trained = learn_cell(data, cell, self._recall_cells(), self._data, settings, stages)
+        trained = learn_cell(data, cell, self._recall_cells(), settings, stages)
         return lambda: {name: trained}
 
     def _end_steps(
@@ -191,22 +192,24 @@ class ContinualRun:
             with replacing(examples) as scratch:
                 shutil.copyfile(before, scratch)
             return scores
-        task, cell = self._recall(name)
+        task = self._recall(name)
         if self._settings.rescore_cell == "latest":
-            cell = self._recall_cells()[-1].cell
-        return outputs.score(task, data, cell, examples)
+            latest = str(self._recall_cells()[-1].cell)
+            task = rebuilt(self._memory, name, data, self._settings, latest)
+        assert isinstance(task, Task)
+        return outputs.score(task, examples)
 
-    def _recall(self, name: str) -> Learned:
+    def _recall(self, name: str) -> Ensemble:
         """Returns a task with the latest weights. A cell is scored often, so it is traced once."""
         if learned := self._cells.get(name):
-            self._memory.restore(learned.task.variables)
+            self._memory.restore(learned.variables)
             return learned
         learned = rebuilt(self._memory, name, self._data.get(name), self._settings)
         if not self._memory.tasks[name].members:
             self._cells[name] = learned
         return learned
 
-    def _recall_cells(self) -> list[Learned]:
+    def _recall_cells(self) -> list[Ensemble]:
         """Returns the tasks that run on the shared weights."""
         return [self._recall(name) for name, task in self._memory.tasks.items() if not task.members]
 

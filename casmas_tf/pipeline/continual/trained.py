@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.continual.blocks import Learned
 from casmas_tf.data.task_data import TaskData
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import outputs, task_building
 from casmas_tf.pipeline.model_search.members import Assembled
 from casmas_tf.runs.records import SearchRecord, Step
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.training.task import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,17 +30,17 @@ class TrainedTask:
 
 
 def trained_ensemble(
-    ensemble: Assembled, data: TaskData, settings: ContinualSettings, search: SearchRecord | None
+    ensemble: Assembled, settings: ContinualSettings, search: SearchRecord | None
 ) -> TrainedTask:
     """Calibrates an ensemble, and returns what the run stores of it."""
-    task, cell = ensemble.task, resolve_cell(ensemble.members[0]["cell"])
+    task = ensemble.task
     if settings.calibrate:
-        task.calibrate(None)
+        task.calibrate()
     record: Step = {
         "task": task.name,
         "method": settings.method,
-        "cell": str(cell),
-        "units": task.shared.units,
+        "cell": str(task.cell),
+        "units": task.units,
         "new_units": 0,
         "offered_units": 0,
         "search": search,
@@ -49,23 +48,33 @@ def trained_ensemble(
         "rescore_cell": "own",
         "scores": {},
     }
-    stored = outputs.stored_task(task, cell, data, task.shared.units, settings.keep_rows)
+    stored = outputs.stored_task(task, task.units, settings.keep_rows)
     return TrainedTask(stored, {name: one.numpy() for name, one in task.variables.items()}, record)
 
 
 def score_on_test(task: Task) -> float:
-    return task.evaluate("test", None).scores[task.metric.name]
+    return task.evaluate("test").scores[task.metric.name]
 
 
 def rebuilt(
-    memory: StoredModel, name: str, data: TaskData | None, settings: ContinualSettings
-) -> Learned:
-    """Builds a stored task, and gives it the latest weights."""
+    memory: StoredModel,
+    name: str,
+    data: TaskData | None,
+    settings: ContinualSettings,
+    cell: str = "",
+) -> Ensemble:
+    """Builds a stored model with the latest weights. With `data`, it is a `Task`.
+
+    Args:
+        cell: A cell to run in place of the model's own.
+    """
     stored = memory.tasks[name]
     spec = task_building.stored_spec(stored, settings)
-    task = task_building.task_of_spec(stored.description, spec, data)
-    memory.restore(task.variables)
-    return Learned(task, resolve_cell(stored.cell))
+    model = task_building.model_of_spec(
+        stored.description, {**spec, "cell": cell or spec["cell"]}, data
+    )
+    memory.restore(model.variables)
+    return model
 
 
 def ensembles_like(memory: StoredModel, data: TaskData) -> Sequence[Any]:

@@ -1,6 +1,6 @@
 """Turns `--minutes` into a plan of trials.
 
-Work is counted in the seconds that `EnsembleTask.seconds_an_example` estimates, which depend on no
+Work is counted in the seconds that `Task.seconds_an_example` estimates, which depend on no
 clock. The first wave of trials shows how much work this machine does in a second. From that the
 run computes once how much work it has time for, and stores it, so that resuming is exact.
 """
@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from casmas_tf.cells.choice import linear_member
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.model_search.members import epoch_steps
 from casmas_tf.runs.records import ModelTrial
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.ensemble_task import EnsembleTask
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 WAVE = 4
 USUAL_EPOCHS = 7.0
@@ -53,8 +53,8 @@ class Allowance(TypedDict):
 
 
 def opening(
-    tasks: Sequence[EnsembleTask],
-    usual: Member,
+    tasks: Sequence[Task],
+    usual: MemberSpec,
     settings: ModelSearchSettings,
     lanes: int,
     spent: float = 0.0,
@@ -88,10 +88,10 @@ def opening(
     steps = int(examples / int(usual["choices"]["batch_size"]))
     if steps < max(epoch_steps(task, usual) for task in tasks):
         plan["epoch_steps"] = max(steps, 8)
-        usual = {**usual, "choices": {**usual["choices"], "epoch_steps": plan["epoch_steps"]}}
+        usual = with_choices(usual, epoch_steps=plan["epoch_steps"])
     plan["first_work"] = max(first_wave, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
 
-    plain: Member = {**usual, "cell": "tanh,0:tanh", "choices": _LIKE_AN_LSTM}
+    plain: MemberSpec = {**usual, "cell": "tanh,0:tanh", "choices": _LIKE_AN_LSTM}
     epoch = sum(
         (task.size("train") + _FORWARD_SHARE * task.size("validation"))
         * task.seconds_an_example(plain)
@@ -105,29 +105,29 @@ def opening(
     return plan
 
 
-def expected_work(tasks: Sequence[EnsembleTask], member: Member, epochs: float) -> float:
+def expected_work(tasks: Sequence[Task], member: MemberSpec, epochs: float) -> float:
     """Returns the work of training a network on each task for so many epochs."""
     work = 0.0
     for task in tasks:
         trained = epoch_steps(task, member) * min(
             int(member["choices"]["batch_size"]), task.size("train")
         )
-        answered = min(task.size("validation"), task.validation_sample)
+        answered = min(task.size("validation"), task.validation.most_examples)
         examples = epochs * trained + _FORWARD_SHARE * (epochs + 1) * answered
         work += _TRACING_SECONDS + examples * task.seconds_an_example(member)
     return work
 
 
-def work_of(tasks: Sequence[EnsembleTask], trial: ModelTrial) -> float:
+def work_of(tasks: Sequence[Task], trial: ModelTrial) -> float:
     """Returns the work of a trial that has ended."""
-    member: Member = {"cell": trial["cell"], "choices": trial["choices"], "weight": 1.0}
+    member: MemberSpec = {"cell": trial["cell"], "choices": trial["choices"], "weight": 1.0}
     histories = [
         trial["by_task"][t.name]["history"] if t.name in trial["by_task"] else [] for t in tasks
     ]
     return sum(expected_work([t], member, len(h)) for t, h in zip(tasks, histories, strict=True))
 
 
-def ending_seconds(tasks: Sequence[EnsembleTask], usual: Member) -> float:
+def ending_seconds(tasks: Sequence[Task], usual: MemberSpec) -> float:
     """Estimates the time that it takes to score and export the tasks' ensembles."""
     seconds = 0.0
     for task in tasks:
@@ -136,7 +136,7 @@ def ending_seconds(tasks: Sequence[EnsembleTask], usual: Member) -> float:
     return seconds
 
 
-def within_work(tasks: Sequence[EnsembleTask], member: Member, work: float, epochs: int) -> Member:
+def within_work(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
     """Limits a network's `epochs`, if they could cost more than `work`."""
     # A network that sees its examples only once or twice would never stop by overfitting.
     seen = USUAL_EPOCHS * int(member["choices"]["batch_size"])
@@ -144,4 +144,4 @@ def within_work(tasks: Sequence[EnsembleTask], member: Member, work: float, epoc
         work = min(work, expected_work(tasks, member, USUAL_EPOCHS + 0.5))
     start, first = (expected_work(tasks, member, count) for count in (0, 1))
     most = max(int((work - start) / (first - start)), 1)
-    return {**member, "choices": {**member["choices"], "epochs": most}} if most < epochs else member
+    return with_choices(member, epochs=most) if most < epochs else member

@@ -3,17 +3,17 @@
 import itertools
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import LINEAR, linear_member
+from casmas_tf.cells.choice import is_network, linear_member
 from casmas_tf.errors import UserError
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.model_search.members import Assembled, assemble
 from casmas_tf.pipeline.model_search.trials import Trials
 from casmas_tf.search.ensembles import ensembles
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.ensemble_task import EnsembleTask
+from casmas_tf.spaces.model_spec import MemberSpec
 
 
-def require_possible_limits(tasks: Sequence[EnsembleTask], settings: ModelSearchSettings) -> None:
+def require_possible_limits(tasks: Sequence[Task], settings: ModelSearchSettings) -> None:
     """Refuses a `--max_weights` or `--max_latency_ms` that even the linear path cannot meet."""
     for task in tasks if settings.max_weights else ():
         if not task.within(linear_member(), settings.max_weights):
@@ -31,11 +31,11 @@ def require_possible_limits(tasks: Sequence[EnsembleTask], settings: ModelSearch
 
 
 def choose(
-    tasks: Sequence[EnsembleTask],
+    tasks: Sequence[Task],
     shares: Sequence[float],
     trials: Trials,
     settings: ModelSearchSettings,
-    targets: Sequence[EnsembleTask] = (),
+    targets: Sequence[Task] = (),
 ) -> list[int]:
     """Returns the numbers of the trials that make up the ensemble.
 
@@ -44,18 +44,22 @@ def choose(
     """
     finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
     usable = [trials.ended[trials.linear], *finished]
-    candidates = [task.candidates([one.outputs[task.name] for one in usable]) for task in tasks]
+    candidates = [
+        task.validation.candidates([one.outputs[task.name] for one in usable]) for task in tasks
+    ]
 
     def allowed(places: list[int]) -> bool:
         weights = sum(usable[place].record["weights"] for place in places)
         cells = [usable[place].record["cell"] for place in places[1:]]
-        is_diverse = not any(tasks[0].are_alike(*two) for two in itertools.combinations(cells, 2))
+        is_diverse = not any(
+            tasks[0].validation.are_alike(*two) for two in itertools.combinations(cells, 2)
+        )
         return is_diverse and not 0 < settings.max_weights < weights
 
     for places in ensembles(candidates, shares, allowed):
         numbers = [usable[place].record["number"] for place in places]
         records = [usable[place].record for place in places]
-        members: list[Member] = [
+        members: list[MemberSpec] = [
             {"cell": one["cell"], "choices": one["choices"], "weight": 1.0} for one in records
         ]
         models = itertools.chain(
@@ -76,11 +80,11 @@ def with_lead(trials: Trials, chosen: Sequence[int]) -> list[int]:
     networks = [one.record for one in trials.networks if one.record["loss"] is not None]
     own = [record for record in networks if record["number"] in chosen] or networks
     lead = [min(own, key=lambda record: record["loss"] or 0.0)["number"]] if own else []
-    linear_last = sorted(chosen, key=lambda number: trials.ended[number].record["cell"] == LINEAR)
+    linear_last = sorted(chosen, key=lambda number: not is_network(trials.ended[number].record))
     return list(dict.fromkeys([*lead, *linear_last]))
 
 
-def ensemble_of(task: EnsembleTask, trials: Trials, chosen: Sequence[int]) -> Assembled:
+def ensemble_of(task: Task, trials: Trials, chosen: Sequence[int]) -> Assembled:
     numbers = with_lead(trials, chosen)
     used = [place for place, number in enumerate(numbers) if number in chosen]
     return assemble(task, [trials.trained(number, task.name) for number in numbers], used)

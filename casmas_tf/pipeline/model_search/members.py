@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import Diverged
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.records import History, MemberRecord, Training
 from casmas_tf.search.racing import Curve, Race, curve_of
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TrainingSettings
-from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.ensemble_task import EnsembleTask
+from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
@@ -27,37 +27,36 @@ _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let
 class TrainedMember:
     """A member with its validation `outputs` and its `weights`, by variable name."""
 
-    member: Member
+    member: MemberSpec
     training: Training
     outcome: str
     outputs: np.ndarray
     weights: Mapping[str, np.ndarray]
 
 
-def epoch_steps(task: EnsembleTask, member: Member) -> int:
+def epoch_steps(task: Task, member: MemberSpec) -> int:
     """An epoch is one pass over the data, unless that is very short, or too long for the budget."""
     choices = member["choices"]
     whole = max(steps_per_epoch(task.size("train"), int(choices["batch_size"])), _FEWEST_STEPS)
     return min(whole, int(choices.get("epoch_steps", whole)))
 
 
-def fresh(task: EnsembleTask, member: Member, settings: TrainingSettings) -> EnsembleTask:
+def fresh(task: Task, member: MemberSpec, settings: TrainingSettings) -> Task:
     """Returns the task with this one member, whose random numbers follow from its "trial"."""
     return task.with_members([{**member, "weight": 1.0}], _seed(member, settings))
 
 
 def train_member(
-    task: EnsembleTask,
+    task: Task,
     settings: TrainingSettings,
     stages: Stages,
     linear: np.ndarray | None = None,
     rivals: Sequence[Curve] = (),
 ) -> TrainedMember:
     """Trains the lone member of a `fresh` task, or resumes it. See `Race` for the arguments."""
-    if task.members[0]["cell"] == LINEAR:
-        history, outcome, skipped = task.solve(), "finished", 0
+    if not is_network(member := task.specs[0]):
+        history, outcome, skipped = task.members[0].fit(task), "finished", 0
     else:
-        member = task.members[0]
         optimizer, step = network_step(task, settings)
         phases, race = (
             [Phase("weights", epoch_steps(task, member), step)],
@@ -72,9 +71,9 @@ def train_member(
     return as_trained(task, history, outcome, skipped)
 
 
-def network_step(task: EnsembleTask, settings: TrainingSettings) -> tuple[SparseAdam, GraphStep]:
+def network_step(task: Task, settings: TrainingSettings) -> tuple[SparseAdam, GraphStep]:
     """Returns the optimizer and the training step for a task's lone network."""
-    member = task.members[0]
+    member = task.specs[0]
     optimizer = SparseAdam(
         {name: variable for name, variable in task.variables.items() if variable.trainable},
         learning_rate=float(member["choices"]["learning_rate"]),
@@ -85,27 +84,26 @@ def network_step(task: EnsembleTask, settings: TrainingSettings) -> tuple[Sparse
     return optimizer, weight_step(
         task,
         optimizer,
-        lambda number: None,
         batch_size=int(member["choices"]["batch_size"]),
         seed=_seed(member, settings),
         precision=settings.precision,
     )
 
 
-def as_trained(task: EnsembleTask, history: History, outcome: str, skipped: int) -> TrainedMember:
+def as_trained(task: Task, history: History, outcome: str, skipped: int) -> TrainedMember:
     """Returns a task's lone member with the weights that it has now."""
     best = int(np.argmin(curve)) + 1 if (curve := curve_of(history)) else 0
     return TrainedMember(
-        task.members[0],
+        task.specs[0],
         {"best_epoch": best, "skipped_steps": skipped, "history": history},
         outcome,
         task.validation_outputs().astype(np.float32),
-        {name: variable.numpy() for name, variable in task.member_variables(0).items()},
+        {name: variable.numpy() for name, variable in task.members[0].fitted_variables.items()},
     )
 
 
 def train_ensemble(
-    task: EnsembleTask, members: Sequence[Member], settings: TrainingSettings, stages: Stages
+    task: Task, members: Sequence[MemberSpec], settings: TrainingSettings, stages: Stages
 ) -> "Assembled":
     """Trains all members from scratch, and weighs them anew. A weight of 0 stays 0.
 
@@ -117,12 +115,13 @@ def train_ensemble(
     ]
     trained: dict[int, TrainedMember] = {}
     linear = None
-    for place in sorted(range(len(members)), key=lambda place: members[place]["cell"] != LINEAR):
+    for place in sorted(range(len(members)), key=lambda place: is_network(members[place])):
         own = fresh(task, members[place], settings)
         trained[place] = train_member(own, settings, stages.within(f"member-{place}"), linear)
         if trained[place].outcome == "diverged":
             raise Diverged(f'Member {place + 1} has diverged. Lower its "learning_rate".')
-        linear = trained[place].outputs if members[place]["cell"] == LINEAR else linear
+        if linear is None and not is_network(members[place]):
+            linear = trained[place].outputs
     used = [place for place, member in enumerate(members) if member["weight"]]
     return assemble(task, [trained[place] for place in range(len(members))], used)
 
@@ -131,34 +130,32 @@ def train_ensemble(
 class Assembled:
     """An ensemble with its trained weights, and the `training` of its first member."""
 
-    task: EnsembleTask
+    task: Task
     members: list[MemberRecord]
     training: Training
 
 
-def assemble(
-    task: EnsembleTask, trained: Sequence[TrainedMember], used: Sequence[int]
-) -> Assembled:
+def assemble(task: Task, trained: Sequence[TrainedMember], used: Sequence[int]) -> Assembled:
     """Weighs the members at the positions `used` on the validation split. The others get 0."""
-    linear = [place for place, one in enumerate(trained) if one.member["cell"] == LINEAR]
+    linear = [place for place, one in enumerate(trained) if not is_network(one.member)][:1]
     numbers = {place: 0 if place in linear else place + 1 for place in used}
     outputs = [one.outputs for one in [trained[linear[0] if linear else 0], *trained]]
-    candidates = task.candidates(outputs)
+    candidates = task.validation.candidates(outputs)
     found = candidates.blend(list(numbers.values())).weights.round(4).tolist()
     weights = dict(zip(used, found if any(found) else [1.0] * len(used), strict=True))
 
-    members: list[Member] = [
+    members: list[MemberSpec] = [
         {**one.member, "weight": weights.get(place, 0.0)} for place, one in enumerate(trained)
     ]
     ensemble, records = task.with_members(members), list[MemberRecord]()
     for place, (member, one) in enumerate(zip(members, trained, strict=True)):
-        for name, variable in ensemble.member_variables(place).items():
+        for name, variable in ensemble.members[place].fitted_variables.items():
             variable.assign(one.weights[name])
         rest = [number for other, number in numbers.items() if other != place]
-        without = task.score_of(candidates.blend(rest).outputs) if rest else None
-        records.append({**member, "alone": task.score_of(one.outputs), "without": without})
+        without = task.validation.score(candidates.blend(rest).outputs) if rest else None
+        records.append({**member, "alone": task.validation.score(one.outputs), "without": without})
     return Assembled(ensemble, records, trained[0].training)
 
 
-def _seed(member: Member, settings: TrainingSettings) -> int:
+def _seed(member: MemberSpec, settings: TrainingSettings) -> int:
     return derive_seed(settings.seed, "trial", int(member["choices"].get("trial", 0)))

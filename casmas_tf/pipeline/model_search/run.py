@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from casmas_tf import cluster, interrupts
-from casmas_tf.cells.choice import LINEAR, Cell, linear_member, resolve_cell
+from casmas_tf.cells.choice import Cell, is_network, linear_member, member_type, resolve_cell
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.files import write_json
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import require
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.baselines import labelled
 from casmas_tf.pipeline.contenders import OWN
 from casmas_tf.pipeline.final_training import FinalTrainings
@@ -21,12 +22,11 @@ from casmas_tf.pipeline.model_search.search import ModelSearch
 from casmas_tf.pipeline.model_search.trials import Trials, on_its_own, open_lanes
 from casmas_tf.pipeline.run_setup import log_notes
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings, Training, TrainResult
 from casmas_tf.settings import BaselineSettings, SearchSettings
-from casmas_tf.spaces.model_spec import Member
-from casmas_tf.training.ensemble_task import EnsembleTask
-from casmas_tf.training.task import Task
+from casmas_tf.spaces.model_spec import MemberSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +39,8 @@ class EnsembleTrainings(FinalTrainings):
         baseline_epochs: The most epochs that a baseline has time for, or 0.
     """
 
-    task: EnsembleTask
-    members: Sequence[Member] = ()
+    task: Task
+    members: Sequence[MemberSpec] = ()
     ready: dict[str, Callable[[], Assembled]] = dataclasses.field(default_factory=dict)
     baseline_epochs: int = 0
 
@@ -83,8 +83,8 @@ def search_models(
         kind.model_space(searched, settings),
         Stages(folder.checkpoints(), folder.tensorboard),
     )
-    tasks = [kind.searchable_task(data, settings, space.fixed) for data in searched]
-    targets = [kind.searchable_task(data, settings, space.fixed) for data in unseen]
+    tasks = [searchable_task(data, settings, space.fixed) for data in searched]
+    targets = [searchable_task(data, settings, space.fixed) for data in unseen]
     for data, task in zip([*searched, *unseen], [*tasks, *targets], strict=True):
         log_notes(data, task.description)
     if not cluster.on_chief((stages.checkpoints / "opening.json").exists):
@@ -115,7 +115,8 @@ def search_models(
         )
         for data, task in zip(unseen or searched, targets or tasks, strict=True)
     ]
-    others = {label: cell for label, cell in labelled(settings.baselines).items() if cell != LINEAR}
+    baselines = labelled(settings.baselines).items()
+    others = {label: cell for label, cell in baselines if member_type(cell).is_network}
 
     def train_baselines() -> None:
         for final in finals:
@@ -169,11 +170,11 @@ def _with_found(
     final: EnsembleTrainings, trials: Trials, record: SearchRecord, is_unseen: bool
 ) -> EnsembleTrainings:
     """Tells the final trainings what was found, and which models are trained already."""
-    task, chosen, members = final.task, record["chosen"], list[Member]()
+    task, chosen, members = final.task, record["chosen"], list[MemberSpec]()
     settings = cast(SearchSettings, final.settings)
     for number in choosing.with_lead(trials, chosen):
         trial = record["trials"][number]
-        member: Member = {
+        member: MemberSpec = {
             "cell": trial["cell"],
             "choices": trial["choices"],
             "weight": float(number in chosen),
@@ -181,12 +182,14 @@ def _with_found(
         if settings.max_weights:  # It gets as many weights as it had in the search.
             member = task.within(member, trial["weights"]) or {**member, "weight": 0.0}
         members.append(member)
-    if not any(one["weight"] for one in members if one["cell"] == LINEAR):
+    if not any(one["weight"] for one in members if not is_network(one)):
         # A task with more classes needs a larger linear path than the searched tasks had.
         members = [task.within(linear_member(), settings.max_weights) or linear_member()]
     ready: dict[str, Callable[[], Assembled]] = {}
     if not is_unseen:
         ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
         if not settings.max_weights:
-            ready[LINEAR] = lambda: assemble(task, [trials.trained(0, task.name)], [0])
+            ready[record["trials"][0]["cell"]] = lambda: assemble(
+                task, [trials.trained(0, task.name)], [0]
+            )
     return dataclasses.replace(final, members=members, ready=ready)

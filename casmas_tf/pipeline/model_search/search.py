@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from casmas_tf import cluster
-from casmas_tf.cells.choice import LINEAR, linear_member
+from casmas_tf.cells.choice import is_network, linear_member
 from casmas_tf.cells.space import member_at, picks_near
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.model_search import budget, choosing
 from casmas_tf.pipeline.model_search.trials import EARLIER, Proposal, Trial, Trials
 from casmas_tf.pipeline.stages import Stages
@@ -19,9 +20,8 @@ from casmas_tf.runs.records import SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import Member, ModelSpec
+from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec, with_choices
 from casmas_tf.spaces.search_space import SearchSpace
-from casmas_tf.training.ensemble_task import EnsembleTask
 
 _DRAWS_A_TRIAL = 16
 _BUSY_SHARE = 0.92  # Lanes wait for each other at the end of a wave.
@@ -43,7 +43,7 @@ class ModelSearch:
 
     def __init__(
         self,
-        tasks: Sequence[EnsembleTask],
+        tasks: Sequence[Task],
         shares: Sequence[float],
         space: SearchSpace,
         portfolio: Sequence[ModelSpec],
@@ -89,16 +89,16 @@ class ModelSearch:
         """Runs trial 0 alone."""
         self._wave([Proposal(0, "linear", self._linear())])
 
-    def try_earlier(self, members: Sequence[Member]) -> None:
+    def try_earlier(self, members: Sequence[MemberSpec]) -> None:
         """Runs a wave of models that read an earlier task, within the limits for large data."""
         proposals = []
         for number, member in enumerate(members, start=len(self.trials.ended)):
-            if member["cell"] == LINEAR:
-                limits = {"examples": self.opening["linear_examples"]}
-            else:
+            if is_network(member):
                 limits = {"epoch_steps": self.opening["epoch_steps"], "trial": number}
-            choices = {**member["choices"], **{k: v for k, v in limits.items() if v}}
-            proposals.append(Proposal(number, EARLIER, {**member, "choices": choices}))
+            else:
+                limits = {"examples": self.opening["linear_examples"]}
+            limited = with_choices(member, **{name: most for name, most in limits.items() if most})
+            proposals.append(Proposal(number, EARLIER, limited))
         if proposals:
             self._wave(proposals)
 
@@ -118,7 +118,7 @@ class ModelSearch:
             "chosen": chosen,
         }
 
-    def _linear(self) -> Member:
+    def _linear(self) -> MemberSpec:
         member = linear_member()
         if examples := self.opening["linear_examples"]:
             _log.warning(
@@ -154,7 +154,7 @@ class ModelSearch:
         drawn = self._members(self._proposer.propose(len(self.history), _DRAWS_A_TRIAL * count))
         offers = [("portfolio", one) for one in self._members(self._portfolio)]
         offers += [(self._settings.strategy, one) for one in drawn]
-        chosen, work_a_lane = list[tuple[str, Member]](), work / self._lanes
+        chosen, work_a_lane = list[tuple[str, MemberSpec]](), work / self._lanes
         for origin, member in offers:
             picks, cost = (
                 tuple(picks_near(self._space, member["cell"], member["choices"])),
@@ -170,14 +170,14 @@ class ModelSearch:
                 work -= cost
         chosen.sort(key=lambda offer: -self._expected_work(offer[1]))
         return [
-            Proposal(number, origin, {**member, "choices": {**member["choices"], "trial": number}})
+            Proposal(number, origin, with_choices(member, trial=number))
             for number, (origin, member) in enumerate(chosen, start=len(self.trials.ended))
         ]
 
-    def _members(self, picks: Sequence[Sequence[int]]) -> list[Member]:
+    def _members(self, picks: Sequence[Sequence[int]]) -> list[MemberSpec]:
         limit = {"epoch_steps": steps} if (steps := self.opening["epoch_steps"]) else {}
         members = [member_at(self._space, own) for own in picks]
-        return [{**one, "choices": {**one["choices"], **limit}} for one in members]
+        return [with_choices(one, **limit) for one in members]
 
     def _wave(self, proposals: Sequence[Sequence[Any]]) -> None:
         self.trials.run([Proposal(*one) for one in proposals])
@@ -198,7 +198,7 @@ class ModelSearch:
     def _work(self) -> float:
         return sum(budget.work_of(self._tasks, one.record) for one in self.trials.ended[1:])
 
-    def _expected_work(self, member: Member) -> float:
+    def _expected_work(self, member: MemberSpec) -> float:
         """Expects as many epochs as the latest trials have had, some of which were stopped."""
         latest = [
             one.record["by_task"].values() for one in self.trials.ended[1:][-2 * budget.WAVE :]

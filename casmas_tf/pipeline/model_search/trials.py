@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from scipy import stats
 
 from casmas_tf import cluster, interrupts
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network
 from casmas_tf.metrics.metric import mean_over_tasks
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.model_search.members import TrainedMember, fresh, train_member
 from casmas_tf.pipeline.run_setup import MOST_LANES
 from casmas_tf.pipeline.stages import Stages
@@ -23,9 +24,8 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
 from casmas_tf.settings import ModelSearchSettings, RunSettings
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.training import replicas
-from casmas_tf.training.ensemble_task import EnsembleTask
 
 EARLIER = "earlier"
 """The origin of a trial that reads an earlier task of a continual run."""
@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 class Proposal(NamedTuple):
     number: int
     origin: str
-    member: Member
+    member: MemberSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Trials:
 
     def __init__(
         self,
-        tasks: Sequence[EnsembleTask],
+        tasks: Sequence[Task],
         shares: Sequence[float],
         settings: ModelSearchSettings,
         stages: Stages,
@@ -79,7 +79,7 @@ class Trials:
 
     @property
     def networks(self) -> list[Trial]:
-        return [one for one in self.ended if one.record["cell"] != LINEAR]
+        return [one for one in self.ended if is_network(one.record)]
 
     def run(self, proposals: Sequence[Proposal]) -> None:
         """Runs a wave. Its trials race only against earlier waves, so any order will do."""
@@ -115,20 +115,20 @@ class Trials:
 
     def _train(self, proposal: Proposal, rank: int) -> Archive:
         began, settings = time.monotonic(), self._settings
-        is_network = proposal.member["cell"] != LINEAR
+        is_raced = is_network(proposal.member)
         # An adapted network starts where an earlier one ended, so it does not race fresh ones.
         rivals = [] if proposal.origin == EARLIER else self.networks
         trained, sizes, latencies, outcome = dict[str, TrainedMember](), [0], list[float](), ""
         for task in self._tasks:
-            member: Member | None = proposal.member
-            if settings.max_weights and is_network:  # The linear path keeps its room.
+            member: MemberSpec | None = proposal.member
+            if settings.max_weights and is_raced:  # The linear path keeps its room.
                 room = settings.max_weights - self.ended[self.linear].record["weights"]
                 member = task.within(proposal.member, room)
             if member is None:
                 outcome = "too large"
                 break
             own = fresh(task, member, settings)
-            if is_network:
+            if is_raced:
                 latencies.append(own.latency_ms())
                 if 0 < settings.max_latency_ms < latencies[-1]:
                     outcome = "too slow"
@@ -138,11 +138,11 @@ class Trials:
                 own,
                 settings,
                 self._stages.within(f"worker-{rank}/{proposal.number}-{task.name}"),
-                self.ended[self.linear].outputs[task.name] if is_network else None,
+                self.ended[self.linear].outputs[task.name] if is_raced else None,
                 [curve for one in others if one and (curve := curve_of(one["history"]))],
             )
             sizes.append(own.weight_count)
-            latencies += [] if is_network else [own.latency_ms()]
+            latencies += [] if is_raced else [own.latency_ms()]
         arrays = {f"outputs/{name}": one.outputs for name, one in trained.items()}
         for name, one in trained.items():
             arrays |= {f"weights/{name}/{path}": values for path, values in one.weights.items()}
@@ -169,7 +169,7 @@ class Trials:
             outcome = "stopped" if 2 * outcomes.count("stopped") > len(outcomes) else "finished"
             own = list(zip(self._tasks, trained.values(), strict=True))
             score = mean_over_tasks(
-                [(task.metric, task.score_of(one.outputs)) for task, one in own]
+                [(task.metric, task.validation.score(one.outputs)) for task, one in own]
             )
             losses = [min(curve_of(one.training["history"])) + 1e-9 for _, one in own]
             loss = float(stats.gmean(losses, weights=self._shares))

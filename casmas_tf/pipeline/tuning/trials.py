@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from casmas_tf.cells.choice import Cell, resolve_cell, shape_of
+from casmas_tf.cells.choice import Cell, resolve_cell
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import Diverged
@@ -109,8 +109,8 @@ class Trials:
 
     def _train(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
         (data,), (cell,) = self._plan.new_data, self.cells.values()
-        task = task_building.new_task(data, shape_of(cell), settings)
-        training = Stages(trial.checkpoints(), trial.tensorboard).train(task, cell, settings)
+        task = task_building.new_task(data, cell, settings)
+        training = Stages(trial.checkpoints(), trial.tensorboard).train(task, settings)
         history = training["history"][: settings.retrain_epochs]
         key = f"validation_{task.metric.name}"
         scores = [logs[key] for logs in history if key in logs]

@@ -20,7 +20,7 @@ from casmas_tf.kinds.text.portable import client
 from casmas_tf.pipeline.task_building import new_task
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import ensembles
-from casmas_tf.training.blending import Candidates
+from casmas_tf.models.blending import Candidates
 from tests.portable import converted
 from tests.samples import FILLERS, write_rows
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from casmas_tf.training.blending import Blend, Candidates, Loss
+from casmas_tf.models.blending import Blend, Candidates, Loss
 
 _LEAST_WEIGHT = 0.005
 """A member with a weight of 0 is not exported, but its candidate captions are still useful."""

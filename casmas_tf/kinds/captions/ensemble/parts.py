@@ -18,7 +18,7 @@ from casmas_tf.kinds.captions.model.decoding import sample
 from casmas_tf.kinds.captions.model.grams import Grams, Vectors
 from casmas_tf.kinds.captions.model.network import MARKS, CaptionModel, Options
 from casmas_tf.seeds import derive_seed
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 
 _SAMPLES, _TEMPERATURE = 32, 0.7
 
@@ -58,7 +58,7 @@ class Network(Part):
     Its random numbers are fixed, so a clip always gets the same caption.
     """
 
-    def __init__(self, description: CaptionDescription, member: Member, seed: int) -> None:
+    def __init__(self, description: CaptionDescription, member: MemberSpec, seed: int) -> None:
         cell, choices = CellSpec.parse(member["cell"]), member["choices"]
         width, sizes = input_width(choices), {"units": int(choices["units"]), "nodes": cell.nodes}
         word_size = description["word_size"] or width

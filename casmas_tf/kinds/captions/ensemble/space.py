@@ -9,7 +9,7 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.description import CaptionDescription, has_bank
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
 MOST_ANCHORS, _MOST_TOPICS = 1000, 128
@@ -61,7 +61,7 @@ def portfolio() -> list[ModelSpec]:
     return [{"cell": cell, "choices": choices} for cell, choices in _PORTFOLIO]
 
 
-def check_members(members: Sequence[Member]) -> None:
+def check_members(members: Sequence[MemberSpec]) -> None:
     for number, member in enumerate(members, start=1):
         if member["cell"] != LINEAR:
             given = {k: v for k, v in (_OF_VIDEOS | _OF_A_TABLE).items() if k in member["choices"]}
@@ -103,7 +103,7 @@ def anchors_within(description: CaptionDescription, clips: int, weights: int) ->
     )
 
 
-def seconds_a_caption(description: CaptionDescription, member: Member, words: float) -> float:
+def seconds_a_caption(description: CaptionDescription, member: MemberSpec, words: float) -> float:
     """See `EnsembleTask.seconds_an_example`. A caption has so many `words` on average."""
     if member["cell"] == LINEAR:
         return 2e-4

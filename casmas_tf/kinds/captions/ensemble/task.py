@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.export.saved_models import Servable, float_count
 from casmas_tf.export.timing import latency_of
@@ -25,7 +25,7 @@ from casmas_tf.kinds.captions.model.batches import CaptionBatch, ClipBatch
 from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.grams import Grams
 from casmas_tf.kinds.captions.model.signatures import frame_front_end
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.training.ensemble_task import EnsembleOfParts, unused_weights
 
 _NARROW_FEATURES = 128
@@ -37,7 +37,10 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleOfParts):
     validation_sample = 128
 
     def __init__(
-        self, description: CaptionDescription, data: CaptionData | None, members: Sequence[Member]
+        self,
+        description: CaptionDescription,
+        data: CaptionData | None,
+        members: Sequence[MemberSpec],
     ) -> None:
         super().__init__(description, data, unused_weights(members), members[0]["choices"])
         self._data, max_words = data, description["max_words"]
@@ -86,7 +89,7 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleOfParts):
     ) -> tf.Tensor:
         return self._loss_of(self._lead.model, batch, self._lead.architecture, seed)
 
-    def reward_fn(self, batch: ClipBatch) -> OfCell:
+    def reward_fn(self, batch: ClipBatch) -> Deferred:
         raise TypeError("An ensemble has no shared weights with which to reward a cell.")
 
     def solve(self) -> list[dict[str, float]]:
@@ -132,10 +135,10 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleOfParts):
     def score_of(self, outputs: np.ndarray) -> float:
         return self._validation.cider_of(Outputs.of_rows(outputs, self._grams.size))
 
-    def seconds_an_example(self, member: Member) -> float:
+    def seconds_an_example(self, member: MemberSpec) -> float:
         return space.seconds_a_caption(self.description, member, self._captions.mean_length)
 
-    def within(self, member: Member, max_weights: int) -> Member | None:
+    def within(self, member: MemberSpec, max_weights: int) -> MemberSpec | None:
         if member["cell"] != LINEAR:
             return member if self.with_members([member]).weight_count <= max_weights else None
         most = space.anchors_within(self.description, len(self._clips["train"].clips), max_weights)
@@ -172,7 +175,7 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleOfParts):
         used = [(part, weight) for part, weight in weighted if weight]
         return Consensus(used, self._grams, self.description["feature_mean"])
 
-    def _fresh(self, member: Member, seed: int) -> Part:
+    def _fresh(self, member: MemberSpec, seed: int) -> Part:
         choices = member["choices"]
         if member["cell"] == LINEAR:
             return KernelPath(self.description, choices)
@@ -183,7 +186,7 @@ class CaptionEnsembleTask(BaseCaptionTask, EnsembleOfParts):
                 network.start_at_table(str(choices["token_table"]))
         return network
 
-    def _compose(self, members: Sequence[Member], parts: Sequence[Part]) -> None:
+    def _compose(self, members: Sequence[MemberSpec], parts: Sequence[Part]) -> None:
         self.members, self._parts = members, parts
         self.description = {**self.description, "bank": uses_bank(members)}
         self.choices, self.shared = members[0]["choices"], unused_weights(members)

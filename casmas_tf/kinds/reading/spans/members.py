@@ -10,7 +10,7 @@ import tensorflow as tf
 from casmas_tf.cells.alignment import attended, compared
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Encoder, OfCell
+from casmas_tf.cells.encoders import Deferred, Encoder
 from casmas_tf.cells.products import multiply
 from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.kinds.reading.parts import Part
@@ -53,7 +53,7 @@ class LinearSpans(Part):
         self.add("asked_kernels", [_ASK_ROWS, FEATURES, ROLES], 0.0)
         self.add("length_weights", [_ASK_ROWS, _LENGTHS], 0.0)
 
-    def bind(self, read: Matching, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Matching, seed: tf.Tensor | None = None) -> Deferred:
         asks = tf.pad(read.asks, [[0, 0], [1, 0]], constant_values=1)
         spellings = tf.gather(read.spellings, read.words.places[: read.tokens])
         keys = spellings[:, :, None] * 1009 + tf.gather(asks, read.owners)[:, None]
@@ -99,7 +99,7 @@ class SpanNetwork(Part):
         self.add_dense("head", size + features, ROLES)
         self.add_dense("length", size, _LENGTHS)
 
-    def bind(self, read: Matching, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Matching, seed: tf.Tensor | None = None) -> Deferred:
         seeds = [None] * 4 if seed is None else tf.unstack(tf.random.split(seed, 4))
         rate, own = float(self._choices["dropout"]), self.variables
         features = (

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Encoder, Lookup, OfCell
+from casmas_tf.cells.encoders import Deferred, Encoder, Lookup
 from casmas_tf.cells.products import multiply
 from casmas_tf.features.word_forms import hashed
 from casmas_tf.kinds.reading.description import ReadingDescription
@@ -25,7 +25,7 @@ class LinearStories(Part):
         rows = int(choices.get("most_features", STORY_ROWS))
         self.add("word_weights", [rows, len(description["answers"])], 0.0)
 
-    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
         asked = tf.gather(read.bags, read.asked)
         rarities = tf.math.log(tf.cast(tf.where(read.bag_rows > 0, read.bag_rows, 999), tf.float32))
         shared = tf.gather(read.bags, read.told) * read.to_slots(asked)
@@ -85,7 +85,7 @@ class HopNetwork(Part):
             "head_bias": (description["answers"],),
         }
 
-    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
         seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
         table = self.variables["word_vectors"]
         distinct, places = tf.unique(tf.where(read.rows < table.shape[0], read.rows, 0))

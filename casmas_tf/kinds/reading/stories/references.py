@@ -5,7 +5,7 @@ import itertools
 import tensorflow as tf
 
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.reference.building import reference_encoder
 from casmas_tf.features.word_forms import positions
 from casmas_tf.kinds.reading.description import ReadingDescription
@@ -31,7 +31,7 @@ class MemoryNetwork(Part):
         self.add("age_vectors", [description["window"], self._layers * self._size], 0.17)
         self.add_dense("head", self._size, len(description["answers"]))
 
-    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
         before, after = (tf.cast(own, tf.float32)[:, None] for own in positions(read.words.lengths))
         place, unit = (before + 1) / (before + after + 1), (tf.range(self._size) + 1) / self._size
         encoding = tf.tile(
@@ -71,7 +71,7 @@ class MacNetwork(Part):
             self.add_dense(name, size, 1)
         self.add_dense("head", size, len(description["answers"]))
 
-    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
         assert self.encoder
         vectors = self.rows("word_vectors", read.rows)
         words = self.dense("words", self.encoder(vectors, read.words.lengths, None, seed), vectors)

@@ -17,13 +17,20 @@ def log_marginals(scores: tf.Tensor, lengths: tf.Tensor, transitions: tf.Tensor)
 
 
 def total_loss(
-    scores: tf.Tensor, lengths: tf.Tensor, transitions: tf.Tensor, tags: tf.Tensor
+    scores: tf.Tensor,
+    lengths: tf.Tensor,
+    transitions: tf.Tensor,
+    tags: tf.Tensor,
+    weights: tf.Tensor | None = None,
 ) -> tf.Tensor:
     """Returns the negative log likelihood of `tags`, summed over the sentences.
 
     The partition function can be written around any one token, with the messages from both sides
     as constants. The gradients of those expressions add up to the true gradient, so nothing has to
     be differentiated through the loop.
+
+    Args:
+        weights: For each token, how much its sentence counts.
     """
     count, transitions = scores.shape[1], tf.convert_to_tensor(transitions)
     before, after = _messages(tf.stop_gradient(scores), lengths, tf.stop_gradient(transitions))
@@ -35,14 +42,15 @@ def total_loss(
     arriving = tf.where(is_first[:, None], factors[count, :count], from_earlier)
     ending = tf.math.log(tf.boolean_mask(reached, is_last) @ factors[:count, count:])
     around = tf.reduce_logsumexp(tf.math.log(arriving) + scores + tf.math.log(after), axis=1)
-    around = tf.reduce_sum(around)
-    partition = tf.reduce_sum(tf.reduce_logsumexp(forward, axis=1)) + tf.reduce_sum(ending)
-
     earlier = tf.where(is_first, count, tf.roll(tags, 1, axis=0))
     taken = tf.gather_nd(transitions, tf.stack([earlier, tags], axis=1))
     closing = tf.gather_nd(transitions[:, count], tf.boolean_mask(tags, is_last)[:, None])
-    own = tf.reduce_sum(scores * tf.one_hot(tags, count)) + tf.reduce_sum(taken)
-    return partition + around - tf.stop_gradient(around) - own - tf.reduce_sum(closing)
+    true = tf.reduce_sum(scores * tf.one_hot(tags, count), axis=1) + taken
+    of_tokens = tf.reduce_logsumexp(forward, axis=1) + (around - tf.stop_gradient(around)) - true
+    of_ends = ending[:, 0] - closing
+    if weights is not None:
+        of_tokens, of_ends = weights * of_tokens, tf.boolean_mask(weights, is_last) * of_ends
+    return tf.reduce_sum(of_tokens) + tf.reduce_sum(of_ends)
 
 
 def best_path(scores: tf.Tensor, lengths: tf.Tensor, transitions: tf.Tensor) -> tf.Tensor:

@@ -2,27 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.features.word_forms import Words, hashed, positions
-from casmas_tf.kinds.tagging.model.parts import Part
-from casmas_tf.kinds.tagging.space import linear_width
+from casmas_tf.kinds.tagging import space
+from casmas_tf.kinds.tagging.model.scorer import TagScorer
+from casmas_tf.models.member import Context, History
+from casmas_tf.models.task import Task
+from casmas_tf.search.racing import fit_by_adam
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
-_FEATURE_DROPOUT = 0.3
+_FEATURE_DROPOUT, _COUNTED_SENTENCES = 0.3, 50_000
 _FEATURE_KINDS = 64  # The lowest part of a feature's key says what kind of feature it is.
 
 
-class LinearChain(Part):
+class LinearChain(TagScorer):
     """A CRF on the usual features: a word and its neighbours, their shapes and their affixes."""
 
-    def __init__(self, tags: int, features: int) -> None:
-        width = linear_width(tags)
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        self._allocate()
+
+    def _allocate(self) -> None:
+        tags, features = len(self.description["tags"]), int(self.choices.get("features", 1))
+        width = space.linear_width(tags)
         self.variables = {
             "keys": tf.Variable(tf.range(features, dtype=tf.int64), trainable=False),
             "feature_vectors": tf.Variable(tf.zeros([features, width])),
@@ -33,28 +41,30 @@ class LinearChain(Part):
             "transitions": tf.Variable(tf.zeros([tags + 1, tags + 1])),
         }
 
-    @classmethod
-    def for_words(cls, batches: Sequence[Words], tags: int, most: int, *, rare_words: bool) -> Self:
-        """Returns an untrained model with the most frequent features of these sentences.
-
-        Args:
-            rare_words: Whether to keep a feature of one sentence, whose key can confirm a guess.
-        """
-        every = np.concatenate([feature_keys(words).numpy() for words in batches])
-        lengths = np.concatenate([words.lengths.numpy() for words in batches])
-        owners = np.repeat(np.arange(len(lengths)), lengths * every.shape[1])
-        keys, firsts, places, counts = np.unique(
-            every.ravel(), return_index=True, return_inverse=True, return_counts=True
+    def fit(self, task: Task) -> History:
+        size, tags = task.size("train"), len(self.description["tags"])
+        counted = np.arange(0, size, max(size // _COUNTED_SENTENCES, 1))
+        batches = map(
+            task.examples["train"].inputs, np.array_split(counted, len(counted) // 2000 + 1)
         )
-        if not rare_words:
-            is_shared = np.bincount(places, owners != owners[firsts][places]) > 0
-            keys, counts = keys[is_shared], counts[is_shared]
-        kept = np.sort(keys[np.argsort(-counts, kind="stable")[:most]])
-        model = cls(tags, len(kept))
-        model.variables["keys"].assign(kept)
-        return model
+        most = int(self.choices.get("most_features", space.linear_features(tags)))
+        keys = _frequent_keys([*batches], most, rare_words=self.description.get("rare_words", True))
+        self.choose(features=len(keys))
+        self._allocate()
+        self.variables["keys"].assign(keys)
+        return fit_by_adam(task)
 
-    def bind(self, words: Words, seed: tf.Tensor | None = None) -> OfCell:
+    @classmethod
+    def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
+        tags = len(task.description["tags"])
+        return task.description["mean_tokens"] * (80e-6 + 0.5e-6 * tags + 4 * (0.2e-9 * tags**2))
+
+    @classmethod
+    def within(cls, task: Task, spec: MemberSpec, max_weights: int) -> MemberSpec | None:
+        most = space.linear_features(len(task.description["tags"]), max_weights)
+        return with_choices(spec, most_features=most) if most >= space.FEWEST_FEATURES else None
+
+    def scores(self, words: Words, seed: tf.Tensor | None) -> Deferred:
         keys, known = feature_keys(words), self.variables["keys"]
         rows = tf.minimum(tf.searchsorted(known, tf.reshape(keys, [-1])), known.shape[0] - 1)
         rows = tf.reshape(rows, tf.shape(keys))
@@ -66,7 +76,25 @@ class LinearChain(Part):
         vectors *= tf.gather_nd(present, used)[:, None]
         sums = tf.math.unsorted_segment_sum(vectors, used[:, 0], tf.shape(keys)[0])
         scores = sums @ self.variables["projection"] + self.variables["bias"]
-        return lambda architecture: scores
+        return lambda: scores
+
+
+def _frequent_keys(batches: Sequence[Words], most: int, *, rare_words: bool) -> np.ndarray:
+    """Returns the keys of the most frequent features of these sentences, sorted.
+
+    Args:
+        rare_words: Whether to keep a feature of one sentence, whose key can confirm a guess.
+    """
+    every = np.concatenate([feature_keys(words).numpy() for words in batches])
+    lengths = np.concatenate([words.lengths.numpy() for words in batches])
+    owners = np.repeat(np.arange(len(lengths)), lengths * every.shape[1])
+    keys, firsts, places, counts = np.unique(
+        every.ravel(), return_index=True, return_inverse=True, return_counts=True
+    )
+    if not rare_words:
+        is_shared = np.bincount(places, owners != owners[firsts][places]) > 0
+        keys, counts = keys[is_shared], counts[is_shared]
+    return np.sort(keys[np.argsort(-counts, kind="stable")[:most]])
 
 
 def feature_keys(words: Words) -> tf.Tensor:

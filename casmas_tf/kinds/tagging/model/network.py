@@ -1,47 +1,39 @@
 """A tagger's recurrent network."""
 
-import copy
 import math
-from typing import Self
 
 import tensorflow as tf
 
+from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Encoder, OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.cells.inputs import MixedLayers
 from casmas_tf.cells.products import multiply
+from casmas_tf.cells.space import input_width
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.features.pretrained.by_word import word_means
 from casmas_tf.features.word_forms import Words, hashed
-from casmas_tf.kinds.tagging.description import TaggingDescription
-from casmas_tf.kinds.tagging.model.parts import Part
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.kinds.tagging import space
+from casmas_tf.kinds.tagging.model.scorer import TagScorer
+from casmas_tf.models.member import Context, Network
+from casmas_tf.models.task import Task
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
-_VECTOR_LIMIT, _SHAPE_ROWS = 0.15, 256
+_VECTOR_LIMIT, _SHAPE_ROWS, _FEWEST_VECTORS = 0.15, 256, 64
 _CHARACTER_ROWS, _CHARACTER_WIDTH, READ_CHARACTERS = 512, 24, 20
 
 
-class Network(Part):
-    """Word vectors, a bidirectional encoder and a linear head. `space.py` explains the choices.
+class TaggingNetwork(TagScorer, Network):
+    """Word vectors, a bidirectional encoder and a linear head. `space.py` explains the choices."""
 
-    Args:
-        vocabulary: Maps a plain word to its place in the description's words, counting from 1.
-        architecture: The network's own cell. Without one, each call supplies a cell.
-    """
-
-    def __init__(
-        self,
-        description: TaggingDescription,
-        choices: Choices,
-        vocabulary: tf.lookup.StaticHashTable,
-        encoder: Encoder,
-        architecture: tf.Tensor | None,
-        seed: int,
-    ) -> None:
-        self.encoder, self._architecture = encoder, architecture
-        self._choices, self._vocabulary = choices, vocabulary
-        width, tags, words = encoder.input_size, len(description["tags"]), description["words"]
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        description, choices = self.description, {**space.USUAL, **self.choices}
+        self._choices, self._vocabulary = choices, context.preprocessor.vocabulary
+        self.encoder = self.new_encoder(input_width(choices))
+        width, tags, words = self.encoder.input_size, len(description["tags"]), description["words"]
         most, characters = int(choices.get("vectors", len(words))), str(choices["characters"])
         tables = {"word_vectors": [min(len(words), most) + 1, width]}
         if "affixes" in characters:
@@ -64,8 +56,17 @@ class Network(Part):
             self.variables |= self._mix.variables
         if choices["crf"]:
             self.variables["transitions"] = tf.Variable(tf.zeros([tags + 1, tags + 1]))
+        names, affixes = description["tags"], tables.get("affix_vectors", [0])[0]
+        self.axes = {
+            "word_vectors": (["", *words], Role.FIXED),
+            # Two tables hash the affixes alike only if they are equally large.
+            "affix_vectors": ([f"{row} of {affixes}" for row in range(affixes)], Role.FIXED),
+            "head_kernel": (Role.READS, names),
+            "head_bias": (names,),
+            "transitions": ([*names, ""], [*names, ""]),
+        }
 
-    def bind(self, words: Words, seed: tf.Tensor | None = None) -> OfCell:
+    def scores(self, words: Words, seed: tf.Tensor | None) -> Deferred:
         seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
         rate = float(self._choices["dropout"])
         vectors = tf.gather(self.variables["word_vectors"], self._rows(words, seeds[0]))
@@ -77,28 +78,33 @@ class Network(Part):
             vectors += self._mix(states, states.nrows(), rate, seed)
         encode = self._encode(words, vectors, seed)
 
-        def scores(architecture: tf.Tensor | None) -> tf.Tensor:
-            states = encode(architecture if self._architecture is None else self._architecture)
-            products = multiply(dropout(states, rate, seeds[2]), self.variables["head_kernel"])
+        def scores() -> tf.Tensor:
+            products = multiply(dropout(encode(), rate, seeds[2]), self.variables["head_kernel"])
             return products + self.variables["head_bias"]
 
         return scores
 
-    def extract(self, architecture: tf.Tensor | None) -> Self:
-        plain = copy.copy(self)
-        own = architecture if self._architecture is None else self._architecture
-        plain.encoder = self.encoder.extract(own)
-        return plain
+    @classmethod
+    def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
+        tags, units = len(task.description["tags"]), int(spec["choices"]["units"])
+        cell = 0.7e-9 * (CellSpec.parse(spec["cell"]).nodes + 1) * units**2
+        return task.description["mean_tokens"] * (16e-6 + 0.1e-6 * tags + 0.2e-9 * tags**2 + cell)
 
-    @property
-    def weights(self) -> list[tf.Variable]:
-        return [*self.encoder.variables.values(), *self.variables.values()]
+    @classmethod
+    def within(cls, task: Task, spec: MemberSpec, max_weights: int) -> MemberSpec | None:
+        if super().within(task, spec, max_weights):
+            return spec
+        smallest = task.with_members([with_choices(spec, vectors=_FEWEST_VECTORS)])
+        room = max_weights - smallest.weight_count
+        # Each further row may go to the words and to the affixes.
+        more = room // (2 * input_width(spec["choices"]))
+        return with_choices(spec, vectors=_FEWEST_VECTORS + more) if room >= 0 else None
 
     @property
     def _head_inputs(self) -> int:
         return self.encoder.output_size
 
-    def _encode(self, words: Words, vectors: tf.Tensor, seed: tf.Tensor | None) -> OfCell:
+    def _encode(self, words: Words, vectors: tf.Tensor, seed: tf.Tensor | None) -> Deferred:
         return self.encoder.bind(vectors, words.lengths, seed)
 
     def _rows(self, words: Words, seed: tf.Tensor | None) -> tf.Tensor:
@@ -133,7 +139,7 @@ class Network(Part):
         return found
 
 
-class TunedNetwork(Network):
+class TunedNetwork(TaggingNetwork):
     """The head reads a pretrained language model's outputs, and beside them the word's vector."""
 
     encoder: TunedEncoder
@@ -142,10 +148,10 @@ class TunedNetwork(Network):
     def _head_inputs(self) -> int:
         return self.encoder.output_size + self.encoder.input_size
 
-    def _encode(self, words: Words, vectors: tf.Tensor, seed: tf.Tensor | None) -> OfCell:
+    def _encode(self, words: Words, vectors: tf.Tensor, seed: tf.Tensor | None) -> Deferred:
         def states_of(tokens: tf.RaggedTensor) -> tf.Tensor:
             read = TunedVectors(self.encoder)(tokens, 1, float(self._choices["dropout"]), seed)
             return self.encoder(read, tf.cast(tokens.row_lengths(), tf.int32))
 
         states = word_means(words.by_sentence(words.tokens), self.encoder.model, states_of)
-        return lambda architecture: tf.concat([states, vectors], axis=1)
+        return lambda: tf.concat([states, vectors], axis=1)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.data import token_rules
 from casmas_tf.data.words import composes
 from casmas_tf.export.models import ExportedModel
@@ -14,26 +12,25 @@ from casmas_tf.export.portable.recurrences import encoded, scanned
 from casmas_tf.features.word_forms import SHAPES
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model.linear import LinearChain
-from casmas_tf.kinds.tagging.model.network import READ_CHARACTERS, Network
-from casmas_tf.kinds.tagging.model.parts import Part
-from casmas_tf.kinds.tagging.model.tagger import allowed_moves
+from casmas_tf.kinds.tagging.model.network import READ_CHARACTERS, TaggingNetwork
+from casmas_tf.kinds.tagging.model.signatures import allowed_moves
 from casmas_tf.kinds.tagging.portable import client
-from casmas_tf.kinds.tagging.task import BaseTaggingTask
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.member import Member
 
 Given = Mapping[str, tf.Tensor]
 _INPUTS = {"words": [None], "shapes": [None], "affixes": [None, 7]}
 _INPUTS |= {"characters": [None, READ_CHARACTERS + 1], "features": [None, None]}
 
 
-def tagger_contents(exported: ExportedModel, build_task: Callable[[], BaseTaggingTask]) -> Contents:
+def tagger_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]) -> Contents:
     """Implements `Portable.portable` for tagging."""
-    task = build_task()
-    members = task.plain_members(architecture_of(resolve_cell(exported.card["cell"])))
-    exported.copy_weights_to([variable for part, _ in members for variable in part.weights])
-    description = task.description
+    model = build_model()
+    description, members = model.description, [member.extract() for member in model.used]
+    exported.copy_weights_to([variable for member in members for variable in member.weights])
 
     def answer(given: Given) -> dict[str, tf.Tensor]:
-        outputs = tf.add_n([weight * _log_probabilities(part, given) for part, weight in members])
+        outputs = tf.add_n([one.weight * _log_probabilities(one, given) for one in members])
         tags = _best_tags(outputs, description)
         chosen = tf.nn.softmax(outputs) * tf.one_hot(tags, outputs.shape[1])
         return {"tags": tags, "confidences": tf.reduce_sum(chosen, axis=1)}
@@ -44,7 +41,7 @@ def tagger_contents(exported: ExportedModel, build_task: Callable[[], BaseTaggin
         "multiwords": description.get("multiwords", {}),
         "composes": composes(description),
     }
-    linear = [part for part, _ in members if isinstance(part, LinearChain)]
+    linear = [member for member in members if isinstance(member, LinearChain)]
     return Contents(
         {"model": Graph(answer, specs)},
         client,
@@ -60,11 +57,13 @@ def tagger_contents(exported: ExportedModel, build_task: Callable[[], BaseTaggin
     )
 
 
-def _log_probabilities(part: Part, given: Given) -> tf.Tensor:
-    scores = _network(part, given) if isinstance(part, Network) else _linear(part, given)
-    if "transitions" not in part.variables:
+def _log_probabilities(member: Member, given: Given) -> tf.Tensor:
+    scores = (
+        _network(member, given) if isinstance(member, TaggingNetwork) else _linear(member, given)
+    )
+    if "transitions" not in member.variables:
         return tf.nn.log_softmax(scores)
-    count, factors = scores.shape[1], tf.exp(part.variables["transitions"])
+    count, factors = scores.shape[1], tf.exp(member.variables["transitions"])
     rows, moves = tf.nn.softmax(scores), factors[:count, :count]
 
     def log_messages(rows: tf.Tensor, moves: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
@@ -81,14 +80,14 @@ def _log_probabilities(part: Part, given: Given) -> tf.Tensor:
     return tf.nn.log_softmax(before + scores + tf.reverse(after, [0]))
 
 
-def _linear(part: Part, given: Given) -> tf.Tensor:
-    rows, weights = given["features"], part.variables
+def _linear(member: Member, given: Given) -> tf.Tensor:
+    rows, weights = given["features"], member.variables
     vectors = tf.gather(weights["feature_vectors"], tf.maximum(rows, 0))
     sums = tf.reduce_sum(vectors * tf.expand_dims(tf.cast(rows >= 0, tf.float32), 2), axis=1)
     return sums @ weights["projection"] + weights["bias"]
 
 
-def _network(network: Network, given: Given) -> tf.Tensor:
+def _network(network: TaggingNetwork, given: Given) -> tf.Tensor:
     weights, words = network.variables, given["words"]
 
     def vectors_of(name: str, keys: tf.Tensor) -> tf.Tensor:
@@ -113,7 +112,7 @@ def _network(network: Network, given: Given) -> tf.Tensor:
 
 
 def _best_tags(outputs: tf.Tensor, description: TaggingDescription) -> tf.Tensor:
-    """See `tagger.best_tags`."""
+    """See `signatures.best_tags`."""
     if not description["has_spans"]:
         return tf.argmax(outputs, axis=1, output_type=tf.int32)
     count, allowed = outputs.shape[1], allowed_moves(description)

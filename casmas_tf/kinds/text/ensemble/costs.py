@@ -6,7 +6,7 @@ to the speed of its own machine, so mainly their ratios matter.
 
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.text.description import TextDescription
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 
 FEWEST_FEATURES = 16
 _LINEAR_WEIGHTS = 2_000_000
@@ -36,7 +36,7 @@ def needs_passes(description: TextDescription, examples: int) -> bool:
     return examples * linear_seconds(description, in_passes=False) > _MOST_EXACT_SECONDS
 
 
-def network_seconds(description: TextDescription, member: Member) -> float:
+def network_seconds(description: TextDescription, member: MemberSpec) -> float:
     """Returns the time that a training step takes for each of its examples."""
     choices, nodes = member["choices"], CellSpec.parse(member["cell"]).nodes
     width = int(choices["units"]) / 48

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.network import Network, pooled_by
@@ -14,12 +14,12 @@ from casmas_tf.kinds.text.linear.blocks import ReadingPath
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts, texts_of
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.network import TextModel
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 
 Part = Network | LinearPath | ReadingPath
 
 
-def build_part(description: TextDescription, member: Member, outputs: int, seed: int) -> Part:
+def build_part(description: TextDescription, member: MemberSpec, outputs: int, seed: int) -> Part:
     if member["cell"] != LINEAR:
         return Network(description, member, outputs=outputs, seed=seed)
     choices, is_pair = member["choices"], description["texts"] > 1
@@ -38,7 +38,7 @@ class Ensemble(TextModel):
         self.shares = {part: share for part, share in zip(parts, shares, strict=True) if share}
         self.networks = [part for part in self.shares if isinstance(part, Network)]
 
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         """Never uses dropout. A network is trained by itself, through `Network.loss`."""
         found: dict[Part, tf.Tensor] = {}
         if self.networks:
@@ -52,7 +52,7 @@ class Ensemble(TextModel):
         outputs = tf.add_n([share * found[part] for part, share in self.shares.items()])
         return lambda architecture: outputs
 
-    def bind_texts(self, tokens: Tokens) -> OfCell:
+    def bind_texts(self, tokens: Tokens) -> Deferred:
         """Returns the first network's vector of each text, read without the other text.
 
         For the linear path alone it is the outputs, in a pair with an empty first text.

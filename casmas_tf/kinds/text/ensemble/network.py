@@ -17,7 +17,7 @@ from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.words import Words
 from casmas_tf.kinds.text.model.columns import HEAD_SCALE, ColumnFeatures
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 
 _VECTOR_LIMIT = 0.15
 _FLAG_SCALE = _TABLE_SCALE = 3.0
@@ -38,7 +38,7 @@ class Network:
     """
 
     def __init__(
-        self, description: TextDescription, spec: Member, *, outputs: int, seed: int
+        self, description: TextDescription, spec: MemberSpec, *, outputs: int, seed: int
     ) -> None:
         self.cell, self._choices, self._seed = CellSpec.parse(spec["cell"]), spec["choices"], seed
         self._architecture = to_architecture(self.cell)

@@ -15,7 +15,7 @@ from casmas_tf.kinds.text.ensemble.network import Network
 from casmas_tf.kinds.text.linear import continuing, fitting
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
 from casmas_tf.kinds.text.linear.model import LinearPath
-from casmas_tf.spaces.model_spec import Member
+from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.training.ensemble_task import EarlierTask
 
 _FINE_TUNING_RATE = 0.5
@@ -53,14 +53,14 @@ class Parent:
     def description(self) -> TextDescription:
         return cast(TextDescription, self.task.description)
 
-    def networks(self, description: TextDescription) -> list[Member]:
+    def networks(self, description: TextDescription) -> list[MemberSpec]:
         """Returns the networks that a task so described can adapt. They share one vocabulary."""
         usable = [
             (place, member)
             for place, member in enumerate(self.task.members)
             if member["cell"] != LINEAR and member["weight"] and self._fits(member, description)
         ]
-        found: list[Member] = []
+        found: list[MemberSpec] = []
         for place, member in usable:
             choices = {k: v for k, v in member["choices"].items() if k not in _OF_ONE_TRAINING}
             if ("reads" in choices) != ("reads" in usable[0][1]["choices"]):
@@ -71,14 +71,14 @@ class Parent:
             found.append({"cell": member["cell"], "choices": choices, "weight": 1.0})
         return found
 
-    def vocabulary(self, network: Member) -> Vocabularies:
+    def vocabulary(self, network: MemberSpec) -> Vocabularies:
         """Returns the vocabulary of the frozen vectors that one of `networks` reads."""
         theirs = self.description
         if "reads" in self.task.members[int(network["choices"]["read_member"])]["choices"]:
             return theirs["earlier_vocabulary"]
         return {"words": theirs.get("words", []), "subwords": theirs.get("subwords", [])}
 
-    def start(self, network: Network, member: Member) -> None:
+    def start(self, network: Network, member: MemberSpec) -> None:
         """Gives one of `networks` the earlier network's weights, except for further columns."""
         for name, variable in network.variables.items():
             values = self.task.weights.get(f"member_{member['choices']['read_member']}/{name}")
@@ -129,7 +129,7 @@ class Parent:
             fits[-1] = fits[-1]._replace(validation_outputs=fits[-1].validation_outputs + bias)
         return path, fits
 
-    def _fits(self, member: Member, description: TextDescription) -> bool:
+    def _fits(self, member: MemberSpec, description: TextDescription) -> bool:
         same = ["encoder", "form"]
         same += ["token_table", "table_subwords"] if _reads_table(member) else []
         is_alike = all(description.get(key) == self.description.get(key) for key in same)
@@ -179,5 +179,5 @@ def _linear_place(task: EarlierTask) -> int:
     return [member["cell"] for member in task.members].index(LINEAR)
 
 
-def _reads_table(member: Member) -> bool:
+def _reads_table(member: MemberSpec) -> bool:
     return member["choices"].get("table", "none") != "none"

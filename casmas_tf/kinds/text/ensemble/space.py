@@ -10,7 +10,7 @@ from casmas_tf.files import absolute, bundled, read_record
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import Member, ModelSpec
+from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
 PORTFOLIO = "portfolio.json"
@@ -76,7 +76,7 @@ def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
     return specs["pairs"] if _have_pairs(tasks) else specs["single_texts"]
 
 
-def check_members(members: Sequence[Member]) -> None:
+def check_members(members: Sequence[MemberSpec]) -> None:
     """Raises a `UserError` for a network with a missing choice, or a value that means nothing."""
     known = {**_OF_ALL_TEXTS, "batch_size": (_BATCH_SIZE,), "vectors": (1,)}
     known |= _OF_PAIRS | _OF_A_TABLE

@@ -32,9 +32,9 @@ from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.steering import HeldOut, selection_loss
 from casmas_tf.kinds.text.task import BaseTextTask, TextBatch, rows_at
+from casmas_tf.models.blending import Candidates, Loss
 from casmas_tf.seeds import derive_seed
-from casmas_tf.spaces.model_spec import Choices, Member
-from casmas_tf.training.blending import Candidates, Loss
+from casmas_tf.spaces.model_spec import Choices, MemberSpec
 from casmas_tf.training.ensemble_task import EarlierTask, EnsembleTask, unused_weights
 
 _ROWS_A_CALL, _LINEAR_ROWS_A_CALL = 128, 2000
@@ -55,7 +55,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     reader: EnsembleReader
 
     def __init__(
-        self, description: TextDescription, data: TextData | None, members: Sequence[Member]
+        self, description: TextDescription, data: TextData | None, members: Sequence[MemberSpec]
     ) -> None:
         self.members, self._data = members, data
         self._parent: Parent | None = None
@@ -68,7 +68,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             Lexicon(self.description), parts, [0.0] * len(parts)
         )
 
-    def with_members(self, members: Sequence[Member], seed: int = 0) -> Self:
+    def with_members(self, members: Sequence[MemberSpec], seed: int = 0) -> Self:
         task = copy.copy(self)
         parts = self._fresh_parts(members, derive_seed(seed, self.name))
         for part, member in zip(parts, members, strict=True):
@@ -77,7 +77,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
         task._compose(members, parts)
         return task
 
-    def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[Member]]:
+    def building_on(self, earlier: Sequence[EarlierTask]) -> tuple[Self, list[MemberSpec]]:
         assert self._data is not None
         if self._data.addition:
             parent: Parent | None = Parent.by_name(earlier[0], self.description)
@@ -95,7 +95,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
             task.model = Ensemble(Lexicon(task.description), [], [])
             task.model.lexicon.table = self.model.lexicon.table
         reading: Choices = {"reads": parent.task.name, "explained": round(parent.gain, 3)}
-        linear: Member = {**linear_member(), "choices": reading}
+        linear: MemberSpec = {**linear_member(), "choices": reading}
         return task.with_members(self.members), [linear, *networks]
 
     @classmethod
@@ -192,13 +192,13 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
 
     # Costs
 
-    def seconds_an_example(self, member: Member) -> float:
+    def seconds_an_example(self, member: MemberSpec) -> float:
         if member["cell"] == LINEAR:
             return costs.linear_seconds(self.description, in_passes=self._needs_passes)
         return costs.network_seconds(self.description, member)
 
-    def within(self, member: Member, max_weights: int) -> Member | None:
-        def changed(**choices: int | str) -> Member:
+    def within(self, member: MemberSpec, max_weights: int) -> MemberSpec | None:
+        def changed(**choices: int | str) -> MemberSpec:
             return {**member, "choices": {**member["choices"], **choices}}
 
         if member["cell"] == LINEAR:
@@ -266,10 +266,10 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
     def _word_reader(self) -> EnsembleReader:
         return EnsembleReader({**self.description, "encoder": {}})
 
-    def _fresh_parts(self, members: Sequence[Member], seed: int) -> list[Part]:
+    def _fresh_parts(self, members: Sequence[MemberSpec], seed: int) -> list[Part]:
         return [build_part(self.description, one, len(self.outputs), seed) for one in members]
 
-    def _compose(self, members: Sequence[Member], parts: Sequence[Part]) -> None:
+    def _compose(self, members: Sequence[MemberSpec], parts: Sequence[Part]) -> None:
         self.members, self.choices, self.shared = (
             members,
             members[0]["choices"],

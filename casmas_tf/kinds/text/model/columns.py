@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.encoders import OfCell
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.data.words import composes
 from casmas_tf.features.composing import composed
 from casmas_tf.features.readers import Tokens
@@ -92,14 +92,14 @@ class WithColumns(TextModel):
         self.of_texts, self._kernel = model, kernel
         self.texts, self.encoders = model.texts, model.encoders
 
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         of_texts, added = self.of_texts.bind(tokens, seed), self.of_columns(tokens.columns)
         return lambda architecture: of_texts(architecture) + added
 
     def of_columns(self, features: tf.Tensor) -> tf.Tensor:
         return HEAD_SCALE * (features @ self._kernel)
 
-    def bind_texts(self, tokens: Tokens) -> OfCell:
+    def bind_texts(self, tokens: Tokens) -> Deferred:
         return self.of_texts.bind_texts(tokens)
 
     def extract(self, architecture: tf.Tensor | None) -> TextModel:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Encoder, OfCell, spelled_out
+from casmas_tf.cells.encoders import Deferred, Encoder, spelled_out
 from casmas_tf.cells.inputs import Inputs
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.features.readers import Tokens
@@ -31,14 +31,14 @@ class TextModel(abc.ABC):
         return self.bind(tokens, seed)(architecture)
 
     @abc.abstractmethod
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         """Does the work that all architectures share.
 
         Returns a function from an architecture to the outputs.
         """
 
     @abc.abstractmethod
-    def bind_texts(self, tokens: Tokens) -> OfCell:
+    def bind_texts(self, tokens: Tokens) -> Deferred:
         """Like `bind`, but the function returns one vector for each text."""
 
     @abc.abstractmethod
@@ -90,7 +90,7 @@ class PoolingModel(TextModel):
     def own_variables(self) -> dict[str, tf.Variable]:
         return {**self.inputs.variables, **self._head}
 
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> OfCell:
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
         size = tokens.values.nrows() // self.texts
         sides = [tokens] if len(self.encoders) == 1 else [tokens.rows(0, size), tokens.rows(size)]
@@ -117,7 +117,7 @@ class PoolingModel(TextModel):
         side: int = 0,
         examples: tf.Tensor | int = 1,
         seed: tf.Tensor | None = None,
-    ) -> OfCell:
+    ) -> Deferred:
         """Pools each text to one vector. An empty text gets zeros."""
         values = tokens.values
         with tf.device("CPU:0"):

@@ -15,7 +15,7 @@ from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.scoring import MEANS, evaluate_labels
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.training.blending import Candidates
+from casmas_tf.models.blending import Candidates
 
 _LEAST_SHARPNESS = 0.02  # At 0, all classes would tie.
 _OF_THE_MOST_PROBABLE = ("accuracy", "exact_match", "auc")

@@ -1,33 +1,19 @@
-"""Combines a tagger's members, chooses the tags, and defines the export's signatures."""
-
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""Chooses a tagger's tags, and defines the export's signatures."""
 
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.fine_tuning import TunedEncoder
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.offsets import Tokens, split_at_tabs, tokenize
-from casmas_tf.features.pretrained.encoder import FrozenEncoder
 from casmas_tf.features.word_forms import Words
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, may_follow
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model import crf
-from casmas_tf.kinds.tagging.model.parts import Part
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.member import Network
 
 _FORBIDDEN = -1e9
-
-
-def outputs_of(
-    members: Sequence[tuple[Part, float]], words: Words, architecture: tf.Tensor | None
-) -> tf.Tensor:
-    """Returns the weighted sum of the members' log probabilities, [tokens, tags]."""
-    return tf.add_n(
-        [
-            weight * part.log_probabilities(part.bind(words)(architecture), words.lengths)
-            for part, weight in members
-        ]
-    )
 
 
 def best_tags(outputs: tf.Tensor, lengths: tf.Tensor, description: TaggingDescription) -> tf.Tensor:
@@ -44,23 +30,22 @@ def allowed_moves(description: TaggingDescription) -> np.ndarray:
     return np.where(allowed, 0, _FORBIDDEN).astype(np.float32)
 
 
-def tagger_servable(
-    members: Sequence[tuple[Part, float]],
-    description: TaggingDescription,
-    resources: Mapping[str, Any],
-    frozen: FrozenEncoder | None,
-) -> Servable:
-    """docs/tagging.md describes the signatures. The members must have been extracted.
-
-    Args:
-        frozen: The encoder whose states the members read, if any.
-    """
+def tagger_servable(model: Ensemble) -> Servable:
+    """docs/tagging.md describes the signatures."""
+    description, members = model.description, [member.extract() for member in model.used]
+    networks = [member for member in members if isinstance(member, Network)]
+    frozen = model.preprocessor.frozen if networks else None
+    resources = {"vocabulary": model.preprocessor.vocabulary}
+    resources |= {"frozen_encoder": frozen.tracked} if frozen else {}
+    if networks and isinstance(networks[0].encoder, TunedEncoder):
+        resources["encoder"] = networks[0].encoder.model.tracked
+    combine = model.objective.combine
 
     @tf.function(autograph=False)
     def answer(tokens: Tokens) -> dict[str, tf.Tensor]:
         states = frozen.states(tokens.words).flat_values if frozen else None
         words = Words(tokens.words.values, tokens.words.row_lengths(), states)
-        outputs = outputs_of(members, words, None)
+        outputs = combine(members, words)
         tags = best_tags(outputs, words.lengths, description)
         confidences = tf.gather(tf.nn.softmax(outputs), tags, batch_dims=1)
         return {
@@ -75,7 +60,7 @@ def tagger_servable(
         "serving_default": texts(lambda text: answer(tokenize(text, description))),
         "tokenized": texts(lambda text: answer(split_at_tabs(text, description))),
     }
-    weights = [variable for part, _ in members for variable in part.weights]
+    weights = [variable for member in members for variable in member.weights]
     return Servable(signatures, weights, resources)
 
 

@@ -1,0 +1,1 @@
+"""The parts of every model: `Preprocessor`, `Member`, `Objective` and `Ensemble`."""

@@ -1,0 +1,64 @@
+"""The classes from which one kind's models are built."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from casmas_tf.cells.choice import member_type
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.data.task_data import Description
+from casmas_tf.errors import UserError
+from casmas_tf.models.member import Member
+from casmas_tf.models.objective import AnyEnsemble, AnyTask, Objective
+from casmas_tf.models.preprocessor import Preprocessor
+from casmas_tf.spaces.model_spec import MemberSpec
+
+
+class EarlierTask(NamedTuple):
+    """A stored ensemble. Its `weights` are named as in `Ensemble.own_variables`."""
+
+    name: str
+    description: Description
+    members: Sequence[MemberSpec]
+    weights: Mapping[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelParts:
+    """What a kind gives to `Ensemble`. The last three fields serve continual learning.
+
+    Attributes:
+        preprocessor: Takes the description, the shared weights of a lone network or else None, and
+            the dataset if the model is about to be trained or scored.
+        members: The class for each name of a `MemberType`.
+        lone_members: Those classes that differ for a lone network on the shared weights.
+        building_on: Looks among earlier tasks for one that is worth reading. Under `--add_to`, that
+            is the first one. It returns the task, now able to train the members that read the
+            earlier task, and those members: a linear model and then any networks, best first. Each
+            has the earlier task's name as its choice "reads". The linear model's choice "explained"
+            is the share of a constant answer's loss that the earlier task's answers remove. The
+            list is empty if no earlier task is related to this one.
+        share_equal_weights: Makes models that have not been called yet use one variable for all
+            weights that are equal, so that their joint export holds each only once.
+        rows_to_keep: Returns up to so many rows of each class, which `--add_to` reads later.
+    """
+
+    preprocessor: Callable[[Any, SharedWeights | None, Any], Preprocessor]
+    objective: Callable[[Any], Objective]
+    members: Mapping[str, type[Member]]
+    lone_members: Mapping[str, type[Member]] = dataclasses.field(default_factory=dict)
+    building_on: Callable[[AnyTask, Sequence[EarlierTask]], tuple[AnyTask, list[MemberSpec]]] = (
+        lambda task, earlier: (task, [])
+    )
+    share_equal_weights: Callable[[Sequence[AnyEnsemble]], None] = lambda models: None
+    rows_to_keep: Callable[[AnyTask, int], Mapping[str, Any]] = lambda task, count: {}
+
+    def member_class(self, cell: str, objective: Objective, *, is_lone: bool) -> type[Member]:
+        sort = member_type(cell)
+        classes = {**self.members, **(self.lone_members if is_lone else {})}
+        member = classes.get(sort.name, sort.member)
+        if member is None or not isinstance(objective, member.feeds):
+            raise UserError(f"{cell} cannot learn {objective.description['task']}.")
+        return member

@@ -1,0 +1,45 @@
+"""Turns raw input into the tensors that members read."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from casmas_tf.data.task_data import Description
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """One split of a dataset, ready to be cut into batches inside a graph.
+
+    Attributes:
+        inputs: Maps positions in the split to what the members read of those examples.
+        adjacent: Training batches are made of runs of this many consecutive examples. Raise it if
+            consecutive examples share work, as the captions of one clip do.
+    """
+
+    size: int
+    inputs: Callable[[tf.Tensor], Any]
+    adjacent: int = 1
+
+
+class Preprocessor(abc.ABC):
+    """Does the same to a row in training as in the export. All members of a model share it.
+
+    Attributes:
+        description: What was fitted to the training rows, such as the vocabulary. A preprocessor
+            may add to the description that it is given, and the model stores the result.
+    """
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+
+    def load_pretrained(self) -> None:
+        """Gives a model that is about to be trained the weights that a stored one restores."""
+        return
+
+    @abc.abstractmethod
+    def prepare(self, data: Any) -> Mapping[str, Examples]:
+        """Does the work that need not be repeated in every epoch, for each split of a dataset."""
