@@ -156,7 +156,7 @@ class Explains(abc.ABC):
         """Returns the `method` and the `rows` of the command's result.
 
         Args:
-            build_model: Builds the export's `Ensemble` with fresh weights, which imports TensorFlow.
+            build_model: Builds its `Ensemble` with fresh weights, and imports TensorFlow.
         """
 
     @abc.abstractmethod
@@ -203,7 +203,7 @@ class Portable(abc.ABC):
         """Returns the model without string ops, and the client that does their work.
 
         Args:
-            build_model: Builds the export's `Ensemble` with fresh weights, which imports TensorFlow.
+            build_model: Builds its `Ensemble` with fresh weights, and imports TensorFlow.
         """
 
     @abc.abstractmethod

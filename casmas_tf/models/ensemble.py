@@ -135,7 +135,7 @@ class Ensemble:
         return self._graphs[key]
 
     def servable(self) -> Servable:
-        """Returns the signatures from raw input to answer, which work in memory and in an export."""
+        """Returns the signatures from raw input to answer. They work in memory and exported."""
         return self.objective.servable(self)
 
     @property

@@ -179,7 +179,9 @@ def _add_scores(
 def _require_convertible(model: ExportedModel) -> None:
     if not model.is_cell:
         require(model.card["kind"], Portable, "export")
-    used = [member for member in members_of(model.card) if member["weight"]] or [model.card]
+    used: list[Any] = [member for member in members_of(model.card) if member["weight"]] or [
+        model.card
+    ]
     if is_pretrained(model.card["cell"]) or (
         "encoder" in model.card and any(map(is_network, used))
     ):

@@ -44,11 +44,12 @@ class LinearChain(TagScorer):
     def fit(self, task: Task) -> History:
         size, tags = task.size("train"), len(self.description["tags"])
         counted = np.arange(0, size, max(size // _COUNTED_SENTENCES, 1))
-        batches = map(
+        inputs = map(
             task.examples["train"].inputs, np.array_split(counted, len(counted) // 2000 + 1)
         )
+        batches = [Words(words.tokens, words.lengths) for words in inputs]  # Without any states.
         most = int(self.choices.get("most_features", space.linear_features(tags)))
-        keys = _frequent_keys([*batches], most, rare_words=self.description.get("rare_words", True))
+        keys = _frequent_keys(batches, most, rare_words=self.description.get("rare_words", True))
         self.choose(features=len(keys))
         self._allocate()
         self.variables["keys"].assign(keys)

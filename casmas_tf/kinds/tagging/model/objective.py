@@ -167,7 +167,8 @@ class _TokenValidation(Validation):
 
 def _outputs(task: Task, split: str, rows: Sequence[int]) -> np.ndarray:
     """Returns the outputs of some sentences in a row. Sentences of like length share a call."""
-    lengths, by_place = [len(task.data.splits[split][row].tokens) for row in rows], {}
+    lengths = [len(task.data.splits[split][row].tokens) for row in rows]
+    by_place: dict[int, np.ndarray] = {}
     for places in batches_by_length(lengths):
         outputs = task.outputs_at(split)([rows[place] for place in places]).numpy()
         ends = np.cumsum([lengths[place] for place in places])
