@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.choice import is_network
 from casmas_tf.cells.dag_cell import DagCell
 from casmas_tf.cells.encoders import DIRECTIONS
 from casmas_tf.cells.reference.building import reference_cell
