@@ -11,17 +11,18 @@ from tests.samples import WHOLE_SEARCH, word_task
 
 PROGRAM = """
 import numpy as np, tensorflow as tf
+from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.encoders import SharedEncoder
 from casmas_tf.cells.space import cell_space
 from casmas_tf.search.strategy import Strategy
 
-encoder = SharedEncoder(input_size=3, units=4, nodes=3, seed=0)
+encoder = SharedEncoder(ActiveCell(3), input_size=3, units=4, seed=0)
 
 @tf.function(input_signature=[tf.TensorSpec([None], tf.int32), tf.TensorSpec([3, 4], tf.int32)])
 def step(lengths, architecture):
-    with tf.GradientTape() as tape:
+    with tf.GradientTape() as tape, encoder.active.running(architecture):
         inputs = tf.ones([tf.reduce_sum(lengths), 3])
-        outputs = encoder(inputs, lengths, architecture, seed=tf.constant([0, 0]))
+        outputs = encoder(inputs, lengths, seed=tf.constant([0, 0]))
     return tape.gradient(outputs, encoder.variables)
 
 for number, cell in enumerate(Strategy(cell_space(3)).sample(tf.constant([0, 0]), count=20)):

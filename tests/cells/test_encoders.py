@@ -10,7 +10,7 @@ from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.shared_weights import SharedWeights
 
 INPUTS = tf.constant(np.random.default_rng(0).normal(size=(7, 5)), tf.float32)
-ARCHITECTURE = to_architecture(CellSpec.parse("tanh,0:relu,0:sigmoid,state=last"))
+CELL = CellSpec.parse("tanh,0:relu,0:sigmoid,state=last")
 
 
 def encoder(cell):
@@ -29,20 +29,39 @@ def test_reference_cells_equal_the_keras_layers(name, layer):
     np.testing.assert_allclose(ours(INPUTS, tf.constant([2, 0, 5])), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("cell", [3, "lstm", "gru"])
+@pytest.mark.parametrize("cell", [CELL, "lstm", "gru"])
 def test_single_steps_add_up_to_the_forward_half(cell):
     model = encoder(cell)
     state = tf.zeros([1, model.state_size])
-    for inputs, expected in zip(INPUTS, model(INPUTS, tf.constant([7]), ARCHITECTURE), strict=True):
-        output, state = model.step(inputs[None], state, ARCHITECTURE)
+    for inputs, expected in zip(INPUTS, model(INPUTS, tf.constant([7])), strict=True):
+        output, state = model.step(inputs[None], state)
         np.testing.assert_allclose(output[0], expected[:6], atol=1e-6)
 
 
-@pytest.mark.parametrize("cell", [3, "lstm", "gru"])
+@pytest.mark.parametrize("cell", [CELL, "lstm", "gru"])
 def test_weights_follow_from_the_seed_and_differ_by_direction(cell):
     one, other = (list(encoder(cell).variables.values()) for _ in range(2))
     assert all(np.array_equal(a, b) for a, b in zip(one, other, strict=True))
     assert not np.array_equal(one[0], one[len(one) // 2])
+
+
+def test_one_trace_follows_the_running_cell_and_no_graph_keeps_one_for_good():
+    cells, lengths = [CELL, CellSpec.parse("relu,0:tanh,1:tanh")], tf.constant([7])
+    searched, traces = encoder(3), []
+
+    def encode(inputs):
+        traces.append(inputs)
+        return searched(inputs, lengths)
+
+    graph = searched.active.traced(encode, [tf.TensorSpec([None, 5])])
+    for cell in cells:
+        with searched.active.running(to_architecture(cell)):
+            np.testing.assert_allclose(graph(INPUTS), encoder(cell)(INPUTS, lengths), atol=1e-6)
+    assert len(traces) == 1
+    with pytest.raises(RuntimeError, match="Choose one"):
+        searched(INPUTS, lengths)
+    with searched.active.running(to_architecture(CELL)), pytest.raises(RuntimeError, match="good"):
+        tf.function(encode, autograph=False)(INPUTS)
 
 
 def test_tasks_that_name_the_same_encoder_share_it():

@@ -170,7 +170,7 @@ def values_of(part):
 def test_a_batch_of_unequal_lengths_follows_the_equations(name):
     encoder = built(name)
     wanted = np.vstack([expected(name, xs, values_of(encoder)) for xs in (INPUTS[:2], INPUTS[2:])])
-    for one in (encoder, encoder.extract(None)):
+    for one in (encoder, encoder.extract()):
         np.testing.assert_allclose(one(INPUTS, LENGTHS), wanted, atol=2e-5)
 
 
@@ -190,7 +190,7 @@ def test_in_a_graph_a_shrinking_batch_has_the_gradients_of_a_padded_one(name):
 
         return gradients
 
-    shrinking, padded = traced(encoder), traced(encoder.extract(None))
+    shrinking, padded = traced(encoder), traced(encoder.extract())
     for lengths in ([2, 0, 5], [1, 3, 3], [7], [0, 0]):
         batch = INPUTS[: sum(lengths)], lengths
         for ours, theirs in zip(shrinking(*batch), padded(*batch), strict=True):
@@ -200,7 +200,7 @@ def test_in_a_graph_a_shrinking_batch_has_the_gradients_of_a_padded_one(name):
 @pytest.mark.parametrize("name", RECURRENT_CELLS)
 def test_a_decoder_follows_them_step_by_step_from_a_state_of_zeros(name):
     decoder = built(name, "decoder")
-    step = decoder.stepper(None)
+    step = decoder.stepper()
     state = tf.zeros([1, step.state_size])
     for x, wanted in zip(INPUTS, EQUATIONS[name](INPUTS, *values_of(decoder)), strict=True):
         output, state = step(tf.constant(x[None]), state)
@@ -271,7 +271,7 @@ def test_awd_drops_half_of_the_recurrent_weights_for_a_whole_batch():
         weights[place] = 2 * weights[place] * kept
     np.testing.assert_allclose(outputs[2:], expected("awd_lstm", INPUTS[2:], weights), atol=2e-5)
     assert not np.allclose(outputs, encoder(INPUTS, LENGTHS, seed=SEED + 1))
-    recurrent = built("awd_lstm", "decoder").stepper(None, SEED).weights[1]
+    recurrent = built("awd_lstm", "decoder").stepper(SEED).weights[1]
     assert 0.35 < np.mean(recurrent == 0) < 0.65
 
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from casmas_tf import CellSpec, ContinualSettings, run_continual
-from casmas_tf.cells.architecture import to_architecture
+from casmas_tf import ContinualSettings, run_continual
 from casmas_tf.cli.main import main
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import reload_data
@@ -38,12 +37,11 @@ def stored_probabilities(run, step, name):
 def probabilities_from(memory, name):
     stored = memory.tasks[name]
     data = reload_data(Source.parse(stored.source), stored.description)
-    task = task_building.task_of_spec(
+    task = task_building.model_of_spec(
         stored.description, {"cell": stored.cell, "choices": stored.choices}, data
     )
     memory.restore(task.variables)
-    architecture = to_architecture(CellSpec.parse(stored.cell))
-    return task.evaluate("test", architecture).examples["probabilities"]
+    return task.evaluate("test").examples["probabilities"]
 
 
 def weights_of(run):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from casmas_tf import CellSpec, SearchSettings, run_search
-from casmas_tf.kinds.text.task import TextTask
+from casmas_tf.models.task import Task
 from tests.samples import SMALL_SEARCH, word_task
 
 OPTIONS = {**SMALL_SEARCH, "strategy": "evolution", "population": 4, "retrain_epochs": 3}
@@ -15,19 +15,19 @@ def run(pets, tmp_path_factory):
     folder = tmp_path_factory.mktemp("transfer")
     sources = [word_task(folder, "a", "xy"), word_task(folder, "b", "xyz", side=0)]
     options = {"tasks": sources, "transfer_to": pets, "transfer_table": True, **OPTIONS}
-    splits, evaluate, validate = [], TextTask.evaluate, TextTask.evaluate_candidate
+    splits, evaluate, validate = [], Task.evaluate, Task.validation_score
 
-    def watched(task, split, architecture):
+    def watched(task, split):
         splits.append((task.name, split))
-        return evaluate(task, split, architecture)
+        return evaluate(task, split)
 
-    def watched_candidate(task, architecture):
+    def watched_candidate(task):
         splits.append((task.name, "validation"))
-        return validate(task, architecture)
+        return validate(task)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(TextTask, "evaluate", watched)
-        patch.setattr(TextTask, "evaluate_candidate", watched_candidate)
+        patch.setattr(Task, "evaluate", watched)
+        patch.setattr(Task, "validation_score", watched_candidate)
         run_search(SearchSettings(run_dir=folder / "run", **options))
     assert {name for name, split in splits if split == "test"} == {"pets"}
     assert splits.index(("pets", "test")) > max(i for i, (n, _) in enumerate(splits) if n != "pets")

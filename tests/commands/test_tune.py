@@ -6,8 +6,8 @@ import pytest
 
 from casmas_tf import TuneSettings, run_tune
 from casmas_tf.errors import Diverged
-from casmas_tf.kinds.text.task import TextTask
 from casmas_tf.metrics.metric import Metric
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.pipeline.tuning.ranges import RANGES, choose_ranges
 from casmas_tf.pipeline.tuning.tuner import new_tuner
@@ -82,24 +82,24 @@ def test_what_is_tuned_by_default():
 
 @pytest.mark.slow
 def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_path, monkeypatch):
-    trained, train, evaluate = [], Stages.train, TextTask.evaluate
+    trained, train, evaluate = [], Stages.train, Task.evaluate
 
-    def watched_training(stages, task, cell, chosen):
+    def watched_training(stages, task, chosen):
         trained.append(chosen.learning_rate)
         if len(trained) == 2:
             raise Diverged("Planted.")
         if len(trained) == 3:
             raise KeyboardInterrupt
-        return train(stages, task, cell, chosen)
+        return train(stages, task, chosen)
 
-    def watched_scoring(task, split, architecture):
+    def watched_scoring(task, split):
         assert (split, task.size("test")) == ("validation", 60)
-        return evaluate(task, split, architecture)
+        return evaluate(task, split)
 
     chosen = settings(tasks=pets, run_dir=tmp_path, cell="gru", tune="learning_rate", **SMALL)
     with monkeypatch.context() as patch:
         patch.setattr(Stages, "train", watched_training)
-        patch.setattr(TextTask, "evaluate", watched_scoring)
+        patch.setattr(Task, "evaluate", watched_scoring)
         with pytest.raises(KeyboardInterrupt):
             run_tune(chosen)
         result = run_tune(chosen)

@@ -5,9 +5,7 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec, ContinualSettings, UnitPruning
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.continual import blocks, methods
-from casmas_tf.continual.blocks import Learned
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline import task_building
@@ -24,15 +22,17 @@ EDGES = "shared/encoder/forward/edge_kernels"
 
 @pytest.fixture
 def task(tmp_path):
-    def build(name, units, classes=("yes", "no")):
+    def build(name, units, cell=3, classes=("yes", "no")):
         data = load_data(Source.parse(str(word_task(tmp_path, name, classes))), SETTINGS)
-        return task_building.new_task(data, 3, dataclasses.replace(SETTINGS, seed=ord(name)), units)
+        return task_building.new_task(
+            data, cell, dataclasses.replace(SETTINGS, seed=ord(name)), units
+        )
 
     return build
 
 
 def test_entries_are_owned_by_edge_row_and_column(task):
-    a, b, c = Learned(task("a", 2), FORK), Learned(task("b", 5), CHAIN), task("c", 8)
+    a, b, c = task("a", 2, FORK), task("b", 5, CHAIN), task("c", 8)
     expected = np.zeros((3, 8, 2, 8), bool)
     expected[[0, 1], :2, :, :2] = expected[[0, 2], :5, :, :5] = True
     np.testing.assert_array_equal(blocks.entries_read(c, [a, b])[EDGES], expected)
@@ -41,37 +41,34 @@ def test_entries_are_owned_by_edge_row_and_column(task):
         return 9 * 2 * units + 3 * units * 2 * units
 
     in_both = direction(2) - 2 * 2 * 2
-    own = sum(variable.numpy().size for variable in b.task.own_variables.values())
+    own = sum(variable.numpy().size for variable in b.own_variables.values())
     assert blocks.weights_added(b, [a]) == 2 * (direction(5) - in_both) + own
 
 
 def test_a_task_starts_on_what_earlier_ones_read_and_is_fresh_elsewhere(task):
-    old, new = task("a", 2, ["No", "Yes"]), task("b", 5, ["maybe", "no"])
+    old, new = task("a", 2, FORK, ["No", "Yes"]), task("b", 5, 3, ["maybe", "no"])
     fresh = {name: variable.numpy() for name, variable in new.variables.items()}
-    blocks.inherit(new, [Learned(old, FORK)])
+    blocks.inherit(new, [old])
 
     fresh[EDGES][:2, :2, :, :2] = old.variables[EDGES][:2]
     np.testing.assert_array_equal(new.variables[EDGES], fresh[EDGES])
-    for word, source in (
-        ("brown", old.model.inputs.word_vectors),
-        ("bish", fresh["tasks/b/word_vectors"]),
-    ):
-        row = (old if word == "brown" else new).reader.vocabulary([word])[0, 0]
-        np.testing.assert_array_equal(
-            new.model.inputs.word_vectors[new.reader.vocabulary([word])[0, 0]], source[row]
-        )
+    rows = [list(model.axes[f"tasks/{model.name}/word_vectors"][0]) for model in (old, new)]
+    vectors = [model.own_variables["word_vectors"].numpy() for model in (old, new)]
+    known, unknown = rows[1].index("brown"), rows[1].index("bish")
+    np.testing.assert_array_equal(vectors[1][known], vectors[0][rows[0].index("brown")])
+    np.testing.assert_array_equal(vectors[1][unknown], fresh["tasks/b/word_vectors"][unknown])
     head = fresh["tasks/b/head_kernel"].reshape(8, 5, 2)
     head[:, :2, 1] = old.own_variables["head_kernel"].numpy().reshape(8, 2, 2)[:, :, 0]
     np.testing.assert_array_equal(new.own_variables["head_kernel"], head.reshape(40, 2))
 
 
 def test_cutting_out_pruned_units_changes_no_answer(task):
-    wide, narrow, architecture = task("a", 8), task("a", 3), to_architecture(CHAIN)
+    wide, narrow = task("a", 8, CHAIN), task("a", 3, CHAIN)
     pruning = methods.pruning(wide, 0, SETTINGS)
     pruning.state["alive"].assign([unit in (1, 4, 6) for unit in range(8)])
 
     def answers(model):
-        return np.array(model.evaluate("test", architecture).examples["probabilities"])
+        return np.array(model.evaluate("test").examples["probabilities"])
 
     whole = answers(wide)
     pruning.project({v.ref(): Update(None, 0, tf.ones(v.shape)) for v in pruning.variables})
@@ -109,7 +106,7 @@ def test_nothing_is_pruned_before_the_model_learns_or_in_the_second_half(later_l
 
 
 def test_at_step_3_the_penalties_cover_an_edge_that_only_task_1_uses(task):
-    earlier = [Learned(task("a", 8), FORK), Learned(task("b", 8), CHAIN)]
+    earlier = [task("a", 8, FORK), task("b", 8, CHAIN)]
     settings, third = dataclasses.replace(SETTINGS, method="penalty"), task("c", 8)
 
     def values_after_moving(edge, others):
@@ -122,7 +119,7 @@ def test_at_step_3_the_penalties_cover_an_edge_that_only_task_1_uses(task):
 
 
 def test_the_search_too_moves_every_entry_but_the_frozen_ones(task):
-    earlier, second = [Learned(task("a", 3), FORK)], task("b", 8)
+    earlier, second = [task("a", 3, FORK)], task("b", 8)
     before = {name: variable.numpy() for name, variable in second.shared.variables.items()}
     search = Search([second], SETTINGS, methods.protections(second, earlier, SETTINGS))
     for number in tf.range(20, dtype=tf.int64):

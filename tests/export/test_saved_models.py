@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.export.cards import write_card
 from casmas_tf.runs.stored_model import StoredModel
 from tests.native import assert_servable, natively, ops_of
@@ -83,15 +82,12 @@ def test_the_cells_steps_add_up_to_its_unroll_and_padding_is_ignored(run):
 
 
 def test_the_exported_cell_is_the_trained_one_with_only_its_own_edges(search_run, pets):
-    task, _ = small_task(pets)
+    task, _ = small_task(pets, CellSpec.load(search_run / "cells/pets.json"))
     StoredModel.load(search_run / "checkpoints/model.npz").restore(task.variables)
-    architecture = to_architecture(CellSpec.load(search_run / "cells/pets.json"))
     cell = tf.saved_model.load(search_run / "export/pets-cell/1")
     inputs, lengths = tf.random.stateless_normal([1, 6, 8], [0, 0]), tf.constant([6])
     outputs = cell.signatures["serving_default"](inputs=inputs, lengths=lengths)["outputs"]
-    np.testing.assert_allclose(
-        outputs[0], task.encoder(inputs[0], lengths, architecture), atol=1e-5
-    )
+    np.testing.assert_allclose(outputs[0], task.network.encoder(inputs[0], lengths), atol=1e-5)
 
     stored = tf.train.list_variables(str(search_run / "export/pets-cell/1/variables/variables"))
     kernels = [shape for _, shape in stored if len(shape) > 2]

@@ -7,6 +7,7 @@ import pytest
 from casmas_tf import SearchSettings
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.pipeline.task_building import searchable_task
 from tests.samples import write_records
 
 NAME = "Zqxjß"
@@ -45,7 +46,7 @@ def test_no_list_of_a_model_has_a_letter_of_the_name_unless_it_is_asked_for(tmp_
     kind, data, settings = task_of(tmp_path, form, keep_rare_words=keep)
     descriptions = [kind.describe(data, settings)]
     if kind.name == "pairs":
-        descriptions.append(kind.searchable_task(data, settings, {}).description)
+        descriptions.append(searchable_task(data, settings, {}).description)
     for description in descriptions:
         text = json.dumps(description, ensure_ascii=False).lower()
         assert "ann" in text and ("ß" in text) == keep
@@ -56,8 +57,8 @@ def test_the_hashed_features_of_a_linear_path_do_not_depend_on_the_name(
     tmp_path, form, monkeypatch
 ):
     def keys():
-        kind, data, settings = task_of(tmp_path, form)
-        (task := kind.searchable_task(data, settings, {})).solve()
+        task = searchable_task(*task_of(tmp_path, form)[1:], {})
+        task.members[0].fit(task)
         (own,) = (one for name, one in task.variables.items() if name.endswith("/keys"))
         return own.numpy().tolist()
 

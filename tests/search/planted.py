@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from casmas_tf import CellSpec, SearchSettings
+from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.search.enas import Search
@@ -16,6 +17,7 @@ class PlantedTask:
     def __init__(self, name, worths, noise=0.0, validation=640):
         self.name, self._noise, self._validation = name, noise, validation
         self._worths = [(to_architecture(CellSpec.parse(c))[:, :2], w) for c, w in worths.items()]
+        self._active = ActiveCell(4)
         self.variables = {f"{name}/weight": tf.Variable([1.0])}
         self.batches_trained, self.cells_scored = tf.Variable(0), tf.Variable(0)
 
@@ -25,19 +27,22 @@ class PlantedTask:
     def batch(self, split, indices):
         return indices
 
-    def loss(self, batch, architecture, seed):
+    def running(self, architecture):
+        return self._active.running(architecture)
+
+    def loss(self, batch, seed):
         self.batches_trained.assign_add(1)
         return tf.reduce_sum(self.variables[f"{self.name}/weight"] ** 2)
 
     def reward_fn(self, batch):
-        return lambda architecture: self._reward(batch, architecture)
+        return lambda: self._reward(batch, self._active.architecture)
 
     def _reward(self, batch, architecture):
         seed = tf.stack([batch[0], tf.cast(self.cells_scored.assign_add(1), tf.int64)])
         return self._score(architecture) + self._noise * tf.random.stateless_normal([], seed)
 
-    def validation_score(self, architecture):
-        return 100 * float(self._score(architecture))
+    def validation_score(self):
+        return 100 * float(self._score(self._active.architecture))
 
     def _score(self, architecture):
         return sum(

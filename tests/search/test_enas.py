@@ -28,19 +28,21 @@ def test_a_weight_step_moves_the_sampled_edges_and_no_others(pets):
 
 def test_a_search_is_traced_once_and_never_reads_the_test_split(pets):
     task, settings = small_task(pets, search_rounds=4, derive_samples=12)
-    del task._starts["test"]
+    del task.examples["test"]
     search = Search([task], settings)
     search.loop.run()
     derivation = search.derivation()
     derivation.loop.run()
 
     assert len(set(derivation.cells)) == len(derivation.cells) > 5
-    for function in (search.turns.steps["pets"].traced, search.strategy.step.traced, task._outputs):
+    for function in (search.turns.steps["pets"].traced, search.strategy.step.traced):
         assert function.experimental_get_tracing_count() == 1
+    assert len(task._graphs) == 1
     ranking = derivation.ranking()
     assert ranking[0].score == max(entry.score for entry in ranking)
     for cell, score, _ in ranking:
-        assert score == task.evaluate("validation", to_architecture(cell)).scores["accuracy"]
+        with task.running(to_architecture(cell)):
+            assert score == task.evaluate("validation").scores["accuracy"]
 
 
 def test_a_controller_step_moves_only_the_controller(pets):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from casmas_tf.kinds.text.linear.solver import losses
+from casmas_tf.models.blending import Candidates
 from casmas_tf.search.ensembles import ensembles
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.search.racing import has_peaked
 from casmas_tf.spaces.search_space import Choice, SearchSpace
-from casmas_tf.models.blending import Candidates
 
 
 def candidates(examples):

@@ -91,13 +91,13 @@ def test_many_non_finite_steps_in_a_row_end_the_run():
 def test_training_ends_on_the_weights_that_validation_liked_best():
     weight = tf.Variable(0)
 
-    def evaluate(split, architecture):
+    def evaluate(split):
         assert split == "validation"
         return Evaluation({"accuracy": [None, 50, 70, 70, 60][int(weight)]}, {}, {})
 
     task = types.SimpleNamespace(variables={"w": weight}, evaluate=evaluate)
-    task.metric = task.checkpoint_metric = Metric("accuracy", "accuracy")
-    best = KeepBest(task, None)
+    task.objective = types.SimpleNamespace(checkpoint_metric=Metric("accuracy", "accuracy"))
+    best = KeepBest(task)
     Loop([Phase("weights", 1, lambda _: {"w": weight.assign_add(1)})], epochs=4).run([best])
     assert (int(weight), int(best.epoch)) == (2, 2)
 

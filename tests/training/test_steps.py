@@ -98,11 +98,8 @@ def test_a_traced_step_does_not_keep_its_model_alive(pets):
 
 def test_a_graph_that_only_scores_is_freed_too(pets):
     def traced_graph():
-        task, architecture = (
-            small_task(pets)[0],
-            to_architecture(CellSpec.parse("tanh,0:relu,0:tanh")),
-        )
-        reward = tf.function(lambda: task.reward(task.batch("validation", [0, 1]), architecture))
+        task, _ = small_task(pets, CellSpec.parse("tanh,0:relu,0:tanh"))
+        reward = tf.function(lambda: task.reward_fn(task.batch("validation", [0, 1]))())
         return weakref.ref(reward.get_concrete_function().graph)
 
     graph = traced_graph()
