@@ -17,7 +17,7 @@ from casmas_tf.files import FORMAT, write_json
 from casmas_tf.kinds.abilities import Probes
 from casmas_tf.kinds.records import Estimate
 from casmas_tf.kinds.registry import kind_named, kind_of, reload_data, require
-from casmas_tf.pipeline import rebuilding, task_building
+from casmas_tf.pipeline import rebuilding
 from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.pipeline.run_setup import write_report
 from casmas_tf.runs.folder import RunFolder
@@ -74,18 +74,13 @@ def _own_source(model: ExportedModel) -> Source:
 
 def _train_again(model: ExportedModel, folder: RunFolder | None, data: TaskData) -> Estimate:
     """Trains the model on changed data. Inside a run folder, this resumes and is kept."""
-    from casmas_tf.pipeline.model_search.members import train_ensemble
+    from casmas_tf.pipeline.final_training import train_model
     from casmas_tf.pipeline.stages import Stages
 
     cell, settings = resolve_cell(model.card["cell"]), rebuilding.settings_of(model)
 
     def train(stages: Stages) -> Estimate:
-        if members := members_of(model.card):
-            base = task_building.searchable_task(data, settings, members[0]["choices"])
-            task = train_ensemble(base, members, settings, stages).task
-        else:
-            task = task_building.new_task(data, cell, settings)
-            stages.train(task, settings)
+        task, _ = train_model(data, members_of(model.card) or cell, settings, stages)
         test, metric = task.evaluate("test"), task.metric.name
         return {"score": test.scores[metric], "interval": test.intervals[metric]}
 

@@ -1,6 +1,7 @@
 """The stages that find a cell: the search, the ranking under shared weights and the shortlist."""
 
 import dataclasses
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from casmas_tf.data.task_data import TaskData
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.models.task import Task
 from casmas_tf.pipeline import task_building
+from casmas_tf.pipeline.final_training import FinalTrainings
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board, LogController, LogScalars
 from casmas_tf.runs.records import SearchRecord
@@ -23,6 +25,7 @@ from casmas_tf.search.shortlist import Shortlist, distinct_cells
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import (
     CellSearchSettings,
+    SearchSettings,
     SearchStageSettings,
     TrainingSettings,
 )
@@ -32,10 +35,42 @@ from casmas_tf.training.trainer import Trainer
 
 SomeSettings = TypeVar("SomeSettings", bound=TrainingSettings)
 
+_log = logging.getLogger(__name__)
+
 
 def with_search_seed(settings: SomeSettings) -> SomeSettings:
     """Gives the search its own initial weights, so that no lucky start carries into the result."""
     return dataclasses.replace(settings, seed=derive_seed(settings.seed, "search weights"))
+
+
+def search_cells(
+    searched: Sequence[TaskData],
+    finals: Sequence[FinalTrainings],
+    settings: SearchSettings,
+    stages: Stages,
+) -> tuple[SearchRecord, dict[str, SearchRecord], list[FinalTrainings]]:
+    """Finds one cell for the `searched` tasks.
+
+    Returns:
+        The search, the single tasks' searches of `--transfer_table`, and the `finals` that train
+        the cell, with the single tasks' cells as further baselines.
+    """
+    weights = [float(weight) for weight in settings.task_weights]
+    reward = {"task_weights": weights, "standardize": settings.standardize_rewards}
+    search, single_searches = find_cell(searched, settings, stages, **reward), {}
+    # A lone source task's cell is the one that has just been found.
+    alone = [*(searched if len(searched) > 1 else ()), *(final.data for final in finals)]
+    for data in alone if settings.transfer_table else ():
+        name = data.source.name
+        _log.info("Searching %s alone.", name)
+        single_searches[name] = find_cell([data], settings, stages.within(f"search-{name}"))
+    cells = {f"{name}-cell": CellSpec.parse(one["cell"]) for name, one in single_searches.items()}
+    cell = CellSpec.parse(search["cell"])
+    finals = [
+        dataclasses.replace(final, model=cell, baselines={**final.baselines, **cells})
+        for final in finals
+    ]
+    return search, single_searches, finals
 
 
 def find_cell(

@@ -1,16 +1,13 @@
 """A step under `--space=model`: a model search, and then models that read an earlier task."""
 
-import contextlib
 import dataclasses
 import logging
 import math
 import time
 from collections.abc import Callable, Sequence
 
-from casmas_tf import cluster, interrupts
+from casmas_tf import cluster
 from casmas_tf.data.task_data import TaskData
-from casmas_tf.kinds.abilities import SearchesModels
-from casmas_tf.kinds.registry import require
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.pipeline.continual.trained import (
@@ -21,11 +18,9 @@ from casmas_tf.pipeline.continual.trained import (
 )
 from casmas_tf.pipeline.model_search import budget, choosing
 from casmas_tf.pipeline.model_search.members import Assembled, assemble
-from casmas_tf.pipeline.model_search.search import ModelSearch
-from casmas_tf.pipeline.model_search.trials import Trials, on_its_own, open_lanes
-from casmas_tf.pipeline.run_setup import log_notes
+from casmas_tf.pipeline.model_search.search import ModelSearch, prepare_search
+from casmas_tf.pipeline.model_search.trials import Trials, on_its_own
 from casmas_tf.pipeline.stages import Stages
-from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import LEAST_EVIDENCE, evidence
@@ -52,12 +47,8 @@ def learn_model(
 ) -> Callable[[], TrainedTask]:
     """Runs the trials, on all workers. Returns the function with which the chief ends the step."""
     began, name = time.monotonic(), data.source.name
-    kind, is_addition = require(data.kind, SearchesModels, "--space=model"), name in settings.add_to
-    space = kind.model_space([data], settings)
-    task = searchable_task(data, settings, space.fixed, ensembles_like(memory, data))
-    log_notes(data, task.description)
-    if not cluster.on_chief((stages.checkpoints / "opening.json").exists):
-        cluster.on_chief(choosing.require_possible_limits, [task], settings)
+    is_addition = name in settings.add_to
+    space, (task,) = prepare_search([data], settings, stages, earlier=ensembles_like(memory, data))
     task, readers = task.parts.building_on(task, _readable(memory, name, is_addition))
     linear, networks = readers[:1], readers[1:] if is_addition else readers[1:2]
     if readers and not is_addition:
@@ -70,27 +61,24 @@ def learn_model(
     if not has_budget:
         trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.WAVE)
         settings = dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
-    (pool, lanes), portfolio = open_lanes(folder, settings), kind.portfolio([data], settings.zoo)
-    search = ModelSearch([task], [1.0], space, portfolio, settings, stages, pool, lanes, 0.0)
+    search = ModelSearch([task], [1.0], space, settings, folder, stages, began)
     trials_run = search.trials
 
-    def seconds_left() -> float:
-        spent = max(time.monotonic() - began, sum(t.seconds for t in trials_run.ended) / lanes)
-        to_come = sum(budget.expected_work([task], one, budget.USUAL_EPOCHS) for one in networks)
-        to_come += sum(task.size("train") * task.seconds_an_example(one) for one in linear)
-        return settings.seconds - spent - to_come - budget.ending_seconds([task], search.usual)
+    def seconds_to_come() -> float:
+        seconds = sum(budget.expected_work([task], one, budget.USUAL_EPOCHS) for one in networks)
+        seconds += sum(task.size("train") * task.seconds_an_example(one) for one in linear)
+        return seconds + budget.ending_seconds([task], search.usual)
 
     def choose() -> list[int]:
         return choosing.choose([task], [1.0], trials_run, settings)
 
-    is_alone = cluster.current().size == 1
-    with pool, on_its_own() if is_alone else contextlib.nullcontext(), interrupts.deferred():
+    with search.lanes():
         alone: list[int] = []
         if not is_addition:
             if is_small and is_close and not (has_budget or is_pretrained):
                 search.fit_linear()
             else:
-                search.run(seconds_left)
+                search.run(seconds_to_come)
             alone = cluster.on_chief(choose)
         search.try_earlier(linear)
         if linear and not is_addition and _is_worth_reading(task, trials_run, settings):

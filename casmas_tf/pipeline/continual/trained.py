@@ -44,7 +44,7 @@ def trained_ensemble(
         "new_units": 0,
         "offered_units": 0,
         "search": search,
-        "training": {**ensemble.training, "members": ensemble.members},
+        "training": ensemble.training,
         "rescore_cell": "own",
         "scores": {},
     }

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -126,12 +127,10 @@ def train_ensemble(
     return assemble(task, [trained[place] for place in range(len(members))], used)
 
 
-@dataclasses.dataclass(frozen=True)
-class Assembled:
-    """An ensemble with its trained weights, and the `training` of its first member."""
+class Assembled(NamedTuple):
+    """An ensemble with its trained weights. `training` is its first member's, and lists all."""
 
     task: Task
-    members: list[MemberRecord]
     training: Training
 
 
@@ -154,7 +153,7 @@ def assemble(task: Task, trained: Sequence[TrainedMember], used: Sequence[int]) 
         rest = [number for other, number in numbers.items() if other != place]
         without = task.validation.score(candidates.blend(rest).outputs) if rest else None
         records.append({**member, "alone": task.validation.score(one.outputs), "without": without})
-    return Assembled(ensemble, records, trained[0].training)
+    return Assembled(ensemble, {**trained[0].training, "members": records})
 
 
 def _seed(member: MemberSpec, settings: TrainingSettings) -> int:

@@ -1,32 +1,67 @@
 """The model search: waves of trials, until the budget is spent."""
 
 import concurrent.futures
+import contextlib
 import logging
 import math
 import statistics
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from casmas_tf import cluster
+from casmas_tf import cluster, interrupts
 from casmas_tf.cells.choice import is_network, linear_member
 from casmas_tf.cells.space import member_at, picks_near
+from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.pipeline.model_search import budget, choosing
-from casmas_tf.pipeline.model_search.trials import EARLIER, Proposal, Trial, Trials
+from casmas_tf.pipeline.model_search.trials import (
+    EARLIER,
+    Proposal,
+    Trial,
+    Trials,
+    on_its_own,
+    open_lanes,
+)
+from casmas_tf.pipeline.run_setup import log_notes
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.reports import models
 from casmas_tf.reports.tensorboard import Board
+from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec, with_choices
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 from casmas_tf.spaces.search_space import SearchSpace
 
-_DRAWS_A_TRIAL = 16
+_DRAWS_A_TRIAL, _OPENING = 16, "opening.json"
 _BUSY_SHARE = 0.92  # Lanes wait for each other at the end of a wave.
 
 _log = logging.getLogger(__name__)
+
+
+def prepare_search(
+    searched: Sequence[TaskData],
+    settings: ModelSearchSettings,
+    stages: Stages,
+    *,
+    unseen: Sequence[TaskData] = (),
+    earlier: Sequence[Description] = (),
+) -> tuple[SearchSpace, list[Task]]:
+    """Returns the space of the `searched` tasks, and those and the `unseen` ones made ready for it."""
+    space = require(searched[0].kind, SearchesModels, "--space=model").model_space(
+        searched, settings
+    )
+    tasks = [searchable_task(data, settings, space.fixed, earlier) for data in (*searched, *unseen)]
+    for task in tasks:
+        log_notes(task.data, task.description)
+    if not cluster.on_chief((stages.checkpoints / _OPENING).exists):
+        cluster.on_chief(choosing.require_possible_limits, tasks, settings)
+    return space, tasks
 
 
 class ModelSearch:
@@ -37,8 +72,7 @@ class ModelSearch:
 
     Args:
         shares: How much each task counts.
-        lanes: How many trials all workers together run at a time.
-        spent: The seconds that the run has taken so far.
+        began: The `time.monotonic()` from which `--minutes` counts.
     """
 
     def __init__(
@@ -46,42 +80,49 @@ class ModelSearch:
         tasks: Sequence[Task],
         shares: Sequence[float],
         space: SearchSpace,
-        portfolio: Sequence[ModelSpec],
         settings: ModelSearchSettings,
+        folder: RunFolder,
         stages: Stages,
-        pool: concurrent.futures.Executor,
-        lanes: int,
-        spent: float,
+        began: float,
     ) -> None:
         self._tasks, self._space, self._settings = tasks, space, settings
-        self._stages, self._lanes = stages, lanes
-        picks = list(
-            dict.fromkeys(
-                tuple(picks_near(space, spec["cell"], spec["choices"])) for spec in portfolio
-            )
-        )
+        self._stages, self._began = stages, began
+        self._pool, self._lanes = open_lanes(folder, settings)
+        kind = require(tasks[0].data.kind, SearchesModels, "--space=model")
+        portfolio = kind.portfolio([task.data for task in tasks], settings.zoo)
+        picks = list(dict.fromkeys(map(self._picks_of, portfolio)))
         self._portfolio = [] if settings.strategy == "random" else picks
         self._proposer = PROPOSERS[settings.strategy](space, picks, settings.seed)
-        self.usual = member_at(space, picks[0])
+        self.usual, spent = member_at(space, picks[0]), time.monotonic() - began
         self.opening = remembered(
-            stages.checkpoints / "opening.json",
+            stages.checkpoints / _OPENING,
             budget.Opening,
-            lambda: budget.opening(tasks, self.usual, settings, lanes, spent),
+            lambda: budget.opening(tasks, self.usual, settings, self._lanes, spent),
         )
-        self.trials = Trials(tasks, shares, settings, stages, pool)
+        self.trials = Trials(tasks, shares, settings, stages, self._pool)
         self.history: list[dict[str, float]] = []
         self._board = Board(stages.tensorboard / "search")
 
-    def run(self, seconds_left: Callable[[], float]) -> None:
-        """Runs all trials. `seconds_left` is asked once, after the first wave of networks."""
+    @contextlib.contextmanager
+    def lanes(self) -> Iterator[concurrent.futures.Executor]:
+        """Trials run inside this context. It gives their threads, for other work to share."""
+        alone = on_its_own() if cluster.current().size == 1 else contextlib.nullcontext()
+        with self._pool, alone, interrupts.deferred():
+            yield self._pool
+
+    def run(self, seconds_to_come: Callable[[], float]) -> None:
+        """Runs all trials.
+
+        Args:
+            seconds_to_come: Estimates the work after the search. It is asked after the first wave.
+        """
         self.fit_linear()
         self._wave(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
         allowance = math.inf
         if self._settings.seconds < math.inf:
             path = self._stages.checkpoints / "allowance.json"
-            allowance = remembered(path, budget.Allowance, lambda: self._allow(seconds_left()))[
-                "work"
-            ]
+            allowed = remembered(path, budget.Allowance, lambda: self._allow(seconds_to_come()))
+            allowance = allowed["work"]
         while wave := cluster.on_chief(self._propose, allowance - self._work()):
             self._wave(wave)
 
@@ -145,21 +186,16 @@ class ModelSearch:
             count = min(count, self._settings.trials - len(networks))
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
             return []
+        tried = list(map(self._picks_of, networks))
         if networks:
-            self._proposer.learn(
-                [picks_near(self._space, one["cell"], one["choices"]) for one in networks],
-                [math.inf if one["loss"] is None else one["loss"] for one in networks],
-            )
-        tried = [tuple(picks_near(self._space, one["cell"], one["choices"])) for one in networks]
+            losses = [math.inf if trial["loss"] is None else trial["loss"] for trial in networks]
+            self._proposer.learn(list(map(list, tried)), losses)
         drawn = self._members(self._proposer.propose(len(self.history), _DRAWS_A_TRIAL * count))
         offers = [("portfolio", one) for one in self._members(self._portfolio)]
         offers += [(self._settings.strategy, one) for one in drawn]
         chosen, work_a_lane = list[tuple[str, MemberSpec]](), work / self._lanes
         for origin, member in offers:
-            picks, cost = (
-                tuple(picks_near(self._space, member["cell"], member["choices"])),
-                self._expected_work(member),
-            )
+            picks, cost = self._picks_of(member), self._expected_work(member)
             # A trial must also fit into one lane's part of the time that is left.
             if picks not in tried and len(chosen) < count and cost <= min(work, work_a_lane):
                 tried.append(picks)
@@ -173,6 +209,9 @@ class ModelSearch:
             Proposal(number, origin, with_choices(member, trial=number))
             for number, (origin, member) in enumerate(chosen, start=len(self.trials.ended))
         ]
+
+    def _picks_of(self, model: Mapping[str, Any]) -> tuple[int, ...]:
+        return tuple(picks_near(self._space, model["cell"], model["choices"]))
 
     def _members(self, picks: Sequence[Sequence[int]]) -> list[MemberSpec]:
         limit = {"epoch_steps": steps} if (steps := self.opening["epoch_steps"]) else {}
@@ -208,7 +247,11 @@ class ModelSearch:
             self._tasks, member, statistics.fmean(epochs or [budget.USUAL_EPOCHS])
         )
 
-    def _allow(self, seconds_left: float) -> budget.Allowance:
+    def _allow(self, seconds_to_come: float) -> budget.Allowance:
+        # If the run was broken off before, its stored trials have had their time too.
+        stored = sum(trial.seconds for trial in self.trials.ended) / self._lanes
+        spent = max(time.monotonic() - self._began, stored)
+        seconds_left = self._settings.seconds - spent - seconds_to_come
         seconds = sum(one.seconds for one in self.trials.ended[1:]) or math.inf
         speed = self._work() / seconds * self._lanes * _BUSY_SHARE
         return {"work": self._work() + speed * seconds_left}

@@ -14,10 +14,10 @@ from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import Diverged
 from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.metrics.metric import mean_metric, mean_over_tasks
-from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.cell_search import find_cell
 from casmas_tf.pipeline.continual.plan import Plan
 from casmas_tf.pipeline.continual.steps import ContinualRun
+from casmas_tf.pipeline.final_training import train_model
 from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.folder import RunFolder
@@ -109,8 +109,9 @@ class Trials:
 
     def _train(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
         (data,), (cell,) = self._plan.new_data, self.cells.values()
-        task = task_building.new_task(data, cell, settings)
-        training = Stages(trial.checkpoints(), trial.tensorboard).train(task, settings)
+        task, training = train_model(
+            data, cell, settings, Stages(trial.checkpoints(), trial.tensorboard)
+        )
         history = training["history"][: settings.retrain_epochs]
         key = f"validation_{task.metric.name}"
         scores = [logs[key] for logs in history if key in logs]
