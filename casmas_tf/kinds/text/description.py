@@ -47,7 +47,7 @@ class TextDescription(Description, TargetRecord):
         table_subwords: The subwords that were kept of that table.
         earlier_vocabulary: That of the earlier task whose frozen vectors a network reads.
         mean_words: The mean length of a training text as the linear path reads it.
-        temperature, thresholds: What calibration has found. See `Objective`.
+        temperature, thresholds: What calibration has found. See `TextObjective`.
         score_line: In regression, the slope and the intercept that fit the outputs to the metric.
         numeric_columns, categorical_columns: What the model reads beside the texts, in order.
         quantiles: For each numeric column, the distinct quantiles of its training values.
@@ -160,6 +160,12 @@ def output_names(description: TextDescription) -> list[str]:
     if description["form"] == "choice":
         return ["(choice)"]
     return [label_key(label) for label in description["classes"]] or ["(score)"]
+
+
+def texts_read(description: TextDescription) -> int:
+    """Counts the texts that are read for an example. A choice has a pair for each alternative."""
+    texts = description["texts"]
+    return 1 if texts == 1 else 2 * (texts - 1)
 
 
 def further_columns(description: TextDescription) -> tuple[list[str], list[str]]:

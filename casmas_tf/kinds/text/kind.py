@@ -52,8 +52,9 @@ from casmas_tf.kinds.text.description import (
     exported_vocabularies,
     further_columns,
 )
-from casmas_tf.kinds.text.ensemble import costs, space
+from casmas_tf.kinds.text.ensemble import space
 from casmas_tf.kinds.text.inspection import inspect_texts
+from casmas_tf.kinds.text.linear import costs
 from casmas_tf.kinds.text.overlap import word_overlap
 from casmas_tf.kinds.text.portable import checking
 from casmas_tf.kinds.text.review.record import Review, review_results

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.features.readers import Reader, Tokens
-from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
-from casmas_tf.kinds.text.model.objectives import Objective
+from casmas_tf.kinds.text.model.network import LoneNetwork, PoolingNetwork
+from casmas_tf.kinds.text.model.objectives import TextObjective
 
 _FIRST_STEPS, _MOST_STEPS = 32, 8192
 _TOLERANCE = 0.01
@@ -26,9 +26,9 @@ class Attributor:
     to F(1) - F(0). A fine-tuned transformer can only have tokens left out, and has occlusion alone.
     """
 
-    def __init__(self, model: TextModel, reader: Reader, objective: Objective) -> None:
+    def __init__(self, model: LoneNetwork, reader: Reader, objective: TextObjective) -> None:
         self._model, self._reader, self._objective = model, reader, objective
-        self._has_gradients = isinstance(model, PoolingModel)
+        self._has_gradients = isinstance(model, PoolingNetwork)
         values = reader(["a"]).values
         shape = [None, None, *values.shape[2:]]
         signature = [
@@ -89,6 +89,6 @@ class Attributor:
         with tf.GradientTape() as tape:
             tape.watch(scales)
             own = places.with_flat_values(tf.gather(tf.reshape(scales, [-1]), places.flat_values))
-            outputs = self._model(Tokens(values, spans).at(owners)._replace(scales=own), None)
+            outputs = self._model(Tokens(values, spans).at(owners)._replace(scales=own))
             evidence = self._objective.evidence(outputs, answer)
         return evidence, tape.gradient(evidence, scales) if self._has_gradients else scales

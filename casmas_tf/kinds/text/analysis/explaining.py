@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import tqdm
 
-from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
@@ -32,14 +31,14 @@ class Token(NamedTuple):
 
 
 def explain(
-    model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+    model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
 ) -> dict[str, Any]:
     """Implements `abilities.Explains.explain` for texts."""
     questions, target = _questions(model, settings), Target.of(model.card)
     asked, classes = questions.asked[: first_rows(len(questions.asked), settings)], target.classes
     answers, rows = Answerer(model).answers(asked), []
 
-    attribute = _attributor(model, build_task)
+    attribute = _attributor(model, build_model)
     counted = tqdm.tqdm(asked, "explain", unit=" rows", delay=10, mininterval=2)
     for question, ids, answer in zip(counted, questions.ids, answers, strict=False):
         shares = list(answer.get("probabilities", {"": 0}).values())
@@ -52,18 +51,17 @@ def explain(
 
 
 def _attributor(
-    model: ExportedModel, build_task: Callable[[], Any]
+    model: ExportedModel, build_model: Callable[[], Any]
 ) -> Callable[[Question, int], dict[str, Any]]:
-    from casmas_tf.cells.architecture import architecture_of
     from casmas_tf.kinds.text.analysis.attribution import Attributor
     from casmas_tf.kinds.text.analysis.removal import Remover
 
     if members_of(model.card) or any(further_columns(described(model))):
         return Remover(model)
-    task = build_task()
-    network = task.model.extract(architecture_of(resolve_cell(model.card["cell"])))
+    rebuilt = build_model()
+    network = rebuilt.network.extract()
     model.copy_weights_to(network.weights)
-    attributor = Attributor(network, task.reader, task.objective)
+    attributor = Attributor(network, rebuilt.preprocessor.reader, rebuilt.objective)
     return lambda question, answer: attributor(question.texts, answer)
 
 

@@ -2,31 +2,41 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, Self, cast
 
 import tensorflow as tf
 
 from casmas_tf.cells.alignment import compared
 from casmas_tf.cells.architecture import edge_indices, to_architecture
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Encoder, SharedEncoder
+from casmas_tf.cells.encoders import Deferred, SharedEncoder, padded
 from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
-from casmas_tf.kinds.text.description import TextDescription
-from casmas_tf.kinds.text.ensemble.words import Words
-from casmas_tf.kinds.text.model.columns import HEAD_SCALE, ColumnFeatures
-from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.features.readers import Tokens
+from casmas_tf.kinds.text.description import TextDescription, output_names, texts_read
+from casmas_tf.kinds.text.ensemble.pool import Pool
+from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
+from casmas_tf.kinds.text.model.abilities import EncodesTexts
+from casmas_tf.kinds.text.model.columns import HEAD_SCALE
+from casmas_tf.models.member import Context, Network
+from casmas_tf.models.objective import Batch, Objective
+from casmas_tf.models.task import Task
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _VECTOR_LIMIT = 0.15
 _FLAG_SCALE = _TABLE_SCALE = 3.0
 _ATTENTION_RANGE = 4.0
 _WARM_UP_STEPS = 300
 _CHANGED_WORDS, _CHANGE_RANK = 4096, 4
+_PLAIN_RATE = 15.0
+_FEWEST_VECTORS = 64
 
 
-class Network:
+class WordNetwork(Network, EncodesTexts):
     """Computes a task's outputs as a member's choices say. `space.py` describes each choice.
 
     A word's vector is the sum of its parts' vectors, so every network steps over the same tokens,
@@ -37,59 +47,79 @@ class Network:
     words, and has room for a pair's flags in any case, so that all tasks can use its weights.
     """
 
-    def __init__(
-        self, description: TextDescription, spec: MemberSpec, *, outputs: int, seed: int
-    ) -> None:
-        self.cell, self._choices, self._seed = CellSpec.parse(spec["cell"]), spec["choices"], seed
-        self._architecture = to_architecture(self.cell)
-        self._edges = edge_indices(self._architecture).numpy().tolist()
-        self.variables: dict[str, tf.Variable] = {}
-        self.units = int(self._choices["units"])
-        self._width = width = input_width(self._choices)
+    encoder: SharedEncoder
+
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        description, outputs = self.description, len(output_names(self.description))
+        self._reader = context.preprocessor.reader
+        self.lexicon: Lexicon = context.preprocessor.lexicon
+        self.cell = CellSpec.parse(spec["cell"])
+        self._edges = edge_indices(to_architecture(self.cell)).numpy().tolist()
+        self.units = int(self.choices["units"])
+        self._width = width = input_width(self.choices)
         self._marked, self._is_pair = description["form"] == "marked", description["texts"] > 1
-        self._dropout = float(self._choices["dropout"])
+        self._dropout = float(self.choices["dropout"])
 
         self.sources = self._sources(description)
         for source, rows in self.sources.items():
             self._add(f"{source}_vectors", [rows, width], _VECTOR_LIMIT)
-        if "reads" in self._choices and "encoder" not in description:
+        if "reads" in self.choices and "encoder" not in description:
             self.variables = {n: tf.Variable(v, trainable=False) for n, v in self.variables.items()}
             self.variables["word_changes"] = tf.Variable(tf.zeros([_CHANGED_WORDS, _CHANGE_RANK]))
             self._add("change_projection", [_CHANGE_RANK, width])
         if encoder := description.get("encoder"):
             self.variables["layer_mix"] = tf.Variable(tf.zeros([encoder["layers"]]))
             self._add("projection", [encoder["width"], width])
-        self.reads_table = self._choices.get("table", "none") != "none"
+        self.reads_table = reads_table(spec)
         if self.reads_table:
             self._add("projection", [description["token_table"]["width"], width])
 
-        self.input_names = list(self.variables)
+        self._input_names = list(self.variables)
 
         self._pair_flags = 0
-        if self._is_pair or "shared" in self._choices:
-            match, similarity = (bool(self._choices.get(n)) for n in ("match", "similarity"))
+        if self._is_pair or "shared" in self.choices:
+            match, similarity = (bool(self.choices.get(n)) for n in ("match", "similarity"))
             self._pair_flags = 2 * match + similarity
         flags = self._pair_flags + self._marked
-        self.encoder = SharedEncoder(
-            input_size=width + flags, units=self.units, nodes=self.cell.nodes, seed=seed
-        )
-        self.variables |= self.encoder.variables
+        self.encoder = cast(SharedEncoder, self.new_encoder(width + flags))
+        self.variables |= self.encoder.variables  # Their place here is part of an export's format.
         size = 2 * self.units
         if self._has("alignment"):
             self._add_dense("fusion", 3 * size, size := 3 * self.units // 2)
-        if self._choices["pooling"] == "attention":
+        if self.choices["pooling"] == "attention":
             self._add("attention", [size, 1])
         if self._is_pair:
             self._add_dense("hidden", 4 * size, size)
         self._add_dense("head", size, outputs)
-        if columns := len(ColumnFeatures(description).names):
+        if columns := len(context.preprocessor.columns.names):
             self._add("column_projection", [columns, width], _VECTOR_LIMIT / 2)
             self.variables["column_kernel"] = tf.Variable(tf.zeros([columns, outputs]))
 
-    @property
-    def weights(self) -> list[tf.Variable]:
-        """The variables that an export needs."""
-        return list(self.variables.values())
+    def start(self, task: Task) -> None:
+        if task.earlier and "reads" in self.choices:
+            task.earlier.start(self)
+
+    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
+        """Runs the fast unroll. A model answers through `joint_outputs` instead."""
+        words = Words(tokens, self.lexicon, texts=self.lexicon.texts, training=True)
+        inputs, outputs_of = self._around_inputs(words, seed)
+        return lambda: outputs_of(inputs)
+
+    def _around_inputs(
+        self, words: Words, seed: tf.Tensor | None
+    ) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        """Returns the cell's inputs, and the function from such inputs to the outputs."""
+        seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
+
+        def outputs_of(inputs: tf.Tensor) -> tf.Tensor:
+            states = self.encoder(inputs, words.lengths, seed)
+            return self.head(words, self.pooled(words, states), seeds[1])
+
+        return self.inputs(words, seeds[0]), outputs_of
+
+    def text_vectors(self, tokens: Tokens) -> tf.Tensor:
+        return _pooled_by([self], Words(tokens, self.lexicon, texts=1))[0]
 
     def lookups(self) -> list[tuple[str, tf.Variable]]:
         """Returns each table of learned vectors, with the source of its ids in `Words.vectors`."""
@@ -97,30 +127,19 @@ class Network:
         changes = self.variables.get("word_changes")
         return tables if changes is None else [*tables, ("hashed_words", changes)]
 
-    def plain_encoder(self) -> Encoder:
-        """Returns a copy of the trained cells, as ordinary Keras cells."""
-        return self.encoder.extract(self._architecture)
-
-    def loss(
-        self, words: Words, loss_of: Callable[[tf.Tensor], tf.Tensor], seed: tf.Tensor
-    ) -> tf.Tensor:
+    def loss(self, batch: Batch, objective: Objective, seed: tf.Tensor) -> tf.Tensor:
         """Returns the training loss, with dropout and through the fast unroll.
 
         In adversarial training (Miyato et al. 2017), each text's vectors are first moved a little
         in the direction that raises the loss most. The move starts at 0, because it can keep a
         fresh network from learning at all.
         """
-        seeds = tf.unstack(tf.random.split(seed, 2))
-        inputs = self.inputs(words, seeds[0])
-
-        def loss(inputs: tf.Tensor) -> tf.Tensor:
-            states = self.encoder(inputs, words.lengths, self._architecture, seed)
-            return loss_of(self.head(words, self.pooled(words, states), seeds[1]))
-
-        if size := float(self._choices["adversarial"]):
+        words = Words(batch.inputs, self.lexicon, texts=self.lexicon.texts, training=True)
+        inputs, outputs_of = self._around_inputs(words, seed)
+        if size := float(self.choices["adversarial"]):
             with tf.GradientTape() as tape:
                 tape.watch(probe := tf.stop_gradient(inputs))
-                plain_loss = loss(probe)
+                plain_loss = objective.loss(outputs_of(probe), batch)
             slopes = tf.convert_to_tensor(tape.gradient(plain_loss, probe))[:, : self._width]
             squares = tf.math.unsorted_segment_sum(slopes**2, words.owners, words.count)
             norms = tf.gather(tf.sqrt(tf.reduce_sum(squares, 1, keepdims=True)), words.owners)
@@ -128,13 +147,91 @@ class Network:
             size *= tf.minimum(tf.cast(seed[1], tf.float32) / _WARM_UP_STEPS, 1.0)  # See step_seed.
             change = size * length * tf.math.divide_no_nan(slopes, norms)
             inputs += tf.stop_gradient(tf.pad(change, [[0, 0], [0, inputs.shape[1] - self._width]]))
-        return loss(inputs)
+        return objective.loss(outputs_of(inputs), batch)
+
+    @property
+    def rate_scales(self) -> dict[str, float]:
+        names = [name for name in self.variables if name.endswith("_vectors")]
+        return dict.fromkeys(names, float(self.choices.get("vector_rate", 1)))
+
+    @property
+    def plain_rates(self) -> dict[str, float]:
+        scales = self.rate_scales if self.choices.get("vector_optimizer") == "sgd" else {}
+        return {name: _PLAIN_RATE * scale for name, scale in scales.items()}
+
+    # Storing and exporting
+
+    @property
+    def common_variables(self) -> dict[str, tf.Variable]:
+        return {"token_table": self.lexicon.table} if self.reads_table else {}
+
+    def extract(self) -> Self:
+        """`joint_outputs` already uses only standard ops."""
+        return self
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        return list(self.variables.values())
+
+    def front_end(self) -> Servable:
+        @signature(text=tf.TensorSpec([None], tf.string))
+        def embed(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            words = Words(self._reader(text), self.lexicon, texts=1)
+            return {"inputs": padded(self.inputs(words), words.lengths), "lengths": words.lengths}
+
+        weights = [self.variables[name] for name in self._input_names]
+        weights += self.common_variables.values()
+        resources = {**self._reader.resources, **self.lexicon.resources}
+        return Servable({"embed": embed}, weights, resources)
+
+    @classmethod
+    def share_encoders(cls, networks: Sequence[Self]) -> None:
+        """Shares the vectors too. Each network keeps its head."""
+        pool = Pool(lambda variable: None)
+        for network in networks:
+            network.share(network._input_names, pool)
+
+    def share(self, names: Sequence[str], pool: Pool) -> None:
+        """Replaces these variables and the encoder with the pool's first ones of their sort."""
+        self.variables |= {name: pool.variable(name, self.variables[name]) for name in names}
+        self.encoder = pool.first("encoder", self.encoder, list(self.encoder.variables.values()))
+        self.variables |= self.encoder.variables
+
+    # Costs
+
+    @classmethod
+    def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
+        """The figures are fitted to the trainings that `benchmarks/trainings.py` records."""
+        description, choices = task.description, spec["choices"]
+        width = int(choices["units"]) / 48
+        micros = 3.4 + 6 * width * CellSpec.parse(spec["cell"]).nodes
+        if description["texts"] > 1 and choices.get("alignment"):
+            micros += width * (2.6 + description["mean_tokens"] / 2)
+        micros *= 1.8 if choices.get("adversarial") else 1
+        micros += 5 * width if choices.get("tokens", "words") != "words" else 0
+        return 1e-6 * (50 + description["mean_tokens"] * texts_read(description) * micros)
+
+    @classmethod
+    def within(cls, task: Task, spec: MemberSpec, max_weights: int) -> MemberSpec | None:
+        if super().within(task, spec, max_weights):
+            return spec
+        if "reads" in spec["choices"]:  # Its vectors are not its own to cut.
+            return None
+        smallest = task.with_members([with_choices(spec, vectors=_FEWEST_VECTORS)])
+        if (room := max_weights - smallest.weight_count) >= 0:
+            vectors = _FEWEST_VECTORS + room // input_width(spec["choices"])
+            return with_choices(spec, vectors=vectors)
+        if reads_table(spec):
+            return cls.within(task, with_choices(spec, table="none"), max_weights)
+        return None
+
+    # Layers
 
     def inputs(self, words: Words, seed: tf.Tensor | None = None) -> tf.Tensor:
         """Returns what the cell reads of each token: its vector, and then its flags."""
         seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
         vectors, plain = self._vectors(words, seeds[0])
-        if seed is not None and (rate := float(self._choices["word_dropout"])):
+        if seed is not None and (rate := float(self.choices["word_dropout"])):
             kept = tf.random.stateless_uniform([tf.shape(vectors)[0], 1], seeds[1]) >= rate
             vectors *= tf.cast(kept, tf.float32)
         if words.columns is not None:  # So a word can mean something else beside other columns.
@@ -165,10 +262,10 @@ class Network:
         """Returns one vector for each text. An empty text gets zeros."""
         if self._has("alignment"):
             states = self._aligned(words, states)
-        if self._choices["pooling"] == "max" and not self._marked:
+        if self.choices["pooling"] == "max" and not self._marked:
             return words.maximum(states)
         weights = words.marks if self._marked else tf.ones_like(states[:, :1])
-        if self._choices["pooling"] == "attention":
+        if self.choices["pooling"] == "attention":
             scores = states @ self.variables["attention"] / _ATTENTION_RANGE
             weights *= tf.exp(_ATTENTION_RANGE * tf.tanh(scores))
         return words.mean(states, weights)
@@ -216,13 +313,13 @@ class Network:
 
     def _sources(self, description: TextDescription) -> dict[str, int]:
         """Returns the number of learned vectors for each kind of word part that is read."""
-        if "encoder" in description or self._choices.get("table") == "frozen":
+        if "encoder" in description or self.choices.get("table") == "frozen":
             return {}
-        names = str(self._choices["tokens"]).split("+")
-        most = int(self._choices["vectors"]) // len(names)
-        if "shared" in self._choices:
+        names = str(self.choices["tokens"]).split("+")
+        most = int(self.choices["vectors"]) // len(names)
+        if "shared" in self.choices:
             return dict.fromkeys(names, most)
-        known = description["earlier_vocabulary"] if "reads" in self._choices else description
+        known = description["earlier_vocabulary"] if "reads" in self.choices else description
         sizes = {
             "words": len(known["words"]) + 1,
             "subwords": max(len(known["subwords"]), 1),
@@ -231,16 +328,16 @@ class Network:
         return {name: min(sizes[name], most) for name in names}
 
     def _lookup_of(self, source: str) -> str:
-        if source != "ngrams" and "shared" in self._choices:
+        if source != "ngrams" and "shared" in self.choices:
             return "hashed_words"
-        return f"earlier_{source}" if source != "ngrams" and "reads" in self._choices else source
+        return f"earlier_{source}" if source != "ngrams" and "reads" in self.choices else source
 
     def _has(self, choice: str) -> bool:
-        return self._is_pair and bool(self._choices.get(choice))
+        return self._is_pair and bool(self.choices.get(choice))
 
     def _add(self, name: str, shape: list[int], limit: float = 0.0) -> None:
         limit = limit or math.sqrt(3 / shape[0])
-        self.variables[name] = uniform_variable(name, shape, limit, self._seed)
+        self.variables[name] = uniform_variable(name, shape, limit, self.seed)
 
     def _add_dense(self, name: str, inputs: int, outputs: int) -> None:
         self._add(f"{name}_kernel", [inputs, outputs])
@@ -251,7 +348,25 @@ class Network:
         return tf.nn.bias_add(multiply(values, kernel), bias)
 
 
-def pooled_by(networks: Sequence[Network], words: Words) -> list[tf.Tensor]:
+def reads_table(spec: MemberSpec) -> bool:
+    return spec["choices"].get("table", "none") != "none"
+
+
+def word_networks(members: Sequence[Any]) -> list[WordNetwork]:
+    return [member for member in members if isinstance(member, WordNetwork)]
+
+
+def joint_outputs(members: Sequence[Any], tokens: Tokens) -> dict[WordNetwork, tf.Tensor]:
+    """Returns the outputs of those members that are such networks, from one loop for all."""
+    if not (networks := word_networks(members)):
+        return {}
+    lexicon = networks[0].lexicon
+    words = Words(tokens, lexicon, texts=lexicon.texts)
+    pooled = zip(networks, _pooled_by(networks, words), strict=True)
+    return {network: network.head(words, vectors) for network, vectors in pooled}
+
+
+def _pooled_by(networks: Sequence[WordNetwork], words: Words) -> list[tf.Tensor]:
     """Returns each network's vectors of the texts, without dropout and with standard ops."""
     inputs = [network.inputs(words) for network in networks]
     cells = [network.both_ways(words, own) for network, own in zip(networks, inputs, strict=True)]

@@ -1,23 +1,30 @@
 """The earlier task whose weights a new task builds on."""
 
+import copy
 import dataclasses
+import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import linear_member, member_type
+from casmas_tf.cells.member_types import LINEAR_MODEL, NETWORK
+from casmas_tf.kinds.text.batching import shuffled
+from casmas_tf.kinds.text.data import kept
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription, Vocabularies, output_names
-from casmas_tf.kinds.text.ensemble.model import build_part
-from casmas_tf.kinds.text.ensemble.network import Network
+from casmas_tf.kinds.text.ensemble.network import WordNetwork, reads_table
 from casmas_tf.kinds.text.linear import continuing, fitting
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
+from casmas_tf.kinds.text.linear.member import LinearMember, examples_of, path_of
 from casmas_tf.kinds.text.linear.model import LinearPath
-from casmas_tf.spaces.model_spec import MemberSpec
-from casmas_tf.training.ensemble_task import EarlierTask
+from casmas_tf.models.parts import EarlierTask
+from casmas_tf.models.task import Task
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
+_COMPARED_ROWS = 2000  # Earlier tasks are tried on so many training rows.
 _FINE_TUNING_RATE = 0.5
 # A lone task does best with a weak penalty, and so has many noisy weights. They are shrunk by this
 # share if the new task has as many rows to correct them with, and by less if it has fewer.
@@ -39,9 +46,8 @@ class Parent:
     def by_name(cls, task: EarlierTask, description: TextDescription) -> "Parent":
         """Each class of the new task starts from the earlier class of the same name."""
         theirs = cast(TextDescription, task.description)
-        place, outputs = _linear_place(task), output_names(theirs)
-        path = build_part(theirs, task.members[place], len(outputs), 0)
-        assert not isinstance(path, Network)
+        place, outputs = _linear_places(task)[0], output_names(theirs)
+        path = path_of(theirs, task.members[place]["choices"])
         for name, variable in path.variables.items():
             variable.assign(task.weights[f"member_{place}/{name}"])
         matrix = np.array(outputs)[:, None] == np.array(output_names(description))
@@ -58,7 +64,7 @@ class Parent:
         usable = [
             (place, member)
             for place, member in enumerate(self.task.members)
-            if member["cell"] != LINEAR and member["weight"] and self._fits(member, description)
+            if member["weight"] and self._fits(member, description)
         ]
         found: list[MemberSpec] = []
         for place, member in usable:
@@ -78,10 +84,10 @@ class Parent:
             return theirs["earlier_vocabulary"]
         return {"words": theirs.get("words", []), "subwords": theirs.get("subwords", [])}
 
-    def start(self, network: Network, member: MemberSpec) -> None:
+    def start(self, network: WordNetwork) -> None:
         """Gives one of `networks` the earlier network's weights, except for further columns."""
         for name, variable in network.variables.items():
-            values = self.task.weights.get(f"member_{member['choices']['read_member']}/{name}")
+            values = self.task.weights.get(f"member_{network.choices['read_member']}/{name}")
             if values is not None and not name.startswith("column_"):
                 variable.assign(values @ self.matrix if name.startswith("head_") else values)
 
@@ -131,33 +137,62 @@ class Parent:
 
     def _fits(self, member: MemberSpec, description: TextDescription) -> bool:
         same = ["encoder", "form"]
-        same += ["token_table", "table_subwords"] if _reads_table(member) else []
+        same += ["token_table", "table_subwords"] if reads_table(member) else []
         is_alike = all(description.get(key) == self.description.get(key) for key in same)
-        return is_alike and "shared" not in member["choices"]
+        is_network = member_type(member["cell"]) is NETWORK
+        return is_network and is_alike and "shared" not in member["choices"]
 
 
-def best_parent(
-    earlier: Sequence[EarlierTask],
-    description: TextDescription,
-    sample: Callable[[], fitting.Examples],
-) -> Parent | None:
-    """Returns the task whose answers say most about a `sample` of the new training labels."""
-    found, examples = list[Parent](), None
-    for task in _ends_of_lines([one for one in earlier if _is_readable(one, description)]):
-        examples = examples or sample()
-        parent = Parent.by_name(task, description)
+def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[MemberSpec]]:
+    """Implements `ModelParts.building_on`. It leaves a `Parent` as the task's `earlier`."""
+    description, is_addition = task.description, task.data.addition
+    parent = Parent.by_name(earlier[0], description) if is_addition else _best_parent(task, earlier)
+    if parent is None:
+        return task, []
+    task, networks = copy.copy(task), parent.networks(description)
+    task.earlier = parent
+    if networks:
+        rare_words = description["rare_words"] or parent.description.get("rare_words", True)
+        task.objective = task.objective.with_fields(
+            {"earlier_vocabulary": parent.vocabulary(networks[0]), "rare_words": rare_words}
+        )
+        task.preprocessor = task.preprocessor.with_vocabularies_of(task.description)
+    linear = with_choices(linear_member(), reads=parent.task.name, explained=round(parent.gain, 3))
+    return task.with_members(task.specs), [linear, *networks]
+
+
+def rows_to_keep(task: Task, count: int) -> Mapping[str, Any]:
+    """Implements `ModelParts.rows_to_keep`. `Parent.fit` reads the rows' `unlearning`."""
+    if task.is_lone:
+        return {}
+    unlearning = None
+    for member in task.members:
+        if isinstance(member, LinearMember) and member.held_out.shape[0]:
+            unlearning = functools.partial(member.unlearning, task)
+    return kept.rows_to_keep(task.data, count, unlearning)
+
+
+def _best_parent(task: Task, earlier: Sequence[EarlierTask]) -> Parent | None:
+    """Returns the earlier task whose answers say most about a sample of the new labels."""
+    readable = [other for other in earlier if _is_readable(other, task.description)]
+    if not readable:
+        return None
+    examples = examples_of(task, "train", shuffled(task.size("train"))[:_COMPARED_ROWS])
+    related = list[Parent]()
+    for other in _ends_of_lines(readable):
+        parent = Parent.by_name(other, task.description)
         alone = continuing.inherited(parent.path, np.eye(parent.path.outputs), columns=0)
         outputs = continuing.outputs_of(alone, examples)
         if mapping := continuing.find_mapping(outputs, parent.matrix, examples):
-            found.append(dataclasses.replace(parent, **mapping._asdict()))
-    return max(found, key=lambda parent: parent.gain, default=None)
+            related.append(dataclasses.replace(parent, **mapping._asdict()))
+    return max(related, key=lambda parent: parent.gain, default=None)
 
 
 def _is_readable(task: EarlierTask, description: TextDescription) -> bool:
     theirs = cast(TextDescription, task.description)
     return (
         theirs["kind"] == description["kind"]
-        and any(member["cell"] == LINEAR for member in task.members)
+        and bool(_linear_places(task))
         and theirs["form"] == description["form"]
         # Later tokenizers differ only in spellings that are rare.
         and (theirs.get("tokenizer", 1) == 1) == (description.get("tokenizer", 1) == 1)
@@ -175,9 +210,6 @@ def _ends_of_lines(tasks: Sequence[EarlierTask]) -> Iterator[EarlierTask]:
     )
 
 
-def _linear_place(task: EarlierTask) -> int:
-    return [member["cell"] for member in task.members].index(LINEAR)
-
-
-def _reads_table(member: MemberSpec) -> bool:
-    return member["choices"].get("table", "none") != "none"
+def _linear_places(task: EarlierTask) -> list[int]:
+    types = (member_type(member["cell"]) for member in task.members)
+    return [place for place, sort in enumerate(types) if sort is LINEAR_MODEL]

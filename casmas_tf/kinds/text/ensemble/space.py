@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from casmas_tf.cells.choice import LINEAR
+from casmas_tf.cells.choice import is_network
 from casmas_tf.cells.space import check_network, model_space
 from casmas_tf.errors import UserError
 from casmas_tf.files import absolute, bundled, read_record
@@ -81,7 +81,7 @@ def check_members(members: Sequence[MemberSpec]) -> None:
     known = {**_OF_ALL_TEXTS, "batch_size": (_BATCH_SIZE,), "vectors": (1,)}
     known |= _OF_PAIRS | _OF_A_TABLE
     for number, member in enumerate(members, start=1):
-        if member["cell"] == LINEAR:
+        if not is_network(member):
             continue
         choices = member["choices"]
         optional = [*_OF_PAIRS, *_OF_A_TABLE, *(_OF_LEARNED if "embeddings" in choices else ())]

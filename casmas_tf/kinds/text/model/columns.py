@@ -6,13 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.encoders import Deferred
 from casmas_tf.data.words import composes
 from casmas_tf.features.composing import composed
 from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.data.fields import Fields
 from casmas_tf.kinds.text.description import TextDescription, further_columns
-from casmas_tf.kinds.text.model.network import TextModel
 
 # A step of Adam moves a weight by only the learning rate, and a column has few weights.
 HEAD_SCALE = 5.0
@@ -84,27 +82,6 @@ class ColumnFeatures:
             features.append(tf.cast(is_own, tf.float32))
         return tf.concat(features, axis=1)
 
-
-class WithColumns(TextModel):
-    """Adds a linear function of the columns' features to another model's outputs."""
-
-    def __init__(self, model: TextModel, kernel: tf.Variable) -> None:
-        self.of_texts, self._kernel = model, kernel
-        self.texts, self.encoders = model.texts, model.encoders
-
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
-        of_texts, added = self.of_texts.bind(tokens, seed), self.of_columns(tokens.columns)
-        return lambda architecture: of_texts(architecture) + added
-
-    def of_columns(self, features: tf.Tensor) -> tf.Tensor:
-        return HEAD_SCALE * (features @ self._kernel)
-
-    def bind_texts(self, tokens: Tokens) -> Deferred:
-        return self.of_texts.bind_texts(tokens)
-
-    def extract(self, architecture: tf.Tensor | None) -> TextModel:
-        return WithColumns(self.of_texts.extract(architecture), self._kernel)
-
-    @property
-    def own_variables(self) -> dict[str, tf.Variable]:
-        return {**self.of_texts.own_variables, "column_kernel": self._kernel}
+    def added_to(self, tokens: Tokens, compact: tf.Tensor) -> Tokens:
+        """Returns the tokens with the features of their rows, if the model reads any columns."""
+        return tokens._replace(columns=self(compact)) if self.names else tokens

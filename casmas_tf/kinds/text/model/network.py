@@ -1,144 +1,154 @@
-"""The model of texts: token vectors, an encoder, max-pooling and a linear head."""
+"""The paper's network for texts: token vectors, an encoder, max-pooling and a linear head."""
 
-import abc
 import copy
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import tensorflow as tf
 
+from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Deferred, Encoder, spelled_out
-from casmas_tf.cells.inputs import Inputs
+from casmas_tf.cells.encoders import Deferred, Encoder, padded, spelled_out
+from casmas_tf.cells.inputs import Inputs, LearnedVectors, MixedLayers
+from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.variables import uniform_variable
+from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Tokens
+from casmas_tf.kinds.text.description import output_names
+from casmas_tf.kinds.text.model.abilities import EncodesTexts
+from casmas_tf.kinds.text.model.columns import HEAD_SCALE
+from casmas_tf.models.member import Context, Network
+from casmas_tf.spaces.model_spec import MemberSpec
 
 
-class TextModel(abc.ABC):
-    """Maps tokens to [batch, outputs]. A batch has all first texts, then all second texts.
+class LoneNetwork(Network, EncodesTexts):
+    """A linear head on what a subclass makes of the texts, and on any further columns.
 
     Attributes:
         texts: How many an example has.
     """
 
-    texts: int
-    encoders: Sequence[Encoder] = ()
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        self.texts, self._dropout = self.description["texts"], float(self.choices["dropout"])
+        self._reader, self._columns = context.preprocessor.reader, context.preprocessor.columns
 
-    def __call__(
-        self, tokens: Tokens, architecture: tf.Tensor | None, seed: tf.Tensor | None = None
+    def _add_head(self, features: int) -> None:
+        outputs, columns = output_names(self.description), self._columns.names
+        shape, limit = [features, len(outputs)], 1 / math.sqrt(features)
+        self.variables["head_kernel"] = uniform_variable("head_kernel", shape, limit, self.seed)
+        self.variables["head_bias"] = tf.Variable(tf.zeros([len(outputs)]), name="head_bias")
+        self.axes |= {"head_kernel": (Role.READS, outputs), "head_bias": (outputs,)}
+        if columns:
+            zeros = tf.zeros([len(columns), len(outputs)])
+            self.variables["column_kernel"] = tf.Variable(zeros, name="column_kernel")
+            self.axes["column_kernel"] = (columns, outputs)
+
+    def _head(
+        self, features: Sequence[tf.Tensor], columns: tf.Tensor | None, seed: tf.Tensor | None
     ) -> tf.Tensor:
-        """Returns the outputs. Passing a `seed` turns on training mode, and so dropout."""
-        return self.bind(tokens, seed)(architecture)
-
-    @abc.abstractmethod
-    def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
-        """Does the work that all architectures share.
-
-        Returns a function from an architecture to the outputs.
-        """
-
-    @abc.abstractmethod
-    def bind_texts(self, tokens: Tokens) -> Deferred:
-        """Like `bind`, but the function returns one vector for each text."""
-
-    @abc.abstractmethod
-    def extract(self, architecture: tf.Tensor | None) -> "TextModel":
-        """The same model with only this architecture's weights, in ordinary ops."""
-
-    @property
-    @abc.abstractmethod
-    def own_variables(self) -> dict[str, tf.Variable]: ...
-
-    @property
-    def weights(self) -> list[tf.Variable]:
-        shared = [value for encoder in self.encoders for value in encoder.variables.values()]
-        return [*shared, *self.own_variables.values()]
+        """Returns [examples, outputs]. A choice has `features` for each alternative."""
+        kernel, bias = self.variables["head_kernel"], self.variables["head_bias"]
+        products = [dropout(vectors, self._dropout, seed) @ kernel for vectors in features]
+        outputs = tf.concat(products, axis=1) + bias
+        if columns is None:
+            return outputs
+        return outputs + HEAD_SCALE * (columns @ self.variables["column_kernel"])
 
 
-def head_variables(features: int, outputs: int, seed: int) -> dict[str, tf.Variable]:
-    kernel = uniform_variable("head_kernel", [features, outputs], 1 / math.sqrt(features), seed)
-    return {"head_kernel": kernel, "head_bias": tf.Variable(tf.zeros([outputs]), name="head_bias")}
-
-
-class PoolingModel(TextModel):
+class PoolingNetwork(LoneNetwork):
     """Pools two texts to u and v, and reads [u; v; |u - v|; u * v]. Of a single text it reads u.
 
     In a choice, each alternative is paired with the first text, and gets one output.
 
-    Args:
+    Attributes:
         encoders: One for all texts, or one for the first and one for the others.
         marked: Whether only the marked tokens are pooled.
     """
 
-    def __init__(
-        self,
-        encoders: Sequence[Encoder],
-        inputs: Inputs,
-        *,
-        texts: int,
-        outputs: int,
-        marked: bool,
-        dropout: float,
-        seed: int,
-    ) -> None:
-        self.encoders, self.inputs = tuple(encoders), inputs
-        self.texts, self.marked, self.dropout = texts, marked, dropout
-        features = (4 if texts > 1 else 1) * encoders[0].output_size
-        self._head = head_variables(features, outputs, seed)
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        assert self.shared
+        self.marked = self._reader.marked
+        self.inputs, self.encoders = self._layers(self.shared)
+        self.encoder = self.encoders[0]
+        self.variables, self.axes = dict(self.inputs.variables), dict(self.inputs.axes)
+        self._add_head((4 if self.texts > 1 else 1) * self.encoder.output_size)
 
-    @property
-    def own_variables(self) -> dict[str, tf.Variable]:
-        return {**self.inputs.variables, **self._head}
+    def _layers(self, shared: SharedWeights) -> tuple[Inputs, list[Encoder]]:
+        width = int(self.choices["input_size"])
+        is_separate = self.choices["separate_encoders"] and self.texts > 1
+        names = ["encoder", "second_encoder"] if is_separate else ["encoder"]
+        encoders = [shared.encoder(name, input_size=width) for name in names]
+        if frozen := self.description.get("encoder"):
+            return MixedLayers(frozen["layers"], frozen["width"], width, self.seed), encoders
+        return LearnedVectors(self._reader.vocabulary.words, width, self.seed), encoders
 
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
         size = tokens.values.nrows() // self.texts
         sides = [tokens] if len(self.encoders) == 1 else [tokens.rows(0, size), tokens.rows(size)]
-        encoders = [
-            self.bind_texts(own, side=side, examples=size, seed=seeds[side])
-            for side, own in enumerate(sides)
+        poolings = [
+            self._bind_pooling(side, encoder, size, side_seed)
+            for side, encoder, side_seed in zip(sides, self.encoders, seeds, strict=False)
         ]
-
-        return lambda architecture: self.head(
-            tf.concat([encode(architecture) for encode in encoders], axis=0), seeds[2]
+        return lambda: self.head(
+            tf.concat([pool() for pool in poolings], axis=0), tokens.columns, seeds[2]
         )
 
-    def head(self, pooled: tf.Tensor, seed: tf.Tensor | None = None) -> tf.Tensor:
-        """Maps the vectors of all texts to [examples, outputs]."""
-        (kernel, bias), (u, *vs) = self._head.values(), tf.split(pooled, self.texts)
+    def head(
+        self, pooled: tf.Tensor, columns: tf.Tensor | None, seed: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """Maps the vectors of all texts, and any columns' features, to [examples, outputs]."""
+        u, *vs = tf.split(pooled, self.texts)
         features = [tf.concat([u, v, tf.abs(u - v), u * v], axis=1) for v in vs] or [u]
-        outputs = [dropout(one, self.dropout, seed) @ kernel for one in features]
-        return tf.concat(outputs, axis=1) + bias
+        return self._head(features, columns, seed)
 
-    def bind_texts(
-        self,
-        tokens: Tokens,
-        *,
-        side: int = 0,
-        examples: tf.Tensor | int = 1,
-        seed: tf.Tensor | None = None,
+    def text_vectors(self, tokens: Tokens) -> tf.Tensor:
+        return self._bind_pooling(tokens, self.encoder, 1, None)()
+
+    def _bind_pooling(
+        self, tokens: Tokens, encoder: Encoder, examples: tf.Tensor | int, seed: tf.Tensor | None
     ) -> Deferred:
         """Pools each text to one vector. An empty text gets zeros."""
         values = tokens.values
         with tf.device("CPU:0"):
             lengths, owners = tf.cast(values.row_lengths(), tf.int32), values.value_rowids()
-        vectors = self.inputs(values, examples, self.dropout, seed)
+        vectors = self.inputs(values, examples, self._dropout, seed)
         if tokens.scales is not None:
             vectors = spelled_out(vectors) * tokens.scales.flat_values[:, None]
-        read = self.encoders[side].bind(vectors, lengths, seed)
+        encode = encoder.bind(vectors, lengths, seed)
         if self.marked:
             places = tf.ragged.range(values.row_lengths()).flat_values
             starts, ends = tf.unstack(tf.gather(tokens.spans, owners), 2, axis=1)
             owners = tf.where((starts <= places) & (places < ends), owners, -1)
             lengths = tf.math.unsorted_segment_sum(tf.ones_like(owners), owners, values.nrows())
 
-        def encode(architecture: tf.Tensor | None) -> tf.Tensor:
-            pooled = tf.math.unsorted_segment_max(read(architecture), owners, values.nrows())
+        def pool() -> tf.Tensor:
+            pooled = tf.math.unsorted_segment_max(encode(), owners, values.nrows())
             return tf.where(lengths[:, None] > 0, pooled, 0.0)
 
-        return encode
+        return pool
 
-    def extract(self, architecture: tf.Tensor | None) -> "PoolingModel":
-        model = copy.copy(self)
-        model.encoders = tuple(encoder.for_requests(architecture) for encoder in self.encoders)
-        return model
+    def extract(self) -> Self:
+        plain = copy.copy(self)
+        plain.encoders = [encoder.for_requests() for encoder in self.encoders]
+        plain.encoder = plain.encoders[0]
+        return plain
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        cells = [variable for encoder in self.encoders for variable in encoder.variables.values()]
+        return [*cells, *self.variables.values()]
+
+    def front_end(self) -> Servable:
+        @signature(text=tf.TensorSpec([None], tf.string))
+        def embed(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            tokens = self._reader(text).values
+            lengths = tf.cast(tokens.row_lengths(), tf.int32)
+            vectors = spelled_out(self.inputs(tokens, 1, 0.0, None))
+            return {"inputs": padded(vectors, lengths), "lengths": lengths}
+
+        weights = list(self.inputs.variables.values())
+        return Servable({"embed": embed}, weights, self._reader.resources)

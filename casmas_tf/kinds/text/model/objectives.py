@@ -1,28 +1,39 @@
 """What a model's outputs mean: their loss, their answers, and their reward inside the graph."""
 
 import abc
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 from scipy import special
 
+from casmas_tf.export.saved_models import Servable
+from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text import steering
 from casmas_tf.kinds.text.confidence import chosen_classes, label_thresholds
 from casmas_tf.kinds.text.counts import Counts
+from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.kinds.text.ensemble.network import joint_outputs
 from casmas_tf.kinds.text.linear import solver
-from casmas_tf.kinds.text.scoring import MEANS, evaluate_labels
+from casmas_tf.kinds.text.model.labels import SplitLabels
+from casmas_tf.kinds.text.model.signatures import text_servable
+from casmas_tf.kinds.text.model.validation import TextValidation, outputs_of
+from casmas_tf.kinds.text.scoring import MEANS, METRICS, evaluate_labels, question_column
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.models.blending import Candidates
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.objective import Batch, Objective
+from casmas_tf.models.task import Task
 
 _LEAST_SHARPNESS = 0.02  # At 0, all classes would tie.
 _OF_THE_MOST_PROBABLE = ("accuracy", "exact_match", "auc")
 
 
-class Objective(abc.ABC):
-    """The meaning of the outputs for one described task.
+class TextObjective(Objective):
+    """The outputs are [examples, outputs]: a logit for each class, or one standardised score.
 
     Attributes:
         temperature: A classifier's outputs are divided by this to give its probabilities.
@@ -32,13 +43,91 @@ class Objective(abc.ABC):
 
     has_rule: bool
 
-    def __init__(self, description: Mapping[str, Any]) -> None:
+    def __init__(self, description: Any) -> None:
+        super().__init__(description)
         self.target = Target.of(description)
+        self.metric = METRICS[self.target.metric]
+        self.class_weights = description.get("class_weights")
         self.temperature = description.get("temperature", 1.0)
         self.thresholds = description.get("thresholds", [])
 
+    def with_fields(self, fields: Mapping[str, Any]) -> Self:
+        """Returns the objective whose description also has these fields."""
+        return type(self)({**self.description, **fields})
+
+    # Training
+
+    def targets(self, data: TextData) -> dict[str, SplitLabels]:
+        return {split: SplitLabels(self, data, split) for split in data.splits}
+
+    def combine(self, members: Sequence[Any], inputs: Tokens) -> tf.Tensor:
+        """The networks that can share one loop over the tokens do so."""
+        joint = joint_outputs(members, inputs)
+        outputs = (joint[member] if member in joint else member(inputs) for member in members)
+        weighted = zip(members, outputs, strict=True)
+        return tf.add_n([member.weight * values for member, values in weighted])
+
+    def loss(self, outputs: tf.Tensor, batch: Batch) -> tf.Tensor:
+        """Compares the outputs with the batch's labels, and with any teacher's answers."""
+        truths, weights, taught = batch.targets
+        losses = self.losses(truths, outputs)
+        if weights is not None:
+            losses *= weights
+        if taught:
+            imitation = self.imitation(taught.answers, outputs, taught.temperature)
+            losses = (1 - taught.shares) * losses + taught.shares * imitation
+        return tf.reduce_mean(losses)
+
+    def reward(self, outputs: tf.Tensor, batch: Batch) -> tf.Tensor:
+        return self.reward_of(batch.targets.truths, outputs)
+
+    def reward_of(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+        """A batch has no whole questions, so accuracy stands in for their exact match."""
+        names = MEANS.get(self.target.metric, [self.target.metric])
+        names = ["accuracy" if name == "exact_match" else name for name in names]
+        return tf.reduce_mean([self._batch_metric(name, truths, outputs) for name in names])
+
+    # Scoring
+
+    def evaluate(self, task: Task, split: str) -> Evaluation:
+        outputs = outputs_of(task, split, np.arange(len(task.data.splits[split])))
+        return self._evaluate_outputs(task, split, outputs)
+
+    def evaluate_candidate(self, task: Task) -> Evaluation:
+        outputs = outputs_of(task, "validation", np.arange(task.size("validation")))
+        objective = _validation(task).with_rule(self, outputs[task.validation.rows])
+        return objective._evaluate_outputs(task, "validation", outputs)
+
+    def _evaluate_outputs(self, task: Task, split: str, outputs: np.ndarray) -> Evaluation:
+        examples, answers = task.data.splits[split], self.answers(tf.constant(outputs, tf.float32))
+        labels, rows = [row.label for row in examples], [row.row for row in examples]
+        questions = question_column(self.target, examples)
+        return self.evaluation(labels, answers.numpy(), rows, **questions)
+
+    def calibrated(self, task: Task) -> Any:
+        if not (self.target.classes or self.has_rule):
+            return self
+        return _validation(task).calibrated(self, task.validation_outputs())
+
+    def validation(self, task: Task) -> TextValidation:
+        return TextValidation(task)
+
+    # Exporting
+
+    def servable(self, model: Ensemble) -> Servable:
+        return text_servable(model)
+
+    def typical_request(self, task: Task) -> Callable[[], object]:
+        examples = task.examples["validation"]
+        by_length = sorted(examples.texts, key=lambda texts: sum(map(len, texts)))
+        texts, fields = tf.constant(by_length[examples.size // 2]), examples.fields[:1]
+        answer = task.preprocessor.graph_of_texts(task).get_concrete_function()
+        return functools.partial(answer, texts, fields)
+
+    # What differs between classes, sets of labels and scores
+
     @abc.abstractmethod
-    def targets(self, truths: np.ndarray) -> np.ndarray:
+    def solver_targets(self, truths: np.ndarray) -> np.ndarray:
         """Returns what the outputs should stand for, [examples, outputs], as a solver takes it."""
 
     def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
@@ -69,7 +158,7 @@ class Objective(abc.ABC):
         """Probabilities [batch, classes], or scores [batch]."""
 
     @abc.abstractmethod
-    def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor: ...
+    def _batch_metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor: ...
 
     @abc.abstractmethod
     def evaluation(
@@ -80,23 +169,21 @@ class Objective(abc.ABC):
         """Converts a teacher's answers to the scale on which the model is trained."""
         return answers
 
-    def reward(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
-        """A batch has no whole questions, so accuracy stands in for their exact match."""
-        names = MEANS.get(self.target.metric, [self.target.metric])
-        names = ["accuracy" if name == "exact_match" else name for name in names]
-        return tf.reduce_mean([self.metric(name, truths, outputs) for name in names])
+
+def _validation(task: Task) -> TextValidation:
+    assert isinstance(task.validation, TextValidation)
+    return task.validation
 
 
-def objective_of(description: Mapping[str, Any]) -> Objective:
+def objective_of(description: Mapping[str, Any]) -> TextObjective:
     if Target.of(description).is_multi_label:
         return LabelSets(description)
     return (Classes if description["classes"] else Scores)(description)
 
 
-class Classes(Objective):
+class Classes(TextObjective):
     def __init__(self, description: Mapping[str, Any]) -> None:
         super().__init__(description)
-        self._weights = description.get("class_weights")
         # The classes of a choice are only places, and none may be favoured.
         is_choice = description.get("form") == "choice"
         self.has_rule = not is_choice and self.target.metric not in _OF_THE_MOST_PROBABLE
@@ -105,7 +192,7 @@ class Classes(Objective):
         places = {name: place for place, name in enumerate(self.target.classes)}
         return tf.constant([places[label] for label in labels])
 
-    def targets(self, truths: np.ndarray) -> np.ndarray:
+    def solver_targets(self, truths: np.ndarray) -> np.ndarray:
         return (truths[:, None] == np.arange(len(self.target.classes))).astype(float)
 
     def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
@@ -125,8 +212,8 @@ class Classes(Objective):
 
     def losses(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(truths, outputs)
-        if self._weights:
-            losses *= tf.gather(tf.constant(self._weights), truths)
+        if self.class_weights:
+            losses *= tf.gather(tf.constant(self.class_weights), truths)
         return losses
 
     def imitation(self, taught: tf.Tensor, outputs: tf.Tensor, temperature: float) -> tf.Tensor:
@@ -151,7 +238,7 @@ class Classes(Objective):
         ratios = probabilities / self.thresholds if self.thresholds else probabilities
         return tf.argmax(ratios, axis=1, output_type=tf.int32)
 
-    def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def _batch_metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         size, guesses = len(self.target.classes), self._chosen(self.answers(outputs))
         if name == "auc":
             first = 1 if size == 2 else 0  # Of two classes, either gives the same.
@@ -181,7 +268,7 @@ class LabelSets(Classes):
     def truths(self, labels: Sequence[str]) -> tf.Tensor:
         return tf.constant(self.target.memberships(labels).astype(np.float32))
 
-    def targets(self, truths: np.ndarray) -> np.ndarray:
+    def solver_targets(self, truths: np.ndarray) -> np.ndarray:
         return truths.astype(float)
 
     def rule(self, outputs: np.ndarray, held_out: steering.HeldOut) -> dict[str, Any]:
@@ -208,7 +295,7 @@ class LabelSets(Classes):
             tf.strings.reduce_join(parts, axis=1), f"(?s)^.{{{len(separator)}}}", ""
         )
 
-    def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def _batch_metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         actual = tf.cast(truths, tf.float64)
         guessed = tf.cast(self.answers(outputs) >= self.thresholds, tf.float64)
         if name == "accuracy":
@@ -219,7 +306,7 @@ class LabelSets(Classes):
         )
 
 
-class Scores(Objective):
+class Scores(TextObjective):
     """Regression. The loss is the squared error of the standardised label."""
 
     def __init__(self, description: Mapping[str, Any]) -> None:
@@ -237,7 +324,7 @@ class Scores(Objective):
     def truths(self, labels: Sequence[str]) -> tf.Tensor:
         return tf.constant((np.array(labels, float) - self._mean) / self._spread, tf.float32)
 
-    def targets(self, truths: np.ndarray) -> np.ndarray:
+    def solver_targets(self, truths: np.ndarray) -> np.ndarray:
         return truths[:, None].astype(float)
 
     def losses(self, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
@@ -255,7 +342,7 @@ class Scores(Objective):
     def as_targets(self, answers: np.ndarray) -> np.ndarray:
         return (answers - self._mean) / self._spread
 
-    def metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
+    def _batch_metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         errors = self._spread * tf.abs(truths - self._fitted(outputs))
         if name in ("mae", "rmse"):
             return tf.reduce_mean(errors) if name == "mae" else tf.sqrt(tf.reduce_mean(errors**2))

@@ -8,37 +8,37 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.encoders import padded, spelled_out
-from casmas_tf.cells.inputs import Inputs
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.features.readers import Reader
 from casmas_tf.features.split_words import SPLITTERS
 from casmas_tf.features.words import tokenize
 from casmas_tf.files import read_record
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.model.abilities import EncodesTexts
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
-from casmas_tf.kinds.text.model.network import TextModel
-from casmas_tf.kinds.text.model.objectives import Classes, Objective
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.member import Network
 
 _TEXTS = tf.TensorSpec([None], tf.string)
 _ROWS_APART = "rows_apart"
 """An export with this attribute answers each row of a batch as it would alone. See `ask_apart`."""
 
 
-def text_servable(
-    model: TextModel, reader: Reader, objective: Objective, columns: ColumnFeatures
-) -> Servable:
-    classes, resources = objective.target.classes, dict(reader.resources)
+def text_servable(model: Ensemble) -> Servable:
+    """`encode` gives the vectors of the first network, or else of another member that has any."""
+    objective, columns = model.objective, model.preprocessor.columns
+    count, members = model.description["texts"], [member.extract() for member in model.used]
+    reader, held = model.preprocessor.for_export(members)
+    classes, resources = objective.target.classes, dict(held.resources)
     resources[_ROWS_APART] = tf.Module()
     if classes:
         resources["labels"] = tf.Variable(list(classes), trainable=False, name="labels")
 
-    specs = {"text": _TEXTS} if model.texts == 1 else {"first": _TEXTS, "second": _TEXTS}
-    if model.texts > 2:
-        specs = {"first": _TEXTS, "choices": tf.TensorSpec([None, model.texts - 1], tf.string)}
+    specs = {"text": _TEXTS} if count == 1 else {"first": _TEXTS, "second": _TEXTS}
+    if count > 2:
+        specs = {"first": _TEXTS, "choices": tf.TensorSpec([None, count - 1], tf.string)}
 
     @signature(**specs, **columns.inputs)
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -52,32 +52,26 @@ def text_servable(
         checks = [
             tf.debugging.assert_equal(tf.size(first), tf.shape(x)[0], message) for x in inputs[1:]
         ]
-        others = tf.unstack(others[0], axis=1) if model.texts > 2 else others
+        others = tf.unstack(others[0], axis=1) if count > 2 else others
         with tf.control_dependencies(checks):
             tokens = reader(tf.identity(tf.concat([first, *others], axis=0)))
         if fields := dict(zip(columns.inputs, inputs[len(specs) :], strict=True)):
-            tokens = tokens._replace(columns=columns(columns.compact(**fields)))
-        answers = objective.answers(model(tokens, None))
-        if not isinstance(objective, Classes):
+            tokens = columns.added_to(tokens, columns.compact(**fields))
+        answers = objective.answers(objective.combine(members, tokens))
+        if not classes:
             return {"score": answers}
         return {"label": objective.labels(answers, resources["labels"]), "probabilities": answers}
 
-    @signature(text=_TEXTS)
-    def encode(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"vectors": model.bind_texts(reader(text))(None)}
+    signatures = {"serving_default": serve}
+    if encoding := [member for member in members if isinstance(member, EncodesTexts)]:
+        encoder = max(encoding, key=lambda member: isinstance(member, Network))
 
-    return Servable({"serving_default": serve, "encode": encode}, model.weights, resources)
+        @signature(text=_TEXTS)
+        def encode(text: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"vectors": encoder.text_vectors(reader(text))}
 
-
-def text_front_end(inputs: Inputs, reader: Reader) -> Servable:
-    @signature(text=_TEXTS)
-    def embed(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        tokens = reader(text).values
-        lengths = tf.cast(tokens.row_lengths(), tf.int32)
-        vectors = spelled_out(inputs(tokens, 1, 0.0, None))
-        return {"inputs": padded(vectors, lengths), "lengths": lengths}
-
-    return Servable({"embed": embed}, list(inputs.variables.values()), reader.resources)
+        signatures["encode"] = encode
+    return Servable(signatures, held.weights, resources)
 
 
 class _StoredWords(TypedDict):

@@ -1,5 +1,6 @@
 """Builds a model of texts again from its SavedModel, and says what its client needs."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,33 +8,27 @@ import numpy as np
 import regex
 import tensorflow as tf
 
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.data import words
+from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents, tokenizer_json
 from casmas_tf.kinds.text.description import TextDescription, further_columns
-from casmas_tf.kinds.text.ensemble.model import Ensemble
+from casmas_tf.kinds.text.ensemble.network import WordNetwork
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
+from casmas_tf.kinds.text.linear.member import LinearMember
 from casmas_tf.kinds.text.linear.model import LinearPath
-from casmas_tf.kinds.text.portable import client
-from casmas_tf.kinds.text.portable.graph import part_names, text_graph
-from casmas_tf.kinds.text.task import BaseTextTask
+from casmas_tf.kinds.text.portable import client, graph
+from casmas_tf.models.ensemble import Ensemble
 
 _FINAL_SIGMA = r"(?<=[\p{Lu}\p{Ll}])Σ(?![\p{Lu}\p{Ll}])"
 
 
-def text_contents(exported: ExportedModel, build_task: Callable[[], BaseTextTask]) -> Contents:
+def text_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]) -> Contents:
     """Implements `Portable.portable` for texts."""
-    task = build_task()
-    description = task.description
-    model = task.model.extract(architecture_of(resolve_cell(exported.card["cell"])))
-    linear, arrays = dict[LinearPath, float](), dict[str, np.ndarray]()
-    if isinstance(model, Ensemble):
-        linear, arrays = _restore_ensemble(exported, model)
-    else:
-        exported.copy_weights_to(model.weights)
-    parts, earlier = part_names(model), description.get("earlier_vocabulary")
+    model = build_model()
+    description, reader = model.description, model.preprocessor.reader
+    members, arrays = _restored(exported, model)
+    parts, earlier = graph.part_names(model), description.get("earlier_vocabulary")
     lists = {
         "subwords": description.get("subwords"),
         "table_subwords": description.get("table_subwords"),
@@ -44,13 +39,13 @@ def text_contents(exported: ExportedModel, build_task: Callable[[], BaseTextTask
     settings = {
         "texts": description["texts"],
         "classes": description["classes"],
-        "separator": task.objective.target.separator,
-        "thresholds": task.objective.thresholds,
+        "separator": model.objective.target.separator,
+        "thresholds": model.objective.thresholds,
         "numeric_columns": numeric,
         "categorical_columns": categorical,
         "categories": [[one.lower() for one in own] for own in description.get("categories", [])],
-        "marked": task.reader.marked,
-        "read_tokens": task.reader.max_tokens,
+        "marked": reader.marked,
+        "read_tokens": reader.max_tokens,
         "max_tokens": description["max_tokens"],
         "unspaced": f"[{words.UNSPACED}]+",
         "rarest": float(arrays["idf"].max()) if arrays else 0.0,
@@ -60,7 +55,9 @@ def text_contents(exported: ExportedModel, build_task: Callable[[], BaseTextTask
         "lists": {name: own or [] for name, own in lists.items() if name in parts},
     }
     tokenizer = _tokenizer(description, description.get("words", []) if "words" in parts else [])
-    return Contents({"model": text_graph(task, model, linear)}, client, settings, tokenizer, arrays)
+    return Contents(
+        {"model": graph.text_graph(model, members)}, client, settings, tokenizer, arrays
+    )
 
 
 def _tokenizer(description: TextDescription, known: list[str]) -> dict[str, Any]:
@@ -80,23 +77,32 @@ def _tokenizer(description: TextDescription, known: list[str]) -> dict[str, Any]
     )
 
 
-def _restore_ensemble(
+def _restored(
     exported: ExportedModel, model: Ensemble
-) -> tuple[dict[LinearPath, float], dict[str, np.ndarray]]:
-    """Gives the networks their weights. Returns the linear path, and the arrays of its features."""
-    ours, theirs = model.weights, list(exported.loaded.weights)
+) -> tuple[list[tuple[float, graph.Part]], dict[str, np.ndarray]]:
+    """Returns the members with the export's weights, and the arrays of the linear features."""
+    if model.is_lone:
+        network = model.members[0].extract()
+        exported.copy_weights_to(network.weights)
+        return [(1.0, functools.partial(graph.lone_outputs, network))], {}
+    ours, theirs = model.servable().weights, list(exported.loaded.weights)
     if len(ours) != len(theirs):
         raise exported.cannot_rebuild()
     stored = {id(variable): values.numpy() for variable, values in zip(ours, theirs, strict=True)}
-    for variable in (one for network in model.networks for one in network.weights):
-        variable.assign(stored[id(variable)])
-    if id(model.lexicon.table) in stored:
-        model.lexicon.table.assign(stored[id(model.lexicon.table)])
-    for part, share in model.shares.items():
-        if isinstance(part, LinearPath | ReadingPath):
-            flat, arrays = _flattened(part, [stored[id(variable)] for variable in part.weights])
-            return {flat: share}, arrays
-    return {}, {}
+    parts, arrays = list[tuple[float, graph.Part]](), dict[str, np.ndarray]()
+    for member in model.used:
+        if isinstance(member, WordNetwork):
+            for variable in [*member.weights, *member.common_variables.values()]:
+                variable.assign(stored[id(variable)])
+            part = functools.partial(graph.network_outputs, member, member.encoder.extract())
+        elif isinstance(member, LinearMember):
+            flat, arrays = _flattened(member.path, [stored[id(v)] for v in member.weights])
+            pairs = max(model.description["texts"] - 1, 1)
+            part = functools.partial(graph.linear_outputs, flat, pairs)
+        else:
+            raise UserError(f"A model with the member {member.spec['cell']} cannot be converted.")
+        parts.append((member.weight, part))
+    return parts, arrays
 
 
 def _flattened(

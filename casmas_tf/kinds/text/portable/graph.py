@@ -1,6 +1,6 @@
 """A model of texts as a function of the numbers that `client.py` makes of one example."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -8,15 +8,17 @@ from casmas_tf.cells.encoders import Encoder
 from casmas_tf.cells.inputs import LearnedVectors
 from casmas_tf.export.portable.contents import Graph
 from casmas_tf.export.portable.recurrences import encoded, is_real
-from casmas_tf.kinds.text.ensemble.model import Ensemble
+from casmas_tf.kinds.text.description import texts_read
+from casmas_tf.kinds.text.ensemble.network import WordNetwork, word_networks
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
 from casmas_tf.kinds.text.linear.model import LinearPath
-from casmas_tf.kinds.text.model.columns import WithColumns
-from casmas_tf.kinds.text.model.network import PoolingModel, TextModel
-from casmas_tf.kinds.text.task import BaseTextTask
+from casmas_tf.kinds.text.model.network import PoolingNetwork
+from casmas_tf.models.ensemble import Ensemble
 
 Given = Mapping[str, tf.Tensor]
+Part = Callable[[Given, tf.Tensor | None], tf.Tensor]
+"""Maps a client's numbers and the columns' features to one member's outputs."""
 
 
 class GivenWords(Words):
@@ -69,34 +71,26 @@ def part_name(source: str, rows: int) -> str:
     return f"{source}_{rows}" if source == "hashed_words" else source
 
 
-def part_names(model: TextModel) -> list[str]:
+def part_names(model: Ensemble) -> list[str]:
     """Returns those inputs of a model that hold the ids of parts."""
-    if not isinstance(model, Ensemble):
+    if model.is_lone:
         return ["words"]
-    tables = [pair for network in model.networks for pair in network.lookups()]
+    networks = word_networks(model.used)
+    tables = [pair for network in networks for pair in network.lookups()]
     names = {part_name(source, table.shape[0]) for source, table in tables}
-    reads_table = any(network.reads_table for network in model.networks)
+    reads_table = any(network.reads_table for network in networks)
     return sorted(names | {"table_subwords"} if reads_table else names)
 
 
-def text_graph(task: BaseTextTask, model: TextModel, linear: Mapping[LinearPath, float]) -> Graph:
-    """`model` has plain cells, and `linear` stands for its linear paths, each with its weight."""
-    pairs = max(model.texts - 1, 1)
-    texts = 2 * pairs if model.texts > 1 else 1
-    fields = sum(one.shape[1] for one in task.columns.inputs.values())
-    plain = {one: one.plain_encoder() for one in getattr(model, "networks", ())}
+def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
+    """`parts` stand for the model's members, each after its weight."""
+    features, texts = model.preprocessor.columns, texts_read(model.description)
+    pairs, fields = max(texts // 2, 1), sum(spec.shape[1] for spec in features.inputs.values())
 
     def answer(given: Given) -> dict[str, tf.Tensor]:
-        columns = task.columns(given["columns"]) if fields else None
-        if not isinstance(model, Ensemble):
-            return {"answer": task.objective.answers(_pooling_model(model, given, columns))}
-        found = [share * _linear(path, given, columns, pairs) for path, share in linear.items()]
-        for network, encoder in plain.items():
-            words = GivenWords(given, model.lexicon, columns)
-            states = encoded(encoder, words.padded(network.inputs(words)), words.lengths)
-            pooled = network.pooled(words, words.unpadded(states))
-            found.append(model.shares[network] * network.head(words, pooled))
-        return {"answer": task.objective.answers(tf.add_n(found))}
+        columns = features(given["columns"]) if fields else None
+        outputs = tf.add_n([weight * part(given, columns) for weight, part in parts])
+        return {"answer": model.objective.answers(outputs)}
 
     integers = {
         **{name: [texts, None, None] for name in part_names(model)},
@@ -108,7 +102,9 @@ def text_graph(task: BaseTextTask, model: TextModel, linear: Mapping[LinearPath,
     return Graph(answer, inputs | {name: tf.TensorSpec(shape) for name, shape in floats.items()})
 
 
-def _linear(path: LinearPath, given: Given, columns: tf.Tensor | None, rows: int) -> tf.Tensor:
+def linear_outputs(
+    path: LinearPath, rows: int, given: Given, columns: tf.Tensor | None
+) -> tf.Tensor:
     _, kernel, figure_kernel, bias, _ = path.variables.values()
     owned = tf.cast(tf.equal(tf.range(rows)[:, None], given["feature_rows"]), tf.float32)
     outputs = (owned * given["feature_values"]) @ tf.gather(kernel, given["feature_columns"]) + bias
@@ -118,22 +114,22 @@ def _linear(path: LinearPath, given: Given, columns: tf.Tensor | None, rows: int
     return tf.reshape(outputs, [1, -1])
 
 
-def _pooling_model(model: TextModel, given: Given, columns: tf.Tensor | None) -> tf.Tensor:
-    if isinstance(model, WithColumns):
-        return _pooling_model(model.of_texts, given, None) + model.of_columns(columns)
-    assert isinstance(model, PoolingModel) and isinstance(model.inputs, LearnedVectors)
+def network_outputs(
+    network: WordNetwork, plain: Encoder, given: Given, columns: tf.Tensor | None
+) -> tf.Tensor:
+    words = GivenWords(given, network.lexicon, columns)
+    states = encoded(plain, words.padded(network.inputs(words)), words.lengths)
+    return network.head(words, network.pooled(words, words.unpadded(states)))
+
+
+def lone_outputs(model: PoolingNetwork, given: Given, columns: tf.Tensor | None) -> tf.Tensor:
+    assert isinstance(model.inputs, LearnedVectors)
     vectors = tf.gather(model.inputs.word_vectors, tf.maximum(given["words"][:, :, 0], 0))
     counted = is_real(vectors, given["lengths"])
     if model.marked:
         counted *= tf.expand_dims(tf.cast(given["marks"], tf.float32), 2)
-    sides: list[tuple[Encoder, tf.Tensor, tf.Tensor]] = list(
-        zip(
-            model.encoders,
-            *(tf.split(one, len(model.encoders)) for one in (vectors, given["lengths"])),
-            strict=True,
-        )
-    )
-    states = tf.concat([encoded(*side) for side in sides], axis=0)
+    sides = (tf.split(values, len(model.encoders)) for values in (vectors, given["lengths"]))
+    states = tf.concat(list(map(encoded, model.encoders, *sides)), axis=0)
     pooled = tf.reduce_max(states + 1e9 * (counted - 1), axis=1) * tf.reduce_max(counted, axis=1)
     # The first text of a choice has been read once for each alternative.
-    return model.head(pooled[max(model.texts - 2, 0) :])
+    return model.head(pooled[max(model.texts - 2, 0) :], columns)

@@ -12,13 +12,12 @@ from casmas_tf.cells.choice import LINEAR_TOKENS
 from casmas_tf.features.words import tokenize
 from casmas_tf.kinds.text.batching import even_batches, shuffled
 from casmas_tf.kinds.text.confidence import chosen_classes, confidences
-from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.ensemble import costs
-from casmas_tf.kinds.text.linear import fitting
+from casmas_tf.kinds.text.description import output_names
+from casmas_tf.kinds.text.linear import costs, fitting
 from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
-from casmas_tf.kinds.text.model.objectives import objective_of
+from casmas_tf.kinds.text.model.validation import outputs_of
 from casmas_tf.kinds.text.review.record import SHOWN_ROWS, Suspects, listed
-from casmas_tf.kinds.text.task import BaseTextTask
+from casmas_tf.models.task import Task
 
 _MOST_SECONDS = 5.0  # By the estimate of `costs`. Of more rows than that, a sample is checked.
 _ROWS_A_CALL, _SECOND_OPINIONS = 2000, 500
@@ -26,19 +25,17 @@ _LEAST_ODDS, _SECOND_OPINIONS_WEIGHT = 10.0, 0.5
 _TINY = 1e-9
 
 
-def find_suspects(task: BaseTextTask, data: TextData, architecture: tf.Tensor | None) -> Suspects:
+def find_suspects(task: Task) -> Suspects:
     """Lists the rows for which another answer is far more probable than their own label."""
-    target, train = data.target, data.splits["train"]
+    target, train = task.data.target, task.data.splits["train"]
     most = int(_MOST_SECONDS / costs.linear_seconds(task.description, in_passes=True))
     rows = shuffled(len(train))[: max(most, SHOWN_ROWS)]
     labels = [train[row].label for row in rows]
-    unseen, members = _cross_validated(task, data, rows), target.memberships(labels)
+    unseen, members = _cross_validated(task, rows), target.memberships(labels)
 
     doubted = np.argsort(confidences(target, unseen, members), kind="stable")[:_SECOND_OPINIONS]
-    opinions = [
-        unseen[doubted],
-        task.answers_of("train", rows[doubted], architecture).astype(float),
-    ]
+    outputs = tf.constant(outputs_of(task, "train", rows[doubted]), tf.float32)
+    opinions = [unseen[doubted], task.objective.answers(outputs).numpy().astype(float)]
     chosen = chosen_classes(target, opinions[0])
     first, second = (
         np.log(confidences(target, one, chosen) + _TINY)
@@ -63,16 +60,15 @@ def find_suspects(task: BaseTextTask, data: TextData, architecture: tf.Tensor | 
     }
 
 
-def _cross_validated(task: BaseTextTask, data: TextData, rows: np.ndarray) -> np.ndarray:
+def _cross_validated(task: Task, rows: np.ndarray) -> np.ndarray:
     """Returns probabilities for these training rows, each from a fit without that row."""
+    data, has_columns = task.data, bool(task.preprocessor.columns.names)
     train, count, batches = data.splits["train"], task.description["texts"], []
     for batch in even_batches(rows, (train[row].texts for row in rows), _ROWS_A_CALL):
         texts = [train[row].texts[side] for side in range(count) for row in batch]
-        fields = (
-            task.batch("train", tf.constant(batch)).tokens.columns if task.columns.names else None
-        )
+        fields = task.examples["train"].inputs(batch).columns if has_columns else None
         batches.append(texts_of(tokenize(texts)[:, :LINEAR_TOKENS], count, fields))
-    outputs, labels = len(task.outputs), [train[row].label for row in rows]
+    outputs, labels = len(output_names(task.description)), [train[row].label for row in rows]
     model = LinearPath.for_texts(
         batches, is_pair=count > 1, outputs=outputs, most=costs.linear_features(outputs)
     )
@@ -80,5 +76,5 @@ def _cross_validated(task: BaseTextTask, data: TextData, rows: np.ndarray) -> np
     found = fitting.cross_validated(
         model, fitting.Examples(batches, targets, np.ones(len(rows)), data.target.is_multi_label)
     )
-    calibrated = objective_of({**task.description, **task.objective.calibration(labels, found)})
+    calibrated = task.objective.with_fields(task.objective.calibration(labels, found))
     return calibrated.answers(tf.constant(found, tf.float32)).numpy().astype(float)

@@ -1,0 +1,51 @@
+"""The classes from which a model of texts is built."""
+
+from casmas_tf.cells.choice import is_pretrained, tuned_export
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.description import TextDescription, for_linear
+from casmas_tf.kinds.text.ensemble.network import WordNetwork
+from casmas_tf.kinds.text.ensemble.parent import building_on, rows_to_keep
+from casmas_tf.kinds.text.ensemble.preprocessor import EnsemblePreprocessor
+from casmas_tf.kinds.text.ensemble.sharing import share_equal_weights
+from casmas_tf.kinds.text.linear.member import LinearMember
+from casmas_tf.kinds.text.model import fine_tuning
+from casmas_tf.kinds.text.model.network import PoolingNetwork
+from casmas_tf.kinds.text.model.objectives import objective_of
+from casmas_tf.kinds.text.model.preprocessor import TextPreprocessor, reader_of
+from casmas_tf.models.member import Member
+from casmas_tf.models.objective import Objective
+from casmas_tf.models.parts import ModelParts
+
+
+def _preprocessor(
+    description: TextDescription, shared: SharedWeights | None, data: TextData | None
+) -> TextPreprocessor:
+    if shared is None:
+        is_searched = "mean_tokens" in description
+        return EnsemblePreprocessor(description if is_searched else for_linear(description))
+    if tuned_export(shared.cell):
+        return fine_tuning.language_model_preprocessor(description, shared)
+    if is_pretrained(shared.cell):
+        return fine_tuning.TransformerPreprocessor(description, str(shared.cell))
+    return TextPreprocessor(description, reader_of(description))
+
+
+class _TextParts(ModelParts):
+    """A pretrained model is a transformer, unless it is one of our own language models."""
+
+    def member_class(self, cell: str, objective: Objective, *, is_lone: bool) -> type[Member]:
+        if is_lone and tuned_export(cell):
+            return fine_tuning.TunedNetwork
+        return super().member_class(cell, objective, is_lone=is_lone)
+
+
+PARTS = _TextParts(
+    _preprocessor,
+    objective_of,
+    members={"linear": LinearMember, "network": WordNetwork},
+    lone_members={"network": PoolingNetwork, "pretrained": fine_tuning.CrossEncoder},
+    building_on=building_on,
+    share_equal_weights=share_equal_weights,
+    rows_to_keep=rows_to_keep,
+)
