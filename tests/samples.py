@@ -9,6 +9,7 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.kinds.text.data.splits import load_texts
+from casmas_tf.models.task import Task
 from casmas_tf.settings import DataSettings, SearchSettings
 
 FLAGS = Path(__file__).parents[1] / "flags"
@@ -93,8 +94,13 @@ def small_task(folder, cell=3, **changes):
     data = load_texts(Source.parse(str(folder)), settings)
     shared = SharedWeights(cell, units=settings.units, seed=0)
     kind = kind_named(data.kind)
-    choices = kind.model_choices(settings)
-    return kind.build_task(kind.describe(data, settings), data, shared, choices, 0), settings
+    specs = [{"cell": str(cell), "choices": kind.model_choices(settings), "weight": 1.0}]
+    return Task(kind.model_parts(), kind.describe(data, settings), specs, shared, 0, data), settings
+
+
+def solve(task):
+    """Fits a task's only member, which is not a network."""
+    return task.members[0].fit(task)
 
 
 def contents(folder):

@@ -7,14 +7,12 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import PublishSettings, SearchSettings, TrainSettings
-from casmas_tf.cells.architecture import architecture_of
 from casmas_tf.cells.choice import (
     RECURRENT_CELLS,
     REFERENCE_CELLS,
     STORY_NETWORKS,
     linear_member,
     resolve_cell,
-    shape_of,
 )
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.sources import Source
@@ -28,7 +26,7 @@ from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.signatures import ask_apart, ask_export
 from casmas_tf.pipeline.model_lookup import find_model
-from casmas_tf.pipeline.task_building import new_task
+from casmas_tf.pipeline.task_building import new_task, searchable_task
 from tests.clips import COLOURS, write_captions, write_features
 from tests.kinds.language.test_language import write_story
 from tests.kinds.reading.samples import write_babi, write_squad
@@ -73,13 +71,13 @@ def random_task(form, cell, folder):
     if isinstance(cell, str):
         settings = TrainSettings(cell=cell, **flags)
         data = load_data(Source.parse(str(path)), settings)
-        task = new_task(data, shape_of(resolve_cell(cell)), settings)
+        task = new_task(data, resolve_cell(cell), settings)
     else:
         settings = SearchSettings(nodes=2, **flags)
         data = load_data(Source.parse(str(path)), settings)
         space = kind_named(data.kind).model_space([data], settings)
         members = [member_at(space, picks_near(space, CELL, choices)) for choices in cell]
-        task = kind_named(data.kind).searchable_task(data, settings, space.fixed)
+        task = searchable_task(data, settings, space.fixed)
         task = task.with_members([*members, linear_member()])
     generator = np.random.default_rng(0)
     for variable in task.variables.values():
@@ -147,10 +145,9 @@ POOLINGS = [{"pooling": "attention", "tokens": "words+subwords"}, {"pooling": "m
 )
 def test_every_signature_answers_a_row_as_it_does_alone(form, cell, tmp_path):
     task = random_task(form, cell, tmp_path)
-    architecture = architecture_of(resolve_cell(cell if isinstance(cell, str) else CELL))
-    signatures = dict(task.servable(architecture).signatures)
+    signatures = dict(task.servable().signatures)
     if form == "pair":
-        alone = cell_servable(task.encoder.extract(architecture))
+        alone = cell_servable(task.network.encoder.extract())
         signatures |= {f"cell/{name}": one for name, one in alone.signatures.items()}
     for function in signatures.values():
         assert_independent(function)
@@ -159,7 +156,7 @@ def test_every_signature_answers_a_row_as_it_does_alone(form, cell, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["tagging", "captions"])
 def test_the_model_of_all_tasks_answers_a_row_as_it_does_alone(form, tmp_path):
-    tasks = {name: random_task(form, name, tmp_path).servable(None) for name in ("gru", "lstm")}
+    tasks = {name: random_task(form, name, tmp_path).servable() for name in ("gru", "lstm")}
     assert_independent(joint_servable(tasks).signatures["serving_default"], task=list(tasks))
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tokenizers
 
 from casmas_tf import ExportSettings, SearchSettings, UserError, run_export
-from casmas_tf.cells.choice import REFERENCE_CELLS, linear_member, resolve_cell
+from casmas_tf.cells.choice import REFERENCE_CELLS, linear_member
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.sources import Source
@@ -27,11 +27,12 @@ from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.space import text_space
 from casmas_tf.kinds.text.portable import client as text_client
 from casmas_tf.pipeline import outputs, rebuilding
+from casmas_tf.pipeline.task_building import searchable_task
 from tests import pretrained
 from tests.kinds.tagging.trips import write_trips
 from tests.kinds.text.test_ensemble import sheet
 from tests.portable import AWKWARD, assert_same_answers, assert_same_tags, converted
-from tests.samples import contents, load, pet_rows, small_task, write_rows
+from tests.samples import contents, load, pet_rows, small_task, solve, write_rows
 
 FORMATS = ["onnx", "litert"]
 WITHOUT_TENSORFLOW = """
@@ -62,12 +63,12 @@ def ensemble(path, *networks, table="", **columns):
     sizes = {"units": 8, "nodes": 2, "max_tokens": 12}
     settings = SearchSettings(tasks="a", run_dir="b", token_table=str(table), **sizes)
     space = text_space([data], settings)
-    linear = kind_named(data.kind).searchable_task(data, settings, space.fixed)
-    linear.solve()
+    linear = searchable_task(data, settings, space.fixed)
+    solve(linear)
     members = [member_at(space, picks_near(space, "relu,0:tanh", one)) for one in networks]
-    task = linear.with_members([*members, {**linear.members[0], "weight": 0.1}])
-    for name, variable in task.member_variables(len(members)).items():
-        variable.assign(linear.member_variables(0)[name])
+    task = linear.with_members([*members, {**linear.specs[0], "weight": 0.1}])
+    for name, variable in task.members[-1].fitted_variables.items():
+        variable.assign(linear.members[0].fitted_variables[name])
     return task
 
 
@@ -85,9 +86,9 @@ def test_an_ensemble_answers_as_its_saved_model(form, format, tmp_path):
         "marked": {"tokens": "ngrams", "pooling": "mean"},
     }
     task = ensemble(sheet(form, tmp_path), choices[form])
-    outputs.save_model(task, resolve_cell("relu,0:tanh"), tmp_path / "model/1")
+    outputs.save_model(task, tmp_path / "model/1")
     _, model = converted(tmp_path / "model", tmp_path / "out", format)
-    assert_same_answers(model, tmp_path / "out", questions(task.model.texts))
+    assert_same_answers(model, tmp_path / "out", questions(task.description["texts"]))
 
 
 @pytest.mark.slow
@@ -98,7 +99,7 @@ def test_a_token_table_is_read_alike(family, tmp_path):
     task = ensemble(sheet("single", tmp_path), {"table": "frozen"}, table=table)
     splitter, words = task.model.lexicon.splitters["table_subwords"], ["dóg", "университет"]
     assert set(splitter(tf.constant(words))[0].numpy()) == {0, 1}
-    outputs.save_model(task, resolve_cell("relu,0:tanh"), tmp_path / "model/1")
+    outputs.save_model(task, tmp_path / "model/1")
     _, model = converted(tmp_path / "model", tmp_path / "out", "onnx")
     asked = [*questions(1), *(Question((word,), ()) for word in words)]
     assert_same_answers(model, tmp_path / "out", asked)
@@ -176,18 +177,18 @@ def test_a_tagger_of_a_network_and_a_linear_crf(format, plain, tmp_path):
     data = load_data(Source.parse(str(write_trips(tmp_path / "trips", plain=plain))), settings)
     kind = kind_named(data.kind)
     space = kind.model_space([data], settings)
-    task = kind.searchable_task(data, settings, space.fixed)
+    task = searchable_task(data, settings, space.fixed)
     task.description.update(splits_clitics=True, word_marks="@", keeps_addresses=True)
     task.description.update(whole_tokens=["mr.", "d'"], multiwords={"du": ["de", "le"]})
     choices = {"characters": "cnn+affixes", "case": True, "crf": not plain}
     network = member_at(space, picks_near(space, "relu,0:tanh", choices))
     assert choices.items() <= network["choices"].items()
-    keys = np.unique(feature_keys(task.batch("train", tf.range(20)).words()))
+    keys = np.unique(feature_keys(task.batch("train", tf.range(20)).inputs))
     task = task.with_members([network, {**linear_member(), "choices": {"features": len(keys)}}])
     for number, (name, variable) in enumerate(task.variables.items()):
         noise = tf.random.stateless_normal(variable.shape, [0, number], stddev=0.3)
         variable.assign(keys if name.endswith("keys") else noise)
-    outputs.save_model(task, resolve_cell("relu,0:tanh"), tmp_path / "model/1")
+    outputs.save_model(task, tmp_path / "model/1")
     _, model = converted(tmp_path / "model", tmp_path / "out", format)
     texts = [*AWKWARD[:-1], "Mila flies from Rome to Oslo.", ["To", "New Oslo"]]
     texts += ["Mr. Zoe\u0301's du d'Oslo @bo http://a.b/c", ["du", "Zoe\u0301"]]
@@ -265,7 +266,7 @@ def test_which_answers_count_as_changed():
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("cell", REFERENCE_CELLS)
 def test_every_reference_cell(cell, format, pets, tmp_path):
-    outputs.save_model(small_task(pets, cell)[0], cell, tmp_path / "model/1")
+    outputs.save_model(small_task(pets, cell)[0], tmp_path / "model/1")
     if (cell, format) == ("transformer", "litert"):
         with pytest.raises(UserError, match="XNNPack"):
             converted(tmp_path / "model", tmp_path / "out", format)

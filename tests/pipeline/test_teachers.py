@@ -6,8 +6,6 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import SearchSettings, TrainSettings, UserError, run_search, run_train
-from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.kinds.registry import kind_named
 from casmas_tf.kinds.text import answering
 from casmas_tf.kinds.text.data.augmenting import altered_copies
 from casmas_tf.kinds.text.model.objectives import objective_of
@@ -103,7 +101,7 @@ def test_the_weight_shares_the_loss_between_labels_and_teacher(pets, tmp_path):
         task = task_building.new_task(
             data, "conv", TrainSettings(tasks=pets, cell="conv", run_dir="x")
         )
-        return float(task.loss(task.batch("train", tf.range(20)), None, tf.constant([0, 0])))
+        return float(task.loss(task.batch("train", tf.range(20)), tf.constant([0, 0])))
 
     file = sheet(tmp_path / "teacher.tsv", pet_rows(300, 0))
     mixed, theirs = (loss(taught(pets, file, tmp_path, teacher_weight=w)) for w in (0.25, 1))
@@ -123,7 +121,7 @@ def test_altered_copies_do_not_make_a_word_of_one_row_common(lstm_run, tmp_path)
     rows = [(f"the name{n} dog", *row[1:]) for n, row in enumerate(pet_rows(40, 0))]
     data = taught(write_rows(tmp_path / "a.tsv", rows), lstm_run, tmp_path, augment=3)
     assert sum("name" in first for first, _ in data.teaching.unlabelled) > 40
-    task = kind_named(data.kind).searchable_task(data, SearchSettings(tasks="x", run_dir="x"), {})
+    task = task_building.searchable_task(data, SearchSettings(tasks="x", run_dir="x"), {})
     assert "dog" in task.description["words"] and "name" not in str(task.description["words"])
 
 
@@ -217,13 +215,12 @@ def test_fine_tuning_leaves_no_trace_of_a_piece_that_only_one_row_has(tmp_path):
     for split, own in {"train": rows, "dev": pet_rows(20, 1), "test": pet_rows(20, 2)}.items():
         write_rows(tmp_path / f"pets/{split}.tsv", own)
     data, cell = load(tmp_path / "pets"), f"preset:{pretrained.bert(tmp_path, 'smith', 'jones')}"
-    kind, shared = kind_named(data.kind), SharedWeights(cell, units=8, seed=0)
-    description = kind.describe(data, TrainSettings(tasks="pets", cell=cell, run_dir="run"))
-    task = kind.build_task(description | {"tokenizer": 3}, data, shared, {"dropout": 0}, 0)
-    encoder = task.reader.encoder
+    settings = TrainSettings(tasks="pets", cell=cell, run_dir="run", dropout=0, tokenizer=3)
+    task = task_building.new_task(data, cell, settings)
+    encoder = task.preprocessor.reader.encoder
     assert encoder.is_exact
     with tf.GradientTape() as tape:
-        loss = task.loss(task.batch("train", tf.range(task.size("train"))), None, [0, 0])
+        loss = task.loss(task.batch("train", tf.range(task.size("train"))), [0, 0])
     gradient = tf.convert_to_tensor(tape.gradient(loss, encoder.embedding.embeddings.value))
     moved = dict(zip(encoder.pieces, gradient.numpy().any(axis=1), strict=True))
     assert [moved[piece] for piece in ("smith", "jones", "[CLS]")] == [False, True, True]

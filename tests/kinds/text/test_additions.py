@@ -6,10 +6,11 @@ import pytest
 
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.models.parts import EarlierTask
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.settings import SearchSettings
-from casmas_tf.training.ensemble_task import EarlierTask
 from tests.reviews import OPINIONS, review_rows
-from tests.samples import write_records
+from tests.samples import solve, write_records
 
 KIND = kind_named("pairs")
 
@@ -33,14 +34,14 @@ def with_a_column(text, good, generator):
 
 
 def solved(data, settings, earlier=None):
-    task = KIND.searchable_task(data, settings, {})
+    task = searchable_task(data, settings, {})
     if earlier:
         weights = {name: variable.numpy() for name, variable in earlier.own_variables.items()}
-        task, members = task.building_on(
-            [EarlierTask(earlier.name, earlier.description, earlier.members, weights)]
+        task, members = task.parts.building_on(
+            task, [EarlierTask(earlier.name, earlier.description, earlier.specs, weights)]
         )
         task = task.with_members(members)
-    task.solve()
+    solve(task)
     return task
 
 
@@ -57,7 +58,7 @@ def test_few_rows_are_enough_after_a_related_task_and_added_rows_keep_that(recor
         return Source.parse(str(tmp_path / name))
 
     def score(task):
-        return task.evaluate("test", None).scores[task.metric.name]
+        return task.evaluate("test").scores[task.metric.name]
 
     first = solved(load_data(source("first", train=600, test=200), settings), settings)
     few = load_data(source("few", train=30, dev=10, test=100), settings)
@@ -65,6 +66,8 @@ def test_few_rows_are_enough_after_a_related_task_and_added_rows_keep_that(recor
     assert score(second) > score(first) - 5 > score(solved(few, settings)) + 10
 
     more = source("more", train=30, test=100)
-    joined = KIND.load_addition(more, settings, second.description, second.rows_to_keep(3), ())
+    joined = KIND.load_addition(
+        more, settings, second.description, second.parts.rows_to_keep(second, 3), ()
+    )
     assert 100 < joined.sizes["test"] <= 115
     assert score(solved(joined, settings, second)) > score(first) - 5

@@ -6,28 +6,24 @@ import tensorflow as tf
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.choice import linear_member
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.features.subwords import Subwords, character_ngrams, learn_subwords
-from casmas_tf.kinds.registry import kind_named
-from casmas_tf.kinds.text.ensemble import costs
-from casmas_tf.kinds.text.ensemble import task as ensemble_task
 from casmas_tf.kinds.text.ensemble.space import portfolio, text_space
-from casmas_tf.kinds.text.ensemble.words import Words
-from casmas_tf.kinds.text.linear import solver
+from casmas_tf.kinds.text.linear import costs, solver
+from casmas_tf.kinds.text.linear import member as linear
 from casmas_tf.kinds.text.linear.solver import Problem
+from casmas_tf.kinds.text.model.validation import outputs_of
 from casmas_tf.pipeline.model_search import budget
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.settings import SearchSettings
-from tests.samples import FILLERS, load, pet_rows, write_records, write_rows
-
-KIND = kind_named("pairs")
+from tests.samples import FILLERS, load, pet_rows, solve, write_records, write_rows
 
 
 def prepared(path, **options):
     data, settings = load(path), SearchSettings(tasks="a", run_dir="b", units=8, **options)
     space = text_space([data], settings)
-    return KIND.searchable_task(data, settings, space.fixed), space
+    return searchable_task(data, settings, space.fixed), space
 
 
 def sheet(form, folder, count=200):
@@ -72,26 +68,19 @@ def test_networks_answer_together_from_strings_as_each_does_in_training(
     members = [member_at(space, list(map(generator.randrange, space.sizes))) for _ in range(2)]
     task = task.with_members([members[0], {**members[1], "weight": 0.5}])
 
-    rows, expected = np.arange(task.size("test")), 0
-    words = Words(
-        task.batch("test", rows).tokens, task.model.lexicon, texts=task.model.texts, training=True
-    )
-    for network, weight in zip(task.model.parts, (1, 0.5), strict=True):
-        states = network.encoder(
-            network.inputs(words), words.lengths, to_architecture(network.cell)
-        )
-        expected += weight * network.head(words, network.pooled(words, states))
-    np.testing.assert_allclose(task.outputs_of("test", rows), expected, atol=1e-5)
-    for texts in ([], [""] * task.model.texts):
-        outputs = task.model(task.reader(tf.constant(texts, tf.string)), None)
+    rows = np.arange(task.size("test"))
+    first, second = (network(task.batch("test", rows).inputs) for network in task.members)
+    np.testing.assert_allclose(outputs_of(task, "test", rows), first + 0.5 * second, atol=1e-5)
+    for texts in ([], [""] * task.description["texts"]):
+        outputs = task(task.preprocessor.reader(tf.constant(texts, tf.string)))
         assert len(outputs) == bool(texts) and np.isfinite(outputs).all()
 
 
 @pytest.mark.parametrize("form", ["single", "pair", "scores", "choice"])
 def test_the_linear_path_learns_every_form(form, tmp_path):
     task = prepared(sheet(form, tmp_path))[0].with_members([linear_member()])
-    task.solve()
-    assert task.evaluate("test", None).scores[task.metric.name] > 90
+    solve(task)
+    assert task.evaluate("test").scores[task.metric.name] > 90
 
 
 def test_the_linear_path_reads_misspellings_and_runs_of_an_unspaced_script(tmp_path):
@@ -99,8 +88,8 @@ def test_the_linear_path_reads_misspellings_and_runs_of_an_unspaced_script(tmp_p
     kinds = {"my refund": "a", "my delivery": "b", "好不好很好": "c", "好很好不好": "d"}
     rows = [(f"{text} {n}", label) for n in range(30) for text, label in kinds.items()]
     task = prepared(write_rows(tmp_path / "a.tsv", rows, ("text", "label")))[0]
-    task.solve()
-    outputs = task.model(task.reader(["my refudns", "my deliverry", *list(kinds)[2:]]), None)
+    solve(task)
+    outputs = task(task.preprocessor.reader(["my refudns", "my deliverry", *list(kinds)[2:]]))
     assert np.argmax(outputs, axis=1).tolist() == [0, 1, 2, 3]
 
 
@@ -150,22 +139,22 @@ def test_data_that_is_too_large_for_the_time_gets_shorter_epochs(pets, monkeypat
     assert all(plan[name] for name in limits)
     usual["choices"]["epoch_steps"] = plan["epoch_steps"]
     network = budget.expected_work([task], usual, budget.USUAL_EPOCHS)
-    linear = plan["linear_examples"] * task.seconds_an_example(linear_member())
-    assert 0.8 < (linear + network + budget.ending_seconds([task], usual)) / settings.seconds < 1
+    path = plan["linear_examples"] * task.seconds_an_example(linear_member())
+    assert 0.8 < (path + network + budget.ending_seconds([task], usual)) / settings.seconds < 1
     assert budget.within_work([task], usual, 1e6, 20)["choices"]["epochs"] == budget.USUAL_EPOCHS
 
 
 @pytest.mark.parametrize("form", ["single", "pair", "scores", "choice"])
 def test_large_data_is_fitted_in_passes_about_as_well_as_exactly(form, tmp_path, monkeypatch):
     task = prepared(sheet(form, tmp_path, 1500))[0].with_members([linear_member()])
-    exact = task.solve()[-1]
+    exact = solve(task)[-1]
     monkeypatch.setattr(costs, "_MOST_EXACT_SECONDS", 0)
     monkeypatch.setattr(solver, "_BATCH_SIZE", 16)
-    monkeypatch.setattr(ensemble_task, "_LINEAR_ROWS_A_CALL", 500)
+    monkeypatch.setattr(linear, "_ROWS_A_CALL", 500)
     task = task.with_members([linear_member()])
-    last, score = task.solve()[-1], f"validation_{task.metric.name}"
+    last, score = solve(task)[-1], f"validation_{task.metric.name}"
     assert "passes" in last and "passes" not in exact and last[score] > exact[score] - 3
-    assert task.score_of(task.validation_outputs()) == pytest.approx(last[score], abs=0.5)
+    assert task.validation.score(task.validation_outputs()) == pytest.approx(last[score], abs=0.5)
 
 
 @pytest.mark.parametrize("form", ["single", "pair"])
@@ -183,7 +172,7 @@ def test_the_portfolio_lies_in_the_space(form, tmp_path):
 def test_a_network_that_aligns_pairs_also_encodes_a_lone_text(pooling, tmp_path):
     task, space = prepared(sheet("pair", tmp_path), nodes=1)
     member = member_at(space, picks_near(space, "tanh", {"pooling": pooling, "alignment": True}))
-    encode = task.with_members([member]).servable(None).signatures["encode"]
+    encode = task.with_members([member]).servable().signatures["encode"]
     alone, beside = (encode(["a dog", *more])["vectors"] for more in ([], ["the old cat", ""]))
     assert np.any(alone) and not np.any(beside[2])
     np.testing.assert_allclose(beside[:1], alone, atol=1e-6)

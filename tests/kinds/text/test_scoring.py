@@ -49,7 +49,7 @@ def test_score_and_reward_agree_with_scikit_learn_and_scipy(metric, classes):
     given = answers.argmax(1) if classes and metric != "auc" else answers
     expected = REFERENCES[metric, classes](truths, given)
     assert evaluation.scores[metric] == pytest.approx(100 * expected)
-    reward = tf.function(objective.reward)(objective.truths(labels), tf.constant(outputs))
+    reward = tf.function(objective.reward_of)(objective.truths(labels), tf.constant(outputs))
     assert float(reward) == pytest.approx(expected, abs=1e-4)
 
 
@@ -64,7 +64,7 @@ def test_the_interval_is_as_wide_as_new_samples_vary(metric, classes):
 def test_one_label_and_one_answer_give_finite_scores(metric, classes):
     outputs = np.zeros([4, classes or 1], np.float32)
     objective, labels, _, evaluation = judge(metric, classes, [1] * 4, outputs)
-    reward = objective.reward(objective.truths(labels), tf.constant(outputs))
+    reward = objective.reward_of(objective.truths(labels), tf.constant(outputs))
     assert evaluation.scores[metric] == pytest.approx(100 * float(reward)) == 50 * (metric == "auc")
 
 

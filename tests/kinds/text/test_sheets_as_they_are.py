@@ -136,7 +136,7 @@ def test_the_metrics_of_label_sets_agree_with_scikit_learn():
         labels = objective.target.labels_of(members)
         evaluation = objective.evaluation(labels, objective.answers(outputs).numpy(), [])
         assert evaluation.scores[name] == pytest.approx(100 * score)
-        assert float(objective.reward(objective.truths(labels), outputs)) == pytest.approx(score)
+        assert float(objective.reward_of(objective.truths(labels), outputs)) == pytest.approx(score)
 
 
 def test_each_label_gets_its_own_threshold_unless_it_is_rare():
@@ -181,7 +181,7 @@ def test_errors_of_scores_are_in_the_labels_units(metric):
         "rmse": metrics.root_mean_squared_error(truths, answers),
     }
     assert scores == pytest.approx(expected)
-    assert float(objective.reward(objective.truths(labels), outputs)) == pytest.approx(
+    assert float(objective.reward_of(objective.truths(labels), outputs)) == pytest.approx(
         expected[metric], rel=1e-5
     )
 

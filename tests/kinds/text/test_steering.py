@@ -17,12 +17,12 @@ from casmas_tf.kinds.text import steering
 from casmas_tf.kinds.text.confidence import chosen_classes
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.portable import client
+from casmas_tf.models.blending import Candidates
 from casmas_tf.pipeline.task_building import new_task
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import ensembles
-from casmas_tf.models.blending import Candidates
 from tests.portable import converted
-from tests.samples import FILLERS, write_rows
+from tests.samples import FILLERS, solve, write_rows
 
 
 def write_mail(path, count, label=lambda number: "fraud" if number % 12 == 0 else "fine"):
@@ -39,8 +39,8 @@ def fitted(path, cell="linear", **options):
     settings = casmas_tf.TrainSettings(tasks=path, cell=cell, run_dir="unused", **options)
     task = new_task(load_data(single_source([str(path)]), settings), cell, settings)
     if cell == "linear":
-        task.solve()
-        task.calibrate(None)
+        solve(task)
+        task.calibrate()
     return task
 
 
@@ -82,17 +82,18 @@ def test_every_way_of_asking_gives_the_answer_that_suits_the_metric_after_an_add
 
 def test_an_epoch_is_judged_by_the_answers_that_it_would_give_once_calibrated(tmp_path):
     task = fitted(write_mail(tmp_path / "mail.tsv", 600), "gru", metric="f1", units=2)
-    urgent = np.array(["urgent" in one.first for one in task._pairs["validation"]])
-    task.outputs_of = lambda split, rows, cell: np.c_[np.where(urgent, 0.7, 5), 0 * urgent][rows]
-    assert task.evaluate("validation", None).scores["f1"] == 0
-    before = task.validation_score(None)
-    task.calibrate(None)
-    assert before == task.evaluate("validation", None).scores["f1"] > 35
+    urgent = np.array(["urgent" in one.first for one in task.data.splits["validation"]])
+    outputs = np.c_[np.where(urgent, 0.7, 5), 0 * urgent]
+    task.preprocessor.outputs = lambda task, examples, rows: outputs[rows]
+    assert task.evaluate("validation").scores["f1"] == 0
+    before = task.validation_score()
+    task.calibrate()
+    assert before == task.evaluate("validation").scores["f1"] > 35
 
 
 def test_the_least_absolute_error_answers_the_median_and_not_the_mean(tmp_path):
     path = write_mail(tmp_path / "mail.tsv", 1200, lambda n: "10" if n % 5 == 0 else "1")
-    serve = fitted(path, metric="mae", holdout_share=0.3).servable(None).signatures
+    serve = fitted(path, metric="mae", holdout_share=0.3).servable().signatures
     scores = serve["serving_default"](tf.constant(["the old urgent", "the old routine"]))["score"]
     assert scores.numpy() == pytest.approx([1, 1], abs=0.35)  # The mean is 2.8.
 

@@ -3,18 +3,17 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec
-from casmas_tf.cells.architecture import to_architecture
 from tests.samples import small_task
 
-ARCHITECTURE = to_architecture(CellSpec.parse("identity,0:relu,0:tanh"))
+CELL = CellSpec.parse("identity,0:relu,0:tanh")
 
 
-@pytest.mark.parametrize("cell", [3, "lstm", "gru"])
+@pytest.mark.parametrize("cell", [CELL, "lstm", "gru"])
 def test_batch_mates_and_padding_change_no_prediction(pets, cell):
     task, _ = small_task(pets, cell)
 
     def logits(first, second):
-        return task.model(task.reader([*first, *second]), ARCHITECTURE)
+        return task(task.preprocessor.reader([*first, *second]))
 
     alone = logits(["old dog"], ["the quiet cat"])
     crowded = logits(["very " * 45, "old dog", ""] * 20, ["", "the quiet cat", "dog " * 30] * 20)
@@ -23,27 +22,27 @@ def test_batch_mates_and_padding_change_no_prediction(pets, cell):
 
 
 def test_the_head_reads_the_four_features_of_the_pooled_texts(pets):
-    task, _ = small_task(pets)
-    model, texts = task.model, task.reader(["old dog", "the quiet cat"])
+    task, _ = small_task(pets, CELL)
+    model, texts = task.network, task.preprocessor.reader(["old dog", "the quiet cat"])
     u, v = (
-        np.max(task.encoder(tf.gather(model.inputs.word_vectors, ids), [len(ids)], ARCHITECTURE), 0)
+        np.max(model.encoder(tf.gather(model.inputs.word_vectors, ids), [len(ids)]), 0)
         for ids in texts.values
     )
-    expected = np.hstack([u, v, abs(u - v), u * v]) @ model.own_variables["head_kernel"].numpy()
-    np.testing.assert_allclose(model(texts, ARCHITECTURE)[0], expected, atol=1e-6)
+    expected = np.hstack([u, v, abs(u - v), u * v]) @ model.variables["head_kernel"].numpy()
+    np.testing.assert_allclose(model(texts)[0], expected, atol=1e-6)
 
 
 def test_dropout_follows_from_the_seed(pets):
-    task, _ = small_task(pets)
+    task, _ = small_task(pets, CELL)
     batch = task.batch("train", tf.range(16))
-    one, again, other = (float(task.loss(batch, ARCHITECTURE, [0, step])) for step in (1, 1, 2))
+    one, again, other = (float(task.loss(batch, [0, step])) for step in (1, 1, 2))
     assert one == again != other
 
 
 def test_the_reward_is_the_evaluation_of_a_batch(pets):
-    task, _ = small_task(pets)
-    evaluation = task.evaluate("train", ARCHITECTURE)  # More than one batch of evaluation.
-    reward = task.reward(task.batch("train", tf.range(300)), ARCHITECTURE)
+    task, _ = small_task(pets, CELL)
+    evaluation = task.evaluate("train")  # More than one batch of evaluation.
+    reward = task.reward_fn(task.batch("train", tf.range(300)))()
     assert 100 * float(reward) == pytest.approx(evaluation.scores["accuracy"])
     assert evaluation.examples["row"] == list(range(2, 302))
 

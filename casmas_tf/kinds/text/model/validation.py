@@ -68,8 +68,8 @@ class TextValidation(Validation):
         """Under `--class_weights`, the user has said how much each class counts."""
         objective = self._task.objective
         shares = None if objective.class_weights else self._shares
-        held_out = HeldOut(*self._labels.for_solver(self.rows), shares)
-        return selection_loss(objective.target, held_out)
+        targets, weights = self._labels.for_solver(self.rows)
+        return selection_loss(objective.target, HeldOut(targets, weights, shares))
 
     @functools.cached_property
     def _shares(self) -> np.ndarray | None:

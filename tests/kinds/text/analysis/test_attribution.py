@@ -26,11 +26,11 @@ def test_integrated_gradients_sum_to_the_change_in_the_exports_output(run, pets,
 
 def test_occlusion_is_the_change_that_a_vector_of_zeros_makes(pets):
     task, _ = small_task(pets, "rnn")
-    texts = ["old brown dog", "the cat"]
-    found = Attributor(task.model, task.reader, task.objective)(texts, 1)
-    vectors = task.inputs.word_vectors
-    vectors[task.reader.vocabulary(["the"])[0, 0]].assign(np.zeros(8))
-    without = float(task.objective.evidence(task.model(task.reader(texts), None), 1)[0])
+    reader, texts = task.preprocessor.reader, ["old brown dog", "the cat"]
+    found = Attributor(task.network, reader, task.objective)(texts, 1)
+    vectors = task.network.inputs.word_vectors
+    vectors[reader.vocabulary(["the"])[0, 0]].assign(np.zeros(8))
+    without = float(task.objective.evidence(task(reader(texts)), 1)[0])
     assert found["texts"][1]["tokens"] == ["the", "cat"] and abs(found["evidence"] - without) > 1e-3
     assert found["texts"][1]["occlusion"][0] == pytest.approx(found["evidence"] - without, abs=1e-6)
 
