@@ -6,8 +6,9 @@ import time
 
 from records import Record, Records
 
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import Cell, shape_of
+from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.choice import Cell
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.registry import load_data
@@ -44,16 +45,19 @@ class Alone:
         return self.training(cell, seed)["test"]
 
     def _train(self, cell: Cell, seed: int) -> Record:
-        key, settings = (shape_of(cell), seed), dataclasses.replace(self.settings, seed=seed)
+        spec = cell if isinstance(cell, CellSpec) else None
+        shape = spec.nodes if spec else str(cell)
+        key, settings = (shape, seed), dataclasses.replace(self.settings, seed=seed)
         if key not in self._trainers:
-            task = task_building.new_task(self.data, shape_of(cell), settings)
+            task = task_building.new_task(self.data, shape, settings)
             self._trainers[key] = Trainer(task, settings, seed=derive_seed(seed, "train"))
         trainer, began = self._trainers[key], time.perf_counter()
-        task, architecture = trainer.task, architecture_of(cell)
-        loop = trainer.begin(cell, epochs=settings.retrain_epochs)
-        loop.run([*trainer.callbacks, KeepBest(task, architecture)])
+        task, loop = trainer.task, trainer.begin(spec, epochs=settings.retrain_epochs)
+        with task.running(to_architecture(spec) if spec else None):
+            loop.run([*trainer.callbacks, KeepBest(task)])
+            test = task.evaluate("test")
         return {
             "seconds": time.perf_counter() - began,
             "validation": [logs[f"validation_{task.metric.name}"] for logs in loop.history],
-            "test": task.evaluate("test", architecture).scores[task.metric.name],
+            "test": test.scores[task.metric.name],
         }

@@ -18,9 +18,9 @@ from records import Record
 from scipy import stats
 from tables import print_table
 
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.cell_search import with_search_seed
+from casmas_tf.search.derive import score_of_cell
 from casmas_tf.search.enas import Search
 
 
@@ -29,8 +29,7 @@ def shared_weight_scores(alone: Alone, strategy: str, seed: int) -> list[float]:
         settings = dataclasses.replace(alone.settings, strategy=strategy, seed=seed)
         task = task_building.new_task(alone.data, settings.nodes, with_search_seed(settings))
         Search([task], settings).loop.run()
-        cells = map(to_architecture, ground_truth_cells())
-        return {"validation": list(map(task.validation_score, cells))}
+        return {"validation": [score_of_cell(task, cell) for cell in ground_truth_cells()]}
 
     return alone.records.get(f"shared {strategy} seed {seed}", measure)["validation"]
 

@@ -15,8 +15,7 @@ from records import Record, Records
 from tables import print_table
 
 import casmas_tf
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import REFERENCE_CELLS, Cell, shape_of
+from casmas_tf.cells.choice import REFERENCE_CELLS, Cell
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.reports.leaderboards import leaderboard_figure, leaderboard_table, ranked
 from casmas_tf.training.devices import configure_devices
@@ -38,8 +37,8 @@ _WIDTH = 64
 
 
 def encoder_weights(cell: Cell, units: int) -> int:
-    shared = SharedWeights(shape_of(cell), units=units, seed=0)
-    encoder = shared.encoder("encoder", input_size=_WIDTH).extract(architecture_of(cell))
+    shared = SharedWeights(cell, units=units, seed=0)
+    encoder = shared.encoder("encoder", input_size=_WIDTH).extract()
     return sum(variable.shape.num_elements() for variable in encoder.variables.values())
 
 

@@ -15,12 +15,12 @@ from tables import print_table
 
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.kinds.registry import load_data
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.steps import batch_indices
-from casmas_tf.models.task import Task
 
 FLAGS = flags.FLAGS
 flags.DEFINE_list("tasks", None, "Two or more folders of sentence pairs.", required=True)
@@ -37,7 +37,7 @@ def seconds(search: Search, number: int) -> float:
 def tokens(task: Task, settings: SearchSettings, seed: int, number: int) -> int:
     seed, step = derive_seed(seed, task.name), tf.constant(number, tf.int64)
     batch = task.batch("train", batch_indices(task.size("train"), settings.batch_size, seed, step))
-    return int(tf.size(batch.tokens.values))
+    return int(tf.size(batch.inputs.values))
 
 
 def main(_: Sequence[str]) -> None:

@@ -10,7 +10,6 @@ import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
 
 import keras
 import numpy as np
@@ -21,7 +20,6 @@ from timing import Work, timer
 
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.text.data.splits import TextData, load_texts
-from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
@@ -46,7 +44,7 @@ def milliseconds(works: Sequence[Work]) -> list[float]:
 def tokens_a_pair(search: Search) -> float:
     (task,) = search.tasks
     everything = task.batch("train", tf.range(task.size("train")))
-    return int(tf.size(everything.tokens.values)) / task.size("train")
+    return int(tf.size(everything.inputs.values)) / task.size("train")
 
 
 def with_tokens(data: TextData, settings: SearchSettings) -> None:
@@ -85,7 +83,7 @@ def with_examples(data: TextData, settings: SearchSettings) -> None:
     rows = [
         [
             f"{task.size('train'):,}",
-            f"{len(cast(TextDescription, task.description)['words']):,}",
+            f"{len(task.description['words']):,}",
             f"{time:.1f} ms",
         ]
         for (task,), time in zip((search.tasks for search in searches), times, strict=True)

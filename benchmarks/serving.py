@@ -18,8 +18,6 @@ import tensorflow as tf
 from absl import app, flags
 from tables import print_table
 
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.export import saved_models
@@ -57,8 +55,7 @@ def requests(data: TaskData, size: int) -> Iterator[dict[str, Any]]:
 
 
 def exported_anew(model: ExportedModel, folder: Path) -> Path:
-    task, cell = rebuilding.as_exported(model), resolve_cell(model.card["cell"])
-    servable = task.servable(architecture_of(cell))
+    servable = rebuilding.as_exported(model).servable()
     model.copy_weights_to(servable.weights)
     saved_models.save(
         servable, folder / "model", model.card, kind_named(model.card["kind"]).string_samples

@@ -27,7 +27,7 @@ from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.text.data.splits import TextData, load_texts
-from casmas_tf.kinds.text.task import TextTask
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.cell_search import run_rounds
 from casmas_tf.pipeline.stages import Stages
@@ -53,45 +53,39 @@ flags.DEFINE_integer("repeats", 9, "Batches timed in a turn.")
 SIZES = ("units", "nodes", "batch_size", "max_tokens")
 
 
-def new_task(data: TextData, settings: SearchSettings) -> TextTask:
-    task = task_building.new_task(data, settings.nodes, settings)
-    assert isinstance(task, TextTask)
-    return task
-
-
-def scoring(task: TextTask, cells: tf.Tensor) -> Work:
+def scoring(task: Task, cells: tf.Tensor) -> Work:
     reward = TaskReward(task, batch_size=FLAGS.batch_size, seed=0, precision=FLAGS.precision)
     return GraphStep(lambda number: {"reward": reward(cells[number % len(cells)][None], number)})
 
 
-def fast_path(task: TextTask, settings: SearchSettings) -> tuple[Work, Work]:
+def fast_path(task: Task, settings: SearchSettings) -> tuple[Work, Work]:
     """The search's own steps, each with another cell."""
     search = Search([task], settings)
     cells = search.strategy.sample(step_seed(0, "benchmark", 0), count=100)
     return search.turns.weight_step, scoring(task, cells)
 
 
-def plain_keras(task: TextTask) -> tuple[Work, Work]:
+def plain_keras(data: TextData, settings: SearchSettings) -> tuple[Work, Work]:
     """The same model and optimizer around `keras.layers.RNN(DagCell)`, with one fixed cell."""
     activations = itertools.cycle(["tanh", "relu", "sigmoid", "identity"])
     spec = CellSpec(
         tuple(itertools.islice(activations, FLAGS.nodes)),
         tuple(node // 2 for node in range(1, FLAGS.nodes)),
     )
-    architecture = to_architecture(spec)
-    task.model = task.model.extract(architecture)
-    variables = {**task.model.encoders[0].variables, **task.own_variables}
+    task = task_building.new_task(data, spec, settings)
+    task.members = task.used = [task.network.extract()]
+    variables = {**task.network.encoder.variables, **task.own_variables}
     optimizer = SparseAdam(variables, learning_rate=0.001, gradient_norm=1.0)
-    step = weight_step(task, optimizer, lambda _: None, batch_size=FLAGS.batch_size, seed=0)
-    return step, scoring(task, architecture[None])
+    step = weight_step(task, optimizer, batch_size=FLAGS.batch_size, seed=0)
+    return step, scoring(task, to_architecture(spec)[None])
 
 
-def floor(task: TextTask) -> Callable[[], Times]:
+def floor(task: Task) -> Callable[[], Times]:
     """The cell's matrix products for the real tokens, at the rate of one large XLA product."""
 
     def forward_flops(split: str) -> float:
         batch = task.batch(split, tf.range(task.size(split)))
-        tokens = int(tf.size(batch.tokens.values)) / task.size(split)
+        tokens = int(tf.size(batch.inputs.values)) / task.size(split)
         print(f"{split}: {tokens:.1f} tokens a pair")
         kernels = 2 * (FLAGS.nodes + 1)  # In each direction, the input's and one for each node.
         return FLAGS.batch_size * tokens * kernels * 2 * FLAGS.units * 2 * FLAGS.units
@@ -130,7 +124,7 @@ def print_table(turns: dict[str, list[Times]]) -> None:
         print(f"| {way} | {' | '.join(cells)} |")
 
 
-def whole_round(task: TextTask, settings: SearchSettings) -> None:
+def whole_round(task: Task, settings: SearchSettings) -> None:
     """With its checkpoints and TensorBoard. The peer is timed just before and just after it."""
     weights, controls = 200, 500
     paper = dataclasses.replace(
@@ -163,9 +157,9 @@ def measure() -> None:
         tasks=FLAGS.tasks, run_dir="unused", dropout=0.5, precision=FLAGS.precision, **sizes
     )
     data = load_texts(single_source(settings.tasks), settings)
-    task = new_task(data, settings)
+    task = task_building.new_task(data, settings.nodes, settings)
     ways = {
-        "keras.layers.RNN(DagCell)": timer(plain_keras(new_task(data, settings)), FLAGS.repeats),
+        "keras.layers.RNN(DagCell)": timer(plain_keras(data, settings), FLAGS.repeats),
         "matrix products alone": floor(task),
         "casmas": timer(fast_path(task, settings), FLAGS.repeats),
     }

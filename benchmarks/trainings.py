@@ -14,7 +14,7 @@ import random
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -87,13 +87,14 @@ def path_of(records: Path, name: str, number: int) -> Path:
 
 def record(name: str, folder: Path, records: Path, pool: int) -> None:
     """Trains the linear path as number 0, and then each network until it peaks."""
-    from casmas_tf.kinds.registry import kind_named
+    from casmas_tf.kinds.text.model.validation import outputs_of
     from casmas_tf.pipeline.model_search.members import fresh, train_member
     from casmas_tf.pipeline.stages import Stages
+    from casmas_tf.pipeline.task_building import searchable_task
 
     data, settings = load(name, folder)
-    space, kind = text_space([data], settings), cast(Any, kind_named(data.kind))
-    task = kind.searchable_task(data, settings, space.fixed)
+    space = text_space([data], settings)
+    task = searchable_task(data, settings, space.fixed)
     for number in range(pool + 1):
         if (path := path_of(records, name, number)).exists():
             continue
@@ -102,7 +103,7 @@ def record(name: str, folder: Path, records: Path, pool: int) -> None:
         linear = (
             read_archive(path_of(records, name, 0), "").arrays["validation"] if number else None
         )
-        began, own = time.process_time(), cast(Any, fresh(task, member, settings))
+        began, own = time.process_time(), fresh(task, member, settings)
         with tempfile.TemporaryDirectory() as scratch:
             trained = train_member(own, settings, Stages(Path(scratch), Path(scratch)), linear)
         header = {
@@ -111,7 +112,7 @@ def record(name: str, folder: Path, records: Path, pool: int) -> None:
             "seconds": time.process_time() - began,
             "mean_tokens": task.description["mean_tokens"],
         }
-        check = own.outputs_of("test", np.arange(own.size("test"))).astype(np.float32)
+        check = outputs_of(own, "test", np.arange(own.size("test"))).astype(np.float32)
         write_archive(path, Archive({"validation": trained.outputs, "check": check}, header))
         print(name, number, f"{header['seconds']:.0f} s", flush=True)
 

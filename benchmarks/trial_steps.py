@@ -36,12 +36,13 @@ _LANES, _STEPS, _TURNS = 2, 16, 11
 def portfolio_steps(path: str) -> list[tuple["GraphStep", int]]:
     """Returns the training step and the batch size of each of the portfolio's networks."""
     from casmas_tf.pipeline.model_search.members import fresh, network_step
+    from casmas_tf.pipeline.task_building import searchable_task
 
     settings = SearchSettings(tasks=[path], run_dir="unused")
     data = load_data(single_source(settings.tasks), settings)
     kind = require(data.kind, SearchesModels, "This benchmark")
     space = kind.model_space([data], settings)
-    task = kind.searchable_task(data, settings, space.fixed)
+    task = searchable_task(data, settings, space.fixed)
     members = [
         member_at(space, picks_near(space, spec["cell"], spec["choices"]))
         for spec in kind.portfolio([data], settings.zoo)

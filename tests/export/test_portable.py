@@ -97,7 +97,7 @@ def test_a_token_table_is_read_alike(family, tmp_path):
     pieces = ["университет"] * (family == "bert")
     table = getattr(pretrained, family)(tmp_path, *pieces)
     task = ensemble(sheet("single", tmp_path), {"table": "frozen"}, table=table)
-    splitter, words = task.model.lexicon.splitters["table_subwords"], ["dóg", "университет"]
+    splitter, words = task.preprocessor.lexicon.splitters["table_subwords"], ["dóg", "университет"]
     assert set(splitter(tf.constant(words))[0].numpy()) == {0, 1}
     outputs.save_model(task, tmp_path / "model/1")
     _, model = converted(tmp_path / "model", tmp_path / "out", "onnx")
@@ -113,7 +113,7 @@ def test_a_linear_regressor_with_further_columns(format, tmp_path):
     ]
     path = write_rows(tmp_path / "a.tsv", rows, ("text", "age", "group", "label"))
     task = ensemble(path, numeric_columns=["age"], categorical_columns=["group"])
-    outputs.save_model(task, linear_member()["cell"], tmp_path / "model/1")
+    outputs.save_model(task, tmp_path / "model/1")
     _, model = converted(tmp_path / "model", tmp_path / "out", format)
     fields = [("2.5", " a"), ("", "B"), ("90", "new")]
     assert_same_answers(model, tmp_path / "out", questions(1, fields))
@@ -234,7 +234,7 @@ def test_int8_is_checked_on_the_tasks_own_rows(format, tmp_path):
     ]
     path = write_rows(tmp_path / "a.tsv", rows, ("text", "label"))
     task = ensemble(path)
-    outputs.save_model(task, "linear", tmp_path / "model/1")
+    outputs.save_model(task, tmp_path / "model/1")
     result, model = converted(tmp_path / "model", tmp_path / "out", format, int8=True, tasks=path)
     assert result["checked"] == {"own_rows": True, "examples": 100, "answers": 100, "changed": 0}
     client = text_client.Model(tmp_path / "out")
@@ -244,7 +244,7 @@ def test_int8_is_checked_on_the_tasks_own_rows(format, tmp_path):
     assert result["largest_difference"] == pytest.approx(largest, abs=1e-6) and largest > 1e-5
 
     task.member_variables(0)["kernel"][0].assign([1e4, -1e4])
-    outputs.save_model(task, "linear", tmp_path / "model/2")
+    outputs.save_model(task, tmp_path / "model/2")
     with pytest.raises(UserError, match=r"changes \d+ of \d+ answers .* without --int8\.$"):
         converted(tmp_path / "model", tmp_path / "new", format, int8=True, tasks=path)
     assert not (tmp_path / "new").exists()
