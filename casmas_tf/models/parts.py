@@ -32,7 +32,8 @@ class ModelParts:
     Attributes:
         preprocessor: Takes the description, the shared weights of a lone network or else None, and
             the dataset if the model is about to be trained or scored.
-        members: The class for each name of a `MemberType`.
+        members: The class for each name of a `MemberType`. A kind with several objectives may give
+            several classes, and the first one that feeds the objective is taken.
         lone_members: Those classes that differ for a lone network on the shared weights.
         building_on: Looks among earlier tasks for one that is worth reading. Under `--add_to`, that
             is the first one. It returns the task, now able to train the members that read the
@@ -47,7 +48,7 @@ class ModelParts:
 
     preprocessor: Callable[[Any, SharedWeights | None, Any], Preprocessor]
     objective: Callable[[Any], Objective]
-    members: Mapping[str, type[Member]]
+    members: Mapping[str, type[Member] | tuple[type[Member], ...]]
     lone_members: Mapping[str, type[Member]] = dataclasses.field(default_factory=dict)
     building_on: Callable[[AnyTask, Sequence[EarlierTask]], tuple[AnyTask, list[MemberSpec]]] = (
         lambda task, earlier: (task, [])
@@ -58,7 +59,8 @@ class ModelParts:
     def member_class(self, cell: str, objective: Objective, *, is_lone: bool) -> type[Member]:
         sort = member_type(cell)
         classes = {**self.members, **(self.lone_members if is_lone else {})}
-        member = classes.get(sort.name, sort.member)
-        if member is None or not isinstance(objective, member.feeds):
-            raise UserError(f"{cell} cannot learn {objective.description['task']}.")
-        return member
+        offered = classes.get(sort.name, sort.member or ())
+        for member in offered if isinstance(offered, tuple) else [offered]:
+            if isinstance(objective, member.feeds):
+                return member
+        raise UserError(f"{cell} cannot learn {objective.description['task']}.")
