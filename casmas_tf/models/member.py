@@ -14,6 +14,7 @@ from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.models.objective import AnyTask, Batch, Objective
+from casmas_tf.models.preprocessor import Examples
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, with_choices
 
 History = list[dict[str, float]]
@@ -64,6 +65,14 @@ class Member(abc.ABC):
         """Returns the outputs. All dropout follows from the stateless `seed`, if there is one."""
 
     # Training
+
+    def regrouped(self, examples: Mapping[str, Examples]) -> Mapping[str, Examples]:
+        """Returns the examples of a task that is built around this member.
+
+        They are the preprocessor's, unless the member joins those into larger ones, as a language
+        model joins tokens into windows.
+        """
+        return examples
 
     def start(self, task: AnyTask) -> None:
         """Sets the initial weights that depend on the task's data, or on an earlier task."""

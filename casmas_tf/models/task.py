@@ -41,7 +41,7 @@ class Task(Ensemble):
         super().__init__(parts, description, specs, shared, seed, data)
         self.data: Any = data
         self.earlier: Any = None
-        self.examples: Any = self.preprocessor.prepare(data)
+        self.examples: Any = self.members[0].regrouped(self.preprocessor.prepare(data))
         with tf.device("CPU:0"):  # A dataset stays in main memory, and only batches go to a GPU.
             self.targets: Any = self.objective.targets(data)
         self._validation = functools.cache(functools.partial(self.objective.validation, self))
