@@ -21,8 +21,7 @@ from cell_study import first_lines_of, open_records
 from records import Record, Records
 from tables import print_table, spread
 
-from casmas_tf.cells.architecture import architecture_of
-from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, shape_of
+from casmas_tf.cells.choice import ATTENTION_CELLS, Cell
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.kinds.language.corpus import END, passages_of, tokens_of
 from casmas_tf.kinds.language.description import describe_corpus
@@ -51,9 +50,9 @@ def size_of(cell: Cell) -> Record:
 
     @functools.cache
     def weights(units: int) -> int:
-        shared = SharedWeights(shape_of(cell), units=units, seed=0)
+        shared = SharedWeights(cell, units=units, seed=0)
         layer = shared.causal_layer("layer", input_size=_WIDTH, span=_WINDOW)
-        own = layer.extract(architecture_of(cell)).variables.values()
+        own = layer.extract().variables.values()
         return sum(one.shape.num_elements() for one in own) + units * _WIDTH
 
     units, step = 48, 4 if cell in ATTENTION_CELLS else 1  # A transformer has four heads.

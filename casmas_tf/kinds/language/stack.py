@@ -46,9 +46,9 @@ class Stack:
             for name in layer_names(f"{prefix}projection", len(layers))
         }
 
-    def extract(self, architecture: tf.Tensor | None) -> Self:
+    def extract(self) -> Self:
         plain = copy.copy(self)
-        plain.layers = [layer.extract(architecture) for layer in self.layers]
+        plain.layers = [layer.extract() for layer in self.layers]
         return plain
 
     @property
@@ -62,7 +62,6 @@ class Stack:
         vectors: tf.Tensor,
         lengths: tf.Tensor,
         state: tf.Tensor,
-        architecture: tf.Tensor | None,
         seed: tf.Tensor | None = None,
         rate: float = 0.0,
     ) -> StackOutputs:
@@ -76,16 +75,16 @@ class Stack:
         count = 2 * len(self.layers) + 1
         seeds = [None] * count if seed is None else tf.unstack(tf.random.split(seed, count))
         states = tf.split(state, [layer.state_size for layer in self.layers], axis=1)
-        vectors, found = dropped(vectors, seeds.pop()), list[tf.Tensor]()
+        vectors, by_layer = dropped(vectors, seeds.pop()), list[tf.Tensor]()
         for place, projection in enumerate(self.projections.values()):
             outputs, states[place] = self.layers[place].unroll(
-                vectors, lengths, states[place], architecture, seeds.pop(), _INNER_SHARE * rate
+                vectors, lengths, states[place], seeds.pop(), _INNER_SHARE * rate
             )
             flat = tf.reshape(dropped(outputs, seeds.pop()), [-1, projection.shape[0]])
             projected = tf.reshape(multiply(flat, projection), tf.shape(vectors))
             projected = tf.ensure_shape(projected, vectors.shape)
-            found.append(vectors := projected + vectors if place else projected)
-        return StackOutputs(found, outputs, tf.concat(states, axis=1))
+            by_layer.append(vectors := projected + vectors if place else projected)
+        return StackOutputs(by_layer, outputs, tf.concat(states, axis=1))
 
 
 def layer_names(first: str, count: int) -> list[str]:

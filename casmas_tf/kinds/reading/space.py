@@ -1,13 +1,10 @@
-"""The networks that a model search may choose from for reading, and what they cost."""
+"""The networks that a model search may choose from for reading."""
 
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.space import check_network, model_space
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.space import check_network, model_space, numbered_networks
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.reading.data.splits import ReadingData
-from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
@@ -77,20 +74,6 @@ def least_weights(answers: int) -> int:
 
 
 def check_members(members: Sequence[MemberSpec]) -> None:
-    for number, member in enumerate(members, start=1):
-        if member["cell"] != LINEAR:
-            options = OPTIONS["stories" if "hops" in member["choices"] else "spans"]
-            check_network(member, number, {**options, "batch_size": (1,), "vectors": (1,)})
-
-
-def seconds_a_question(description: ReadingDescription, member: MemberSpec) -> float:
-    """See `EnsembleTask.seconds_an_example`."""
-    tokens, of_spans = description["mean_tokens"], description["form"] == "spans"
-    if member["cell"] == LINEAR:
-        return tokens * (40e-6 if of_spans else 5e-6)
-    choices, nodes = member["choices"], CellSpec.parse(member["cell"]).nodes
-    a_token = 0.7e-9 * (nodes + 1) * int(choices["units"]) ** 2
-    if not of_spans:
-        return tokens * (a_token / 3 + 2.5e-6 * int(choices.get("hops", 3)))
-    frozen = description.get("encoder", {"width": 0})["width"]
-    return tokens * (20e-6 + a_token + 55e-9 * frozen)
+    for number, member in numbered_networks(members):
+        options = OPTIONS["stories" if "hops" in member["choices"] else "spans"]
+        check_network(member, number, {**options, "batch_size": (1,), "vectors": (1,)})

@@ -7,12 +7,11 @@ import tensorflow as tf
 from hypothesis import given, strategies
 
 from casmas_tf import ContinualSettings, SearchSettings, run_continual, run_search
-from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.language import corpus, network
-from casmas_tf.kinds.language.reader import TextReader
+from casmas_tf.kinds.language.preprocessor import TokenPreprocessor
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.pipeline.run_setup import with_possible_space
 from casmas_tf.pipeline.task_building import new_task
@@ -37,7 +36,7 @@ def task_of(path, **flags):
     settings = TrainSettings(
         tasks=path, run_dir="unused", cell=CELL, kind="language", units=8, **flags
     )
-    return new_task(load_data(Source.parse(str(path)), settings), 2, settings)
+    return new_task(load_data(Source.parse(str(path)), settings), CellSpec.parse(CELL), settings)
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +87,7 @@ def test_both_spellings_of_a_word_are_one_token(tmp_path):
     (tmp_path / "a.txt").write_text("caf\u00e9 open\ncafe\u0301 shut\n" * 20, encoding="utf-8")
     description = task_of(tmp_path / "a.txt").description
     assert description["tokens"][2:] == ["caf\u00e9", "open", "shut"]
-    assert TextReader(description).tokens(tf.constant(["cafe\u0301"]))[0, 0] == "caf\u00e9"
+    assert TokenPreprocessor(description).tokens(tf.constant(["cafe\u0301"]))[0, 0] == "caf\u00e9"
 
 
 def test_a_model_of_characters_follows_one_of_words_and_changes_no_answer(searched, home):
@@ -101,16 +100,13 @@ def test_a_model_of_characters_follows_one_of_words_and_changes_no_answer(search
 
 def test_a_window_starts_in_the_state_that_the_last_batch_left(home):
     task = task_of(home / "story.txt", batch_size=2, max_tokens=3, dropout=0)
-    cell, model = (
-        to_architecture(CellSpec.parse(CELL)),
-        task._model.extract(to_architecture(CellSpec.parse(CELL))),
-    )
+    model = task.network.extract()
     batches = [task.batch("train", tf.constant(rows)) for rows in ([0, 1], [2, 3])]
     for batch in batches:
-        task.loss(batch, cell, tf.constant([0, 0]))
-    assert np.array_equal(batches[0].ids[0, :, -1], batches[1].ids[0, :, 0])
-    read = model.vectors(tf.concat([batch.ids[0, :, :-1] for batch in batches], axis=1))
-    state = model.stacks[0].read(read, tf.constant([6, 6]), tf.zeros([2, 8]), None).state
+        task.loss(batch, tf.constant([0, 0]))
+    assert np.array_equal(batches[0].inputs.ids[0, :, -1], batches[1].inputs.ids[0, :, 0])
+    read = model.vectors(tf.concat([batch.inputs.ids[0, :, :-1] for batch in batches], axis=1))
+    state = model.stacks[0].read(read, tf.constant([6, 6]), tf.zeros([2, 8])).state
     np.testing.assert_allclose(task.own_variables["state"], state, atol=1e-6)
 
 
@@ -119,7 +115,7 @@ def test_the_sampled_loss_estimates_the_whole_softmax(tmp_path, monkeypatch):
     monkeypatch.setattr(network, "_SAMPLED_TOKENS", 100)
     words = [f"w{number}" for number in random.Random(0).choices(range(1000), k=5000)]
     (tmp_path / "words.txt").write_text("\n".join(words))
-    model = task_of(tmp_path / "words.txt")._model
+    model = task_of(tmp_path / "words.txt").network
     outputs, targets = (
         tf.random.stateless_normal([2, 9, 8], [0, 0]),
         tf.reshape(tf.range(18) * 40, [2, 9]),
@@ -132,9 +128,11 @@ def test_the_sampled_loss_estimates_the_whole_softmax(tmp_path, monkeypatch):
 @given(strategies.text("ab é,.“\n\t\u00a0", max_size=20))
 def test_training_and_the_export_split_text_alike(text):
     for unit, splits in (("words", True), ("words", False), ("characters", False)):
-        reader = TextReader({"unit": unit, "splits_punctuation": splits, "tokens": ["\n"]})
-        found = [token.decode() for token in reader.tokens(tf.constant([text])).values.numpy()]
-        assert [*found, "\n"] == corpus.tokens_of(text, unit, splits)
+        preprocessor = TokenPreprocessor(
+            {"unit": unit, "splits_punctuation": splits, "tokens": ["\n"]}
+        )
+        tokens = preprocessor.tokens(tf.constant([text])).values.numpy()
+        assert [*map(bytes.decode, tokens), "\n"] == corpus.tokens_of(text, unit, splits)
 
 
 def test_a_table_is_not_taken_for_plain_text_and_too_little_text_is_refused(tmp_path):
@@ -161,7 +159,8 @@ def test_labelled_texts_without_a_header_stay_a_classification_task(tmp_path):
 
 def test_the_penn_treebank_has_its_published_sizes(real_data):
     task = task_of(real_data / "ptb", keep_rare_words=True)
-    assert [len(ids) for ids in task._ids.values()] == [929_589, 73_760, 82_430]
+    tokens = task.preprocessor.prepare(task.data)
+    assert [examples.size for examples in tokens.values()] == [929_589, 73_760, 82_430]
     assert task.description["vocabulary_size"] == 10_000
 
 

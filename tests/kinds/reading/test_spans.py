@@ -11,8 +11,9 @@ from casmas_tf import ContinualSettings, SearchSettings, run_continual, run_sear
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.reading.spans.windows import windows_of
 from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.models.parts import EarlierTask
+from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.runs.stored_model import StoredModel
-from casmas_tf.training.ensemble_task import EarlierTask
 from tests.kinds.reading.samples import paragraphs, write_squad
 from tests.manual import run_python
 from tests.native import assert_servable
@@ -166,14 +167,13 @@ def test_a_later_task_starts_from_the_earlier_tasks_weights(searched, home):
     settings = SearchSettings(tasks="x", run_dir="x", max_tokens=30)
     data = load_data(Source.parse(str(write_squad(home / "few", seed=1, count=10))), settings)
     earlier = EarlierTask("homes", stored.description, stored.members, weights)
-    task, members = KIND.searchable_task(data, settings, {}, [stored.description]).building_on(
-        [earlier]
-    )
+    task = searchable_task(data, settings, {}, [stored.description])
+    task, members = task.parts.building_on(task, [earlier])
     assert task.description["words"] == stored.description["words"]
     assert members[0]["cell"] == "linear" and members[0]["choices"]["explained"] > 0.5
     for member in members:
         assert member["choices"]["reads"] == "homes"
-        assert task.score_of(task.with_members([member]).validation_outputs()) > 70
+        assert task.validation.score(task.with_members([member]).validation_outputs()) > 70
     assert task.within(members[0], KIND.least_weights(data) - 1) is None
     least = task.within({**members[0], "choices": {}}, KIND.least_weights(data))
     assert task.with_members([least]).weight_count == KIND.least_weights(data)
@@ -192,8 +192,8 @@ def test_a_frozen_encoder_gives_the_same_answers_from_its_cache_and_in_the_expor
     )
     data = load_data(Source.parse(str(write_squad(tmp_path / "few", count=10))), settings)
     member = {"cell": "tanh", "choices": {"units": 4}, "weight": 1.0}
-    task = KIND.searchable_task(data, settings, {}).with_members([member])
-    shown, answer = task.samples(None), task.servable(None).signatures["serving_default"]
+    task = searchable_task(data, settings, {}).with_members([member])
+    shown, answer = task.objective.samples(task), task.servable().signatures["serving_default"]
     found = answer(*([one[key] for one in shown] for key in ("context", "question")))
     assert found["start"].numpy().tolist() == [one["start"] for one in shown]
     np.testing.assert_allclose(found["confidence"], [one["confidence"] for one in shown], atol=1e-3)

@@ -6,7 +6,7 @@ import tensorflow as tf
 from casmas_tf import SearchSettings, TrainSettings, run_train
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named, load_data
-from casmas_tf.pipeline.task_building import new_task
+from casmas_tf.pipeline.task_building import new_task, searchable_task
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import weight_step
 from tests.kinds.reading.samples import write_babi, write_squad
@@ -17,7 +17,7 @@ KIND = kind_named("reading")
 
 def learned(task, steps, rate=0.01):
     optimizer = SparseAdam(task.variables, learning_rate=rate, gradient_norm=1.0)
-    step = weight_step(task, optimizer, lambda _: None, batch_size=32, seed=0)
+    step = weight_step(task, optimizer, batch_size=32, seed=0)
     step.several(tf.constant(0, tf.int64), steps)
     return task
 
@@ -44,17 +44,19 @@ def test_a_memory_network_learns_to_find_the_latest_fact(tmp_path, casmas):
 def test_mac_learns_to_find_an_object_by_two_attributes(tmp_path):
     data, settings = stories(tmp_path, [0], units=16)
     task = learned(new_task(data, "mac", settings), 250)
-    assert task.evaluate("test", None).scores["exact_match"] > 90
+    assert task.evaluate("test").scores["exact_match"] > 90
 
 
 def test_the_hops_are_a_choice_and_chain_two_facts_where_the_linear_path_cannot(tmp_path):
     data, settings = stories(tmp_path, [1, 2])
     assert "hops" in [choice.name for choice in KIND.model_space([data], settings).choices]
-    linear = KIND.searchable_task(data, settings, {})
+    linear = searchable_task(data, settings, {})
     network = linear.with_members(
         [{"cell": "tanh", "choices": {"units": 16, "hops": 3}, "weight": 1.0}]
     )
-    scores = [own.score_of(learned(own, 300).validation_outputs()) for own in (linear, network)]
+    scores = [
+        own.validation.score(learned(own, 300).validation_outputs()) for own in (linear, network)
+    ]
     assert scores[0] < 80 < 95 < scores[1]
 
 

@@ -2,18 +2,23 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from casmas_tf.cells.alignment import stems_of
 from casmas_tf.features.word_forms import Words, hashed
 from casmas_tf.kinds.reading.description import ReadingDescription
+from casmas_tf.kinds.reading.preprocessor import Columns
 
 FEATURES, SIMILARITIES, READ_LAYERS = 42, 27, 3
 SENTENCE_END = "[.?!\u3002\uff1f\uff01\u0964]"
 
 _COMMON_WORDS, _RAREST = 300, 3000
 _REACHES = (1.5, 6.0)
+
+StatesOf = Callable[[tf.Tensor], tf.Tensor]
+"""Maps texts with tabs between their words to a frozen encoder's states of all words in a row."""
 
 
 class Matching:
@@ -22,20 +27,22 @@ class Matching:
     A "padded" tensor is [questions, tokens of the longest text, ...].
 
     Attributes:
+        columns: As `WindowPreprocessor` describes them.
         tokens: How many tokens the windows have together.
         ranks: Each distinct word's place in the vocabulary, or 0.
         asks: [questions, 2]. Hashes of the first question word, such as "how", and of that word
             with the next one, such as "how many".
-        states: A frozen encoder's states from each of three layers, [tokens, width], if any.
     """
 
     def __init__(
         self,
-        texts: tf.Tensor,
-        states: tf.Tensor | None,
+        columns: Columns,
+        states_of: StatesOf | None,
         vocabulary: tf.lookup.StaticHashTable,
         description: ReadingDescription,
     ) -> None:
+        self.columns, self._states_of = columns, states_of
+        self._texts = texts = tf.concat([columns["window"], columns["question"]], axis=0)
         split, self.size = tf.strings.split(texts, "\t"), description["window"]
         self.words = words = Words(split.values, split.row_lengths())
         self.ranks, self.count = vocabulary.lookup(words.plain), tf.size(texts) // 2
@@ -44,8 +51,6 @@ class Matching:
         self.in_window, self.in_question = (tf.sequence_mask(own) for own in self._lengths)
         self._places = [tf.where(mask) for mask in (self.in_window, self.in_question)]
         self.owners = self._places[0][:, 0]
-        layers = () if states is None else tf.unstack(states, READ_LAYERS, axis=1)
-        self.states = [tf.cast(layer, tf.float32) for layer in layers]
 
         known = tf.constant(description["question_words"], tf.string)
         self._is_asking = self.of_words(tf.reduce_any(words.plain[:, None] == known, axis=1))[1]
@@ -72,6 +77,14 @@ class Matching:
     def of_words(self, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Like `both`, for values of the distinct words."""
         return self.both(tf.gather(values, self.words.places))
+
+    @functools.cached_property
+    def states(self) -> list[tf.Tensor]:
+        """A frozen encoder's states from each of three layers, [tokens, width], if there is one."""
+        if not self._states_of:
+            return []
+        layers = tf.unstack(self._states_of(self._texts), READ_LAYERS, axis=1)
+        return [tf.cast(layer, tf.float32) for layer in layers]
 
     @functools.cached_property
     def spellings(self) -> tf.Tensor:

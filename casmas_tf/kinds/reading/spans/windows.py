@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from casmas_tf.kinds.reading.parts import joined
+from casmas_tf.kinds.reading.preprocessor import joined
 
 
 class Windows(NamedTuple):

@@ -1,54 +1,17 @@
-"""Two published networks that reason over sentences, to compare the searched network with."""
-
-import itertools
+"""The network that `--cell=mac` trains."""
 
 import tensorflow as tf
 
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.reference.building import reference_encoder
-from casmas_tf.features.word_forms import positions
-from casmas_tf.kinds.reading.description import ReadingDescription
-from casmas_tf.kinds.reading.parts import Part
+from casmas_tf.kinds.reading.stories.reference import ReferenceNetwork
 from casmas_tf.kinds.reading.stories.sentences import Sentences
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.models.member import Context
+from casmas_tf.spaces.model_spec import MemberSpec
 
 
-class MemoryNetwork(Part):
-    """An end-to-end memory network (Sukhbaatar et al. 2015), with adjacent weight tying.
-
-        m_k = sum over words(position encoding * A_k[word]) + T_k[age]
-        u = u + softmax(u·m_k) m_(k+1)
-
-    It has no linear start and no random empty memories. Its answers are not always words of the
-    stories, so its output layer is not tied.
-    """
-
-    def __init__(self, description: ReadingDescription, choices: Choices, seed: int) -> None:
-        super().__init__(seed)
-        self._layers, self._size = int(choices["hops"]) + 1, int(choices["units"])
-        self.add("word_vectors", [len(description["words"]) + 1, self._layers * self._size], 0.17)
-        self.add("age_vectors", [description["window"], self._layers * self._size], 0.17)
-        self.add_dense("head", self._size, len(description["answers"]))
-
-    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
-        before, after = (tf.cast(own, tf.float32)[:, None] for own in positions(read.words.lengths))
-        place, unit = (before + 1) / (before + after + 1), (tf.range(self._size) + 1) / self._size
-        encoding = tf.tile(
-            1 - place - tf.cast(unit, tf.float32) * (1 - 2 * place), [1, self._layers]
-        )
-        sentences = read.of_sentences(2 * encoding * self.rows("word_vectors", read.rows))
-        memories = tf.gather(sentences, read.told) + self.rows("age_vectors", read.ages)
-        memories = tf.split(memories, self._layers, axis=1)
-        query = tf.gather(sentences, read.asked)[:, : self._size]
-        for keys, values in itertools.pairwise(memories):
-            shares = read.softmax(tf.reduce_sum(keys * read.to_slots(query), axis=1))
-            query += read.of_stories(shares * values)
-        outputs = self.dense("head", query)
-        return lambda architecture: outputs
-
-
-class MacNetwork(Part):
+class MacNetwork(ReferenceNetwork):
     """MAC (Hudson and Manning 2018), whose knowledge base is the story's sentences.
 
     In each step, the control attends to the question's words. The read unit attends to the
@@ -56,9 +19,11 @@ class MacNetwork(Part):
     LSTM encodes the question and each sentence, and a sentence also gets a vector for its age.
     """
 
-    def __init__(self, description: ReadingDescription, choices: Choices, seed: int) -> None:
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        description, choices = self.description, self._choices
         size, self._steps = int(choices["units"]), int(choices["hops"])
-        super().__init__(seed, reference_encoder("lstm", input_size=size, units=size, seed=seed))
+        self.encoder = reference_encoder("lstm", input_size=size, units=size, seed=seed)
         self._dropout = float(choices["dropout"])
         self.add("word_vectors", [len(description["words"]) + 1, size], 1.0)
         self.add("age_vectors", [description["window"], size], 0.17)
@@ -72,9 +37,8 @@ class MacNetwork(Part):
         self.add_dense("head", size, len(description["answers"]))
 
     def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
-        assert self.encoder
         vectors = self.rows("word_vectors", read.rows)
-        words = self.dense("words", self.encoder(vectors, read.words.lengths, None, seed), vectors)
+        words = self.dense("words", self.encoder(vectors, read.words.lengths, seed), vectors)
         sentences = read.of_sentences(words) / 2
         knowledge = tf.gather(sentences, read.told) + self.rows("age_vectors", read.ages)
         question, projected = tf.gather(sentences, read.asked), self.dense("knowledge", knowledge)
@@ -95,4 +59,4 @@ class MacNetwork(Part):
             memory = self.dense("write", read.of_stories(shares * knowledge), memory)
         hidden = tf.nn.elu(self.dense("output", memory, question))
         outputs = self.dense("head", dropout(hidden, self._dropout, seed))
-        return lambda architecture: outputs
+        return lambda: outputs

@@ -1,52 +1,25 @@
-"""The linear path and the searched network for stories. Each gives a score to every answer."""
+"""The searched network for stories."""
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.cells.encoders import Deferred, Encoder, Lookup
+from casmas_tf.cells.encoders import Deferred, Lookup
 from casmas_tf.cells.products import multiply
-from casmas_tf.features.word_forms import hashed
-from casmas_tf.kinds.reading.description import ReadingDescription
-from casmas_tf.kinds.reading.parts import Part
-from casmas_tf.kinds.reading.space import STORY_ROWS
+from casmas_tf.cells.space import input_width
+from casmas_tf.kinds.reading import space
+from casmas_tf.kinds.reading.member import ReadingNetwork
+from casmas_tf.kinds.reading.stories.objective import ListedAnswers
 from casmas_tf.kinds.reading.stories.sentences import Sentences
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.models.member import Context
+from casmas_tf.models.task import Task
+from casmas_tf.spaces.model_spec import MemberSpec
 
 _WORD_KINDS, _ORDER_FEATURES, _GATE_BIAS = 4, 5, -3.0
 
 
-class LinearStories(Part):
-    """Weighs the words of the question, and of the latest sentence that shares most with it."""
-
-    def __init__(self, description: ReadingDescription, choices: Choices) -> None:
-        super().__init__(seed=0)
-        rows = int(choices.get("most_features", STORY_ROWS))
-        self.add("word_weights", [rows, len(description["answers"])], 0.0)
-
-    def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
-        asked = tf.gather(read.bags, read.asked)
-        rarities = tf.math.log(tf.cast(tf.where(read.bag_rows > 0, read.bag_rows, 999), tf.float32))
-        shared = tf.gather(read.bags, read.told) * read.to_slots(asked)
-        scores = read.padded(tf.linalg.matvec(shared, tf.round(rarities / 2)) + 1)
-        # A story without sentences falls back on its question.
-        sentences = tf.concat([read.padded(read.told), read.asked[:, None]], axis=1)
-        best = tf.gather(
-            sentences,
-            tf.argmax(tf.pad(scores, [[0, 0], [0, 1]], constant_values=0.5), 1),
-            batch_dims=1,
-        )
-        words = read.words.by_sentence(tf.gather(hashed(read.words.plain), read.words.places))
-        question, found = tf.gather(words, read.asked), tf.gather(words, best)
-        first = tf.gather(question.values, question.row_starts())
-        count = tf.cast(tf.reduce_sum(tf.gather(read.bags, best) * asked, axis=1), tf.int64)
-        keys = [question, found * 31 + first[:, None], (first * 37 + count)[:, None]]
-        outputs = tf.reduce_sum(self.rows("word_weights", tf.concat(keys, axis=1)), axis=1)
-        return lambda architecture: outputs
-
-
-class HopNetwork(Part):
+class HopNetwork(ReadingNetwork):
     """Encodes each sentence with the cell, and then attends to the sentences in several hops.
 
     In a hop, each sentence gets a gate from 0 to 1. A sentence is read as far as its gate is open
@@ -55,12 +28,13 @@ class HopNetwork(Part):
     its sentence came before that.
     """
 
-    encoder: Encoder
+    feeds = (ListedAnswers,)
+    usual = space.usual("stories")
 
-    def __init__(
-        self, description: ReadingDescription, choices: Choices, encoder: Encoder, seed: int
-    ) -> None:
-        super().__init__(seed, encoder)
+    def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
+        super().__init__(spec, context, seed)
+        description, choices = self.description, self._choices
+        self.encoder = encoder = self.new_encoder(input_width(choices))
         self._hops, self._dropout = int(choices["hops"]), float(choices["dropout"])
         size, words = int(choices["units"]), description["words"][: int(choices["vectors"])]
         self.add("word_vectors", [len(words) + 1, encoder.input_size], 0.5)
@@ -99,8 +73,8 @@ class HopNetwork(Part):
         rarities = 1 - read.of_stories(bags) / (counts + 1)
         with_question = (bags * read.to_slots(asked * rarities)) @ kinds
 
-        def outputs(architecture: tf.Tensor | None) -> tf.Tensor:
-            states = multiply(encode(self.cell(architecture)), self.variables["state_kernel"])
+        def outputs() -> tf.Tensor:
+            states = multiply(encode(), self.variables["state_kernel"])
             tokens = tf.tanh(self.dense("token", states, tf.gather(vectors, places)))
             sentences = dropout(_normalized(read.of_sentences(tokens)), self._dropout, seeds[0])
             facts, query = tf.gather(sentences, read.told), tf.gather(sentences, read.asked)
@@ -113,6 +87,11 @@ class HopNetwork(Part):
             return self.dense("head", dropout(query, self._dropout, seeds[1]))
 
         return outputs
+
+    @classmethod
+    def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
+        hops = int({**cls.usual, **spec["choices"]}["hops"])
+        return task.description["mean_tokens"] * (cls.cell_seconds(spec) / 3 + 2.5e-6 * hops)
 
     def _hop(
         self, hop: int, read: Sentences, facts: tf.Tensor, matches: tf.Tensor, query: tf.Tensor

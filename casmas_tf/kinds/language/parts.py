@@ -1,0 +1,12 @@
+"""The classes from which a language model is built."""
+
+from casmas_tf.kinds.language.network import LanguageModel
+from casmas_tf.kinds.language.objective import NextToken
+from casmas_tf.kinds.language.preprocessor import TokenPreprocessor
+from casmas_tf.models.parts import ModelParts
+
+PARTS = ModelParts(
+    lambda description, shared, data: TokenPreprocessor(description),
+    NextToken,
+    {"network": LanguageModel},
+)

@@ -1,0 +1,50 @@
+"""Starts a later task's members from the weights of an earlier task."""
+
+import copy
+from collections.abc import Sequence
+
+from casmas_tf.cells.choice import linear_member, member_type
+from casmas_tf.cells.member_types import LINEAR_MODEL, NETWORK
+from casmas_tf.models.parts import EarlierTask
+from casmas_tf.models.task import Task
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+
+_OF_A_SEARCH = ("trial", "epochs", "epoch_steps", "examples", "explained")
+
+_Offer = tuple[Task, list[MemberSpec]]
+
+
+def building_on(task: Task, earlier: Sequence[EarlierTask]) -> _Offer:
+    """Members for spans start from the weights of the earlier task that answers this one best."""
+    keys = ("kind", "form", "encoder")
+    offers = [
+        _starting_from(task, other)
+        for other in earlier
+        if task.description["form"] == "spans"
+        and all(other.description.get(key) == task.description.get(key) for key in keys)
+    ]
+    return max(offers, key=lambda offer: offer[1][0]["choices"]["explained"], default=(task, []))
+
+
+def _starting_from(task: Task, other: EarlierTask) -> _Offer:
+    """Offers the linear path, which may start at zero, and the first network.
+
+    The task's `earlier` maps each of those two types of member to its weights.
+    """
+    task, by_type = copy.copy(task), {LINEAR_MODEL: linear_member()}
+    task.earlier = {}
+    for place, spec in enumerate(other.members):
+        sort, prefix = member_type(spec["cell"]), f"member_{place}/"
+        if sort in (LINEAR_MODEL, NETWORK) and sort not in task.earlier:
+            choices = {k: v for k, v in spec["choices"].items() if k not in _OF_A_SEARCH}
+            by_type[sort] = {**spec, "choices": choices, "weight": 1.0}
+            task.earlier[sort] = {
+                name.removeprefix(prefix): values
+                for name, values in other.weights.items()
+                if name.startswith(prefix)
+            }
+    specs = [with_choices(spec, reads=other.name) for spec in by_type.values()]
+    outputs = task.with_members(specs[-1:]).validation_outputs()
+    loss = task.validation.candidates([outputs]).blend([0]).loss
+    constant_loss, _ = task.validation.loss(0 * outputs)
+    return task, [with_choices(specs[0], explained=1 - loss / (constant_loss or 1)), *specs[1:]]
