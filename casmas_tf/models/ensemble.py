@@ -69,7 +69,7 @@ class Ensemble:
 
     @property
     def description(self) -> Any:
-        return self.objective.description
+        return self.objective.describe(self.specs)
 
     @property
     def metric(self) -> Metric:

@@ -12,6 +12,7 @@ from casmas_tf.export.saved_models import Servable, float_count
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.models.validation import Validation
+from casmas_tf.spaces.model_spec import MemberSpec
 
 AnyEnsemble: TypeAlias = Any
 AnyTask: TypeAlias = Any
@@ -44,6 +45,10 @@ class Objective(abc.ABC):
     def checkpoint_metric(self) -> Metric:
         """The metric by which a training picks its best epoch."""
         return self.metric
+
+    def describe(self, specs: Sequence[MemberSpec]) -> Description:
+        """Returns the description that a model with these members stores."""
+        return self.description
 
     # Training
 
