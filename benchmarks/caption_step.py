@@ -19,9 +19,10 @@ from timing import Work, product_rate, timer
 
 from casmas_tf.allocator import memory_for
 from casmas_tf.data.task_lists import single_source
-from casmas_tf.kinds.captions.model.network import END
-from casmas_tf.kinds.captions.task import CaptionTask
+from casmas_tf.kinds.captions.model.preprocessor import Clips
+from casmas_tf.kinds.captions.model.vocabulary import END
 from casmas_tf.kinds.registry import load_data
+from casmas_tf.models.task import Task
 from casmas_tf.pipeline import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
@@ -34,7 +35,7 @@ flags.DEFINE_integer("rounds", 5, "Turns that step and products get, to meet the
 flags.DEFINE_integer("repeats", 3, "Batches timed in a turn.")
 
 
-def step_operations(task: CaptionTask, settings: SearchSettings) -> float:
+def step_operations(task: Task, settings: SearchSettings) -> float:
     """In the products of a mean batch's real frames and words, forward and backward."""
     sizes = {name: math.prod(variable.shape) for name, variable in task.own_variables.items()}
     units, batch = settings.units, task.batch("train", tf.range(1000))
@@ -43,22 +44,22 @@ def step_operations(task: CaptionTask, settings: SearchSettings) -> float:
     a_word = 2 * units * (units + settings.word_size) + nodes
     a_word += sum(sizes[f"{name}_kernel"] for name in ("query", "output", "context", "word"))
     frames = FRAMES * settings.batch_size / task.adjacent_examples
-    words = settings.batch_size * float(batch.lengths.numpy().mean())
+    words = settings.batch_size * float(batch.targets.lengths.numpy().mean())
     # A product takes two more for its gradients, but the features need none.
     return 2 * (3 * (frames * a_frame + words * a_word) + 2 * frames * sizes["frame_kernel"])
 
 
-def beam_search(task: CaptionTask, cell: tf.Tensor, clips: int) -> Work:
+def beam_search(task: Task, cell: tf.Tensor, clips: int) -> Work:
     """Keeps the model from ever ending a caption early, which is the slowest case."""
-    task.model.word_bias[END].assign(-1e9)
+    task.members[0].writer.word_bias[END].assign(-1e9)
     features, lengths = tf.random.uniform([clips * FRAMES, WIDTH]), tf.fill([clips], FRAMES)
 
     def decode(number: tf.Tensor) -> dict[str, tf.Tensor]:
-        frames = task.model.encode(features, lengths, cell)
-        return {"words": task.search(task.model, frames, cell)[0].words}
+        with task.running(tf.identity(cell)):
+            return {"words": task(Clips(features, lengths)).decoded.words}
 
     work = GraphStep(decode)
-    assert work(tf.constant(0, tf.int64))["words"].shape[1] == task.search.max_words
+    assert work(tf.constant(0, tf.int64))["words"].shape[1] == task.description["max_words"]
     return work
 
 
@@ -67,7 +68,6 @@ def measure(folder: Path) -> None:
     settings = SearchSettings(tasks=[str(folder)], run_dir="unused", dropout=0.5, **sizes)
     data = load_data(single_source(settings.tasks), settings)
     task = task_building.new_task(data, settings.nodes, settings)
-    assert isinstance(task, CaptionTask)
     search, operations = Search([task], settings), step_operations(task, settings)
     cell = search.strategy.sample(step_seed(0, "benchmark", 0), count=1)[0]
     time_step, measure_rate = timer([search.turns.weight_step], FLAGS.repeats), product_rate()
@@ -79,7 +79,7 @@ def measure(folder: Path) -> None:
         f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
         f"{settings.batch_size / decoding:.1f}",
     ]
-    print(f"{len(task.model.words):,} words\n")
+    print(f"{len(task.preprocessor.vocabulary.words):,} words\n")
     print_table(["Weight step", "Matrix products alone", "Ratio", "Clips a second, beam 5"], [row])
 
 

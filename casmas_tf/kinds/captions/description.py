@@ -12,6 +12,7 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import as_record, read_record
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.data.words import caption_words
+from casmas_tf.kinds.captions.model.vocabulary import MARKS
 from casmas_tf.settings import ModelSettings
 from casmas_tf.spaces.model_spec import Choices, MemberSpec
 
@@ -123,8 +124,6 @@ def with_exported_fields(model: ExportedModel, front_end: Path | None) -> Captio
         raise model.cannot_rebuild()
 
     import tensorflow as tf
-
-    from casmas_tf.kinds.captions.model.network import MARKS
 
     words = [word.decode().strip() for word in model.loaded.spellings.numpy()[len(MARKS) :]]
     if front_end:

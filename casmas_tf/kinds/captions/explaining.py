@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, resolve_cell
+from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
@@ -22,23 +22,25 @@ _log = logging.getLogger(__name__)
 
 
 def explain(
-    model: ExportedModel, settings: ExplainSettings, build_task: Callable[[], Any]
+    model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
 ) -> dict[str, Any]:
     """Implements `abilities.Explains.explain` for captions."""
     if not settings.input:
         raise UserError(
             "A captioner needs --input: a video, a photo, a file of features, or a folder."
         )
-    if [one["cell"] for one in members_of(model.card) if one["weight"]] == [LINEAR]:
+    used = [member for member in members_of(model.card) if member["weight"]]
+    if used and not any(map(is_network, used)):
         raise UserError("This captioner is the linear path alone, which has no attention to show.")
     clips = answering.clips_in(model, absolute(settings.input))
     count = first_rows(len(clips), settings)
 
-    from casmas_tf.cells.architecture import architecture_of
+    from casmas_tf.kinds.captions.model.objective import extracted, weights_of
+    from casmas_tf.kinds.captions.model.preprocessor import Clips
 
-    task, rows = build_task(), []
-    captioner = task.captioner(architecture_of(resolve_cell(model.card["cell"])))
-    model.copy_weights_to(captioner.weights)
+    rebuilt, rows = build_model(), []
+    members = extracted(rebuilt)
+    model.copy_weights_to(weights_of(members))
     for name, read in itertools.islice(clips.items(), count):
         try:
             clip = read()
@@ -47,7 +49,8 @@ def explain(
                 raise
             _log.warning("%s", error)
             continue
-        (row,) = task.attended(captioner, clip.features, np.array([len(clip.features)], "int32"))
+        lengths = np.array([len(clip.features)], "int32")
+        (row,) = rebuilt.objective.attended(members, Clips(clip.features, lengths))
         rows.append({"clip": name, **row, **clip.record})
     return {"method": "attention", "rows": rows}
 

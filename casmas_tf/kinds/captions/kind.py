@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from casmas_tf.cells.choice import LINEAR, NEAREST, Cell, require_recurrent
+from casmas_tf.cells.member_types import NAMED_TYPES
 from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.data.task_data import Description
 from casmas_tf.export.models import ExportedModel
@@ -21,7 +22,7 @@ from casmas_tf.kinds.abilities import (
     SearchesModels,
     UntrainedBaseline,
 )
-from casmas_tf.kinds.captions import answering, explaining, ratings, scoring
+from casmas_tf.kinds.captions import answering, explaining, ratings, scoring, space
 from casmas_tf.kinds.captions.data import splits
 from casmas_tf.kinds.captions.data.clips import references_fingerprint, split_clips
 from casmas_tf.kinds.captions.data.folders import is_for_captions
@@ -32,7 +33,6 @@ from casmas_tf.kinds.captions.description import (
     holds_training_captions,
     with_exported_fields,
 )
-from casmas_tf.kinds.captions.ensemble import space
 from casmas_tf.kinds.captions.inspection import inspect_clips
 from casmas_tf.kinds.captions.videos import cached_features
 from casmas_tf.kinds.captions.wording import WORDING
@@ -120,7 +120,8 @@ class CaptionKind(
         )
 
     def check_cell_supported(self, cell: Cell) -> None:
-        require_recurrent(cell, "decode captions", [LINEAR])
+        registered = [name for name, sort in NAMED_TYPES.items() if sort.member]
+        require_recurrent(cell, "decode captions", [LINEAR, *registered])
 
     def model_parts(self) -> "ModelParts":
         from casmas_tf.kinds.captions.model.parts import PARTS

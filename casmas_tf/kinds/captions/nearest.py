@@ -8,9 +8,8 @@ import tensorflow as tf
 from casmas_tf.kinds.captions.data.clips import Clip
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.data.words import caption_words
-from casmas_tf.kinds.captions.model.batches import numbered_captions
 from casmas_tf.kinds.captions.model.grams import Grams
-from casmas_tf.kinds.captions.model.network import MARKS
+from casmas_tf.kinds.captions.model.vocabulary import Vocabulary, owners_of
 from casmas_tf.kinds.captions.scoring import evaluate_captions
 from casmas_tf.metrics.evaluation import Evaluation
 
@@ -27,9 +26,9 @@ class NearestClips:
         self._data, clips = data, data.splits["train"]
         self._texts = [text for clip in clips for text in clip.captions]
         words = dict.fromkeys(word for text in self._texts for word in caption_words(text))
-        ids = {word: number for number, word in enumerate(words, start=len(MARKS))}
-        self._captions, self._owners = numbered_captions(clips, ids, _MAX_WORDS)
-        self._grams = Grams.of_captions(self._captions, self._owners, len(MARKS) + len(ids))
+        vocabulary = Vocabulary(words)
+        self._captions, self._owners = vocabulary.numbered(clips, _MAX_WORDS), owners_of(clips)
+        self._grams = Grams.of_captions(self._captions, self._owners, len(vocabulary.words))
         self._directions = data.directions(clips)
         self._choose = tf.function(
             self._consensus, [tf.TensorSpec([1, None, _MAX_WORDS], tf.int32)], autograph=False

@@ -10,18 +10,21 @@ import tensorflow as tf
 
 from casmas_tf import SearchSettings, UserError
 from casmas_tf.cells.choice import linear_member
+from casmas_tf.cells.member_types import NAMED_TYPES, MemberType
 from casmas_tf.data.sources import Source
 from casmas_tf.export.cards import read_card
 from casmas_tf.kinds.captions.description import holds_training_captions
-from casmas_tf.kinds.captions.ensemble.candidates import Outputs
+from casmas_tf.kinds.captions.model.consensus import Opinion, Voter
 from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.fast_cider import FastCider
 from casmas_tf.kinds.captions.model.grams import Grams
+from casmas_tf.kinds.captions.model.validation import Outputs
 from casmas_tf.kinds.captions.scoring import cider_by_clip
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.pipeline.model_search.choosing import choose
 from casmas_tf.pipeline.model_search.trials import Trial
 from casmas_tf.pipeline.outputs import save_model
+from casmas_tf.pipeline.task_building import model_of_spec, searchable_task
 from casmas_tf.runs.folder import as_begun
 from tests.clips import COLOURS, write_captions, write_features
 
@@ -43,7 +46,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def task(data):
-    return KIND.searchable_task(data, SearchSettings(tasks="x", run_dir="x", max_words=5), {})
+    return searchable_task(data, SearchSettings(tasks="x", run_dir="x", max_words=5), {})
 
 
 def network(task, **choices):
@@ -69,11 +72,11 @@ def test_the_expected_cider_is_the_exact_one_where_no_approximation_applies():
 @pytest.mark.parametrize("weights", [10**6, 1000])
 def test_the_linear_path_learns_within_a_limit_and_writes_no_rare_word(task, data, weights):
     own = task.with_members([task.within(linear_member(), weights)])
-    own.solve()
+    own.members[0].fit(own)
     assert own.weight_count <= weights
-    assert (own.choices["anchors"] == 4 * data.sizes["train"]) == (weights == 10**6)
+    assert (own.members[0].choices["anchors"] == 4 * data.sizes["train"]) == (weights == 10**6)
     truths = [clip.captions[0] for clip in data.splits["test"]]
-    assert own.evaluate("test", None).examples["caption"] == truths
+    assert own.evaluate("test").examples["caption"] == truths
     least = KIND.least_weights(data)
     assert task.within(linear_member(), least) and not task.within(linear_member(), least - 1)
 
@@ -92,12 +95,12 @@ def private(tmp_path_factory):
     write_features(folder / "features", frames)
     settings = SearchSettings(tasks=folder, run_dir="x", max_words=6, min_word_count=1)
     data = load_data(Source.parse(str(folder)), settings)
-    linear = KIND.searchable_task(data, settings, {})
-    linear.solve()
-    both = linear.with_members([*network(linear).members, *linear.members])
-    for name, variable in both.member_variables(1).items():
-        variable.assign(linear.member_variables(0)[name])
-    save_model(both, "tanh", folder / "export")
+    linear = searchable_task(data, settings, {})
+    linear.members[0].fit(linear)
+    both = linear.with_members([*network(linear).specs, *linear.specs])
+    for name, variable in both.members[1].variables.items():
+        variable.assign(linear.members[0].variables[name])
+    save_model(both, folder / "export")
     return data, linear, folder / "export"
 
 
@@ -118,13 +121,13 @@ def test_an_export_holds_no_caption_and_no_clip_and_no_word_of_one_clip(private)
         data.directions(data.splits["train"]),
         tf.train.load_checkpoint(str(export / "variables/variables")),
     )
-    captions = {row[:4].tobytes() for row in linear._captions.words}
+    captions = {row[:4].tobytes() for row in linear.targets["train"].words}
     for values in map(stored.get_tensor, stored.get_variable_to_shape_map()):
         if np.ndim(values) and values.dtype == object:
             assert not any(b"zq" in word for word in values)
         elif np.ndim(values) == 2 and values.shape[1] == 6:
             assert not captions & {row[:4].tobytes() for row in values}
-    anchors = linear.member_variables(0)["anchors"].numpy()
+    anchors = linear.members[0].variables["anchors"].numpy()
     assert (anchors @ directions.T).max() < 0.97
     # No clip is even a sum of the anchors.
     sums = np.linalg.lstsq(anchors.T, directions.T, rcond=1e-4)[0]
@@ -134,7 +137,7 @@ def test_an_export_holds_no_caption_and_no_clip_and_no_word_of_one_clip(private)
 def test_canonically_equal_captions_are_equal_in_training_and_in_scores(private):
     data, linear, _ = private
     truths = [unicodedata.normalize("NFC", clip.captions[-1]) for clip in data.splits["test"]]
-    assert linear.evaluate("test", None).examples["caption"] == truths
+    assert linear.evaluate("test").examples["caption"] == truths
     apart = [unicodedata.normalize("NFD", text) for text in truths]
     references = [clip.captions for clip in data.splits["test"]]
     assert list(cider_by_clip(apart, references)) == list(cider_by_clip(truths, references))
@@ -164,21 +167,53 @@ def test_a_caption_depends_on_neither_its_batch_nor_its_padding(private):
 def test_a_linear_path_with_a_bank_still_answers_from_it_and_its_card_tells(task):
     """As casmas 0.2.0 stored it. Its one topic expects the second caption."""
     old = task.with_members([{"cell": "linear", "choices": {"anchors": 2}, "weight": 1.0}])
-    bank = np.array([[task._ids[w] for w in ("ball", own)] + [0] * 3 for own in ("red", "blue")])
-    numbers, values = task._grams.vectors(tf.constant(bank))
+    ids = task.preprocessor.vocabulary.ids
+    bank = np.array([[ids[w] for w in ("ball", own)] + [0] * 3 for own in ("red", "blue")])
+    numbers, values = task.preprocessor.grams.vectors(tf.constant(bank))
     targets = [np.pad(part, [(0, 0), (0, 256 - 20)]) for part in (numbers, values)]
     stored = [np.zeros([2, 3]), np.zeros([2, 2]), [0, 1], *targets, bank, numbers, values]
-    for variable, value in zip(old.captioner(None).weights, stored, strict=False):
+    for variable, value in zip(old.servable().weights, stored, strict=False):
         variable.assign(tf.cast(value, variable.dtype))
-    assert set(old.evaluate("test", None).examples["caption"]) == {"ball blue"}
+    assert set(old.evaluate("test").examples["caption"]) == {"ball blue"}
 
     released = {key: value for key, value in old.description.items() if key != "bank"}
-    assert holds_training_captions({**released, "spec": old.spec("linear")})
-    assert not holds_training_captions({"kind": "cell", "spec": old.spec("linear")})
+    assert holds_training_captions({**released, "spec": old.spec})
+    assert not holds_training_captions({"kind": "cell", "spec": old.spec})
     for description, holds in ((released, 1), (old.description, 1), (task.description, 0)):
         assert holds_training_captions({"tasks": {"a": {}, "b": description}}) == holds
-    old.solve()
-    assert not holds_training_captions({**old.description, "spec": old.spec("linear")})
+    assert model_of_spec(released, old.spec).description == old.description
+    refitted = task.with_members(old.specs)
+    refitted.members[0].fit(refitted)
+    assert not holds_training_captions({**refitted.description, "spec": refitted.spec})
+    assert not holds_training_captions({"tasks": {"a": refitted.description}})
+
+
+def test_a_member_from_outside_is_judged_and_has_its_vote(task, monkeypatch):
+    class Constant(Voter):
+        def __call__(self, inputs, seed=None):
+            ids = task.preprocessor.vocabulary.ids
+            caption = [[[ids["a"], ids["red"], ids["ball"], 0, 0]]]
+            captions = tf.tile(caption, [tf.size(inputs.lengths), 1, 1])
+            vectors = self.grams.vectors(captions)
+            return Opinion(captions, vectors, self.grams.summed(vectors, 1.0))
+
+    monkeypatch.setitem(NAMED_TYPES, "constant", MemberType("constant", "", member=Constant))
+    KIND.check_cell_supported("constant")
+    constant = task.with_members([{"cell": "constant", "choices": {}, "weight": 1.0}])
+    validation = constant.evaluate("validation")
+    assert set(validation.examples["caption"]) == {"a red ball"}
+    score = task.validation.score(constant.validation_outputs())
+    assert score == pytest.approx(validation.scores["cider"], rel=1e-4)
+    assert set(constant.own_variables) == {"grams/keys", "grams/clips", "grams/lengths"}
+
+
+def test_networks_that_share_their_encoder_share_their_decoder(task):
+    first, second = (network(task).network for _ in range(2))
+    first.share_encoders([first, second])
+    variables = second.stored_variables
+    shared = {name for name, v in first.stored_variables.items() if v is variables[name]}
+    assert shared == {name for name in variables if name.startswith(("encoder/", "decoder/"))}
+    assert {name.split("/")[0] for name in shared} == {"encoder", "decoder"}
 
 
 def test_the_nearest_clips_give_their_most_agreed_caption(data):
@@ -187,35 +222,37 @@ def test_the_nearest_clips_give_their_most_agreed_caption(data):
 
 
 def test_members_are_weighed_by_their_n_grams_and_ranked_by_their_likelihood(task):
-    true = task._validation.true
+    true = task.validation.true
     noise = np.random.default_rng(0).normal(size=true.shape)
 
     def rows(loss, expected):
         return Outputs(np.full([len(true), 1], loss), expected, np.zeros([len(true), 5])).rows()
 
-    candidates = task.candidates([rows(5.0, true / 2), rows(3.0, -true), rows(4.0, noise)])
+    candidates = task.validation.candidates(
+        [rows(5.0, true / 2), rows(3.0, -true), rows(4.0, noise)]
+    )
     blend = candidates.blend([0, 1])
     assert blend.loss == 3 and candidates.blend([0, 2]).loss == 4
     assert blend.weights[0] == pytest.approx(2) and 0 < blend.weights[1] < 0.01
 
 
 def test_segments_are_means_of_neighbouring_frames(task):
-    model = network(task)._lead.model
+    model = network(task).network
     features, lengths = tf.range(18.0)[:, None] * [1, 1, 1], tf.constant([5, 1, 12])
     means, counts = model._averaged(features, lengths, None)
     assert counts.numpy().tolist() == [2, 1, 2]
     np.testing.assert_allclose(means[:, 0], [1, 3.5, 5, 8.5, 14.5], rtol=1e-5)
     dropped = model._averaged(features, lengths, tf.constant([0, 0], tf.int64))[0]
     assert np.isfinite(dropped).all() and not np.allclose(dropped, means)
-    np.testing.assert_allclose(model.by_frame(np.array([[0.6, 0.4]]), 5), [[0.2] * 5])
+    np.testing.assert_allclose(model._by_frame(np.array([[0.6, 0.4]]), 5), [[0.2] * 5])
 
 
 def test_pretrained_word_vectors_keep_the_tables_neighbours(task, tmp_path):
     (table := tmp_path / "glove.txt").write_text(
         "red 1 0 0\ngreen 0.9 0.1 0\nball -1 0 1\nx 0 1 1\n"
     )
-    own = network(task, pretrained=True, token_table=str(table))
-    vectors = dict(zip(own.words, own._lead.model.word_vectors.numpy()[:, :3], strict=True))
+    writer = network(task, pretrained=True, token_table=str(table)).network.writer
+    vectors = dict(zip(writer.words, writer.word_vectors.numpy()[:, :3], strict=True))
     near, far = (np.linalg.norm(vectors["red"] - vectors[word]) for word in ("green", "ball"))
     assert near / far == pytest.approx(np.sqrt(0.02 / 5), rel=1e-3)
 

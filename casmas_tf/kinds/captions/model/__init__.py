@@ -1,1 +1,1 @@
-"""The captioner's neural network, its decoding and its export signatures."""
+"""The parts from which a captioner is built. docs/captions.md explains them."""

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from casmas_tf.kinds.captions.model.attention import Frames
-from casmas_tf.kinds.captions.model.network import END, UNKNOWN, CaptionModel
+from casmas_tf.kinds.captions.model.attention import Encoded
+from casmas_tf.kinds.captions.model.vocabulary import END, UNKNOWN
+from casmas_tf.kinds.captions.model.writer import Writer
 
 _NEVER, _HOPELESS = -1e30, -1e15
 _SAMPLED_WORDS = 20
@@ -27,14 +28,20 @@ class Decoded(NamedTuple):
         return cls(words, tf.reduce_sum(tf.cast(tf.not_equal(words, END), tf.int32), axis=-1))
 
 
-def greedy(
-    model: CaptionModel, frames: Frames, architecture: tf.Tensor | None, *, max_words: int
-) -> Decoded:
-    reader, clips = model.reader(architecture), tf.shape(frames.keys)[0]
+class Written(NamedTuple):
+    """A model's answer: each clip's best caption, and the score by which it was chosen."""
+
+    decoded: Decoded
+    score: tf.Tensor
+
+
+def greedy(writer: Writer, encoded: Encoded, *, max_words: int) -> Decoded:
+    reader, clips = writer.reader(), tf.shape(encoded.keys)[0]
 
     def step(words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        output, context, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
-        logits = model.logits(output, context) + _barred(model, words)
+        vectors = tf.gather(writer.word_vectors, words[:, -1])
+        output, context, state = reader(encoded, vectors, state)
+        logits = writer.logits(output, context) + _barred(writer, words)
         word = tf.where(ended, END, tf.math.top_k(logits, 1).indices[:, 0])
         return tf.concat([words, word[:, None]], axis=1), tf.equal(word, END), state
 
@@ -44,28 +51,24 @@ def greedy(
 
 
 def sample(
-    model: CaptionModel,
-    frames: Frames,
-    architecture: tf.Tensor | None,
-    draws: tf.Tensor,
-    temperature: float = 1.0,
+    writer: Writer, encoded: Encoded, draws: tf.Tensor, temperature: float = 1.0
 ) -> tf.Tensor:
     """Samples captions from the likeliest words of each step. The result is shaped like `draws`.
 
     Args:
         draws: Uniform numbers, [captions, max_words]. Each clip has equally many captions in a row.
     """
-    reader, (rows, max_words) = model.reader(architecture), (tf.shape(draws)[0], draws.shape[1])
-    count, by_step = min(_SAMPLED_WORDS, len(model.words) - 1), tf.transpose(draws)
+    reader, (rows, max_words) = writer.reader(), (tf.shape(draws)[0], draws.shape[1])
+    count, by_step = min(_SAMPLED_WORDS, len(writer.words) - 1), tf.transpose(draws)
     # A variable that is also gathered from is copied whenever it is read whole, so read it once.
-    model = copy.copy(model)
-    model.word_vectors = tf.convert_to_tensor(model.word_vectors)
+    writer = copy.copy(writer)
+    writer.word_vectors = tf.convert_to_tensor(writer.word_vectors)
 
     def step(words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        *read, state = reader(frames, tf.gather(model.word_vectors, words[:, -1]), state)
+        *read, state = reader(encoded, tf.gather(writer.word_vectors, words[:, -1]), state)
         # The output layer is most of the cost, so captions that have ended skip it.
         going = tf.where(~ended)
-        logits = model.logits(*(tf.gather_nd(one, going) for one in read)) + _barred(model, words)
+        logits = writer.logits(*(tf.gather_nd(one, going) for one in read)) + _barred(writer, words)
         logits, options = tf.math.top_k(logits, count)
         ends = tf.cumsum(tf.nn.softmax(logits / temperature), axis=1)
         drawn = tf.gather_nd(tf.gather(by_step, tf.shape(words)[1] - 1), going)
@@ -91,20 +94,18 @@ class BeamSearch:
     max_words: int
     length_penalty: float
 
-    def __call__(
-        self, model: CaptionModel, frames: Frames, architecture: tf.Tensor | None
-    ) -> tuple[Decoded, tf.Tensor]:
-        """Each clip's best caption, and its score. A row of the loop is a place in a beam."""
-        reader, clips = model.reader(architecture), tf.shape(frames.keys)[0]
-        rows, choices = clips * self.size, min(self.size, len(model.words))
+    def __call__(self, writer: Writer, encoded: Encoded) -> Written:
+        """A row of the loop is a place in a beam."""
+        reader, clips = writer.reader(), tf.shape(encoded.keys)[0]
+        rows, choices = clips * self.size, min(self.size, len(writer.words))
         firsts = tf.range(clips) * self.size
 
         def step(
             words: tf.Tensor, ended: tf.Tensor, state: tf.Tensor, total: tf.Tensor, score: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
-            vectors = tf.gather(model.word_vectors, words[:, -1])
-            output, context, state = reader(frames, vectors, state)
-            gains = tf.nn.log_softmax(model.logits(output, context)) + _barred(model, words)
+            vectors = tf.gather(writer.word_vectors, words[:, -1])
+            output, context, state = reader(encoded, vectors, state)
+            gains = tf.nn.log_softmax(writer.logits(output, context)) + _barred(writer, words)
             gains, options = tf.math.top_k(gains, choices)
             totals = total[:, None] + gains
             scores = totals / tf.cast(tf.shape(words)[1], tf.float32) ** self.length_penalty
@@ -124,28 +125,26 @@ class BeamSearch:
         total, state = tf.where(spare, _NEVER, 0.0), tf.zeros([rows, reader.cell.state_size])
         start = (tf.fill([rows, 1], END), spare, state, total, total)
         words, *_, score = _until_all_end(step, start, self.max_words)
-        return Decoded.of(tf.gather(words, firsts)[:, 1:]), tf.gather(score, firsts)
+        return Written(Decoded.of(tf.gather(words, firsts)[:, 1:]), tf.gather(score, firsts))
 
 
-def attention_of(
-    model: CaptionModel, frames: Frames, words: tf.Tensor, architecture: tf.Tensor | None
-) -> tf.Tensor:
-    """The weight of each frame as each of `words` is written, [clips, steps, frames]."""
-    reader = model.reader(architecture)
+def attention_of(writer: Writer, encoded: Encoded, words: tf.Tensor) -> tf.Tensor:
+    """The weight of each encoded step as each of `words` is written, [clips, words, steps]."""
+    reader = writer.reader()
     previous = tf.pad(tf.transpose(words)[:-1], [[1, 0], [0, 0]], constant_values=END)
 
     def step(carried: tuple[tf.Tensor, tf.Tensor], word: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        state, vectors = carried[0], tf.gather(model.word_vectors, word)
-        return reader(frames, vectors, state)[2], reader.attention.weights(frames, state)[:, 0]
+        state, vectors = carried[0], tf.gather(writer.word_vectors, word)
+        return reader(encoded, vectors, state)[2], reader.attention.weights(encoded, state)[:, 0]
 
     state = tf.zeros([tf.shape(words)[0], reader.cell.state_size])
-    weights = tf.scan(step, previous, (state, tf.zeros_like(frames.real, tf.float32)))[1]
+    weights = tf.scan(step, previous, (state, tf.zeros_like(encoded.real, tf.float32)))[1]
     return tf.transpose(weights, [1, 0, 2])
 
 
-def _barred(model: CaptionModel, words: tf.Tensor) -> tf.Tensor:
+def _barred(writer: Writer, words: tf.Tensor) -> tf.Tensor:
     """What to add to the next word's scores."""
-    ids = tf.range(len(model.words))
+    ids = tf.range(len(writer.words))
     first = tf.equal(tf.shape(words)[1], 1)
     return tf.where(tf.equal(ids, UNKNOWN) | (first & tf.equal(ids, END)), _NEVER, 0.0)
 

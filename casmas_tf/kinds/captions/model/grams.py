@@ -5,16 +5,18 @@ one inner product with the expected vector of the clip's references, however tha
 `FastCider` computes the exact score, but needs the references themselves.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from scipy import sparse
 
 from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.fast_cider import ORDERS, SIGMA, grams_at
-from casmas_tf.kinds.captions.model.network import END, MARKS
+from casmas_tf.kinds.captions.model.vocabulary import END, MARKS
 
-_MOST_GRAMS = 30_000
+_MOST_GRAMS, _CAPTIONS_A_CALL = 30_000, 2048
 
 
 class Vectors(NamedTuple):
@@ -22,6 +24,11 @@ class Vectors(NamedTuple):
 
     numbers: tf.Tensor
     values: tf.Tensor
+
+    def matrix(self, size: int) -> sparse.csr_array:
+        numbers, values = map(np.asarray, self)
+        places = np.nonzero(values)
+        return sparse.csr_array((values[places], (places[0], numbers[places])), (len(values), size))
 
 
 class Grams:
@@ -76,6 +83,15 @@ class Grams:
         values = tf.where(numbers > 0, tf.math.divide_no_nan(rarity, repeats * norms), 0)
         shape = tf.concat([tf.shape(captions)[:-1], [ORDERS * steps]], axis=0)
         return Vectors(tf.reshape(numbers, shape), tf.reshape(values, shape))
+
+    def in_batches(self, captions: np.ndarray) -> Iterator[Vectors]:
+        """Yields the `vectors` of many captions."""
+        for start in range(0, len(captions), _CAPTIONS_A_CALL):
+            yield self.vectors(captions[start : start + _CAPTIONS_A_CALL])
+
+    def matrix(self, captions: np.ndarray) -> sparse.csr_array:
+        """Returns the vectors of many captions, [captions, size]."""
+        return sparse.vstack([batch.matrix(self.size) for batch in self.in_batches(captions)])
 
     def rarity(self, numbers: tf.Tensor) -> tf.Tensor:
         """Returns inverse document frequencies. An unknown n-gram counts as that of one clip."""
@@ -146,6 +162,12 @@ class Grams:
         places = tf.searchsorted(known, tf.reshape(keys, [-1]), out_type=tf.int64)
         places = tf.reshape(tf.minimum(places, self.size - 1), tf.shape(keys))
         return tf.where(tf.equal(tf.gather(known, places), keys), places, tf.constant(-2, tf.int64))
+
+
+def mean_rows(groups: np.ndarray, count: int) -> sparse.csr_array:
+    """Returns the matrix that averages the rows of each of `count` groups."""
+    shares, rows = 1 / np.bincount(groups)[groups], np.arange(len(groups))
+    return sparse.csr_array((shares.astype(np.float32), (groups, rows)), (count, len(groups)))
 
 
 def _shared_grams(

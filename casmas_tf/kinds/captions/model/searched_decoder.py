@@ -15,14 +15,14 @@ from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.products import times
 from casmas_tf.cells.wiring import NodeRecord, Wiring, node_records, record_fields
 from casmas_tf.cells.xla_loops import at_step, compiled, scan
-from casmas_tf.kinds.captions.model.attention import Attention, Frames
+from casmas_tf.kinds.captions.model.attention import Attention, Encoded
 
 
 class _Loop(NamedTuple):
     """What both compiled loops read. `kernels` are the context's, and then one for each node."""
 
     attention: Attention
-    frames: Frames
+    encoded: Encoded
     kernels: list[tf.Tensor]
     architecture: tf.Tensor
     longest: tf.Tensor
@@ -32,7 +32,7 @@ class _Loop(NamedTuple):
 def unroll_searched(
     attention: Attention,
     cell: SearchedWeights,
-    frames: Frames,
+    encoded: Encoded,
     vectors: tf.Tensor,
     lengths: tf.Tensor,
 ) -> list[tf.Tensor]:
@@ -50,7 +50,7 @@ def unroll_searched(
         projected, query_kernel, vector, keys, values, *kernels = map(tf.stop_gradient, arguments)
         loop = _Loop(
             Attention(query_kernel, vector),
-            Frames(keys, values, frames.real),
+            Encoded(keys, values, encoded.real),
             kernels,
             cell.architecture,
             tf.reduce_max(lengths),
@@ -70,7 +70,9 @@ def unroll_searched(
 
         return [outputs, contexts], gradients
 
-    return unroll(projected, *attention, frames.keys, frames.values, context_kernel, *cell.kernels)
+    return unroll(
+        projected, *attention, encoded.keys, encoded.values, context_kernel, *cell.kernels
+    )
 
 
 @compiled
@@ -82,7 +84,7 @@ def _forward(projected: tf.Tensor, loop: _Loop) -> list[tf.Tensor]:
     )
 
     def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        context = loop.attention.context(loop.frames, state)
+        context = loop.attention.context(loop.encoded, state)
         inputs = loop.form.keep(at_step(index, projected) + times(context, context_kernel))
         output, state, records = wiring.step(inputs, state, kernels)
         return state, [output, context, *tf.nest.flatten(records)]
@@ -98,7 +100,7 @@ def _backward(
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
     """Returns the gradients of the attention's weights, keys and values, and of the products."""
     wiring = Wiring(loop.architecture, keep=loop.form.keep)
-    read = [*loop.attention, loop.frames.keys, loop.frames.values]
+    read = [*loop.attention, loop.encoded.keys, loop.encoded.values]
 
     def step(index: tf.Tensor, carried: Any) -> tuple[Any, list[tf.Tensor]]:
         (to_state, to_read), (to_output, to_context) = carried, at_step(index, upstream)
@@ -108,7 +110,7 @@ def _backward(
         to_state, to_products = wiring.step_back(to_output, to_state, current, kernels)
         with tf.GradientTape() as tape:
             tape.watch([state := current[0].source, *read])
-            context = loop.attention.context(loop.frames, state)
+            context = loop.attention.context(loop.encoded, state)
         to_context += times(to_products[0], context_kernel)
         through_query, *added = tape.gradient(context, [state, *read], to_context)
         return (to_state + through_query, list(map(tf.add, to_read, added))), to_products

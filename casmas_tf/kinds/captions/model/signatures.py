@@ -1,71 +1,60 @@
 """The signatures of an exported captioner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.encoders import padded
-from casmas_tf.export.saved_models import Servable, checked_lengths, signature
+from casmas_tf.export.saved_models import checked_lengths, signature
 from casmas_tf.features.backbones import FrameEncoder
 from casmas_tf.files import read_record
-from casmas_tf.kinds.captions.data.words import spelling
 from casmas_tf.kinds.captions.description import CaptionDescription, FrontEnd
-from casmas_tf.kinds.captions.model.captioner import Captioner
-from casmas_tf.kinds.captions.model.network import MARKS, CaptionModel
+from casmas_tf.kinds.captions.model.decoding import Written
+from casmas_tf.kinds.captions.model.preprocessor import Clips
 
 _LENGTHS = tf.TensorSpec([None], tf.int32)
 
 
-def spellings(words: Sequence[str]) -> list[str]:
-    return ["" if word in MARKS else spelling(word) for word in words]
-
-
-def sentences(words: tf.Tensor, spelled: tf.Tensor | tf.Variable) -> tf.Tensor:
-    return tf.strings.strip(tf.strings.reduce_join(tf.gather(spelled, words), axis=1))
-
-
-def caption_servable(
-    captioner: Captioner, description: CaptionDescription, frame_encoder: FrameEncoder | None
-) -> Servable:
+def caption_signatures(
+    write: Callable[[Clips], Written],
+    spellings: tf.Variable,
+    description: CaptionDescription,
+    frame_encoder: FrameEncoder | None,
+) -> dict[str, Any]:
     """Builds the signature for features, and given a `frame_encoder` another for pictures."""
-    spelled = tf.Variable(
-        spellings([*MARKS, *description["words"]]), trainable=False, name="spellings"
-    )
-    width, most = description["feature_width"], description["max_frames"]
 
-    @signature(features=tf.TensorSpec([None, width]), lengths=_LENGTHS)
+    @signature(features=tf.TensorSpec([None, description["feature_width"]]), lengths=_LENGTHS)
     def caption(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
         features = tf.debugging.check_numerics(features, "features must be finite")
-        decoded, score = captioner(features, lengths)
-        return {"caption": sentences(decoded.words, spelled), "score": score}
-
-    @signature(features=tf.TensorSpec([None, None, width]), lengths=_LENGTHS)
-    def from_features(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
-        return caption(*_sampled(features, lengths, most))
+        decoded, score = write(Clips(features, lengths))
+        sentences = tf.strings.reduce_join(tf.gather(spellings, decoded.words), axis=1)
+        return {"caption": tf.strings.strip(sentences), "score": score}
 
     @signature(frames=tf.TensorSpec([None, None], tf.string), lengths=_LENGTHS)
     def from_frames(frames: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
         assert frame_encoder
-        pictures, lengths = _sampled(frames, lengths, 1 if frame_encoder.grid else most)
+        most = 1 if frame_encoder.grid else description["max_frames"]
+        pictures, lengths = _sampled(frames, lengths, most)
         return caption(frame_encoder(pictures), lengths * (frame_encoder.grid**2 or 1))
 
-    signatures = {"serving_default": from_features}
-    resources = {"spellings": spelled, **captioner.resources}
-    if frame_encoder:
-        signatures["frames"], resources["backbones"] = from_frames, frame_encoder.tracked
-    return Servable(signatures, captioner.weights, resources)
+    signatures = {"serving_default": features_signature(caption, description)}
+    return signatures | ({"frames": from_frames} if frame_encoder else {})
 
 
-def frame_front_end(model: CaptionModel) -> Servable:
-    @signature(features=tf.TensorSpec([None, None, len(model.mean)]), lengths=_LENGTHS)
-    def embed(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
-        features, lengths = _sampled(features, lengths, model.max_frames)
-        return {"inputs": padded(model.inputs(features), lengths), "lengths": lengths}
+def features_signature(
+    answer: Callable[[tf.Tensor, tf.Tensor], dict[str, tf.Tensor]], description: CaptionDescription
+) -> Any:
+    """Returns the signature that takes padded features, and hands them on as `Clips` has them."""
+    width, most = description["feature_width"], description["max_frames"]
 
-    return Servable({"embed": embed}, [model.frame_kernel])
+    @signature(features=tf.TensorSpec([None, None, width]), lengths=_LENGTHS)
+    def from_features(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:
+        return answer(*_sampled(features, lengths, most))
+
+    return from_features
 
 
 def keras_front_end(record: Path, kernel: np.ndarray) -> keras.Sequential:

@@ -9,12 +9,12 @@ from casmas_tf.cells.chunks import Form
 from casmas_tf.cells.decoders import SearchedWeights
 from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.xla_loops import compiled
-from casmas_tf.kinds.captions.model.attention import Frames, Reader
+from casmas_tf.kinds.captions.model.attention import Encoded, Reader
 from casmas_tf.kinds.captions.model.searched_decoder import unroll_searched
 
 
 def unroll_captions(
-    reader: Reader, frames: Frames, vectors: tf.Tensor, lengths: tf.Tensor
+    reader: Reader, encoded: Encoded, vectors: tf.Tensor, lengths: tf.Tensor
 ) -> list[tf.Tensor]:
     """Maps each previous word's vector to the output and context, all [steps, captions, size].
 
@@ -24,8 +24,8 @@ def unroll_captions(
     cannot leave XLA, so that pass repeats the forward one.
     """
     if isinstance(reader.cell.weights, SearchedWeights):
-        return unroll_searched(reader.attention, reader.cell.weights, frames, vectors, lengths)
-    arguments = (reader, frames, vectors, tf.reduce_max(lengths))
+        return unroll_searched(reader.attention, reader.cell.weights, encoded, vectors, lengths)
+    arguments = (reader, encoded, vectors, tf.reduce_max(lengths))
 
     @custom_gradient
     def read(*values: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:
@@ -43,12 +43,12 @@ def _is_float(value: Any) -> bool:
 
 
 def _unroll(
-    reader: Reader, frames: Frames, vectors: tf.Tensor, longest: tf.Tensor
+    reader: Reader, encoded: Encoded, vectors: tf.Tensor, longest: tf.Tensor
 ) -> list[tf.Tensor]:
     steps = vectors.shape[0]
 
     def step(index: tf.Tensor, state: tf.Tensor, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
-        *read, state = reader(frames, words.read(index), state)
+        *read, state = reader(encoded, words.read(index), state)
         return index + 1, state, [a.write(index, one) for a, one in zip(arrays, read, strict=True)]
 
     words = tf.TensorArray(tf.float32, steps).unstack(vectors)

@@ -1,35 +1,31 @@
-"""The networks that a model search may choose from for captions, and what the members cost."""
+"""The networks that a model search may choose from for captions, and the linear path's size."""
 
-import bisect
 from collections.abc import Sequence
 
-from casmas_tf.cells.choice import LINEAR
-from casmas_tf.cells.space import check_network, input_width, model_space
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.space import check_network, model_space, numbered_networks
 from casmas_tf.kinds.captions.data.splits import CaptionData
-from casmas_tf.kinds.captions.description import CaptionDescription, has_bank
+from casmas_tf.kinds.captions.description import has_bank
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
-MOST_ANCHORS, _MOST_TOPICS = 1000, 128
+_MOST_TOPICS = 128
 # With as many topics as clips, each clip's n-grams could be read back.
 CLIPS_A_TOPIC = 4
 
-# `Options` explains most of these.
 _OPTIONS: dict[str, tuple[Value, ...]] = {
-    "tied": (True, False),
+    "tied": (True, False),  # Whether the word vectors are also the output layer's kernel.
     "label_smoothing": (0.0, 0.05),
     "units": (64, 96, 48),
     "dropout": (0.2, 0.1, 0.3),
-    "feature_dropout": (0.2, 0.1, 0.4),
+    "feature_dropout": (0.2, 0.1, 0.4),  # Without it, "dropout" serves the features too.
     "learning_rate": (0.008, 0.005, 0.012),
 }
 # A photo's grid is always attended to, place by place.
 _OF_VIDEOS: dict[str, tuple[Value, ...]] = {
-    "segments": (3, 1, 6, 12),
-    "frame_dropout": (0.5, 0.0, 0.75),
-    "attention": (True, False),
+    "segments": (3, 1, 6, 12),  # Neighbouring frames are averaged into at most so many steps.
+    "frame_dropout": (0.5, 0.0, 0.75),  # The share of frames that training leaves out of those.
+    "attention": (True, False),  # Whether each word weighs the steps anew, or takes their mean.
 }
 # Whether the word vectors start as those of `--token_table`.
 _OF_A_TABLE: dict[str, tuple[Value, ...]] = {"pretrained": (True, False)}
@@ -62,10 +58,9 @@ def portfolio() -> list[ModelSpec]:
 
 
 def check_members(members: Sequence[MemberSpec]) -> None:
-    for number, member in enumerate(members, start=1):
-        if member["cell"] != LINEAR:
-            given = {k: v for k, v in (_OF_VIDEOS | _OF_A_TABLE).items() if k in member["choices"]}
-            check_network(member, number, {**_OPTIONS, **given, "batch_size": (1,)})
+    for number, member in numbered_networks(members):
+        given = {k: v for k, v in (_OF_VIDEOS | _OF_A_TABLE).items() if k in member["choices"]}
+        check_network(member, number, {**_OPTIONS, **given, "batch_size": (1,)})
 
 
 def linear_choices(clips: int, most_anchors: int) -> Choices:
@@ -91,26 +86,3 @@ def linear_weights(choices: Choices, feature_width: int, grams: int) -> int:
 
 def least_weights(feature_width: int) -> int:
     return linear_weights(linear_choices(1, 1), feature_width, grams=2)
-
-
-def anchors_within(description: CaptionDescription, clips: int, weights: int) -> int:
-    """Returns how many anchors fit into so many weights."""
-    sizes = description["feature_width"], description["grams"]
-    return bisect.bisect(
-        range(1, MOST_ANCHORS + 1),
-        weights,
-        key=lambda most: linear_weights(linear_choices(clips, most), *sizes),
-    )
-
-
-def seconds_a_caption(description: CaptionDescription, member: MemberSpec, words: float) -> float:
-    """See `EnsembleTask.seconds_an_example`. A caption has so many `words` on average."""
-    if member["cell"] == LINEAR:
-        return 2e-4
-    choices, nodes = member["choices"], CellSpec.parse(member["cell"]).nodes
-    units, width = int(choices["units"]), input_width(choices)
-    steps = min(int(choices.get("segments", description["max_frames"])), description["max_frames"])
-    a_step = 1e-9 * (nodes + 1) * units**2
-    a_word = a_step + 5e-9 * steps * width + len(description["words"]) * (4e-9 + 0.1e-9 * width)
-    a_frame = a_step + 0.05e-9 * description["feature_width"] * width
-    return 3e-4 + words * a_word + steps * a_frame

@@ -11,13 +11,12 @@ import tensorflow as tf
 
 from casmas_tf.kinds.captions.model.fast_cider import ORDERS
 from casmas_tf.kinds.captions.model.grams import Grams
-from casmas_tf.kinds.captions.model.network import END, MARKS
+from casmas_tf.kinds.captions.model.vocabulary import END, MARKS
 
 _BEAM, _WORDS_CONSIDERED = 16, 48
 _BACKOFF, _UNSEEN, _NEVER = 2.0, 1e-4, -1e9
 # The weights of a caption's log-probability in the beam and in the final choice, and of its end's.
 _FLUENCY_IN_BEAM, _FLUENCY_AT_LAST, _ENDING = 0.3, 1.0, 2.0
-_BATCH = 2048
 
 
 class _Beam(NamedTuple):
@@ -44,8 +43,7 @@ class PhraseWriter:
 
     def fit(self, captions: np.ndarray, owners: np.ndarray, grams: Grams) -> None:
         """Counts the n-grams of the `captions`. What only one clip does is counted as 0."""
-        starts = range(0, len(captions), _BATCH)
-        numbers = np.concatenate([grams.vectors(captions[n : n + _BATCH]).numbers for n in starts])
+        numbers = np.concatenate([batch.numbers for batch in grams.in_batches(captions)])
         order, place = np.divmod(np.arange(numbers.shape[1]), captions.shape[1])
         after = (captions != END).sum(axis=1)[:, None] - 1 - place - order
         is_whole, counts = captions[:, -1:] == END, []  # A caption that was cut has no end.

@@ -1,1 +1,0 @@
-"""The ensemble that a model search finds for captions. docs/captions.md explains it."""
