@@ -12,12 +12,14 @@ from typing import NamedTuple
 import regex
 
 from casmas_tf.data import catalog, downloads
+from casmas_tf.data.given_rows import GivenRows
 from casmas_tf.data.split_files import TEXT_KEYS, find_files, read_task_file
 from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import absolute
 
 LOGIC, SHAPES = "synthetic/logic", "synthetic/shapes"
+_IN_MEMORY = "(memory)"
 TASK_NAME = r"[\w\p{N}][\w\p{N}.-]*"
 """A pattern for the `regex` module, whose \\w includes vowel signs and accents."""
 _LONGEST_NAME = 220  # Bytes. A file name holds 255, and a run adds to the task's name.
@@ -40,6 +42,7 @@ class Source:
     Attributes:
         generator: Of a synthetic task, which has no `path`.
         entry: Its name in the catalog, if it is to be downloaded to `path`.
+        given: The rows of a task in memory, which has no `path` either.
     """
 
     name: str
@@ -47,6 +50,11 @@ class Source:
     generator: str = ""
     entry: str = ""
     part: Part | None = None
+    given: GivenRows | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def in_memory(cls, name: str, given: GivenRows) -> "Source":
+        return cls(_checked_name(name, "task"), None, given=given)
 
     @classmethod
     def parse(cls, text: str, flag: str = "--tasks") -> "Source":
@@ -54,11 +62,10 @@ class Source:
         name, named, location = text.partition("=")
         if not named or "/" in name or "#" in name or os.path.exists(text):
             name, location = "", text
-        elif not regex.fullmatch(TASK_NAME, name) or len(name.encode()) > _LONGEST_NAME:
-            raise UserError(
-                f"{flag}: {name!r} cannot name a task. Use up to {_LONGEST_NAME} bytes of letters, "
-                "digits, '_', '-' and '.'."
-            )
+        else:
+            _checked_name(name, flag)
+        if location == _IN_MEMORY:
+            raise UserError(f"{flag}: the rows of {name} came from memory. Give them as a file.")
         if location in (LOGIC, SHAPES):
             return cls(name or location.partition("/")[2], None, location)
         found = re.fullmatch(r"(.+)#([^#]+?):([^#]+)", location)
@@ -84,7 +91,7 @@ class Source:
 
     @property
     def synthetic(self) -> bool:
-        return self.path is None
+        return bool(self.generator)
 
     @property
     def title(self) -> str:
@@ -99,6 +106,8 @@ class Source:
     @property
     def told(self) -> dict[str, str]:
         """The contents of a text task's `task.toml`."""
+        if self.given:
+            return dict(self.given.told)
         return read_task_file(self.path, TEXT_KEYS) if self.path and self.path.is_dir() else {}
 
     def files(self) -> dict[str, list[Path]]:
@@ -114,7 +123,17 @@ class Source:
 
     def __str__(self) -> str:
         """Returns text that `parse` reads back to this source from any working directory."""
-        return f"{self.name}={self.entry or self.path or self.generator}{self.part or ''}"
+        location = self.entry or self.path or self.generator or _IN_MEMORY
+        return f"{self.name}={location}{self.part or ''}"
+
+
+def _checked_name(name: str, flag: str) -> str:
+    if not regex.fullmatch(TASK_NAME, name) or len(name.encode()) > _LONGEST_NAME:
+        raise UserError(
+            f"{flag}: {name!r} cannot name a task. Use up to {_LONGEST_NAME} bytes of letters, "
+            "digits, '_', '-' and '.'."
+        )
+    return name
 
 
 def task_name(text: str) -> str:
