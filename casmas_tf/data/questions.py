@@ -1,15 +1,13 @@
 """The input of `predict` for a model that reads one text a row, and its answers beside it."""
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from casmas_tf.data.columns import id_columns, is_id_column, required_column
-from casmas_tf.data.tables import SUFFIXES, Row, Table, column_key, read_shards
-from casmas_tf.data.tables.headers import known_names
-from casmas_tf.data.tables.reading import is_json
+from casmas_tf.data.columns import id_columns, required_column
+from casmas_tf.data.tables import SUFFIXES, Row, Table, read_shards
+from casmas_tf.data.tables.plain_text import starts_table
 from casmas_tf.data.tables.streams import stream_lines
 from casmas_tf.data.tables.table import HEADER_WITHIN
 from casmas_tf.data.tables.writing import Sheet, beside
@@ -67,7 +65,7 @@ def read_questions(
     if getattr(settings, "submission", ""):
         raise UserError("--submission is only for models of GLUE's and SuperGLUE's tasks.")
     names, encoding = [*preferred, *_TEXT_COLUMNS], settings.encoding
-    if not settings.text_column and holds_lines(paths[0], names, encoding):
+    if not settings.text_column and is_read_by_line(paths[0], ["text", *names], encoding):
         rows = (row for path in paths for row in stream_lines(path, "text", encoding).rows())
         return Questions.of(paths[0], "text", (row.values[0] for row in rows))
     table = read_shards(paths, [settings.text_column] if settings.text_column else names, encoding)
@@ -81,26 +79,14 @@ def read_questions(
     return Questions(table, column)
 
 
-def holds_lines(path: Path, names: Collection[str], encoding: str) -> bool:
-    """Returns whether each line is one text: a .txt file is so unless it has JSON or a header.
-
-    A header has several fields, one of the text columns' `names` among them. They are separated by
-    tabs, or another of them names an id or a label.
-    """
-    suffix = plain_name(path).suffix.lower()
-    if not path.is_file() or (suffix in SUFFIXES and suffix != ".txt"):
+def is_read_by_line(
+    path: Path, names: Sequence[str], encoding: str, layouts: Collection[str] = ()
+) -> bool:
+    """Returns whether each line of an input is one text, since it is plain text and no table."""
+    if not path.is_file() or plain_name(path).suffix.lower() in {*SUFFIXES} - {".txt"}:
         return False
     with opened(path) as file:
         if is_binary(file.read(8)):
             return False
-    first = "".join(filled_lines(path, encoding)[:1])
-    fields = [field.strip('" ') for field in re.split(r"[\t,;|]", first)]
-    has_text = bool(known_names(fields, names))
-    has_other = "\t" in first or any(is_id_column(f) or column_key(f) == "label" for f in fields)
-    return not (is_json(path, first) or (has_text and has_other))
-
-
-def filled_lines(path: Path, encoding: str) -> list[str]:
-    """Returns the first lines of a text file that are not empty."""
-    lines = (line.strip() for line in TextLines(path, encoding))
-    return list(islice(filter(None, lines), HEADER_WITHIN))
+    lines = filter(None, map(str.strip, TextLines(path, encoding)))
+    return not starts_table(path, list(islice(lines, HEADER_WITHIN)), names, layouts)

@@ -11,8 +11,15 @@ from casmas_tf.data.tables.table import Row, Table, require_few_columns
 from casmas_tf.data.text_files import plain_name, with_plain_breaks
 from casmas_tf.errors import UserError
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_DEPTH = 100
 _LINES_AT_ONCE = 1000
+
+
+def is_json(path: Path, start: str) -> bool:
+    """Decides by the file's name, or else by the `start` of its text."""
+    named = plain_name(path).suffix.lower() in JSON_SUFFIXES
+    return named or bool(re.match(r'\s*(\[\s*)?\{\s*"', start))
 
 
 def read_json_table(path: Path, text: str) -> Table:

@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from casmas_tf.data.tables.table import HEADER_WITHIN, Row, Table
-from casmas_tf.data.text_files import first_lines, plain_name, read_text
+from casmas_tf.data.tables.plain_text import starts_table, undecoded_lines
+from casmas_tf.data.tables.table import Row, Table
+from casmas_tf.data.text_files import plain_name, read_text
 from casmas_tf.errors import UserError
 
 SUFFIX = ".sequence_1"
 _TEXTS = re.compile(r"(?<![a-z])(texts?|sentences|seq\.in)(?![a-z])")
-_TABLE_START = re.compile(rb'(?i)__label__|^\W*\{\s*"|^\W*(\w+"?[,;|]"?)*label(?=\W*$|"?[,;|]\S)')
 _UNLABELLED_FOLDER = "unsup"  # As in the IMDB reviews.
 
 
@@ -26,16 +26,9 @@ def parallel_files(path: Path) -> dict[str, Path]:
     if _TEXTS.search(path.name) and plain_name(path).suffix in ("", ".txt", ".text", ".in"):
         for word in ("labels", "label"):
             labels = path.with_name(_TEXTS.sub(word, path.name))
-            if labels.is_file() and not has_own_labels(path):
+            if labels.is_file() and not starts_table(path, undecoded_lines(path), ["label"]):
                 return {"text": path, "label": labels}
     return {}
-
-
-def has_own_labels(path: Path) -> bool:
-    """Returns whether a file is a table by itself, which no file beside it can add to."""
-    lines = [line for line in first_lines(path)[:HEADER_WITHIN] if line.strip()]
-    is_tabbed = all(b"\t" in line.strip() for line in lines)
-    return bool(lines) and (is_tabbed or bool(_TABLE_START.search(lines[0])))
 
 
 def read_parallel(path: Path, encoding: str) -> Table:

@@ -2,12 +2,11 @@
 
 import dataclasses
 import io
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from casmas_tf.data.tables.delimited import read_delimited
-from casmas_tf.data.tables.json_records import read_json_table
+from casmas_tf.data.tables.json_records import JSON_SUFFIXES, is_json, read_json_table
 from casmas_tf.data.tables.parallel import SUFFIX, parallel_files, read_class_folders, read_parallel
 from casmas_tf.data.tables.passages import race_files, read_race
 from casmas_tf.data.tables.published import read_published
@@ -16,15 +15,13 @@ from casmas_tf.data.text_files import (
     ARROW_STARTS,
     WORKBOOK_STARTS,
     exact_text,
-    plain_name,
     read_bytes,
     with_plain_breaks,
 )
 from casmas_tf.errors import UserError
 
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (
-    *(".tsv", ".csv", ".txt", *_JSON_SUFFIXES),
+    *(".tsv", ".csv", ".txt", *JSON_SUFFIXES),
     *(".parquet", ".arrow", ".feather", ".xlsx", ".xlsm", ".xls", ".ods", ".label", SUFFIX),
 )
 
@@ -64,12 +61,6 @@ def read_table(path: Path, expected: Collection[str], encoding: str = "") -> Tab
     rows = list(found)
     empty = [row.number for row in rows if not row.values]
     return dataclasses.replace(table, rows=[row for row in rows if row.values], empty_rows=empty)
-
-
-def is_json(path: Path, start: str) -> bool:
-    """Decides by the file's name, or else by the `start` of its text."""
-    named = plain_name(path).suffix.lower() in _JSON_SUFFIXES
-    return named or bool(re.match(r'\s*(\[\s*)?\{\s*"', start))
 
 
 def read_shards(paths: Sequence[Path], expected: Collection[str], encoding: str = "") -> Table:

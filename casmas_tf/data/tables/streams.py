@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casmas_tf.data.tables.delimited import read_delimited
-from casmas_tf.data.tables.json_records import stream_json_lines
+from casmas_tf.data.tables.json_records import is_json, stream_json_lines
 from casmas_tf.data.tables.parallel import parallel_files
 from casmas_tf.data.tables.passages import is_nested, unnested
 from casmas_tf.data.tables.published import read_published
-from casmas_tf.data.tables.reading import is_json, read_shards
+from casmas_tf.data.tables.reading import read_shards
 from casmas_tf.data.tables.table import Row, Table
 from casmas_tf.data.text_files import TextLines, is_binary, opened
 

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from casmas_tf.data.parts import by_split
-from casmas_tf.data.tables import SUFFIXES, Table, column_key, read_table
-from casmas_tf.data.tables.parallel import has_own_labels, parallel_files
+from casmas_tf.data.tables import SUFFIXES, Table, read_table
+from casmas_tf.data.tables.parallel import parallel_files
+from casmas_tf.data.tables.plain_text import has_header, starts_table, undecoded_lines
 from casmas_tf.data.tables.streams import first_rows
 from casmas_tf.data.text_files import first_lines, plain_name, read_text
 from casmas_tf.errors import UserError
@@ -79,9 +80,10 @@ def read_file(path: Path, split: str, options: Options, *, is_alone: bool = Fals
 def is_table(path: Path) -> bool:
     """A text file is one only if it begins with a header that names the tokens and the tags."""
     suffix = plain_name(path).suffix.lower()
-    if suffix in SUFFIXES and suffix not in _PLAIN_SUFFIXES:
-        return suffix != ".csv" or not conll.has_columns(path) or _has_header(path)
-    return suffix not in conll.COLUMN_SUFFIXES and _has_header(path)
+    if suffix in {*SUFFIXES} - {*_PLAIN_SUFFIXES, ".csv"} or suffix in conll.COLUMN_SUFFIXES:
+        return suffix in SUFFIXES
+    is_headed = has_header(undecoded_lines(path), sheets.HEADER_NAMES, least=2)
+    return is_headed or (suffix == ".csv" and not conll.has_columns(path))
 
 
 def tag_file(path: Path) -> Path | None:
@@ -93,7 +95,8 @@ def tag_file(path: Path) -> Path | None:
     found = next(
         filter(Path.is_file, (path.with_name(before + n + after) for n in _TAG_FILES)), None
     )
-    return None if not found or has_own_labels(path) or conll.has_columns(path) else found
+    is_alone = not found or starts_table(path, undecoded_lines(path), ["label", "tags", "tag"])
+    return None if is_alone or conll.has_columns(path) else found
 
 
 def looks_tagged(path: Path, options: Options) -> bool:
@@ -113,12 +116,6 @@ def _has_tags(table: Table, options: Options) -> bool:
     if annotations.span_column(table, options.tag_column) is not None:
         return True
     return not options.text_column and sheets.has_tags(table, options.tag_column)
-
-
-def _has_header(path: Path) -> bool:
-    first = next(filter(bytes.strip, first_lines(path)), b"").decode(errors="ignore")
-    names = {column_key(name) for name in re.split(r"[\t,;|]", first)}
-    return len(names & {*map(column_key, sheets.HEADER_NAMES)}) > 1
 
 
 def _is_untagged(sentence: Sentence) -> bool:

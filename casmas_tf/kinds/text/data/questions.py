@@ -2,15 +2,13 @@
 
 import dataclasses
 import logging
-import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from casmas_tf.data.columns import USUAL_TEXTS, ColumnFinder, Columns, id_columns
-from casmas_tf.data.questions import filled_lines, holds_lines
+from casmas_tf.data.questions import is_read_by_line
 from casmas_tf.data.tables import Row, Table
-from casmas_tf.data.tables.published import read_published
 from casmas_tf.data.tables.streams import stream_lines
 from casmas_tf.kinds.text.data.fields import FieldReader, Fields
 from casmas_tf.kinds.text.data.layouts import find_layout
@@ -49,7 +47,10 @@ class QuestionSheet:
     def __init__(
         self, paths: Sequence[Path], finder: ColumnFinder, layouts: Collection[str] = ()
     ) -> None:
-        if len(paths) == 1 and _is_list_of_texts(paths[0], finder, layouts):
+        needs_columns = finder.given.text or finder.numeric or finder.categorical
+        may_be_lines = len(paths) == 1 and finder.form == "single" and not needs_columns
+        names = [*finder.familiar.text.split("+"), *USUAL_TEXTS]
+        if may_be_lines and is_read_by_line(paths[0], names, finder.encoding, layouts):
             self.head, self.size, self._rows = stream_lines(paths[0], "text", finder.encoding)
             finder = dataclasses.replace(finder, familiar=Columns(text="text"))
         else:
@@ -84,21 +85,6 @@ def read_questions(
         found.asked.append(question)
         found.ids.append({table.columns[at]: _id(table, row, at) for at in carried})
     return found
-
-
-def _is_list_of_texts(path: Path, finder: ColumnFinder, layouts: Collection[str]) -> bool:
-    """A file in the form of the model's own training file is a table, with or without a header."""
-    if finder.form != "single" or finder.given.text or finder.numeric or finder.categorical:
-        return False
-    own = finder.familiar.text.split("+")
-    if not holds_lines(path, [*own, *USUAL_TEXTS], finder.encoding):
-        return False
-    if not (lines := filled_lines(path, finder.encoding)):
-        return True
-    has_header = own[0] in re.split(r"[\t,;|]", lines[0])
-    published = read_published(path, lines)
-    has_labels = published and published.layout in ("fastText", *layouts)
-    return not (has_header or has_labels or all("\t" in line for line in lines))
 
 
 def _id(table: Table, row: Row, column: int) -> Any:
