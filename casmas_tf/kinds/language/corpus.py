@@ -1,7 +1,9 @@
 """Reads plain text, and splits it into lines, passages and tokens."""
 
+import collections
 import dataclasses
 import hashlib
+import itertools
 import json
 import math
 import re
@@ -9,7 +11,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from casmas_tf.data.holdout import SLICE, by_draw, complete_splits, content_key
+from casmas_tf.data.holdout import SLICE, by_key, complete_splits, content_key
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import find_files, listed, unread_notes
 from casmas_tf.data.tables.parallel import parallel_files
@@ -25,7 +27,7 @@ PUNCTUATION = '[.,;:!?()"\u201c\u201d]'
 _USUAL_SHARE = 0.8
 _SUFFIXES = (".txt", ".tokens", ".raw", ".text", ".md", "")
 _PASSAGE_CHARACTERS, _FEWEST_PASSAGES, _FEWEST_LINES = 5000, 20, 3
-_LINES_TOGETHER, _FEWEST_RUNS, _GOLDEN_RATIO = 10, 3, (1 + 5**0.5) / 2
+_MOST_LINES_TOGETHER, _FEWEST_PARAGRAPHS = 30, 10
 _PIECE_OF_A_LINE = re.compile(rf".{{1,{_PASSAGE_CHARACTERS}}}(?=\s|$)|.{{1,{_PASSAGE_CHARACTERS}}}")
 
 
@@ -90,7 +92,7 @@ def load_corpus(source: Source, settings: DataSettings) -> Corpus:
             s: [unicodedata.normalize("NFC", one) for one in own] for s, own in splits.items()
         }
     lines, origins = complete_splits(
-        splits, origins, settings, lambda rows, missing: _assign(len(rows), missing, settings)
+        splits, origins, settings, lambda rows, missing: _assign(rows, missing, settings)
     )
     if len(lines["train"]) < _FEWEST_LINES or not all(lines.values()):
         raise UserError(f"{source.name} has too few lines of text to learn from and to hold out.")
@@ -104,16 +106,36 @@ def unread_file_notes(source: Source) -> list[str]:
     return unread_notes(source.path, read, _texts_in)
 
 
-def _assign(count: int, missing: Sequence[str], settings: DataSettings) -> list[str]:
-    """Holds out runs of lines at even steps, so that text added at the end moves no line."""
+def _assign(lines: Sequence[str], missing: Sequence[str], settings: DataSettings) -> list[str]:
+    """Holds out paragraphs by their content, so that adding or reordering text moves no other."""
     if settings.data_version == 1:
-        size = math.ceil(settings.holdout_share * count)
-        return (["train"] * count + [s for s in reversed(missing) for _ in range(size)])[-count:]
-    length = _LINES_TOGETHER if count >= _FEWEST_RUNS * _LINES_TOGETHER else 1
-    draws = [
-        (line // length + 1 + 7 * settings.split_seed) * _GOLDEN_RATIO % 1 for line in range(count)
+        size = math.ceil(settings.holdout_share * len(lines))
+        held = [split for split in reversed(missing) for _ in range(size)]
+        return (["train"] * len(lines) + held)[-len(lines) :]
+    keys, copies = list[str](), collections.Counter[str]()
+    for paragraph in _paragraphs(lines):
+        # Repetition is part of a language, so each copy is drawn by itself.
+        copies[content := content_key("".join(paragraph))] += 1
+        keys += [f"{copies[content]} {fingerprint_of(content)}"] * len(paragraph)
+    return by_key(keys, missing, settings)
+
+
+def _paragraphs(lines: Sequence[str]) -> list[list[str]]:
+    """Cuts after empty lines. A long paragraph, or a text with few, is cut into its lines."""
+    paragraphs = list[list[list[str]]]()  # Each line has the empty lines that follow it.
+    for at, line in enumerate(lines):
+        if at and not line.strip():
+            paragraphs[-1][-1].append(line)
+        elif at and lines[at - 1].strip():
+            paragraphs[-1].append([line])
+        else:
+            paragraphs.append([[line]])
+    most = _MOST_LINES_TOGETHER if len(paragraphs) >= _FEWEST_PARAGRAPHS else 1
+    return [
+        piece
+        for paragraph in paragraphs
+        for piece in (paragraph if len(paragraph) > most else [list(itertools.chain(*paragraph))])
     ]
-    return by_draw(draws, missing, settings.holdout_share)
 
 
 def fingerprint_of(lines: object) -> str:

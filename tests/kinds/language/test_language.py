@@ -85,7 +85,8 @@ def test_evaluate_leaves_out_the_learned_lines_of_another_text(searched, home, c
 
 
 def test_both_spellings_of_a_word_are_one_token(tmp_path):
-    (tmp_path / "a.txt").write_text("caf\u00e9 open\ncafe\u0301 shut\n" * 20, encoding="utf-8")
+    text = "caf\u00e9 open\n" * 40 + "cafe\u0301 shut\n" * 20
+    (tmp_path / "a.txt").write_text(text, encoding="utf-8")
     description = task_of(tmp_path / "a.txt").description
     assert description["tokens"][2:] == ["caf\u00e9", "open", "shut"]
     assert TextReader(description).tokens(tf.constant(["cafe\u0301"]))[0, 0] == "caf\u00e9"

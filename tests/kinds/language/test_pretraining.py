@@ -39,6 +39,7 @@ def home(tmp_path_factory):
             ]
             (folder / kind / f"{split}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     given = {"tasks": folder / "text.txt", "run_dir": folder / "model", "max_tokens": 10}
+    given["data_version"] = 1  # The scores below depend on the very lines that are learned.
     run_train(TrainSettings(**given, **SMALL, cell="gru", language_layers=2, both_directions=True))
     return folder
 
