@@ -7,13 +7,16 @@ import pyarrow
 import pyarrow.feather
 import pyarrow.parquet
 import pytest
+import xlsxwriter
 
 from casmas_tf import UserError
-from casmas_tf.data.columns import ColumnFinder
+from casmas_tf.data import questions
+from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.tables import read_table, streams
 from casmas_tf.data.tables.nested_fields import unpacked
 from casmas_tf.data.tables.writing import Sheet, write_sheet
 from casmas_tf.kinds.text.data.questions import read_questions
+from casmas_tf.settings import InputSettings
 from tests.samples import load, write_records
 from tests.tickets import write_csv
 
@@ -77,6 +80,18 @@ def test_a_field_keeps_every_character_that_offsets_count(tmp_path, monkeypatch,
     head, _, rows = streams.stream_table([path], ["text"])
     assert [head.exact_text(row, 1) for row in rows()] == texts
     assert head.text(next(rows()), 1) == "one\ntwo\nthree\nfour"
+
+
+@pytest.mark.parametrize("stray_cell", ["B2", "ZZ90000"])
+def test_a_workbooks_cell_keeps_its_carriage_returns(tmp_path, stray_cell):
+    text = " one\r\ntwo\rthree\nfour "
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["text", text])
+        sheet.write(stray_cell, " ")
+    table = read_table(tmp_path / "a.xlsx", ["text"])
+    assert table.exact_text(table.rows[0], 0) == text
+    assert table.text(table.rows[0], 0) == "one\ntwo\nthree\nfour"
 
 
 def test_lists_in_fields_are_read_as_their_writers_meant_them():
@@ -145,12 +160,17 @@ def test_a_workbook_gets_early_dates_as_text_and_counts_an_emoji_twice(tmp_path)
         ["Well, fine", "Sadly, dull", "Well, good"],
         ["5 stars", "1 star", "5 again", "1 more"],
         ['"It was', "a", 'quote"'],
+        ["Review", "Dull"],
+        ["Text, please", "Call, please"],
+        ["Fine\tso far", "Dull"],
     ],
 )
 def test_each_line_of_a_text_file_is_a_text(tmp_path, lines):
     (path := tmp_path / "texts.txt").write_text("\n".join(lines) + "\n")
     (tmp_path / "labels.txt").write_text("something else\n")
     assert read_questions([path], ColumnFinder(form="single")).texts == [(one,) for one in lines]
+    asked = questions.read_questions([path], InputSettings(model="unused", input=path))
+    assert list(map(asked.text, asked.table.every_row)) == lines
 
 
 @pytest.mark.parametrize(
@@ -158,15 +178,22 @@ def test_each_line_of_a_text_file_is_a_text(tmp_path, lines):
     [
         ("id,text\n1,fine\n2,fine\n", ""),
         ("text\tnote\nfine\ta\nfine\tb\n", ""),
+        ("Text\tNote\nfine\t\nfine\tb\n", ""),
+        ("Text,Note\nfine,a\nfine,b\n", ""),
+        ("id, text\n1, fine\n2, fine\n", ""),
+        ("text\nfine\nfine\n", ""),
+        ('{"text": "fine"}\n{"text": "fine"}\n', ""),
         ("__label__a fine\n__label__b fine\n", ""),
         ("1 fine\n1 fine\n", "SST"),
     ],
 )
 def test_a_text_file_with_a_header_or_the_models_own_layout_is_a_table(tmp_path, content, layout):
     (path := tmp_path / "new.txt").write_text(content)
-    assert (
-        read_questions([path], ColumnFinder(form="single"), (), [layout]).texts == [("fine",)] * 2
-    )
+    finder = ColumnFinder(form="single", familiar=Columns(text="text"))
+    assert read_questions([path], finder, (), [layout]).texts == [("fine",)] * 2
+    if not layout:
+        asked = questions.read_questions([path], InputSettings(model="unused", input=path))
+        assert list(map(asked.text, asked.table.every_row)) == ["fine"] * 2
 
 
 @pytest.mark.parametrize(
@@ -174,9 +201,11 @@ def test_a_text_file_with_a_header_or_the_models_own_layout_is_a_table(tmp_path,
     [
         ("texts.csv", "text,label\n" + "".join(f"row {n},{n % 2}\n" for n in range(40))),
         ("texts.txt", "".join(f"__label__{n % 2} row {n}\n" for n in range(40))),
+        ("texts.txt", "Review;Label\n" + "".join(f"row {n};{n % 2}\n" for n in range(40))),
+        ("sentences.txt", "".join(f"word\tO\nAnn\tB-PER\n{n}\tO\n\n" for n in range(40))),
         ("sentences.txt", "".join(f"Ann B-PER\n{n} O\n\n" for n in range(40))),
     ],
-    ids=range(3),
+    ids=range(5),
 )
 def test_a_file_with_its_own_labels_is_read_the_same_whatever_lies_beside_it(
     tmp_path, casmas, name, content

@@ -104,12 +104,15 @@ def _sheet_files(content: bytes) -> Iterator[tuple[Any, int]]:
 
 
 def _sparse_cells(content: bytes, name: str, *, results: bool = True) -> Cells:
+    """openpyxl leaves escapes in the text, such as `_x000D_` for a carriage return."""
     import openpyxl
+    from openpyxl.utils.escape import unescape
 
     sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=results)[name]
     sheet.reset_dimensions()
     return [
-        ["" if one is None else one for one in row] for row in sheet.iter_rows(values_only=True)
+        [unescape(one) if isinstance(one, str) else "" if one is None else one for one in row]
+        for row in sheet.iter_rows(values_only=True)
     ]
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from casmas_tf import ContinualSettings, SearchSettings, run_continual, run_search
 from casmas_tf.data.sources import Source
+from casmas_tf.data.tables.writing import Sheet, write_sheet
 from casmas_tf.kinds.reading.spans.windows import windows_of
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.runs.stored_model import StoredModel
@@ -100,6 +101,14 @@ def test_each_row_of_a_sheet_is_answered_with_offsets_into_its_own_spelling(sear
     assert (decomposed["Ticket No"], decomposed["confidence"]) == ("NFD", composed["confidence"])
     span = rows[1]["context"][decomposed["start"] : decomposed["end"]]
     assert span == decomposed["answer"] == unicodedata.normalize("NFD", "Zürich Bay")
+
+
+def test_offsets_count_the_carriage_returns_of_a_workbooks_cell(searched, home, casmas):
+    context = "\r\nAnn lives in Kalo Bay, they say.\r\nÉmile lives in Zürich Bay, they say."
+    sheet = Sheet(["context", "question"], [[context, "Where does Émile live?"]], 1, [])
+    path = write_sheet(str(home / "rows.xlsx"), sheet)
+    found = json.loads(casmas("predict", f"--model={home}/run", f"--input={path}"))
+    assert context[found["start"] : found["end"]] == found["answer"] == "Zürich Bay"
 
 
 def test_evaluate_leaves_out_the_learned_questions_of_another_file(searched, home, casmas):

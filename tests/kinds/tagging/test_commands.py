@@ -6,6 +6,8 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import ContinualSettings, SearchSettings, run_continual, run_search
+from casmas_tf.data.tables import read_table
+from casmas_tf.data.tables.writing import Sheet, write_sheet
 from tests.kinds.tagging.trips import trips, write_columns, write_trips
 from tests.native import assert_servable
 from tests.tickets import write_csv
@@ -60,6 +62,17 @@ def test_each_row_of_a_sheet_is_answered_with_offsets_into_its_own_spelling(sear
     composed, empty, decomposed = map(json.loads, printed.splitlines())
     assert (decomposed["ticket_id"], empty["tokens"]) == ("2", [])
     assert decomposed["spans"][0] == composed["spans"][0] | {"text": texts[2][2:14], "end": 14}
+
+
+def test_offsets_count_the_carriage_returns_of_a_workbooks_cell(searched, home, casmas):
+    text = "\r\n" + TEXT.replace(" from ", "\r\nfrom\r\n")
+    path = write_sheet(str(home / "texts.xlsx"), Sheet(["text"], [[text]], 1, []))
+    flags = [f"--model={home}/run", f"--input={path}"]
+    spans = json.loads(casmas("predict", *flags))["spans"]
+    found = [text[one["start"] : one["end"]] for one in spans]
+    assert found == ["Émile Okoro", "Lumia", "Sarke Nolim"]
+    casmas("predict", *flags, f"--output={home}/tagged.xlsx")
+    assert read_table(home / "tagged.xlsx", ["text"]).rows[0].values[0] == text
 
 
 def test_evaluate_leaves_out_the_learned_sentences_of_another_file(searched, home, casmas):

@@ -1,13 +1,17 @@
 import json
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 
 from casmas_tf import TrainSettings, run_train
 from casmas_tf.data.catalog import CATALOG
+from casmas_tf.data.columns import ColumnFinder
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.kinds.text.data.choices import Book
+from casmas_tf.kinds.text.data.questions import read_questions
 from casmas_tf.kinds.text.data.submissions import Submission
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.overlap import word_overlap
@@ -59,6 +63,23 @@ def test_race_has_a_question_for_each_row_and_keeps_a_passage_in_one_split(tmp_p
         UserError, match=r"7\.txt does not have the layout of RACE: it lacks 'quest"
     ):
         load(tmp_path)
+
+
+def test_the_hubs_copy_of_race_has_a_row_for_each_question(tmp_path):
+    rows = [
+        {"example_id": f"high{n}.txt", "article": f"Car {n} is {COLOURS[n % 3]}."}
+        | {"answer": "ABC"[n % 3], "question": question, "options": COLOURS}
+        for n in range(30)
+        for question in ("Which?", "Sure?")
+    ]
+    path = tmp_path / "train-00000-of-00001.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
+    splits = load(tmp_path).splits.values()
+    found = {one.texts: one.label for own in splits for one in own}
+    assert len(found) == 60 and found["Sure? Car 4 is green.", *COLOURS] == "B"
+    assert sum(len({one.group for one in own}) for own in splits) == 30
+    asked = read_questions([path], ColumnFinder(form="choice"))
+    assert set(asked.texts) == set(found) and asked.ids[2] == {"example_id": "high1.txt"}
 
 
 def test_a_books_best_facts_become_the_passage(tmp_path):
