@@ -4,11 +4,10 @@ import os
 import shlex
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG, models_without_padding
+from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports.sequences import lost_text
 from casmas_tf.terminal import table, wrapped
@@ -51,7 +50,7 @@ def publication(result: Record, settings: Any) -> Iterator[str]:
         *("tensorflow_model_server", "--rest_api_port=8501"),
         f"--model_config_file={seen}/{MODELS_CONFIG}",
     ]
-    if unpadded := models_without_padding(Path(result["serving_dir"])):
+    if unpadded := result["without_padding"]:
         yield (
             f"Note: The requests of {', '.join(unpadded)} cannot be padded, so serve this folder "
             "without --enable_batching. To batch other models, publish them to another folder."

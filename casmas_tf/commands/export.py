@@ -6,7 +6,7 @@ from casmas_tf.data.task_lists import single_source
 from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT
 from casmas_tf.pipeline import portable_export, rebuilding
-from casmas_tf.pipeline.handing_on import check_before_handing_on
+from casmas_tf.pipeline.handing_on import check_export
 from casmas_tf.pipeline.learned_rows import knowing_its_rows
 from casmas_tf.pipeline.model_lookup import find_cell, find_model, holds_only_cells
 from casmas_tf.settings import ExportSettings
@@ -20,8 +20,9 @@ def run_export(settings: ExportSettings) -> dict[str, Any]:
         and for both `saved_model` and `converted` the `bytes`, the `latency_ms` and any `score`.
 
     Raises:
-        UserError: The model is missing or cannot be converted, the conversion changes its answers
-            materially, or the folder holds other files. Nothing has then been written.
+        UserError: The model is missing, may hold words of single training rows or cannot be
+            converted, the conversion changes its answers materially, or the folder holds other
+            files. Nothing has then been written.
     """
     source = single_source(settings.tasks) if settings.tasks else None
     if settings.part == "cell" or (not settings.part and holds_only_cells(settings)):
@@ -31,9 +32,8 @@ def run_export(settings: ExportSettings) -> dict[str, Any]:
     else:
         model = find_model(settings, source.name if source else "")
         source = source or rebuilding.own_source(model)
-        if rebuilding.run_of(model):
-            check_before_handing_on(model.card)
-            model = knowing_its_rows(model)
+        check_export(model, keep_rare_words=settings.keep_rare_words)
+        model = knowing_its_rows(model)
     return {
         "format": FORMAT,
         "command": "export",

@@ -11,15 +11,17 @@ def run_publish(settings: PublishSettings) -> dict[str, Any]:
     """Adds each changed model to a folder for TF Serving, as a new version.
 
     Returns:
-        The `models` by name, each with its `version` and whether it has `changed`.
+        The `models` by name, each with its `version` and whether it has `changed`, and under
+        `without_padding` the folder's models that must be served without batching.
 
     Raises:
-        UserError: A model is missing or damaged, or has other inputs than its served version.
+        UserError: A model is missing or damaged, has other inputs than its served version, or
+            may hold words of single training rows.
     """
     folder = str(absolute(settings.serving_dir))
     return {
         "format": FORMAT,
         "command": "publish",
         "serving_dir": folder,
-        "models": publish(settings),
+        **publish(settings),
     }

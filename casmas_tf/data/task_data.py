@@ -1,16 +1,47 @@
 """What every kind of task has in common once it has been read."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NotRequired, TypedDict
+from typing import Any, ClassVar, NamedTuple, NotRequired, Self, TypedDict
 
 from casmas_tf.data.holdout import SLICE
 from casmas_tf.data.sources import Source
-from casmas_tf.settings.data import Splitting
+from casmas_tf.settings.data import SplitSettings, Splitting
 from casmas_tf.settings.model import ModelSettings
 
 
-class TaskData:
+class Repeats(NamedTuple):
+    """`learned` of a split's `total` examples are in an earlier split too.
+
+    Attributes:
+        are_left_out: False if nothing else would remain to be scored.
+    """
+
+    learned: int
+    total: int
+    are_left_out: bool
+
+    def note(self, split: str, earlier: str) -> str:
+        if not self.are_left_out:
+            return (
+                f"All {self.learned:,} {split} examples are {earlier} examples too. Their score "
+                "says nothing about new rows."
+            )
+        return (
+            f"{self.learned:,} of the {self.total:,} {split} examples are {earlier} examples too. "
+            f"Only the other {self.total - self.learned:,} are scored."
+        )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _SharedFields:
+    """The fields that each kind's dataclass has without declaring them."""
+
+    repeats: Mapping[str, Repeats] | None = None
+
+
+class TaskData(_SharedFields):
     """A task's checked examples. Each kind subclasses this with a frozen dataclass.
 
     Attributes:
@@ -19,6 +50,7 @@ class TaskData:
         origins: For each split, where it comes from, in words.
         fingerprint: A hash that changes when an example does, but not when a file moves.
         reading_notes: What reading has left out or decided, for the user to check.
+        repeats: What `without_repeats` has found in each split. None if it has not looked.
     """
 
     kind: ClassVar[str]
@@ -42,16 +74,57 @@ class TaskData:
         """Yields the keys by which a run remembers the `learned_examples`."""
         return map(self.content_of, self.learned_examples())
 
+    def without_repeats(
+        self, settings: SplitSettings, spared: Mapping[str, int] | None = None
+    ) -> Self:
+        """Leaves out each validation or test example whose content is in an earlier split.
+
+        A split that has nothing new stays whole, and `split_notes` warns of it. A held-out slice
+        stays whole too: equal texts are held out together, and lines of running text do recur.
+        `--data_version=1` leaves out nothing, so that an earlier run resumes and is rescored.
+
+        Args:
+            spared: For each split, how many of its last examples must stay.
+        """
+        given = [s for s in ("validation", "test") if not self.origins[s].startswith(SLICE)]
+        if settings.data_version == 1 or self.source.synthetic or not given:
+            return self
+        splits, repeats = dict(self.splits), dict[str, Repeats]()
+        learned = set(map(self.content_of, splits["train"]))
+        for split in ("test",) if self.selects_on_test else ("validation", "test"):
+            examples = splits[split]
+            keys = list(map(self.content_of, examples))
+            end = len(keys) - (spared or {}).get(split, 0) if split in given else 0
+            repeated = {place for place, key in enumerate(keys[:end]) if key and key in learned}
+            if repeated:
+                has_new = len(repeated) < sum(map(bool, keys))
+                repeats[split] = Repeats(len(repeated), len(keys), has_new)
+                if has_new:
+                    splits[split] = [one for at, one in enumerate(examples) if at not in repeated]
+            learned.update(keys)
+        if self.selects_on_test:
+            splits["validation"] = splits["test"]
+        changes: dict[str, Any] = {"splits": splits, "repeats": repeats}
+        return dataclasses.replace(self, **changes)
+
+    def noting_repeats(self, settings: SplitSettings) -> Self:
+        """For `inspect`: keeps every example, but has the notes of `without_repeats`."""
+        return dataclasses.replace(self, repeats=self.without_repeats(settings).repeats)
+
     @property
     def split_notes(self) -> list[str]:
-        """The `reading_notes`, and a note if the user's test rows repeat training rows."""
+        """The `reading_notes`, and a note for each split that repeats rows of an earlier one."""
         notes = list(self.reading_notes)
-        if self._repeated_in_test:
+        if self.repeats is None and self._repeated_in_test:
             notes.append(
                 f"{self._repeated_in_test:,} of the {self.sizes['test']:,} test examples are "
-                "training examples too, which flatters the score. Remove them from one of the two "
-                "splits."
+                "training examples too, which flatters the score. --data_version=1 scores them, "
+                "as casmas 0.2.0 did."
             )
+        for split, repeats in (self.repeats or {}).items():
+            follows_validation = split == "test" and not self.selects_on_test
+            earlier = "training or validation" if follows_validation else "training"
+            notes.append(repeats.note(split, earlier))
         return notes
 
     @functools.cached_property
@@ -81,7 +154,9 @@ class Description(TypedDict):
         data: The fingerprint of the data.
         encoding: The value of `--encoding`. Version 0.1.0 did not store it.
         requires: Python packages whose TensorFlow ops the export needs.
-        rare_words: The value of `--keep_rare_words`. It is True if it is missing.
+        rare_words: Whether the model may hold words of single rows, be it from a model that it
+            continues. It is True if it is missing.
+        rare_words_wanted: Whether the user gave `--keep_rare_words` to train this model.
         tokenizer: The value of `--tokenizer`. It is 1 if it is missing.
     """
 
@@ -93,6 +168,7 @@ class Description(TypedDict):
     encoding: NotRequired[str]
     requires: NotRequired[list[str]]
     rare_words: NotRequired[bool]
+    rare_words_wanted: NotRequired[bool]
     tokenizer: NotRequired[int]
 
 
@@ -106,5 +182,7 @@ def common_fields(data: TaskData, settings: ModelSettings) -> Description:
         "splitting": settings.splitting,
         "encoding": settings.encoding,
         "rare_words": settings.keep_rare_words,
+        # A resumed run of an earlier release has the setting too, but nobody has asked for it.
+        "rare_words_wanted": settings.keep_rare_words and settings.was_given("keep_rare_words"),
         "tokenizer": settings.tokenizer,
     }

@@ -70,12 +70,12 @@ class ModelList:
         return f"{text or _HEADING}\nmodel_config_list {{\n{added}}}\n"
 
 
-def write_batching(folder: Path) -> None:
+def write_batching(folder: Path, *, may_pad: bool) -> None:
     """Keeps an existing file, except for padding that would change a model's answers."""
     path = folder / BATCHING
     before = read_text(path) if path.exists() else None
     text = _HEADING + _BATCHING if before is None else before
-    if _PADDING_ON.search(text) and models_without_padding(folder):
+    if _PADDING_ON.search(text) and not may_pad:
         text = _PADDING_ON.sub(r"\1false", text)
         if before is not None:
             _log.warning("Padding is now off in %s. Restart any server that has read it.", path)

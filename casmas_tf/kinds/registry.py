@@ -78,13 +78,14 @@ def kind_of(source: Source, settings: TaskSettings, like: Description | None = N
 
 def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> TaskData:
     """Reads a task of any kind. The layout of the task that `like` describes is tried first."""
-    return kind_of(source, settings, like).load(source, settings, like)
+    return kind_of(source, settings, like).load(source, settings, like).without_repeats(settings)
 
 
 def reload_data(source: Source, description: Description) -> TaskData:
     """Reads and splits a task in the same way as when it was described."""
     kind = kind_named(description["kind"])
-    return kind.load(source, kind.settings_as_described(description), description)
+    settings = kind.settings_as_described(description)
+    return kind.load(source, settings, description).without_repeats(settings)
 
 
 def require(name: str, ability: type[_Ability], feature: str) -> _Ability:

@@ -7,6 +7,7 @@ from casmas_tf.data.learned import are_all_known, are_learned
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import Scores, SplitScores
+from casmas_tf.settings.data import SplitSettings
 
 
 class ScoredRows(NamedTuple):
@@ -23,10 +24,12 @@ class ScoredRows(NamedTuple):
     learned: int = 0
 
     @classmethod
-    def of_test_split(cls, data: TaskData) -> Self:
-        """For the very data that the model was trained on."""
-        test = data.splits["test"]
-        return cls(test, data.origins["test"], data.split_notes, data.selects_on_test)
+    def of_test_split(cls, data: TaskData, as_trained: SplitSettings) -> Self:
+        """For the very data that the model was trained on. Its run scored the same rows."""
+        data = data.without_repeats(as_trained)
+        repeats = (data.repeats or {}).get("test")
+        test, learned = data.splits["test"], repeats.learned if repeats else 0
+        return cls(test, data.origins["test"], data.split_notes, data.selects_on_test, learned)
 
     @classmethod
     def unlearned(

@@ -13,13 +13,12 @@ from casmas_tf import interrupts
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import CELL, Card, read_card
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.export.serving_folder import ModelList, write_batching
+from casmas_tf.export.serving_folder import ModelList, models_without_padding, write_batching
 from casmas_tf.export.versions import drafting, newest_version, remove_drafts
 from casmas_tf.files import EXPORT_CARD, absolute, file_digests
 from casmas_tf.kinds.registry import kind_named
-from casmas_tf.pipeline.handing_on import check_before_handing_on
+from casmas_tf.pipeline.handing_on import check_export
 from casmas_tf.pipeline.model_lookup import chosen_task, exports_in
-from casmas_tf.pipeline.rebuilding import run_of
 from casmas_tf.settings import PublishSettings
 
 _log = logging.getLogger(__name__)
@@ -37,12 +36,22 @@ class Published(TypedDict):
     lost: NotRequired[list[str]]
 
 
-def publish(settings: PublishSettings) -> dict[str, Published]:
+class Publication(TypedDict):
+    """The published `models` by name.
+
+    Attributes:
+        without_padding: All models in the serving folder whose requests a server must not pad.
+    """
+
+    models: dict[str, Published]
+    without_padding: list[str]
+
+
+def publish(settings: PublishSettings) -> Publication:
     """Adds a version of each model that differs from its newest one in the serving folder."""
     folder, models = absolute(settings.serving_dir), _chosen(settings)
     for model in models.values():
-        if run_of(model) and not model.is_cell:
-            check_before_handing_on(model.card)
+        check_export(model, keep_rare_words=settings.keep_rare_words)
     with interrupts.handled(), contextlib.ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +71,8 @@ def publish(settings: PublishSettings) -> dict[str, Published]:
         for name, draft in drafts.items():  # No version appears before all are copied.
             _copy(models[name], draft.path)
         served |= {name: draft.release() for name, draft in drafts.items()}
-        write_batching(folder)
+        unpadded = models_without_padding(folder)
+        write_batching(folder, may_pad=not unpadded)
         listed.include(models, settings.base_path)
     published: dict[str, Published] = {}
     for name, path in served.items():
@@ -70,7 +80,7 @@ def publish(settings: PublishSettings) -> dict[str, Published]:
         published[name] = {"version": int(path.name), "changed": name in drafts}
         if lost.get(name):
             published[name]["lost"] = lost[name]
-    return published
+    return {"models": published, "without_padding": unpadded}
 
 
 def _chosen(settings: PublishSettings) -> dict[str, ExportedModel]:

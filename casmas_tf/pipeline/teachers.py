@@ -83,7 +83,7 @@ class ModelTeacher(Teacher):
         theirs = kind.description_of(self._model)
         splitting = kind.settings_as_described(theirs).splitting
         resplit = theirs["data"] == data.fingerprint and splitting != settings.splitting
-        if resplit and reload_data(data.source, theirs).splits != data.splits:
+        if resplit and reload_data(data.source, theirs).splits["train"] != data.splits["train"]:
             flags = " ".join(flag_text(*setting) for setting in splitting.items())
             raise UserError(
                 f"--teacher: {name} has trained on examples that this run holds out. Split them "

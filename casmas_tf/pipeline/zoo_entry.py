@@ -12,7 +12,7 @@ from casmas_tf.files import write_json, write_text
 from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.pipeline import task_building
-from casmas_tf.pipeline.handing_on import check_before_handing_on
+from casmas_tf.pipeline.handing_on import check_description
 from casmas_tf.pipeline.model_lookup import chosen_task
 from casmas_tf.pipeline.recipes import Recipe
 from casmas_tf.reports import models, searches
@@ -72,7 +72,8 @@ class TrainedTask:
         stored = memory.tasks[name]
         # A cell by itself has the vocabulary, but none of the ensemble's other members.
         members = stored.members if whole else [{"cell": stored.cell, "choices": {}, "weight": 0}]
-        check_before_handing_on({**stored.description, "spec": {"members": members}})
+        description = {**stored.description, "spec": {"members": members}}
+        check_description(description, keep_rare_words=settings.keep_rare_words)
         return cls(name, whole, result, recipe.under_data(settings.data), fingerprints, memory)
 
     @property

@@ -197,9 +197,12 @@ def as_begun(settings: SomeSettings) -> SomeSettings:
         and not settings.was_given("space")
     ):
         values |= {"space": "cell", "pinned": ()}
-    return dataclasses.replace(
+    settings = dataclasses.replace(
         settings, **{name: value for name, value in values.items() if not settings.was_given(name)}
     )
+    # The earlier release kept rare words unasked, even if the run's flagfile now has the flag.
+    is_unasked = "keep_rare_words" in newer and getattr(settings, "keep_rare_words", False)
+    return settings.as_not_given("keep_rare_words") if is_unasked else settings
 
 
 def require_distinct_files(tasks: Iterable[str]) -> None:

@@ -114,6 +114,10 @@ class Settings:
         """
         return name in vars(self)["_given"]
 
+    def as_not_given(self, name: str) -> Self:
+        """Returns the same values, as if the caller had not named this setting."""
+        return dataclasses.replace(self, _given=vars(self)["_given"] - {name})
+
     def defining_values(self) -> dict[str, Any]:
         """Returns the settings that a run's result depends on, by name."""
         fields = dataclasses.fields(self)

@@ -11,7 +11,18 @@ CHECKS = ("gpu", "elmo", "java", "server")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ZooSettings(ZooChoice):
+class HandingOn(Settings):
+    """What a model may hold when it is published, converted or added to a zoo."""
+
+    keep_rare_words: bool = flag(
+        False,
+        "Hand on a model of casmas 0.2.0 or earlier as it is, although it may hold words of single "
+        "training rows, such as a customer's name, or whole training captions.",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ZooSettings(HandingOn, ZooChoice):
     """Settings of `casmas zoo`."""
 
     action: str = flag(
@@ -51,7 +62,7 @@ class ZooSettings(ZooChoice):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PublishSettings(ModelChoice):
+class PublishSettings(HandingOn, ModelChoice):
     """Settings of `casmas publish`."""
 
     task: str = flag("", "Publish only this one of the run's tasks.")
@@ -73,7 +84,7 @@ class PublishSettings(ModelChoice):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportSettings(ModelChoice):
+class ExportSettings(HandingOn, ModelChoice):
     """Settings of `casmas export`."""
 
     format: str = flag(

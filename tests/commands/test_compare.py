@@ -43,7 +43,7 @@ def test_the_scores_are_the_runs_own_and_the_verdict_is_in_words(casmas, rows, l
     assert f"{lstm_run} is significantly better than" in casmas("compare", lstm_run, weak_run)
     assert f"significantly worse than {lstm_run}" in casmas("compare", weak_run, lstm_run)
     chosen_on = rows(lstm_run, weak_run, "--split=validation")[0]
-    assert (chosen_on["examples"], strong["examples"]) == (60, 80)
+    assert (chosen_on["examples"], strong["examples"]) == (60, 79)
 
 
 def test_a_searchs_baseline_is_the_lstm_that_train_gives(casmas, rows, search_run, lstm_run):

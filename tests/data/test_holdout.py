@@ -76,12 +76,12 @@ def test_only_a_shortage_moves_a_row():
 
 
 @pytest.mark.parametrize("form", ["classes", "tagging", "reading"])
-def test_a_split_column_is_followed_and_rows_in_two_splits_are_pointed_out(tmp_path, form):
+def test_a_split_column_is_followed_and_rows_in_two_splits_are_not_scored(tmp_path, form):
     names = ["train"] * 30 + ["dev"] * 10 + ["Test"] * 20
     rows = [{**ROWS[form](n % 55), "split": name} for n, name in enumerate(names)]
     data = load_data(Source.parse(str(write_records(tmp_path / "a.jsonl", rows))), DataSettings())
-    assert list(data.sizes.values()) == [30, 10, 20]
-    assert "5 of the 20 test examples are training examples too" in data.split_notes[0]
+    assert list(data.sizes.values()) == [30, 10, 15]
+    assert "5 of the 20 test examples are training or validation examples" in data.split_notes[0]
 
 
 @pytest.mark.parametrize("form", ["classes", "tagging", "reading"])

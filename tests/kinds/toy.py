@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.data.task_data import Description, TaskData, common_fields
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.kinds.kind import Kind, scores_record
 from casmas_tf.kinds.wording import Wording
@@ -113,8 +113,7 @@ class SeriesKind(Kind):
         return SeriesData(source, splits, origins, hashlib.sha256(rows.tobytes()).hexdigest())
 
     def describe(self, data, settings):
-        about = {"kind": self.name, "task": data.source.name, "synthetic": False}
-        return {**about, "data": data.fingerprint, "splitting": settings.splitting}
+        return common_fields(data, settings)
 
     def build_task(self, description, data, shared, choices, seed):
         return SeriesTask(description, data, shared, choices)

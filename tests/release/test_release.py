@@ -19,7 +19,6 @@ from pathlib import Path
 
 import pytest
 
-from casmas_tf import PublishSettings, run_publish
 from casmas_tf.runs.stored_model import StoredModel
 from tests.release import interface, stored
 
@@ -35,7 +34,15 @@ CHANGED = (
     r"/notes was \[\], and is now \['\d+ of the \d+ test examples are training [^']*'\]$",
 )
 # The flags by which CHANGELOG.md says that a new run does what a release's did.
-UPGRADE_STEPS = {"inspect clips": " --data_version=1", "train a tagger": " --keep_rare_words"}
+UPGRADE_STEPS = {
+    "inspect clips": " --data_version=1",
+    "extend a search": " --data_version=1",
+    "extend a continual run": " --data_version=1",
+    "train a tagger": " --data_version=1 --keep_rare_words",
+    "add a version to a zoo": " --keep_rare_words",
+    "convert a search again": " --keep_rare_words",
+    "publish beside an earlier publication": " --keep_rare_words",
+}
 
 
 def recorded(release, name):
@@ -180,9 +187,7 @@ def test_a_stored_onnx_export_still_answers_as_its_run(tmp_path):
     assert changed_answers(answer, released) == []
 
 
-def test_an_earlier_runs_rows_are_recognised_and_not_handed_on_in_silence(
-    casmas, tmp_path, monkeypatch, caplog
-):
+def test_an_earlier_runs_rows_are_recognised(casmas, tmp_path, monkeypatch):
     """That run has no hashes, so they are made from its data."""
     monkeypatch.chdir(stored.unpack(Path(__file__).with_name("0.2.0"), tmp_path))
     memory = StoredModel.load(path := Path("runs/trips/checkpoints/model.npz"))
@@ -192,8 +197,46 @@ def test_an_earlier_runs_rows_are_recognised_and_not_handed_on_in_silence(
     printed = casmas("evaluate", "--model=runs/trips", "--tasks=trips=grown.conll", "--json")
     tested = json.loads(Path("runs/trips/result.json").read_text())["tasks"]["trips"]["examples"]
     assert json.loads(printed)["tasks"]["trips"]["examples"] == {"test": tested["test"] + 1}
-    run_publish(PublishSettings(model="runs/trips", serving_dir="new"))
-    assert "may hold words of single training rows" in caplog.text
-    for command in ("publish --serving_dir=other", "zoo add clips --zoo=other"):
-        assert "holds training rows" in casmas(*command.split(), "--model=runs/clips", status=2)
-    assert not Path("other").exists()
+
+
+PUBLISH, ZOO_ADD, EXPORT = "publish --serving_dir=new", "zoo add a --zoo=new", "export --output=new"
+
+
+def test_an_earlier_model_is_not_handed_on_by_default(casmas, tmp_path, monkeypatch):
+    monkeypatch.chdir(stored.unpack(Path(__file__).with_name("0.2.0"), tmp_path))
+    shutil.copytree("runs/trips/export/trips", "copied")
+    words, rows = "may hold words of single training rows", "holds training rows"
+    for model, reason, commands in (
+        ("runs/trips", words, (PUBLISH, ZOO_ADD, EXPORT)),
+        ("copied", words, (PUBLISH, EXPORT)),
+        ("runs/added", words, (f"{PUBLISH} --name=joint",)),
+        ("runs/clips", rows, (PUBLISH, ZOO_ADD)),
+    ):
+        for command in commands:
+            error = " ".join(casmas(*command.split(), f"--model={model}", status=2).split())
+            assert reason in error and "Train it again" in error and "--keep_rare_words" in error
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{PUBLISH} --model=runs/clips --keep_rare_words",
+        f"{ZOO_ADD} --model=runs/clips --keep_rare_words",
+        f"{PUBLISH} --model=trips-model --zoo=zoo",
+    ],
+)
+def test_the_flag_or_a_zoo_lets_an_earlier_model_through(casmas, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(stored.unpack(Path(__file__).with_name("0.2.0"), tmp_path))
+    casmas(*command.split())
+    assert list(Path("new").glob("*/1/saved_model.pb"))
+
+
+def test_only_a_model_that_was_asked_to_keep_rare_words_passes(casmas, answer, unpacked, tmp_path):
+    release = Path(__file__).with_name("0.2.0")
+    publish = ("publish", f"--serving_dir={tmp_path}")
+    answer(release, "train a tagger")
+    casmas(*publish, f"--model={unpacked[release] / 'new/names'}")
+    answer(release, "resume a search")
+    resumed = f"--model={unpacked[release] / 'runs/stopped-search'}"
+    assert "--keep_rare_words" in casmas(*publish, resumed, status=2)

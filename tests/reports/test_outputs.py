@@ -25,7 +25,7 @@ def result(search_run):
 def test_the_result(search_run, result):
     task = result["tasks"]["pets"]
     assert (result["format"], result["method"]) == (1, "enas")
-    assert task["examples"] == {"train": 300, "validation": 60, "test": 80}
+    assert task["examples"] == {"train": 300, "validation": 60, "test": 79}  # One is a repeat.
     assert task["cell"] == result["search"]["shortlist"][-1]["ranking"][0]["cell"]
     assert task["cell"] == str(CellSpec.load(search_run / "cells/pets.json"))
     assert task["validation"]["accuracy"] == max(e["validation_accuracy"] for e in task["history"])
@@ -120,7 +120,7 @@ def test_in_tensorboards_markdown_users_text_stays_text(text):
 def test_doubtful_scores_come_with_a_caution(result):
     task = result["tasks"]["pets"]
     (repeated,) = wording.cautions(task)
-    assert repeated.startswith("1 of the 80 test examples are training examples too")
+    assert repeated.startswith("1 of the 80 test examples are training or validation examples too")
     task.update(selected_on_test=True, skipped_steps=3, test_interval={"accuracy": [40, 70]})
     for caution, word in zip(
         wording.cautions(task), [repeated, "majority", "optimistic", "skipped"], strict=True

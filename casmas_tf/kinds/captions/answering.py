@@ -69,7 +69,7 @@ def _test_split(
     ):  # There may be nothing to train on. Clips are then checked as they are scored.
         data = None
     if data and data.fingerprint == described(model)["data"]:
-        return ScoredRows.of_test_split(data), data.splits["train"]
+        return ScoredRows.of_test_split(data, settings), data.splits["train"]
     by_split = ([c for c in listing.clips if (c.split or "train") == s] for s in reversed(SPLITS))
     clips, store = next(filter(None, by_split)), listing.store
     assert store is not None

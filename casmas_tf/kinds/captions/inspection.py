@@ -19,14 +19,17 @@ def inspect_clips(source: Source, settings: InspectSettings) -> dict[str, Any]:
     splits, origins = split_clips(listing.clips, settings, str(source.path))
     words = [len(caption_words(text)) for clip in splits["train"] for text in clip.captions]
     lengths, features = {"words": length_summary(words, settings.max_words)}, None
+    notes = list[str]()
     if store := listing.store:
         data = load_captions(source, listing, settings)
+        notes = data.without_repeats(settings).split_notes
         lengths["frames"] = length_summary(data.frame_counts, store.grid**2 or settings.max_frames)
         features = {"path": store.place, "width": len(data.mean), "extraction": store.recipe}
     return {
         "examples": {split: len(clips) for split, clips in splits.items()},
         "captions": {s: sum(len(clip.captions) for clip in own) for s, own in splits.items()},
         "origins": origins,
+        "notes": notes,
         "max_words": settings.max_words,
         "max_frames": settings.max_frames,
         "lengths": lengths,

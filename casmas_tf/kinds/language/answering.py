@@ -50,7 +50,7 @@ def evaluate(
     """Scores the model's own test split, or else the last of the files that are new to it."""
     read = corpus.read_files(source, encoding or as_trained.encoding)
     if corpus.fingerprint_of(read) == description["data"]:
-        rows = ScoredRows.of_test_split(corpus.load_corpus(source, as_trained))
+        rows = ScoredRows.of_test_split(corpus.load_corpus(source, as_trained), as_trained)
     else:
         split, notes = list(read)[-1], corpus.unread_file_notes(source)
         origin = corpus.corpus_files(source)[split][0].name

@@ -92,7 +92,7 @@ def evaluate(
     read = splits.read_published(source, given, encoding, description["columns"])
     if read.fingerprint(as_trained.data_version) == description["data"]:
         data = splits.split_published(source, read, description["columns"], as_trained)
-        rows = ScoredRows.of_test_split(data)
+        rows = ScoredRows.of_test_split(data, as_trained)
     else:
         split = next(name for name in ("test", "validation", "train") if name in read.splits)
         rows = ScoredRows.unlearned(

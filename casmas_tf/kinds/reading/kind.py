@@ -112,7 +112,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
                 )
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
-        data = self.load(source, settings, None)
+        data = self.load(source, settings, None).noting_repeats(settings)
         self.warn_about(data)
         counted: dict[str, Callable[[Sequence[Question]], int]] = {
             "passages": lambda own: len({*map(content_key, {one.context for one in own})}),

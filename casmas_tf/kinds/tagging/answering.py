@@ -74,7 +74,7 @@ def evaluate(
         source, splits.options_of(source, dataclasses.replace(as_trained, **given))
     )
     if splits.files_fingerprint(read.splits) == description["data"]:
-        rows = ScoredRows.of_test_split(splits.load_tagging(source, as_trained))
+        rows = ScoredRows.of_test_split(splits.load_tagging(source, as_trained), as_trained)
     else:
         split, sentences = list(read.splits.items())[-1]
         sentences = splits.with_bio(sentences) if has_spans else sentences

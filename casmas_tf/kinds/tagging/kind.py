@@ -80,7 +80,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         return dataclasses.replace(settings, **self.flags_to_update(description))
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
-        data = self.load(source, settings, None)
+        data = self.load(source, settings, None).noting_repeats(settings)
         counts = {
             split: collections.Counter(
                 span.label for one in own for span in scoring.units_of(one.tags, data.has_spans)

@@ -118,7 +118,8 @@ def _test_split(
     if fingerprint(files) == described(model)["data"]:
         # The model's own data: its test rows may be a slice of the file that it trained on.
         data = text_splits.split_examples(source, files, as_trained)
-        return _TestSplit(ScoredRows.of_test_split(data), file, data.trivial_answer, data.target)
+        rows = ScoredRows.of_test_split(data, as_trained)
+        return _TestSplit(rows, file, data.trivial_answer, data.target)
     target = Target.of(model.card)
     three_way = {*map(label_key, target.classes)} == {_ENTAILED, "neutral", "contradiction"}
     if three_way and any(label_key(pair.label) == _NOT_ENTAILED for pair in file.pairs):

@@ -159,7 +159,7 @@ class TextKind(
             _log.warning("%s: %s", data.source.name, caution)
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
-        return inspect_texts(self.load(source, settings, None), settings)
+        return inspect_texts(self.load(source, settings, None).noting_repeats(settings), settings)
 
     def describe(self, data: TextData, settings: ModelSettings) -> TextDescription:
         return describe_texts(data, settings)
@@ -274,7 +274,10 @@ class TextKind(
         kept: Mapping[str, Any],
         learned: Sequence[RowHashes],
     ) -> TextData:
-        return kept_rows.load_addition(source, settings, before, kept, learned)
+        data = kept_rows.load_addition(source, settings, before, kept, learned)
+        assert data.addition
+        kept_sizes = {split: len(rows) for split, rows in data.addition.stands_for.items()}
+        return data.without_repeats(settings, spared=kept_sizes)
 
     def scores_apart(self, data: TextData, results: ExampleResults) -> Added:
         return kept_rows.scores_apart(data, results["test"]["predicted"])

@@ -133,7 +133,7 @@ class Trials:
 def _without_test(data: TaskData) -> TaskData:
     """Replaces the test split with the validation split, so that no trial can see it."""
     splits = {**data.splits, "test": data.splits["validation"]}
-    return dataclasses.replace(data, splits=splits)  # type: ignore[type-var]
+    return dataclasses.replace(data, splits=splits)  # type: ignore[call-arg]
 
 
 def _key(values: Values) -> str:
