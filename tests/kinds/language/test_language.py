@@ -161,7 +161,7 @@ def test_labelled_texts_without_a_header_stay_a_classification_task(tmp_path):
 
 
 def test_the_penn_treebank_has_its_published_sizes(real_data):
-    task = task_of(real_data / "ptb", keep_rare_words=True)
+    task = task_of(real_data / "ptb", keep_rare_words=True, data_version=1)
     assert [len(ids) for ids in task._ids.values()] == [929_589, 73_760, 82_430]
     assert task.description["vocabulary_size"] == 10_000
 

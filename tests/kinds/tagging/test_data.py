@@ -151,7 +151,8 @@ def test_the_scores_agree_with_seqeval(sentences):
 
 
 def test_the_published_files_have_their_published_sizes(real_data):
-    conll, partut = load(real_data / "conll2003"), load(real_data / "ud_partut")
+    conll, partut = load(real_data / "conll2003", data_version=1), load(real_data / "ud_partut")
+    assert list(load(real_data / "conll2003").sizes.values()) == [14041, 3053, 3314]  # No repeats.
     assert list(conll.sizes.values()) == [14041, 3250, 3453]
     assert sum(tag[0] == "B" for one in conll.splits["test"] for tag in one.tags) == 5648
     assert not partut.has_spans and len(partut.tags) == 17
