@@ -29,7 +29,7 @@ from casmas_tf.export.timing import served
 from casmas_tf.kinds.captions.data.splits import CaptionData, clip_frames
 from casmas_tf.kinds.registry import kind_named, reload_data
 from casmas_tf.pipeline import rebuilding
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 
 FLAGS = flags.FLAGS

@@ -9,7 +9,7 @@ from casmas_tf.kinds.tagging import answering as tagging
 from casmas_tf.kinds.tagging.portable import client as tagging_client
 from casmas_tf.kinds.text.answering import Answerer
 from casmas_tf.kinds.text.portable import client as text_client
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 
 AWKWARD = [
     "",

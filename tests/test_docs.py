@@ -8,7 +8,7 @@ from PIL import Image
 from casmas_tf.cli.main import COMMANDS
 from casmas_tf.runs.flagfiles import define_flags, parse_flags, to_settings
 from casmas_tf.settings import flag_text
-from casmas_tf.settings.search import OF_CELL_SPACE
+from casmas_tf.settings.uses import Use
 from casmas_tf.zoo import load_cell
 from tests import clips
 from tests.kinds.reading.samples import write_babi, write_squad
@@ -182,9 +182,16 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
                     words.append("--space=cell")
                 of_cells = {"--space=cell", "--transfer_table"} & set(words)
                 if name in ("search", "continual") and not of_cells:
-                    flags = {k: v for k, v in flags.items() if k not in OF_CELL_SPACE}
+                    use_of = COMMANDS[name].settings.use_of
+                    flags = {
+                        k: v
+                        for k, v in flags.items()
+                        if k not in known or Use.CELL_SEARCH not in use_of(k)
+                    }
                     flags |= {"trials": 0} if re.search("clips|corpus", line) else {}
                 elif name in ("search", "continual"):
                     del flags["trials"]
+                if name in TRAINING:  # The page's own flags must all be used.
+                    flags["allow_unused"] = list(flags)
                 casmas(name, *words, *(flag_text(k, v) for k, v in flags.items() if k in known))
     assert len(done) > 10

@@ -10,8 +10,8 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.abilities import Reviews
 from casmas_tf.kinds.registry import kind_named, kind_of, require
-from casmas_tf.pipeline.learned_rows import knowing_its_rows
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.learned_rows import knowing_its_rows
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import EvaluateSettings
 
 _log = logging.getLogger(__name__)

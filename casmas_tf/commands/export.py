@@ -7,8 +7,8 @@ from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT
 from casmas_tf.pipeline import portable_export, rebuilding
 from casmas_tf.pipeline.handing_on import check_export
-from casmas_tf.pipeline.learned_rows import knowing_its_rows
-from casmas_tf.pipeline.model_lookup import find_cell, find_model, holds_only_cells
+from casmas_tf.planning.learned_rows import knowing_its_rows
+from casmas_tf.planning.model_lookup import find_cell, find_model, holds_only_cells
 from casmas_tf.settings import ExportSettings
 
 

@@ -7,7 +7,7 @@ from casmas_tf.data.tables.writing import Sheet, write_sheet
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.abilities import Reviews
 from casmas_tf.kinds.registry import kind_named, require
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import PredictSettings
 
 

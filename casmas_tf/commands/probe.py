@@ -18,8 +18,8 @@ from casmas_tf.kinds.abilities import Probes, SearchesModels
 from casmas_tf.kinds.records import Estimate
 from casmas_tf.kinds.registry import kind_named, kind_of, reload_data, require
 from casmas_tf.pipeline import rebuilding, task_building
-from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.pipeline.run_setup import write_report
+from casmas_tf.planning.model_lookup import find_model, run_of, stored_task
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ProbeSettings, TaskSettings
 
@@ -45,7 +45,7 @@ def run_probe(settings: ProbeSettings) -> dict[str, Any]:
     if kind_of(source, TaskSettings(), description) is not kind:
         raise UserError(f"--tasks: the examples of {source.name} are not of the model's kind.")
     data = reload_data(source, description)
-    folder = rebuilding.run_of(model) if data.fingerprint == description["data"] else None
+    folder = run_of(model) if data.fingerprint == description["data"] else None
     if folder and not os.access(folder.path, os.W_OK):
         _log.warning("%s is read-only, so its report does not get the findings.", folder.path)
         folder = None
@@ -67,7 +67,7 @@ def run_probe(settings: ProbeSettings) -> dict[str, Any]:
 def _own_source(model: ExportedModel) -> Source:
     if source := rebuilding.own_source(model):
         return source
-    stored = rebuilding.stored_task(model)
+    stored = stored_task(model)
     gone = f", which is no longer at {stored.source.partition('=')[2]}" if stored else ""
     raise UserError(f"probe needs the data of {model.card['task']}{gone}. Give it as --tasks.")
 

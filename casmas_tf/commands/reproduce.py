@@ -9,13 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.commands.recipes import run_recipe
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import FORMAT, absolute, bundled, read_json, write_json
+from casmas_tf.pipeline import driver
 from casmas_tf.pipeline.recipes import COMMANDS, Recipe
+from casmas_tf.planning.defaults import as_begun
+from casmas_tf.planning.resolve import resolve
+from casmas_tf.planning.space import with_space
 from casmas_tf.runs.flagfiles import define_flags, expanded
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.settings import ReproduceSettings
+from casmas_tf.settings import ModelSearchSettings, ReproduceSettings, RunSettings
 
 Record = Mapping[str, Any]
 _FIXED = ("run_dir", "tasks", "transfer_to", "transfer_table", "baselines", "seeds")
@@ -39,7 +42,7 @@ def run_reproduce(settings: ReproduceSettings) -> dict[str, Any]:
     runs = {name: _PaperRun.of(name, paper["runs"][name], changes, settings) for name in names}
     for name, run in runs.items():
         if run.folder.result.exists():
-            run.folder.require_settings(run.recipe.command, run.recipe.settings)
+            run.folder.require_settings(run.recipe.command, run.decided_settings)
         elif settings.run and not run.recipe.missing:
             _log.info("The paper's run %s.", name)
             run.finish()
@@ -75,14 +78,22 @@ class _PaperRun:
             *(*own, f"--run_dir={root / name}"),
         ]
         recipe = Recipe.read(command, arguments).on_data(settings.data)
+        # The changes are meant for all runs, and each run uses only some of them.
+        recipe = Recipe(command, recipe.settings.as_replay())
         return cls(recipe, RunFolder(root / name), root / f"{name}.time.json")
+
+    @property
+    def decided_settings(self) -> RunSettings:
+        """The settings as a plan has them, but without the data, which may be gone."""
+        settings = as_begun(self.recipe.settings)
+        return with_space(settings, []) if isinstance(settings, ModelSearchSettings) else settings
 
     def finish(self) -> None:
         before = self._seconds() if self.folder.identity.exists() else 0.0
         began = time.monotonic()
         write_json(self.clock, {"seconds": None})  # It stays unknown if the process is killed.
         try:
-            run_recipe(self.recipe)
+            driver.run(resolve(self.recipe.settings))
         finally:
             total = None if before is None else before + time.monotonic() - began
             write_json(self.clock, {"seconds": total})

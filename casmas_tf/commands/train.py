@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from casmas_tf.pipeline import given_cell, idle_flags
-from casmas_tf.pipeline.teachers import Teachers, with_resolved_teacher
+from casmas_tf.pipeline.driver import run
+from casmas_tf.planning.resolve import resolve
 from casmas_tf.settings import TrainSettings
 
 
@@ -16,8 +16,4 @@ def run_train(settings: TrainSettings) -> dict[str, Any]:
     Raises:
         UserError: The data or the cell cannot be read, or `run_dir` holds another run.
     """
-    given = settings
-    settings, data = given_cell.prepare(with_resolved_teacher(given))
-    idle_flags.check_training(given, settings, data)
-    teachers = Teachers(settings, [data])
-    return given_cell.train(settings, data, teachers.teach, teachers.inputs)
+    return run(resolve(settings))

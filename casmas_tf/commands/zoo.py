@@ -6,12 +6,13 @@ from typing import Any, cast
 
 from casmas_tf import interrupts
 from casmas_tf.cells.choice import require_from_scratch
-from casmas_tf.commands.recipes import run_recipe
 from casmas_tf.errors import UserError
 from casmas_tf.export.versions import drafting, versions_in
 from casmas_tf.files import FORMAT
+from casmas_tf.pipeline import driver
 from casmas_tf.pipeline.recipes import Recipe
 from casmas_tf.pipeline.zoo_entry import TrainedTask
+from casmas_tf.planning.resolve import resolve
 from casmas_tf.settings import ZooSettings
 from casmas_tf.zoo.cards import seal
 from casmas_tf.zoo.entries import RECIPE, Entry, Zoo, require_entry_name
@@ -108,7 +109,7 @@ def _build(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
             f"{entry.name} needs data that is not at {', '.join(map(str, missing))}. Name the "
             f"folder that holds it with --data. {card.get('get_data', '')}"
         )
-    run_recipe(recipe)
+    driver.run(resolve(recipe.settings))
     told: Any = {key: getattr(settings, key) or card.get(key, "") for key in _TOLD}
     adding = dataclasses.replace(
         settings,

@@ -14,7 +14,12 @@ MAX_TASKS = 100
 
 
 def single_source(tasks: Sequence[str], task_column: str = "", encoding: str = "") -> Source:
-    sources = [part for text in tasks for part in _parts(Source.parse(text), task_column, encoding)]
+    return only_source(
+        [part for text in tasks for part in _parts(Source.parse(text), task_column, encoding)]
+    )
+
+
+def only_source(sources: Sequence[Source]) -> Source:
     if len(sources) != 1:
         parts = [f" Name one, as in {one.path}{one.part}." for one in sources if one.part]
         raise UserError(

@@ -31,17 +31,13 @@ from casmas_tf.settings import (
     PredictSettings,
     TaskSettings,
 )
+from casmas_tf.settings.uses import Use
 from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
-
-_FOR_LABELLED_TEXTS = (
-    *("embeddings", "token_table", "class_weights", "metric", "group_column"),
-    *("numeric_columns", "categorical_columns", "positive_label", "explanation_column", "book"),
-)
 
 KindData = TypeVar("KindData", bound=TaskData)
 KindDescription = TypeVar("KindDescription", bound=Description)
@@ -67,6 +63,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     Attributes:
         name: The name under which runs and exports store the kind. It must never change.
         aliases: Other names that `--kind` accepts.
+        flags: Those flags with `Use.KIND` that this kind reads. A run refuses the others.
         metrics: Every metric that the kind reports, by name.
         description_type: The `Description` subclass that `describe` returns.
         bulky_fields: The fields of the description that are too large for an export's card.
@@ -81,6 +78,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     name: str
     aliases: Sequence[str] = ()
+    flags: Sequence[str] = ()
     metrics: Mapping[str, Metric]
     wording: Wording
     description_type: type[KindDescription]
@@ -112,22 +110,13 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
             UserError: The files cannot be read as this kind.
         """
 
-    def refuse_flags_for_labels(
-        self, source: Source, settings: DataSettings, *allowed: str
-    ) -> None:
-        """Raises a `UserError` for a flag or a key of `task.toml` that is for labelled texts alone.
-
-        Args:
-            allowed: The names of those flags that this kind does follow.
-        """
-        for name in _FOR_LABELLED_TEXTS:
-            is_changed = getattr(settings, name, None) != getattr(type(settings), name, None)
-            if is_changed and name not in allowed:
-                raise UserError(f"--{name} does not work for {self.wording.examples}.")
-        for name in {*source.told} & {*_FOR_LABELLED_TEXTS, "label_separator"}:
-            raise UserError(
-                f"{source.path}/task.toml: {name} does not work for {self.wording.examples}."
-            )
+    def refuse_keys_of_other_kinds(self, source: Source) -> None:
+        """Raises a `UserError` for a key of `task.toml` that is a flag of other kinds alone."""
+        for name in sorted({*source.told} & {*DataSettings.flag_names()} - {*self.flags}):
+            if Use.KIND in DataSettings.use_of(name):
+                raise UserError(
+                    f"{source.path}/task.toml: {name} does not work for {self.wording.examples}."
+                )
 
     def settings_as_described(self, description: KindDescription) -> DataSettings:
         """Returns the settings that read and split a task in the way that a model saw it."""

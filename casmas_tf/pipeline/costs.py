@@ -15,7 +15,7 @@ from casmas_tf.export.samples import sample_inputs
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import outputs, rebuilding
 from casmas_tf.pipeline.contenders import Contender
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.reports.leaderboards import Costs
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ModelChoice

@@ -18,7 +18,7 @@ from casmas_tf.export.versions import drafting, newest_version, remove_drafts
 from casmas_tf.files import EXPORT_CARD, absolute, file_digests
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline.handing_on import check_export
-from casmas_tf.pipeline.model_lookup import chosen_task, exports_in
+from casmas_tf.planning.model_lookup import chosen_task, exports_in
 from casmas_tf.settings import PublishSettings
 
 _log = logging.getLogger(__name__)

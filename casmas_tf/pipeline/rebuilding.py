@@ -11,28 +11,12 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.recipes import Recipe
-from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.planning.model_lookup import run_of, stored_task
 from casmas_tf.settings import FitSettings
 from casmas_tf.zoo.entries import FRONT_END, RECIPE, Entry
 
 if TYPE_CHECKING:
     from casmas_tf.training.task import Task
-
-
-def run_of(model: ExportedModel) -> RunFolder | None:
-    """Returns the finished run whose `export` folder holds the model, if there is one."""
-    folder = RunFolder(model.path / "../../..")
-    own = model.path.parent.parent == folder.exports and folder.result.exists()
-    return folder if own else None
-
-
-def stored_task(model: ExportedModel) -> StoredTask | None:
-    """Returns what the export's run has stored about the task, if the run is there."""
-    folder, name = run_of(model), model.card["task"]
-    if folder is None or not folder.stored_model_of(name).exists():
-        return None
-    return StoredModel.load(folder.stored_model_of(name)).tasks.get(name)
 
 
 def settings_of(model: ExportedModel) -> FitSettings:

@@ -67,8 +67,9 @@ class Recipe:
         """The flagfile. It pins the defaults too, since a later release may have others."""
         chosen: list[str] = []
         defaults: list[str] = []
-        for field in dataclasses.fields(self.settings):
-            value = getattr(self.settings, field.name)
+        settings = self.settings.as_replay()
+        for field in dataclasses.fields(settings):
+            value = getattr(settings, field.name)
             if field.name not in OF_ONE_MACHINE:
                 (defaults if value == field.default else chosen).append(
                     flag_text(field.name, value)

@@ -1,13 +1,9 @@
-"""What every run does first: check the input, claim the folder, and see if work is left.
-
-All of that happens before TensorFlow is imported, so a mistake is reported at once.
-"""
+"""What every run does around its work: claim the folder, set up TensorFlow, write the result."""
 
 import contextlib
-import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import threadpoolctl
 
@@ -16,58 +12,52 @@ from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record, write_json, write_text
-from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.records import Findings
-from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.onednn import turn_off_onednn
+from casmas_tf.planning.plan import Plan
+from casmas_tf.planning.summary import budget_of, summary_of
 from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.identity import Identity, differences, identity_of
+from casmas_tf.runs.identity import Identity, differences
 from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
-from casmas_tf.settings import ModelSearchSettings, RunSettings
+from casmas_tf.settings import RunSettings
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.settings.search import OF_CELL_SPACE
 
 MOST_LANES = 4
 """How many trials of a model search one process runs side by side, at most."""
-
-_Searching = TypeVar("_Searching", bound=ModelSearchSettings)
 
 _log = logging.getLogger(__name__)
 
 
 def run_in_folder(
-    command: str,
-    settings: RunSettings,
-    tasks: Sequence[TaskData],
-    work: Callable[[RunFolder], RunResult],
-    inputs: Mapping[str, str] | None = None,
-    *,
-    of_ensemble: bool = False,
+    plan: Plan, work: Callable[[RunFolder], RunResult], *, owns_process: bool
 ) -> dict[str, Any]:
     """Calls `work` unless the folder already holds its result, and returns `result.json`.
 
-    Args:
-        inputs: The fingerprint of what other flags point to, under each flag's name.
-        of_ensemble: Whether the run trains an ensemble. Then `work` has to call `log_notes`.
+    If the plan trains an ensemble, `work` has to call `log_notes`.
     """
-    folder = RunFolder(settings.run_dir)
-    fingerprints = {data.source.name: data.fingerprint for data in tasks}
+    settings, tasks = plan.settings, plan.datasets
+    folder, identity = RunFolder(settings.run_dir), plan.identity
+    identity["plan"] = {"procedure": plan.procedure, "budget": budget_of(plan)}
+    running = tensorflow_running(plan, folder, owns_process=owns_process)
     among_workers = settings.distribute == "multi_worker"
     with contextlib.ExitStack() as stack:
         if among_workers:  # They must meet first, to hear what the chief finds in the folder.
-            stack.enter_context(tensorflow_running(settings, folder, of_ensemble))
-            _require_one_run(identity_of(command, settings, fingerprints, inputs or {}))
-        verb = "Resuming" if cluster.on_chief(folder.identity.exists) else "Starting"
-        cluster.on_chief(stack.enter_context, folder.claim(command, settings, fingerprints, inputs))
+            stack.enter_context(running)
+            _require_one_run(identity)
+        has_begun = cluster.on_chief(folder.identity.exists)
+        cluster.on_chief(stack.enter_context, folder.claim(identity, settings))
         if cluster.on_chief(folder.result.exists):
             _log.info("This run is already finished.")
         else:
-            _log.info("%s %s.", verb, "; ".join(map(_announce, tasks)) or "the run")
+            _log.info("%s%s", summary_of(plan), " Resuming it." if has_begun else "")
+            for data in tasks:
+                kind_named(data.kind).warn_about(data)
             if not among_workers:
-                stack.enter_context(tensorflow_running(settings, folder, of_ensemble))
-            for data in () if of_ensemble else tasks:
+                stack.enter_context(running)
+            for data in () if plan.trains_ensemble else tasks:
                 log_notes(data, kind_named(data.kind).describe(data, settings))
             cluster.on_chief(_finish, folder, work(folder), settings)
         return dict(cluster.on_chief(folder.read_result))
@@ -79,42 +69,6 @@ def log_notes(data: TaskData, description: Description) -> None:
         _log.warning("%s: %s", data.source.name, note)
 
 
-def _announce(data: TaskData) -> str:
-    """Logs the kind's warnings about the data, and returns the task's size in words."""
-    kind_named(data.kind).warn_about(data)
-    return f"{data.source.title}: {', '.join(f'{n:,} {split}' for split, n in data.sizes.items())}"
-
-
-def with_possible_space(
-    settings: _Searching, tasks: Sequence[TaskData], *, together: bool
-) -> _Searching:
-    """Falls back to the cell search if a kind has no other, or for two kinds `together`.
-
-    A cell search gets its kind's defaults. For a model search, this warns of the flags that are
-    ignored, and refuses an impossible size.
-    """
-    kinds = {kind_named(data.kind) for data in tasks}
-    has_models = all(isinstance(kind, SearchesModels) for kind in kinds)
-    if settings.space == "model" and ((together and len(kinds) > 1) or not has_models):
-        _log.info("For these tasks only the cell is searched, as under --space=cell.")
-        settings = dataclasses.replace(settings, space="cell", pinned=())
-    if settings.space == "cell":
-        usual = kinds.pop().cell_search_defaults if len(kinds) == 1 else {}
-        changes: Any = {name: one for name, one in usual.items() if not settings.was_given(name)}
-        return dataclasses.replace(settings, **changes)
-    for name in OF_CELL_SPACE:
-        if getattr(settings, name, None) != getattr(type(settings), name, None):
-            _log.warning("--%s acts only under --space=cell.", name)
-    sizes = [require(d.kind, SearchesModels, "--space=model").least_weights(d) for d in tasks]
-    least = max(sizes, default=0)
-    if 0 < settings.max_weights < least:
-        raise UserError(
-            f"--max_weights={settings.max_weights} cannot be met. The least that is possible is "
-            f"{least}, with a tiny linear model."
-        )
-    return settings
-
-
 def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:
     for data in tasks:
         size = {data.source.name: data.sizes["validation"]}
@@ -123,20 +77,20 @@ def warn_of_small_validation(tasks: Iterable[TaskData]) -> None:
 
 
 @contextlib.contextmanager
-def tensorflow_running(
-    settings: RunSettings, folder: RunFolder, of_ensemble: bool = False
-) -> Iterator[None]:
+def tensorflow_running(plan: Plan, folder: RunFolder, *, owns_process: bool) -> Iterator[None]:
+    settings, of_ensemble = plan.settings, plan.trains_ensemble
     threads = folder.threads(settings)
     if of_ensemble and settings.embeddings == LEARNED and not getattr(settings, "teacher", ""):
         # Small networks side by side are 1.5 times as fast if each op stays on one core.
         threads = max(threads // MOST_LANES, 1)
-        if settings.precision == "float32":
+        if settings.precision == "float32" and owns_process:
             turn_off_onednn()  # It does not speed them up.
     from casmas_tf.training.devices import running
 
     blas = threadpoolctl.threadpool_limits(threads if of_ensemble else None)
+    signals = interrupts.handled() if owns_process else contextlib.nullcontext()
     # In this order, because TensorFlow takes SIGTERM for itself when it joins a cluster.
-    with running(settings, threads), interrupts.handled(), blas:
+    with running(settings, threads, owns_process=owns_process), signals, blas:
         yield
 
 

@@ -1,7 +1,6 @@
 """Builds the `Task` for some data, whatever its kind. TensorFlow is imported on demand."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from casmas_tf.cells.choice import resolve_cell, shape_of
@@ -16,12 +15,6 @@ from casmas_tf.spaces.model_spec import ModelSpec
 if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.training.task import Task
-
-
-def check_cell_supported(tasks: Iterable[TaskData], cells: Iterable[str]) -> None:
-    """Raises a `UserError` if one of the cells cannot learn one of the tasks."""
-    for data, cell in itertools.product(tasks, map(resolve_cell, cells)):
-        kind_named(data.kind).check_cell_supported(cell)
 
 
 def new_task(data: TaskData, cell: int | str, settings: FitSettings, units: int = 0) -> "Task":

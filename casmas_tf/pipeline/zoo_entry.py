@@ -13,8 +13,8 @@ from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.handing_on import check_description
-from casmas_tf.pipeline.model_lookup import chosen_task
 from casmas_tf.pipeline.recipes import Recipe
+from casmas_tf.planning.model_lookup import chosen_task
 from casmas_tf.reports import models, searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ContinualResult, TrainResult

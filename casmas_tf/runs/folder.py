@@ -4,9 +4,8 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 import filelock
 
@@ -17,16 +16,13 @@ from casmas_tf.files import (
     absolute,
     as_record,
     read_json,
-    read_record,
     write_json,
     write_text,
 )
 from casmas_tf.runs.identity import Identity, differences, identity_of, read_identity
-from casmas_tf.runs.migrations import EARLIER_VALUES, upgraded
+from casmas_tf.runs.migrations import upgraded
 from casmas_tf.runs.records import RESULT_OF_COMMAND, RunResult
 from casmas_tf.settings import RunSettings
-
-SomeSettings = TypeVar("SomeSettings", bound=RunSettings)
 
 
 class RunFolder:
@@ -94,20 +90,8 @@ class RunFolder:
         return self.exports / f"{task}-cell" / "1"
 
     @contextlib.contextmanager
-    def claim(
-        self,
-        command: str,
-        settings: RunSettings,
-        data: Mapping[str, str],
-        inputs: Mapping[str, str] | None = None,
-    ) -> Iterator[None]:
-        """Takes a new folder, or one that holds this very run, and keeps other processes out.
-
-        Args:
-            data: The fingerprint of each task's examples.
-            inputs: The fingerprint of what other flags point to, under each flag's name.
-        """
-        identity = identity_of(command, settings, data, inputs or {})
+    def claim(self, identity: Identity, settings: RunSettings) -> Iterator[None]:
+        """Takes a new folder, or one that holds this very run, and keeps other processes out."""
         self._require_own(identity, settings)
         if self.result.exists():  # Nothing is left to write, so the folder may be read-only.
             yield
@@ -118,8 +102,9 @@ class RunFolder:
             if not self.identity.exists():
                 write_json(self.identity, {**identity, "threads": threads})
             resolved = dataclasses.replace(settings, run_dir=str(self.path), threads=threads)
-            heading = f"# format {FORMAT}. Replay: casmas {command} --flagfile=THIS --run_dir=NEW"
-            write_text(self.flags, "\n".join([heading, *resolved.as_flags(), ""]))
+            replay = f"casmas {identity['command']} --flagfile=THIS --run_dir=NEW"
+            heading = f"# format {FORMAT}. Replay: {replay}"
+            write_text(self.flags, "\n".join([heading, *resolved.as_replay().as_flags(), ""]))
             try:
                 yield
             except UserError:
@@ -137,7 +122,7 @@ class RunFolder:
 
     def require_settings(self, command: str, settings: RunSettings) -> None:
         """Refuses a run with other settings, without reading its data."""
-        stored, settings = self.read_identity(), as_begun(settings)
+        stored = self.read_identity()
         self._require_own(
             identity_of(command, settings, stored["data"], stored["inputs"]), settings
         )
@@ -178,31 +163,6 @@ class RunFolder:
                 f"--run_dir: {self.path} is not a casmas run, and already holds "
                 f"{', '.join(found[:5])}. Name a new or empty folder."
             )
-
-
-def as_begun(settings: SomeSettings) -> SomeSettings:
-    """Returns the settings that continue a run in the way that an earlier release began it."""
-    folder = RunFolder(settings.run_dir)
-    if not os.path.isfile(folder.identity):
-        return settings
-    stored = read_record(folder.identity, Identity)["settings"]
-    newer = [
-        name for name in EARLIER_VALUES if name in settings.flag_names() and name not in stored
-    ]
-    values = {name: EARLIER_VALUES[name] for name in newer}
-    # A kind that now has a model space once fell back to the cell search, without being told to.
-    if (
-        stored.get("space") == "cell"
-        and "space" in settings.flag_names()
-        and not settings.was_given("space")
-    ):
-        values |= {"space": "cell", "pinned": ()}
-    settings = dataclasses.replace(
-        settings, **{name: value for name, value in values.items() if not settings.was_given(name)}
-    )
-    # The earlier release kept rare words unasked, even if the run's flagfile now has the flag.
-    is_unasked = "keep_rare_words" in newer and getattr(settings, "keep_rare_words", False)
-    return settings.as_not_given("keep_rare_words") if is_unasked else settings
 
 
 def require_distinct_files(tasks: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record
-from casmas_tf.runs.migrations import EARLIER_VALUES
+from casmas_tf.runs.migrations import upgraded_settings
 from casmas_tf.settings import RunSettings, flag_text
 from casmas_tf.settings.runs import SETTINGS_OF_COMMAND
 
@@ -20,6 +20,7 @@ class Identity(TypedDict):
         data: The fingerprint of each task's examples.
         inputs: The fingerprint of what other flags point to, under each flag's name.
         threads: The number of CPU threads that the run began with.
+        plan: Which search the settings amount to, and its budget, in words.
     """
 
     command: str
@@ -27,6 +28,7 @@ class Identity(TypedDict):
     data: dict[str, str]
     inputs: dict[str, str]
     threads: NotRequired[int]
+    plan: NotRequired[dict[str, str]]
 
 
 def identity_of(
@@ -53,9 +55,7 @@ def read_identity(path: Path) -> Identity:
             f"The run in {path.parent} was made with {' and '.join(unknown)}, which this version "
             "of casmas does not know. Upgrade casmas."
         )
-    assert known
-    earlier = {name: value for name, value in EARLIER_VALUES.items() if name in known.flag_names()}
-    return {**stored, "settings": {**earlier, **stored["settings"]}}
+    return {**stored, "settings": upgraded_settings(stored["settings"], stored["command"])}
 
 
 def differences(stored: Identity, wanted: Identity) -> list[str]:

@@ -1,6 +1,12 @@
 """Brings what an earlier release stored up to date, as it is read. The files stay unchanged."""
 
+import dataclasses
+import re
+from collections.abc import Collection, Mapping
 from typing import Any
+
+from casmas_tf.settings import flag_text
+from casmas_tf.settings.runs import SETTINGS_OF_COMMAND
 
 EARLIER_VALUES: dict[str, Any] = {
     "encoding": "cp1252",
@@ -35,9 +41,51 @@ def upgraded(content: Any) -> Any:
     return {key: upgraded(value) for key, value in content.items()}
 
 
+def upgraded_settings(stored: Mapping[str, Any], command: str) -> dict[str, Any]:
+    """Returns the settings of a `run.json` in today's form.
+
+    A model search of version 0.2.0 stored its default budget of four minutes as 0.
+
+    >>> upgraded_settings({"space": "model", "minutes": 0.0, "trials": 0}, "search")["minutes"]
+    4.0
+    """
+    flags = SETTINGS_OF_COMMAND[command].flag_names()
+    settings = {name: value for name, value in EARLIER_VALUES.items() if name in flags} | {**stored}
+    has_budget = settings.get("minutes") or settings.get("trials")
+    if command == "search" and settings["space"] == "model" and not has_budget:
+        settings["minutes"] = 4.0
+    return settings
+
+
+def values_to_resume(stored: Mapping[str, Any], flags: Collection[str]) -> dict[str, Any]:
+    """Returns the defaults under which the command that began a stored run means that run."""
+    values = {name: value for name, value in EARLIER_VALUES.items() if name not in stored}
+    # A kind that now has a model space once fell back to the cell search, without being told to.
+    if stored.get("space") == "cell":
+        values |= {"space": "cell", "pinned": stored.get("pinned", ())}
+    return {name: value for name, value in values.items() if name in flags}
+
+
 def upgraded_flags(lines: list[str]) -> list[str]:
-    """Makes an earlier release's `settings.flags` or zoo recipe replay on its own splits."""
-    is_of_a_run = lines[0].startswith(("# format 1. Replay: casmas ", "# format 1. casmas "))
-    if is_of_a_run and not any(line.startswith("--data_version") for line in lines):
-        return [*lines, "--data_version=1"]
-    return lines
+    """Makes an earlier release's `settings.flags`, zoo recipe or `best.flags` replay.
+
+    The first two replay on their own splits. All three may hold flags that their run did not use.
+
+    >>> upgraded_flags(["# format 1. casmas train", "--units=8", "--seed=0"])[3:]
+    ['--data_version=1', '--allow_unused=units,data_version']
+    """
+    heading = re.match(r"# format 1\. (Replay: |Use: )?casmas (\w+)", lines[0])
+    if not heading or not (settings := SETTINGS_OF_COMMAND.get(heading[2])):
+        return lines
+    names = {_flag_name(line) for line in lines}
+    if "data_version" not in names and heading[1] != "Use: ":
+        lines = [*lines, "--data_version=1"]
+    if "allow_unused" in names:
+        return lines
+    defaults = {flag_text(field.name, field.default) for field in dataclasses.fields(settings)}
+    changed = [_flag_name(line) for line in lines if line.startswith("--") and line not in defaults]
+    return [*lines, flag_text("allow_unused", changed)]
+
+
+def _flag_name(line: str) -> str:
+    return line.removeprefix("--").partition("=")[0]

@@ -6,10 +6,12 @@ import itertools
 import math
 import numbers
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from absl import flags
+
+from casmas_tf.settings.uses import Use
 
 
 class SettingsError(ValueError):
@@ -55,9 +57,17 @@ class Topic(enum.Enum):
     BASELINES = "Baselines and seeds"
     TEACHER = "Distillation"
     MACHINE = "Machine"
+    FLAGFILES = "Flagfiles"
 
 
-def flag(default: Any, help: str, rule: Rule | None = None, *, defining: bool = True) -> Any:
+def flag(
+    default: Any,
+    help: str,
+    rule: Rule | None = None,
+    *,
+    defining: bool = True,
+    use: Sequence[Use] = (),
+) -> Any:
     """Declares a field of a settings class, which is also a flag of the same name.
 
     Args:
@@ -66,8 +76,10 @@ def flag(default: Any, help: str, rule: Rule | None = None, *, defining: bool = 
         rule: A condition that every value must meet.
         defining: Whether the value is part of a run's identity. A run can be resumed with
             another value only if this is False.
+        use: What must all hold for a run to use the flag, besides the `use` of its class. A
+            run's flag needs one of the two.
     """
-    metadata = {"help": help, "rule": rule, "defining": defining}
+    metadata = {"help": help, "rule": rule, "defining": defining, "use": use}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -83,6 +95,7 @@ class Settings:
     """
 
     topic: ClassVar[Topic] = Topic.MAIN
+    use: ClassVar[Sequence[Use]] = ()
     _given: dataclasses.InitVar[frozenset[str]] = frozenset()
 
     def __new__(cls, **values: Any) -> Self:
@@ -118,6 +131,10 @@ class Settings:
         """Returns the same values, as if the caller had not named this setting."""
         return dataclasses.replace(self, _given=vars(self)["_given"] - {name})
 
+    def has_default(self, name: str) -> bool:
+        """Returns whether this setting has its default value, whether or not it was given."""
+        return getattr(self, name) == getattr(type(self), name)
+
     def defining_values(self) -> dict[str, Any]:
         """Returns the settings that a run's result depends on, by name."""
         fields = dataclasses.fields(self)
@@ -137,6 +154,12 @@ class Settings:
         """Returns the topic of the class that first declares this field."""
         owner = next(base for base in reversed(cls.__mro__) if name in vars(base))
         return vars(owner).get("topic", Topic.MAIN)
+
+    @classmethod
+    def use_of(cls, name: str) -> list[Use]:
+        """Returns when a run uses this flag, as it and the class that last declares it say."""
+        owner = next(base for base in cls.__mro__ if name in vars(base))
+        return [*vars(owner).get("use", ()), *cls.__dataclass_fields__[name].metadata["use"]]
 
 
 def flag_text(name: str, value: Any) -> str:

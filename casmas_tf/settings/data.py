@@ -15,6 +15,7 @@ from casmas_tf.settings.base import (
     flag,
     one_of,
 )
+from casmas_tf.settings.uses import Use
 
 QUESTION_METRICS = ("exact_match", "f1_exact_match")
 """These treat the pairs that have the same first text as the answers to one question."""
@@ -46,6 +47,8 @@ def _is_encoding(name: str) -> bool:
 class TaskList(Settings):
     """Where the tasks are."""
 
+    use = (Use.ALWAYS,)
+
     # A run identifies its tasks by name and content, so their folders may move.
     tasks: Sequence[str] = flag(
         (),
@@ -62,6 +65,7 @@ class EncodingSettings(Settings):
     """How the bytes of text files are read."""
 
     topic = Topic.COLUMNS
+    use = (Use.ALWAYS,)
 
     encoding: str = flag(
         "",
@@ -77,22 +81,29 @@ class ColumnSettings(EncodingSettings):
 
     topic = Topic.COLUMNS
 
-    first_column: str = flag("", "The name or the number of the column of a pair's first text.")
-    second_column: str = flag("", "The name or the number of the column of a pair's second text.")
+    first_column: str = flag(
+        "", "The name or the number of the column of a pair's first text.", use=[Use.ALWAYS]
+    )
+    second_column: str = flag(
+        "", "The name or the number of the column of a pair's second text.", use=[Use.ALWAYS]
+    )
     text_column: str = flag(
         "",
         "The column of the text, if each example is a single text. Give a name, or a number from "
         "1. title+body joins two columns.",
+        use=[Use.ALWAYS],
     )
     explanation_column: str = flag(
         "",
         "Multiple choice: a column whose text is read after the question, in training and in "
         "every later use. For CoS-E's files, give explanation or selected.",
+        use=[Use.KIND],
     )
     book: str = flag(
         "",
         "Multiple choice: a file with one fact on each line. The facts that best match a question "
         "become its passage. By default it is openbook.txt in the task's folder, if that exists.",
+        use=[Use.KIND],
     )
 
     def _check(self) -> None:
@@ -114,21 +125,25 @@ class TaskSettings(ColumnSettings):
         "",
         "The kind of task: text, tagging, language, captions or reading. By default the files "
         "decide.",
+        use=[Use.ALWAYS],
     )
     label_column: str = flag(
         "",
         "The name or the number of the label's column. a+b+c names columns of 0 and 1, each of "
         "which is a label.",
+        use=[Use.ALWAYS],
     )
     merge_labels: bool = flag(
         True,
         "Treat labels as one class if they differ only in case, spaces or a final .0. With "
         "--nomerge_labels, 250 and 250.0 are two classes.",
+        use=[Use.KIND],
     )
     unlabelled: Sequence[str] = flag(
         ("-", "-1"),
         "Labels that mark a row as unlabelled. There are two exceptions: - is a class if + is a "
         "class too, and -1 is a class unless the other classes count from 0.",
+        use=[Use.KIND],
     )
     metric: str = flag(
         "",
@@ -138,9 +153,12 @@ class TaskSettings(ColumnSettings):
         "For regression: "
         f"{', '.join(SCORE_METRICS)}.",
         Rule(METRIC_RULE.expected, lambda value: not value or METRIC_RULE.holds(value)),
+        use=[Use.KIND],
     )
     positive_label: str = flag(
-        "", "The positive class of f1. The default is 1, true or yes, or else the rarer class."
+        "",
+        "The positive class of f1. The default is 1, true or yes, or else the rarer class.",
+        use=[Use.KIND],
     )
 
 
@@ -160,21 +178,30 @@ class SplitSettings(Settings):
     topic = Topic.SPLITS
 
     holdout_share: float = flag(
-        0.1, "The share of the training rows to hold out for each missing split.", SMALL_SHARE
+        0.1,
+        "The share of the training rows to hold out for each missing split.",
+        SMALL_SHARE,
+        use=[Use.ALWAYS],
     )
-    split_seed: int = flag(0, "The seed that picks the held-out rows. --seed does not affect them.")
-    group_column: str = flag("", "Rows with the same value in this column are held out together.")
+    split_seed: int = flag(
+        0, "The seed that picks the held-out rows. --seed does not affect them.", use=[Use.ALWAYS]
+    )
+    group_column: str = flag(
+        "", "Rows with the same value in this column are held out together.", use=[Use.KIND]
+    )
     select_on_dev: bool = flag(
         False,
         "Follow the paper's protocol for tasks without published test labels: train on all "
         "training rows, and use the dev split both to choose and to report. The reported score is "
         "then optimistic.",
+        use=[Use.ALWAYS],
     )
     data_version: int = flag(
         2,
         "The version of the rules that read and split a task. Version 1 repeats a run of casmas "
         "0.2.0 or earlier. Under it, a row's split changes when its sheet grows.",
         Rule("1 or 2", lambda value: value in (1, 2)),
+        use=[Use.ALWAYS],
     )
 
     @property
@@ -192,6 +219,7 @@ class BackboneSettings(Settings):
     """How videos and photos become features."""
 
     topic = Topic.INPUTS
+    use = (Use.KIND,)
 
     backbones: Sequence[str] = flag(
         ("hf://timm/resnet50.a1_in1k",),
@@ -209,6 +237,7 @@ class DataSettings(BackboneSettings, SplitSettings, TaskSettings):
     """Everything that it takes to turn a task's files into three splits."""
 
     topic = Topic.COLUMNS
+    use = (Use.KIND,)
 
     label_separator: str = flag(
         "|",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from casmas_tf.settings.base import SHARE, Rule, Settings, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import DataSettings
+from casmas_tf.settings.uses import Use
 
 LEARNED = "learned"
 
@@ -23,6 +24,7 @@ class TokenSettings(Settings):
         "the run of a language model, elmo, a TF Hub address, hf://OWNER/NAME, a keras-hub preset, "
         "a folder that holds such a model, or a GloVe or word2vec text file.",
         Rule("a name or a path", bool),
+        use=[Use.KIND, Use.TOKEN_VECTORS],
     )
     tokenizer: int = flag(
         3,
@@ -30,21 +32,32 @@ class TokenSettings(Settings):
         "spellings apart, and learns fewer of a tagger's rules. Version 1, of casmas 0.1.0, also "
         "does not split Thai, Lao, Khmer or Burmese, and keeps full-width letters apart.",
         Rule("1, 2 or 3", lambda value: value in (1, 2, 3)),
+        use=[Use.ALWAYS],
     )
     token_unit: str = flag(
-        "words", "Language models: predict words or characters.", one_of("words", "characters")
+        "words",
+        "Language models: predict words or characters.",
+        one_of("words", "characters"),
+        use=[Use.KIND],
     )
     max_tokens: int = flag(
         50,
         "Labelled texts are cut after this many tokens. A language model backpropagates through so "
         "many. Passages are read in windows of so many, or of 200 if this flag is not changed.",
         at_least(1),
+        use=[Use.KIND, Use.TOKEN_LIMIT],
     )
     max_frames: int = flag(
-        12, "Captions: a longer clip is sampled evenly down to this many frames.", at_least(1)
+        12,
+        "Captions: a longer clip is sampled evenly down to this many frames.",
+        at_least(1),
+        use=[Use.KIND],
     )
     max_words: int = flag(
-        20, "The most words in a caption, or in a language model's continuation.", at_least(1)
+        20,
+        "The most words in a caption, or in a language model's continuation.",
+        at_least(1),
+        use=[Use.KIND],
     )
 
     def _check(self) -> None:
@@ -60,38 +73,57 @@ class NetworkSettings(Settings):
 
     topic = Topic.MODEL
 
-    units: int = flag(64, "The hidden size of the cell, in each direction.", at_least(1))
+    units: int = flag(
+        64, "The hidden size of the cell, in each direction.", at_least(1), use=[Use.NEW_NETWORK]
+    )
     input_size: int = flag(
         0,
         "The size of the token or frame vectors that the cell reads. 0 uses --units.",
         at_least(0),
+        use=[Use.NEW_NETWORK],
     )
     vocabulary_size: int = flag(
-        30000, "The most words to learn embeddings for. Rarer words are unknown.", at_least(1)
+        30000,
+        "The most words to learn embeddings for. Rarer words are unknown.",
+        at_least(1),
+        use=[Use.ALWAYS],
     )
     keep_rare_words: bool = flag(
         False,
         "Also learn words that occur in only one training row, such as a customer's name. Anyone "
         "who has the export can then read them.",
+        use=[Use.ALWAYS],
     )
     class_weights: Sequence[str] = flag(
         (),
         "How much an example of each class counts in the loss: balanced, or a list such as "
         "spam:5,ham:1. A class that is not listed counts 1.",
+        use=[Use.KIND, Use.CLASSES],
     )
     calibrate: bool = flag(
         True,
         "Fit a classifier's confidence to the validation split, and also the thresholds or the "
         "scale of the scores that suit the metric.",
+        use=[Use.ALWAYS],
     )
-    separate_encoders: bool = flag(False, "Give each text of a pair a separate encoder.")
-    language_layers: int = flag(1, "Language models: the number of layers.", at_least(1))
+    separate_encoders: bool = flag(
+        False, "Give each text of a pair a separate encoder.", use=[Use.KIND, Use.OWN_ENCODER]
+    )
+    language_layers: int = flag(
+        1, "Language models: the number of layers.", at_least(1), use=[Use.KIND]
+    )
     both_directions: bool = flag(
         False,
         "Language models: also learn to predict the text backwards, which makes a better "
         "pretrained encoder and takes twice as long.",
+        use=[Use.KIND],
     )
-    dropout: float = flag(0.2, "Dropout on token and frame vectors, and before the head.", SHARE)
+    dropout: float = flag(
+        0.2,
+        "Dropout on token and frame vectors, and before the head.",
+        SHARE,
+        use=[Use.NEW_NETWORK],
+    )
 
     @property
     def input_width(self) -> int:
@@ -103,6 +135,7 @@ class CaptionSettings(Settings):
     """The vocabulary and the decoding of a captioner."""
 
     topic = Topic.CAPTIONS
+    use = (Use.KIND,)
 
     word_size: int = flag(
         0, "The size of the caption's word embeddings. 0 uses the cell's input size.", at_least(0)

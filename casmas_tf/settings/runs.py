@@ -4,12 +4,11 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from casmas_tf.settings.base import REQUIRED, Settings, SettingsError, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import TaskList
 from casmas_tf.settings.search import (
-    METHOD_FLAGS,
     RIVALS,
     MethodSettings,
     ModelSearchSettings,
@@ -22,14 +21,38 @@ from casmas_tf.settings.training import (
     FitSettings,
     TeacherSettings,
 )
+from casmas_tf.settings.uses import Use
 
 OF_ONE_MACHINE = ("run_dir", "checkpoint_seconds", "zoo", "distribute", "steps_per_call")
 """The settings to leave out of a flagfile that is meant for other machines."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RunSettings(ZooChoice, FitSettings, TaskList):
+class FlagfileSettings(Settings):
+    """What lets one flagfile serve runs that differ."""
+
+    topic = Topic.FLAGFILES
+    use = (Use.ALWAYS,)
+
+    allow_unused: Sequence[str] = flag(
+        (),
+        "Flags that may have a value although this run does not use them. Any other such flag is "
+        "an error. The flagfiles that casmas writes list their own flags here.",
+        defining=False,
+    )
+
+    def as_replay(self) -> Self:
+        """Returns the settings to store in a flagfile, whose values no later run will refuse."""
+        changed = [name for name in self.flag_names() if not self.has_default(name)]
+        conditional = [name for name in changed if self.use_of(name) != [Use.ALWAYS]]
+        return dataclasses.replace(self, allow_unused=conditional)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunSettings(FlagfileSettings, ZooChoice, FitSettings, TaskList):
     """What every command with a run folder has in common."""
+
+    use = (Use.ALWAYS,)
 
     run_dir: str = flag(
         "", "The folder for the run. Repeat the command to resume it.", REQUIRED, defining=False
@@ -44,6 +67,8 @@ class FinalSettings(TeacherSettings, BaselineSettings, RunSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainSettings(FinalSettings):
     """Settings of `casmas train`. Each field is the flag of the same name."""
+
+    use = (Use.ALWAYS,)
 
     cell: str = flag(
         "",
@@ -75,6 +100,8 @@ class TrainSettings(FinalSettings):
 class SearchSettings(MultiTaskSettings, ModelSearchSettings, FinalSettings):
     """Settings of `casmas search`. Each field is the flag of the same name."""
 
+    use = (Use.ALWAYS,)
+
     tasks: Sequence[str] = flag(
         (),
         "The task, or several tasks to find one model or cell for. Each is a folder, a file or "
@@ -88,11 +115,6 @@ class SearchSettings(MultiTaskSettings, ModelSearchSettings, FinalSettings):
 
     def _check(self) -> None:
         super()._check()
-        if not self.was_given("baselines"):
-            default = ("linear", "lstm") if self.space == "model" else ("lstm",)
-            object.__setattr__(self, "baselines", default)
-        if self.transfer_table and self.space == "model":
-            raise SettingsError("--transfer_table compares cells, so it needs --space=cell.")
         if self.transfer_table and not self.transfer_to:
             raise SettingsError("--transfer_table needs --transfer_to, the task to train on.")
         if self.standardize_rewards and self.cells_per_update == 1 and self.strategy != "random":
@@ -121,6 +143,7 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
     """Settings of `casmas continual`. Each field is the flag of the same name."""
 
     topic = Topic.CONTINUAL
+    use = (Use.ALWAYS,)
 
     tasks: Sequence[str] = flag(
         (),
@@ -165,31 +188,6 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
         for one, other in itertools.combinations(changes, 2):
             if both := sorted({*changes[one]} & {*changes[other]}):
                 raise SettingsError(f"--{one} and --{other} both name {both[0]}. Choose one.")
-        if self.space == "model" and (flags := self._cell_flags()):
-            raise SettingsError(f"{flags[0]} needs --space=cell.")
-        if self.space == "cell" and self.method in RIVALS:
-            raise SettingsError(f"--method={self.method} needs --space=model.")
-        if self.add_to and (self.space, self.method) != ("model", "exact"):
-            raise SettingsError(
-                "--add_to needs --space=model and --method=exact. To learn the task again from "
-                "all its rows, use --update."
-            )
-
-    @property
-    def means_cell(self) -> bool:
-        of_methods = [name for names in METHOD_FLAGS.values() for name in names]
-        return (
-            super().means_cell or any(map(self.was_given, of_methods)) or bool(self._cell_flags())
-        )
-
-    def _cell_flags(self) -> list[str]:
-        """Returns the flags that cannot work in a search of whole models."""
-        refused = {
-            f"--method={self.method}": self.method not in ("exact", *RIVALS),
-            "--cells": bool(self.cells),
-            "--rescore_cell=latest": self.rescore_cell == "latest",
-        }
-        return [name for name, is_refused in refused.items() if is_refused]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -197,6 +195,7 @@ class TunerSettings(Settings):
     """Which flags are tuned, and how trials are picked."""
 
     topic = Topic.TUNING
+    use = (Use.ALWAYS,)
 
     cell: str = flag(
         "",
@@ -225,6 +224,8 @@ class TunerSettings(Settings):
 class TuneSettings(TunerSettings, ContinualSettings):
     """Settings of `casmas tune`. Each field is the flag of the same name."""
 
+    use = (Use.ALWAYS,)
+
     tasks: Sequence[str] = flag(
         (),
         "One task tunes `train`. Several tasks, or --from_run, tune `continual`. Each task is a "
@@ -241,9 +242,6 @@ class TuneSettings(TunerSettings, ContinualSettings):
     pinned: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
     add_to: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
     remove: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
-
-    def _has_flag(self, name: str) -> bool:
-        return False  # Its --trials is the tuner's.
 
     def _check(self) -> None:
         if self.method in RIVALS:

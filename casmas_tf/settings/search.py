@@ -17,25 +17,15 @@ from casmas_tf.settings.base import (
 )
 from casmas_tf.settings.model import LEARNED, NetworkSettings
 from casmas_tf.settings.training import FitSettings, TrainingSettings
+from casmas_tf.settings.uses import Use
 
 DEFAULT_MINUTES = 4.0
 PINNABLE = ("nodes", "units", "input_size", "dropout", "learning_rate", "batch_size", "max_tokens")
 """The flags that a model search chooses by itself, unless they are given."""
 
-OF_CELL_SPACE = (
-    *("search_rounds", "weight_steps", "controller_steps", "cells_per_update", "temperature"),
-    *("controller_learning_rate", "entropy_weight", "population", "derive_samples", "shortlist"),
-    *("shortlist_epochs", "standardize_rewards", "controller_device"),
-)
-"""The flags that have no effect on a model search."""
-
 RIVALS = ("joint", "joint_finetune", "replay")
 """The values of `--method` that train on the earlier tasks' data again."""
 
-_MEAN_CELL = (
-    *("search_rounds", "weight_steps", "controller_steps"),
-    *("transfer_table", "beam_size", "length_penalty"),
-)
 OF_MODEL_SPACE = ("minutes", "trials", "max_latency_ms", "max_weights", "token_table")
 
 METHOD_FLAGS = {
@@ -56,26 +46,38 @@ class CellSearchSettings(TrainingSettings):
         "reinforce",
         "How cells are proposed: reinforce, random or evolution. All three get the same budget.",
         one_of("reinforce", "random", "evolution"),
+        use=[Use.PROPOSALS],
     )
-    nodes: int = flag(6, "The number of nodes in the cell.", at_least(1))
+    nodes: int = flag(6, "The number of nodes in the cell.", at_least(1), use=[Use.CELL_SIZE])
     cell_output: str = flag(
         "leaves",
         "Which nodes are averaged into the output: leaves or all.",
         one_of("leaves", "all"),
+        use=[Use.NEW_CELLS],
     )
     cell_state: str = flag(
         "output",
         "What the cell carries to the next time step: its output, or its last node.",
         one_of("output", "last"),
+        use=[Use.NEW_CELLS],
     )
     search_rounds: int = flag(
-        20, "The number of rounds. Each has weight steps, then controller steps.", at_least(1)
+        20,
+        "The number of rounds. Each has weight steps, then controller steps.",
+        at_least(1),
+        use=[Use.CELL_SEARCH],
     )
     weight_steps: int = flag(
-        100, "Training batches per round and task. Each batch gets a new cell.", at_least(1)
+        100,
+        "Training batches per round and task. Each batch gets a new cell.",
+        at_least(1),
+        use=[Use.CELL_SEARCH],
     )
     controller_steps: int = flag(
-        30, "Controller updates per round, or tournaments per round in evolution.", at_least(0)
+        30,
+        "Controller updates per round, or tournaments per round in evolution.",
+        at_least(0),
+        use=[Use.CELL_SEARCH],
     )
     controller_device: str = flag(
         "cpu",
@@ -83,35 +85,56 @@ class CellSearchSettings(TrainingSettings):
         "GPU in either case, if there is one.",
         one_of("cpu", "gpu"),
         defining=False,
+        use=[Use.CELL_SEARCH, Use.CONTROLLER],
     )
     cells_per_update: int = flag(
-        8, "How many cells each update or tournament scores on one validation batch.", at_least(1)
+        8,
+        "How many cells each update or tournament scores on one validation batch.",
+        at_least(1),
+        use=[Use.CELL_SEARCH],
     )
     controller_learning_rate: float = flag(
-        0.0035, "Adam's learning rate for the controller.", POSITIVE
+        0.0035,
+        "Adam's learning rate for the controller.",
+        POSITIVE,
+        use=[Use.CELL_SEARCH, Use.CONTROLLER],
     )
     entropy_weight: float = flag(
         0.001,
         "The bonus for each nat of the controller's entropy. Rewards are on a scale of 1.",
         at_least(0),
+        use=[Use.CELL_SEARCH, Use.CONTROLLER],
     )
-    temperature: float = flag(1.0, "The controller's logits are divided by this.", POSITIVE)
-    population: int = flag(50, "evolution: the number of cells in the population.", at_least(2))
+    temperature: float = flag(
+        1.0,
+        "The controller's logits are divided by this.",
+        POSITIVE,
+        use=[Use.CELL_SEARCH, Use.CONTROLLER],
+    )
+    population: int = flag(
+        50,
+        "evolution: the number of cells in the population.",
+        at_least(2),
+        use=[Use.CELL_SEARCH, Use.EVOLUTION],
+    )
     derive_samples: int = flag(
         40,
         "How many cells to sample after the last round and rank on the whole validation split.",
         at_least(1),
+        use=[Use.CELL_SEARCH],
     )
     shortlist: int = flag(
         6,
         "How many of the best-ranked cells to train separately. The worse half is dropped after "
         "each round. 1 takes the best cell under shared weights, as the paper does.",
         at_least(1),
+        use=[Use.CELL_SEARCH],
     )
     shortlist_epochs: int = flag(
         3,
         "Epochs in the shortlist's first round. Each round doubles them, up to --retrain_epochs.",
         at_least(1),
+        use=[Use.CELL_SEARCH],
     )
 
     def _check(self) -> None:
@@ -143,6 +166,7 @@ class ModelSearchSettings(SearchStageSettings):
         "--controller_steps, or a flag that works only with cells, means cell. Language "
         "models have only cell.",
         one_of("model", "cell"),
+        use=[Use.ALWAYS],
     )
     minutes: float = flag(
         0.0,
@@ -150,72 +174,56 @@ class ModelSearchSettings(SearchStageSettings):
         f"{DEFAULT_MINUTES:g}, or 8 in a search for captions or reading, or no limit if "
         "--trials is given.",
         at_least(0),
+        use=[Use.TIME_LIMIT],
     )
     trials: int = flag(
         0,
         "How many networks to try. Unlike --minutes, this gives the same result every time.",
         at_least(0),
+        use=[Use.TRIALS],
     )
     max_latency_ms: float = flag(
         0.0,
         "The longest that the model may take for one typical example on this machine. 0 is no "
         "limit.",
         at_least(0),
+        use=[Use.TRIALS],
     )
     max_weights: int = flag(
-        0, "The most weights that the model may have. 0 is no limit.", at_least(0)
+        0, "The most weights that the model may have. 0 is no limit.", at_least(0), use=[Use.TRIALS]
     )
     token_table: str = flag(
         "",
         "Pretrained token vectors that the search may use: hf://OWNER/NAME, a keras-hub preset, a "
         "folder that holds such a model, or a GloVe or word2vec text file.",
+        use=[Use.KIND, Use.MODEL_SPACE],
     )
     keep_rows: int = flag(
         20,
         "How many rows of each class and split to keep in the run's checkpoint, so that continual "
         "--add_to can teach the task more without its data. They are never exported.",
         at_least(0),
+        use=[Use.MODEL_SPACE],
     )
     pinned: Sequence[str] = flag(
         (),
         f"The flags whose values every network uses. By default they are those that you give of "
         f"{', '.join(PINNABLE)}. The search chooses the others.",
         Rule(f"among {', '.join(PINNABLE)}", lambda names: set(names) <= set(PINNABLE)),
+        use=[Use.MODEL_SPACE],
     )
 
     def _check(self) -> None:
         super()._check()
-        if not self.was_given("space") and self.means_cell:
-            object.__setattr__(self, "space", "cell")
-        if self.space == "cell":
-            if given := [name for name in OF_MODEL_SPACE if self._has_flag(name)]:
-                raise SettingsError(
-                    f"--{given[0]} needs --space=model, but this is a search of the cell alone. "
-                    "Its budget is --search_rounds."
-                )
-            return
         if self.token_table and self.embeddings != LEARNED:
             raise SettingsError("Give either --token_table or --embeddings, but not both.")
         if os.path.exists(path := os.path.expanduser(self.token_table)):
             object.__setattr__(self, "token_table", os.path.abspath(path))
-        # A stored flagfile gives every flag, so there only `pinned` or a changed value can count.
-        named = self.pinned if self.was_given("pinned") else list(filter(self.was_given, PINNABLE))
-        changed = [name for name in PINNABLE if getattr(self, name) != getattr(type(self), name)]
-        object.__setattr__(self, "pinned", tuple(n for n in PINNABLE if n in (*named, *changed)))
-
-    def _has_flag(self, name: str) -> bool:
-        """Returns whether one of the flags that only a model search has is in use."""
-        return bool(getattr(self, name))
-
-    @property
-    def means_cell(self) -> bool:
-        """Whether a flag was given that implies `--space=cell`, unless `--space` is given too."""
-        return any(map(self.was_given, _MEAN_CELL))
 
     @property
     def seconds(self) -> float:
-        """The time that the run may take."""
-        return 60 * (self.minutes or (math.inf if self.trials else DEFAULT_MINUTES))
+        """The time that a planned run may take."""
+        return 60 * (self.minutes or math.inf)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -228,20 +236,24 @@ class MultiTaskSettings(Settings):
         (),
         "A task that the search does not see. The cell is trained on it instead of on --tasks.",
         defining=False,
+        use=[Use.ALWAYS],
     )
     transfer_table: bool = flag(
         False,
         "Also search each task of --tasks and --transfer_to separately, and train those cells on "
         "the target task as baselines. This gives the paper's table 4.",
+        use=[Use.ALWAYS],
     )
     task_weights: Sequence[str] = flag(
         (),
         "How much each of --tasks counts in the reward, as in 2,1. By default all count equally.",
+        use=[Use.SEVERAL_TASKS],
     )
     standardize_rewards: bool = flag(
         False,
         "Scale each task's rewards to the same spread over the cells, so that a small, noisy task "
         "cannot steer the search.",
+        use=[Use.CELL_SEARCH],
     )
 
 
@@ -259,38 +271,47 @@ class MethodSettings(NetworkSettings):
         "one network on all tasks, joint_finetune then fine-tunes a copy for each, and replay adds "
         "one task at a time while training on the earlier ones too.",
         one_of("exact", "penalty", "l2", "none", *RIVALS),
+        use=[Use.ALWAYS],
     )
     unit_cost: float = flag(
         0.005,
         "exact: the price of a new unit. A unit is kept if it accounts for about this share of "
         "the drop in loss. Higher values give a narrower model, and 0 keeps every unit.",
         at_least(0),
+        use=[Use.SEQUENCE, Use.EXACT],
     )
     max_task_units: int = flag(
         0,
         "exact: how many new units a task is offered, which is the most that it can keep. 0 offers "
         "all unused units, and at least half of --units.",
         at_least(0),
+        use=[Use.SEQUENCE, Use.EXACT],
     )
     sparsity_weight: float = flag(
         0.001,
         "penalty: the weight of condition 1, the row norms of the first task's weights.",
         at_least(0),
+        use=[Use.PENALTY],
     )
     change_sparsity_weight: float = flag(
         0.001,
         "penalty: the weight of condition 2.1, the row norms of a later task's weight change.",
         at_least(0),
+        use=[Use.PENALTY],
     )
     orthogonality_weight: float = flag(
         0.001,
         "penalty: the weight of condition 2.2, the product of the old weights and their change.",
         at_least(0),
+        use=[Use.PENALTY],
     )
-    l2_weight: float = flag(0.01, "l2: the weight of the sum of squared changes.", at_least(0))
+    l2_weight: float = flag(
+        0.01, "l2: the weight of the sum of squared changes.", at_least(0), use=[Use.L2]
+    )
     rescore_cell: str = flag(
         "own",
         "own scores each earlier task with the cell that was found for it. latest is an ablation "
         "that scores all tasks with the latest task's cell.",
         one_of("own", "latest"),
+        use=[Use.SEQUENCE],
     )

@@ -22,6 +22,7 @@ from casmas_tf.settings.data import (
     TaskSettings,
 )
 from casmas_tf.settings.model import TokenSettings
+from casmas_tf.settings.uses import Use
 
 _INPUT = (
     "A file of texts or tokens, or a task's folder or catalog name for its test file. For a "
@@ -90,6 +91,8 @@ class InspectSettings(TokenSettings, DataSettings, TaskList):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ZooChoice(Settings):
     """Where zoo names are looked up."""
+
+    use = (Use.ALWAYS,)
 
     zoo: str = flag(
         "",

@@ -7,7 +7,6 @@ from casmas_tf.settings.base import (
     POSITIVE,
     Rule,
     Settings,
-    SettingsError,
     Topic,
     at_least,
     flag,
@@ -15,6 +14,7 @@ from casmas_tf.settings.base import (
 )
 from casmas_tf.settings.data import DataSettings
 from casmas_tf.settings.model import ModelSettings
+from casmas_tf.settings.uses import Use
 
 BASELINES_HELP = (
     "Models to train and compare with: linear, lstm, other reference cells, zoo names or cells' "
@@ -27,6 +27,7 @@ class MachineSettings(Settings):
     """How a run uses the hardware. A run can be resumed with other values."""
 
     topic = Topic.MACHINE
+    use = (Use.ALWAYS,)
 
     checkpoint_seconds: float = flag(
         30.0, "Seconds between checkpoints.", at_least(0), defining=False
@@ -59,14 +60,21 @@ class TrainingSettings(MachineSettings):
 
     topic = Topic.TRAINING
 
-    seed: int = flag(0, "The seed of the initial weights, batches, dropout and sampled cells.")
-    batch_size: int = flag(64, "The number of examples in a batch.", at_least(1))
-    learning_rate: float = flag(0.003, "Adam's learning rate for the model's weights.", POSITIVE)
-    gradient_norm: float = flag(1.0, "Gradients are clipped to this global norm.", POSITIVE)
+    seed: int = flag(
+        0, "The seed of the initial weights, batches, dropout and sampled cells.", use=[Use.ALWAYS]
+    )
+    batch_size: int = flag(64, "The number of examples in a batch.", at_least(1), use=[Use.BATCHES])
+    learning_rate: float = flag(
+        0.003, "Adam's learning rate for the model's weights.", POSITIVE, use=[Use.NEW_NETWORK]
+    )
+    gradient_norm: float = flag(
+        1.0, "Gradients are clipped to this global norm.", POSITIVE, use=[Use.NETWORK]
+    )
     retrain_epochs: int = flag(
         12,
         "Epochs of the final training. The epoch with the best validation score is kept.",
         at_least(1),
+        use=[Use.NETWORK],
     )
     precision: str = flag(
         "float32",
@@ -74,6 +82,7 @@ class TrainingSettings(MachineSettings):
         "Weights, states, scores and exports stay float32. It is slower on a CPU that has no "
         "bfloat16 instructions.",
         one_of("float32", "bfloat16"),
+        use=[Use.NETWORK],
     )
 
 
@@ -87,6 +96,7 @@ class BaselineSettings(FitSettings):
     """The further trainings that the final model is compared with."""
 
     topic = Topic.BASELINES
+    use = (Use.ALWAYS,)
 
     seeds: int = flag(
         1,
@@ -109,26 +119,30 @@ class TeacherSettings(DataSettings):
         "probabilities, or a pretrained transformer such as hf://OWNER/NAME, which is fine-tuned "
         "first.",
         defining=False,
+        use=[Use.ALWAYS],
     )
     teacher_weight: float = flag(
         0.7,
         "The share of the loss that comes from the teacher's answers. The rest comes from labels.",
         Rule("above 0 and at most 1", lambda value: 0 < value <= 1),
+        use=[Use.TEACHER],
     )
     teacher_temperature: float = flag(
-        2.0, "The teacher's and the student's logits are divided by this.", POSITIVE
+        2.0,
+        "The teacher's and the student's logits are divided by this.",
+        POSITIVE,
+        use=[Use.TEACHER],
     )
     extra_pairs: str = flag(
-        "", "A file of unlabelled texts for the teacher to answer.", defining=False
+        "",
+        "A file of unlabelled texts for the teacher to answer.",
+        defining=False,
+        use=[Use.TEACHER],
     )
     augment: int = flag(
         0,
         "How many altered copies of each training example the teacher answers. The copies make "
         "epochs longer.",
         at_least(0),
+        use=[Use.TEACHER],
     )
-
-    def _check(self) -> None:
-        super()._check()
-        if not self.teacher and (self.extra_pairs or self.augment):
-            raise SettingsError("--extra_pairs and --augment need a --teacher to answer them.")

@@ -61,10 +61,13 @@ def controller_device(name: str) -> str:
 
 
 @contextlib.contextmanager
-def running(settings: FitSettings, threads: int) -> Iterator[None]:
-    """The context in which a run uses TensorFlow."""
-    with memory_for(settings.units), old_objects_frozen(), contextlib.ExitStack() as stack:
-        configure_devices(threads)
+def running(settings: FitSettings, threads: int, *, owns_process: bool = True) -> Iterator[None]:
+    """The context in which a run uses TensorFlow. Only a process's owner sets it up."""
+    with contextlib.ExitStack() as stack:
+        if owns_process:
+            stack.enter_context(memory_for(settings.units))
+            stack.enter_context(old_objects_frozen())
+            configure_devices(threads)
         if settings.distribute == "mirrored":
             stack.enter_context(replicas.spread_over(_mirrored()))
         elif settings.distribute == "multi_worker":

@@ -9,8 +9,8 @@ from casmas_tf.errors import Diverged
 from casmas_tf.kinds.text.task import TextTask
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.pipeline.stages import Stages
-from casmas_tf.pipeline.tuning.ranges import RANGES, choose_ranges
 from casmas_tf.pipeline.tuning.tuner import new_tuner
+from casmas_tf.planning.ranges import RANGES, choose_ranges
 from tests.samples import word_task, write_cells
 
 SMALL = {"units": 8, "batch_size": 32, "retrain_epochs": 2, "learning_rate": 1e-5, "trials": 3}

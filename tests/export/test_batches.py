@@ -27,8 +27,9 @@ from casmas_tf.kinds.text.description import described
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.signatures import ask_apart, ask_export
-from casmas_tf.pipeline.model_lookup import find_model
 from casmas_tf.pipeline.task_building import new_task
+from casmas_tf.planning.model_lookup import find_model
+from casmas_tf.planning.space import with_space
 from tests.clips import COLOURS, write_captions, write_features
 from tests.kinds.language.test_language import write_story
 from tests.kinds.reading.samples import write_babi, write_squad
@@ -77,7 +78,7 @@ def random_task(form, cell, folder):
     else:
         settings = SearchSettings(nodes=2, **flags)
         data = load_data(Source.parse(str(path)), settings)
-        space = kind_named(data.kind).model_space([data], settings)
+        space = kind_named(data.kind).model_space([data], with_space(settings, [data]))
         members = [member_at(space, picks_near(space, CELL, choices)) for choices in cell]
         task = kind_named(data.kind).searchable_task(data, settings, space.fixed)
         task = task.with_members([*members, linear_member()])

@@ -27,6 +27,7 @@ from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.space import text_space
 from casmas_tf.kinds.text.portable import client as text_client
 from casmas_tf.pipeline import outputs, rebuilding
+from casmas_tf.planning.space import with_space
 from tests import pretrained
 from tests.kinds.tagging.trips import write_trips
 from tests.kinds.text.test_ensemble import sheet
@@ -61,7 +62,7 @@ def ensemble(path, *networks, table="", **columns):
     data = load(path, **columns)
     sizes = {"units": 8, "nodes": 2, "max_tokens": 12}
     settings = SearchSettings(tasks="a", run_dir="b", token_table=str(table), **sizes)
-    space = text_space([data], settings)
+    space = text_space([data], with_space(settings, [data]))
     linear = kind_named(data.kind).searchable_task(data, settings, space.fixed)
     linear.solve()
     members = [member_at(space, picks_near(space, "relu,0:tanh", one)) for one in networks]
@@ -175,7 +176,7 @@ def test_a_tagger_of_a_network_and_a_linear_crf(format, plain, tmp_path):
     settings = SearchSettings(tasks="a", run_dir="b", units=8, nodes=2)
     data = load_data(Source.parse(str(write_trips(tmp_path / "trips", plain=plain))), settings)
     kind = kind_named(data.kind)
-    space = kind.model_space([data], settings)
+    space = kind.model_space([data], with_space(settings, [data]))
     task = kind.searchable_task(data, settings, space.fixed)
     task.description.update(splits_clitics=True, word_marks="@", keeps_addresses=True)
     task.description.update(whole_tokens=["mr.", "d'"], multiwords={"du": ["de", "le"]})

@@ -12,7 +12,7 @@ from casmas_tf.kinds.text import answering
 from casmas_tf.kinds.text.data.augmenting import altered_copies
 from casmas_tf.kinds.text.model.objectives import objective_of
 from casmas_tf.pipeline import task_building
-from casmas_tf.pipeline.teachers import Teachers
+from casmas_tf.planning.teachers import Teachers
 from casmas_tf.runs.folder import RunFolder
 from tests import pretrained
 from tests.native import assert_servable
@@ -33,7 +33,7 @@ TEXTS = ("sentence1", "sentence2")
 def taught(task, teacher, tmp_path, **options):
     settings = TrainSettings(tasks=task, cell="rnn", run_dir="unused", teacher=teacher, **options)
     data = load(task)
-    return Teachers(settings, [data]).teach(data, RunFolder(tmp_path / "run"))
+    return Teachers(settings, [data]).teach(data, RunFolder(tmp_path / "run"), train=None)
 
 
 def sheet(path, rows):
@@ -157,7 +157,7 @@ def test_other_mistakes_show_before_a_folder_is_made(pets, gru_run, casmas, tmp_
         given = [f"--tasks={task}", "--cell=rnn", f"--run_dir={tmp_path}/run", *flags]
         return casmas("train", *given, status=2)
 
-    assert "need a --teacher" in error("--augment=2")
+    assert "only with a --teacher" in error("--augment=2")
     assert "--teacher: there is no folder" in error("--teacher=nowhere")
     assert "has no class 'barks'" in error("--teacher=sick-classifier")
     assert "is for captions" in error("--teacher=msrvtt-captioner")

@@ -6,6 +6,7 @@ import pytest
 from casmas_tf import SearchSettings, TrainSettings, UserError, run_search, run_train
 from casmas_tf.files import replacing
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.identity import identity_of
 from tests.samples import WHOLE_SEARCH, contents
 
 
@@ -62,8 +63,8 @@ def test_somebody_elses_folder_or_file_is_left_alone(pets, tmp_path):
 
 def test_two_runs_cannot_share_a_folder_and_a_resume_keeps_the_threads(tmp_path):
     def claim(**options):
-        settings = SearchSettings(tasks="a", run_dir=tmp_path, **options)
-        return RunFolder(tmp_path).claim("search", settings, {})
+        settings = SearchSettings(minutes=1, tasks="a", run_dir=tmp_path, **options)
+        return RunFolder(tmp_path).claim(identity_of("search", settings, {}, {}), settings)
 
     with claim(threads=7), pytest.raises(UserError, match="Another process"), claim():
         pass

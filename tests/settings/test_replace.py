@@ -4,8 +4,8 @@ import pickle
 import pytest
 
 from casmas_tf import TrainSettings, TuneSettings
-from casmas_tf.pipeline import given_cell
-from casmas_tf.pipeline.tuning.ranges import choose_ranges
+from casmas_tf.planning.ranges import choose_ranges
+from casmas_tf.planning.resolve import resolve
 
 
 def given(settings):
@@ -25,7 +25,7 @@ def test_replace_adds_the_changed_fields_and_no_others():
 )
 def test_fine_tuning_keeps_its_defaults_through_replace(pets, changes, expected):
     settings = TrainSettings(tasks=pets, cell="hf://owner/name", run_dir="r")
-    resolved, _ = given_cell.prepare(dataclasses.replace(settings, **changes))
+    resolved = resolve(dataclasses.replace(settings, **changes)).settings
     assert (resolved.learning_rate, resolved.retrain_epochs) == expected
 
 

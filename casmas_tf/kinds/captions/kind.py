@@ -41,6 +41,7 @@ from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
+    CaptionSettings,
     CompareSettings,
     DataSettings,
     EvaluateSettings,
@@ -80,6 +81,10 @@ class CaptionKind(
     """Writes a caption for a video clip or a photo, from the features of its frames."""
 
     name = CaptionData.kind
+    flags = (
+        *("backbones", "frames_per_second", "max_frames", "max_words", "token_table"),
+        *CaptionSettings.flag_names(),
+    )
     metrics = scoring.METRICS
     wording = WORDING
     description_type = CaptionDescription

@@ -53,6 +53,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     """Predicts each token of a plain text from those before it."""
 
     name = Corpus.kind
+    flags = ("token_unit", "max_tokens", "max_words", "language_layers", "both_directions")
     metrics = scoring.METRICS
     wording = _LanguageWording(
         examples="plain text",
@@ -89,7 +90,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
         return Claim.LAST_RESORT
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> Corpus:
-        self.refuse_flags_for_labels(source, settings)
+        self.refuse_keys_of_other_kinds(source)
         return corpus.load_corpus(source, settings)
 
     def warn_about(self, data: Corpus) -> None:

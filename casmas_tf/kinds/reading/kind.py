@@ -64,6 +64,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     """Answers a question with a span of a passage, or with one of a fixed list of answers."""
 
     name = ReadingData.kind
+    flags = ("embeddings", "max_tokens")
     metrics = scoring.METRICS
     wording = WORDING
     description_type = ReadingDescription
@@ -86,7 +87,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
         return Claim.SURE if splits.has_questions(source, settings) else Claim.NONE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> ReadingData:
-        self.refuse_flags_for_labels(source, settings, "embeddings")
+        self.refuse_keys_of_other_kinds(source)
         given = splits.given_columns(source, settings)
         read = splits.read_published(source, given, settings.encoding)
         return splits.split_published(source, read, given, settings)

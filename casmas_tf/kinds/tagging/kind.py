@@ -50,6 +50,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     """Gives each token of a sentence a tag. The tags may mark spans."""
 
     name = TaggingData.kind
+    flags = ("embeddings",)
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TaggingDescription
@@ -70,7 +71,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         return Claim.SURE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TaggingData:
-        self.refuse_flags_for_labels(source, settings, "embeddings")
+        self.refuse_keys_of_other_kinds(source)
         data = splits.load_tagging(source, settings)
         space.require_few_tags(data)
         return data

@@ -105,6 +105,11 @@ class TextKind(
 
     name = TextData.kind
     aliases = ("text", "texts")
+    flags = (
+        *("explanation_column", "book", "merge_labels", "unlabelled", "metric", "positive_label"),
+        *("group_column", "label_separator", "numeric_columns", "categorical_columns"),
+        *("embeddings", "token_table", "max_tokens", "class_weights", "separate_encoders"),
+    )
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TextDescription

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any, NotRequired, cast
+from typing import NotRequired
 
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.metrics.transfer import backward_transfer, final_score
@@ -10,23 +10,9 @@ from casmas_tf.runs.records import (
     ContinualResult,
     ContinualTask,
     Outputs,
-    Scored,
     Step,
-    TrainResult,
 )
 from casmas_tf.runs.stored_model import StoredModel, owner_of
-
-_TRAINING = ("best_epoch", "skipped_steps", "history", "members")
-_NOT_SCORES = (
-    "cell",
-    "weights",
-    "exports",
-    "trainings",
-    "comparison",
-    "samples",
-    "review",
-    *_TRAINING,
-)
 
 
 class TaskOutputs(Outputs):
@@ -50,25 +36,6 @@ def ensemble_sizes(memory: StoredModel, name: str) -> TaskOutputs:
     own = sum(size for stored, size in sizes.items() if is_own(stored))
     reused = sum(sizes.values()) - own
     return {"stored_weights": own, "reused_weights": reused, "reads": memory.tasks_read_by(name)}
-
-
-def first_step_of(result: TrainResult, units: int) -> Step:
-    """Presents the result of `search` or `train` as the first step of a continual run."""
-    ((name, task),) = result["tasks"].items()
-    training: Any = {key: value for key, value in task.items() if key in _TRAINING}
-    scores = {key: value for key, value in task.items() if key not in _NOT_SCORES}
-    return {
-        "task": name,
-        "method": result["method"],
-        "cell": task["cell"],
-        "units": units,
-        "new_units": units,
-        "offered_units": units,
-        "search": result.get("search"),
-        "training": training,
-        "rescore_cell": "own",
-        "scores": {name: cast(Scored, scores)},
-    }
 
 
 def summarize(steps: Sequence[Step], outputs: Mapping[str, TaskOutputs]) -> ContinualResult:

@@ -21,12 +21,12 @@ from casmas_tf.pipeline.continual import rivals
 from casmas_tf.pipeline.continual.cell_step import learn_cell
 from casmas_tf.pipeline.continual.joint_export import export_jointly
 from casmas_tf.pipeline.continual.model_step import learn_model
-from casmas_tf.pipeline.continual.plan import Plan
 from casmas_tf.pipeline.continual.result import TaskOutputs, ensemble_sizes, summarize
 from casmas_tf.pipeline.continual.trained import TrainedTask, rebuilt
-from casmas_tf.pipeline.learned_rows import learned_rows_of
 from casmas_tf.pipeline.model_search.trials import on_its_own
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.planning.learned_rows import learned_rows_of
+from casmas_tf.planning.plan import ContinualPlan
 from casmas_tf.reports import sequences
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.archives import previous_of
@@ -43,7 +43,7 @@ _log = logging.getLogger(__name__)
 class ContinualRun:
     """Carries out a `Plan` in a folder. It resumes after the last step that was saved."""
 
-    def __init__(self, plan: Plan, folder: RunFolder) -> None:
+    def __init__(self, plan: ContinualPlan, folder: RunFolder) -> None:
         self._plan, self._folder, self._settings = plan, folder, plan.settings
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
         self._data = dict(plan.earlier_data)

@@ -12,7 +12,6 @@ from casmas_tf.data.task_data import TaskData
 from casmas_tf.files import write_json
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import require
-from casmas_tf.pipeline.baselines import labelled
 from casmas_tf.pipeline.contenders import OWN
 from casmas_tf.pipeline.final_training import FinalTrainings
 from casmas_tf.pipeline.model_search import budget, choosing
@@ -21,6 +20,7 @@ from casmas_tf.pipeline.model_search.search import ModelSearch
 from casmas_tf.pipeline.model_search.trials import Trials, on_its_own, open_lanes
 from casmas_tf.pipeline.run_setup import log_notes
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.planning.baselines import labelled
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings, Training, TrainResult
 from casmas_tf.settings import BaselineSettings, SearchSettings

@@ -16,9 +16,9 @@ from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.metrics.metric import mean_metric, mean_over_tasks
 from casmas_tf.pipeline import task_building
 from casmas_tf.pipeline.cell_search import find_cell
-from casmas_tf.pipeline.continual.plan import Plan
 from casmas_tf.pipeline.continual.steps import ContinualRun
 from casmas_tf.pipeline.stages import Stages
+from casmas_tf.planning.plan import ContinualPlan
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Trial
@@ -46,7 +46,9 @@ class Trials:
         records: The trials so far.
     """
 
-    def __init__(self, plan: Plan, cell: str, folder: RunFolder, *, sequence: bool) -> None:
+    def __init__(
+        self, plan: ContinualPlan, cell: str, folder: RunFolder, *, sequence: bool
+    ) -> None:
         self._plan = dataclasses.replace(
             plan,
             new_data=[_without_test(data) for data in plan.new_data],

@@ -17,8 +17,8 @@ import grpc
 import keras_tuner
 
 from casmas_tf.errors import WorkerLost
-from casmas_tf.pipeline.tuning.ranges import Range
 from casmas_tf.pipeline.tuning.trials import Trials, Values
+from casmas_tf.planning.ranges import Range
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TuneSettings
 

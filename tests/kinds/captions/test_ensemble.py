@@ -22,7 +22,8 @@ from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.pipeline.model_search.choosing import choose
 from casmas_tf.pipeline.model_search.trials import Trial
 from casmas_tf.pipeline.outputs import save_model
-from casmas_tf.runs.folder import as_begun
+from casmas_tf.planning.defaults import as_begun
+from casmas_tf.planning.space import implied_space
 from tests.clips import COLOURS, write_captions, write_features
 
 KIND = kind_named("captions")
@@ -236,8 +237,10 @@ def test_a_run_that_fell_back_to_the_cell_search_goes_on_with_it(search_run):
 
 
 def test_a_flag_of_the_beam_search_means_the_cell_search():
-    assert SearchSettings(tasks="x", run_dir="x", beam_size=3).space == "cell"
-    assert SearchSettings(tasks="x", run_dir="x", beam_size=3, space="model").space == "model"
+    assert implied_space(SearchSettings(tasks="x", run_dir="x", beam_size=3)) == "cell"
+    assert (
+        implied_space(SearchSettings(tasks="x", run_dir="x", beam_size=3, space="model")) == "model"
+    )
 
 
 def test_an_ensemble_takes_only_the_best_network_of_each_cell(task):

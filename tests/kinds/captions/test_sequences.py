@@ -23,7 +23,7 @@ def test_exact_keeps_earlier_captions_through_other_features_and_another_kind(
         pets="relu,0:tanh,1:relu",
         b="tanh,0:sigmoid,1:tanh",
     )
-    run, settings = tmp_path / "run", {**BRIEF, "retrain_epochs": 4}
+    run, settings = tmp_path / "run", {**SMALL_CAPTIONER, "nodes": 3, "retrain_epochs": 4}
     result = run_continual(ContinualSettings(tasks=tasks, run_dir=run, cells=cells, **settings))
     first, last = (json.loads((run / f"examples/step-{n}/a.json").read_text()) for n in (1, 3))
     assert first == last and len(set(first["test"]["caption"])) > 1

@@ -14,8 +14,8 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.language import corpus, network
 from casmas_tf.kinds.language.reader import TextReader
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline.run_setup import with_possible_space
 from casmas_tf.pipeline.task_building import new_task
+from casmas_tf.planning.resolve import resolve
 from casmas_tf.settings import DataSettings, TrainSettings
 from tests.native import assert_servable
 from tests.samples import write_cells
@@ -168,6 +168,5 @@ def test_the_penn_treebank_has_its_published_sizes(real_data):
 
 def test_a_search_of_plain_text_has_its_own_schedule_unless_flags_give_one(home):
     settings = SearchSettings(tasks=home / "story.txt", run_dir="unused", weight_steps=100)
-    data = load_data(Source.parse(str(home / "story.txt")), settings)
-    settings = with_possible_space(settings, [data], together=True)
+    settings = resolve(settings).settings
     assert (settings.search_rounds, settings.weight_steps, settings.shortlist) == (3, 100, 1)

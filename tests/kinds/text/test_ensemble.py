@@ -18,6 +18,7 @@ from casmas_tf.kinds.text.ensemble.words import Words
 from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.linear.solver import Problem
 from casmas_tf.pipeline.model_search import budget
+from casmas_tf.planning.space import with_space
 from casmas_tf.settings import SearchSettings
 from tests.samples import FILLERS, load, pet_rows, write_records, write_rows
 
@@ -26,6 +27,7 @@ KIND = kind_named("pairs")
 
 def prepared(path, **options):
     data, settings = load(path), SearchSettings(tasks="a", run_dir="b", units=8, **options)
+    settings = with_space(settings, [data])
     space = text_space([data], settings)
     return KIND.searchable_task(data, settings, space.fixed), space
 
@@ -141,7 +143,7 @@ def test_data_that_is_too_large_for_the_time_gets_shorter_epochs(pets, monkeypat
     task, space = prepared(pets)
     usual, settings = (
         member_at(space, [0] * len(space.sizes)),
-        SearchSettings(tasks="a", run_dir="b"),
+        SearchSettings(tasks="a", run_dir="b", minutes=4),
     )
     limits = ("epoch_steps", "linear_examples", "baseline_epochs", "baseline_steps")
     assert not any(budget.opening([task], usual, settings, 2)[name] for name in limits)

@@ -9,7 +9,7 @@ from casmas_tf.cli.main import main
 from casmas_tf.kinds.text.answering import warn_of_unread_text
 from casmas_tf.kinds.text.data.notes import label_notes
 from casmas_tf.kinds.text.data.questions import Question
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 from tests.samples import load, pet_rows, write_rows
 

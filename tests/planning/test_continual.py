@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from casmas_tf import ContinualSettings, TrainSettings, UserError, run_train
-from casmas_tf.pipeline.continual.plan import make_plan
+from casmas_tf.planning.resolve import resolve
 from tests.samples import SMALL_RUN, pet_rows, write_rows
 
 
@@ -22,7 +22,7 @@ def trained(tmp_path_factory):
 
 
 def plan(trained, **options):
-    return make_plan(ContinualSettings(from_run=trained / "run", run_dir="unused", **options))
+    return resolve(ContinualSettings(from_run=trained / "run", run_dir="unused", **options))
 
 
 def test_a_train_run_passes_on_what_is_not_named_even_with_the_default_value(trained):
@@ -53,10 +53,3 @@ def test_data_that_has_changed_is_not_rescored_but_can_be_learned_again(trained,
         assert "woofs" in new_data[0].classes
     finally:
         path.unlink()
-
-
-def test_a_coefficient_of_another_method_gets_a_warning(caplog):
-    make_plan(
-        ContinualSettings(tasks="synthetic/logic", run_dir="unused", l2_weight=1, unit_cost=1)
-    )
-    assert caplog.messages == ["--l2_weight acts only under --method=l2, not exact."]

@@ -1,4 +1,4 @@
-"""Finds the exported model that `--model` means."""
+"""Finds the exported model that `--model` means, and the run that made it."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,7 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.versions import newest_version
 from casmas_tf.files import EXPORT_CARD
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ModelChoice
 from casmas_tf.zoo.entries import Zoo
 
@@ -86,3 +87,18 @@ def chosen_task(choice: ModelChoice, tasks: Iterable[str], data_name: str = "") 
             f"{choice.model} has several tasks ({', '.join(names)}). Pick one with --task=NAME."
         )
     return names[0]
+
+
+def run_of(model: ExportedModel) -> RunFolder | None:
+    """Returns the finished run whose `export` folder holds the model, if there is one."""
+    folder = RunFolder(model.path / "../../..")
+    own = model.path.parent.parent == folder.exports and folder.result.exists()
+    return folder if own else None
+
+
+def stored_task(model: ExportedModel) -> StoredTask | None:
+    """Returns what the export's run has stored about the task, if the run is there."""
+    folder, name = run_of(model), model.card["task"]
+    if folder is None or not folder.stored_model_of(name).exists():
+        return None
+    return StoredModel.load(folder.stored_model_of(name)).tasks.get(name)

@@ -9,7 +9,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.registry import reload_data
-from casmas_tf.pipeline import rebuilding
+from casmas_tf.planning.model_lookup import stored_task
 from casmas_tf.runs.stored_model import StoredTask
 
 
@@ -26,5 +26,5 @@ def learned_rows_of(stored: StoredTask) -> Sequence[RowHashes]:
 
 def knowing_its_rows(model: ExportedModel) -> ExportedModel:
     """An export holds no hashes, since they would confirm a guessed row. Its run has them."""
-    stored = rebuilding.stored_task(model)
+    stored = stored_task(model)
     return dataclasses.replace(model, learned=learned_rows_of(stored)) if stored else model

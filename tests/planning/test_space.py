@@ -1,17 +1,18 @@
 import pytest
 
-from casmas_tf import SearchSettings
+from casmas_tf import SearchSettings, UserError
+from casmas_tf.planning.resolve import resolve
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.settings import SettingsError
 
 
 def search(**options):
-    return SearchSettings(tasks="a", run_dir="b", **options)
+    return resolve(SearchSettings(tasks="synthetic/logic", run_dir="b", **options)).settings
 
 
 def replayed(settings, *more):
-    flags = parse_flags("search", SearchSettings, [*settings.as_flags(), *more])
-    return to_settings(SearchSettings, flags)
+    flags = parse_flags("search", SearchSettings, [*settings.as_replay().as_flags(), *more])
+    return resolve(to_settings(SearchSettings, flags)).settings
 
 
 def test_the_whole_model_is_searched_by_default_and_compared_with_linear_and_lstm():
@@ -32,19 +33,22 @@ def test_the_budget_of_the_papers_search_means_the_cell_unless_a_space_is_given(
 
 def test_a_stored_flagfile_pins_only_what_the_user_gave():
     settings = search(units=SearchSettings.units)
-    assert settings.pinned == ("units",) and replayed(settings) == settings
+    assert (
+        settings.pinned == ("units",)
+        and replayed(settings).defining_values() == settings.defining_values()
+    )
     assert replayed(settings, "--dropout=0.4").pinned == ("units", "dropout")
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"search_rounds": 2, "minutes": 3}, "--minutes needs --space=model"),
+        ({"search_rounds": 2, "minutes": 3}, "--minutes has no effect on this cell search"),
         ({"token_table": "a", "embeddings": "b"}, "not both"),
         ({"space": "model", "transfer_to": "c", "transfer_table": True}, "needs --space=cell"),
         ({"pinned": "seed"}, "--pinned must be among"),
     ],
 )
 def test_flags_that_do_not_go_together(options, message):
-    with pytest.raises(SettingsError, match=message):
+    with pytest.raises((SettingsError, UserError), match=message):
         search(**options)

@@ -4,20 +4,20 @@ import dataclasses
 import hashlib
 import logging
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.errors import UserError
 from casmas_tf.files import replacing
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named
-from casmas_tf.pipeline.continual.result import first_step_of
+from casmas_tf.planning.space import implied_space, pinned_flags
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import ContinualResult, TrainResult
+from casmas_tf.runs.records import ContinualResult, Scored, Step, TrainResult
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import ContinualSettings, flag_text
 from casmas_tf.settings.data import OF_ONE_TASK
-from casmas_tf.settings.search import DEFAULT_MINUTES, OF_MODEL_SPACE, RIVALS
+from casmas_tf.settings.search import OF_MODEL_SPACE, RIVALS
 
 _SHAPES = ("units", "input_size", "nodes", "embeddings", "separate_encoders", "word_size")
 _NOT_INHERITED = (
@@ -34,6 +34,17 @@ _NOT_INHERITED = (
     "kind",
     "merge_labels",
     *OF_ONE_TASK,
+)
+_TRAINING = ("best_epoch", "skipped_steps", "history", "members")
+_NOT_SCORES = (
+    "cell",
+    "weights",
+    "exports",
+    "trainings",
+    "comparison",
+    "samples",
+    "review",
+    *_TRAINING,
 )
 
 _log = logging.getLogger(__name__)
@@ -55,13 +66,14 @@ class EarlierRun:
         first = next(iter(memory.tasks.values()))
         if result["command"] != "continual":
             units = 0 if first.members else inherited["units"]
-            memory = dataclasses.replace(memory, steps=(first_step_of(result, units),))
+            memory = dataclasses.replace(memory, steps=(_first_step_of(result, units),))
             inherited = {"space": "model" if first.members else "cell", **inherited}
-            # A search stores its kind's longer default, which is no budget for later steps.
+            # A search stores its kind's default, which is no budget for later steps.
             kind = kind_named(first.description["kind"])
             if (
                 isinstance(kind, SearchesModels)
-                and inherited.get("minutes") == kind.search_minutes != DEFAULT_MINUTES
+                and inherited.get("minutes") == kind.search_minutes
+                and not inherited["trials"]
             ):
                 inherited["minutes"] = 0.0
         # An ensemble reads no shared weights, so it leaves their shapes open.
@@ -110,18 +122,19 @@ class EarlierRun:
             for name in settings.defining_values()
             if name in self.settings and name not in _NOT_INHERITED and not settings.was_given(name)
         }
-        if settings.space == "cell" or _needs_models(settings):  # Another flag has implied it.
+        space = implied_space(settings)
+        if space == "cell" or _needs_models(settings):  # Another flag has implied it.
             inherited.pop("space", None)
-        if inherited.get("space", settings.space) == "cell":
+        if inherited.get("space", space) == "cell":
             inherited = {n: v for n, v in inherited.items() if n not in (*OF_MODEL_SPACE, "pinned")}
             if inherited.get("method") in RIVALS:
                 del inherited["method"]
         elif "pinned" in inherited:
-            inherited["pinned"] = [*inherited["pinned"], *settings.pinned]
+            inherited["pinned"] = [*inherited["pinned"], *pinned_flags(settings)]
         if settings.trials or settings.minutes:  # A new budget replaces the old one as a whole.
             inherited = {n: v for n, v in inherited.items() if n not in ("trials", "minutes")}
         if "space" in settings.flag_names():
-            inherited.setdefault("space", settings.space)
+            inherited.setdefault("space", space)
         return inherited
 
     def copy_examples(self, target: RunFolder, removed: Collection[str]) -> None:
@@ -133,6 +146,25 @@ class EarlierRun:
                     if path.is_file():
                         with replacing(target.examples(name, number)) as scratch:
                             scratch.write_bytes(path.read_bytes())
+
+
+def _first_step_of(result: TrainResult, units: int) -> Step:
+    """Presents the result of `search` or `train` as the first step of a continual run."""
+    ((name, task),) = result["tasks"].items()
+    training: Any = {key: value for key, value in task.items() if key in _TRAINING}
+    scores = {key: value for key, value in task.items() if key not in _NOT_SCORES}
+    return {
+        "task": name,
+        "method": result["method"],
+        "cell": task["cell"],
+        "units": units,
+        "new_units": units,
+        "offered_units": units,
+        "search": result.get("search"),
+        "training": training,
+        "rescore_cell": "own",
+        "scores": {name: cast(Scored, scores)},
+    }
 
 
 def _needs_models(settings: ContinualSettings) -> bool:

@@ -5,26 +5,29 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from casmas_tf import cluster
 from casmas_tf.cells.choice import pretrained_name
 from casmas_tf.data.learned import are_learned
+from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.files import absolute
 from casmas_tf.kinds.abilities import Teachable
 from casmas_tf.kinds.records import TeacherAnswers
 from casmas_tf.kinds.registry import kind_named, reload_data, require
-from casmas_tf.pipeline import given_cell
-from casmas_tf.pipeline.learned_rows import knowing_its_rows
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.learned_rows import knowing_its_rows
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.settings import DataSettings, FinalSettings, ModelChoice, TrainSettings, flag_text
 
 SomeSettings = TypeVar("SomeSettings", bound=FinalSettings)
+Training = Callable[[TrainSettings, Source], object]
+"""Carries out a `train` run on a source."""
+
 _PASSED_ON = (
     *(field.name for field in dataclasses.fields(DataSettings)),
     *("task_column", "max_tokens", "class_weights", "batch_size", "seed", "distribute"),
@@ -48,7 +51,7 @@ class Teacher(abc.ABC):
         self.student = require(data.kind, Teachable, "--teacher").student(data, settings)
 
     @abc.abstractmethod
-    def answers(self, folder: RunFolder) -> TeacherAnswers: ...
+    def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers: ...
 
 
 class FileTeacher(Teacher):
@@ -59,7 +62,7 @@ class FileTeacher(Teacher):
         self._answers = self.student.read_answers(absolute(settings.teacher))
         self.fingerprint = _digest(self._answers["answers"])
 
-    def answers(self, folder: RunFolder) -> TeacherAnswers:
+    def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers:
         return self._answers
 
 
@@ -97,7 +100,7 @@ class ModelTeacher(Teacher):
             )
         self.fingerprint = self._model.card.get("digest") or _digest(self._model.card)
 
-    def answers(self, folder: RunFolder) -> TeacherAnswers:
+    def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers:
         return cluster.on_chief(self.student.ask, self._model)
 
 
@@ -108,13 +111,13 @@ class PretrainedTeacher(Teacher):
         super().__init__(data, settings)
         self.fingerprint = settings.teacher
 
-    def answers(self, folder: RunFolder) -> TeacherAnswers:
+    def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers:
         run_dir = str(folder.teacher(self.data.source.name))
         given = {name: getattr(self.settings, name) for name in _PASSED_ON}
         given |= {"tasks": str(self.data.source), "threads": folder.threads(self.settings)}
         _log.info("Fine-tuning the teacher on %s.", self.data.source.name)
         settings = TrainSettings(**given, cell=self.settings.teacher, run_dir=run_dir)
-        given_cell.train(*given_cell.prepare(settings))
+        train(settings.as_replay(), self.data.source)
         return cluster.on_chief(lambda: self.student.ask(find_model(ModelChoice(model=run_dir))))
 
 
@@ -127,6 +130,11 @@ class Teachers:
         self._by_task = {d.source.name: _teacher(d, settings) for d in tasks if settings.teacher}
 
     @property
+    def are_trained(self) -> bool:
+        """Whether the run fine-tunes its teachers, under some of its own flags."""
+        return any(isinstance(teacher, PretrainedTeacher) for teacher in self._by_task.values())
+
+    @property
     def inputs(self) -> dict[str, str]:
         """The fingerprints of what `--teacher` and `--extra_pairs` point to."""
         if not (teachers := self._by_task.values()):
@@ -136,13 +144,13 @@ class Teachers:
             "extra_pairs": _digest([one.student.extra_examples for one in teachers]),
         }
 
-    def teach(self, data: TaskData, folder: RunFolder) -> TaskData:
+    def teach(self, data: TaskData, folder: RunFolder, train: Training) -> TaskData:
         """Returns the data with its teacher's answers, which the run computes only once."""
         if not (teacher := self._by_task.get(data.source.name)):
             return data
         path = folder.checkpoints() / f"teacher-{data.source.name}.json"
         return teacher.student.taught(
-            remembered(path, TeacherAnswers, lambda: teacher.answers(folder))
+            remembered(path, TeacherAnswers, lambda: teacher.answers(folder, train))
         )
 
 

@@ -1,11 +1,14 @@
 """What `--baselines` names."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from casmas_tf.cells.choice import Cell, require_from_scratch, resolve_cell
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
+from casmas_tf.kinds.registry import kind_named
 from casmas_tf.settings import FinalSettings
 from casmas_tf.zoo.entries import Zoo
 
@@ -23,6 +26,12 @@ def with_resolved_baselines(settings: SomeSettings) -> SomeSettings:
         ) from None
     names = (str(require_from_scratch(cell)) for cell in cells)
     return dataclasses.replace(settings, baselines=list(dict.fromkeys(names)))
+
+
+def require_supported(datasets: Iterable[TaskData], cells: Iterable[str]) -> None:
+    """Raises a `UserError` if one of the cells cannot learn one of the tasks."""
+    for data, cell in itertools.product(datasets, map(resolve_cell, cells)):
+        kind_named(data.kind).check_cell_supported(cell)
 
 
 def labelled(baselines: Sequence[str]) -> dict[str, Cell]:

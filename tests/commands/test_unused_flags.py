@@ -5,10 +5,11 @@ import json
 import pytest
 import tensorflow as tf
 
-from casmas_tf import TrainSettings
-from casmas_tf.files import write_json
-from casmas_tf.pipeline import given_cell
+from casmas_tf import ContinualSettings
 from casmas_tf.pipeline.model_search.trials import on_its_own
+from casmas_tf.pipeline.recipes import Recipe
+from casmas_tf.planning.resolve import resolve
+from casmas_tf.runs.folder import RunFolder
 from casmas_tf.training import replicas
 from tests.samples import rows, word_task, write_rows
 
@@ -22,7 +23,7 @@ ADDING = "continual --from_run={run} --add_to=order --tasks=order={pets}"
         ("continual --tasks={pets}", "--separate_encoders"),
         ("train --tasks={pets} --model_spec={run}/models/order.json", "--max_tokens=9"),
         ("train --tasks={pets} --model_spec={run}/models/order.json", "--embeddings=elmo"),
-        ("train --tasks={pets} --cell=linear", "--max_tokens=50"),
+        ("train --tasks={pets} --cell=linear", "--max_tokens=40"),
         ("train --tasks={pets} --cell=linear", "--embeddings=elmo"),
         ("train --tasks={scores} --cell=gru", "--class_weights=balanced"),
         ("search --tasks={scores}", "--class_weights=nosuch:5"),
@@ -31,9 +32,13 @@ ADDING = "continual --from_run={run} --add_to=order --tasks=order={pets}"
         ("continual --tasks={pets} --method=joint_finetune", "--trials=1"),
         ("continual --tasks={pets} --method=replay", "--max_latency_ms=1"),
         (ADDING, "--max_weights=5000"),
+        (ADDING, "--trials=3"),
+        (ADDING, "--strategy=random"),
+        (ADDING, "--units=5"),
+        ("train --tasks={pets} --model_spec={run}/models/order.json", "--dropout=0.4"),
     ],
 )
-def test_an_idle_flag_is_refused(command, flag, casmas, pets, model_run, tmp_path):
+def test_an_unused_flag_is_refused(command, flag, casmas, pets, model_run, tmp_path):
     scores = write_rows(tmp_path / "scores.tsv", rows(60, [str(n / 7) for n in range(30)]))
     arguments = command.format(pets=pets, run=model_run, scores=scores).split()
     printed = casmas(*arguments, flag, f"--run_dir={tmp_path}/run", status=2)
@@ -41,16 +46,18 @@ def test_an_idle_flag_is_refused(command, flag, casmas, pets, model_run, tmp_pat
     assert not (tmp_path / "run").exists()
 
 
-def test_a_stored_run_with_an_idle_flag_resumes_and_replays(casmas, pets, tmp_path, monkeypatch):
-    monkeypatch.setattr(given_cell, "train", lambda *arguments: {})
-    settings = TrainSettings(tasks=pets, cell="linear", separate_encoders=True, run_dir=tmp_path)
-    (tmp_path / "settings.flags").write_text("\n".join(settings.as_flags()))
-    casmas("train", f"--flagfile={tmp_path}/settings.flags", "--json")
-    flags = [f"--tasks={pets}", "--cell=linear", "--separate_encoders", f"--run_dir={tmp_path}"]
-    casmas("train", *flags, status=2)
-    identity = {"command": "train", "settings": {}, "data": {}, "inputs": {}}
-    write_json(tmp_path / "run.json", identity)
-    casmas("train", *flags, "--json")
+def test_a_run_stores_its_plan_and_replays_what_was_inherited(model_run, pets, tmp_path):
+    assert RunFolder(model_run).read_identity()["plan"] == {
+        "procedure": "model search",
+        "budget": "2 trials",
+    }
+    joint = resolve(
+        ContinualSettings(from_run=model_run, tasks=pets, method="joint", run_dir=tmp_path)
+    )
+    assert joint.settings.trials == 2
+    with RunFolder(tmp_path).claim(joint.identity, joint.settings):
+        flags = [f"--flagfile={tmp_path}/settings.flags", "--run_dir=new"]
+    assert resolve(Recipe.read("continual", flags).settings).identity == joint.identity
 
 
 def test_a_trial_keeps_the_mirrored_devices():

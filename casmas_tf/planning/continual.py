@@ -7,97 +7,38 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from casmas_tf.cells.choice import LINEAR, resolve_cell
+from casmas_tf.cells.choice import member_type, resolve_cell
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
-from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.kinds.abilities import SearchesModels, TakesAdditions
 from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
-from casmas_tf.pipeline.continual.earlier_run import EarlierRun
-from casmas_tf.pipeline.learned_rows import learned_rows_of
-from casmas_tf.pipeline.run_setup import with_possible_space
+from casmas_tf.planning.earlier_run import EarlierRun
+from casmas_tf.planning.learned_rows import learned_rows_of
+from casmas_tf.planning.plan import ContinualPlan
+from casmas_tf.planning.space import implied_space, require_space, with_space
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
-from casmas_tf.runs.records import Removal
-from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.runs.stored_model import StoredTask
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.settings.search import METHOD_FLAGS, RIVALS
+from casmas_tf.settings.search import RIVALS
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """The checked input of a continual run.
-
-    Attributes:
-        settings: The settings, with inherited values filled in and with absolute paths.
-        origin: The run of `--from_run`, if any.
-        new_data: The data of each step to come.
-        earlier_data: The data of those tasks of `origin` whose examples can still be found.
-        cells: The cell for each task to be learned, if `--cells` gives them.
-        kept_flags: For each task to be learned, the settings that it keeps from its last step.
-    """
-
-    settings: ContinualSettings
-    origin: EarlierRun | None
-    new_data: list[TaskData]
-    earlier_data: dict[str, TaskData]
-    cells: dict[str, CellSpec]
-    kept_flags: dict[str, dict[str, Any]]
-
-    @property
-    def start(self) -> StoredModel:
-        """The weights to start from, with the present place of each task's data."""
-        memory = self.origin.memory if self.origin else StoredModel()
-        memory = memory.without(self.settings.remove) if self.settings.remove else memory
-        moved = {
-            name: dataclasses.replace(memory.tasks[name], source=str(data.source))
-            for name, data in self.earlier_data.items()
-        }
-        return dataclasses.replace(memory, tasks={**memory.tasks, **moved})
-
-    def removal(self, final: StoredModel) -> Removal:
-        """Returns what `--remove` has done, given the weights at the end of the run."""
-        assert self.origin
-        before = self.origin.memory
-        left = [name for name in before.tasks if name not in self.settings.remove]
-        readers = {
-            name: [other for other in left if name in before.tasks_read_by(other)]
-            for name in self.settings.remove
-        }
-        # Tasks that the same run goes on to learn must not hide what was freed.
-        after = self.start if self.new_data else final
-        return {"tasks": readers, "freed_weights": before.weight_count - after.weight_count}
-
-    @property
-    def inputs(self) -> dict[str, str]:
-        """Fingerprints of what --from_run and --cells point to."""
-        cells = json.dumps({name: str(cell) for name, cell in self.cells.items()})
-        found = {
-            "from_run": self.origin and self.origin.fingerprint,
-            "cells": self.cells and hashlib.sha256(cells.encode()).hexdigest(),
-        }
-        return {name: value for name, value in found.items() if isinstance(value, str)}
-
-
-def make_plan(settings: ContinualSettings) -> Plan:
-    """Opens `--from_run`, reads every task and checks the settings, without TensorFlow."""
+def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> ContinualPlan:
+    """Opens `--from_run`, and reads every task that is new or is to be scored again."""
     origin = EarlierRun.open(settings) if settings.from_run else None
-    given, settings = settings, origin.pass_on(settings) if origin else settings
-    _warn_of_idle_flags(given, settings.method)
+    settings = origin.pass_on(settings) if origin else settings
+    require_space(settings, implied_space(settings))
     if settings.method == "exact" and settings.rescore_cell == "latest":
         raise UserError(
             "--rescore_cell=latest needs another --method: under exact, a later cell's edges "
             "belong to later tasks."
         )
     known = _remaining(origin.memory.tasks if origin else {}, settings)
-    sources = distinct_sources(
-        settings.tasks, task_column=settings.task_column, encoding=settings.encoding
-    )
-    sources = _with_updates(sources, settings, known)
+    sources = _with_updates(list(sources), settings, known)
     require_distinct_files([*known, *(source.name for source in sources)])
 
     new_data, earlier_data, kept_flags = [], {}, {}
@@ -125,7 +66,7 @@ def make_plan(settings: ContinualSettings) -> Plan:
             earlier_data[name] = data
     if settings.method in RIVALS:
         _check_rival(settings, new_data, known)
-    settings = with_possible_space(settings, new_data, together=False)
+    settings = with_space(settings, new_data)
     if settings.space == "model" and ALL_TASKS in map(str.casefold, (*known, *kept_flags)):
         raise UserError(
             f"export/{ALL_TASKS} serves all tasks. Give that task another name: NAME=PATH."
@@ -138,7 +79,19 @@ def make_plan(settings: ContinualSettings) -> Plan:
         from_run=str(origin.folder.path) if origin else "",
         cells=settings.cells and str(RunFolder(settings.cells).path),
     )
-    return Plan(settings, origin, new_data, earlier_data, cells, kept_flags)
+    inputs = {"from_run": origin.fingerprint} if origin else {}
+    if cells:
+        specs = json.dumps({name: str(cell) for name, cell in cells.items()})
+        inputs["cells"] = hashlib.sha256(specs.encode()).hexdigest()
+    return ContinualPlan(
+        settings=settings,
+        inputs=inputs,
+        origin=origin,
+        new_data=new_data,
+        earlier_data=earlier_data,
+        cells=cells,
+        kept_flags=kept_flags,
+    )
 
 
 def _remaining(
@@ -177,7 +130,7 @@ def _check_rival(
 
 
 def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> TaskData:
-    if not any(member["cell"] == LINEAR for member in stored.members):
+    if all(member_type(member["cell"]).is_network for member in stored.members):
         raise UserError(
             f"--add_to: {source.name} was not learned under --space=model. Learn it again from all "
             f"its rows with --update={source.name}."
@@ -206,13 +159,6 @@ def _kept_flags(stored: StoredTask, settings: ContinualSettings) -> dict[str, An
     if stored.description["task"] in settings.add_to:  # Its networks go on with their own tokens.
         kept["tokenizer"] = stored.description.get("tokenizer", 1)
     return kept
-
-
-def _warn_of_idle_flags(given: ContinualSettings, method: str) -> None:
-    for owner, names in METHOD_FLAGS.items():
-        for name in names:
-            if owner != method and getattr(given, name) != getattr(ContinualSettings, name):
-                _log.warning("--%s acts only under --method=%s, not %s.", name, owner, method)
 
 
 def _with_updates(

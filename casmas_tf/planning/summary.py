@@ -1,0 +1,74 @@
+"""A plan in one sentence, with which a run's log begins."""
+
+from collections.abc import Iterable, Sequence
+
+from casmas_tf.data.task_data import TaskData
+from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
+from casmas_tf.settings import FinalSettings, ModelSearchSettings
+from casmas_tf.settings.search import DEFAULT_MINUTES, RIVALS
+
+
+def summary_of(plan: Plan) -> str:
+    """Says which search it is, on which tasks, with what budget, and what it is compared with."""
+    tasks = _tasks(plan.datasets)
+    if isinstance(plan, SearchPlan) and plan.unseen:
+        tasks = f"{_tasks(plan.searched)}, for {_tasks(plan.unseen)}"
+    clauses = [budget_of(plan)]
+    if isinstance(plan.settings, FinalSettings) and plan.settings.baselines:
+        clauses.append(f"compared with {_listed(plan.settings.baselines)}")
+    if isinstance(plan.settings, FinalSettings) and plan.settings.teacher:
+        clauses.append(f"taught by {plan.settings.teacher}")
+    return f"{plan.procedure.capitalize()}{tasks and f' on {tasks}'}: {', '.join(clauses)}."
+
+
+def budget_of(plan: Plan) -> str:
+    epochs = _counted(plan.settings.retrain_epochs, "epoch")
+    if isinstance(plan, SearchPlan):
+        return _search_budget(plan.settings)
+    if isinstance(plan, TrainPlan):
+        model = plan.settings.cell or _counted(len(plan.members), "member")
+        return f"{model} for up to {epochs}" if plan.trains_network else model
+    if isinstance(plan, TunePlan):
+        return f"{_counted(plan.settings.trials, 'trial')} of {_listed(plan.ranges)}, {epochs} each"
+    assert isinstance(plan, ContinualPlan)
+    settings = plan.settings
+    changes = [f"{_listed(settings.remove)} removed"] if settings.remove else []
+    changes += [f"rows added to {_listed(settings.add_to)}"] if settings.add_to else []
+    if not plan.learns_afresh:
+        return ", ".join(changes)
+    if settings.method in RIVALS:
+        step = f"one network for up to {epochs}"
+    elif plan.cells:
+        step = f"the given cell for up to {epochs} in each step"
+    else:
+        step = f"a {settings.space} search of {_search_budget(settings)} in each step"
+    return ", ".join([*changes, step, f"under --method={settings.method}"])
+
+
+def _search_budget(settings: ModelSearchSettings) -> str:
+    if settings.space == "cell":
+        return _counted(settings.search_rounds, "round")
+    limits = {"trial": settings.trials, "minute": settings.minutes}
+    budget = " within ".join(_counted(count, unit) for unit, count in limits.items() if count)
+    return budget or f"up to {_counted(DEFAULT_MINUTES, 'minute')}"
+
+
+def _tasks(datasets: Sequence[TaskData]) -> str:
+    return _listed(
+        f"{data.source.title} ({', '.join(f'{n:,} {split}' for split, n in data.sizes.items())})"
+        for data in datasets
+    )
+
+
+def _counted(count: float, unit: str) -> str:
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    """Joins names as a sentence does.
+
+    >>> _listed("abc"), _listed("a")
+    ('a, b and c', 'a')
+    """
+    listed = list(names)
+    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
