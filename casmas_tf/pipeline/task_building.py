@@ -1,7 +1,6 @@
 """Builds models and tasks of any kind. TensorFlow is imported on demand."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from casmas_tf.cells.choice import Cell, linear_member, member_type, resolve_cell
@@ -17,12 +16,6 @@ if TYPE_CHECKING:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.models.ensemble import Ensemble
     from casmas_tf.models.task import Task
-
-
-def check_cell_supported(tasks: Iterable[TaskData], cells: Iterable[str]) -> None:
-    """Raises a `UserError` if one of the cells cannot learn one of the tasks."""
-    for data, cell in itertools.product(tasks, map(resolve_cell, cells)):
-        kind_named(data.kind).check_cell_supported(cell)
 
 
 def new_task(data: TaskData, cell: Cell | int, settings: FitSettings, units: int = 0) -> "Task":

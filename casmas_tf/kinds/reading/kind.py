@@ -60,6 +60,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     """Answers a question with a span of a passage, or with one of a fixed list of answers."""
 
     name = ReadingData.kind
+    flags = ("embeddings", "max_tokens")
     metrics = scoring.METRICS
     wording = WORDING
     description_type = ReadingDescription
@@ -82,7 +83,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
         return Claim.SURE if splits.has_questions(source, settings) else Claim.NONE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> ReadingData:
-        self.refuse_flags_for_labels(source, settings, "embeddings")
+        self.refuse_keys_of_other_kinds(source)
         given = splits.given_columns(source, settings)
         read = splits.read_published(source, given, settings.encoding)
         return splits.split_published(source, read, given, settings)
@@ -108,7 +109,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
                 )
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
-        data = self.load(source, settings, None)
+        data = self.load(source, settings, None).noting_repeats(settings)
         self.warn_about(data)
         counted: dict[str, Callable[[Sequence[Question]], int]] = {
             "passages": lambda own: len({*map(content_key, {one.context for one in own})}),

@@ -48,6 +48,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     """Gives each token of a sentence a tag. The tags may mark spans."""
 
     name = TaggingData.kind
+    flags = ("embeddings",)
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TaggingDescription
@@ -68,7 +69,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         return Claim.SURE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TaggingData:
-        self.refuse_flags_for_labels(source, settings, "embeddings")
+        self.refuse_keys_of_other_kinds(source)
         data = splits.load_tagging(source, settings)
         space.require_few_tags(data)
         return data
@@ -78,7 +79,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         return dataclasses.replace(settings, **self.flags_to_update(description))
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
-        data = self.load(source, settings, None)
+        data = self.load(source, settings, None).noting_repeats(settings)
         counts = {
             split: collections.Counter(
                 span.label for one in own for span in scoring.units_of(one.tags, data.has_spans)

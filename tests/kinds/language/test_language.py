@@ -13,8 +13,8 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.language import corpus, network
 from casmas_tf.kinds.language.preprocessor import TokenPreprocessor
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline.run_setup import with_possible_space
 from casmas_tf.pipeline.task_building import new_task
+from casmas_tf.planning.resolve import resolve
 from casmas_tf.settings import DataSettings, TrainSettings
 from tests.native import assert_servable
 from tests.samples import write_cells
@@ -84,7 +84,8 @@ def test_evaluate_leaves_out_the_learned_lines_of_another_text(searched, home, c
 
 
 def test_both_spellings_of_a_word_are_one_token(tmp_path):
-    (tmp_path / "a.txt").write_text("caf\u00e9 open\ncafe\u0301 shut\n" * 20, encoding="utf-8")
+    text = "caf\u00e9 open\n" * 40 + "cafe\u0301 shut\n" * 20
+    (tmp_path / "a.txt").write_text(text, encoding="utf-8")
     description = task_of(tmp_path / "a.txt").description
     assert description["tokens"][2:] == ["caf\u00e9", "open", "shut"]
     assert TokenPreprocessor(description).tokens(tf.constant(["cafe\u0301"]))[0, 0] == "caf\u00e9"
@@ -158,7 +159,7 @@ def test_labelled_texts_without_a_header_stay_a_classification_task(tmp_path):
 
 
 def test_the_penn_treebank_has_its_published_sizes(real_data):
-    task = task_of(real_data / "ptb", keep_rare_words=True)
+    task = task_of(real_data / "ptb", keep_rare_words=True, data_version=1)
     tokens = task.preprocessor.prepare(task.data)
     assert [examples.size for examples in tokens.values()] == [929_589, 73_760, 82_430]
     assert task.description["vocabulary_size"] == 10_000
@@ -166,6 +167,5 @@ def test_the_penn_treebank_has_its_published_sizes(real_data):
 
 def test_a_search_of_plain_text_has_its_own_schedule_unless_flags_give_one(home):
     settings = SearchSettings(tasks=home / "story.txt", run_dir="unused", weight_steps=100)
-    data = load_data(Source.parse(str(home / "story.txt")), settings)
-    settings = with_possible_space(settings, [data], together=True)
+    settings = resolve(settings).settings
     assert (settings.search_rounds, settings.weight_steps, settings.shortlist) == (3, 100, 1)

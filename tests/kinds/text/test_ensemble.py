@@ -16,12 +16,14 @@ from casmas_tf.kinds.text.linear.solver import Problem
 from casmas_tf.kinds.text.model.validation import outputs_of
 from casmas_tf.pipeline.model_search import budget
 from casmas_tf.pipeline.task_building import searchable_task
+from casmas_tf.planning.space import with_space
 from casmas_tf.settings import SearchSettings
 from tests.samples import FILLERS, load, pet_rows, solve, write_records, write_rows
 
 
 def prepared(path, **options):
     data, settings = load(path), SearchSettings(tasks="a", run_dir="b", units=8, **options)
+    settings = with_space(settings, [data])
     space = text_space([data], settings)
     return searchable_task(data, settings, space.fixed), space
 
@@ -130,7 +132,7 @@ def test_data_that_is_too_large_for_the_time_gets_shorter_epochs(pets, monkeypat
     task, space = prepared(pets)
     usual, settings = (
         member_at(space, [0] * len(space.sizes)),
-        SearchSettings(tasks="a", run_dir="b"),
+        SearchSettings(tasks="a", run_dir="b", minutes=4),
     )
     limits = ("epoch_steps", "linear_examples", "baseline_epochs", "baseline_steps")
     assert not any(budget.opening([task], usual, settings, 2)[name] for name in limits)
