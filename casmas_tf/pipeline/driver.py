@@ -62,10 +62,7 @@ def _find_and_train(
     from casmas_tf.pipeline.model_search.run import search_models
     from casmas_tf.pipeline.stages import Stages
 
-    stages, baselines = (
-        Stages(folder.checkpoints(), folder.tensorboard),
-        labelled(plan.settings.baselines),
-    )
+    stages = Stages(folder.checkpoints(), folder.tensorboard)
     searched = datasets[: len(plan.searched)] if isinstance(plan, SearchPlan) else []
     targets = datasets[len(searched) :] or searched
     finals = [
@@ -74,7 +71,7 @@ def _find_and_train(
             plan.settings,
             folder,
             stages if len(targets) == 1 else stages.within(f"task-{data.source.name}"),
-            baselines,
+            labelled(plan.settings.baselines),
         )
         for data in targets
     ]

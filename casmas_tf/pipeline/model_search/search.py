@@ -34,7 +34,7 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
-from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 from casmas_tf.spaces.search_space import SearchSpace
 
@@ -52,7 +52,7 @@ def prepare_search(
     unseen: Sequence[TaskData] = (),
     earlier: Sequence[Description] = (),
 ) -> tuple[SearchSpace, list[Task]]:
-    """Returns the space of the `searched` tasks, and those and the `unseen` ones made ready for it."""
+    """Returns the `searched` tasks' space, and all tasks made ready for its members."""
     space = require(searched[0].kind, SearchesModels, "--space=model").model_space(
         searched, settings
     )
@@ -80,7 +80,7 @@ class ModelSearch:
         tasks: Sequence[Task],
         shares: Sequence[float],
         space: SearchSpace,
-        settings: ModelSearchSettings,
+        settings: SearchSettings | ContinualSettings,
         folder: RunFolder,
         stages: Stages,
         began: float,
