@@ -192,7 +192,9 @@ def test_a_frozen_encoder_gives_the_same_answers_from_its_cache_and_in_the_expor
     )
     data = load_data(Source.parse(str(write_squad(tmp_path / "few", count=10))), settings)
     member = {"cell": "tanh", "choices": {"units": 4}, "weight": 1.0}
-    task = searchable_task(data, settings, {}).with_members([member])
+    linear = searchable_task(data, settings, {})
+    task = linear.with_members([member])
+    assert "frozen_encoder" in task.servable().resources.keys() - linear.servable().resources.keys()
     shown, answer = task.objective.samples(task), task.servable().signatures["serving_default"]
     found = answer(*([one[key] for one in shown] for key in ("context", "question")))
     assert found["start"].numpy().tolist() == [one["start"] for one in shown]
