@@ -33,7 +33,7 @@ class HeldOut(NamedTuple):
 
     targets: np.ndarray
     weights: np.ndarray
-    shares: np.ndarray | None
+    shares: np.ndarray | None = None
 
 
 def selection_loss(target: Target, held_out: HeldOut) -> Loss:

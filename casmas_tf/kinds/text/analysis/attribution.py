@@ -1,7 +1,7 @@
 """How much each token adds to an answer's evidence, against a vector of zeros in its place."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,18 @@ from casmas_tf.kinds.text.model.objectives import TextObjective
 _FIRST_STEPS, _MOST_STEPS = 32, 8192
 _TOLERANCE = 0.01
 _ROWS_A_CALL = 128
+
+
+def explanation(
+    whole: float, blank: float, texts: Sequence[list[str]], values: Mapping[str, list[float]]
+) -> dict[str, Any]:
+    """Divides each method's `values`, which run over all tokens, among the `texts`."""
+    ends = itertools.pairwise([0, *itertools.accumulate(map(len, texts))])
+    by_text = [
+        {"tokens": tokens, **{method: column[start:end] for method, column in values.items()}}
+        for tokens, (start, end) in zip(texts, ends, strict=True)
+    ]
+    return {"evidence": whole, "blank_evidence": blank, "texts": by_text}
 
 
 class Attributor:
@@ -48,15 +60,7 @@ class Attributor:
         values = {"occlusion": [whole - one for one in without]}
         if self._has_gradients:
             values["gradients"] = self._integrated(tokens, size, answer, whole - blank).tolist()
-        ends = itertools.pairwise([0, *itertools.accumulate(map(len, spelled))])
-        return {
-            "evidence": whole,
-            "blank_evidence": blank,
-            "texts": [
-                {"tokens": words, **{name: own[start:end] for name, own in values.items()}}
-                for words, (start, end) in zip(spelled, ends, strict=True)
-            ],
-        }
+        return explanation(whole, blank, spelled, values)
 
     def _integrated(self, tokens: Tokens, size: int, answer: int, change: float) -> np.ndarray:
         """By the midpoint rule, with more steps until they add up. Max-pooling leaves kinks."""

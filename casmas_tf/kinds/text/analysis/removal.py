@@ -1,7 +1,6 @@
 """How much each word adds to an answer's evidence, found by asking the export without words."""
 
 import functools
-import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from casmas_tf.data.words import CLOSING, OPENING, words_of
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.kinds.text.analysis.attribution import explanation
 from casmas_tf.kinds.text.answering import Answerer
 from casmas_tf.kinds.text.data.fields import Fields
 from casmas_tf.kinds.text.data.questions import Question
@@ -46,18 +46,9 @@ class Remover:
         gains = [np.diff(path)[own] for path, own in zip(paths, ranks, strict=True)]
         blank, whole = paths[0][[0, -1]].tolist()
         values = {"occlusion": (whole - without).tolist(), "gradients": np.mean(gains, 0).tolist()}
-        ends = itertools.pairwise([0, *itertools.accumulate(map(len, words))])
-        return {
-            "evidence": whole,
-            "blank_evidence": blank,
-            "texts": [
-                {
-                    "tokens": [word.lower() for word in own],
-                    **{name: column[start:end] for name, column in values.items()},
-                }
-                for own, (start, end) in zip(words, ends, strict=True)
-            ],
-        }
+        return explanation(
+            whole, blank, [[word.lower() for word in text] for text in words], values
+        )
 
     def _split(self, text: str) -> list[str]:
         """Returns a text's words, with any brackets that mark some as tokens between them."""

@@ -17,7 +17,6 @@ from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.ensemble.network import joint_outputs
-from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.model.labels import SplitLabels
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.model.validation import TextValidation, outputs_of
@@ -198,11 +197,7 @@ class Classes(TextObjective):
     def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
         """Finds the temperature with the least cross-entropy, which changes no answer's label."""
         targets = self.target.memberships(labels).astype(float)
-
-        def loss(outputs: np.ndarray) -> tuple[float, np.ndarray]:
-            values, slopes = solver.losses(outputs, targets, independent=self.target.is_multi_label)
-            return float(values.mean()), slopes / len(values)
-
+        loss = steering.selection_loss(self.target, steering.HeldOut(targets, np.ones(len(labels))))
         (sharpness,) = Candidates(loss, [outputs.astype(float)]).blend([0]).weights
         return {"temperature": round(1 / max(float(sharpness), _LEAST_SHARPNESS), 3)}
 
@@ -244,9 +239,7 @@ class Classes(TextObjective):
             first = 1 if size == 2 else 0  # Of two classes, either gives the same.
             return _auc(tf.one_hot(truths, size)[:, first:], self.answers(outputs)[:, first:])
         actual, guessed = (tf.one_hot(one, size, dtype=tf.float64) for one in (truths, guesses))
-        hits, actual, guessed = (tf.reduce_sum(x, 0) for x in (actual * guessed, actual, guessed))
-        counts = Counts(hits, actual, guessed, self.target.positive_place, tf.reduce_sum)
-        return tf.cast(getattr(counts, name)(), tf.float32)
+        return _counted(name, actual, guessed, self.target.positive_place)
 
     def evaluation(
         self, labels: list[str], answers: np.ndarray, rows: list[int], **columns: list[int]
@@ -300,10 +293,7 @@ class LabelSets(Classes):
         guessed = tf.cast(self.answers(outputs) >= self.thresholds, tf.float64)
         if name == "accuracy":
             return tf.reduce_mean(tf.cast(tf.reduce_all(actual == guessed, axis=1), tf.float32))
-        hits, actual, guessed = (tf.reduce_sum(x, 0) for x in (actual * guessed, actual, guessed))
-        return tf.cast(
-            getattr(Counts(hits, actual, guessed, -1, tf.reduce_sum), name)(), tf.float32
-        )
+        return _counted(name, actual, guessed, -1)
 
 
 class Scores(TextObjective):
@@ -355,6 +345,13 @@ class Scores(TextObjective):
         self, labels: list[str], answers: np.ndarray, rows: list[int], **columns: list[int]
     ) -> Evaluation:
         return evaluate_labels(self.target, list(map(float, labels)), answers.tolist(), row=rows)
+
+
+def _counted(name: str, actual: tf.Tensor, guessed: tf.Tensor, positive: int) -> tf.Tensor:
+    """Returns a metric of `Counts`, given which classes each example has and is said to have."""
+    hits, actual, guessed = (tf.reduce_sum(x, 0) for x in (actual * guessed, actual, guessed))
+    counts = Counts(hits, actual, guessed, positive, tf.reduce_sum)
+    return tf.cast(getattr(counts, name)(), tf.float32)
 
 
 def _auc(members: tf.Tensor, probabilities: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """Turns texts and further columns into the `Tokens` that the members of a text model read."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -66,20 +67,19 @@ class TextPreprocessor(Preprocessor):
                 written = [row.fields for rows in data.splits.values() for row in rows]
                 fields = columns.compact(**columns.as_inputs(written))
 
-        def tokens_at(places: tf.Tensor) -> Tokens:
+        def tokens_at(indices: tf.Tensor, start: int = 0) -> Tokens:
+            places = start + tf.cast(indices, tf.int32)
             sides = count * places + tf.range(count)[:, None]
             with tf.device("CPU:0"):
                 tokens = prepared(tf.reshape(sides, [-1]))
             return columns.added_to(tokens, rows_at(fields, places))
 
-        def inputs_from(start: int) -> Callable[[tf.Tensor], Tokens]:
-            return lambda indices: tokens_at(start + tf.cast(indices, tf.int32))
-
         splits, start = {}, 0
         for split, examples in texts.items():
+            inputs = functools.partial(tokens_at, start=start)
             splits[split] = TextExamples(
                 len(examples),
-                inputs_from(start),
+                inputs,
                 texts=examples,
                 start=start,
                 tokens_at=tokens_at,

@@ -97,8 +97,7 @@ def _restored(
             part = functools.partial(graph.network_outputs, member, member.encoder.extract())
         elif isinstance(member, LinearMember):
             flat, arrays = _flattened(member.path, [stored[id(v)] for v in member.weights])
-            pairs = max(model.description["texts"] - 1, 1)
-            part = functools.partial(graph.linear_outputs, flat, pairs)
+            part = functools.partial(graph.linear_outputs, flat, model.description["texts"])
         else:
             raise UserError(f"A model with the member {member.spec['cell']} cannot be converted.")
         parts.append((member.weight, part))
@@ -107,8 +106,8 @@ def _restored(
 
 def _flattened(
     path: LinearPath | ReadingPath, weights: list[np.ndarray]
-) -> tuple[LinearPath, dict[str, np.ndarray]]:
-    """Returns one path for the whole sum. Its kernel has the root's rows, and then the blocks'."""
+) -> tuple[list[tf.Variable], dict[str, np.ndarray]]:
+    """Returns the weights of the whole sum. Its kernel has the root's rows, then the blocks'."""
     idf, kernel, figure_kernel, bias, keys, *others = weights
     root, further_keys = path if isinstance(path, LinearPath) else path.root, np.zeros(0, np.int64)
     if isinstance(path, ReadingPath):
@@ -119,7 +118,5 @@ def _flattened(
         kernel, figure_kernel, bias = kernel @ mix, own_figures, bias @ mix + own_bias
         if merged:
             further_keys, kernel = merged[0], np.concatenate([kernel, merged[-1]])
-    flat = LinearPath(is_pair=root.is_pair, outputs=path.outputs, size=1, columns=path.columns)
-    found = {"kernel": kernel, "figure_kernel": figure_kernel, "bias": bias}
-    flat.variables |= {name: tf.Variable(values) for name, values in found.items()}
+    flat = [tf.Variable(values) for values in (kernel, figure_kernel, bias)]
     return flat, {"keys": keys, "idf": idf, "further_keys": further_keys}

@@ -12,7 +12,6 @@ from casmas_tf.kinds.text.description import texts_read
 from casmas_tf.kinds.text.ensemble.network import WordNetwork, word_networks
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
-from casmas_tf.kinds.text.linear.model import LinearPath
 from casmas_tf.kinds.text.model.network import PoolingNetwork
 from casmas_tf.models.ensemble import Ensemble
 
@@ -103,12 +102,12 @@ def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
 
 
 def linear_outputs(
-    path: LinearPath, rows: int, given: Given, columns: tf.Tensor | None
+    weights: Sequence[tf.Variable], texts: int, given: Given, columns: tf.Tensor | None
 ) -> tf.Tensor:
-    _, kernel, figure_kernel, bias, _ = path.variables.values()
+    (kernel, figure_kernel, bias), rows = weights, max(texts - 1, 1)
     owned = tf.cast(tf.equal(tf.range(rows)[:, None], given["feature_rows"]), tf.float32)
     outputs = (owned * given["feature_values"]) @ tf.gather(kernel, given["feature_columns"]) + bias
-    figures = [given["figures"]] if path.is_pair else []
+    figures = [given["figures"]] if texts > 1 else []
     if figures := figures + ([] if columns is None else [columns]):
         outputs += tf.concat(figures, axis=1) @ figure_kernel
     return tf.reshape(outputs, [1, -1])
