@@ -11,6 +11,10 @@ import wrapt
 __version__ = "0.3.0.dev0"
 
 _MODULES = {
+    "TextClassifier": "estimators.text",
+    "TextRegressor": "estimators.text",
+    "Tagger": "estimators.tagger",
+    "load": "estimators.loading",
     "CellSpec": "cells.spec",
     "DagCell": "cells.dag_cell",
     "DagRNN": "cells.dag_rnn",

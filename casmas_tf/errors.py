@@ -16,6 +16,10 @@ class NotInstalled(UserError):
     """An optional package is missing."""
 
 
+class NothingNew(UserError):
+    """A task has already learned every row that it is given to add."""
+
+
 class WorkerLost(RuntimeError):
     """Another process of the cluster has gone. Nobody has made a mistake."""
 

@@ -51,7 +51,7 @@ def _evaluate(model: ExportedModel, source: Source, settings: EvaluateSettings) 
         raise UserError(
             f"{model.path} is for {kind.wording.examples}, and {source.generator} is not."
         )
-    scores = kind.evaluate(knowing_its_rows(model), source, settings)
+    scores = kind.trained_model(knowing_its_rows(model)).evaluate(source, settings)
     for note in scores.get("notes", ()):
         _log.warning("%s", note)
     return {

@@ -27,9 +27,10 @@ def run_predict(settings: PredictSettings) -> Any:
     kind = kind_named(model.card["kind"])
     if settings.top_k > 1 or settings.threshold:
         require(kind.name, Reviews, "--threshold" if settings.threshold else "--top_k")
+    trained = kind.trained_model(model)
     if not settings.output:
-        return kind.predict(model, settings)
-    sheet = kind.answer_sheet(model, settings)
+        return trained.answer_input(settings)
+    sheet = trained.answer_sheet(settings)
     result = {"format": FORMAT, "command": "predict", "rows": sheet.size}
     if settings.threshold:
         sheet = sheet._replace(rows=_counting_unsure(sheet, result))

@@ -1,6 +1,8 @@
 """A task whose rows a program holds in memory, in place of files."""
 
 import dataclasses
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
@@ -39,3 +41,8 @@ class GivenRows:
     tables: Mapping[str, Table]
     told: Mapping[str, str] = dataclasses.field(default_factory=dict)
     label_types: LabelTypes | None = None
+
+    def fingerprint(self, of_examples: str) -> str:
+        """Adds the weights. A file of the same examples is split in another way, so it differs."""
+        weights = [table.weights for table in self.tables.values()]
+        return hashlib.sha256(json.dumps([of_examples, weights]).encode()).hexdigest()

@@ -30,22 +30,31 @@ def complete_splits(
     origins: Mapping[str, str],
     settings: SplitSettings,
     assign: Callable[[Sequence[_Example], Sequence[str]], Sequence[str]],
+    *,
+    needs_test: bool = True,
 ) -> tuple[dict[str, Sequence[_Example]], dict[str, str]]:
     """Makes the missing splits. Without a test file, the validation file is the test split.
 
     Args:
         assign: Takes the training rows and the missing splits, and returns the split of each row.
+        needs_test: If it is False, the validation split is the test split too. If not even that
+            can be held out, the training rows stand in for it.
     """
     splits, origins = dict(splits), dict(origins)
-    if "validation" in splits and "test" not in splits:
+    if needs_test and "validation" in splits and "test" not in splits:
         splits["test"], origins["test"] = splits["validation"], origins["validation"]
         if not settings.select_on_dev:
             del splits["validation"]
-    if missing := [split for split in ("test", "validation") if split not in splits]:
+    needed = ("test", "validation") if needs_test else ("validation",)
+    if missing := [split for split in needed if split not in splits]:
         assigned = list(zip(splits["train"], assign(splits["train"], missing), strict=True))
         for split in ("train", *missing):
             splits[split] = [row for row, own in assigned if own == split]
         origins |= dict.fromkeys(missing, SLICE + origins["train"])
+    if not needs_test:
+        if not splits["validation"]:
+            splits["validation"], origins["validation"] = list(splits["train"]), origins["train"]
+        splits["test"], origins["test"] = splits["validation"], origins["validation"]
     return {split: splits[split] for split in SPLITS}, {split: origins[split] for split in SPLITS}
 
 

@@ -11,6 +11,8 @@ from casmas_tf.data.tables.nested_fields import unpacked
 from casmas_tf.errors import UserError
 
 MAX_CLASSES = 1000
+FRACTIONS_OF_SCORES = 10
+"""Labels with more different fractions than this are scores, and not classes."""
 _OTHER_SEPARATORS = ";#,"
 _MARKS = {"0": False, "false": False, "1": True, "true": True}
 _ITEM = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?[0-9]++(?:\.[0-9]++)?""")

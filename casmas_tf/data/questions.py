@@ -1,6 +1,6 @@
 """The input of `predict` for a model that reads one text a row, and its answers beside it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -21,14 +21,23 @@ Answers = Sequence[Mapping[str, Any]]
 
 
 class Questions(NamedTuple):
-    """An input's rows, and the `column` that the model reads. `every_row` gets an answer."""
+    """An input's rows, and the `column` that the model reads. `every_row` gets an answer.
+
+    Attributes:
+        question_in: Returns what the model is given of a row, if that is not the column's text.
+    """
 
     table: Table
     column: int
+    question_in: Callable[[Row], Any] | None = None
 
     @classmethod
     def of(cls, path: Path, name: str, values: Iterable[Any]) -> Self:
         return cls(Table(path, [name], [Row(n, [one]) for n, one in enumerate(values, start=1)]), 0)
+
+    @property
+    def asked(self) -> list[Any]:
+        return list(map(self.question_in or self.text, self.table.every_row))
 
     def text(self, row: Row) -> str:
         return self.table.exact_text(row, self.column)

@@ -110,6 +110,9 @@ class Source:
             return dict(self.given.told)
         return read_task_file(self.path, TEXT_KEYS) if self.path and self.path.is_dir() else {}
 
+    def fingerprint(self, of_examples: str) -> str:
+        return self.given.fingerprint(of_examples) if self.given else of_examples
+
     def files(self) -> dict[str, list[Path]]:
         """The files of each published split. A catalog task is downloaded first."""
         assert self.path

@@ -5,6 +5,9 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, NotRequired, Self, TypedDict
 
+import numpy as np
+
+from casmas_tf.data.given_rows import LabelTypes
 from casmas_tf.data.holdout import SLICE
 from casmas_tf.data.sources import Source
 from casmas_tf.settings.data import SplitSettings, Splitting
@@ -65,9 +68,15 @@ class TaskData(_SharedFields):
         """Returns what a model reads of an example, by which `evaluate` knows it in any file."""
         return repr(example)
 
+    def weights(self, split: str) -> np.ndarray | None:
+        """Returns how much each example of the split counts in a loss, or None if all count 1."""
+        weights = np.array([getattr(example, "weight", 1.0) for example in self.splits[split]])
+        return weights if (weights != 1).any() else None
+
     def learned_examples(self) -> Iterator[Any]:
         """Yields each example that trains a model or chooses it."""
-        for split in ("train",) if self.selects_on_test else ("train", "validation"):
+        is_scored = self.selects_on_test and not self.source.given
+        for split in ("train",) if is_scored else ("train", "validation"):
             yield from self.splits[split]
 
     def learned_keys(self) -> Iterator[str]:
@@ -158,6 +167,7 @@ class Description(TypedDict):
             continues. It is True if it is missing.
         rare_words_wanted: Whether the user gave `--keep_rare_words` to train this model.
         tokenizer: The value of `--tokenizer`. It is 1 if it is missing.
+        label_types: Those of the labels that an estimator was given.
     """
 
     kind: str
@@ -170,11 +180,12 @@ class Description(TypedDict):
     rare_words: NotRequired[bool]
     rare_words_wanted: NotRequired[bool]
     tokenizer: NotRequired[int]
+    label_types: NotRequired[LabelTypes]
 
 
 def common_fields(data: TaskData, settings: ModelSettings) -> Description:
     """Returns the fields that every kind's description has."""
-    return {
+    description: Description = {
         "kind": data.kind,
         "task": data.source.name,
         "synthetic": data.source.synthetic,
@@ -186,3 +197,6 @@ def common_fields(data: TaskData, settings: ModelSettings) -> Description:
         "rare_words_wanted": settings.keep_rare_words and settings.was_given("keep_rare_words"),
         "tokenizer": settings.tokenizer,
     }
+    if data.source.given and data.source.given.label_types:
+        description["label_types"] = data.source.given.label_types
+    return description

@@ -44,7 +44,7 @@ def _parts(source: Source, column: str, encoding: str) -> list[Source]:
     """A task for each value of the column, in the order in which they first occur."""
     if source.path and source.path.is_dir():
         column = column or read_task_file(source.path, None).get("task_column", "")
-    if not column or source.synthetic or source.part:
+    if not column or not source.path or source.part:
         return [source]
     table = ColumnFinder(encoding=encoding).read(next(iter(source.files().values())), column)
     index, values = required_column(table, column, "task"), dict[str, str]()

@@ -47,6 +47,10 @@ class ExportedModel:
         import_required(self.card)
         return load(self.path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy loads the model again."""
+        return {name: value for name, value in vars(self).items() if name != "loaded"}
+
     def copy_weights_to(self, variables: Sequence[Any]) -> None:
         """Assigns the export's weights to the variables of the same model, built anew."""
         if [ours.shape for ours in variables] != [theirs.shape for theirs in self.loaded.weights]:

@@ -18,8 +18,8 @@ from typing import Any
 
 import filelock
 import numpy as np
-import tqdm
 
+from casmas_tf.bars import Bar
 from casmas_tf.errors import UserError
 from casmas_tf.features.photos import is_photo, read_clip
 from casmas_tf.features.stores import RECIPE_FILE, TIMES_SUFFIX
@@ -104,7 +104,7 @@ def _extract(
         else:
             if encoder is None:
                 encoder, result.recipe = _begin(output, settings, recipe, sizes, read.frames[0])
-                bar = tqdm.tqdm(
+                bar = Bar(
                     desc="extract",
                     total=sum(sizes.values()),
                     unit=" frames",

@@ -12,23 +12,21 @@ import numpy as np
 from casmas_tf.cells.choice import STORY_NETWORKS, TRANSFORMER_XL, Cell
 from casmas_tf.cells.space import cell_space
 from casmas_tf.data.sources import Source
-from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import StringSamples
 from casmas_tf.files import as_record
-from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.records import ExampleResults, Scores
+from casmas_tf.kinds.trained_model import TrainedModel
 from casmas_tf.kinds.wording import Wording
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     CellSearchSettings,
     DataSettings,
-    EvaluateSettings,
     InspectSettings,
     ModelSettings,
-    PredictSettings,
     TaskSettings,
 )
 from casmas_tf.settings.uses import Use
@@ -66,6 +64,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         flags: Those flags with `Use.KIND` that this kind reads. A run refuses the others.
         metrics: Every metric that the kind reports, by name.
         description_type: The `Description` subclass that `describe` returns.
+        trained_type: The `TrainedModel` subclass that asks and scores an export.
         bulky_fields: The fields of the description that are too large for an export's card.
         input_fields: The fields of the description that determine the export's inputs. `publish`
             refuses a new version in which one of them differs.
@@ -82,6 +81,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     metrics: Mapping[str, Metric]
     wording: Wording
     description_type: type[KindDescription]
+    trained_type: type[TrainedModel[KindDescription]]
     bulky_fields: Sequence[str] = ()
     input_fields: Sequence[str] = ()
     string_samples: StringSamples = MappingProxyType({})
@@ -230,22 +230,10 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         """Returns the length of the sequences in a request that times the export."""
         return None
 
-    @abc.abstractmethod
-    def evaluate(
-        self, model: ExportedModel, source: Source, settings: EvaluateSettings
-    ) -> SplitScores:
-        """Scores an export on its own test split, or on the rows of data that is new to it."""
-
-    @abc.abstractmethod
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        """Returns the export's answer to each example of `--input`, in order."""
-
-    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
-        """Returns what `predict --output` writes. By default, that is the answers alone."""
-        answers = self.predict(model, settings)
-        columns = list(dict.fromkeys(key for answer in answers for key in answer))
-        rows = [list(map(answer.get, columns)) for answer in answers]
-        return Sheet(columns, rows, len(rows), [Path(settings.input).expanduser()])
+    def trained_model(self, model: ExportedModel) -> TrainedModel[KindDescription]:
+        """Returns the export as an object that answers rows. That loads nothing yet."""
+        description = self.description_of(model)
+        return self.trained_type(model, description, self.settings_as_described(description))
 
 
 def scores_record(

@@ -58,6 +58,8 @@ def kind_of(source: Source, settings: TaskSettings, like: Description | None = N
     If several kinds recognise the files, the strongest claim wins. Among equal claims, the kind
     that was registered last wins, because later kinds are more specific.
     """
+    if source.given:
+        return kind_named(source.given.kind)
     if settings.kind:
         named = {name: kind for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
         if settings.kind not in named:

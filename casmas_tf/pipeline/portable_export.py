@@ -169,7 +169,7 @@ def _add_scores(
     _log.info("Scoring both models on %s.", source.name)
     settings = EvaluateSettings(model=str(model.path), tasks=[str(source)])
     for own, measured in ((model, result["saved_model"]), (stand_in, result["converted"])):
-        scores = kind_named(model.card["kind"]).evaluate(own, source, settings)
+        scores = kind_named(model.card["kind"]).trained_model(own).evaluate(source, settings)
         result["metric"], result["examples"] = scores["metric"], scores["examples"]["test"]
         measured["score"] = scores["test"][scores["metric"]]
     for note in scores.get("notes", ()):

@@ -64,7 +64,10 @@ def cautions(task: TaskScores | Trained) -> list[str]:
         constant = own.constant_answer(task).phrase
         notes.append(f"The model is not clearly better than always answering {constant}.")
     if task["selected_on_test"]:
-        notes.append("The test split also chose the model (--select_on_dev), so it is optimistic.")
+        notes.append(
+            "The test rows are the validation rows, which also chose the model, so the score is "
+            "optimistic. That is so under --select_on_dev, and in an estimator's fit."
+        )
     if skipped := task.get("skipped_steps"):
         notes.append(f"{skipped:,} training steps were not finite, and were skipped.")
     return notes

@@ -1,10 +1,10 @@
 """Shows how far a training has come."""
 
 import sys
-from typing import Any
 
 import keras
-import tqdm
+
+from casmas_tf.bars import Bar
 
 Logs = dict[str, float]
 _BAR = "{desc:<10}{percentage:3.0f}%|{bar:12}| {elapsed}, {remaining} left{postfix}"
@@ -16,12 +16,12 @@ class Progress(keras.callbacks.Callback):
     def __init__(self, title: str, shown: tuple[str, ...] = ()) -> None:
         super().__init__()
         self._title, self._shown = title, shown
-        self._bar: tqdm.tqdm[Any] | None = None
+        self._bar: Bar | None = None
         self._started: set[str] = set()
 
     def on_train_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         if self._bar is None:
-            self._bar = tqdm.tqdm(
+            self._bar = Bar(
                 desc=self._title,
                 total=self.params["epochs"] * self.params["steps"],
                 initial=self.model.position,

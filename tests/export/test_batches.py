@@ -22,11 +22,9 @@ from casmas_tf.export.cell_export import cell_servable
 from casmas_tf.export.joint import joint_servable
 from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.kinds.text.answering import Answerer
 from casmas_tf.kinds.text.data.questions import Question
-from casmas_tf.kinds.text.description import described
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
-from casmas_tf.kinds.text.model.columns import ColumnFeatures
-from casmas_tf.kinds.text.model.signatures import ask_apart, ask_export
 from casmas_tf.pipeline.task_building import new_task
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.planning.space import with_space
@@ -182,9 +180,9 @@ def test_the_similarity_flag_is_what_it_is_alone(columns, expected):
 
 def test_a_stored_export_whose_similarity_reads_the_padding_is_asked_without_any():
     model = find_model(PublishSettings(model="sick-classifier/2", serving_dir="unused"))
-    columns, words = ColumnFeatures(described(model)), ["man", "dog", "is", "no", "sun", "the"]
+    answerer, words = Answerer(model), ["man", "dog", "is", "no", "sun", "the"]
     pairs = [("A boy is riding a small horse", "A man"), *itertools.combinations(words, 2)]
     questions = list(map(Question, pairs))
-    alone = np.concatenate([ask_export(model.loaded, columns, [one]) for one in questions])
-    assert np.abs(ask_export(model.loaded, columns, questions) - alone).max() > 1e-3
-    np.testing.assert_allclose(ask_apart(model, columns, questions), alone, atol=1e-5)
+    alone = np.concatenate([answerer.ask([one]) for one in questions])
+    assert np.abs(answerer.ask(questions) - alone).max() > 1e-3
+    np.testing.assert_allclose(next(answerer.outputs(questions)), alone, atol=1e-5)

@@ -6,7 +6,6 @@ absolute error, so lower is better.
 
 import dataclasses
 import hashlib
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -16,6 +15,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import Description, TaskData, common_fields
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.kinds.kind import Kind, scores_record
+from casmas_tf.kinds.trained_model import TrainedModel
 from casmas_tf.kinds.wording import Wording
 from casmas_tf.metrics import bootstrap
 from casmas_tf.metrics.evaluation import Evaluation
@@ -97,11 +97,29 @@ class SeriesTask(Task):
         return {"head": (Role.READS, Role.FIXED)}
 
 
+class Forecaster(TrainedModel):
+    keys = ("value",)
+
+    def answers(self, questions):
+        series = np.array(questions, np.float32)[:, :STEPS]
+        values = self.export.loaded.signatures["serving_default"](series=series)["value"]
+        return [{"value": value} for value in values.numpy().tolist()]
+
+    def answer_input(self, settings):
+        return self.answers(np.loadtxt(settings.input))
+
+    def evaluate(self, source, settings):
+        data = SeriesKind().load(source, settings, None)
+        values = np.array([answer["value"] for answer in self.answers(data.splits["test"])])
+        test = SeriesKind().test_scores(data, evaluation(values, data.splits["test"]))
+        return {"examples": data.sizes, "origins": data.origins, "selected_on_test": False, **test}
+
+
 class SeriesKind(Kind):
     name = SeriesData.kind
     metrics = {"error": ERROR}  # noqa: RUF012
     wording = Wording(examples="series of numbers", model="forecaster")
-    description_type = Description
+    description_type, trained_type = Description, Forecaster
 
     def recognises(self, source, settings):
         return source.path is not None and source.path.suffix == ".series"
@@ -128,16 +146,3 @@ class SeriesKind(Kind):
         fingerprints = dict.fromkeys(("validation", "test"), data.fingerprint)
         columns = {"validation": validation.examples, "test": test.examples}
         return {"fingerprints": fingerprints, **columns}
-
-    def evaluate(self, model, source, settings):
-        data = self.load(source, settings, None)
-        test = evaluation(self._answers(model, data.splits["test"]), data.splits["test"])
-        about = {"examples": data.sizes, "origins": data.origins, "selected_on_test": False}
-        return {**about, **self.test_scores(data, test)}
-
-    def predict(self, model, settings):
-        rows = np.loadtxt(Path(settings.input), np.float32)
-        return [{"value": float(value)} for value in self._answers(model, rows)]
-
-    def _answers(self, model, rows):
-        return model.loaded.signatures["serving_default"](series=rows[:, :STEPS])["value"].numpy()

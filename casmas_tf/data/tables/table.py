@@ -41,6 +41,8 @@ class Table:
         layout: The name of that layout, such as "fastText".
         is_sheet: Whether the line breaks inside a field depend on the program that saved it.
         delimiter: What separates the fields of a text file.
+        in_memory: Whether a program has given the rows, so that every value means what it says.
+        weights: How much each of those rows counts.
     """
 
     path: Path
@@ -52,6 +54,8 @@ class Table:
     layout: str = ""
     is_sheet: bool = False
     delimiter: str = ""
+    in_memory: bool = False
+    weights: Sequence[float] = ()
 
     def __post_init__(self) -> None:
         require_few_columns(self.path, len(self.columns))
@@ -68,6 +72,10 @@ class Table:
         """The `rows` with the empty ones in their places, for answers that line up with a file."""
         empty = (Row(number, ()) for number in self.empty_rows)
         return sorted([*self.rows, *empty], key=lambda row: row.number)
+
+    @property
+    def weighted_rows(self) -> Iterable[tuple[Row, float]]:
+        return zip(self.rows, self.weights or [1.0] * len(self.rows), strict=True)
 
     def place(self, row: Row) -> str:
         return f"{self.path}, {self.unit} {row.number}"

@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tqdm
-
+from casmas_tf.bars import Bar
 from casmas_tf.errors import UserError
 from casmas_tf.files import absolute, cannot_write, replacing
 
@@ -50,7 +49,7 @@ def write_sheet(output: str, sheet: Sheet) -> Path:
     with replacing(path) as scratch:
         # The first row may wait for a model to load, which would spoil the bar's estimate.
         rows = itertools.chain(list(itertools.islice(rest := iter(sheet.rows), 1)), rest)
-        with tqdm.tqdm(rows, path.name, sheet.size, unit=" rows", delay=2, mininterval=1) as bar:
+        with Bar(rows, path.name, sheet.size, unit=" rows", delay=2, mininterval=1) as bar:
             write(scratch, sheet.columns, bar)
     return path
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tqdm
 
+from casmas_tf.bars import Bar
 from casmas_tf.errors import UserError
 from casmas_tf.features.pretrained.cache import StateCache
 from casmas_tf.features.pretrained.encoder import FrozenEncoder
@@ -98,7 +98,7 @@ class FrozenReader(PieceReader):
                 "Encoding %s sentences adds %s MB to %s.",
                 *(f"{len(missing):,}", f"{size / 1e6:,.1f}", cache.path),
             )
-            bar = tqdm.tqdm(None, "encode", len(missing), unit=" texts", delay=2, mininterval=2)
+            bar = Bar(None, "encode", len(missing), unit=" texts", delay=2, mininterval=2)
             with bar:
                 for keys in _batches(missing):
                     states = self.encoder.states(tf.gather(tokens, [places[key] for key in keys]))

@@ -1,18 +1,23 @@
 """Runs an exported captioner on features, videos or photos."""
 
 import base64
+import contextlib
+import dataclasses
 import functools
 import itertools
 import logging
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import tqdm
 
+from casmas_tf.bars import Bar
+from casmas_tf.data.given_values import shown
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS
+from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.features import stores
@@ -26,7 +31,8 @@ from casmas_tf.kinds.captions.scoring import caption_scores, evaluate_captions
 from casmas_tf.kinds.captions.videos import cached_features, find_videos
 from casmas_tf.kinds.records import SplitScores
 from casmas_tf.kinds.scored_rows import ScoredRows
-from casmas_tf.settings import DataSettings, flag_text
+from casmas_tf.kinds.trained_model import Answer, TrainedModel
+from casmas_tf.settings import DataSettings, EvaluateSettings, PredictSettings, flag_text
 
 _CLIPS_A_CALL = 64
 
@@ -40,22 +46,66 @@ class SeenClip(NamedTuple):
     record: dict[str, Any]
 
 
-def evaluate(model: ExportedModel, source: Source, as_trained: DataSettings) -> SplitScores:
-    """Implements `Kind.evaluate`. `as_trained` splits the data as the model's run did."""
-    listing = splits.list_clips(source, as_trained.encoding)
-    if not listing.store:
-        require_backbone(model)
-    listing = splits.with_features(listing, functools.partial(cached_features, as_trained))
-    store = listing.store
-    assert store is not None
-    require_same_recipe(model, store)
-    splits.warn_of_left_out_clips(listing)
-    rows, training = _test_split(source, listing, as_trained, model)
-    clips = rows.examples
-    readers = [(clip.name, functools.partial(splits.clip_frames, store, clip)) for clip in clips]
-    captions = [answer["caption"] for answer in caption_features(model, store, readers)]
-    test = evaluate_captions(captions, [clip.captions for clip in clips])
-    return rows.with_scores(caption_scores(test, clips, training))
+class TrainedCaptioner(TrainedModel[CaptionDescription]):
+    """Gives each `clip` a `caption` and its `score`.
+
+    A row in memory is a clip's features [frames, width], or a path as `--input` takes it.
+    """
+
+    def question_of(self, row: Any, place: str) -> Path | np.ndarray:
+        if isinstance(row, str | os.PathLike):
+            return Path(row).expanduser()
+        with contextlib.suppress(TypeError, ValueError):
+            frames = np.asarray(row, np.float32)
+            if frames.ndim == 2 and frames.size and np.isfinite(frames).all():
+                return frames
+        raise UserError(
+            f"{place} must be the path of a video, a photo or features, or finite features of the "
+            f"shape [frames, {self.description['feature_width']}], but is {shown(row)}."
+        )
+
+    def answers(self, questions: Sequence[Any]) -> list[Answer]:
+        answers = []
+        for are_paths, rows in itertools.groupby(enumerate(questions), _has_path):
+            if are_paths:
+                answers += [one for _, path in rows for one in caption_path(self.export, path)]
+            else:
+                clips = [(str(number), frames.copy) for number, frames in rows]
+                answers += caption_features(self.export, "The features of X[{}]".format, clips)
+        return answers
+
+    def answer_input(self, settings: PredictSettings) -> list[Answer]:
+        return self.predict([settings.input])
+
+    def answer_sheet(self, settings: PredictSettings) -> Sheet:
+        answers = self.answer_input(settings)
+        columns = list(dict.fromkeys(key for answer in answers for key in answer))
+        rows = [list(map(answer.get, columns)) for answer in answers]
+        return Sheet(columns, rows, len(rows), [Path(settings.input).expanduser()])
+
+    def evaluate(self, source: Source, settings: EvaluateSettings) -> SplitScores:
+        encoding = settings.encoding or self.as_trained.encoding
+        model, as_trained = self.export, dataclasses.replace(self.as_trained, encoding=encoding)
+        listing = splits.list_clips(source, encoding)
+        if not listing.store:
+            require_backbone(model)
+        listing = splits.with_features(listing, functools.partial(cached_features, as_trained))
+        store = listing.store
+        assert store is not None
+        require_same_recipe(model, store)
+        splits.warn_of_left_out_clips(listing)
+        rows, training = _test_split(source, listing, as_trained, model)
+        clips = rows.examples
+        readers = [
+            (clip.name, functools.partial(splits.clip_frames, store, clip)) for clip in clips
+        ]
+        captions = [answer["caption"] for answer in caption_features(model, store.of, readers)]
+        test = evaluate_captions(captions, [clip.captions for clip in clips])
+        return rows.with_scores(caption_scores(test, clips, training))
+
+
+def _has_path(numbered: tuple[int, Any]) -> bool:
+    return isinstance(numbered[1], Path)
 
 
 def _test_split(
@@ -88,7 +138,7 @@ def caption_path(model: ExportedModel, path: Path) -> list[dict[str, Any]]:
     store = FileStore(path)
     require_same_recipe(model, store)
     clips = [(name, functools.partial(store.read, name)) for name in store.names]
-    return caption_features(model, store, clips)
+    return caption_features(model, store.of, clips)
 
 
 def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenClip]]:
@@ -132,13 +182,19 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
 
 
 def caption_features(
-    model: ExportedModel, store: Store, clips: Sequence[tuple[str, Callable[[], np.ndarray]]]
+    model: ExportedModel,
+    origin_of: Callable[[str], str],
+    clips: Sequence[tuple[str, Callable[[], np.ndarray]]],
 ) -> list[dict[str, Any]]:
-    """Captions clips. Each is a name, and a function that reads the clip's features."""
+    """Captions clips. Each is a name, and a function that reads the clip's features.
+
+    Args:
+        origin_of: Says where a clip's features are from, for an error message.
+    """
     description = described(model)
-    counted = tqdm.tqdm(clips, "predict", unit=" clips", delay=5, mininterval=2)
+    counted = Bar(clips, "predict", unit=" clips", delay=5, mininterval=2)
     pending = (
-        (name, _seen(description, read(), store.of(name)).features) for name, read in counted
+        (name, _seen(description, read(), origin_of(name)).features) for name, read in counted
     )
     answers, width = [], description["feature_width"]
     while batch := list(itertools.islice(pending, _CLIPS_A_CALL)):
@@ -203,7 +259,7 @@ def _caption_videos(
     """Among several files, a damaged one gets no caption but an `error`."""
     rate = require_backbone(model)["frames_per_second"]
     answers: list[dict[str, Any]] = []
-    for video in tqdm.tqdm(videos, "predict", unit=" files", delay=5, mininterval=2):
+    for video in Bar(videos, "predict", unit=" files", delay=5, mininterval=2):
         try:
             frames = read_clip(folder / video, rate).frames
         except DamagedVideo as error:

@@ -37,19 +37,17 @@ from casmas_tf.kinds.captions.inspection import inspect_clips
 from casmas_tf.kinds.captions.videos import cached_features
 from casmas_tf.kinds.captions.wording import WORDING
 from casmas_tf.kinds.kind import Kind
-from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     CaptionSettings,
     CompareSettings,
     DataSettings,
-    EvaluateSettings,
     ExplainSettings,
     InspectSettings,
     ModelSearchSettings,
     ModelSettings,
-    PredictSettings,
     TaskSettings,
 )
 from casmas_tf.spaces.model_spec import Choices, Member, ModelSpec
@@ -88,6 +86,7 @@ class CaptionKind(
     metrics = scoring.METRICS
     wording = WORDING
     description_type = CaptionDescription
+    trained_type = answering.TrainedCaptioner
     bulky_fields = ("words", "feature_mean")
     input_fields = ("feature_width",)
     string_samples = MappingProxyType({"frames": _sample_picture})
@@ -204,20 +203,8 @@ class CaptionKind(
     def typical_steps(self, model: ExportedModel) -> int:
         return self.description_of(model)["max_frames"]
 
-    def evaluate(
-        self, model: ExportedModel, source: Source, settings: EvaluateSettings
-    ) -> SplitScores:
-        as_trained = self.settings_as_described(self.description_of(model))
-        as_trained = dataclasses.replace(
-            as_trained, encoding=settings.encoding or as_trained.encoding
-        )
-        return answering.evaluate(model, source, as_trained)
-
     def holds_training_rows(self, card: Mapping[str, Any]) -> bool:
         return holds_training_captions(card)
-
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        return answering.caption_path(model, Path(settings.input).expanduser())
 
     def front_end_record(self, description: CaptionDescription) -> Mapping[str, Any] | None:
         if "grams" in description:  # An ensemble's networks average frames before the cell.

@@ -10,23 +10,19 @@ import numpy as np
 
 from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, require_recurrent
 from casmas_tf.data.sources import Source
-from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
-from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.language import answering, corpus, scoring
 from casmas_tf.kinds.language.corpus import Corpus
 from casmas_tf.kinds.language.description import LanguageDescription, describe_corpus
-from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.kinds.wording import ConstantAnswer, Wording
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
-    EvaluateSettings,
     ModelSettings,
-    PredictSettings,
     TaskSettings,
     TrainingSettings,
 )
@@ -62,6 +58,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
         enough_to_rank=0,  # Every token counts, so even a few lines tell cells apart.
     )
     description_type = LanguageDescription
+    trained_type = answering.TrainedLanguageModel
     bulky_fields = ("tokens", "counts")
     unpinned_outputs = ("continuation",)  # It may equal a training line.
     latency_needs_training = True
@@ -152,18 +149,3 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
 
     def example_scores(self, results: ExampleResults, metric: str, split: str) -> np.ndarray:
         return scoring.parts_of(results["test" if split == "test" else "validation"], metric)
-
-    def evaluate(
-        self, model: ExportedModel, source: Source, settings: EvaluateSettings
-    ) -> SplitScores:
-        description = self.description_of(model)
-        as_trained = self.settings_as_described(description)
-        return answering.evaluate(model, description, source, settings.encoding, as_trained)
-
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        questions = answering.read_input(settings)
-        return questions.with_ids(answering.answers_to(model, questions), settings.id_columns)
-
-    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
-        questions = answering.read_input(settings)
-        return questions.sheet(answering.answers_to(model, questions), answering.KEYS)

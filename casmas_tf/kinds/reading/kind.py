@@ -16,7 +16,6 @@ from casmas_tf.cells.choice import (
 )
 from casmas_tf.data.holdout import content_key
 from casmas_tf.data.sources import Source
-from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
@@ -34,16 +33,14 @@ from casmas_tf.kinds.reading.description import (
 )
 from casmas_tf.kinds.reading.sliding_window import SlidingWindow
 from casmas_tf.kinds.reading.wording import WORDING
-from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import F1, Metric
 from casmas_tf.settings import (
     DataSettings,
-    EvaluateSettings,
     InspectSettings,
     ModelSearchSettings,
     ModelSettings,
-    PredictSettings,
     TaskSettings,
 )
 from casmas_tf.settings.model import LEARNED
@@ -68,6 +65,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     metrics = scoring.METRICS
     wording = WORDING
     description_type = ReadingDescription
+    trained_type = answering.TrainedReader
     bulky_fields = ("words",)
     input_fields = ("form",)
     search_minutes = 8.0
@@ -236,18 +234,3 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
         self, model: ExportedModel, front_end: Path | None, stored: ReadingDescription | None
     ) -> ReadingDescription:
         return stored or {**self.description_of(model), "words": model.lookup_keys("vocabulary")}
-
-    def evaluate(
-        self, model: ExportedModel, source: Source, settings: EvaluateSettings
-    ) -> SplitScores:
-        description = self.description_of(model)
-        as_trained = self.settings_as_described(description)
-        return answering.evaluate(model, description, source, settings, as_trained)
-
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        rows, answers = answering.predict(model, self.description_of(model), settings)
-        return rows.with_ids(answers, settings.id_columns)
-
-    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
-        rows, answers = answering.predict(model, self.description_of(model), settings)
-        return rows.sheet(answers, answering.KEYS)

@@ -7,9 +7,12 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from casmas_tf.data.given_values import is_list, text_of
 from casmas_tf.data.questions import Questions, read_questions
 from casmas_tf.data.sources import Source
-from casmas_tf.data.tables import column_key
+from casmas_tf.data.tables import Row, column_key
 from casmas_tf.data.text_files import read_text
 from casmas_tf.export.batching import batches_by_length
 from casmas_tf.export.models import ExportedModel
@@ -17,11 +20,12 @@ from casmas_tf.kinds.records import SplitScores
 from casmas_tf.kinds.scored_rows import ScoredRows
 from casmas_tf.kinds.tagging import scoring
 from casmas_tf.kinds.tagging.data import annotations, conll, formats, sheets, splits
-from casmas_tf.kinds.tagging.data.sentences import split_line, with_tabs
-from casmas_tf.kinds.tagging.description import TaggingDescription
-from casmas_tf.settings import DataSettings, EvaluateSettings, InputSettings
+from casmas_tf.kinds.tagging.data.schemes import fits_a_scheme
+from casmas_tf.kinds.tagging.data.sentences import Sentence, split_line, with_tabs
+from casmas_tf.kinds.tagging.description import TaggingDescription, metric_of
+from casmas_tf.kinds.trained_model import Answer, TrainedModel
+from casmas_tf.settings import EvaluateSettings, InputSettings, PredictSettings
 
-KEYS = ("tokens", "tags", "spans")
 _TOKENIZED = re.compile(r"\.(in|words|tokens)(\.|$)")  # As in seq.in and test.words.txt.
 
 
@@ -39,7 +43,7 @@ def read_input(settings: InputSettings, description: TaggingDescription) -> Ques
             tokens = (list(one.tokens) for file in files for one in file.sentences(""))
             return Questions.of(path, "tokens", tokens)
     preferred = [*sheets.TOKEN_KEYS, text_column, "text", "token", "word", "data"]
-    table, column = read_questions(paths, settings, preferred)
+    table, column, _ = read_questions(paths, settings, preferred)
     if groups := [] if settings.text_column else sheets.token_rows(table):
         return sheets.joined(table, groups)
     first = next((own for row in table.rows if (own := table.value(row, column))), None)
@@ -48,46 +52,61 @@ def read_input(settings: InputSettings, description: TaggingDescription) -> Ques
     return Questions(table, column)
 
 
-def answers_to(model: ExportedModel, questions: Questions) -> list[dict[str, Any]]:
-    table, column = questions
-    has_tokens = column_key(table.columns[column]) in sheets.TOKEN_KEYS
-    asked = [
-        sheets.list_in(table, row, column)
-        if has_tokens or isinstance(table.value(row, column), list)
-        else questions.text(row)
-        for row in table.every_row
-    ]
-    return tagged(model, asked)
+class TrainedTagger(TrainedModel[TaggingDescription]):
+    """Gives each text or list of tokens its `tokens`, `tags` and `spans`."""
 
+    keys = ("tokens", "tags", "spans")
 
-def evaluate(
-    model: ExportedModel,
-    description: TaggingDescription,
-    source: Source,
-    settings: EvaluateSettings,
-    as_trained: DataSettings,
-) -> SplitScores:
-    """Scores the model's own test split, or else the last of the files that are new to it."""
-    has_spans, names = description["has_spans"], ("label_column", "text_column", "encoding")
-    given = {name: own for name in names if (own := getattr(settings, name))}
-    read = splits.read_files(
-        source, splits.options_of(source, dataclasses.replace(as_trained, **given))
-    )
-    if splits.files_fingerprint(read.splits) == description["data"]:
-        rows = ScoredRows.of_test_split(splits.load_tagging(source, as_trained), as_trained)
-    else:
-        split, sentences = list(read.splits.items())[-1]
-        sentences = splits.with_bio(sentences) if has_spans else sentences
-        rows = ScoredRows.unlearned(
-            model, sentences, lambda one: one.content, read.origins[split], read.notes
+    def question_of(self, row: Any, place: str) -> str | list[str]:
+        if is_list(row):
+            return [text_of(token, f"A token of {place}") for token in row]
+        return super().question_of(row, place)
+
+    def answers(self, questions: Sequence[str | Sequence[str]]) -> list[Answer]:
+        return tagged(self.export, questions)
+
+    def score(
+        self, expected: scoring.Tags, predicted: scoring.Tags, weights: Sequence[float]
+    ) -> float:
+        """Returns the span F1 from 0 to 1 for tags of any scheme, or else the accuracy."""
+        has_spans = all(map(fits_a_scheme, self.description["tags"]))
+        sentences = [Sentence((), tuple(tags), "") for tags in expected]
+        counts = scoring.counts_of(sentences, predicted, has_spans)
+        weighted = {name: np.multiply(column, weights) for name, column in counts.items()}
+        return float(scoring.parts_of(weighted, metric_of(has_spans)).mean()) / 100
+
+    def read_input(self, settings: PredictSettings) -> Questions:
+        table, column, _ = questions = read_input(settings, self.description)
+        has_tokens = column_key(table.columns[column]) in sheets.TOKEN_KEYS
+
+        def question_in(row: Row) -> str | list[str]:
+            if has_tokens or isinstance(table.value(row, column), list):
+                return sheets.list_in(table, row, column)
+            return questions.text(row)
+
+        return Questions(table, column, question_in)
+
+    def evaluate(self, source: Source, settings: EvaluateSettings) -> SplitScores:
+        description, as_trained = self.description, self.as_trained
+        has_spans, names = description["has_spans"], ("label_column", "text_column", "encoding")
+        given = {name: value for name in names if (value := getattr(settings, name))}
+        options = splits.options_of(source, dataclasses.replace(as_trained, **given))
+        read = splits.read_files(source, options)
+        if splits.files_fingerprint(read.splits) == description["data"]:
+            rows = ScoredRows.of_test_split(splits.load_tagging(source, as_trained), as_trained)
+        else:
+            split, sentences = list(read.splits.items())[-1]
+            sentences = splits.with_bio(sentences) if has_spans else sentences
+            rows = ScoredRows.unlearned(
+                self.export, sentences, lambda one: one.content, read.origins[split], read.notes
+            )
+        answers = self.answers([one.tokens for one in rows.examples])
+        predicted = [[unicodedata.normalize("NFC", tag) for tag in one["tags"]] for one in answers]
+        sentences = splits.in_nfc(rows.examples)
+        test = scoring.evaluation_of(sentences, predicted, has_spans)
+        return rows.with_scores(
+            scoring.tagging_scores(sentences, test, description["tags"][0], has_spans)
         )
-    answers = tagged(model, [one.tokens for one in rows.examples])
-    predicted = [[unicodedata.normalize("NFC", tag) for tag in one["tags"]] for one in answers]
-    sentences = splits.in_nfc(rows.examples)
-    test = scoring.evaluation_of(sentences, predicted, has_spans)
-    return rows.with_scores(
-        scoring.tagging_scores(sentences, test, description["tags"][0], has_spans)
-    )
 
 
 def tagged(model: ExportedModel, asked: Sequence[str | Sequence[str]]) -> list[dict[str, Any]]:

@@ -10,7 +10,6 @@ import numpy as np
 
 from casmas_tf.cells.choice import LINEAR, Cell, is_pretrained, linear_member, tuned_export
 from casmas_tf.data.sources import Source
-from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
@@ -18,7 +17,7 @@ from casmas_tf.export.portable.comparing import Answers
 from casmas_tf.export.portable.contents import Contents
 from casmas_tf.kinds.abilities import Portable, SearchesModels
 from casmas_tf.kinds.kind import Claim, Kind
-from casmas_tf.kinds.records import ExampleResults, Scores, SplitScores
+from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.kinds.tagging import answering, scoring, space
 from casmas_tf.kinds.tagging.data import formats, splits
 from casmas_tf.kinds.tagging.data.splits import TaggingData
@@ -29,11 +28,9 @@ from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
-    EvaluateSettings,
     InspectSettings,
     ModelSearchSettings,
     ModelSettings,
-    PredictSettings,
     TaskSettings,
 )
 from casmas_tf.settings.model import LEARNED
@@ -54,6 +51,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TaggingDescription
+    trained_type = answering.TrainedTagger
     bulky_fields = ("words",)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
@@ -208,18 +206,3 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
 
     def answers_to_compare(self, model: ExportedModel, examples: Sequence[Any]) -> Answers:
         return checking.answers_to_compare(model, examples)
-
-    def evaluate(
-        self, model: ExportedModel, source: Source, settings: EvaluateSettings
-    ) -> SplitScores:
-        description = self.description_of(model)
-        as_trained = self.settings_as_described(description)
-        return answering.evaluate(model, description, source, settings, as_trained)
-
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        questions = answering.read_input(settings, self.description_of(model))
-        return questions.with_ids(answering.answers_to(model, questions), settings.id_columns)
-
-    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
-        questions = answering.read_input(settings, self.description_of(model))
-        return questions.sheet(answering.answers_to(model, questions), answering.KEYS)

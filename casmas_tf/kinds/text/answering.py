@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import tqdm
 
+from casmas_tf.bars import Bar
 from casmas_tf.cells.choice import LINEAR_TOKENS, has_encoder
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.sources import Source
@@ -23,10 +23,11 @@ from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.data.splits import column_finder
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.description import described, further_columns
+from casmas_tf.kinds.trained_model import Answer
 from casmas_tf.settings import ColumnSettings
 
-Answer = dict[str, Any]
-"""A `label` with its `confidence`, or a `score`."""
+ROWS_APART = "rows_apart"
+"""An export with this attribute answers each row of a batch as it would alone."""
 
 _ROWS_A_CALL = 256
 
@@ -59,10 +60,7 @@ class Answerer:
 
     def outputs(self, questions: Iterable[Question]) -> Iterator[np.ndarray]:
         """Yields the probabilities or the scores of one batch after another."""
-        from casmas_tf.kinds.text.model.columns import ColumnFeatures
-        from casmas_tf.kinds.text.model.signatures import ask_apart
-
-        columns, wanted = ColumnFeatures(self._description), self._description["texts"]
+        wanted = self._description["texts"]
         for batch in batches_of(questions, lambda one: one.texts, _ROWS_A_CALL):
             if len(batch[0].texts) != wanted:
                 raise UserError(
@@ -72,16 +70,40 @@ class Answerer:
             if self._model.client:
                 found = np.array([_ask_client(self._model.client, one) for one in batch])
             else:
-                found = ask_apart(self._model, columns, batch)
+                found = (
+                    self._ask_apart(batch) if batch[1:] and self._reads_padding else self.ask(batch)
+                )
             if not np.isfinite(found).all():
                 raise self._model.diverged()
             yield found
+
+    def ask(self, questions: Sequence[Question]) -> np.ndarray:
+        """Calls the export once. Returns probabilities [questions, classes] or scores."""
+        import tensorflow as tf
+
+        first, *others = zip(*(question.texts for question in questions), strict=True)
+        inputs: dict[str, Any] = {"first" if others else "text": first}
+        if len(others) == 1:
+            inputs["second"] = others[0]
+        elif others:
+            inputs["choices"] = list(zip(*others, strict=True))
+        numeric, categorical = further_columns(self._description)
+        if numeric:
+            inputs["numbers"] = [_numbers(one.fields[: len(numeric)]) for one in questions]
+        if categorical:
+            inputs["categories"] = [one.fields[len(numeric) :] for one in questions]
+        tensors = {name: tf.constant(values) for name, values in inputs.items()}
+        return self._serve(**tensors)["probabilities" if self._target.classes else "score"].numpy()
+
+    def chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        """Marks the classes that make up each row's answer."""
+        return chosen_classes(self._target, probabilities, self._description.get("thresholds", ()))
 
     def decisions(self, outputs: np.ndarray) -> Iterator[Sequence[Any]]:
         """Returns the values of the `keys` for each row of a batch."""
         if not self._target.classes:
             return zip(_short(outputs), strict=True)
-        chosen = chosen_classes(self._target, outputs, self._description.get("thresholds", ()))
+        chosen = self.chosen(outputs)
         confidence = _short(confidences(self._target, outputs, chosen))
         columns: list[Sequence[Any]] = [self._target.labels_of(chosen), confidence]
         if self._threshold:
@@ -101,13 +123,40 @@ class Answerer:
         """Returns each question's decision, with a classifier's `probabilities`."""
         found, classes = list[Answer](), self._target.classes
         _ = self._model.client or self._model.loaded  # Loading would spoil the bar's estimate.
-        bar = tqdm.tqdm(questions, "predict", unit=" rows", delay=5, mininterval=2)
+        bar = Bar(questions, "predict", unit=" rows", delay=5, mininterval=2)
         for outputs in self.outputs(bar):
             for shares, values in zip(outputs, self.decisions(outputs), strict=True):
                 found.append(dict(zip(self.keys, values, strict=True)))
                 if classes:
                     found[-1]["probabilities"] = dict(zip(classes, _short(shares), strict=True))
         return found
+
+    @functools.cached_property
+    def _serve(self) -> Any:
+        return self._model.loaded.signatures["serving_default"]
+
+    @functools.cached_property
+    def _reads_padding(self) -> bool:
+        """In an export of casmas 0.2.0, the `similarity` flag reads the padding of the batch."""
+        members = (member for member in members_of(self._model.card) if member["weight"])
+        has_flag = any(member["choices"].get("similarity") for member in members)
+        is_paired = self._description["texts"] > 1
+        return has_flag and is_paired and not hasattr(self._model.loaded, ROWS_APART)
+
+    def _ask_apart(self, questions: Sequence[Question]) -> np.ndarray:
+        """Asks in groups of questions whose longest texts have equally many tokens."""
+        from casmas_tf.features.words import tokenize
+
+        description, groups = self._description, np.arange(len(questions))
+        if "encoder" not in description and description["form"] != "marked":
+            texts = [text for question in questions for text in question.texts]
+            lengths = tokenize(texts, version=description.get("tokenizer", 1)).row_lengths().numpy()
+            groups = np.minimum(
+                lengths.reshape(len(questions), -1).max(1), description["max_tokens"]
+            )
+        places = [np.flatnonzero(groups == group).tolist() for group in np.unique(groups)]
+        outputs = [self.ask([questions[at] for at in group]) for group in places]
+        return np.concatenate(outputs)[np.argsort(np.concatenate(places))]
 
 
 def answers(model: ExportedModel, texts: Iterable[Sequence[str]]) -> list[Answer]:
@@ -153,5 +202,8 @@ def _short(values: np.ndarray) -> list[float]:
 
 def _ask_client(client: Any, question: Question) -> np.ndarray:
     count = len(client.settings["numeric_columns"])
-    numbers = [float(one or "nan") for one in question.fields[:count]]
-    return client.answer(question.texts, numbers, question.fields[count:])
+    return client.answer(question.texts, _numbers(question.fields[:count]), question.fields[count:])
+
+
+def _numbers(fields: Sequence[str]) -> list[float]:
+    return [float(field or "nan") for field in fields]

@@ -159,7 +159,8 @@ def output_names(description: TextDescription) -> list[str]:
     """Names a model's outputs. A later task starts from an earlier task's output of that name."""
     if description["form"] == "choice":
         return ["(choice)"]
-    return [label_key(label) for label in description["classes"]] or ["(score)"]
+    keys = [label_key(label) for label in description["classes"]] or ["(score)"]
+    return keys if len({*keys}) == len(keys) else list(description["classes"])
 
 
 def further_columns(description: TextDescription) -> tuple[list[str], list[str]]:

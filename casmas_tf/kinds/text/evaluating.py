@@ -17,12 +17,13 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import SplitScores
 from casmas_tf.kinds.scored_rows import ScoredRows
 from casmas_tf.kinds.text import mistakes, scoring
-from casmas_tf.kinds.text.answering import Answer, Answerer, finder_for, warn_of_unread_text
+from casmas_tf.kinds.text.answering import Answerer, finder_for, warn_of_unread_text
 from casmas_tf.kinds.text.data import splits as text_splits
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.data.targets import Target, relabel, unknown_labels
 from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.trained_model import Answer
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.settings import DataSettings, EvaluateSettings
 
@@ -67,7 +68,7 @@ class _TestSplit(NamedTuple):
 def evaluate(
     model: ExportedModel, source: Source, settings: EvaluateSettings, as_trained: DataSettings
 ) -> Evaluated:
-    """Implements `Kind.evaluate`. `as_trained` splits the data as the model's run did."""
+    """Implements `TrainedModel.evaluate`. `as_trained` splits the data as the model's run did."""
     if settings.output:
         check_output(settings.output, source.all_paths())
     finder = finder_for(model, source, settings)

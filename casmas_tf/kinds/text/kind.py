@@ -15,7 +15,6 @@ from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.learned import RowHashes
 from casmas_tf.data.sources import SHAPES, Source
-from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.data.task_data import Description
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
@@ -36,8 +35,8 @@ from casmas_tf.kinds.abilities import (
     UntrainedBaseline,
 )
 from casmas_tf.kinds.kind import Claim, Kind
-from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, Scores, SplitScores
-from casmas_tf.kinds.text import evaluating, predicting, scoring
+from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, Scores
+from casmas_tf.kinds.text import predicting, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
 from casmas_tf.kinds.text.data import kept as kept_rows
 from casmas_tf.kinds.text.data import notes as data_notes
@@ -64,12 +63,10 @@ from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
-    EvaluateSettings,
     ExplainSettings,
     InspectSettings,
     ModelSearchSettings,
     ModelSettings,
-    PredictSettings,
     ProbeSettings,
     TaskSettings,
     TeacherSettings,
@@ -113,6 +110,7 @@ class TextKind(
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TextDescription
+    trained_type = predicting.TrainedTextModel
     bulky_fields = ("words", "subwords", "table_subwords", "earlier_vocabulary")
     input_fields = ("texts", "numeric_columns", "categorical_columns")
     # The shift keeps the two texts of a sample from being equal.
@@ -347,18 +345,6 @@ class TextKind(
         description = self.description_of(model)
         embeddings = description.get("encoder", {}).get("name", LEARNED)
         return {"embeddings": embeddings, "tokenizer": description.get("tokenizer", 1)}
-
-    def evaluate(
-        self, model: ExportedModel, source: Source, settings: EvaluateSettings
-    ) -> SplitScores:
-        as_trained = self.settings_as_described(self.description_of(model))
-        return evaluating.evaluate(model, source, settings, as_trained)
-
-    def predict(self, model: ExportedModel, settings: PredictSettings) -> list[dict[str, Any]]:
-        return predicting.predict(model, settings)
-
-    def answer_sheet(self, model: ExportedModel, settings: PredictSettings) -> Sheet:
-        return predicting.answer_sheet(model, settings)
 
     def portable(self, model: ExportedModel, build_task: Callable[[], Any]) -> Contents:
         from casmas_tf.kinds.text.portable.building import text_contents

@@ -1,63 +1,97 @@
-"""`casmas predict` for texts."""
+"""The trained model of texts, and the files that `casmas predict` gives it."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from casmas_tf.data.catalog import CATALOG, named_like
+from casmas_tf.data.given_values import texts_of
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet, beside
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.kinds.text.answering import Answer, Answerer, finder_for, warn_of_unread_text
-from casmas_tf.kinds.text.data.questions import Questions, QuestionSheet, read_questions
+from casmas_tf.kinds.records import SplitScores
+from casmas_tf.kinds.text import evaluating
+from casmas_tf.kinds.text.answering import Answerer, finder_for, warn_of_unread_text
+from casmas_tf.kinds.text.data.questions import Question, Questions, QuestionSheet, read_questions
 from casmas_tf.kinds.text.data.submissions import Submission
-from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.description import TextDescription, described
+from casmas_tf.kinds.trained_model import Answer, TrainedModel
 from casmas_tf.onednn import turn_off_onednn
-from casmas_tf.settings import InputSettings, PredictSettings
+from casmas_tf.settings import EvaluateSettings, InputSettings, PredictSettings
 
 _ANSWER_KEYS = ("label", "probabilities", "score")
 
 
-def predict(model: ExportedModel, settings: PredictSettings) -> list[Answer]:
-    """Answers each row of `--input`, and writes a benchmark submission if one is asked for."""
-    source, submission = Source.parse(settings.input, "--input"), None
-    if settings.submission:
-        folder_name = source.path.parent.name if source.path else ""
-        benchmark = source.benchmark or CATALOG.get(named_like(folder_name, model.card["task"]))
-        folder = Path(settings.submission).expanduser()
-        submission = Submission(folder, benchmark, described(model)["classes"])
-    answerer = Answerer(model, settings.top_k, settings.threshold)
-    asked, ids = questions(model, settings)
-    warn_of_unread_text(model, asked)
-    taken = {*_ANSWER_KEYS, *answerer.keys}
-    rows = [
-        {**{f"input_{k}" if k in taken else k: v for k, v in own.items()}, **answer}
-        for own, answer in zip(ids, answerer.answers(asked), strict=True)
-    ]
-    if submission:
-        submission.write(rows)
-    return rows
+class TrainedTextModel(TrainedModel[TextDescription]):
+    """Gives each row a `label` with its `confidence` and the `probabilities`, or a `score`."""
 
+    @functools.cached_property
+    def _answerer(self) -> Answerer:
+        return Answerer(self.export)
 
-def answer_sheet(model: ExportedModel, settings: PredictSettings) -> Sheet:
-    """Returns the input's columns and then the answers. Rows are answered as they are iterated."""
-    turn_off_onednn()
-    source, paths = _input_files(settings)
-    answerer = Answerer(model, settings.top_k, settings.threshold)
-    sheet = QuestionSheet(paths, finder_for(model, source, settings), _layouts(model))
-    width = len(sheet.head.columns)
+    def question_of(self, row: Any, place: str) -> Question:
+        return Question(texts_of(row, ["text"] * self.description["texts"], place))
 
-    def rows() -> Iterator[Sequence[Any]]:
-        warn_of_unread_text(model, list(map(sheet.question, sheet.head.rows)))
-        own, asked = itertools.tee(sheet)
-        batches = answerer.outputs(question for _, question in asked)
-        decisions = itertools.chain.from_iterable(map(answerer.decisions, batches))
-        for (row, _), decision in zip(own, decisions, strict=True):
-            yield [*row.values[:width], *[None] * (width - len(row.values)), *decision]
+    def answers(self, questions: Sequence[Question]) -> list[Answer]:
+        return self._answerer.answers(questions)
 
-    return Sheet(beside(sheet.head.columns, answerer.keys), rows(), sheet.size, source.all_paths())
+    def outputs(self, questions: Sequence[Any]) -> np.ndarray:
+        """Returns the probabilities or the scores for the `(texts, fields)` of each row."""
+        if not questions:
+            classes = self.description["classes"]
+            return np.zeros([0, len(classes)] if classes else 0, np.float32)
+        return np.concatenate([*self._answerer.outputs(map(Question._make, questions))])
+
+    def chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        return self._answerer.chosen(probabilities)
+
+    def answer_input(self, settings: PredictSettings) -> list[Answer]:
+        """Also writes a benchmark submission if one is asked for."""
+        model, source, submission = self.export, Source.parse(settings.input, "--input"), None
+        if settings.submission:
+            folder_name = source.path.parent.name if source.path else ""
+            benchmark = source.benchmark or CATALOG.get(named_like(folder_name, model.card["task"]))
+            folder = Path(settings.submission).expanduser()
+            submission = Submission(folder, benchmark, self.description["classes"])
+        answerer = Answerer(model, settings.top_k, settings.threshold)
+        asked, ids = questions(model, settings)
+        warn_of_unread_text(model, asked)
+        taken = {*_ANSWER_KEYS, *answerer.keys}
+        rows = [
+            {**{f"input_{k}" if k in taken else k: v for k, v in row_ids.items()}, **answer}
+            for row_ids, answer in zip(ids, answerer.answers(asked), strict=True)
+        ]
+        if submission:
+            submission.write(rows)
+        return rows
+
+    def answer_sheet(self, settings: PredictSettings) -> Sheet:
+        """Its rows are answered as they are iterated."""
+        turn_off_onednn()
+        model, (source, paths) = self.export, _input_files(settings)
+        answerer = Answerer(model, settings.top_k, settings.threshold)
+        sheet = QuestionSheet(paths, finder_for(model, source, settings), _layouts(model))
+        width = len(sheet.head.columns)
+
+        def rows() -> Iterator[Sequence[Any]]:
+            warn_of_unread_text(model, list(map(sheet.question, sheet.head.rows)))
+            written, asked = itertools.tee(sheet)
+            batches = answerer.outputs(question for _, question in asked)
+            decisions = itertools.chain.from_iterable(map(answerer.decisions, batches))
+            for (row, _), decision in zip(written, decisions, strict=True):
+                yield [*row.values[:width], *[None] * (width - len(row.values)), *decision]
+
+        return Sheet(
+            beside(sheet.head.columns, answerer.keys), rows(), sheet.size, source.all_paths()
+        )
+
+    def evaluate(self, source: Source, settings: EvaluateSettings) -> SplitScores:
+        return evaluating.evaluate(self.export, source, settings, self.as_trained)
 
 
 def questions(model: ExportedModel, settings: InputSettings) -> Questions:

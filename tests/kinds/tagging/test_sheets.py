@@ -107,7 +107,7 @@ def test_every_export_and_sheet_is_recognised_and_read(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["doccano.jsonl", "prodigy.jsonl", "studio.json", "tokens.xlsx"])
 def test_each_sentence_of_such_a_file_is_one_question(tmp_path, name):
-    table, column = read_input(PredictSettings(model="x", input=written(tmp_path, name)), {})
+    table, column, _ = read_input(PredictSettings(model="x", input=written(tmp_path, name)), {})
     expected = each(lambda n: list(tokens(n))) if name == "tokens.xlsx" else each(text)
     assert [table.value(row, column) for row in table.every_row] == expected
 
@@ -115,7 +115,7 @@ def test_each_sentence_of_such_a_file_is_one_question(tmp_path, name):
 @pytest.mark.parametrize("name", ["one.jsonl", "one.json"])
 def test_a_single_row_of_tokens_is_one_sentence(tmp_path, name):
     path = write_records(tmp_path / name, [{"tokens": tokens(1)}])
-    table, _ = read_input(PredictSettings(model="x", input=path), {})
+    table, *_ = read_input(PredictSettings(model="x", input=path), {})
     assert [row.values for row in table.rows] == [[list(tokens(1))]]
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-import tqdm
 
+from casmas_tf.bars import Bar
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.text_files import read_text
@@ -197,7 +197,7 @@ def load_captions(source: Source, listing: Listing, settings: DataSettings) -> C
     digest, counts, means = hashlib.sha256(), [], {}
     widths: dict[int, list[str]] = collections.defaultdict(list)
     sums: dict[int, np.ndarray] = {}
-    for clip in tqdm.tqdm(listing.clips, "check", unit=" clips", delay=5, mininterval=2):
+    for clip in Bar(listing.clips, "check", unit=" clips", delay=5, mininterval=2):
         frames = np.ascontiguousarray(clip_frames(store, clip))
         digest.update(json.dumps([clip.name, clip.split, clip.captions]).encode())
         digest.update(frames.data)

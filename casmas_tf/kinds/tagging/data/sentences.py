@@ -14,19 +14,23 @@ class Sentence(NamedTuple):
     Attributes:
         place: Names the file and the line, for an error message.
         multiwords: Each written word that stands for several of the tokens, with those tokens.
+        weight: How much it counts in a loss.
     """
 
     tokens: tuple[str, ...]
     tags: tuple[str, ...]
     place: str
     multiwords: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    weight: float = 1.0
 
     @property
     def content(self) -> str:
         return content_key("".join(self.tokens))
 
 
-def checked(tokens: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
+def checked(
+    tokens: Sequence[str], tags: Sequence[str], place: str, weight: float = 1.0
+) -> Sentence:
     if len(tokens) != len(tags):
         raise UserError(
             f"{place}: there are {len(tokens)} tokens but {len(tags)} tags. Each token needs one "
@@ -34,7 +38,7 @@ def checked(tokens: Sequence[str], tags: Sequence[str], place: str) -> Sentence:
         )
     if not all(stripped := tuple(tag.strip() for tag in tags)):
         raise UserError(f"{place}: the token {tokens[stripped.index('')]!r} has an empty tag.")
-    return Sentence(tuple(tokens), stripped, place)
+    return Sentence(tuple(tokens), stripped, place, weight=weight)
 
 
 def split_line(line: str) -> list[str]:

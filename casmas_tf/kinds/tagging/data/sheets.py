@@ -70,8 +70,13 @@ def read_sheet(table: Table, tag_column: str, *, needs_tags: bool) -> list[Sente
             for rows in groups
         ]
     return [
-        checked(list_in(table, row, columns[0]), list_in(table, row, columns[1]), table.place(row))
-        for row in table.rows
+        checked(
+            list_in(table, row, columns[0]),
+            list_in(table, row, columns[1]),
+            table.place(row),
+            weight,
+        )
+        for row, weight in table.weighted_rows
     ]
 
 

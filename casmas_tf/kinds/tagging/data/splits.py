@@ -7,23 +7,24 @@ import hashlib
 import itertools
 import json
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from casmas_tf.data.holdout import by_key, by_rank, complete_splits
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS, find_files, listed, splits_in_name, unread_notes
-from casmas_tf.data.tables import SUFFIXES
+from casmas_tf.data.tables import SUFFIXES, Table
 from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.tagging.data import conll, formats
+from casmas_tf.kinds.tagging.data import conll, formats, sheets
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, as_bio, fits_a_scheme
 from casmas_tf.kinds.tagging.data.sentences import Sentence
 from casmas_tf.settings import DataSettings, TaskSettings
 
 _OF_CONLL_2003 = {"testa": "validation", "testb": "test"}
+_STRAY_SHARE = 0.02
 
 _composed = functools.partial(unicodedata.normalize, "NFC")
 
@@ -82,6 +83,8 @@ def options_of(source: Source, settings: TaskSettings) -> formats.Options:
 
 
 def read_files(source: Source, options: formats.Options) -> Published:
+    if source.given:
+        return _read_given(source.given.tables, options)
     files = tagging_files(source)
     splits, origins = collections.defaultdict[str, list[Sentence]](list), dict[str, str]()
     notes = unread_notes(source.path, itertools.chain(*files.values()), _data_in, formats.tag_file)
@@ -105,17 +108,22 @@ def load_tagging(source: Source, settings: DataSettings) -> TaggingData:
         tag for own in read.splits.values() for one in own for tag in one.tags
     )
     has_spans = _have_prefixes(tags) or (is_current and tags.most_common(1)[0][0] == OUTSIDE)
+    if source.given:  # A program gets its own tags back, so only BIO can be learned as spans.
+        has_spans = _are_bio([*itertools.chain(*read.splits.values())], tags)
     splits = {split: with_bio(own) if has_spans else own for split, own in read.splits.items()}
     if is_current:
         splits = {split: in_nfc(own) for split, own in splits.items()}
 
     def assign(sentences: Sequence[Sentence], missing: Sequence[str]) -> list[str]:
         if is_current:
-            return by_key([one.content for one in sentences], missing, settings)
+            needed = [one.tags for one in sentences] if source.given else []
+            return by_key([one.content for one in sentences], missing, settings, needed)
         return by_rank([one.tokens for one in sentences], missing, settings)
 
-    complete, origins = complete_splits(splits, read.origins, settings, assign)
-    fingerprint = files_fingerprint(read.splits)
+    complete, origins = complete_splits(
+        splits, read.origins, settings, assign, needs_test=not source.given
+    )
+    fingerprint = source.fingerprint(files_fingerprint(read.splits))
     data = TaggingData(source, complete, origins, fingerprint, has_spans, read.options, read.notes)
     _require_learnable(data)
     return data
@@ -151,6 +159,25 @@ def fingerprint_of(sentences: Iterable[Sentence]) -> str:
 def files_fingerprint(read: Mapping[str, Sequence[Sentence]]) -> str:
     own = {split: fingerprint_of(sentences) for split, sentences in read.items()}
     return hashlib.sha256(json.dumps(own).encode()).hexdigest()
+
+
+def _read_given(tables: Mapping[str, Table], options: formats.Options) -> Published:
+    splits = {}
+    for split, table in tables.items():
+        splits[split] = [one for one in sheets.read_sheet(table, "", needs_tags=True) if one.tokens]
+        if not splits[split]:
+            raise UserError(f"Every sentence of {table.path} is empty.")
+    return Published(
+        splits, {split: table.path.name for split, table in tables.items()}, [], options
+    )
+
+
+def _are_bio(sentences: Sequence[Sentence], tags: Collection[str]) -> bool:
+    """A few spans may begin with a stray I tag, if the task has the B tag that mends them."""
+    pairs = [pair for one in sentences for pair in zip(one.tags, as_bio(one.tags), strict=True)]
+    mended = [(old, new) for old, new in pairs if old != new]
+    are_strays = all(old.startswith("I-") and new in tags for old, new in mended)
+    return are_strays and len(mended) <= _STRAY_SHARE * sum(new != OUTSIDE for _, new in pairs)
 
 
 def _have_prefixes(counts: Mapping[str, int]) -> bool:

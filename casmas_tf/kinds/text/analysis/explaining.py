@@ -4,8 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import tqdm
-
+from casmas_tf.bars import Bar
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
@@ -40,7 +39,7 @@ def explain(
     answers, rows = Answerer(model).answers(asked), []
 
     attribute = _attributor(model, build_task)
-    counted = tqdm.tqdm(asked, "explain", unit=" rows", delay=10, mininterval=2)
+    counted = Bar(asked, "explain", unit=" rows", delay=10, mininterval=2)
     for question, ids, answer in zip(counted, questions.ids, answers, strict=False):
         shares = list(answer.get("probabilities", {"": 0}).values())
         is_single = classes and not target.is_multi_label

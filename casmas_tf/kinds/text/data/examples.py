@@ -31,6 +31,7 @@ class Example(NamedTuple):
         row: Its line in the file, or its number in a JSON array.
         others: The further alternatives of a choice.
         id: Its value in the file's first id column, if there is one.
+        weight: How much it counts in a loss.
     """
 
     first: str
@@ -41,6 +42,7 @@ class Example(NamedTuple):
     others: tuple[str, ...] = ()
     fields: Fields = ()
     id: str = ""
+    weight: float = 1.0
 
     @property
     def content(self) -> str:
@@ -100,6 +102,14 @@ def read_example_files(
     return {s: file for s, file in usable.items() if not part or file.pairs or file.left_out}
 
 
+def read_given_tables(tables: Mapping[str, Table], finder: ColumnFinder) -> dict[str, ExampleFile]:
+    """Reads rows from memory. None is left out, and no label stands for "no label"."""
+    return {
+        split: _read_all_rows(table, finder, labelled=True, grouped=False)
+        for split, table in tables.items()
+    }
+
+
 def examples_fingerprint(pairs: Sequence[Example]) -> str:
     """Hashes examples and their order, regardless of the file that they came from."""
     examples = [(pair.first, pair.second, label_key(pair.label), *pair.others) for pair in pairs]
@@ -110,7 +120,7 @@ def fingerprint(files: Mapping[str, ExampleFile]) -> str:
     """Changes when an example does, but not when a file is merely moved or saved another way."""
     digest = hashlib.sha256()
     for split in sorted(files):
-        for first, second, label, _, group, others, fields, _ in files[split].pairs:
+        for first, second, label, _, group, others, fields, *_ in files[split].pairs:
             more = [group, *others, *fields] if group or others or fields else []
             digest.update(json.dumps([split, first, second, label, *more]).encode())
     return digest.hexdigest()
@@ -148,28 +158,31 @@ def _read_all_rows(
     group, ids = finder.group(table, required=grouped), id_columns(table, ())[:1]
     if fields.columns and layout.form == "choice":
         raise UserError(f"{table.path} has alternatives, which cannot have further input columns.")
+    blank = " " if table.in_memory else ""  # Its row is kept, and has to remain a pair.
 
     def pairs() -> Iterator[Example]:
-        for row in table.rows:
+        for row, weight in table.weighted_rows:
             texts, label = layout.texts(row), _label(table, row, labels)
             if layout.columns.label and len(label) > 1 and label in texts[1:]:
                 label = string.ascii_uppercase[texts[1:].index(label)]  # The answer is spelled out.
             yield Example(
                 texts[0],
-                texts[1] if len(texts) > 1 else "",
+                (texts[1] or blank) if len(texts) > 1 else "",
                 sys.intern(label),
                 row.number,
                 "" if group is None else table.text(row, group),
                 texts[2:],
                 fields(row),
                 "".join(str(one) for at in ids if (one := table.value(row, at)) is not None),
+                weight,
             )
 
     def names(places: Iterable[int | None]) -> list[str]:
         return [table.columns[at] for at in places if at is not None]
 
     read, examples = {*layout.read, *labels, *fields.columns}, list(pairs())
-    if len(labels) == 1 and (marked := marked_positions({one.label for one in examples})):
+    may_have_marks = len(labels) == 1 and not table.in_memory
+    if may_have_marks and (marked := marked_positions({one.label for one in examples})):
         examples = [one._replace(label=marked.get(one.label, "")) for one in examples]
     return ExampleFile(
         str(table.path),

@@ -14,7 +14,7 @@ from casmas_tf.data.holdout import content_key
 from casmas_tf.data.labels import find_classes
 from casmas_tf.data.learned import RowHashes, are_all_known, are_learned
 from casmas_tf.data.sources import Source
-from casmas_tf.errors import UserError
+from casmas_tf.errors import NothingNew, UserError
 from casmas_tf.kinds.records import Added
 from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.data import splits
@@ -31,6 +31,7 @@ class KeptRow(TypedDict):
     Attributes:
         unlearning: If the linear path ended by learning this validation row, what has to be added
             to its outputs to get those from before that.
+        weight: The example's, unless that is 1.
     """
 
     texts: list[str]
@@ -38,6 +39,7 @@ class KeptRow(TypedDict):
     fields: list[str]
     stands_for: float
     unlearning: NotRequired[list[float]]
+    weight: NotRequired[float]
 
 
 class KeptRows(TypedDict):
@@ -72,10 +74,14 @@ def rows_to_keep(
             for places in by_class.values()
             for place in places[:count]
         }
+        for place in [place for place in rows if examples[place].weight != 1]:
+            rows[place]["weight"] = examples[place].weight
         if split == "validation" and unlearning and rows:
             for row, change in zip(rows.values(), unlearning(np.array([*rows])), strict=True):
                 row["unlearning"] = change.round(2).tolist()
         kept[split] = list(rows.values())
+    if data.source.given:  # Its test rows are its validation rows, which a later test must not use.
+        kept["test"] = []
     return {"classes": list(data.classes), "rows": kept}
 
 
@@ -99,6 +105,8 @@ def load_addition(
         split: [row for row in rows if content_key(*row["texts"]) not in given]
         for split, rows in kept_rows.items()
     }
+    if source.given:
+        old["test"] = old["validation"]
     classes = kept["classes"] if kept else before["classes"]
     blank = [0.0] * (len(classes) or 1)
     addition = Addition(
@@ -108,9 +116,12 @@ def load_addition(
         {split: _weights(rows, data.splits[split], data) for split, rows in old.items()},
         [row.get("unlearning", blank) for row in old["validation"]],
     )
+    examples = {split: [*data.splits[split], *map(_example, old[split])] for split in data.splits}
+    if source.given:
+        examples["validation"] = examples["test"] = examples["validation"] or examples["train"][:]
     joined = dataclasses.replace(
         data,
-        splits={split: [*data.splits[split], *map(_example, old[split])] for split in data.splits},
+        splits=examples,
         origins={
             split: f"{origin} and {len(old[split]):,} kept rows" if old[split] else origin
             for split, origin in data.origins.items()
@@ -118,7 +129,7 @@ def load_addition(
         fingerprint=hashlib.sha256(f"added {data.fingerprint}".encode()).hexdigest(),
         addition=addition,
     )
-    for split in [split for split, examples in joined.splits.items() if not examples]:
+    for split in [split for split in examples if not examples[split]]:
         raise UserError(
             f"--add_to: too few rows of {files['train'].name} are new to make a {split} split. "
             f"Add rows, or learn the task afresh with --update={source.name}."
@@ -154,12 +165,13 @@ def _without_learned(
         known, unchanged = are_learned(contents, learned), are_learned([*labelled], learned)
         rows = list(zip(examples, known, unchanged, strict=True))
         new[split] = [one for one, is_known, _ in rows if not is_known]
-        again += [one for one, is_known, is_same in rows if is_known and not (is_same and kept)]
-        repeated += sum(unchanged)
+        if split != "test" or not data.source.given:  # Those are its validation rows again.
+            again += [one for one, is_known, same in rows if is_known and not (same and kept)]
+            repeated += sum(unchanged)
     if sum(map(len, new.values())) == sum(data.sizes.values()):
         return data
     if not new["train"] and not again:
-        raise UserError(f"--add_to: {file} has no training row that {name} has not learned.")
+        raise NothingNew(f"--add_to: {file} has no training row that {name} has not learned.")
     use = "They are not learned twice" if kept else "The run kept none, so they train again"
     note = f"{repeated:,} rows of {Path(file).name} are not new. {use}, and none is tested on."
     return dataclasses.replace(
@@ -217,4 +229,5 @@ def _weights(rows: Sequence[KeptRow], new: Sequence[Example], data: TextData) ->
 
 def _example(row: KeptRow) -> Example:
     first, second, *others = [*row["texts"], ""][: max(len(row["texts"]), 2)]
-    return Example(first, second, row["label"], 0, "", tuple(others), tuple(row["fields"]))
+    fields, weight = tuple(row["fields"]), row.get("weight", 1.0)
+    return Example(first, second, row["label"], 0, "", tuple(others), fields, weight=weight)

@@ -29,6 +29,8 @@ def label_notes(data: TextData) -> list[str]:
     """Returns a note for each decision about labels or columns that may surprise the user."""
     if data.source.synthetic:
         return []
+    if data.source.given:
+        return data.split_notes
     of_labels = _of_classes if data.classes else _of_scores
     return [*data.split_notes, *_unlabelled(data), *of_labels(data), *_unused_columns(data)]
 

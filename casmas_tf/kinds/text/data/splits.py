@@ -22,7 +22,13 @@ from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.records import TeacherRecord
 from casmas_tf.kinds.text.data.choices import JUDGED_ANSWERS, USUAL_BOOK
-from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint, read_example_files
+from casmas_tf.kinds.text.data.examples import (
+    Example,
+    ExampleFile,
+    fingerprint,
+    read_example_files,
+    read_given_tables,
+)
 from casmas_tf.kinds.text.data.holdout import assign_splits
 from casmas_tf.kinds.text.data.synthetic import generate_logic
 from casmas_tf.kinds.text.data.targets import Target, find_target, relabel
@@ -176,6 +182,8 @@ def read_source(
 ) -> dict[str, ExampleFile]:
     if source.synthetic:
         return generate_logic()
+    if source.given:
+        return read_given_tables(source.given.tables, finder)
     with _without_collector():
         return read_example_files(source.files(), finder, source.part, settings.unlabelled)
 
@@ -187,7 +195,7 @@ def load_texts(source: Source, settings: DataSettings, familiar: Columns | None 
             f"run: casmas evaluate --model=RUN --tasks={source.entry}"
         )
     files = read_source(source, column_finder(source, settings, familiar), settings)
-    with _without_collector():
+    with contextlib.nullcontext() if source.given else _without_collector():
         return split_examples(source, files, settings)
 
 
@@ -229,7 +237,8 @@ def split_examples(
     if target_of:
         target = target_of(training).judged_by(metric, training.name, positive)
     else:
-        target = find_target(training, metric, positive, settings.merge_labels, separator)
+        merge = settings.merge_labels and not source.given
+        target = find_target(training, metric, positive, merge, separator)
     splits: Mapping[str, Sequence[Example]] = {
         split: relabel(file, target) for split, file in files.items() if file.pairs
     }
@@ -242,6 +251,7 @@ def split_examples(
         origins,
         settings,
         lambda rows, missing: assign_splits(rows, missing, target, settings),
+        needs_test=not source.given,
     )
     for split in [split for split in ("test", "validation") if not splits[split]]:
         units = "groups" if training.columns.group else "distinct pairs"
@@ -256,7 +266,7 @@ def split_examples(
         target,
         splits,
         origins,
-        fingerprint(files),
+        source.fingerprint(fingerprint(files)),
         bool(metric),
         reading_notes=notes,
     )
@@ -264,9 +274,9 @@ def split_examples(
 
 def unread_file_notes(source: Source, file: ExampleFile) -> list[str]:
     """A catalog task's folder holds what its publisher has put there."""
-    if source.synthetic or source.entry:
+    if not source.path or source.entry:
         return []
-    books = [source.path / source.told.get("book", USUAL_BOOK)] if source.path else []
+    books = [source.path / source.told.get("book", USUAL_BOOK)]
     return unread_notes(
         source.path, [*source.all_paths(), *(books if file.form == "choice" else ())]
     )

@@ -13,7 +13,13 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from casmas_tf.data.labels import are_label_sets, find_classes, label_key, split_labels
+from casmas_tf.data.labels import (
+    FRACTIONS_OF_SCORES,
+    are_label_sets,
+    find_classes,
+    label_key,
+    split_labels,
+)
 from casmas_tf.data.numbers import TWO_WAYS, read_number, readings
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile
@@ -27,7 +33,6 @@ from casmas_tf.settings.data import (
 
 _POSITIVE = ("1", "true", "yes", "equivalent", "duplicate")
 _AMOUNT = re.compile(r"[.,][0-9]{3}|[$€£¥₹]")
-_FRACTIONS_OF_SCORES = 10
 _STRATA = 5
 _OF_TWO_CLASSES = ("f1", "accuracy_f1", *QUESTION_METRICS)
 
@@ -190,7 +195,7 @@ def find_target(
         for label in counts
         if readings(label)
     )
-    if metric in SCORE_METRICS or (not metric and fractions > _FRACTIONS_OF_SCORES):
+    if metric in SCORE_METRICS or (not metric and fractions > FRACTIONS_OF_SCORES):
         if len(set(_scores(file).values())) == 1:
             raise UserError(f"{file.name} has only one score, so there is nothing to learn.")
         return Target((), SCORE_METRICS[0]).judged_by(metric, file.name, positive)

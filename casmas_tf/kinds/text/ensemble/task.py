@@ -306,7 +306,7 @@ class TextEnsembleTask(BaseTextTask, EnsembleTask):
                 texts = tf.constant([text for side in sides for text in side])
                 found.append(self._of_texts(texts, rows_at(self._fields, places)))
         outputs = np.concatenate(found)[np.argsort(order)].astype(float)
-        if split == "validation" and self._held_out.shape[0]:
+        if self._pairs[split] is self._pairs["validation"] and self._held_out.shape[0]:
             place = [one["cell"] for one in self.members].index(LINEAR)
             outputs += self.members[place]["weight"] * self._unlearning(rows)
         return outputs

@@ -1,8 +1,7 @@
-"""The signatures of an exported model of texts, and how to call them on many rows."""
+"""The signatures of an exported model of texts."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import keras
 import numpy as np
@@ -10,29 +9,23 @@ import tensorflow as tf
 
 from casmas_tf.cells.encoders import padded, spelled_out
 from casmas_tf.cells.inputs import Inputs
-from casmas_tf.export.cards import members_of
-from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.features.readers import Reader
 from casmas_tf.features.split_words import SPLITTERS
-from casmas_tf.features.words import tokenize
 from casmas_tf.files import read_record
-from casmas_tf.kinds.text.data.questions import Question
-from casmas_tf.kinds.text.description import described
+from casmas_tf.kinds.text.answering import ROWS_APART
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.kinds.text.model.network import TextModel
 from casmas_tf.kinds.text.model.objectives import Classes, Objective
 
 _TEXTS = tf.TensorSpec([None], tf.string)
-_ROWS_APART = "rows_apart"
-"""An export with this attribute answers each row of a batch as it would alone. See `ask_apart`."""
 
 
 def text_servable(
     model: TextModel, reader: Reader, objective: Objective, columns: ColumnFeatures
 ) -> Servable:
     classes, resources = objective.target.classes, dict(reader.resources)
-    resources[_ROWS_APART] = tf.Module()
+    resources[ROWS_APART] = tf.Module()
     if classes:
         resources["labels"] = tf.Variable(list(classes), trainable=False, name="labels")
 
@@ -102,40 +95,3 @@ def keras_front_end(record: Path, kernel: np.ndarray) -> keras.Sequential:
     # An enclosing Sequential casts its input to its first layer's type.
     front_end.dtype_policy = "string"
     return front_end
-
-
-def ask_apart(
-    model: ExportedModel, columns: ColumnFeatures, questions: Sequence[Question]
-) -> np.ndarray:
-    """Like `ask_export`, but each question gets the answer that it would get alone.
-
-    In an export of casmas 0.2.0, the `similarity` flag reads the padding of the batch. So such an
-    export is asked in groups of questions whose longest texts have equally many tokens.
-    """
-    members = (one for one in members_of(model.card) if one["weight"])
-    has_flag = len(questions[0].texts) > 1 and any(m["choices"].get("similarity") for m in members)
-    if not has_flag or hasattr(model.loaded, _ROWS_APART):
-        return ask_export(model.loaded, columns, questions)
-    description, groups = described(model), np.arange(len(questions))
-    if "encoder" not in description and description["form"] != "marked":
-        texts = [text for one in questions for text in one.texts]
-        lengths = tokenize(texts, version=description.get("tokenizer", 1)).row_lengths().numpy()
-        groups = np.minimum(lengths.reshape(len(questions), -1).max(1), description["max_tokens"])
-    rows = [np.flatnonzero(groups == group).tolist() for group in np.unique(groups)]
-    found = [ask_export(model.loaded, columns, [questions[at] for at in own]) for own in rows]
-    return np.concatenate(found)[np.argsort(np.concatenate(rows))]
-
-
-def ask_export(loaded: Any, columns: ColumnFeatures, questions: Sequence[Question]) -> np.ndarray:
-    """Returns a loaded export's probabilities [questions, classes], or its scores [questions]."""
-    inputs = _inputs(tf.constant([one.texts for one in questions]))
-    fields = columns.as_inputs([one.fields for one in questions])
-    answer = loaded.signatures["serving_default"](**inputs, **fields)
-    return answer["score" if "score" in answer else "probabilities"].numpy()
-
-
-def _inputs(texts: tf.Tensor) -> Mapping[str, tf.Tensor]:
-    if texts.shape[1] == 1:
-        return {"text": texts[:, 0]}
-    others = {"second": texts[:, 1]} if texts.shape[1] == 2 else {"choices": texts[:, 1:]}
-    return {"first": texts[:, 0], **others}

@@ -1,0 +1,159 @@
+"""From a program's labels, of any type, to the names that a run has for them, and back."""
+
+import dataclasses
+import functools
+import itertools
+import unicodedata
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from casmas_tf.data.given_rows import LabelTypes
+from casmas_tf.data.given_values import require_present, shown
+from casmas_tf.data.labels import label_key
+from casmas_tf.errors import UserError
+
+ONE_LABEL, MATRIX, SPARSE = "label", "matrix", "sparse"
+SEPARATOR = "|"
+_COLLECTIONS: dict[str, Callable[[Any], Any]] = {"list": list, "tuple": tuple, "set": set}
+_OF_JSON = (bool, int, float, str)
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """The distinct labels of a task, each with a name that a file could hold.
+
+    Attributes:
+        values: The labels, sorted. Those of a matrix are in the order of its columns.
+        form, matrix_dtype: As in `LabelTypes`.
+    """
+
+    values: np.ndarray
+    names: Sequence[str]
+    form: str = ONE_LABEL
+    matrix_dtype: str = ""
+
+    @classmethod
+    def of(cls, values: np.ndarray, form: str = ONE_LABEL, matrix_dtype: str = "") -> Self:
+        """Names the distinct `values`.
+
+        >>> Labels.of(np.array(["a", " a", "A", "a"])).names
+        ['a', 'A', 'a (2)']
+        """
+        distinct = values if form in (MATRIX, SPARSE) else _sorted(values)
+        composed = functools.partial(unicodedata.normalize, "NFC")
+        separator = "" if form == ONE_LABEL else SEPARATOR
+        return cls(distinct, _new_names(distinct, [], composed, separator), form, matrix_dtype)
+
+    @classmethod
+    def stored(cls, record: LabelTypes | None, names: Sequence[str], form: str = ONE_LABEL) -> Self:
+        """Without a `record`, the model has learned from a file, and its labels are the `names`."""
+        if not record:
+            return cls(np.array(sorted(names)), sorted(names), form)
+        values = np.array(record["values"], record["dtype"])
+        return cls(values, record["names"], record["form"], record["matrix_dtype"])
+
+    @property
+    def record(self) -> LabelTypes:
+        """A label that JSON cannot hold, such as an enum's member, is stored as its name."""
+        pairs = zip(map(_plain, self.values), self.names, strict=True)
+        return {
+            "names": list(self.names),
+            "values": [value if type(value) in _OF_JSON else name for value, name in pairs],
+            "dtype": self.values.dtype.str,
+            "form": self.form,
+            "matrix_dtype": self.matrix_dtype,
+        }
+
+    def including(self, values: np.ndarray, separator: str = "") -> Self:
+        """Adds the labels that are new. No name changes, and no new one resembles an old one."""
+        new = values[[value not in self._names for value in values]]
+        if all(isinstance(value, str) for value in self.values) and new.dtype.kind in "biuf":
+            new = new.astype(str)  # A model that has learned from a file knows 7 as "7".
+            new = new[[value not in self._names for value in new]]
+        if not len(new := _sorted(new)):
+            return self
+        names = [*self.names, *_new_names(new, self.names, label_key, separator)]
+        is_alike = new.dtype.kind == self.values.dtype.kind
+        joined = np.concatenate([self.values, new], dtype=None if is_alike else object)
+        order = range(len(joined)) if self.form in (MATRIX, SPARSE) else _order(joined)
+        return dataclasses.replace(self, values=joined[order], names=[names[at] for at in order])
+
+    def name_of(self, value: Any) -> str:
+        return self._names[value] if value in self._names else _spelled(value)
+
+    def places_of(self, names: Sequence[str]) -> np.ndarray:
+        places = {name: place for place, name in enumerate(self.names)}
+        return np.array([places[name] for name in names], int)
+
+    def answers(self, chosen: np.ndarray) -> Any:
+        """Returns the labels that `chosen` marks, [rows, labels], in the form that they came in."""
+        if self.form == ONE_LABEL:
+            return self.values[chosen.argmax(axis=1)]
+        if self.form in _COLLECTIONS:
+            return [_COLLECTIONS[self.form](self.values[row].tolist()) for row in chosen]
+        matrix = chosen.astype(self.matrix_dtype)
+        return sparse.csr_matrix(matrix) if self.form == SPARSE else matrix
+
+    @functools.cached_property
+    def _names(self) -> dict[Any, str]:
+        return dict(zip(self.values, self.names, strict=True))
+
+
+def label_array(values: Sequence[Any], place_of: Callable[[int], str]) -> np.ndarray:
+    """Checks labels, and returns them in an array that changes none, as 1 beside "a" would be.
+
+    Args:
+        place_of: Names the label at a position, for an error message.
+    """
+    for position, value in enumerate(values):
+        if type(value) not in (str, int):
+            require_present(value, place_of(position))
+            if not isinstance(value, Hashable) or isinstance(value, tuple):
+                raise UserError(f"{place_of(position)} must be a label, but is {shown(value)}.")
+    plain = list(map(_plain, values))
+    types = set(map(type, plain))
+    if types <= {int, float} or types in ({bool}, {str}, {bytes}, {np.datetime64}):
+        array = np.array(values)
+        if list(map(_plain, array)) == plain:
+            return array
+    return np.fromiter(values, object, len(values))
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) and value.dtype.kind != "M" else value
+
+
+def _order(values: np.ndarray) -> list[int]:
+    """Labels that cannot be compared are sorted by their types and their names."""
+    try:
+        return sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        return sorted(range(len(values)), key=lambda at: (str(type(values[at])), str(values[at])))
+
+
+def _sorted(values: np.ndarray) -> np.ndarray:
+    distinct = np.fromiter(dict.fromkeys(values), values.dtype)
+    return distinct[_order(distinct)]
+
+
+def _spelled(value: Any) -> str:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return text.encode(errors="replace").decode().strip() or "(empty)"
+
+
+def _new_names(
+    values: np.ndarray, taken: Sequence[str], key: Callable[[str], str], separator: str
+) -> list[str]:
+    """Numbers the names that would be the same by `key`. No name holds the `separator`."""
+    keys, names = set(map(key, taken)), []
+    for value in values:
+        spelled = _spelled(value)
+        if separator:
+            spelled = spelled.replace(separator, "\N{BROKEN BAR}")
+        numbered = (spelled if n == 1 else f"{spelled} ({n})" for n in itertools.count(1))
+        names.append(next(name for name in numbered if key(name) not in keys))
+        keys.add(key(names[-1]))
+    return names
