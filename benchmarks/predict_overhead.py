@@ -16,7 +16,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 import casmas_tf
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 
 _TEXT = "A man is playing a guitar on the street"

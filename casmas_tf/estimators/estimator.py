@@ -25,7 +25,7 @@ from casmas_tf.estimators.keywords import Keywords
 from casmas_tf.estimators.quiet import messages_dropped, progress_bar, quiet_tensorflow
 from casmas_tf.estimators.targets import read_weights, require_same_length
 from casmas_tf.pipeline import driver
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import RunResult
@@ -100,7 +100,7 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
     def spec_(self) -> ModelSpec:
         """The model as plain data, as in a run's `models/TASK.json`."""
         card = self._fitted().card
-        return copy.deepcopy(card.get("spec", {"cell": card["cell"], "choices": {}}))
+        return copy.deepcopy(card.get("spec") or ModelSpec(cell=card["cell"], choices={}))
 
     @property
     def leaderboard_(self) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import read_record, replacing, write_json
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.kinds.trained_model import TrainedModel
-from casmas_tf.pipeline.rebuilding import run_of
+from casmas_tf.planning.model_lookup import run_of
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import RunResult
 

@@ -45,7 +45,6 @@ class Keywords:
     # The model and its training
     embeddings: str | None = None
     tokenizer: int | None = None
-    max_tokens: int | None = None
     vocabulary_size: int | None = None
     keep_rare_words: bool | None = None
     nodes: int | None = None
@@ -79,6 +78,7 @@ class TextKeywords(Keywords):
     """What a classifier and a regressor take besides. The columns are those of a data frame."""
 
     metric: str | None = None
+    max_tokens: int | None = None
     calibrate: bool | None = None
     keep_rows: int | None = None
     token_table: str | None = None

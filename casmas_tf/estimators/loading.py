@@ -8,7 +8,7 @@ from casmas_tf.estimators.held_model import HeldModel, saved_task
 from casmas_tf.estimators.quiet import quiet_tensorflow
 from casmas_tf.files import absolute
 from casmas_tf.kinds.registry import kind_named
-from casmas_tf.pipeline.model_lookup import find_model
+from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import ModelChoice
 
 

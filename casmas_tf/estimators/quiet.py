@@ -64,7 +64,7 @@ def progress_bar(title: str, share_done: Callable[[float], float]) -> Iterator[N
         finally:
             ended.set()
             thread.join()
-        bar.n = bar.total
+        bar.n = 1.0
 
 
 def _start_tensorflow() -> None:
