@@ -10,8 +10,12 @@ import tensorflow as tf
 from tensorflow.python.framework import ops
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
+from casmas_tf.cells import member_types
 from casmas_tf.cli.main import main
+from casmas_tf.kinds import registry
 from casmas_tf.reports import report
+from tests.kinds.least_squares import LEAST_SQUARES
+from tests.kinds.toy import SeriesKind
 from tests.samples import MODEL_SEARCH, SMALL_RUN, WHOLE_SEARCH, write_order_task, write_task
 
 hypothesis.settings.register_profile(
@@ -98,6 +102,15 @@ def once(tmp_path_factory):
         return root / name
 
     return made
+
+
+@pytest.fixture(scope="module")
+def toy_kind():
+    """Registers the kind of `tests/kinds/toy.py`, and the member that is fitted in NumPy."""
+    registry.register(SeriesKind())
+    member_types.register_member(LEAST_SQUARES)
+    yield
+    del registry.KINDS[SeriesKind.name], member_types.NAMED_TYPES[LEAST_SQUARES.name]
 
 
 @pytest.fixture(scope="session")

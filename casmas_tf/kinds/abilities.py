@@ -68,17 +68,17 @@ class SearchesModels(abc.ABC):
     def model_space(self, tasks: Sequence[Any], settings: ModelSearchSettings) -> SearchSpace:
         """Declares the networks to choose from. The space must include a `cell_space`."""
 
-    @abc.abstractmethod
     def portfolio(self, tasks: Sequence[Any], zoo: str) -> list[ModelSpec]:
         """Returns the networks to try first, best first. `zoo` is the value of `--zoo`."""
+        return [{"cell": "tanh", "choices": {}}]
 
-    @abc.abstractmethod
     def least_weights(self, data: Any) -> int:
         """Returns the number of weights of the smallest model that there can be for a task."""
+        return 0
 
-    @abc.abstractmethod
     def check_members(self, members: Sequence[MemberSpec]) -> None:
         """Raises a `UserError` if a member from a user's file cannot be built."""
+        return
 
     def describe_for_search(
         self,

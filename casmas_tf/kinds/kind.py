@@ -2,17 +2,18 @@
 
 import abc
 import enum
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from casmas_tf.cells.choice import STORY_NETWORKS, TRANSFORMER_XL, Cell
 from casmas_tf.cells.space import cell_space
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.data.task_data import Description, TaskData, common_fields
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import StringSamples
@@ -29,6 +30,7 @@ from casmas_tf.settings import (
     ModelSettings,
     TaskSettings,
 )
+from casmas_tf.settings.model import LEARNED
 from casmas_tf.settings.uses import Use
 from casmas_tf.spaces.model_spec import Choices
 from casmas_tf.spaces.search_space import SearchSpace
@@ -61,7 +63,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         name: The name under which runs and exports store the kind. It must never change.
         aliases: Other names that `--kind` accepts.
         flags: Those flags with `Use.KIND` that this kind reads. A run refuses the others.
-        metrics: Every metric that the kind reports, by name.
+        metrics: Every metric that the kind reports, by name. The first is the usual main one.
         description_type: The `Description` subclass that `describe` returns.
         trained_type: The `TrainedModel` subclass that asks and scores an export.
         bulky_fields: The fields of the description that are too large for an export's card.
@@ -79,7 +81,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     flags: Sequence[str] = ()
     metrics: Mapping[str, Metric]
     wording: Wording
-    description_type: type[KindDescription]
+    description_type: type[KindDescription] = cast(Any, Description)
     trained_type: type[TrainedModel[KindDescription]]
     bulky_fields: Sequence[str] = ()
     input_fields: Sequence[str] = ()
@@ -133,9 +135,9 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     # Building models
 
-    @abc.abstractmethod
     def describe(self, data: KindData, settings: ModelSettings) -> KindDescription:
         """Fixes what the model takes from the training data, such as its words and classes."""
+        return cast(KindDescription, common_fields(data, settings))
 
     def notes(self, data: KindData, description: KindDescription) -> list[str]:
         """Returns warnings about how the described model sees the data. Reports repeat them."""
@@ -171,19 +173,24 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     # Scoring
 
-    @abc.abstractmethod
     def main_metric(self, data: KindData) -> Metric:
         """Returns the metric by which this task's models are chosen and compared."""
+        return next(iter(self.metrics.values()))
 
     @abc.abstractmethod
     def test_scores(self, data: KindData, test: Evaluation) -> Scores:
         """Sets the test scores beside those of a constant answer. See `scores_record`."""
 
-    @abc.abstractmethod
+    def split_fingerprint(self, examples: Sequence[Any], /) -> str:
+        """Returns a hash by which `compare` knows that two runs were scored on the same split."""
+        return hashlib.sha256("\n".join(map(repr, examples)).encode()).hexdigest()
+
     def example_results(
         self, data: KindData, validation: Evaluation, test: Evaluation
     ) -> ExampleResults:
         """Returns what a run stores about each example, for `example_scores` to read."""
+        hashes = {s: self.split_fingerprint(data.splits[s]) for s in ("validation", "test")}
+        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
 
     def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
         """Returns the names of the metrics for which `example_scores` works."""
@@ -216,7 +223,8 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
         """Returns those model settings that the export's card knows, even without its run."""
-        return {}
+        card: Any = model.card
+        return {"embeddings": card.get("encoder", {}).get("name", LEARNED)}
 
     def typical_steps(self, model: ExportedModel) -> int | None:
         """Returns the length of the sequences in a request that times the export."""

@@ -3,10 +3,11 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 
+from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.task_data import Description
 
 
@@ -35,6 +36,11 @@ class Preprocessor(abc.ABC):
 
     def __init__(self, description: Description) -> None:
         self.description = description
+
+    @classmethod
+    def for_model(cls, description: Any, shared: SharedWeights | None, data: Any) -> Self:
+        """Serves as `ModelParts.preprocessor` if the description is all that it takes."""
+        return cls(description)
 
     def load_pretrained(self) -> None:
         """Gives a model that is about to be trained the weights that a stored one restores."""

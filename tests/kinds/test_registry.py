@@ -8,18 +8,15 @@ import pytest
 from casmas_tf import SearchSettings, run_search
 from casmas_tf.kinds import registry
 from casmas_tf.settings import flag_text
-from tests.kinds.toy import SeriesKind, write_series
+from tests.kinds.series import write_series
+from tests.kinds.toy import SeriesKind
 from tests.samples import WHOLE_SEARCH, write_cells
 
 CELL = "tanh,0:relu,0:identity"
 TRAINING = [flag_text(name, WHOLE_SEARCH[name]) for name in ("units", "batch_size")]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def registered():
-    registry.register(SeriesKind())
-    yield
-    del registry.KINDS["series"]
+pytestmark = pytest.mark.usefixtures("toy_kind")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +28,7 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def searched(home, registered):
+def searched(home, toy_kind):
     options = {"tasks": home / "total.series", "run_dir": home / "search", "baselines": ""}
     return run_search(SearchSettings(**options, **WHOLE_SEARCH))
 
@@ -105,3 +102,31 @@ def test_a_name_is_taken_once_and_an_unknown_kind_is_named(searched, home, casma
     monkeypatch.delitem(registry.KINDS, "series")
     error = casmas("predict", f"--model={home}/search", "--input=x", status=2)
     assert "does not know tasks of the kind 'series'" in error
+
+
+def test_a_model_search_adds_a_network_where_the_linear_member_falls_short(home, casmas):
+    data = write_series(home / "bent.series", lambda inputs: np.abs(inputs).sum(axis=1))
+    flags = [f"--tasks={data}", "--trials=1", "--baselines=linear", f"--run_dir={home}/models"]
+    task = json.loads(casmas("search", *flags, "--json"))["tasks"]["bent"]
+    assert task["members"][0]["cell"] == "tanh" and task["members"][0]["weight"] > 0.5
+    assert task["test"]["error"] < 0.5 * task["trainings"]["linear"][0]["test"]["error"]
+    scores = json.loads(casmas("evaluate", f"--model={home}/models", f"--tasks={data}", "--json"))
+    assert scores["tasks"]["bent"]["test"] == pytest.approx(task["test"], abs=1e-5)
+
+
+def test_a_member_from_one_file_is_trained_compared_blended_and_exported(home, casmas):
+    data = f"--tasks={home}/total.series"
+    alone = casmas("train", data, "--cell=least_squares", f"--run_dir={home}/alone", "--json")
+    assert json.loads(alone)["tasks"]["total"]["test"]["error"] < 1e-5
+    assert "0.000" in casmas("evaluate", f"--model={home}/alone", data)
+
+    network = {"units": 4, "learning_rate": 0.02, "batch_size": 32, "epochs": 1}
+    members = [
+        {"cell": "tanh", "choices": network, "weight": 1.0},
+        {"cell": "least_squares", "choices": {}, "weight": 1.0},
+    ]
+    (home / "spec.json").write_text(json.dumps({"format": 1, **members[0], "members": members}))
+    flags = [f"--model_spec={home}/spec.json", "--baselines=least_squares"]
+    printed = casmas("train", data, *flags, f"--run_dir={home}/both")
+    assert "Least-squares fit" in printed and "least_squares" in printed
+    assert "Least-squares fit" in (home / "both/report.html").read_text()

@@ -1,7 +1,6 @@
 """A whole kind of task, defined outside the package: predict a number from a series of numbers.
 
-A task is a `.series` file. Each line has four inputs and then the target. The metric is the mean
-absolute error, so lower is better.
+A task is a `.series` file. Each line has four inputs and then the target.
 """
 
 import dataclasses
@@ -11,31 +10,35 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
+from casmas_tf.cells.space import model_space
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description, TaskData, common_fields
+from casmas_tf.data.task_data import TaskData
 from casmas_tf.export.saved_models import Servable, signature
+from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.kind import Kind, scores_record
 from casmas_tf.kinds.trained_model import TrainedModel
 from casmas_tf.kinds.wording import Wording
 from casmas_tf.metrics import bootstrap
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
-from casmas_tf.models.task import Task
+from casmas_tf.models.member import Network
+from casmas_tf.models.objective import Objective
+from casmas_tf.models.parts import ModelParts
+from casmas_tf.models.preprocessor import Examples, Preprocessor
+from tests.kinds.least_squares import LeastSquares
 
 STEPS = 4
 ERROR = Metric("error", "mean error", higher_is_better=False, scale=1, bounds=(0, 10), digits=3)
 
 
-def write_series(path, target):
-    inputs = np.random.default_rng(0).uniform(-1, 1, [400, STEPS])
-    np.savetxt(path, np.column_stack([inputs, target(inputs)]))
-    return path
-
-
 def evaluation(predicted, rows):
-    errors = np.abs(predicted - rows[:, -1]).astype(float)
+    errors = np.abs(np.ravel(predicted) - rows[:, -1]).astype(float)
     interval = bootstrap.mean_score(errors[None], samples=1000).interval
     return Evaluation({"error": errors.mean()}, {"error": interval}, {"error": errors.tolist()})
+
+
+def gatherer(values):
+    return lambda indices: tf.gather(values, indices)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,58 +51,50 @@ class SeriesData(TaskData):
     fingerprint: str
 
 
-class SeriesTask(Task):
-    metric = checkpoint_metric = ERROR
+class Series(Preprocessor):
+    width = STEPS
 
-    def __init__(self, description, data, shared, choices):
-        super().__init__(description, shared, choices)
-        self._data, self._encoder = data, shared.encoder("encoder", input_size=1)
-        self._head = tf.Variable(tf.zeros([2 * shared.units, 1]))
+    def prepare(self, data):
+        splits = data.splits.items()
+        return {name: Examples(len(rows), gatherer(rows[:, :STEPS])) for name, rows in splits}
 
-    def _predict(self, encoder, series, *architecture):
-        lengths = tf.fill(tf.shape(series)[:1], STEPS)
-        outputs = encoder(tf.reshape(series, [-1, 1]), lengths, *architecture)
-        return tf.reduce_sum(tf.reshape(outputs @ self._head, [-1, STEPS]), axis=1)
 
-    def _error(self, rows, architecture):
-        predicted = self._predict(self._encoder, rows[:, :-1], architecture)
-        return tf.reduce_mean(tf.abs(predicted - rows[:, -1]))
+class AbsoluteError(Objective):
+    metric = ERROR
 
-    def size(self, split):
-        return len(self._data.splits[split])
+    def targets(self, data):
+        return {name: gatherer(rows[:, STEPS:]) for name, rows in data.splits.items()}
 
-    def batch(self, split, indices):
-        return tf.gather(self._data.splits[split], indices)
+    def loss(self, outputs, batch):
+        return tf.reduce_mean(tf.abs(outputs - batch.targets))
 
-    def loss(self, batch, architecture, seed):
-        return self._error(batch, architecture)
+    reward = loss
 
-    def reward_fn(self, batch):
-        return lambda architecture: self._error(batch, architecture)
+    def evaluate(self, task, split):
+        return evaluation(task.outputs(split, range(task.size(split))), task.data.splits[split])
 
-    def evaluate(self, split, architecture):
-        rows = self._data.splits[split]
-        return evaluation(self._predict(self._encoder, rows[:, :-1], architecture).numpy(), rows)
-
-    def servable(self, architecture):
-        encoder = self._encoder.extract(architecture)
+    def servable(self, model):
+        members = [member.extract() for member in model.used]
         serve = signature(series=tf.TensorSpec([None, STEPS]))(
-            lambda series: {"value": self._predict(encoder, series)}
+            lambda series: {"value": self.combine(members, series)[:, 0]}
         )
-        return Servable({"serving_default": serve}, [*encoder.variables.values(), self._head])
+        return Servable({"serving_default": serve}, [v for one in members for v in one.weights])
 
-    @property
-    def own_variables(self):
-        return {"head": self._head}
 
-    @property
-    def own_axes(self):
-        return {"head": (Role.READS, Role.FIXED)}
+class SeriesNetwork(Network):
+    def __init__(self, spec, context, seed):
+        super().__init__(spec, context, seed)
+        self.encoder = self.new_encoder(input_size=1)
+        self.variables["head"] = tf.Variable(tf.zeros([self.encoder.output_size, 1]))
+        self.axes["head"] = (Role.READS, Role.FIXED)
+
+    def bind(self, inputs, seed=None):
+        lengths, head = tf.fill(tf.shape(inputs)[:1], STEPS), self.variables["head"]
+        states = self.encoder.bind(tf.reshape(inputs, [-1, 1]), lengths)
+        return lambda: tf.reduce_sum(tf.reshape(states() @ head, [-1, STEPS, 1]), axis=1)
 
 
 class Forecaster(TrainedModel):
-    keys = ("value",)
-
     def answers(self, questions):
         series = np.array(questions, np.float32)[:, :STEPS]
         values = self.export.loaded.signatures["serving_default"](series=series)["value"]
@@ -110,16 +105,14 @@ class Forecaster(TrainedModel):
 
     def evaluate(self, source, settings):
         data = SeriesKind().load(source, settings, None)
-        values = np.array([answer["value"] for answer in self.answers(data.splits["test"])])
+        values = [answer["value"] for answer in self.answers(data.splits["test"])]
         test = SeriesKind().test_scores(data, evaluation(values, data.splits["test"]))
         return {"examples": data.sizes, "origins": data.origins, "selected_on_test": False, **test}
 
 
-class SeriesKind(Kind):
-    name = SeriesData.kind
-    metrics = {"error": ERROR}  # noqa: RUF012
+class SeriesKind(Kind, SearchesModels):
+    name, metrics, trained_type = SeriesData.kind, {"error": ERROR}, Forecaster
     wording = Wording(examples="series of numbers", model="forecaster")
-    description_type, trained_type = Description, Forecaster
 
     def recognises(self, source, settings):
         return source.path is not None and source.path.suffix == ".series"
@@ -130,19 +123,13 @@ class SeriesKind(Kind):
         origins = dict.fromkeys(splits, source.path.name)
         return SeriesData(source, splits, origins, hashlib.sha256(rows.tobytes()).hexdigest())
 
-    def describe(self, data, settings):
-        return common_fields(data, settings)
+    def model_parts(self):
+        members = {"network": SeriesNetwork, "linear": LeastSquares}
+        return ModelParts(Series.for_model, AbsoluteError, members)
 
-    def build_task(self, description, data, shared, choices, seed):
-        return SeriesTask(description, data, shared, choices)
-
-    def main_metric(self, data):
-        return ERROR
+    def model_space(self, tasks, settings):
+        options = {"nodes": (1, 2), "units": (4, 8), "learning_rate": (0.02, 0.05)}
+        return model_space(options, {"batch_size": 32}, settings)
 
     def test_scores(self, data, test):
         return scores_record("error", test, "0", evaluation(0, data.splits["test"]).scores)
-
-    def example_results(self, data, validation, test):
-        fingerprints = dict.fromkeys(("validation", "test"), data.fingerprint)
-        columns = {"validation": validation.examples, "test": test.examples}
-        return {"fingerprints": fingerprints, **columns}

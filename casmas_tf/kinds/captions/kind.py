@@ -85,6 +85,7 @@ class CaptionKind(
     wording = WORDING
     description_type = CaptionDescription
     trained_type = answering.TrainedCaptioner
+    split_fingerprint = staticmethod(references_fingerprint)
     bulky_fields = ("words", "feature_mean")
     input_fields = ("feature_width",)
     string_samples = MappingProxyType({"frames": _sample_picture})
@@ -158,12 +159,6 @@ class CaptionKind(
 
     def test_scores(self, data: CaptionData, test: Evaluation) -> Scores:
         return scoring.caption_scores(test, data.splits["test"], data.splits["train"])
-
-    def example_results(
-        self, data: CaptionData, validation: Evaluation, test: Evaluation
-    ) -> ExampleResults:
-        hashes = {s: references_fingerprint(data.splits[s]) for s in ("validation", "test")}
-        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
 
     def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
         """BLEU and METEOR are not offered, because they are not means over the clips."""

@@ -19,7 +19,6 @@ from casmas_tf.kinds.language.description import LanguageDescription, describe_c
 from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.kinds.wording import ConstantAnswer, Wording
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
     ModelSettings,
@@ -117,9 +116,6 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
         from casmas_tf.kinds.language.parts import PARTS
 
         return PARTS
-
-    def main_metric(self, data: Corpus) -> Metric:
-        return scoring.PERPLEXITY
 
     def test_scores(self, data: Corpus, test: Evaluation) -> Scores:
         return scoring.language_scores(test)

@@ -6,7 +6,7 @@ from casmas_tf.kinds.language.preprocessor import TokenPreprocessor
 from casmas_tf.models.parts import ModelParts
 
 PARTS = ModelParts(
-    lambda description, shared, data: TokenPreprocessor(description),
+    TokenPreprocessor.for_model,
     NextToken,
     {"network": LanguageModel},
 )

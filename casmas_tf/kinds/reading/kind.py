@@ -31,7 +31,7 @@ from casmas_tf.kinds.reading.description import (
 )
 from casmas_tf.kinds.reading.sliding_window import SlidingWindow
 from casmas_tf.kinds.reading.wording import WORDING
-from casmas_tf.kinds.records import ExampleResults, Scores
+from casmas_tf.kinds.records import Scores
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import F1, Metric
 from casmas_tf.settings import (
@@ -41,7 +41,6 @@ from casmas_tf.settings import (
     ModelSettings,
     TaskSettings,
 )
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
@@ -62,6 +61,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     wording = WORDING
     description_type = ReadingDescription
     trained_type = answering.TrainedReader
+    split_fingerprint = staticmethod(splits.fingerprint_of)
     bulky_fields = ("words",)
     input_fields = ("form",)
     search_minutes = 8.0
@@ -143,9 +143,6 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
         named = dict(zip(keys, description["columns"], strict=True))
         return {**named, "kind": self.name}
 
-    def model_flags(self, model: ExportedModel) -> dict[str, Any]:
-        return {"embeddings": self.description_of(model).get("encoder", {}).get("name", LEARNED)}
-
     def lost_answers(self, before: ReadingDescription, after: ReadingDescription) -> list[str]:
         return [answer for answer in before["answers"] if answer not in after["answers"]]
 
@@ -201,12 +198,6 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
 
     def test_scores(self, data: ReadingData, test: Evaluation) -> Scores:
         return scoring.reading_scores(data.splits["test"], test, (answer_list(data) or [""])[0])
-
-    def example_results(
-        self, data: ReadingData, validation: Evaluation, test: Evaluation
-    ) -> ExampleResults:
-        hashes = {s: splits.fingerprint_of(data.splits[s]) for s in ("validation", "test")}
-        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
 
     def whole_description_of(
         self, model: ExportedModel, front_end: Path | None, stored: ReadingDescription | None

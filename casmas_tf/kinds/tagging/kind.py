@@ -33,7 +33,6 @@ from casmas_tf.settings import (
     ModelSettings,
     TaskSettings,
 )
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
@@ -50,6 +49,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     wording = WORDING
     description_type = TaggingDescription
     trained_type = answering.TrainedTagger
+    split_fingerprint = staticmethod(splits.fingerprint_of)
     bulky_fields = ("words",)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
@@ -116,9 +116,6 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
             "text_column": description.get("text_column", ""),
         }
 
-    def model_flags(self, model: ExportedModel) -> dict[str, Any]:
-        return {"embeddings": self.description_of(model).get("encoder", {}).get("name", LEARNED)}
-
     def lost_answers(self, before: TaggingDescription, after: TaggingDescription) -> list[str]:
         return [tag for tag in before["tags"] if tag not in after["tags"]]
 
@@ -151,12 +148,6 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
 
     def test_scores(self, data: TaggingData, test: Evaluation) -> Scores:
         return scoring.tagging_scores(data.splits["test"], test, data.tags[0], data.has_spans)
-
-    def example_results(
-        self, data: TaggingData, validation: Evaluation, test: Evaluation
-    ) -> ExampleResults:
-        hashes = {s: splits.fingerprint_of(data.splits[s]) for s in ("validation", "test")}
-        return {"fingerprints": hashes, "validation": validation.examples, "test": test.examples}
 
     def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
         return scoring.metrics_of(results["test"])

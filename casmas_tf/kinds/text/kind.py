@@ -72,7 +72,6 @@ from casmas_tf.settings import (
     TeacherSettings,
 )
 from casmas_tf.settings.data import QUESTION_METRICS
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace
 
@@ -313,9 +312,10 @@ class TextKind(
         return description | exported_vocabularies(model)
 
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
-        description = self.description_of(model)
-        embeddings = description.get("encoder", {}).get("name", LEARNED)
-        return {"embeddings": embeddings, "tokenizer": description.get("tokenizer", 1)}
+        return {
+            **super().model_flags(model),
+            "tokenizer": self.description_of(model).get("tokenizer", 1),
+        }
 
     def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
         from casmas_tf.kinds.text.portable.building import text_contents

@@ -7,7 +7,7 @@ from casmas_tf.kinds.tagging.model.preprocessor import SentencePreprocessor
 from casmas_tf.models.parts import ModelParts
 
 PARTS = ModelParts(
-    lambda description, shared, data: SentencePreprocessor(description),
+    SentencePreprocessor.for_model,
     Tags,
     {"linear": LinearChain, "network": TaggingNetwork, "pretrained": TunedNetwork},
 )
