@@ -208,7 +208,7 @@ def test_the_zoos_tagger_in_int8_is_smaller_and_tags_alike(format, tmp_path):
 @pytest.mark.parametrize("suffix", ["onnx", "tflite"])
 def test_in_int8_a_row_gets_the_same_outputs_in_any_batch(suffix, tmp_path):
     encoder = SharedWeights("gru", units=64, seed=0).encoder("encoder", input_size=64)
-    graphs = cell_contents(encoder.extract(None), batch=None).graphs
+    graphs = cell_contents(encoder.extract(), batch=None).graphs
     generator, spreads = np.random.default_rng(0), np.float32([0.1, 1, 30])[:, None, None]
     rows = spreads * generator.normal(size=[3, 4, 64]).astype(np.float32)
     given = {
@@ -243,7 +243,7 @@ def test_int8_is_checked_on_the_tasks_own_rows(format, tmp_path):
     largest = np.abs(found - expected["probabilities"]).max()
     assert result["largest_difference"] == pytest.approx(largest, abs=1e-6) and largest > 1e-5
 
-    task.member_variables(0)["kernel"][0].assign([1e4, -1e4])
+    task.members[0].variables["kernel"][0].assign([1e4, -1e4])
     outputs.save_model(task, tmp_path / "model/2")
     with pytest.raises(UserError, match=r"changes \d+ of \d+ answers .* without --int8\.$"):
         converted(tmp_path / "model", tmp_path / "new", format, int8=True, tasks=path)
