@@ -9,11 +9,11 @@ from records import Record, Records
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.choice import Cell
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.metrics.metric import Metric
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.callbacks import KeepBest
@@ -31,7 +31,7 @@ class Alone:
         self._trainers: dict[tuple[int | str, int], Trainer] = {}
 
     @functools.cached_property
-    def data(self) -> TaskData:
+    def data(self) -> Dataset:
         return load_data(single_source(self.settings.tasks), self.settings)
 
     def training(self, cell: Cell, seed: int) -> Record:

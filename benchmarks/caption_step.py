@@ -23,7 +23,7 @@ from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.kinds.captions.model.vocabulary import END
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.task import Task
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.steps import GraphStep, step_seed

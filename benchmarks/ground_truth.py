@@ -18,8 +18,8 @@ from records import Record
 from scipy import stats
 from tables import print_table
 
-from casmas_tf.pipeline import task_building
-from casmas_tf.pipeline.cell_search import with_search_seed
+from casmas_tf.running import task_building
+from casmas_tf.running.cell_search import with_search_seed
 from casmas_tf.search.derive import score_of_cell
 from casmas_tf.search.enas import Search
 

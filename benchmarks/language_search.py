@@ -26,8 +26,8 @@ from tables import print_table
 
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.language.kind import LanguageKind
-from casmas_tf.pipeline.cell_search import find_cell
-from casmas_tf.pipeline.stages import Stages
+from casmas_tf.running.cell_search import find_cell
+from casmas_tf.running.stages import Stages
 from casmas_tf.search.shortlist import plan_rounds
 
 FLAGS = flags.FLAGS

@@ -16,7 +16,7 @@ from tables import print_table
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.task import Task
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import SearchSettings

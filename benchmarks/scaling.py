@@ -20,7 +20,7 @@ from timing import Work, timer
 
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.text.data.splits import TextData, load_texts
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
 

@@ -108,8 +108,8 @@ def main() -> None:
                 tracing_compilation,
             )
 
-            from casmas_tf.pipeline import outputs
             from casmas_tf.reports import report
+            from casmas_tf.running import outputs
 
             watch.seconds["Importing"] = time.perf_counter() - began
             watch.watch(tracing_compilation, "_create_concrete_function", "Tracing")

@@ -18,16 +18,16 @@ import tensorflow as tf
 from absl import app, flags
 from tables import print_table
 
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import import_required
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.timing import served
 from casmas_tf.kinds.captions.data.splits import CaptionData, clip_frames
 from casmas_tf.kinds.registry import kind_named, reload_data
-from casmas_tf.pipeline import rebuilding
 from casmas_tf.planning.model_lookup import find_model
+from casmas_tf.products import rebuilding
 from casmas_tf.settings import ModelChoice
 
 FLAGS = flags.FLAGS
@@ -38,7 +38,7 @@ flags.DEFINE_bool("anew", False, "Also time each model's weights in today's grap
 flags.DEFINE_float("seconds", 8, "How long each batch size is timed.")
 
 
-def requests(data: TaskData, size: int) -> Iterator[dict[str, Any]]:
+def requests(data: Dataset, size: int) -> Iterator[dict[str, Any]]:
     """Twenty batches or all the test split, whichever is more."""
     examples: Any = itertools.cycle(data.splits["test"])
     for _ in range(max(20, len(data.splits["test"]) // size)):

@@ -28,10 +28,10 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.text.data.splits import TextData, load_texts
 from casmas_tf.models.task import Task
-from casmas_tf.pipeline import task_building
-from casmas_tf.pipeline.cell_search import run_rounds
-from casmas_tf.pipeline.stages import Stages
 from casmas_tf.reports.tensorboard import Board
+from casmas_tf.running import task_building
+from casmas_tf.running.cell_search import run_rounds
+from casmas_tf.running.stages import Stages
 from casmas_tf.search.enas import Search
 from casmas_tf.search.rewards import TaskReward
 from casmas_tf.settings import SearchSettings

@@ -22,8 +22,8 @@ from records import Record
 from tables import paired, print_table
 
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.pipeline.cell_search import find_cell
-from casmas_tf.pipeline.stages import Stages
+from casmas_tf.running.cell_search import find_cell
+from casmas_tf.running.stages import Stages
 from casmas_tf.search.shortlist import Shortlist
 
 FLAGS = flags.FLAGS

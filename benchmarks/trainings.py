@@ -88,9 +88,9 @@ def path_of(records: Path, name: str, number: int) -> Path:
 def record(name: str, folder: Path, records: Path, pool: int) -> None:
     """Trains the linear path as number 0, and then each network until it peaks."""
     from casmas_tf.kinds.text.model.validation import outputs_of
-    from casmas_tf.pipeline.model_search.members import fresh, train_member
-    from casmas_tf.pipeline.stages import Stages
-    from casmas_tf.pipeline.task_building import searchable_task
+    from casmas_tf.running.model_search.members import fresh, train_member
+    from casmas_tf.running.stages import Stages
+    from casmas_tf.running.task_building import searchable_task
 
     data, settings = load(name, folder)
     space = text_space([data], settings)

@@ -35,8 +35,8 @@ _LANES, _STEPS, _TURNS = 2, 16, 11
 
 def portfolio_steps(path: str) -> list[tuple["GraphStep", int]]:
     """Returns the training step and the batch size of each of the portfolio's networks."""
-    from casmas_tf.pipeline.model_search.members import fresh, network_step
-    from casmas_tf.pipeline.task_building import searchable_task
+    from casmas_tf.running.model_search.members import fresh, network_step
+    from casmas_tf.running.task_building import searchable_task
 
     settings = SearchSettings(tasks=[path], run_dir="unused")
     data = load_data(single_source(settings.tasks), settings)

@@ -37,7 +37,7 @@ _MODULES = {
     "UnitPruning": "continual.unit_pruning",
     "MultiTaskReward": "search.rewards",
     "TaskTurns": "search.turns",
-    "read_video": "features.videos",
+    "read_video": "kinds.captions.frames.videos",
     "UserError": "errors",
     "CompareSettings": "settings",
     "ContinualSettings": "settings",
@@ -91,7 +91,7 @@ def __dir__() -> list[str]:
 
 def _register(keras: Any) -> None:
     cells = ("cells.dag_cell", "cells.dag_rnn_loader", "cells.reference.cells")
-    for module in (*cells, "features.split_words"):
+    for module in (*cells, "preprocessing.split_words"):
         importlib.import_module(f"{__name__}.{module}")
 
 

@@ -20,7 +20,7 @@ from google.protobuf import text_format
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
-from casmas_tf.pipeline.model_server import Ports
+from casmas_tf.products.model_server import Ports
 from casmas_tf.zoo import pinning
 
 CLIENTS = ("rest", "grpc")

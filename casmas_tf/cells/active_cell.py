@@ -29,23 +29,21 @@ class ActiveCell:
 
     @property
     def architecture(self) -> tf.Tensor:
-        chosen = getattr(self._chosen, "architecture", None)
-        if chosen is None and self._fixed is None:
-            raise RuntimeError("These weights serve any cell. Choose one with `running`.")
+        chosen, may_be_traced = getattr(self._chosen, "cell", (self._fixed, True))
         if chosen is None:
-            return self._fixed
-        if tf.inside_function() and not tf.is_symbolic_tensor(chosen):
+            raise RuntimeError("These weights serve any cell. Choose one with `running`.")
+        if tf.inside_function() and not may_be_traced:
             raise RuntimeError("This graph would keep one cell for good. Make it with `traced`.")
         return chosen
 
     @contextlib.contextmanager
     def running(self, architecture: tf.Tensor) -> Iterator[None]:
-        before = getattr(self._chosen, "architecture", None)
-        self._chosen.architecture = architecture
+        before = getattr(self._chosen, "cell", (self._fixed, True))
+        self._chosen.cell = architecture, tf.inside_function()
         try:
             yield
         finally:
-            self._chosen.architecture = before
+            self._chosen.cell = before
 
     def traced(
         self, function: Callable[..., Any], signature: Sequence[tf.TensorSpec]

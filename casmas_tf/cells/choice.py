@@ -9,8 +9,8 @@ from typing import Any
 from casmas_tf.cells.member_types import NAMED_TYPES, NETWORK, PRETRAINED, MemberType
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
-from casmas_tf.features.pretrained.exports import language_export
 from casmas_tf.files import absolute
+from casmas_tf.preprocessing.pretrained.exports import language_export
 from casmas_tf.spaces.model_spec import MemberSpec
 
 RECURRENT_CELLS = (

@@ -7,7 +7,7 @@ import tensorflow as tf
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Deferred, Encoder, Vectors, spelled_out
 from casmas_tf.cells.inputs import Inputs
-from casmas_tf.features.pretrained.language_models import TrainedLanguageModel
+from casmas_tf.preprocessing.pretrained.language_models import TrainedLanguageModel
 
 
 class TunedEncoder(Encoder):

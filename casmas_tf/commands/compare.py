@@ -8,9 +8,9 @@ from casmas_tf.files import FORMAT, absolute, read_record, replacing
 from casmas_tf.kinds.abilities import Rated
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import require
-from casmas_tf.pipeline.contenders import Contender, compare_contenders, comparison_rows
-from casmas_tf.pipeline.run_lookup import find_contenders
 from casmas_tf.reports.leaderboards import leaderboard_figure
+from casmas_tf.runs.comparison import Contender, compare_contenders, comparison_rows
+from casmas_tf.runs.run_lookup import find_contenders
 from casmas_tf.settings import CompareSettings
 
 
@@ -59,7 +59,7 @@ def _compare(contenders: Sequence[Contender], settings: CompareSettings) -> dict
                 rated, list(kind.read_ratings(results, settings)[:, None]), **draws
             )
     if settings.leaderboard or settings.plot:
-        from casmas_tf.pipeline.costs import measure_costs
+        from casmas_tf.products.costs import measure_costs
 
         costs = measure_costs(contenders, settings.latency_batch)
         return {

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from casmas_tf.pipeline.driver import run
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.running.driver import run
 from casmas_tf.settings import ContinualSettings
 
 

@@ -14,7 +14,8 @@ from casmas_tf.errors import NotInstalled, UserError
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.captions.meteor import REMEDY, meteor
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline import model_server, task_building
+from casmas_tf.products import model_server
+from casmas_tf.running import task_building
 from casmas_tf.settings import DoctorSettings, SearchSettings
 
 Finding = tuple[str, str]
@@ -96,7 +97,7 @@ def _search_steps(device: str, precision: str = "float32") -> tuple[list[float],
 
 
 def _elmo(settings: DoctorSettings) -> Finding:
-    from casmas_tf.features.pretrained.choice import load_encoder
+    from casmas_tf.preprocessing.pretrained.choice import load_encoder
 
     encoder = load_encoder(settings.elmo)
     tokens = encoder.split(["The bank is steep.", "The bank lends money to farmers."])

@@ -5,8 +5,8 @@ from typing import Any
 from casmas_tf.files import FORMAT, absolute, write_text
 from casmas_tf.kinds.abilities import Explains
 from casmas_tf.kinds.registry import require
-from casmas_tf.pipeline import rebuilding
 from casmas_tf.planning.model_lookup import find_model
+from casmas_tf.products import rebuilding
 from casmas_tf.settings import ExplainSettings
 
 

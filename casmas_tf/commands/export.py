@@ -5,10 +5,10 @@ from typing import Any
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT
-from casmas_tf.pipeline import portable_export, rebuilding
-from casmas_tf.pipeline.handing_on import check_export
 from casmas_tf.planning.learned_rows import knowing_its_rows
 from casmas_tf.planning.model_lookup import find_cell, find_model, holds_only_cells
+from casmas_tf.products import portable_export, rebuilding
+from casmas_tf.products.handing_on import check_export
 from casmas_tf.settings import ExportSettings
 
 

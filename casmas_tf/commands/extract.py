@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.features.extraction import extract_features, feature_names
 from casmas_tf.files import FORMAT
+from casmas_tf.kinds.captions.frames.extraction import extract_features, feature_names
 from casmas_tf.kinds.captions.videos import find_videos, require_some_decoded
 from casmas_tf.settings import ExtractSettings
 

@@ -7,8 +7,8 @@ import tempfile
 from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
@@ -17,9 +17,9 @@ from casmas_tf.files import FORMAT, write_json
 from casmas_tf.kinds.abilities import Probes
 from casmas_tf.kinds.records import Estimate
 from casmas_tf.kinds.registry import kind_named, kind_of, reload_data, require
-from casmas_tf.pipeline import rebuilding
-from casmas_tf.pipeline.run_setup import write_report
 from casmas_tf.planning.model_lookup import find_model, run_of, stored_task
+from casmas_tf.products import rebuilding
+from casmas_tf.running.run_setup import write_report
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ProbeSettings, TaskSettings
 
@@ -72,10 +72,10 @@ def _own_source(model: ExportedModel) -> Source:
     raise UserError(f"probe needs the data of {model.card['task']}{gone}. Give it as --tasks.")
 
 
-def _train_again(model: ExportedModel, folder: RunFolder | None, data: TaskData) -> Estimate:
+def _train_again(model: ExportedModel, folder: RunFolder | None, data: Dataset) -> Estimate:
     """Trains the model on changed data. Inside a run folder, this resumes and is kept."""
-    from casmas_tf.pipeline.final_training import train_model
-    from casmas_tf.pipeline.stages import Stages
+    from casmas_tf.running.final_training import train_model
+    from casmas_tf.running.stages import Stages
 
     cell, settings = resolve_cell(model.card["cell"]), rebuilding.settings_of(model)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from casmas_tf.files import FORMAT, absolute
-from casmas_tf.pipeline.publishing import publish
+from casmas_tf.products.publishing import publish
 from casmas_tf.settings import PublishSettings
 
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import FORMAT, absolute, bundled, read_json, write_json
-from casmas_tf.pipeline import driver
-from casmas_tf.pipeline.recipes import COMMANDS, Recipe
 from casmas_tf.planning.defaults import as_begun
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.planning.space import with_space
+from casmas_tf.products.recipes import COMMANDS, Recipe
+from casmas_tf.running import driver
 from casmas_tf.runs.flagfiles import define_flags, expanded
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.settings import ModelSearchSettings, ReproduceSettings, RunSettings

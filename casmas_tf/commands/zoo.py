@@ -9,10 +9,10 @@ from casmas_tf.cells.choice import require_from_scratch
 from casmas_tf.errors import UserError
 from casmas_tf.export.versions import drafting, versions_in
 from casmas_tf.files import FORMAT
-from casmas_tf.pipeline import driver
-from casmas_tf.pipeline.recipes import Recipe
-from casmas_tf.pipeline.zoo_entry import TrainedTask
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.products.recipes import Recipe
+from casmas_tf.products.zoo_entry import TrainedTask
+from casmas_tf.running import driver
 from casmas_tf.settings import ZooSettings
 from casmas_tf.zoo.cards import seal
 from casmas_tf.zoo.entries import RECIPE, Entry, Zoo, require_entry_name

@@ -1,4 +1,4 @@
-"""The rules that split text into words. `features.words` applies the same rules in TensorFlow."""
+"""The rules that split text into words. `preprocessing.words` applies them in TensorFlow."""
 
 import collections
 import unicodedata

@@ -24,9 +24,9 @@ from casmas_tf.estimators.held_model import HeldModel
 from casmas_tf.estimators.keywords import Keywords
 from casmas_tf.estimators.quiet import messages_dropped, progress_bar, quiet_tensorflow
 from casmas_tf.estimators.targets import read_weights, require_same_length
-from casmas_tf.pipeline import driver
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.running import driver
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import RunResult
 from casmas_tf.settings import ModelChoice, RunSettings, SearchSettings, TrainSettings

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from casmas_tf.features.extras import import_extra
+from casmas_tf.extras import import_extra
 from casmas_tf.files import EXPORT_CARD, read_record, write_json
 from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
 

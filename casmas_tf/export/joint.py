@@ -38,7 +38,15 @@ def joint_servable(tasks: Mapping[str, Servable]) -> Servable:
         for place, servable in enumerate(tasks.values())
         for name, resource in servable.resources.items()
     }
+    # A function lists its variables in no fixed order, and an export's digest depends on theirs.
+    held = [*(servable.weights for servable in tasks.values()), *resources.values()]
+    places = {
+        one.ref(): at
+        for at, one in enumerate(tf.nest.flatten(held))
+        if isinstance(one, tf.Variable)
+    }
     weights = [variable for variable in used.values() if variable.dtype != tf.string]
+    weights.sort(key=lambda variable: places.get(variable.ref(), -1))
     return Servable(signatures, weights, resources)
 
 

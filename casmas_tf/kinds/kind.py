@@ -12,8 +12,8 @@ import numpy as np
 
 from casmas_tf.cells.choice import STORY_NETWORKS, TRANSFORMER_XL, Cell
 from casmas_tf.cells.space import cell_space
+from casmas_tf.data.dataset import Dataset, Description, common_fields
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description, TaskData, common_fields
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.samples import StringSamples
@@ -38,7 +38,7 @@ from casmas_tf.spaces.search_space import SearchSpace
 if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
 
-KindData = TypeVar("KindData", bound=TaskData)
+KindData = TypeVar("KindData", bound=Dataset)
 KindDescription = TypeVar("KindDescription", bound=Description)
 
 

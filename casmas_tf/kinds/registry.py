@@ -2,8 +2,8 @@
 
 from typing import Any, TypeAlias, TypeVar
 
+from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description, TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.kind import CaptionKind
 from casmas_tf.kinds.kind import Claim, Kind
@@ -78,12 +78,12 @@ def kind_of(source: Source, settings: TaskSettings, like: Description | None = N
     return kinds[claims.index(max(claims))]
 
 
-def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> TaskData:
+def load_data(source: Source, settings: DataSettings, like: Description | None = None) -> Dataset:
     """Reads a task of any kind. The layout of the task that `like` describes is tried first."""
     return kind_of(source, settings, like).load(source, settings, like).without_repeats(settings)
 
 
-def reload_data(source: Source, description: Description) -> TaskData:
+def reload_data(source: Source, description: Description) -> Dataset:
     """Reads and splits a task in the same way as when it was described."""
     kind = kind_named(description["kind"])
     settings = kind.settings_as_described(description)

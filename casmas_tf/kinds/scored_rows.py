@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.learned import are_all_known, are_learned
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import Scores, SplitScores
 from casmas_tf.settings.data import SplitSettings
@@ -24,7 +24,7 @@ class ScoredRows(NamedTuple):
     learned: int = 0
 
     @classmethod
-    def of_test_split(cls, data: TaskData, as_trained: SplitSettings) -> Self:
+    def of_test_split(cls, data: Dataset, as_trained: SplitSettings) -> Self:
         """For the very data that the model was trained on. Its run scored the same rows."""
         data = data.without_repeats(as_trained)
         repeats = (data.repeats or {}).get("test")

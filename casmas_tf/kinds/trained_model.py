@@ -4,11 +4,11 @@ import abc
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
+from casmas_tf.data.dataset import Description
 from casmas_tf.data.given_values import rows_of, texts_of
 from casmas_tf.data.questions import Questions
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet
-from casmas_tf.data.task_data import Description
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import SplitScores
 from casmas_tf.settings import DataSettings, EvaluateSettings, PredictSettings

@@ -9,7 +9,7 @@ import tensorflow as tf
 from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.choice import Cell, resolve_cell
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.dataset import Description
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.models.member import Context, Member, Network

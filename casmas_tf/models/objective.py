@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import tensorflow as tf
 
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.dataset import Description
 from casmas_tf.export.saved_models import Servable, float_count
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric

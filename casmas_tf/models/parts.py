@@ -8,7 +8,7 @@ import numpy as np
 
 from casmas_tf.cells.choice import member_type
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.dataset import Description
 from casmas_tf.errors import UserError
 from casmas_tf.models.member import Member
 from casmas_tf.models.objective import AnyEnsemble, AnyTask, Objective

@@ -8,7 +8,7 @@ from typing import Any, Self
 import tensorflow as tf
 
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.data.task_data import Description
+from casmas_tf.data.dataset import Description
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.data.task_data import Description, TaskData
+from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.export.timing import latency_of
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.models.ensemble import Ensemble
@@ -36,7 +36,7 @@ class Task(Ensemble):
         specs: Sequence[MemberSpec],
         shared: SharedWeights | None,
         seed: int,
-        data: TaskData,
+        data: Dataset,
     ) -> None:
         super().__init__(parts, description, specs, shared, seed, data)
         self.data: Any = data

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.features.stores import sample_evenly
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.models.blending import Candidates
 
 

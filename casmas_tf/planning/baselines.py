@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from casmas_tf.cells.choice import Cell, require_from_scratch, resolve_cell
-from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.settings import FinalSettings
@@ -28,7 +28,7 @@ def with_resolved_baselines(settings: SomeSettings) -> SomeSettings:
     return dataclasses.replace(settings, baselines=list(dict.fromkeys(names)))
 
 
-def require_supported(datasets: Iterable[TaskData], cells: Iterable[str]) -> None:
+def require_supported(datasets: Iterable[Dataset], cells: Iterable[str]) -> None:
     """Raises a `UserError` if one of the cells cannot learn one of the tasks."""
     for data, cell in itertools.product(datasets, map(resolve_cell, cells)):
         kind_named(data.kind).check_cell_supported(cell)

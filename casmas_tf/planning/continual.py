@@ -9,8 +9,8 @@ from typing import Any
 
 from casmas_tf.cells.choice import member_type, resolve_cell
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.kinds.abilities import SearchesModels, TakesAdditions
@@ -112,7 +112,7 @@ def _remaining(
 
 
 def _check_rival(
-    settings: ContinualSettings, new_data: Sequence[TaskData], known: Mapping[str, StoredTask]
+    settings: ContinualSettings, new_data: Sequence[Dataset], known: Mapping[str, StoredTask]
 ) -> None:
     """A method that trains every task again needs each task's rows, and a model space for it."""
     for name, task in known.items():
@@ -129,7 +129,7 @@ def _check_rival(
         raise UserError(f"--method={settings.method} cannot train one network on {named}.")
 
 
-def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> TaskData:
+def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> Dataset:
     if all(member_type(member["cell"]).is_network for member in stored.members):
         raise UserError(
             f"--add_to: {source.name} was not learned under --space=model. Learn it again from all "
@@ -141,7 +141,7 @@ def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -
     )
 
 
-def _reloaded(source: Source, stored: StoredTask) -> TaskData:
+def _reloaded(source: Source, stored: StoredTask) -> Dataset:
     """Reads a stored task's data as its last step did."""
     description = stored.description
     if stored.joined_rows is None:
@@ -195,7 +195,7 @@ def _with_updates(
     return [*found, *sources]
 
 
-def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) -> TaskData:
+def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) -> Dataset:
     data = _reloaded(source, stored)
     if data.fingerprint != stored.description["data"]:
         more = f" give it these rows with --add_to={source.name}," if stored.members else ""
@@ -206,7 +206,7 @@ def _same_data(source: Source, stored: StoredTask, settings: ContinualSettings) 
     return data
 
 
-def _find_again(name: str, stored: StoredTask, settings: ContinualSettings) -> TaskData | None:
+def _find_again(name: str, stored: StoredTask, settings: ContinualSettings) -> Dataset | None:
     try:
         data = _reloaded(Source.parse(stored.source), stored)
         if data.fingerprint == stored.description["data"]:

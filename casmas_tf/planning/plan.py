@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from casmas_tf.cells.choice import member_type
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.planning.earlier_run import EarlierRun
 from casmas_tf.planning.ranges import Range
 from casmas_tf.planning.teachers import Teachers
@@ -44,7 +44,7 @@ class Plan(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def datasets(self) -> Sequence[TaskData]:
+    def datasets(self) -> Sequence[Dataset]:
         """The tasks that the run learns from."""
 
     @property
@@ -81,12 +81,12 @@ class SearchPlan(Plan):
     command = "search"
 
     settings: SearchSettings
-    searched: Sequence[TaskData]
-    unseen: Sequence[TaskData]
+    searched: Sequence[Dataset]
+    unseen: Sequence[Dataset]
     teachers: Teachers
 
     @property
-    def datasets(self) -> Sequence[TaskData]:
+    def datasets(self) -> Sequence[Dataset]:
         return [*self.searched, *self.unseen]
 
     @property
@@ -105,12 +105,12 @@ class TrainPlan(Plan):
     command = "train"
 
     settings: TrainSettings
-    data: TaskData
+    data: Dataset
     members: Sequence[MemberSpec]
     teachers: Teachers
 
     @property
-    def datasets(self) -> Sequence[TaskData]:
+    def datasets(self) -> Sequence[Dataset]:
         return [self.data]
 
     @property
@@ -144,13 +144,13 @@ class ContinualPlan(Plan):
 
     settings: ContinualSettings
     origin: EarlierRun | None
-    new_data: list[TaskData]
-    earlier_data: dict[str, TaskData]
+    new_data: list[Dataset]
+    earlier_data: dict[str, Dataset]
     cells: dict[str, CellSpec]
     kept_flags: dict[str, dict[str, Any]]
 
     @property
-    def datasets(self) -> Sequence[TaskData]:
+    def datasets(self) -> Sequence[Dataset]:
         return self.new_data
 
     @property

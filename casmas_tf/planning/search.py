@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.registry import load_data
@@ -43,7 +43,7 @@ def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPl
     )
 
 
-def _require_unseen(unseen: Sequence[TaskData], searched: Sequence[TaskData]) -> None:
+def _require_unseen(unseen: Sequence[Dataset], searched: Sequence[Dataset]) -> None:
     for target in unseen:
         for data in searched:
             if target.fingerprint == data.fingerprint:

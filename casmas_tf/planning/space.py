@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
@@ -58,7 +58,7 @@ def require_space(settings: ModelSearchSettings, space: str) -> None:
         )
 
 
-def with_space(settings: _Searching, datasets: Sequence[TaskData]) -> _Searching:
+def with_space(settings: _Searching, datasets: Sequence[Dataset]) -> _Searching:
     """Fills in `--space`, and the budget, the baselines and the pinned flags that go with it.
 
     Only the cell is searched if a kind has no other search, or if one search is for two kinds.
@@ -98,13 +98,13 @@ def _needing_cells(settings: ModelSearchSettings) -> list[str]:
     return [flag for flag, is_given in flags.items() if is_given]
 
 
-def _usual_minutes(datasets: Sequence[TaskData]) -> float:
+def _usual_minutes(datasets: Sequence[Dataset]) -> float:
     if not datasets:
         return DEFAULT_MINUTES
     return require(datasets[0].kind, SearchesModels, "--space=model").search_minutes
 
 
-def _require_possible_size(settings: ModelSearchSettings, datasets: Sequence[TaskData]) -> None:
+def _require_possible_size(settings: ModelSearchSettings, datasets: Sequence[Dataset]) -> None:
     sizes = (
         require(data.kind, SearchesModels, "--space=model").least_weights(data) for data in datasets
     )

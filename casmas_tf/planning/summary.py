@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from casmas_tf.data.task_data import TaskData
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, ModelSearchSettings
 from casmas_tf.settings.search import DEFAULT_MINUTES, RIVALS
@@ -53,7 +53,7 @@ def _search_budget(settings: ModelSearchSettings) -> str:
     return budget or f"up to {_counted(DEFAULT_MINUTES, 'minute')}"
 
 
-def _tasks(datasets: Sequence[TaskData]) -> str:
+def _tasks(datasets: Sequence[Dataset]) -> str:
     return _listed(
         f"{data.source.title} ({', '.join(f'{n:,} {split}' for split, n in data.sizes.items())})"
         for data in datasets

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from casmas_tf import cluster
 from casmas_tf.cells.choice import pretrained_name
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.learned import are_learned
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.files import absolute
 from casmas_tf.kinds.abilities import Teachable
@@ -46,7 +46,7 @@ class Teacher(abc.ABC):
 
     fingerprint: str
 
-    def __init__(self, data: TaskData, settings: FinalSettings) -> None:
+    def __init__(self, data: Dataset, settings: FinalSettings) -> None:
         self.data, self.settings = data, settings
         self.student = require(data.kind, Teachable, "--teacher").student(data, settings)
 
@@ -57,7 +57,7 @@ class Teacher(abc.ABC):
 class FileTeacher(Teacher):
     """Answers that were computed elsewhere."""
 
-    def __init__(self, data: TaskData, settings: FinalSettings) -> None:
+    def __init__(self, data: Dataset, settings: FinalSettings) -> None:
         super().__init__(data, settings)
         self._answers = self.student.read_answers(absolute(settings.teacher))
         self.fingerprint = _digest(self._answers["answers"])
@@ -69,7 +69,7 @@ class FileTeacher(Teacher):
 class ModelTeacher(Teacher):
     """A run, an export or a zoo entry."""
 
-    def __init__(self, data: TaskData, settings: FinalSettings) -> None:
+    def __init__(self, data: Dataset, settings: FinalSettings) -> None:
         super().__init__(data, settings)
         name = settings.teacher
         try:
@@ -107,7 +107,7 @@ class ModelTeacher(Teacher):
 class PretrainedTeacher(Teacher):
     """A transformer, which is first fine-tuned in a run of its own inside the student's run."""
 
-    def __init__(self, data: TaskData, settings: FinalSettings) -> None:
+    def __init__(self, data: Dataset, settings: FinalSettings) -> None:
         super().__init__(data, settings)
         self.fingerprint = settings.teacher
 
@@ -124,7 +124,7 @@ class PretrainedTeacher(Teacher):
 class Teachers:
     """The teacher of each of a run's tasks. There are none without `--teacher`."""
 
-    def __init__(self, settings: FinalSettings, tasks: Sequence[TaskData]) -> None:
+    def __init__(self, settings: FinalSettings, tasks: Sequence[Dataset]) -> None:
         if settings.extra_pairs and len(tasks) > 1:
             raise UserError("--extra_pairs is for a run of one task. --augment serves several.")
         self._by_task = {d.source.name: _teacher(d, settings) for d in tasks if settings.teacher}
@@ -144,7 +144,7 @@ class Teachers:
             "extra_pairs": _digest([one.student.extra_examples for one in teachers]),
         }
 
-    def teach(self, data: TaskData, folder: RunFolder, train: Training) -> TaskData:
+    def teach(self, data: Dataset, folder: RunFolder, train: Training) -> Dataset:
         """Returns the data with its teacher's answers, which the run computes only once."""
         if not (teacher := self._by_task.get(data.source.name)):
             return data
@@ -164,7 +164,7 @@ def with_resolved_teacher(settings: SomeSettings) -> SomeSettings:
     return dataclasses.replace(settings, teacher=teacher, extra_pairs=extra)
 
 
-def _teacher(data: TaskData, settings: FinalSettings) -> Teacher:
+def _teacher(data: Dataset, settings: FinalSettings) -> Teacher:
     if pretrained_name(settings.teacher):
         return PretrainedTeacher(data, settings)
     return (FileTeacher if absolute(settings.teacher).is_file() else ModelTeacher)(data, settings)

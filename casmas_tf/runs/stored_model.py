@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from casmas_tf.data.dataset import Description
 from casmas_tf.data.learned import RowHashes
-from casmas_tf.data.task_data import Description
 from casmas_tf.files import as_record
 from casmas_tf.runs.archives import Archive, latest_archive, read_archive, write_archive
 from casmas_tf.runs.migrations import upgraded

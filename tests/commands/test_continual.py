@@ -9,7 +9,7 @@ from casmas_tf import ContinualSettings, run_continual
 from casmas_tf.cli.main import main
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import reload_data
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.runs.checkpoints import Checkpoints
 from casmas_tf.runs.stored_model import StoredModel
 from tests.samples import FLAGS, SMALL_RUN, SMALL_SEARCH, WHOLE_SEARCH, word_task, write_cells

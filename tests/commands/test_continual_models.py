@@ -11,8 +11,8 @@ from casmas_tf import ContinualSettings, PredictSettings, run_continual, run_pre
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.kinds.text.data.questions import Question
-from casmas_tf.pipeline.continual.steps import ContinualRun
-from casmas_tf.pipeline.model_search import budget
+from casmas_tf.running.continual.steps import ContinualRun
+from casmas_tf.running.model_search import budget
 from casmas_tf.runs.stored_model import StoredModel
 from tests.native import natively
 from tests.portable import assert_same_answers, converted

@@ -6,7 +6,7 @@ import pytest
 
 from casmas_tf.cli.main import main
 from casmas_tf.commands import doctor
-from casmas_tf.pipeline import model_server
+from casmas_tf.products import model_server
 from casmas_tf.zoo.entries import Zoo
 from tests import pretrained
 from tests.samples import FLAGS

@@ -21,7 +21,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.export import timing
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.interrupts import Interrupted
-from casmas_tf.pipeline.model_search import budget
+from casmas_tf.running.model_search import budget
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.search.racing import Race
 from tests.samples import MODEL_SEARCH, SMALL_SEARCH, order_rows, pet_rows, write_rows

@@ -4,8 +4,8 @@ import tomllib
 import pytest
 
 from casmas_tf import ReproduceSettings, run_reproduce
-from casmas_tf.pipeline.recipes import Recipe
-from casmas_tf.pipeline.run_setup import run_in_folder
+from casmas_tf.products.recipes import Recipe
+from casmas_tf.running.run_setup import run_in_folder
 from casmas_tf.settings import flag_text
 from tests.clips import SMALL_CAPTIONER, feature_task
 from tests.samples import FLAGS, SMALL_SEARCH, pet_rows, write_rows
@@ -60,7 +60,7 @@ def test_what_has_data_is_run_and_set_beside_the_paper(casmas, tmp_path, monkeyp
     flags = [f"--data={glue(tmp_path, 'WNLI')}", f"--run_dir={tmp_path}/runs"]
     flags.append(f"--changes={changes(TINY)} --noseparate_encoders")
     assert "not run: not begun" in casmas("reproduce", "1", "--norun", *flags)
-    monkeypatch.setattr("casmas_tf.pipeline.driver.run_in_folder", interrupt)
+    monkeypatch.setattr("casmas_tf.running.driver.run_in_folder", interrupt)
     casmas("reproduce", "1", *flags, status=130)
     flags.append("--norun")
     rows = json.loads(casmas("reproduce", "1", "--json", *flags))["tables"]["1"]["rows"]

@@ -8,9 +8,9 @@ from casmas_tf import TuneSettings, run_tune
 from casmas_tf.errors import Diverged
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.models.task import Task
-from casmas_tf.pipeline.stages import Stages
-from casmas_tf.pipeline.tuning.tuner import new_tuner
 from casmas_tf.planning.ranges import RANGES, choose_ranges
+from casmas_tf.running.stages import Stages
+from casmas_tf.running.tuning.tuner import new_tuner
 from tests.samples import word_task, write_cells
 
 SMALL = {"units": 8, "batch_size": 32, "retrain_epochs": 2, "learning_rate": 1e-5, "trials": 3}

@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import ContinualSettings
-from casmas_tf.pipeline.model_search.trials import on_its_own
-from casmas_tf.pipeline.recipes import Recipe
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.products.recipes import Recipe
+from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.training import replicas
 from tests.samples import rows, word_task, write_rows

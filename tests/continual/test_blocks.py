@@ -8,7 +8,7 @@ from casmas_tf import CellSpec, ContinualSettings, UnitPruning
 from casmas_tf.continual import blocks, methods
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.enas import Search
 from casmas_tf.training.updates import Update

@@ -18,14 +18,14 @@ from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.sources import Source
 from casmas_tf.export.cell_export import cell_servable
 from casmas_tf.export.joint import joint_servable
-from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.kinds.text.answering import Answerer
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
-from casmas_tf.pipeline.task_building import new_task, searchable_task
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.planning.space import with_space
+from casmas_tf.preprocessing.readers import Tokens
+from casmas_tf.running.task_building import new_task, searchable_task
 from tests.clips import COLOURS, write_captions, write_features
 from tests.kinds.language.test_language import write_story
 from tests.kinds.reading.samples import write_babi, write_squad

@@ -20,15 +20,16 @@ from casmas_tf.export.portable import converting
 from casmas_tf.export.portable.comparing import Answer, Comparison, compared
 from casmas_tf.export.portable.recurrences import cell_contents
 from casmas_tf.export.portable.runtime import Runtime, Tokenizer
-from casmas_tf.features.words import tokenize
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.kinds.tagging.model.linear import feature_keys
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.space import text_space
 from casmas_tf.kinds.text.portable import client as text_client
-from casmas_tf.pipeline import outputs, rebuilding
-from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.planning.space import with_space
+from casmas_tf.preprocessing.words import tokenize
+from casmas_tf.products import rebuilding
+from casmas_tf.running import outputs
+from casmas_tf.running.task_building import searchable_task
 from tests import pretrained
 from tests.kinds.tagging.trips import write_trips
 from tests.kinds.text.test_ensemble import sheet

@@ -7,7 +7,7 @@ import pytest
 from casmas_tf import SearchSettings
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named, load_data
-from casmas_tf.pipeline.task_building import searchable_task
+from casmas_tf.running.task_building import searchable_task
 from tests.samples import write_records
 
 NAME = "Zqxjß"

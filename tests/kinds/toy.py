@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.space import model_space
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.kind import Kind, scores_record
@@ -42,7 +42,7 @@ def gatherer(values):
 
 
 @dataclasses.dataclass(frozen=True)
-class SeriesData(TaskData):
+class SeriesData(Dataset):
     kind = "series"
 
     source: Source

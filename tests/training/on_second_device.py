@@ -12,7 +12,7 @@ import tensorflow as tf
 from casmas_tf import SearchSettings
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.search import enas
 
 

@@ -10,7 +10,7 @@ from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.continual.unit_pruning import UnitPruning
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.training import devices
 from casmas_tf.training.averaging import EpochMean

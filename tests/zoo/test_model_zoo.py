@@ -12,7 +12,7 @@ import tensorflow as tf
 import casmas_tf
 from casmas_tf import UserError
 from casmas_tf.files import bundled
-from casmas_tf.pipeline.recipes import Recipe
+from casmas_tf.products.recipes import Recipe
 from casmas_tf.zoo.entries import Zoo
 from tests.native import assert_servable
 

@@ -80,7 +80,7 @@ def test_train_records_the_spec_of_a_zoo_name(casmas, pets, tmp_path, monkeypatc
     def stop(plan, *rest, **options):
         raise casmas_tf.UserError(f"{plan.settings.cell} {plan.settings.baselines[0]}")
 
-    monkeypatch.setattr("casmas_tf.pipeline.driver.run_in_folder", stop)
+    monkeypatch.setattr("casmas_tf.running.driver.run_in_folder", stop)
     flags = ["train", f"--tasks={pets}", f"--run_dir={tmp_path}", "--baselines=darts-v1"]
     specs = " ".join(Zoo().get(name).card["cell"] for name in ("sick-cell", "darts-v1"))
     assert specs in casmas(*flags, "--cell=sick-cell", status=2)

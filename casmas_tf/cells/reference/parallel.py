@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import Deferred, Encoder, Vectors, on_padded, spelled_out
-from casmas_tf.features.extras import import_extra
+from casmas_tf.extras import import_extra
 from casmas_tf.seeds import derive_seed
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.export.portable.contents import Graph
-from casmas_tf.features.extras import import_extra
+from casmas_tf.extras import import_extra
 
 _OPSET = 17
 _READ_WEIGHTS = ("Conv", "Einsum", "Gather", "Gemm", "MatMul")

@@ -15,18 +15,19 @@ import numpy as np
 
 from casmas_tf.bars import Bar
 from casmas_tf.data.given_values import shown
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS
 from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.features import stores
-from casmas_tf.features.photos import is_photo, read_clip, thumbnail
-from casmas_tf.features.stores import FileStore, Store, sample_evenly
-from casmas_tf.features.videos import DamagedVideo
 from casmas_tf.kinds.captions.data import splits
 from casmas_tf.kinds.captions.data.clips import Clip
 from casmas_tf.kinds.captions.description import CaptionDescription, described, grid_of
+from casmas_tf.kinds.captions.frames import stores
+from casmas_tf.kinds.captions.frames.photos import is_photo, read_clip, thumbnail
+from casmas_tf.kinds.captions.frames.stores import FileStore, Store
+from casmas_tf.kinds.captions.frames.videos import DamagedVideo
 from casmas_tf.kinds.captions.scoring import caption_scores, evaluate_captions
 from casmas_tf.kinds.captions.videos import cached_features, find_videos
 from casmas_tf.kinds.records import SplitScores
@@ -156,7 +157,7 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
 
     @functools.cache
     def encoder() -> Any:
-        from casmas_tf.features.backbones import FrameEncoder
+        from casmas_tf.kinds.captions.frames.backbones import FrameEncoder
 
         return FrameEncoder.of_recipe(recipe)
 

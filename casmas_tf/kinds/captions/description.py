@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from casmas_tf.data.task_data import Description, common_fields
+from casmas_tf.data.dataset import Description, common_fields
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel

@@ -11,10 +11,10 @@ from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.features.videos import DamagedVideo
 from casmas_tf.files import absolute
 from casmas_tf.kinds.abilities import first_rows
 from casmas_tf.kinds.captions import answering
+from casmas_tf.kinds.captions.frames.videos import DamagedVideo
 from casmas_tf.settings import ExplainSettings
 from casmas_tf.terminal import table
 

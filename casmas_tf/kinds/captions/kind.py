@@ -11,8 +11,8 @@ import numpy as np
 
 from casmas_tf.cells.choice import LINEAR, NEAREST, Cell, require_recurrent
 from casmas_tf.cells.member_types import NAMED_TYPES
+from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import SHAPES, Source
-from casmas_tf.data.task_data import Description
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import (
     Explains,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from casmas_tf.errors import UserError
-from casmas_tf.features.extraction import Extracted, cache_folder, extract_features
-from casmas_tf.features.photos import PHOTO_SUFFIXES, is_photo
-from casmas_tf.features.stores import FileStore, Store
 from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, media_in
+from casmas_tf.kinds.captions.frames.extraction import Extracted, cache_folder, extract_features
+from casmas_tf.kinds.captions.frames.photos import PHOTO_SUFFIXES, is_photo
+from casmas_tf.kinds.captions.frames.stores import FileStore, Store
 from casmas_tf.settings import BackboneSettings
 
 

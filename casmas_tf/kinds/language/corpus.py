@@ -11,11 +11,11 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.holdout import SLICE, by_key, complete_splits, content_key
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import find_files, listed, unread_notes
 from casmas_tf.data.tables.parallel import parallel_files
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.text_files import first_lines, plain_name, read_text
 from casmas_tf.errors import UserError
 from casmas_tf.settings import DataSettings
@@ -32,7 +32,7 @@ _PIECE_OF_A_LINE = re.compile(rf".{{1,{_PASSAGE_CHARACTERS}}}(?=\s|$)|.{{1,{_PAS
 
 
 @dataclasses.dataclass(frozen=True)
-class Corpus(TaskData):
+class Corpus(Dataset):
     """Each split is a list of lines, in the order of the text."""
 
     kind = "language"

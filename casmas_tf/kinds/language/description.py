@@ -4,7 +4,7 @@ import collections
 import re
 from typing import NotRequired
 
-from casmas_tf.data.task_data import Description, common_fields
+from casmas_tf.data.dataset import Description, common_fields
 from casmas_tf.data.words import shared_words
 from casmas_tf.kinds.language.corpus import END, UNKNOWN, Corpus, tokens_of
 from casmas_tf.settings import ModelSettings

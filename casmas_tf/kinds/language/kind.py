@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, require_recurrent
+from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.language import answering, corpus, scoring

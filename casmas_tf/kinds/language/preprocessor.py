@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from casmas_tf.data.words import composes
-from casmas_tf.features.composing import composed
 from casmas_tf.kinds.language.corpus import END, PUNCTUATION, SPACES, Corpus, tokens_of
 from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.models.preprocessor import Examples, Preprocessor
+from casmas_tf.preprocessing.composing import composed
 
 END_ID, UNKNOWN_ID = 0, 1
 

@@ -47,7 +47,7 @@ def _traced_once(stack: Stack, width: int) -> ReadStack:
 def _encoder(
     model: LanguageModel, preprocessor: TokenPreprocessor, stacks: list[ReadStack]
 ) -> tf.Module:
-    """Returns the model as a pretrained encoder, which `features.pretrained` reads."""
+    """Returns the model as a pretrained encoder, which `preprocessing.pretrained` reads."""
 
     def vectors(tokens: tf.Tensor) -> tf.Tensor:
         ids, lower = (

@@ -8,7 +8,7 @@ from typing import Any, NotRequired
 
 import regex
 
-from casmas_tf.data.task_data import Description, common_fields
+from casmas_tf.data.dataset import Description, common_fields
 from casmas_tf.data.token_rules import Rules
 from casmas_tf.data.words import shared_words
 from casmas_tf.errors import UserError
@@ -108,7 +108,7 @@ def describe_reading(data: ReadingData, settings: ModelSettings) -> ReadingDescr
         return description
     if not of_spans:
         raise UserError("--embeddings works only where the answers are spans of the passages.")
-    from casmas_tf.features.pretrained.choice import load_encoder
+    from casmas_tf.preprocessing.pretrained.choice import load_encoder
 
     encoder = load_encoder(settings.embeddings, settings.tokenizer)
     return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}

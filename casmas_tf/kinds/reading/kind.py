@@ -12,9 +12,9 @@ from casmas_tf.cells.choice import (
     Cell,
     is_pretrained,
 )
+from casmas_tf.data.dataset import Description
 from casmas_tf.data.holdout import content_key
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import Description
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import HasUntrainedBaseline, SearchesModels, UntrainedBaseline

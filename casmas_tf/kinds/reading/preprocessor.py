@@ -7,12 +7,12 @@ from typing import Any, Self
 import tensorflow as tf
 
 from casmas_tf.data.token_rules import Rules
-from casmas_tf.features.offsets import tokenize
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.kinds.reading.description import ReadingDescription, rules_of
 from casmas_tf.models.member import Member
 from casmas_tf.models.preprocessor import Examples, Preprocessor
+from casmas_tf.preprocessing.offsets import tokenize
 
 _MOST_SENTENCE_TOKENS = 64
 

@@ -6,7 +6,7 @@ from typing import Any, NotRequired
 
 import regex
 
-from casmas_tf.data.task_data import Description, common_fields
+from casmas_tf.data.dataset import Description, common_fields
 from casmas_tf.data.token_rules import TokenRules
 from casmas_tf.data.words import shared_words
 from casmas_tf.kinds.tagging.data.splits import TaggingData
@@ -58,7 +58,7 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
     }
     if settings.embeddings == LEARNED:
         return description
-    from casmas_tf.features.pretrained.choice import load_encoder
+    from casmas_tf.preprocessing.pretrained.choice import load_encoder
 
     encoder = load_encoder(settings.embeddings, settings.tokenizer)
     return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}

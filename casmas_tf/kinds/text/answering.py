@@ -145,7 +145,7 @@ class Answerer:
 
     def _ask_apart(self, questions: Sequence[Question]) -> np.ndarray:
         """Asks in groups of questions whose longest texts have equally many tokens."""
-        from casmas_tf.features.words import tokenize
+        from casmas_tf.preprocessing.words import tokenize
 
         description, groups = self._description, np.arange(len(questions))
         if "encoder" not in description and description["form"] != "marked":

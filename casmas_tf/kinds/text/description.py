@@ -9,8 +9,8 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from casmas_tf.cells.choice import LINEAR_TOKENS
+from casmas_tf.data.dataset import Description, common_fields
 from casmas_tf.data.labels import label_key
-from casmas_tf.data.task_data import Description, common_fields
 from casmas_tf.data.words import COMPOSING, words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
@@ -83,8 +83,8 @@ class TextDescription(Description, TargetRecord):
 
 def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
     """Fixes the vocabulary and the target, and records how the files were read and split."""
-    from casmas_tf.features.pretrained.choice import load_encoder
-    from casmas_tf.features.words import Vocabulary
+    from casmas_tf.preprocessing.pretrained.choice import load_encoder
+    from casmas_tf.preprocessing.words import Vocabulary
 
     labels = [example.label for example in data.splits["train"]]
     scores = np.array([] if data.classes else labels, float)

@@ -16,7 +16,7 @@ from casmas_tf.data.tables.writing import check_output, write_sheet
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import SplitScores
 from casmas_tf.kinds.scored_rows import ScoredRows
-from casmas_tf.kinds.text import mistakes, scoring
+from casmas_tf.kinds.text import error_analysis, scoring
 from casmas_tf.kinds.text.answering import Answerer, finder_for, warn_of_unread_text
 from casmas_tf.kinds.text.data import splits as text_splits
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile, fingerprint
@@ -50,7 +50,7 @@ class NewClasses(TypedDict):
 class Evaluated(SplitScores, scoring.TextScores):
     """The scores, with those of each class, and the file that `--output` has written."""
 
-    classes: NotRequired[list[mistakes.ClassScores]]
+    classes: NotRequired[list[error_analysis.ClassScores]]
     new_classes: NotRequired[NewClasses]
     mistakes: NotRequired[dict[str, str | int]]
 
@@ -98,13 +98,13 @@ def evaluate(
     scores = split.rows.with_scores(scoring.text_scores(target, test, split.trivial_answer))
     found = cast(Evaluated, scores)
     if target.classes:
-        found["classes"] = mistakes.class_scores(target, test.examples)
+        found["classes"] = error_analysis.class_scores(target, test.examples)
     if split.file.form == "choice":
         found["chance"] = 100 / len(target.classes)
     if split.new_classes:
         found["new_classes"] = _new_classes(target, test, split.new_classes)
     if settings.output:
-        sheet = mistakes.mistake_sheet(target, test.examples, pairs, split.file)
+        sheet = error_analysis.mistake_sheet(target, test.examples, pairs, split.file)
         found["mistakes"] = {"path": str(write_sheet(settings.output, sheet)), "rows": sheet.size}
     return found
 

@@ -77,7 +77,7 @@ def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict
         lengths = [len(words_of(text, settings.tokenizer)) for text in texts]
         return length_summary(lengths, settings.max_tokens)
 
-    from casmas_tf.features.pretrained.choice import load_encoder
+    from casmas_tf.preprocessing.pretrained.choice import load_encoder
 
     split, lengths = load_encoder(settings.embeddings, settings.tokenizer).split, []
     for start in range(0, len(texts), _TEXTS_A_CALL):

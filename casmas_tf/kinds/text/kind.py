@@ -12,10 +12,10 @@ import numpy as np
 
 from casmas_tf.cells.choice import has_encoder
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
+from casmas_tf.data.dataset import Description
 from casmas_tf.data.labels import label_key
 from casmas_tf.data.learned import RowHashes
 from casmas_tf.data.sources import SHAPES, Source
-from casmas_tf.data.task_data import Description
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
@@ -51,13 +51,13 @@ from casmas_tf.kinds.text.description import (
     exported_vocabularies,
     further_columns,
 )
+from casmas_tf.kinds.text.distillation import TextStudent
 from casmas_tf.kinds.text.ensemble import space
 from casmas_tf.kinds.text.inspection import inspect_texts
 from casmas_tf.kinds.text.linear import costs
 from casmas_tf.kinds.text.overlap import word_overlap
 from casmas_tf.kinds.text.portable import checking
 from casmas_tf.kinds.text.review.record import Review, review_results
-from casmas_tf.kinds.text.teaching import TextStudent
 from casmas_tf.kinds.text.wording import WORDING, lopsided_cautions
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric

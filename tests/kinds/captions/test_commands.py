@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import SearchSettings, read_video, run_search
-from casmas_tf.features.stores import FileStore
+from casmas_tf.kinds.captions.frames.stores import FileStore
 from casmas_tf.reports.report import render_report
 from tests.clips import SMALL_CAPTIONER, stories, write_backbone, write_video
 from tests.manual import run_python

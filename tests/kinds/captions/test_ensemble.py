@@ -21,12 +21,12 @@ from casmas_tf.kinds.captions.model.grams import Grams
 from casmas_tf.kinds.captions.model.validation import Outputs
 from casmas_tf.kinds.captions.scoring import cider_by_clip
 from casmas_tf.kinds.registry import kind_named, load_data
-from casmas_tf.pipeline.model_search.choosing import choose
-from casmas_tf.pipeline.model_search.trials import Trial
-from casmas_tf.pipeline.outputs import save_model
-from casmas_tf.pipeline.task_building import model_of_spec, searchable_task
 from casmas_tf.planning.defaults import as_begun
 from casmas_tf.planning.space import implied_space
+from casmas_tf.running.model_search.choosing import choose
+from casmas_tf.running.model_search.trials import Trial
+from casmas_tf.running.outputs import save_model
+from casmas_tf.running.task_building import model_of_spec, searchable_task
 from tests.clips import COLOURS, write_captions, write_features
 
 KIND = kind_named("captions")

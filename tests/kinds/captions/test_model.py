@@ -17,7 +17,7 @@ from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
 from casmas_tf.kinds.captions.model.vocabulary import END, UNKNOWN
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.member import Context
-from casmas_tf.pipeline import task_building
+from casmas_tf.running import task_building
 from casmas_tf.training.steps import batch_indices
 from tests.clips import SMALL_CAPTIONER, feature_task
 from tests.native import assert_servable

@@ -13,8 +13,8 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.language import corpus, network
 from casmas_tf.kinds.language.preprocessor import TokenPreprocessor
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.pipeline.task_building import new_task
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.running.task_building import new_task
 from casmas_tf.settings import DataSettings, TrainSettings
 from tests.native import assert_servable
 from tests.samples import write_cells

@@ -13,7 +13,7 @@ from casmas_tf.data.tables.writing import Sheet, write_sheet
 from casmas_tf.kinds.reading.spans.windows import windows_of
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.models.parts import EarlierTask
-from casmas_tf.pipeline.task_building import searchable_task
+from casmas_tf.running.task_building import searchable_task
 from casmas_tf.runs.stored_model import StoredModel
 from tests.kinds.reading.samples import paragraphs, write_squad
 from tests.manual import run_python

@@ -6,7 +6,7 @@ import tensorflow as tf
 from casmas_tf import SearchSettings, TrainSettings, run_train
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named, load_data
-from casmas_tf.pipeline.task_building import new_task, searchable_task
+from casmas_tf.running.task_building import new_task, searchable_task
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import weight_step
 from tests.kinds.reading.samples import write_babi, write_squad

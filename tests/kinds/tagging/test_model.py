@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, strategies
 
-from casmas_tf.features.offsets import split_at_tabs, tokenize
 from casmas_tf.kinds.tagging import space
 from casmas_tf.kinds.tagging.model import crf
+from casmas_tf.preprocessing.offsets import split_at_tabs, tokenize
 
 LENGTHS, TAGS = [3, 0, 1, 4], 3
 RANDOM = np.random.default_rng(0)

@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf.data.token_rules import Splitter
-from casmas_tf.features.offsets import tokenize
 from casmas_tf.kinds.tagging.data.sentences import Sentence
 from casmas_tf.kinds.tagging.token_learning import learn_rules
+from casmas_tf.preprocessing.offsets import tokenize
 
 
 def rules_of(*texts, multiwords=()):

@@ -7,7 +7,7 @@ import pytest
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.models.parts import EarlierTask
-from casmas_tf.pipeline.task_building import searchable_task
+from casmas_tf.running.task_building import searchable_task
 from casmas_tf.settings import SearchSettings
 from tests.reviews import OPINIONS, review_rows
 from tests.samples import solve, write_records

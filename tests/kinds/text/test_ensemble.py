@@ -8,15 +8,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from casmas_tf.cells.choice import linear_member
 from casmas_tf.cells.space import member_at, picks_near
-from casmas_tf.features.subwords import Subwords, character_ngrams, learn_subwords
 from casmas_tf.kinds.text.ensemble.space import portfolio, text_space
 from casmas_tf.kinds.text.linear import costs, solver
 from casmas_tf.kinds.text.linear import member as linear
 from casmas_tf.kinds.text.linear.solver import Problem
 from casmas_tf.kinds.text.model.validation import outputs_of
-from casmas_tf.pipeline.model_search import budget
-from casmas_tf.pipeline.task_building import searchable_task
 from casmas_tf.planning.space import with_space
+from casmas_tf.preprocessing.subwords import Subwords, character_ngrams, learn_subwords
+from casmas_tf.running.model_search import budget
+from casmas_tf.running.task_building import searchable_task
 from casmas_tf.settings import SearchSettings
 from tests.samples import FILLERS, load, pet_rows, solve, write_records, write_rows
 

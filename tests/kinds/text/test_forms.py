@@ -7,8 +7,8 @@ import pytest
 
 from casmas_tf import ContinualSettings, run_continual
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.features.readers import WordReader
-from casmas_tf.features.words import Vocabulary
+from casmas_tf.preprocessing.readers import WordReader
+from casmas_tf.preprocessing.words import Vocabulary
 from tests.native import assert_servable
 from tests.samples import FILLERS, SMALL_RUN, write_cells, write_records, write_rows
 

@@ -12,7 +12,7 @@ from casmas_tf.cells.member_types import NAMED_TYPES, MemberType
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.model.validation import outputs_of
 from casmas_tf.models.member import Member
-from casmas_tf.pipeline.task_building import new_task, searchable_task
+from casmas_tf.running.task_building import new_task, searchable_task
 from tests.samples import load, pet_rows, solve, write_rows
 
 SETTINGS = SearchSettings(tasks="unused", run_dir="unused")

@@ -18,7 +18,7 @@ from casmas_tf.kinds.text.confidence import chosen_classes
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.portable import client
 from casmas_tf.models.blending import Candidates
-from casmas_tf.pipeline.task_building import new_task
+from casmas_tf.running.task_building import new_task
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import ensembles
 from tests.portable import converted

@@ -11,8 +11,8 @@ import random
 
 import numpy as np
 
-from casmas_tf.features.stores import Store
 from casmas_tf.kinds.captions.data.clips import Clip
+from casmas_tf.kinds.captions.frames.stores import Store
 
 SIZES = {"train": 1200, "validation": 100, "test": 200}
 COLOURS = {"red": (1, 0, 0), "green": (0, 1, 0), "blue": (0, 0, 1), "yellow": (1, 1, 0)}

@@ -12,18 +12,18 @@ from typing import ClassVar
 import numpy as np
 
 from casmas_tf.bars import Bar
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
-from casmas_tf.features.photos import is_photo
-from casmas_tf.features.stores import FileStore, Store
 from casmas_tf.kinds.captions.data.annotations import CaptionFile, read_captions
 from casmas_tf.kinds.captions.data.clips import Clip, gather_clips, split_clips
 from casmas_tf.kinds.captions.data.folders import find_caption_files
 from casmas_tf.kinds.captions.data.names import Names, bare_name, media_in, read_mapping, some
 from casmas_tf.kinds.captions.data.shapes import Shapes
 from casmas_tf.kinds.captions.data.words import caption_words
+from casmas_tf.kinds.captions.frames.photos import is_photo
+from casmas_tf.kinds.captions.frames.stores import FileStore, Store
 from casmas_tf.settings import DataSettings
 
 Extract = Callable[[Path, Sequence[str]], Store]
@@ -49,7 +49,7 @@ class Listing:
 
 
 @dataclasses.dataclass(frozen=True)
-class CaptionData(TaskData):
+class CaptionData(Dataset):
     """A captioning task's clips.
 
     Attributes:

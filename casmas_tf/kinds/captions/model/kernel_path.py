@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import linalg, sparse
 
-from casmas_tf.features.stores import sample_evenly
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.kinds.captions import space
 from casmas_tf.kinds.captions.description import has_bank
 from casmas_tf.kinds.captions.model.bank import Bank

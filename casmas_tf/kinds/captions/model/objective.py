@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from casmas_tf.errors import UserError
 from casmas_tf.export.saved_models import Servable, float_count
-from casmas_tf.features.backbones import FrameEncoder
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.description import CaptionDescription, grid_of, uses_bank
+from casmas_tf.kinds.captions.frames.backbones import FrameEncoder
 from casmas_tf.kinds.captions.model.consensus import consensus
 from casmas_tf.kinds.captions.model.decoding import Decoded, Written
 from casmas_tf.kinds.captions.model.network import CaptionNetwork

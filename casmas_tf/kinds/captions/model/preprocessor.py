@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.features.stores import Store, sample_evenly
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.kinds.captions.data.clips import Clip
 from casmas_tf.kinds.captions.data.splits import CaptionData, clip_frames
 from casmas_tf.kinds.captions.description import CaptionDescription
+from casmas_tf.kinds.captions.frames.stores import Store
 from casmas_tf.kinds.captions.model.grams import Grams
 from casmas_tf.kinds.captions.model.vocabulary import Vocabulary, owners_of
 from casmas_tf.models.preprocessor import Examples, Preprocessor

@@ -63,7 +63,7 @@ class SamplingNetwork(CaptionNetwork, Voter):
         """Also sets the word vectors to those of a pretrained table, as far as it has the words."""
         super().start(task)
         if self.choices.get("pretrained") and "token_table" in self.choices:
-            from casmas_tf.features.pretrained.token_table import load_table
+            from casmas_tf.preprocessing.pretrained.token_table import load_table
 
             vectors, table = self.writer.word_vectors.numpy(), str(self.choices["token_table"])
             known, rows = load_table(table).word_vectors(

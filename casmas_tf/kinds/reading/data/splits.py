@@ -10,12 +10,12 @@ from pathlib import Path
 
 from casmas_tf.data import downloads
 from casmas_tf.data.columns import USUAL_LABELS
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.holdout import by_key, by_rank, complete_splits
 from casmas_tf.data.labels import MAX_CLASSES
 from casmas_tf.data.parts import by_split, rows_of
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import find_files, split_named, unread_notes
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.text_files import first_lines
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.reading.data import formats
@@ -24,7 +24,7 @@ from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
 
 
 @dataclasses.dataclass(frozen=True)
-class ReadingData(TaskData):
+class ReadingData(Dataset):
     """Questions about passages.
 
     Attributes:

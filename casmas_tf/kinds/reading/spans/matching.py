@@ -7,9 +7,9 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from casmas_tf.cells.alignment import stems_of
-from casmas_tf.features.word_forms import Words, hashed
 from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.kinds.reading.preprocessor import Columns
+from casmas_tf.preprocessing.word_forms import Words, hashed
 
 FEATURES, SIMILARITIES, READ_LAYERS = 42, 27, 3
 SENTENCE_END = "[.?!\u3002\uff1f\uff01\u0964]"

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.export.saved_models import signature
-from casmas_tf.features.offsets import tokenize
-from casmas_tf.features.stores import sample_evenly
-from casmas_tf.features.word_forms import hashed
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.description import rules_of
 from casmas_tf.kinds.reading.objective import (
@@ -25,6 +23,8 @@ from casmas_tf.kinds.reading.spans.windows import windows_of
 from casmas_tf.models.blending import Candidates
 from casmas_tf.models.objective import Batch
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.offsets import tokenize
+from casmas_tf.preprocessing.word_forms import hashed
 
 _IMPOSSIBLE, _CANDIDATES, _TOKENS_AT_ONCE = -1e9, 16, 3200
 

@@ -10,11 +10,6 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.data.token_rules import Rules
-from casmas_tf.features.offsets import tokenize
-from casmas_tf.features.pretrained.by_word import ByWord
-from casmas_tf.features.pretrained.choice import encoder_of
-from casmas_tf.features.pretrained.reader import FrozenReader
-from casmas_tf.features.word_forms import hashed
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.kinds.reading.description import ReadingDescription
@@ -23,6 +18,11 @@ from casmas_tf.kinds.reading.spans.matching import READ_LAYERS, Matching, States
 from casmas_tf.kinds.reading.spans.windows import windows_of
 from casmas_tf.models.member import Member, Network
 from casmas_tf.models.preprocessor import Examples
+from casmas_tf.preprocessing.offsets import tokenize
+from casmas_tf.preprocessing.pretrained.by_word import ByWord
+from casmas_tf.preprocessing.pretrained.choice import encoder_of
+from casmas_tf.preprocessing.pretrained.reader import FrozenReader
+from casmas_tf.preprocessing.word_forms import hashed
 
 _NO_LIMIT = 2**30
 

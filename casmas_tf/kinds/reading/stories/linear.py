@@ -4,13 +4,13 @@ from types import MappingProxyType
 
 import tensorflow as tf
 
-from casmas_tf.features.word_forms import hashed
 from casmas_tf.kinds.reading.member import ReadingMember
 from casmas_tf.kinds.reading.space import STORY_ROWS
 from casmas_tf.kinds.reading.stories.objective import ListedAnswers
 from casmas_tf.kinds.reading.stories.sentences import Sentences
 from casmas_tf.models.member import Context
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.word_forms import hashed
 from casmas_tf.spaces.model_spec import MemberSpec
 
 

@@ -6,10 +6,10 @@ from typing import Self
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import Deferred
-from casmas_tf.features.word_forms import positions
 from casmas_tf.kinds.reading.stories.reference import ReferenceNetwork
 from casmas_tf.kinds.reading.stories.sentences import Sentences
 from casmas_tf.models.member import Context
+from casmas_tf.preprocessing.word_forms import positions
 from casmas_tf.spaces.model_spec import MemberSpec
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from casmas_tf.features.offsets import tokenize
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.kinds.reading.description import first_answer, rules_of
@@ -13,6 +12,7 @@ from casmas_tf.kinds.reading.objective import Answers, ReadingObjective
 from casmas_tf.kinds.reading.preprocessor import Columns
 from casmas_tf.kinds.reading.stories.preprocessor import story_columns
 from casmas_tf.models.objective import Batch
+from casmas_tf.preprocessing.offsets import tokenize
 
 
 class ListedAnswers(ReadingObjective):

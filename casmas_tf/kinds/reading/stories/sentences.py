@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from casmas_tf.features.word_forms import Words
+from casmas_tf.preprocessing.word_forms import Words
 
 
 class Sentences:

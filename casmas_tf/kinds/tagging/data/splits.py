@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.holdout import by_key, by_rank, complete_splits
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS, find_files, listed, splits_in_name, unread_notes
 from casmas_tf.data.tables import SUFFIXES, Table
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.tagging.data import conll, formats, sheets
@@ -30,7 +30,7 @@ _composed = functools.partial(unicodedata.normalize, "NFC")
 
 
 @dataclasses.dataclass(frozen=True)
-class TaggingData(TaskData):
+class TaggingData(Dataset):
     """Tagged sentences.
 
     Attributes:

@@ -7,7 +7,7 @@ after tag i. It has one more row and column, for the start and the end of a sent
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import padded
-from casmas_tf.features.word_forms import positions
+from casmas_tf.preprocessing.word_forms import positions
 
 
 def log_marginals(scores: tf.Tensor, lengths: tf.Tensor, transitions: tf.Tensor) -> tf.Tensor:

@@ -9,11 +9,11 @@ import tensorflow as tf
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.variables import uniform_variable
-from casmas_tf.features.word_forms import Words, hashed, positions
 from casmas_tf.kinds.tagging import space
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
 from casmas_tf.models.member import Context, History
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.word_forms import Words, hashed, positions
 from casmas_tf.search.racing import fit_by_adam
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 

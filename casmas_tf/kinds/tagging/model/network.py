@@ -13,12 +13,12 @@ from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
-from casmas_tf.features.pretrained.by_word import word_means
-from casmas_tf.features.word_forms import Words, hashed
 from casmas_tf.kinds.tagging import space
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
 from casmas_tf.models.member import Context, Network
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.pretrained.by_word import word_means
+from casmas_tf.preprocessing.word_forms import Words, hashed
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _VECTOR_LIMIT, _SHAPE_ROWS, _FEWEST_VECTORS = 0.15, 256, 64

@@ -5,11 +5,11 @@ import abc
 import tensorflow as tf
 
 from casmas_tf.cells.encoders import Deferred
-from casmas_tf.features.word_forms import Words
 from casmas_tf.kinds.tagging.model import crf
 from casmas_tf.kinds.tagging.model.objective import Tags
 from casmas_tf.models.member import Member
 from casmas_tf.models.objective import Batch
+from casmas_tf.preprocessing.word_forms import Words
 
 
 class TagScorer(Member):

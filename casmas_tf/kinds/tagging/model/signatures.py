@@ -5,13 +5,13 @@ import tensorflow as tf
 
 from casmas_tf.cells.fine_tuning import TunedEncoder
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.features.offsets import Tokens, split_at_tabs, tokenize
-from casmas_tf.features.word_forms import Words
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, may_follow
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model import crf
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Network
+from casmas_tf.preprocessing.offsets import Tokens, split_at_tabs, tokenize
+from casmas_tf.preprocessing.word_forms import Words
 
 _FORBIDDEN = -1e9
 

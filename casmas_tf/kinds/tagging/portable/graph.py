@@ -9,7 +9,6 @@ from casmas_tf.data.words import composes
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents, Graph, tokenizer_json
 from casmas_tf.export.portable.recurrences import encoded, scanned
-from casmas_tf.features.word_forms import SHAPES
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model.linear import LinearChain
 from casmas_tf.kinds.tagging.model.network import READ_CHARACTERS, TaggingNetwork
@@ -17,6 +16,7 @@ from casmas_tf.kinds.tagging.model.signatures import allowed_moves
 from casmas_tf.kinds.tagging.portable import client
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Member
+from casmas_tf.preprocessing.word_forms import SHAPES
 
 Given = Mapping[str, tf.Tensor]
 _INPUTS = {"words": [None], "shapes": [None], "affixes": [None, 7]}

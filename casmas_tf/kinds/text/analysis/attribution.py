@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.features.readers import Reader, Tokens
 from casmas_tf.kinds.text.model.network import LoneNetwork, PoolingNetwork
 from casmas_tf.kinds.text.model.objectives import TextObjective
+from casmas_tf.preprocessing.readers import Reader, Tokens
 
 _FIRST_STEPS, _MOST_STEPS = 32, 8192
 _TOLERANCE = 0.01

@@ -14,11 +14,11 @@ import numpy as np
 
 from casmas_tf.data.catalog import CATALOG
 from casmas_tf.data.columns import ColumnFinder, Columns
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.holdout import SLICE, complete_splits
 from casmas_tf.data.labels import find_separator
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import unread_notes
-from casmas_tf.data.task_data import TaskData
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.records import TeacherRecord
 from casmas_tf.kinds.text.data.choices import JUDGED_ANSWERS, USUAL_BOOK
@@ -76,7 +76,7 @@ class Addition:
 
 
 @dataclasses.dataclass(frozen=True)
-class TextData(TaskData):
+class TextData(Dataset):
     """A text task's examples.
 
     Attributes:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from casmas_tf.data.words import words_of
-from casmas_tf.features.subwords import learn_subwords
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.preprocessing.subwords import learn_subwords
 from casmas_tf.spaces.model_spec import Choices
 
 _SAMPLE = 50_000  # Texts.
@@ -61,7 +61,7 @@ def for_networks(
         subwords = _shared_subwords(subwords, holders)
     found["words"], found["subwords"] = [word for word, count in counts if count > 1], subwords
     if name := choices.get("token_table"):
-        from casmas_tf.features.pretrained.token_table import load_table
+        from casmas_tf.preprocessing.pretrained.token_table import load_table
 
         table = load_table(str(name), description["tokenizer"])
         found["token_table"] = {"name": name, **table.record}

@@ -16,7 +16,6 @@ from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.description import TextDescription, output_names, texts_read
 from casmas_tf.kinds.text.ensemble.pool import Pool
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
@@ -25,6 +24,7 @@ from casmas_tf.kinds.text.model.columns import HEAD_SCALE
 from casmas_tf.models.member import Context, Network
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.readers import Tokens
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _VECTOR_LIMIT = 0.15

@@ -9,10 +9,6 @@ import tensorflow as tf
 
 from casmas_tf.cells.choice import LINEAR_TOKENS
 from casmas_tf.export.saved_models import Servable
-from casmas_tf.features.pretrained.choice import encoder_of
-from casmas_tf.features.pretrained.reader import FrozenReader
-from casmas_tf.features.readers import Prepared, Reader, Tokens
-from casmas_tf.features.words import tokenize
 from casmas_tf.kinds.text.batching import batches_of
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.network import word_networks
@@ -20,6 +16,10 @@ from casmas_tf.kinds.text.ensemble.words import Lexicon
 from casmas_tf.kinds.text.linear.member import LinearMember
 from casmas_tf.kinds.text.model.preprocessor import TextExamples, TextPreprocessor, rows_at
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.pretrained.choice import encoder_of
+from casmas_tf.preprocessing.pretrained.reader import FrozenReader
+from casmas_tf.preprocessing.readers import Prepared, Reader, Tokens
+from casmas_tf.preprocessing.words import tokenize
 
 _ROWS_A_CALL = 128
 

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from casmas_tf.cells.alignment import attended, stems_of
 from casmas_tf.cells.joint_unroll import STEPS_A_TURN, batched_product
-from casmas_tf.features.pretrained.token_table import load_table
-from casmas_tf.features.readers import Tokens
-from casmas_tf.features.subwords import Subwords, character_ngrams
-from casmas_tf.features.words import Vocabulary
 from casmas_tf.kinds.text.description import TextDescription
+from casmas_tf.preprocessing.pretrained.token_table import load_table
+from casmas_tf.preprocessing.readers import Tokens
+from casmas_tf.preprocessing.subwords import Subwords, character_ngrams
+from casmas_tf.preprocessing.words import Vocabulary
 
 _NGRAM_WIDTHS = (3, 4)
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.alignment import stems_of
 from casmas_tf.data.words import UNSPACED
-from casmas_tf.features.subwords import character_ngrams
+from casmas_tf.preprocessing.subwords import character_ngrams
 
 OVERLAP_FIGURES = 13
 GROUPS = 4

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.batching import even_batches, shuffled
 from casmas_tf.kinds.text.description import TextDescription, output_names
 from casmas_tf.kinds.text.linear import costs, fitting
@@ -18,6 +17,7 @@ from casmas_tf.kinds.text.model.abilities import EncodesTexts, LearnsValidation
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.models.member import Context, History
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.readers import Tokens
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, with_choices
 
 _ROWS_A_CALL = 2000

@@ -5,9 +5,9 @@ import abc
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.features.readers import Tokens
 from casmas_tf.models.member import Member
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.readers import Tokens
 
 
 class EncodesTexts(Member):

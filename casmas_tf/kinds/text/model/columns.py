@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.data.words import composes
-from casmas_tf.features.composing import composed
-from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.data.fields import Fields
 from casmas_tf.kinds.text.description import TextDescription, further_columns
+from casmas_tf.preprocessing.composing import composed
+from casmas_tf.preprocessing.readers import Tokens
 
 # A step of Adam moves a weight by only the learning rate, and a column has few weights.
 HEAD_SCALE = 5.0

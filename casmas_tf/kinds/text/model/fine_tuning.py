@@ -11,15 +11,15 @@ from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.cells.inputs import Inputs
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.errors import UserError
-from casmas_tf.features.extras import loading
-from casmas_tf.features.pretrained.reader import PieceReader
-from casmas_tf.features.pretrained.transformers import Transformer, from_preset
-from casmas_tf.features.readers import Tokens
+from casmas_tf.extras import loading
 from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.model.network import LoneNetwork, PoolingNetwork
 from casmas_tf.kinds.text.model.preprocessor import TextPreprocessor
 from casmas_tf.models.member import Context
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.pretrained.reader import PieceReader
+from casmas_tf.preprocessing.pretrained.transformers import Transformer, from_preset
+from casmas_tf.preprocessing.readers import Tokens
 from casmas_tf.spaces.model_spec import MemberSpec
 
 

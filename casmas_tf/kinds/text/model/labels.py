@@ -1,15 +1,12 @@
 """What the outputs for the examples of a split should be, and how much each example counts."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.model.preprocessor import rows_at
-
-if TYPE_CHECKING:
-    from casmas_tf.kinds.text.model.objectives import TextObjective
 
 
 class Taught(NamedTuple):
@@ -35,7 +32,7 @@ class SplitLabels:
         stands_for: For each labelled example, how many rows of the user's files it stands for.
     """
 
-    def __init__(self, objective: "TextObjective", data: TextData, split: str) -> None:
+    def __init__(self, objective: Any, data: TextData, split: str) -> None:
         self._objective, self._teaching = objective, data.teaching if split == "train" else None
         labels = [example.label for example in data.splits[split]]
         self._labelled = len(labels)

@@ -14,11 +14,11 @@ from casmas_tf.cells.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text.description import output_names
 from casmas_tf.kinds.text.model.abilities import EncodesTexts
 from casmas_tf.kinds.text.model.columns import HEAD_SCALE
 from casmas_tf.models.member import Context, Network
+from casmas_tf.preprocessing.readers import Tokens
 from casmas_tf.spaces.model_spec import MemberSpec
 
 

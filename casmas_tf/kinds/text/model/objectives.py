@@ -10,7 +10,6 @@ import tensorflow as tf
 from scipy import special
 
 from casmas_tf.export.saved_models import Servable
-from casmas_tf.features.readers import Tokens
 from casmas_tf.kinds.text import steering
 from casmas_tf.kinds.text.confidence import chosen_classes, label_thresholds
 from casmas_tf.kinds.text.counts import Counts
@@ -26,6 +25,7 @@ from casmas_tf.models.blending import Candidates
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.readers import Tokens
 
 _LEAST_SHARPNESS = 0.02  # At 0, all classes would tie.
 _OF_THE_MOST_PROBABLE = ("accuracy", "exact_match", "auc")

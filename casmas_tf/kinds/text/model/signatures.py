@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.export.saved_models import Servable, signature
-from casmas_tf.features.split_words import SPLITTERS
 from casmas_tf.files import read_record
 from casmas_tf.kinds.text.answering import ROWS_APART
 from casmas_tf.kinds.text.model.abilities import EncodesTexts
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Network
+from casmas_tf.preprocessing.split_words import SPLITTERS
 
 _TEXTS = tf.TensorSpec([None], tf.string)
 

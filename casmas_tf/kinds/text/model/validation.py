@@ -1,7 +1,7 @@
 """The validation examples by which text models are calibrated, and a search weighs members."""
 
 import functools
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,9 +12,6 @@ from casmas_tf.kinds.text.steering import HeldOut, selection_loss
 from casmas_tf.models.blending import Loss
 from casmas_tf.models.task import Task
 from casmas_tf.models.validation import Validation
-
-if TYPE_CHECKING:
-    from casmas_tf.kinds.text.model.objectives import TextObjective
 
 
 def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
@@ -47,11 +44,11 @@ class TextValidation(Validation):
         )
         return objective.metric.scale * float(reward)
 
-    def with_rule(self, objective: "TextObjective", outputs: np.ndarray) -> "TextObjective":
+    def with_rule(self, objective: Any, outputs: np.ndarray) -> Any:
         """Like `calibrated`, but skips a calibration that would change no answer."""
         return self.calibrated(objective, outputs) if objective.has_rule else objective
 
-    def calibrated(self, objective: "TextObjective", outputs: np.ndarray) -> "TextObjective":
+    def calibrated(self, objective: Any, outputs: np.ndarray) -> Any:
         """Returns the objective with its confidence and its rule fitted to these outputs."""
         if not np.isfinite(outputs).all():  # Scoring reports a training that has diverged.
             return objective

@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from casmas_tf.kinds.records import ExampleResults
-from casmas_tf.kinds.text import confidence, mistakes
+from casmas_tf.kinds.text import confidence, error_analysis
 from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.scoring import judged
@@ -64,7 +64,7 @@ class Review(TypedDict):
     """
 
     mistakes: list[ListedRow]
-    classes: NotRequired[list[mistakes.ClassScores]]
+    classes: NotRequired[list[error_analysis.ClassScores]]
     reliability: NotRequired[list[confidence.Bin]]
     coverage: NotRequired[list[list[float]]]
     thresholds: NotRequired[list[Threshold]]
@@ -77,14 +77,14 @@ def review_results(data: TextData, results: ExampleResults) -> Review:
     target, test = data.target, results["test"]
     worst = [
         listed(data.splits["test"][at], test["label"][at], test["predicted"][at], size)
-        for at, size in mistakes.worst_first(target, test)[:SHOWN_ROWS]
+        for at, size in error_analysis.worst_first(target, test)[:SHOWN_ROWS]
     ]
     if not target.classes:
         return {"mistakes": worst}
     on_validation, on_test = judged(target, results["validation"]), judged(target, test)
     return {
         "mistakes": worst,
-        "classes": mistakes.class_scores(target, test),
+        "classes": error_analysis.class_scores(target, test),
         "reliability": confidence.reliability(*on_test),
         "coverage": _coverage(*on_test),
         "thresholds": [_threshold(one, on_validation, on_test) for one in _WANTED_ACCURACIES],

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from casmas_tf.kinds.text.mistakes import ClassScores
+from casmas_tf.kinds.text.error_analysis import ClassScores
 from casmas_tf.kinds.text.review.record import Review, Threshold
 from casmas_tf.terminal import Rows
 

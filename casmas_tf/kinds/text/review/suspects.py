@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.choice import LINEAR_TOKENS
-from casmas_tf.features.words import tokenize
 from casmas_tf.kinds.text.batching import even_batches, shuffled
 from casmas_tf.kinds.text.confidence import chosen_classes, confidences
 from casmas_tf.kinds.text.description import output_names
@@ -18,6 +17,7 @@ from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
 from casmas_tf.kinds.text.model.validation import outputs_of
 from casmas_tf.kinds.text.review.record import SHOWN_ROWS, Suspects, listed
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.words import tokenize
 
 _MOST_SECONDS = 5.0  # By the estimate of `costs`. Of more rows than that, a sample is checked.
 _ROWS_A_CALL, _SECOND_OPINIONS = 2000, 500

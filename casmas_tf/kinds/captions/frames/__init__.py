@@ -1,0 +1,1 @@
+"""Turns videos and photos into the features of their frames."""

@@ -1,1 +1,0 @@
-"""The stages that commands share: search, choose, train, compare and export."""

@@ -1,0 +1,1 @@
+"""Turns text into token ids or frozen vectors. The kinds' preprocessors are built from this."""

@@ -1,0 +1,1 @@
+"""What is made of a finished run: zoo entries, serving folders and converted models."""

@@ -1,0 +1,1 @@
+"""Carries out a plan: searches, trains, scores and exports."""

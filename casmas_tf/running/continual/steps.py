@@ -1,0 +1,229 @@
+"""The steps of a continual run. All that passes from one to the next is `checkpoints/model.npz`."""
+
+import dataclasses
+import functools
+import logging
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+
+from casmas_tf import cluster
+from casmas_tf.cells.drawing import cells_figure
+from casmas_tf.cells.spec import edge_marks
+from casmas_tf.continual import blocks
+from casmas_tf.data.dataset import Dataset
+from casmas_tf.files import read_record, replacing
+from casmas_tf.kinds.abilities import TakesAdditions
+from casmas_tf.kinds.records import ExampleResults
+from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.task import Task
+from casmas_tf.planning.learned_rows import learned_rows_of
+from casmas_tf.planning.plan import ContinualPlan
+from casmas_tf.reports import sequences
+from casmas_tf.reports.tensorboard import Board
+from casmas_tf.running import outputs
+from casmas_tf.running.continual import rivals
+from casmas_tf.running.continual.cell_step import learn_cell
+from casmas_tf.running.continual.joint_export import export_jointly
+from casmas_tf.running.continual.model_step import learn_model
+from casmas_tf.running.continual.result import TaskOutputs, ensemble_sizes, summarize
+from casmas_tf.running.continual.trained import TrainedTask, rebuilt
+from casmas_tf.running.model_search.trials import on_its_own
+from casmas_tf.running.stages import Stages
+from casmas_tf.runs.archives import previous_of
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import ContinualResult, Scored, Step, Update
+from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import ContinualSettings
+from casmas_tf.settings.search import RIVALS
+
+_log = logging.getLogger(__name__)
+
+
+class ContinualRun:
+    """Carries out a `Plan` in a folder. It resumes after the last step that was saved."""
+
+    def __init__(self, plan: ContinualPlan, folder: RunFolder) -> None:
+        self._plan, self._folder, self._settings = plan, folder, plan.settings
+        self._memory = StoredModel.resume(folder.stored_model) or plan.start
+        self._data = dict(plan.earlier_data)
+        self._cells: dict[str, Ensemble] = {}
+        self._first = len(plan.start.steps) + 1
+
+    def learn(self) -> None:
+        """Takes the steps that are still to be taken. Joint training takes them all at once."""
+        plan = self._plan
+        if plan.origin:
+            cluster.on_chief(plan.origin.copy_examples, self._folder, self._settings.remove)
+        is_joint = self._settings.method in RIVALS and self._settings.method != "replay"
+        groups = [plan.new_data] if is_joint and plan.new_data else [[d] for d in plan.new_data]
+        for number, group in enumerate(groups, start=self._first):
+            if number > len(self._memory.steps):
+                _log.info("Step %d: %s.", number, ", ".join(data.source.title for data in group))
+                cluster.on_chief(self._end_steps, number, group, self._learn(number, group))
+                self._memory = StoredModel.resume(self._folder.stored_model) or self._memory
+            self._data |= {data.source.name: data for data in group}
+            cluster.on_chief(shutil.rmtree, self._folder.checkpoints(number), True)
+
+    def finish(self, *, export: bool) -> ContinualResult:
+        """Builds every task from the final weights, exports it, and returns the run's result."""
+        if export:
+            _log.info("Exporting every task.")
+        if self._settings.remove:
+            self._memory = self._memory.cut_to(blocks.shapes_read(self._recall_cells()))
+        steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Ensemble]()
+        for name, stored in self._memory.tasks.items():
+            model, examples = self._recall(name), self._folder.examples(name, len(steps))
+            outputs.write_specs(model, self._folder)
+            if stored.members:
+                own = ensemble_sizes(self._memory, name)
+                # The steps have only passed its scores on. This shows that they hold.
+                if isinstance(model, Task):
+                    steps[-1]["scores"][name] = outputs.score(model, examples)
+            else:
+                own = {"stored_weights": blocks.weights_added(model, cells)}
+                cells.append(model)
+            if export and isinstance(model, Task) and steps[-1]["scores"].get(name):
+                own = {**own, **outputs.for_the_report(model, examples)}
+            sizes[name] = {**own, **outputs.export(model, self._folder)} if export else own
+        result = summarize(steps, sizes)
+        if export and self._settings.space == "model" and len(cells) < len(sizes):
+            result["joint_export"] = export_jointly(self._memory, self._settings, self._folder)
+        if self._settings.remove:
+            result["removed"] = self._plan.removal(self._memory)
+            self._memory.save(self._folder.stored_model)
+        previous_of(self._folder.stored_model).unlink(missing_ok=True)
+        return result
+
+    def _learn(
+        self, number: int, group: Sequence[Dataset]
+    ) -> Callable[[], Mapping[str, TrainedTask]]:
+        """Does the work that all workers share. The function that it returns is for the chief."""
+        data, names = group[0], [data.source.name for data in group]
+        name, settings = names[0], self._settings_of(names[0])
+        stages = Stages(
+            self._folder.checkpoints(number), self._folder.tensorboard / f"step-{number}-{name}"
+        )
+        if settings.method in RIVALS:
+            return on_its_own()(lambda: self._joint.learn(names, self._memory, stages))
+        if settings.space == "model":
+            finish = learn_model(data, self._memory, settings, self._folder, stages)
+            return lambda: {name: finish()}
+        if number > 1:  # The first step is a plain search, with the same random numbers.
+            settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
+        cell = self._plan.cells.get(name)
+        trained = learn_cell(data, cell, self._recall_cells(), settings, stages)
+        return lambda: {name: trained}
+
+    def _end_steps(
+        self, first: int, group: Sequence[Dataset], finish: Callable[[], Mapping[str, TrainedTask]]
+    ) -> None:
+        """Stores and scores what was trained, and records a step for each task of the group."""
+        trained, before = finish(), self._memory.tasks
+        names = [data.source.name for data in group]
+        self._data |= dict(zip(names, group, strict=True))
+        for name, one in trained.items():
+            self._store(name, one)
+        if again := {
+            n: t.record["training"]["members"] for n, t in trained.items() if n not in names
+        }:
+            trained[names[0]].record["retrained"] = again
+        for place, name in enumerate(names):
+            number, record = first + place, trained[name].record
+            if name in before:
+                record["update"] = self._update_record(before[name], trained[name].stored)
+            changed = [name] if place else trained
+            record["scores"] = {
+                other: self._score(other, number, has_changed=other in changed)
+                for other in self._memory.tasks
+                if other not in names[place + 1 :]
+            }
+            if name in self._settings.add_to:
+                results = read_record(self._folder.examples(name, number), ExampleResults)
+                kind = require(group[place].kind, TakesAdditions, "--add_to")
+                record["added"] = kind.scores_apart(group[place], results)
+            self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, record))
+            self._show(number)
+        # Last, because it marks the steps as taken.
+        self._memory.save(self._folder.stored_model, keep_previous=True)
+
+    def _store(self, name: str, trained: TrainedTask) -> None:
+        stored, before = trained.stored, self._memory.tasks.get(name)
+        if before and name in self._settings.add_to:
+            stored = dataclasses.replace(stored, joined_rows=before.kept_rows)
+        # Only an ensemble that is learned afresh forgets its earlier rows.
+        if before and (name in self._settings.add_to or not stored.members):
+            stored = dataclasses.replace(
+                stored, learned=[*learned_rows_of(before), *stored.learned]
+            )
+        store = self._memory.with_ensemble if stored.members else self._memory.with_task
+        self._memory = store(name, stored, trained.weights)
+        self._cells.pop(name, None)
+
+    def _settings_of(self, name: str) -> ContinualSettings:
+        if name in self._plan.kept_flags:
+            return dataclasses.replace(self._settings, **self._plan.kept_flags[name])
+        return rivals.settings_as_learned(self._plan.start, name, self._settings)
+
+    @functools.cached_property
+    def _joint(self) -> rivals.JointTraining:
+        every = {**self._plan.earlier_data, **{d.source.name: d for d in self._plan.new_data}}
+        tasks = {name: (data, self._settings_of(name)) for name, data in every.items()}
+        return rivals.JointTraining(tasks, self._plan.start)
+
+    def _update_record(self, old: StoredTask, new: StoredTask) -> Update:
+        """Compares a task's old model with its new one, and warns."""
+        before, after = old.description, new.description
+        kind = kind_named(after["kind"])
+        lost = kind.lost_answers(before, after) if before["kind"] == after["kind"] else []
+        if lost:
+            _log.warning("%s: %s", after["task"], sequences.lost_text(lost))
+        same = all(before.get(key) == after.get(key) for key in ("data", "splitting", "metric"))
+        return {"lost": lost, "same_test": same}
+
+    def _score(self, name: str, number: int, *, has_changed: bool) -> Scored | None:
+        """An ensemble that a step has not touched keeps its scores, so a step's time stays even."""
+        if not (data := self._data.get(name)):
+            return None
+        examples, before = (self._folder.examples(name, step) for step in (number, number - 1))
+        is_frozen = self._memory.tasks[name].members and not has_changed and before.exists()
+        if is_frozen and (scores := self._memory.steps[-1]["scores"].get(name)):
+            with replacing(examples) as scratch:
+                shutil.copyfile(before, scratch)
+            return scores
+        task = self._recall(name)
+        if self._settings.rescore_cell == "latest":
+            latest = str(self._recall_cells()[-1].cell)
+            task = rebuilt(self._memory, name, data, self._settings, latest)
+        assert isinstance(task, Task)
+        return outputs.score(task, examples)
+
+    def _recall(self, name: str) -> Ensemble:
+        """Returns a task with the latest weights. A cell is scored often, so it is traced once."""
+        if learned := self._cells.get(name):
+            self._memory.restore(learned.variables)
+            return learned
+        learned = rebuilt(self._memory, name, self._data.get(name), self._settings)
+        if not self._memory.tasks[name].members:
+            self._cells[name] = learned
+        return learned
+
+    def _recall_cells(self) -> list[Ensemble]:
+        """Returns the tasks that run on the shared weights."""
+        return [self._recall(name) for name, task in self._memory.tasks.items() if not task.members]
+
+    def _show(self, number: int) -> None:
+        board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
+        for shown in range(1 if number == self._first else number, number + 1):
+            step: Step = steps[shown - 1]
+            values: dict[str, float] = {"continual/units": step["units"]}
+            for name, scores in step["scores"].items():
+                if scores:
+                    series = sequences.series_names(steps)[shown - 1][name]
+                    values[f"validation/{series}"] = scores["validation"][scores["metric"]]
+                    values[f"test/{series}"] = scores["test"][scores["metric"]]
+            board.scalars(values, shown)
+        if cells := sequences.shared_cells(steps):
+            board.figure("continual/cells", cells_figure(cells, edge_marks(cells)), number)
+        board.flush()

@@ -1,0 +1,147 @@
+"""Turns `--minutes` into a plan of trials.
+
+Work is counted in the seconds that `Task.seconds_an_example` estimates, which depend on no
+clock. The first wave of trials shows how much work this machine does in a second. From that the
+run computes once how much work it has time for, and stores it, so that resuming is exact.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TypedDict
+
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.models.task import Task
+from casmas_tf.running.model_search.members import epoch_steps
+from casmas_tf.runs.records import ModelTrial
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+
+WAVE = 4
+USUAL_EPOCHS = 7.0
+
+_STARTING_SECONDS, _ENDING_SECONDS = 8.0, 22.0
+_TRACING_SECONDS = 4.0
+_LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
+_FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
+_LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
+
+
+class Opening(TypedDict):
+    """What is decided before anything is measured.
+
+    Attributes:
+        wave: The number of trials in a wave.
+        first_work: The work that the first wave may cost, or 0 for no limit.
+        epoch_steps, linear_examples, baseline_epochs, baseline_steps: Limits for data that is too
+            large for the time. A network's epoch has at most so many steps, the linear path learns
+            from at most so many examples, and a baseline has at most so many epochs of so many
+            steps. 0 is no limit.
+    """
+
+    wave: int
+    first_work: float
+    epoch_steps: int
+    linear_examples: int
+    baseline_epochs: int
+    baseline_steps: int
+
+
+class Allowance(TypedDict):
+    """The `work` that all networks together may cost."""
+
+    work: float
+
+
+def opening(
+    tasks: Sequence[Task],
+    usual: MemberSpec,
+    settings: ModelSearchSettings,
+    lanes: int,
+    spent: float = 0.0,
+) -> Opening:
+    """Plans the start for `lanes` trials at a time.
+
+    Args:
+        usual: A network of ordinary cost.
+        spent: The seconds that reading the data has taken.
+    """
+    plan: Opening = {
+        "wave": max(WAVE, lanes),
+        "first_work": 0.0,
+        "epoch_steps": 0,
+        "linear_examples": 0,
+        "baseline_epochs": 0,
+        "baseline_steps": 0,
+    }
+    if settings.seconds == math.inf:
+        return plan
+    fixed = max(spent, _STARTING_SECONDS) + ending_seconds(tasks, usual)
+    seconds = max(settings.seconds - fixed, 10.0)
+    linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in tasks)
+    if linear > (most := _LINEAR_SHARE * seconds):
+        largest = max(task.size("train") for task in tasks)
+        plan["linear_examples"], linear = max(int(largest * most / linear), 1), most
+
+    first_wave = min(0.55 * seconds, 0.9 * (seconds - linear))
+    example = sum(task.seconds_an_example(usual) for task in tasks)
+    examples = min(seconds / 3, 0.8 * first_wave) / USUAL_EPOCHS / example
+    steps = int(examples / int(usual["choices"]["batch_size"]))
+    if steps < max(epoch_steps(task, usual) for task in tasks):
+        plan["epoch_steps"] = max(steps, 8)
+        usual = with_choices(usual, epoch_steps=plan["epoch_steps"])
+    plan["first_work"] = max(first_wave, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
+
+    plain: MemberSpec = {**usual, "cell": "tanh,0:tanh", "choices": _LIKE_AN_LSTM}
+    epoch = sum(
+        (task.size("train") + _FORWARD_SHARE * task.size("validation"))
+        * task.seconds_an_example(plain)
+        for task in tasks
+    )
+    if (epochs := seconds * lanes / 8 / epoch) < settings.retrain_epochs:
+        plan["baseline_epochs"] = max(int(epochs), 1)
+    if epochs < 1:
+        whole = max(task.size("train") for task in tasks) / settings.batch_size
+        plan["baseline_steps"] = math.ceil(epochs * whole)
+    return plan
+
+
+def expected_work(tasks: Sequence[Task], member: MemberSpec, epochs: float) -> float:
+    """Returns the work of training a network on each task for so many epochs."""
+    work = 0.0
+    for task in tasks:
+        trained = epoch_steps(task, member) * min(
+            int(member["choices"]["batch_size"]), task.size("train")
+        )
+        answered = min(task.size("validation"), task.validation.most_examples)
+        examples = epochs * trained + _FORWARD_SHARE * (epochs + 1) * answered
+        work += _TRACING_SECONDS + examples * task.seconds_an_example(member)
+    return work
+
+
+def work_of(tasks: Sequence[Task], trial: ModelTrial) -> float:
+    """Returns the work of a trial that has ended."""
+    member: MemberSpec = {"cell": trial["cell"], "choices": trial["choices"], "weight": 1.0}
+    histories = [
+        trial["by_task"][t.name]["history"] if t.name in trial["by_task"] else [] for t in tasks
+    ]
+    return sum(expected_work([t], member, len(h)) for t, h in zip(tasks, histories, strict=True))
+
+
+def ending_seconds(tasks: Sequence[Task], usual: MemberSpec) -> float:
+    """Estimates the time that it takes to score and export the tasks' ensembles."""
+    seconds = 0.0
+    for task in tasks:
+        answers = WAVE * (task.size("validation") + task.size("test"))
+        seconds += _ENDING_SECONDS + _FORWARD_SHARE / 2 * answers * task.seconds_an_example(usual)
+    return seconds
+
+
+def within_work(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
+    """Limits a network's `epochs`, if they could cost more than `work`."""
+    # A network that sees its examples only once or twice would never stop by overfitting.
+    seen = USUAL_EPOCHS * int(member["choices"]["batch_size"])
+    if any(seen * epoch_steps(task, member) < 2 * task.size("train") for task in tasks):
+        work = min(work, expected_work(tasks, member, USUAL_EPOCHS + 0.5))
+    start, first = (expected_work(tasks, member, count) for count in (0, 1))
+    most = max(int((work - start) / (first - start)), 1)
+    return with_choices(member, epochs=most) if most < epochs else member

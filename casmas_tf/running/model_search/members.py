@@ -1,0 +1,160 @@
+"""Trains the members of an ensemble, and puts them together."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from casmas_tf.cells.choice import is_network
+from casmas_tf.errors import Diverged
+from casmas_tf.models.task import Task
+from casmas_tf.running.stages import Stages
+from casmas_tf.runs.archives import remove_archive
+from casmas_tf.runs.records import History, MemberRecord, Training
+from casmas_tf.search.racing import Curve, Race, curve_of
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import TrainingSettings
+from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.training.loop import Loop, Phase
+from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
+
+_FEWEST_STEPS = 24
+_STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedMember:
+    """A member with its validation `outputs` and its `weights`, by variable name."""
+
+    member: MemberSpec
+    training: Training
+    outcome: str
+    outputs: np.ndarray
+    weights: Mapping[str, np.ndarray]
+
+
+def epoch_steps(task: Task, member: MemberSpec) -> int:
+    """An epoch is one pass over the data, unless that is very short, or too long for the budget."""
+    choices = member["choices"]
+    whole = max(steps_per_epoch(task.size("train"), int(choices["batch_size"])), _FEWEST_STEPS)
+    return min(whole, int(choices.get("epoch_steps", whole)))
+
+
+def fresh(task: Task, member: MemberSpec, settings: TrainingSettings) -> Task:
+    """Returns the task with this one member, whose random numbers follow from its "trial"."""
+    return task.with_members([{**member, "weight": 1.0}], _seed(member, settings))
+
+
+def train_member(
+    task: Task,
+    settings: TrainingSettings,
+    stages: Stages,
+    linear: np.ndarray | None = None,
+    rivals: Sequence[Curve] = (),
+) -> TrainedMember:
+    """Trains the lone member of a `fresh` task, or resumes it. See `Race` for the arguments."""
+    if not is_network(member := task.specs[0]):
+        history, outcome, skipped = task.members[0].fit(task), "finished", 0
+    else:
+        optimizer, step = network_step(task, settings)
+        phases, race = (
+            [Phase("weights", epoch_steps(task, member), step)],
+            Race([(task, linear)], rivals),
+        )
+        epochs = int(member["choices"].get("epochs", settings.retrain_epochs))
+        loop = Loop(phases, epochs=epochs, steps_per_call=_STEPS_A_CALL)
+        state = {**race.state, "optimizer": optimizer.state}
+        loop.run([stages.checkpointer("train", state, settings), race])
+        remove_archive(stages.checkpoints / "train.npz")
+        history, outcome, skipped = loop.history, race.outcome(loop.history), int(optimizer.skipped)
+    return as_trained(task, history, outcome, skipped)
+
+
+def network_step(task: Task, settings: TrainingSettings) -> tuple[SparseAdam, GraphStep]:
+    """Returns the optimizer and the training step for a task's lone network."""
+    member = task.specs[0]
+    optimizer = SparseAdam(
+        {name: variable for name, variable in task.variables.items() if variable.trainable},
+        learning_rate=float(member["choices"]["learning_rate"]),
+        gradient_norm=settings.gradient_norm,
+        rate_scales=task.rate_scales,
+        plain_rates=task.plain_rates,
+    )
+    return optimizer, weight_step(
+        task,
+        optimizer,
+        batch_size=int(member["choices"]["batch_size"]),
+        seed=_seed(member, settings),
+        precision=settings.precision,
+    )
+
+
+def as_trained(task: Task, history: History, outcome: str, skipped: int) -> TrainedMember:
+    """Returns a task's lone member with the weights that it has now."""
+    best = int(np.argmin(curve)) + 1 if (curve := curve_of(history)) else 0
+    return TrainedMember(
+        task.specs[0],
+        {"best_epoch": best, "skipped_steps": skipped, "history": history},
+        outcome,
+        task.validation_outputs().astype(np.float32),
+        {name: variable.numpy() for name, variable in task.members[0].fitted_variables.items()},
+    )
+
+
+def train_ensemble(
+    task: Task, members: Sequence[MemberSpec], settings: TrainingSettings, stages: Stages
+) -> "Assembled":
+    """Trains all members from scratch, and weighs them anew. A weight of 0 stays 0.
+
+    A member from a continual run no longer reads the earlier task.
+    """
+    members = [
+        {**one, "choices": {k: v for k, v in one["choices"].items() if k != "reads"}}
+        for one in members
+    ]
+    trained: dict[int, TrainedMember] = {}
+    linear = None
+    for place in sorted(range(len(members)), key=lambda place: is_network(members[place])):
+        own = fresh(task, members[place], settings)
+        trained[place] = train_member(own, settings, stages.within(f"member-{place}"), linear)
+        if trained[place].outcome == "diverged":
+            raise Diverged(f'Member {place + 1} has diverged. Lower its "learning_rate".')
+        if linear is None and not is_network(members[place]):
+            linear = trained[place].outputs
+    used = [place for place, member in enumerate(members) if member["weight"]]
+    return assemble(task, [trained[place] for place in range(len(members))], used)
+
+
+class Assembled(NamedTuple):
+    """An ensemble with its trained weights. `training` is its first member's, and lists all."""
+
+    task: Task
+    training: Training
+
+
+def assemble(task: Task, trained: Sequence[TrainedMember], used: Sequence[int]) -> Assembled:
+    """Weighs the members at the positions `used` on the validation split. The others get 0."""
+    linear = [place for place, one in enumerate(trained) if not is_network(one.member)][:1]
+    numbers = {place: 0 if place in linear else place + 1 for place in used}
+    outputs = [one.outputs for one in [trained[linear[0] if linear else 0], *trained]]
+    candidates = task.validation.candidates(outputs)
+    found = candidates.blend(list(numbers.values())).weights.round(4).tolist()
+    weights = dict(zip(used, found if any(found) else [1.0] * len(used), strict=True))
+
+    members: list[MemberSpec] = [
+        {**one.member, "weight": weights.get(place, 0.0)} for place, one in enumerate(trained)
+    ]
+    ensemble, records = task.with_members(members), list[MemberRecord]()
+    for place, (member, one) in enumerate(zip(members, trained, strict=True)):
+        for name, variable in ensemble.members[place].fitted_variables.items():
+            variable.assign(one.weights[name])
+        rest = [number for other, number in numbers.items() if other != place]
+        without = task.validation.score(candidates.blend(rest).outputs) if rest else None
+        records.append({**member, "alone": task.validation.score(one.outputs), "without": without})
+    return Assembled(ensemble, {**trained[0].training, "members": records})
+
+
+def _seed(member: MemberSpec, settings: TrainingSettings) -> int:
+    return derive_seed(settings.seed, "trial", int(member["choices"].get("trial", 0)))

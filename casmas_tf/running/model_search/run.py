@@ -1,0 +1,104 @@
+"""The model search of `casmas search`, with its baselines beside it."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from casmas_tf import cluster
+from casmas_tf.cells.choice import is_network, linear_member, member_type
+from casmas_tf.data.dataset import Dataset
+from casmas_tf.files import write_json
+from casmas_tf.running.final_training import FinalTrainings
+from casmas_tf.running.model_search import budget, choosing
+from casmas_tf.running.model_search.members import Assembled, assemble
+from casmas_tf.running.model_search.search import ModelSearch, prepare_search
+from casmas_tf.running.model_search.trials import Trials
+from casmas_tf.running.stages import Stages
+from casmas_tf.runs.comparison import OWN
+from casmas_tf.runs.records import SearchRecord, Timings
+from casmas_tf.settings import SearchSettings
+from casmas_tf.spaces.model_spec import MemberSpec
+
+
+def search_models(
+    searched: Sequence[Dataset],
+    finals: Sequence[FinalTrainings],
+    settings: SearchSettings,
+    stages: Stages,
+    began: float,
+) -> tuple[SearchRecord, list[FinalTrainings]]:
+    """Finds one ensemble for the `searched` tasks. Returns the `finals` that train or export it.
+
+    Args:
+        began: The `time.monotonic()` from which `--minutes` counts.
+    """
+    unseen, folder = [final.data for final in finals if settings.transfer_to], finals[0].folder
+    space, prepared = prepare_search(searched, settings, stages, unseen=unseen)
+    tasks, targets = prepared[: len(searched)], prepared[len(searched) :]
+    shares = [float(weight) for weight in settings.task_weights] or [1.0] * len(tasks)
+    search = ModelSearch(tasks, shares, space, settings, folder, stages, began)
+    limits = search.opening
+    finals = [
+        dataclasses.replace(
+            final,
+            prepared=task,
+            baseline_epochs=limits["baseline_epochs"],
+            baseline_steps=limits["baseline_steps"],
+            keep_rows=settings.keep_rows,
+        )
+        for final, task in zip(finals, targets or tasks, strict=True)
+    ]
+
+    def train_baselines() -> None:
+        for final in finals:
+            quiet = dataclasses.replace(final.stages, shows_progress=False)
+            for label, cell in final.baselines.items():
+                if member_type(cell).is_network:
+                    dataclasses.replace(final, stages=quiet).further(label, settings.seed)
+
+    def seconds_to_come() -> float:
+        beside.result()
+        transfer = budget.WAVE * budget.expected_work(targets, search.usual, budget.USUAL_EPOCHS)
+        return transfer + budget.ending_seconds(targets or tasks, search.usual)
+
+    def choose() -> SearchRecord:
+        timings: Timings = {"trials": [trial.latency_ms for trial in search.trials.ended]}
+        write_json(folder.timings, timings)
+        return search.record(choosing.choose(tasks, shares, search.trials, settings, targets))
+
+    # The baselines take a lane beside the first trials. A cluster's chief trains them afterwards.
+    is_alone = cluster.current().size == 1
+    with search.lanes() as pool:
+        beside = pool.submit(train_baselines if is_alone else lambda: None)
+        search.run(seconds_to_come)
+        beside.result()
+    record = cluster.on_chief(stages.once, SearchRecord, choose, "search")
+    return record, [_with_found(final, search.trials, record, settings) for final in finals]
+
+
+def _with_found(
+    final: FinalTrainings, trials: Trials, record: SearchRecord, settings: SearchSettings
+) -> FinalTrainings:
+    """Tells the final trainings what was found, and which models are trained already."""
+    task, chosen, members = final.prepared, record["chosen"], list[MemberSpec]()
+    assert task
+    for number in choosing.with_lead(trials, chosen):
+        trial = record["trials"][number]
+        member: MemberSpec = {
+            "cell": trial["cell"],
+            "choices": trial["choices"],
+            "weight": float(number in chosen),
+        }
+        if settings.max_weights:  # It gets as many weights as it had in the search.
+            member = task.within(member, trial["weights"]) or {**member, "weight": 0.0}
+        members.append(member)
+    if not any(one["weight"] for one in members if not is_network(one)):
+        # A task with more classes needs a larger linear path than the searched tasks had.
+        members = [task.within(linear_member(), settings.max_weights) or linear_member()]
+    ready: dict[str, Callable[[], Assembled]] = {}
+    if not settings.transfer_to:
+        ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
+        if not settings.max_weights:
+            ready[record["trials"][0]["cell"]] = lambda: assemble(
+                task, [trials.trained(0, task.name)], [0]
+            )
+    return dataclasses.replace(final, model=members, ready=ready)

@@ -1,0 +1,257 @@
+"""The model search: waves of trials, until the budget is spent."""
+
+import concurrent.futures
+import contextlib
+import logging
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from casmas_tf import cluster, interrupts
+from casmas_tf.cells.choice import is_network, linear_member
+from casmas_tf.cells.space import member_at, picks_near
+from casmas_tf.data.dataset import Dataset, Description
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import require
+from casmas_tf.models.task import Task
+from casmas_tf.reports import models
+from casmas_tf.reports.tensorboard import Board
+from casmas_tf.running.model_search import budget, choosing
+from casmas_tf.running.model_search.trials import (
+    EARLIER,
+    Proposal,
+    Trial,
+    Trials,
+    on_its_own,
+    open_lanes,
+)
+from casmas_tf.running.run_setup import log_notes
+from casmas_tf.running.stages import Stages
+from casmas_tf.running.task_building import searchable_task
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import SearchRecord
+from casmas_tf.runs.stage_records import remembered
+from casmas_tf.search.proposals import PROPOSERS
+from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+from casmas_tf.spaces.search_space import SearchSpace
+
+_DRAWS_A_TRIAL, _OPENING = 16, "opening.json"
+_BUSY_SHARE = 0.92  # Lanes wait for each other at the end of a wave.
+
+_log = logging.getLogger(__name__)
+
+
+def prepare_search(
+    searched: Sequence[Dataset],
+    settings: ModelSearchSettings,
+    stages: Stages,
+    *,
+    unseen: Sequence[Dataset] = (),
+    earlier: Sequence[Description] = (),
+) -> tuple[SearchSpace, list[Task]]:
+    """Returns the `searched` tasks' space, and all tasks made ready for its members."""
+    space = require(searched[0].kind, SearchesModels, "--space=model").model_space(
+        searched, settings
+    )
+    tasks = [searchable_task(data, settings, space.fixed, earlier) for data in (*searched, *unseen)]
+    for task in tasks:
+        log_notes(task.data, task.description)
+    if not cluster.on_chief((stages.checkpoints / _OPENING).exists):
+        cluster.on_chief(choosing.require_possible_limits, tasks, settings)
+    return space, tasks
+
+
+class ModelSearch:
+    """Tries the linear path, then the portfolio, and then what the strategy proposes.
+
+    Everything follows from the seed, the stored plan and the trials' results. So a resumed search
+    simply begins again, and finds its earlier trials on disk.
+
+    Args:
+        shares: How much each task counts.
+        began: The `time.monotonic()` from which `--minutes` counts.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        shares: Sequence[float],
+        space: SearchSpace,
+        settings: SearchSettings | ContinualSettings,
+        folder: RunFolder,
+        stages: Stages,
+        began: float,
+    ) -> None:
+        self._tasks, self._space, self._settings = tasks, space, settings
+        self._stages, self._began = stages, began
+        self._pool, self._lanes = open_lanes(folder, settings)
+        kind = require(tasks[0].data.kind, SearchesModels, "--space=model")
+        portfolio = kind.portfolio([task.data for task in tasks], settings.zoo)
+        picks = list(dict.fromkeys(map(self._picks_of, portfolio)))
+        self._portfolio = [] if settings.strategy == "random" else picks
+        self._proposer = PROPOSERS[settings.strategy](space, picks, settings.seed)
+        self.usual, spent = member_at(space, picks[0]), time.monotonic() - began
+        self.opening = remembered(
+            stages.checkpoints / _OPENING,
+            budget.Opening,
+            lambda: budget.opening(tasks, self.usual, settings, self._lanes, spent),
+        )
+        self.trials = Trials(tasks, shares, settings, stages, self._pool)
+        self.history: list[dict[str, float]] = []
+        self._board = Board(stages.tensorboard / "search")
+
+    @contextlib.contextmanager
+    def lanes(self) -> Iterator[concurrent.futures.Executor]:
+        """Trials run inside this context. It gives their threads, for other work to share."""
+        alone = on_its_own() if cluster.current().size == 1 else contextlib.nullcontext()
+        with self._pool, alone, interrupts.deferred():
+            yield self._pool
+
+    def run(self, seconds_to_come: Callable[[], float]) -> None:
+        """Runs all trials.
+
+        Args:
+            seconds_to_come: Estimates the work after the search. It is asked after the first wave.
+        """
+        self.fit_linear()
+        self._wave(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
+        allowance = math.inf
+        if self._settings.seconds < math.inf:
+            path = self._stages.checkpoints / "allowance.json"
+            allowed = remembered(path, budget.Allowance, lambda: self._allow(seconds_to_come()))
+            allowance = allowed["work"]
+        while wave := cluster.on_chief(self._propose, allowance - self._work()):
+            self._wave(wave)
+
+    def fit_linear(self) -> None:
+        """Runs trial 0 alone."""
+        self._wave([Proposal(0, "linear", self._linear())])
+
+    def try_earlier(self, members: Sequence[MemberSpec]) -> None:
+        """Runs a wave of models that read an earlier task, within the limits for large data."""
+        proposals = []
+        for number, member in enumerate(members, start=len(self.trials.ended)):
+            if is_network(member):
+                limits = {"epoch_steps": self.opening["epoch_steps"], "trial": number}
+            else:
+                limits = {"examples": self.opening["linear_examples"]}
+            limited = with_choices(member, **{name: most for name, most in limits.items() if most})
+            proposals.append(Proposal(number, EARLIER, limited))
+        if proposals:
+            self._wave(proposals)
+
+    def record(self, chosen: list[int]) -> SearchRecord:
+        """Returns the record of the search, whose ensemble has the trials with these numbers."""
+        trials = [one.record for one in self.trials.ended]
+        trainings = [own for one in trials for own in one["by_task"].values()]
+        return {
+            "cell": trials[choosing.with_lead(self.trials, chosen)[0]]["cell"],
+            "strategy": self._settings.strategy,
+            "validation_examples": {task.name: task.size("validation") for task in self._tasks},
+            "ranking": [],
+            "shortlist": [],
+            "skipped_steps": sum(training["skipped_steps"] for training in trainings),
+            "history": self.history,
+            "trials": trials,
+            "chosen": chosen,
+        }
+
+    def _linear(self) -> MemberSpec:
+        member = linear_member()
+        if examples := self.opening["linear_examples"]:
+            _log.warning(
+                "There is time for the linear path to learn from only %s examples. Raise --minutes "
+                "for more.",
+                f"{examples:,}",
+            )
+            member["choices"] = {"examples": examples}
+        if not (limit := self._settings.max_weights):
+            return member
+        # It leaves half of the weights to the networks, if both it and a network fit into a half.
+        smallest = min(self._members(self._proposer.propose(0, 20)), key=self._expected_work)
+        is_shared = all(
+            task.within(one, limit // 2) for task in self._tasks for one in (member, smallest)
+        )
+        limited = [task.within(member, limit // 2 if is_shared else limit) for task in self._tasks]
+        return min(filter(None, limited), key=lambda one: int(one["choices"]["most_features"]))
+
+    def _propose(self, work: float) -> list[Proposal]:
+        """Returns the next wave, with the costliest trial first so that the lanes end together."""
+        networks = [one.record for one in self.trials.ended[1:]]
+        count = self.opening["wave"]
+        if self._settings.trials:
+            count = min(count, self._settings.trials - len(networks))
+        if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
+            return []
+        tried = list(map(self._picks_of, networks))
+        if networks:
+            losses = [math.inf if trial["loss"] is None else trial["loss"] for trial in networks]
+            self._proposer.learn(list(map(list, tried)), losses)
+        drawn = self._members(self._proposer.propose(len(self.history), _DRAWS_A_TRIAL * count))
+        offers = [("portfolio", one) for one in self._members(self._portfolio)]
+        offers += [(self._settings.strategy, one) for one in drawn]
+        chosen, work_a_lane = list[tuple[str, MemberSpec]](), work / self._lanes
+        for origin, member in offers:
+            picks, cost = self._picks_of(member), self._expected_work(member)
+            # A trial must also fit into one lane's part of the time that is left.
+            if picks not in tried and len(chosen) < count and cost <= min(work, work_a_lane):
+                tried.append(picks)
+                if work < math.inf:
+                    epochs = self._settings.retrain_epochs
+                    member = budget.within_work(self._tasks, member, 1.2 * work_a_lane, epochs)
+                chosen.append((origin, member))
+                work -= cost
+        chosen.sort(key=lambda offer: -self._expected_work(offer[1]))
+        return [
+            Proposal(number, origin, with_choices(member, trial=number))
+            for number, (origin, member) in enumerate(chosen, start=len(self.trials.ended))
+        ]
+
+    def _picks_of(self, model: Mapping[str, Any]) -> tuple[int, ...]:
+        return tuple(picks_near(self._space, model["cell"], model["choices"]))
+
+    def _members(self, picks: Sequence[Sequence[int]]) -> list[MemberSpec]:
+        limit = {"epoch_steps": steps} if (steps := self.opening["epoch_steps"]) else {}
+        members = [member_at(self._space, own) for own in picks]
+        return [with_choices(one, **limit) for one in members]
+
+    def _wave(self, proposals: Sequence[Sequence[Any]]) -> None:
+        self.trials.run([Proposal(*one) for one in proposals])
+        for trial in self.trials.ended[len(self.trials.ended) - len(proposals) :]:
+            self._show(trial)
+        losses = [one.record["loss"] for one in self.trials.ended]
+        best = min(loss for loss in losses if loss is not None)
+        self.history.append({"trials": len(losses) - 1, "loss": best})
+
+    def _show(self, trial: Trial) -> None:
+        record = trial.record
+        values = {"score": record["score"], "loss": record["loss"], "latency_ms": trial.latency_ms}
+        shown = {f"trials/{name}": value for name, value in values.items() if value is not None}
+        self._board.scalars({**shown, "trials/weights": record["weights"]}, record["number"])
+        self._board.text("trials/model", models.trial_line(record), record["number"])
+        self._board.flush()
+
+    def _work(self) -> float:
+        return sum(budget.work_of(self._tasks, one.record) for one in self.trials.ended[1:])
+
+    def _expected_work(self, member: MemberSpec) -> float:
+        """Expects as many epochs as the latest trials have had, some of which were stopped."""
+        latest = [
+            one.record["by_task"].values() for one in self.trials.ended[1:][-2 * budget.WAVE :]
+        ]
+        epochs = [len(own["history"]) for trial in latest for own in trial]
+        return budget.expected_work(
+            self._tasks, member, statistics.fmean(epochs or [budget.USUAL_EPOCHS])
+        )
+
+    def _allow(self, seconds_to_come: float) -> budget.Allowance:
+        # If the run was broken off before, its stored trials have had their time too.
+        stored = sum(trial.seconds for trial in self.trials.ended) / self._lanes
+        spent = max(time.monotonic() - self._began, stored)
+        seconds_left = self._settings.seconds - spent - seconds_to_come
+        seconds = sum(one.seconds for one in self.trials.ended[1:]) or math.inf
+        speed = self._work() / seconds * self._lanes * _BUSY_SHARE
+        return {"work": self._work() + speed * seconds_left}

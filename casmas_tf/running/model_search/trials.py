@@ -1,0 +1,224 @@
+"""Runs trials side by side, on this machine's cores and on the workers of a cluster."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scipy import stats
+
+from casmas_tf import cluster, interrupts
+from casmas_tf.cells.choice import is_network
+from casmas_tf.metrics.metric import mean_over_tasks
+from casmas_tf.models.task import Task
+from casmas_tf.reports import models
+from casmas_tf.running.model_search.members import TrainedMember, fresh, train_member
+from casmas_tf.running.run_setup import MOST_LANES
+from casmas_tf.running.stages import Stages
+from casmas_tf.runs.archives import Archive, from_all, latest_archive, read_archive, write_archive
+from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.records import ModelTrial, TrialOnTask
+from casmas_tf.search.racing import curve_of
+from casmas_tf.settings import ModelSearchSettings, RunSettings
+from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.training import replicas
+
+EARLIER = "earlier"
+"""The origin of a trial that reads an earlier task of a continual run."""
+
+_REMEDY = "Delete it to run that trial again."
+
+_log = logging.getLogger(__name__)
+
+
+class Proposal(NamedTuple):
+    number: int
+    origin: str
+    member: MemberSpec
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """A trial that has ended. Its weights stay on disk.
+
+    Attributes:
+        outputs: The validation outputs for each task.
+        latency_ms: That of the slowest task's model.
+    """
+
+    record: ModelTrial
+    outputs: dict[str, Any]
+    seconds: float
+    latency_ms: float | None
+
+
+class Trials:
+    """Trains each proposed model on all tasks, unless an earlier process has stored the result.
+
+    Attributes:
+        ended: All trials so far, by number.
+        linear: The number of the linear path that networks are judged beside, and exported with.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        shares: Sequence[float],
+        settings: ModelSearchSettings,
+        stages: Stages,
+        pool: concurrent.futures.Executor,
+    ) -> None:
+        self._tasks, self._shares, self._settings = tasks, shares, settings
+        self._stages, self._pool = stages.within("trials"), pool
+        self.ended: list[Trial] = []
+        self.linear = 0
+
+    @property
+    def networks(self) -> list[Trial]:
+        return [one for one in self.ended if is_network(one.record)]
+
+    def run(self, proposals: Sequence[Proposal]) -> None:
+        """Runs a wave. Its trials race only against earlier waves, so any order will do."""
+        stored = {one.number: self._stored(one.number) for one in proposals}
+        missing = [one for one in proposals if not stored[one.number]]
+        workers = cluster.current()
+        with interrupts.deferred(), on_its_own():
+            own = missing[workers.rank :: workers.size]
+            jobs = [self._pool.submit(self._train, one, workers.rank) for one in own]
+            concurrent.futures.wait(jobs)
+            archives = [job.result() for job in jobs]
+        for archive in from_all(archives):
+            if workers.size > 1:
+                cluster.on_chief(self._store, archive)
+            stored[archive.header["record"]["number"]] = _trial(archive)
+        self.ended += [trial for trial in stored.values() if trial]
+
+    def trained(self, number: int, task: str) -> TrainedMember:
+        """Reads a trial's model of one task back from disk."""
+        record, arrays = self.ended[number].record, read_archive(self._path(number), _REMEDY).arrays
+        own, prefix = record["by_task"][task], f"weights/{task}/"
+        return TrainedMember(
+            {"cell": record["cell"], "choices": own["choices"], "weight": 1.0},
+            {key: own[key] for key in ("best_epoch", "skipped_steps", "history")},  # type: ignore[arg-type]
+            record["outcome"],
+            arrays[f"outputs/{task}"],
+            {
+                name.removeprefix(prefix): one
+                for name, one in arrays.items()
+                if name.startswith(prefix)
+            },
+        )
+
+    def _train(self, proposal: Proposal, rank: int) -> Archive:
+        began, settings = time.monotonic(), self._settings
+        is_raced = is_network(proposal.member)
+        # An adapted network starts where an earlier one ended, so it does not race fresh ones.
+        rivals = [] if proposal.origin == EARLIER else self.networks
+        trained, sizes, latencies, outcome = dict[str, TrainedMember](), [0], list[float](), ""
+        for task in self._tasks:
+            member: MemberSpec | None = proposal.member
+            if settings.max_weights and is_raced:  # The linear path keeps its room.
+                room = settings.max_weights - self.ended[self.linear].record["weights"]
+                member = task.within(proposal.member, room)
+            if member is None:
+                outcome = "too large"
+                break
+            own = fresh(task, member, settings)
+            if is_raced:
+                latencies.append(own.latency_ms())
+                if 0 < settings.max_latency_ms < latencies[-1]:
+                    outcome = "too slow"
+                    break
+            others = [one.record["by_task"].get(task.name) for one in rivals]
+            trained[task.name] = train_member(
+                own,
+                settings,
+                self._stages.within(f"worker-{rank}/{proposal.number}-{task.name}"),
+                self.ended[self.linear].outputs[task.name] if is_raced else None,
+                [curve for one in others if one and (curve := curve_of(one["history"]))],
+            )
+            sizes.append(own.weight_count)
+            latencies += [] if is_raced else [own.latency_ms()]
+        arrays = {f"outputs/{name}": one.outputs for name, one in trained.items()}
+        for name, one in trained.items():
+            arrays |= {f"weights/{name}/{path}": values for path, values in one.weights.items()}
+        record = self._record(proposal, trained, outcome, max(sizes))
+        header = {
+            "record": record,
+            "seconds": time.monotonic() - began,
+            "latency_ms": max(latencies, default=None),
+        }
+        _log.info("%s", models.trial_line(record))
+        archive = Archive(arrays, header)
+        if not rank:
+            self._store(archive)
+        return archive
+
+    def _record(
+        self, proposal: Proposal, trained: dict[str, TrainedMember], outcome: str, weights: int
+    ) -> ModelTrial:
+        """A trial on several tasks has lost the race only if it has lost on most of them."""
+        outcomes = [one.outcome for one in trained.values()]
+        outcome = outcome or ("diverged" if "diverged" in outcomes else "")
+        score = loss = None
+        if not outcome:
+            outcome = "stopped" if 2 * outcomes.count("stopped") > len(outcomes) else "finished"
+            own = list(zip(self._tasks, trained.values(), strict=True))
+            score = mean_over_tasks(
+                [(task.metric, task.validation.score(one.outputs)) for task, one in own]
+            )
+            losses = [min(curve_of(one.training["history"])) + 1e-9 for _, one in own]
+            loss = float(stats.gmean(losses, weights=self._shares))
+        by_task: dict[str, TrialOnTask] = {
+            name: {**one.training, "choices": one.member["choices"]}
+            for name, one in trained.items()
+        }
+        return {
+            "number": proposal.number,
+            "origin": proposal.origin,
+            "cell": proposal.member["cell"],
+            "choices": proposal.member["choices"],
+            "outcome": outcome,
+            "weights": weights,
+            "score": score,
+            "loss": loss,
+            "by_task": by_task,
+        }
+
+    def _path(self, number: int) -> Path:
+        return self._stages.checkpoints / f"{number}.npz"
+
+    def _store(self, archive: Archive) -> None:
+        write_archive(self._path(archive.header["record"]["number"]), archive)
+
+    def _stored(self, number: int) -> Trial | None:
+        archive = latest_archive(self._path(number), _REMEDY)
+        return _trial(archive) if archive else None
+
+
+def _trial(archive: Archive) -> Trial:
+    arrays, header = archive
+    outputs = {
+        n.removeprefix("outputs/"): one for n, one in arrays.items() if n.startswith("outputs/")
+    }
+    return Trial(header["record"], outputs, header["seconds"], header["latency_ms"])
+
+
+def open_lanes(
+    folder: RunFolder, settings: RunSettings
+) -> tuple[concurrent.futures.ThreadPoolExecutor, int]:
+    """Returns this process's threads for trials, and how many all workers have together."""
+    is_mirrored = settings.distribute == "mirrored"  # Then a trial has all devices to itself.
+    lanes = 1 if is_mirrored else min(folder.threads(settings), MOST_LANES)
+    return concurrent.futures.ThreadPoolExecutor(lanes), sum(cluster.gather(lanes))
+
+
+@contextlib.contextmanager
+def on_its_own() -> Iterator[None]:
+    """Inside this context, a process trains on its own devices and talks to no other worker."""
+    with cluster.joined(cluster.Cluster()), replicas.within_process():
+        yield

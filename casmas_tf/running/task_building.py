@@ -1,0 +1,95 @@
+"""Builds models and tasks of any kind. TensorFlow is imported on demand."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from casmas_tf.cells.choice import Cell, linear_member, member_type, resolve_cell
+from casmas_tf.data.dataset import Dataset, Description
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.runs.stored_model import StoredTask
+from casmas_tf.seeds import derive_seed
+from casmas_tf.settings import FitSettings, ModelSettings
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
+
+if TYPE_CHECKING:
+    from casmas_tf.cells.shared_weights import SharedWeights
+    from casmas_tf.models.ensemble import Ensemble
+    from casmas_tf.models.task import Task
+
+
+def new_task(data: Dataset, cell: Cell | int, settings: FitSettings, units: int = 0) -> "Task":
+    """Builds a single model with fresh weights, as the flags describe it.
+
+    Args:
+        cell: A cell, or for a search the number of nodes of the cells that it tries.
+        units: The width of the cell, if it is not `--units`.
+    """
+    return new_tasks([data], cell, settings, units)[0]
+
+
+def new_tasks(
+    datasets: Sequence[Dataset], cell: Cell | int, settings: FitSettings, units: int = 0
+) -> list["Task"]:
+    """Builds several tasks on one set of shared weights. See `new_task`."""
+    from casmas_tf.models.task import Task
+
+    seed, units, tasks = derive_seed(settings.seed, "weights"), units or settings.units, []
+    shared = _shared_weights(cell, units, seed)
+    for data in datasets:
+        kind = kind_named(data.kind)
+        specs = _single(cell, {**kind.model_choices(settings), "units": units})
+        description = kind.describe(data, settings)
+        tasks.append(Task(kind.model_parts(), description, specs, shared, seed, data))
+    return tasks
+
+
+def searchable_task(
+    data: Dataset, settings: ModelSettings, fixed: Choices, earlier: Sequence[Description] = ()
+) -> "Task":
+    """Prepares the data for the members of an ensemble. See `Kind.describe_for_search`."""
+    from casmas_tf.models.task import Task
+
+    kind, searcher = kind_named(data.kind), require(data.kind, SearchesModels, "An ensemble")
+    description = kind.describe(data, settings)
+    description = searcher.describe_for_search(description, data, settings, fixed, earlier)
+    task = Task(kind.model_parts(), description, [linear_member()], None, 0, data)
+    task.preprocessor.load_pretrained()
+    return task
+
+
+def model_of_spec(
+    description: Description, spec: ModelSpec, data: Dataset | None = None
+) -> "Ensemble":
+    """Builds a described model, ready for its trained weights. With `data`, it is a `Task`."""
+    from casmas_tf.models.ensemble import Ensemble
+    from casmas_tf.models.task import Task
+
+    parts, specs, shared = kind_named(description["kind"]).model_parts(), spec.get("members"), None
+    if not specs:
+        cell = resolve_cell(spec["cell"])
+        specs = _single(cell, spec["choices"])
+        shared = _shared_weights(cell, int(spec["choices"]["units"]), 0)
+    if data is None:
+        return Ensemble(parts, description, specs, shared)
+    return Task(parts, description, specs, shared, 0, data)
+
+
+def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
+    """Returns a stored task's spec. `settings` supply what an earlier release did not store."""
+    if stored.members:
+        return {"cell": stored.cell, "choices": stored.choices, "members": list(stored.members)}
+    from_flags = kind_named(stored.description["kind"]).model_choices(settings)
+    return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
+
+
+def _single(cell: Cell | int, choices: Choices) -> list[MemberSpec]:
+    """The flags' `choices` are for networks."""
+    choices = choices if member_type(cell).is_network else {}
+    return [{"cell": str(cell), "choices": choices, "weight": 1.0}]
+
+
+def _shared_weights(cell: Cell | int, units: int, seed: int) -> "SharedWeights | None":
+    from casmas_tf.cells.shared_weights import SharedWeights
+
+    return SharedWeights(cell, units=units, seed=seed) if member_type(cell).is_network else None
