@@ -8,7 +8,9 @@ import pytest
 
 from tests.manual import ROOT
 
-LAYERS = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+LAYERS = re.findall(
+    r"^\| `([a-z_]+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE
+)
 FILES = {
     ".".join(path.relative_to(ROOT / "casmas_tf").with_suffix("").parts): path
     for path in (ROOT / "casmas_tf").rglob("*.py")
