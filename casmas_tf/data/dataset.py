@@ -161,12 +161,12 @@ class Description(TypedDict):
     Attributes:
         task: The task's name.
         data: The fingerprint of the data.
-        encoding: The value of `--encoding`. Version 0.1.0 did not store it.
+        encoding: The value of `--encoding`.
         requires: Python packages whose TensorFlow ops the export needs.
         rare_words: Whether the model may hold words of single rows, be it from a model that it
-            continues. It is True if it is missing.
+            continues.
         rare_words_wanted: Whether the user gave `--keep_rare_words` to train this model.
-        tokenizer: The value of `--tokenizer`. It is 1 if it is missing.
+        tokenizer: The value of `--tokenizer`.
         label_types: Those of the labels that an estimator was given.
     """
 
@@ -175,11 +175,11 @@ class Description(TypedDict):
     synthetic: bool
     data: str
     splitting: Splitting
-    encoding: NotRequired[str]
+    encoding: str
     requires: NotRequired[list[str]]
-    rare_words: NotRequired[bool]
-    rare_words_wanted: NotRequired[bool]
-    tokenizer: NotRequired[int]
+    rare_words: bool
+    rare_words_wanted: bool
+    tokenizer: int
     label_types: NotRequired[LabelTypes]
 
 

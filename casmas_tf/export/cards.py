@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.extras import import_extra
-from casmas_tf.files import EXPORT_CARD, read_record, write_json
+from casmas_tf.files import EXPORT_CARD, write_json
 from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
 
 CELL = "cell"
@@ -40,10 +40,6 @@ class Card(TypedDict):
 
 def write_card(model: Path, card: Mapping[str, Any]) -> None:
     write_json(model / EXPORT_CARD, card)
-
-
-def read_card(model: Path) -> Card:
-    return read_record(model / EXPORT_CARD, Card)
 
 
 def members_of(card: Mapping[str, Any]) -> list[MemberSpec]:

@@ -121,9 +121,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     def settings_as_described(self, description: KindDescription) -> DataSettings:
         """Returns the settings that read and split a task in the way that a model saw it."""
-        encoding = str(description.get("encoding", "cp1252"))  # As version 0.1.0 assumed.
-        splitting: Any = {"data_version": 1, **description["splitting"]}
-        return DataSettings(**splitting, encoding=encoding)
+        return DataSettings(**description["splitting"], encoding=description["encoding"])
 
     def warn_about(self, data: KindData) -> None:
         """Logs what a user should know before training, such as rows that were left out."""

@@ -157,7 +157,7 @@ def _kept_flags(stored: StoredTask, settings: ContinualSettings) -> dict[str, An
     before = kind_named(stored.description["kind"]).flags_to_update(stored.description)
     kept = {name: value for name, value in before.items() if not getattr(settings, name)}
     if stored.description["task"] in settings.add_to:  # Its networks go on with their own tokens.
-        kept["tokenizer"] = stored.description.get("tokenizer", 1)
+        kept["tokenizer"] = stored.description["tokenizer"]
     return kept
 
 

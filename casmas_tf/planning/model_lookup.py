@@ -1,16 +1,22 @@
 """Finds the exported model that `--model` means, and the run that made it."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import read_card
+from casmas_tf.export.cards import Card
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.versions import newest_version
-from casmas_tf.files import EXPORT_CARD
+from casmas_tf.files import EXPORT_CARD, read_record
 from casmas_tf.runs.folder import RunFolder
+from casmas_tf.runs.migrations import upgraded_description
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ModelChoice
 from casmas_tf.zoo.entries import Zoo
+
+
+def read_card(export: Path) -> Card:
+    return upgraded_description(read_record(export / EXPORT_CARD, Card))
 
 
 def exports_in(choice: ModelChoice) -> list[ExportedModel]:

@@ -26,11 +26,10 @@ def check_description(description: Mapping[str, Any], *, keep_rare_words: bool) 
         return
     if kind_named(description["kind"]).holds_training_rows(description):
         reason = "holds training rows, as casmas 0.2.0 stored them"
-    elif description.get("rare_words", True) and not description.get("rare_words_wanted"):
-        reason = "may hold words of single training rows, such as names, because " + (
-            "it continues a run that kept them"
-            if "rare_words" in description
-            else "casmas 0.2.0 or earlier trained it"
+    elif description["rare_words"] and not description["rare_words_wanted"]:
+        reason = (
+            "may hold words of single training rows, such as names, because casmas 0.2.0 or "
+            "earlier trained it, or it continues a run that kept them"
         )
     else:
         return

@@ -11,13 +11,13 @@ import numpy as np
 
 from casmas_tf import interrupts
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import CELL, Card, read_card
+from casmas_tf.export.cards import CELL, Card
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.serving_folder import ModelList, models_without_padding, write_batching
 from casmas_tf.export.versions import drafting, newest_version, remove_drafts
 from casmas_tf.files import EXPORT_CARD, absolute, file_digests
 from casmas_tf.kinds.registry import kind_named
-from casmas_tf.planning.model_lookup import chosen_task, exports_in
+from casmas_tf.planning.model_lookup import chosen_task, exports_in, read_card
 from casmas_tf.products.handing_on import check_export
 from casmas_tf.settings import PublishSettings
 

@@ -41,6 +41,23 @@ def upgraded(content: Any) -> Any:
     return {key: upgraded(value) for key, value in content.items()}
 
 
+def upgraded_description(stored: Any) -> Any:
+    """Returns a model's description, or its export's card, with the fields that are newer than it.
+
+    >>> upgraded_description({"splitting": {}, "tokenizer": 2})["splitting"]
+    {'data_version': 1}
+    """
+    if "tasks" in stored:  # The card of a model of several tasks.
+        tasks = {name: upgraded_description(task) for name, task in stored["tasks"].items()}
+        return {**stored, "tasks": tasks}
+    if not isinstance(stored.get("splitting"), dict):  # The card of a cell.
+        return stored
+    earlier = {name: EARLIER_VALUES[name] for name in ("encoding", "tokenizer")}
+    earlier |= {"rare_words": EARLIER_VALUES["keep_rare_words"], "rare_words_wanted": False}
+    splitting = {"data_version": EARLIER_VALUES["data_version"], **stored["splitting"]}
+    return {**earlier, **stored, "splitting": splitting}
+
+
 def upgraded_settings(stored: Mapping[str, Any], command: str) -> dict[str, Any]:
     """Returns the settings of a `run.json` in today's form.
 

@@ -12,7 +12,7 @@ from casmas_tf.data.dataset import Description
 from casmas_tf.data.learned import RowHashes
 from casmas_tf.files import as_record
 from casmas_tf.runs.archives import Archive, latest_archive, read_archive, write_archive
-from casmas_tf.runs.migrations import upgraded
+from casmas_tf.runs.migrations import upgraded, upgraded_description
 from casmas_tf.runs.records import Step
 from casmas_tf.spaces.model_spec import Choices, MemberSpec
 
@@ -171,7 +171,12 @@ class StoredModel:
         arrays, header = archive
         return cls(
             {name.removeprefix(_PREFIX): values for name, values in arrays.items()},
-            {name: StoredTask(**task) for name, task in header["tasks"].items()},
+            {
+                name: StoredTask(
+                    **task | {"description": upgraded_description(task["description"])}
+                )
+                for name, task in header["tasks"].items()
+            },
             tuple(as_record(upgraded(step), Step, path) for step in header["steps"]),
         )
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from casmas_tf.settings.base import (
     POSITIVE,
@@ -168,7 +168,7 @@ class Splitting(TypedDict):
     holdout_share: float
     split_seed: int
     select_on_dev: bool
-    data_version: NotRequired[int]
+    data_version: int
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf.export import saved_models
-from casmas_tf.export.cards import read_card
 from casmas_tf.files import json_text
+from casmas_tf.planning.model_lookup import read_card
 
 
 def test_a_diverged_training_leaves_no_model_and_no_nan(pets, tmp_path, casmas):

@@ -15,7 +15,7 @@ from casmas_tf.cells.choice import REFERENCE_CELLS, linear_member
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.sources import Source
-from casmas_tf.export.cards import read_card, write_card
+from casmas_tf.export.cards import write_card
 from casmas_tf.export.portable import converting
 from casmas_tf.export.portable.comparing import Answer, Comparison, compared
 from casmas_tf.export.portable.recurrences import cell_contents
@@ -25,6 +25,7 @@ from casmas_tf.kinds.tagging.model.linear import feature_keys
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.space import text_space
 from casmas_tf.kinds.text.portable import client as text_client
+from casmas_tf.planning.model_lookup import read_card
 from casmas_tf.planning.space import with_space
 from casmas_tf.preprocessing.words import tokenize
 from casmas_tf.products import rebuilding

@@ -12,8 +12,9 @@ from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
 from casmas_tf.export import saved_models
-from casmas_tf.export.cards import read_card, write_card
+from casmas_tf.export.cards import write_card
 from casmas_tf.export.versions import drafting
+from casmas_tf.planning.model_lookup import read_card
 from casmas_tf.products import model_server
 from casmas_tf.zoo.entries import Zoo
 from tests.native import assert_servable, warmup_requests

@@ -11,7 +11,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 from tensorboard.util.tensor_util import make_ndarray
 
 from casmas_tf import CellSpec
-from casmas_tf.export.cards import read_card
+from casmas_tf.planning.model_lookup import read_card
 from casmas_tf.reports import markdown, wording
 from casmas_tf.reports.report import render_report
 from casmas_tf.runs.stored_model import StoredModel

@@ -52,7 +52,7 @@ class ReadingDescription(Description):
 
 
 def rules_of(description: ReadingDescription) -> Rules:
-    tokenizer = description.get("tokenizer", 1)
+    tokenizer = description["tokenizer"]
     return {"splits_hyphens": True, "splits_clitics": True, "tokenizer": tokenizer}
 
 
@@ -130,7 +130,7 @@ def with_earlier_words(
     # ReCoRD asks with "placeholder", which no task of plain questions has.
     own = [word for word in description["question_words"][:1] if word not in largest["words"]]
     asking = list(dict.fromkeys([*largest["question_words"], *own]))
-    rare_words = description["rare_words"] or largest.get("rare_words", True)
+    rare_words = description["rare_words"] or largest["rare_words"]
     return {
         **description,
         "words": largest["words"],

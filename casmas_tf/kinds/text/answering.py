@@ -150,7 +150,7 @@ class Answerer:
         description, groups = self._description, np.arange(len(questions))
         if "encoder" not in description and description["form"] != "marked":
             texts = [text for question in questions for text in question.texts]
-            lengths = tokenize(texts, version=description.get("tokenizer", 1)).row_lengths().numpy()
+            lengths = tokenize(texts, version=description["tokenizer"]).row_lengths().numpy()
             groups = np.minimum(
                 lengths.reshape(len(questions), -1).max(1), description["max_tokens"]
             )
@@ -169,7 +169,7 @@ def finder_for(model: ExportedModel, source: Source, settings: ColumnSettings) -
     description = described(model)
     finder = column_finder(source, settings, Columns.of(description), description["form"])
     numeric, categorical = further_columns(description)
-    version = description["splitting"].get("data_version", 1)
+    version = description["splitting"]["data_version"]
     return dataclasses.replace(
         finder, numeric=numeric, categorical=categorical, data_version=version
     )
@@ -178,7 +178,7 @@ def finder_for(model: ExportedModel, source: Source, settings: ColumnSettings) -
 def warn_of_unread_text(model: ExportedModel, questions: Sequence[Question]) -> None:
     """Logs a warning if most of the text is cut off, or is unknown to the model."""
     description, texts = described(model), [text for one in questions for text in one.texts]
-    split = functools.partial(words_of, version=description.get("tokenizer", 1))
+    split = functools.partial(words_of, version=description["tokenizer"])
     limit = max(description["max_tokens"], LINEAR_TOKENS if members_of(model.card) else 0)
     found = notes.cutting_notes(texts, split, limit)
     learned_words = "encoder" not in description and "token_table" not in description

@@ -165,7 +165,7 @@ class TextKind(
         return describe_texts(data, settings)
 
     def notes(self, data: TextData, description: TextDescription) -> list[str]:
-        split = functools.partial(words_of, version=description.get("tokenizer", 1))
+        split = functools.partial(words_of, version=description["tokenizer"])
         train, held_out = (
             [t for one in data.splits[s] for t in one.texts] for s in ("train", "validation")
         )
@@ -314,7 +314,7 @@ class TextKind(
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
         return {
             **super().model_flags(model),
-            "tokenizer": self.description_of(model).get("tokenizer", 1),
+            "tokenizer": self.description_of(model)["tokenizer"],
         }
 
     def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
@@ -331,7 +331,7 @@ class TextKind(
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
         if "words" not in description or "subwords" in description:
             return None
-        return {"words": description["words"], "tokenizer": description.get("tokenizer", 1)}
+        return {"words": description["words"], "tokenizer": description["tokenizer"]}
 
     def front_end_layers(self, record: Path, kernel: np.ndarray) -> "keras.Sequential":
         from casmas_tf.kinds.text.model.signatures import keras_front_end

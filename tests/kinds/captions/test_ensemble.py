@@ -12,7 +12,6 @@ from casmas_tf import SearchSettings, UserError
 from casmas_tf.cells.choice import linear_member
 from casmas_tf.cells.member_types import NAMED_TYPES, MemberType
 from casmas_tf.data.sources import Source
-from casmas_tf.export.cards import read_card
 from casmas_tf.kinds.captions.description import holds_training_captions
 from casmas_tf.kinds.captions.model.consensus import Opinion, Voter
 from casmas_tf.kinds.captions.model.decoding import Decoded
@@ -22,6 +21,7 @@ from casmas_tf.kinds.captions.model.validation import Outputs
 from casmas_tf.kinds.captions.scoring import cider_by_clip
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.planning.defaults import as_begun
+from casmas_tf.planning.model_lookup import read_card
 from casmas_tf.planning.space import implied_space
 from casmas_tf.running.model_search.choosing import choose
 from casmas_tf.running.model_search.trials import Trial

@@ -118,9 +118,10 @@ def test_inspect_warns_of_lopsided_classes_and_counts_overlap(tmp_path, casmas):
 
 
 def test_the_diagnostic_sets_take_a_model_of_three_classes(tmp_path, casmas, monkeypatch):
-    from casmas_tf.export.cards import read_card, write_card
+    from casmas_tf.export.cards import write_card
     from casmas_tf.files import bundled
     from casmas_tf.kinds.text import answering
+    from casmas_tf.planning.model_lookup import read_card
 
     classes = ["contradiction", "entailment", "neutral"]
     card = read_card(bundled("model_zoo") / "sick-classifier/1")

@@ -49,7 +49,7 @@ class LinearChain(TagScorer):
         )
         batches = [Words(words.tokens, words.lengths) for words in inputs]  # Without any states.
         most = int(self.choices.get("most_features", space.linear_features(tags)))
-        keys = _frequent_keys(batches, most, rare_words=self.description.get("rare_words", True))
+        keys = _frequent_keys(batches, most, rare_words=self.description["rare_words"])
         self.choose(features=len(keys))
         self._allocate()
         self.variables["keys"].assign(keys)

@@ -53,7 +53,7 @@ class Remover:
     def _split(self, text: str) -> list[str]:
         """Returns a text's words, with any brackets that mark some as tokens between them."""
         pieces = _BRACKETS.split(text) if self._description["form"] == "marked" else [text]
-        version = self._description.get("tokenizer", 1)
+        version = self._description["tokenizer"]
         return [
             word
             for number, piece in enumerate(pieces)

@@ -69,7 +69,7 @@ def for_networks(
         found["table_subwords"] = (
             same[0]["table_subwords"] if same else table.kept_for([word for word, _ in counts])
         )
-        found["rare_words"] |= bool(same) and same[0].get("rare_words", True)
+        found["rare_words"] |= bool(same) and same[0]["rare_words"]
     return found
 
 

@@ -152,7 +152,7 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[
     task, networks = copy.copy(task), parent.networks(description)
     task.earlier = parent
     if networks:
-        rare_words = description["rare_words"] or parent.description.get("rare_words", True)
+        rare_words = description["rare_words"] or parent.description["rare_words"]
         task.objective = task.objective.with_fields(
             {"earlier_vocabulary": parent.vocabulary(networks[0]), "rare_words": rare_words}
         )
@@ -195,7 +195,7 @@ def _is_readable(task: EarlierTask, description: TextDescription) -> bool:
         and bool(_linear_places(task))
         and theirs["form"] == description["form"]
         # Later tokenizers differ only in spellings that are rare.
-        and (theirs.get("tokenizer", 1) == 1) == (description.get("tokenizer", 1) == 1)
+        and (theirs["tokenizer"] == 1) == (description["tokenizer"] == 1)
     )
 
 

@@ -34,7 +34,7 @@ class EnsembleReader(Reader):
     def __init__(self, description: TextDescription) -> None:
         max_tokens, marked = description["max_tokens"], description["form"] == "marked"
         super().__init__(max_tokens if marked else max(max_tokens, LINEAR_TOKENS), marked=marked)
-        self._tokenizer, self.frozen = description.get("tokenizer", 1), None
+        self._tokenizer, self.frozen = description["tokenizer"], None
         if record := description.get("encoder"):
             self.frozen = FrozenReader(encoder_of(record), max_tokens, marked=marked)
         self.resources = self.frozen.resources if self.frozen else {}

@@ -32,7 +32,7 @@ class TransformerPreprocessor(TextPreprocessor):
             f"Cannot load {name} to fine-tune it",
             "Give hf://OWNER/NAME, preset:NAME for one of keras-hub's, or a folder with either.",
         ):
-            self.transformer = from_preset(name).as_of(description.get("tokenizer", 1))
+            self.transformer = from_preset(name).as_of(description["tokenizer"])
         max_tokens, most = description["max_tokens"], self.transformer.most_in_a_pair
         if most and description["texts"] > 1 and max_tokens > most:
             raise UserError(
@@ -65,7 +65,7 @@ class CrossEncoder(LoneNetwork):
 
         Otherwise the export, set beside the published weights, would list the rare pieces.
         """
-        if self.description.get("rare_words"):
+        if self.description["rare_words"]:
             return
         train, rows = task.data.splits["train"], collections.Counter[int]()
         tokens = task.examples["train"].inputs(tf.range(len(train))).values.to_list()
@@ -98,7 +98,7 @@ def language_model_preprocessor(
     description: TextDescription, shared: SharedWeights
 ) -> TextPreprocessor:
     """Returns what splits texts into the tokens of the language model on the shared weights."""
-    splitter = _language_model(shared).model.as_of(description.get("tokenizer", 1))
+    splitter = _language_model(shared).model.as_of(description["tokenizer"])
     marked = description["form"] == "marked"
     reader = PieceReader(splitter, description["max_tokens"], marked=marked)
     return TextPreprocessor(_without_words(description), reader)

@@ -126,6 +126,6 @@ def reader_of(description: TextDescription) -> Reader:
     if record := description.get("encoder"):
         return FrozenReader(encoder_of(record), max_tokens, marked=marked)
     vocabulary = Vocabulary(
-        description["words"], max_tokens=max_tokens, tokenizer=description.get("tokenizer", 1)
+        description["words"], max_tokens=max_tokens, tokenizer=description["tokenizer"]
     )
     return WordReader(vocabulary, marked=marked)

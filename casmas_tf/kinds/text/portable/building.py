@@ -61,7 +61,7 @@ def text_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]) 
 
 
 def _tokenizer(description: TextDescription, known: list[str]) -> dict[str, Any]:
-    version, (first, last) = description.get("tokenizer", 1), words.FULL_WIDTH
+    version, (first, last) = description["tokenizer"], words.FULL_WIDTH
     wide = range(first, last + 1) if version > 1 else ()
     return tokenizer_json(
         known,
