@@ -69,7 +69,7 @@ def losses(released, present, path="", *, tolerance=0.0):
     if isinstance(released, dict) and isinstance(present, dict):
         for key in (key for key in released if not needs_missing_java(key)):
             if key not in present:
-                yield f"{path}/{key} is gone"
+                yield from unintended(f"{path}/{key} is gone")
             elif not (tolerance and key in FREE_VALUES):
                 yield from losses(released[key], present[key], f"{path}/{key}", tolerance=tolerance)
     elif isinstance(released, list) and isinstance(present, list) and len(released) == len(present):
@@ -78,8 +78,11 @@ def losses(released, present, path="", *, tolerance=0.0):
     else:
         rounded = isinstance(released, float)
         if present != (pytest.approx(released, tolerance, tolerance) if rounded else released):
-            loss = f"{path} was {released!r}, and is now {present!r}"
-            yield from [] if any(re.search(pattern, loss) for pattern in CHANGED) else [loss]
+            yield from unintended(f"{path} was {released!r}, and is now {present!r}")
+
+
+def unintended(loss):
+    return [] if any(re.search(pattern, loss) for pattern in CHANGED) else [loss]
 
 
 def changed_answers(released, present):
