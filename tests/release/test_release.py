@@ -142,7 +142,7 @@ def test_every_released_name_keeps_its_parameters(release):
     newly_required = [
         f"{name}({parameter})"
         for name in released
-        for parameter, entry in present[name].items()
+        for parameter, entry in present.get(name, {}).items()
         if parameter not in (*released[name], "*", "**") and "default" not in entry
     ]
     assert newly_required == []
