@@ -13,6 +13,7 @@ from casmas_tf.settings.data import SplitSettings
 SLICE = "a slice of "
 """Begins the origin of a split that was held out."""
 
+_ENOUGH_TO_SPARE_ONE = 10
 _Example = TypeVar("_Example")
 
 
@@ -37,8 +38,8 @@ def complete_splits(
 
     Args:
         assign: Takes the training rows and the missing splits, and returns the split of each row.
-        needs_test: If it is False, the validation split is the test split too. If not even that
-            can be held out, the training rows stand in for it.
+        needs_test: If it is False, the validation split is the test split too. If too few rows
+            can be spared for it, the training rows stand in.
     """
     splits, origins = dict(splits), dict(origins)
     if needs_test and "validation" in splits and "test" not in splits:
@@ -46,13 +47,14 @@ def complete_splits(
         if not settings.select_on_dev:
             del splits["validation"]
     needed = ("test", "validation") if needs_test else ("validation",)
-    if missing := [split for split in needed if split not in splits]:
+    missing = [split for split in needed if split not in splits]
+    if missing and (needs_test or len(splits["train"]) >= _ENOUGH_TO_SPARE_ONE):
         assigned = list(zip(splits["train"], assign(splits["train"], missing), strict=True))
         for split in ("train", *missing):
             splits[split] = [row for row, own in assigned if own == split]
         origins |= dict.fromkeys(missing, SLICE + origins["train"])
     if not needs_test:
-        if not splits["validation"]:
+        if not splits.get("validation"):
             splits["validation"], origins["validation"] = list(splits["train"]), origins["train"]
         splits["test"], origins["test"] = splits["validation"], origins["validation"]
     return {split: splits[split] for split in SPLITS}, {split: origins[split] for split in SPLITS}

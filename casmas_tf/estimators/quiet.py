@@ -73,7 +73,7 @@ def _start_tensorflow() -> None:
         return
     with contextlib.ExitStack() as stack:
         if _LOG_LEVEL not in os.environ:
-            os.environ[_LOG_LEVEL] = "1"  # Its later warnings and errors still show.
+            os.environ[_LOG_LEVEL] = "3"  # An op that fails still raises its error.
             stack.callback(os.environ.pop, _LOG_LEVEL)
         with contextlib.suppress(OSError):  # A windowed program has no stderr.
             stack.callback(os.close, visible := os.dup(2))

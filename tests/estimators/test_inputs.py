@@ -71,6 +71,7 @@ def planned(monkeypatch):
         (Tagger, (["a b c"], [ABC]), "list of tokens"),
         (Tagger, ([["a", None]], [["x", "y"]]), r"A token of X\[0\] is missing"),
         (Tagger, ([ABC], [["O"] * 3]), "only one tag"),
+        (Tagger, ([ABC, []], [ABC, []]), "only one sentence"),
     ],
 )
 def test_a_mistake_is_named_with_its_row(model, arguments, message):
@@ -110,7 +111,7 @@ def test_a_model_that_is_not_fitted_says_so(model):
 def test_every_label_is_a_class_and_is_stored_in_its_type(planned, y):
     (data,) = planned(TextClassifier(), TEXTS[: len(y)], y).datasets
     labels = Labels.stored(data.source.given.label_types, ())
-    answers = labels.values[labels.places_of([one.label for one in data.splits["train"]])]
+    answers = labels.values[labels.places_of([one.label for one in data.files["train"].pairs])]
     assert len(data.classes) == len(y)
     assert list(answers) == list(y)
     assert answers.dtype == (object if list(y) == [1, "1"] else np.asarray(y).dtype)

@@ -167,6 +167,8 @@ def _read_given(tables: Mapping[str, Table], options: formats.Options) -> Publis
         splits[split] = [one for one in sheets.read_sheet(table, "", needs_tags=True) if one.tokens]
         if not splits[split]:
             raise UserError(f"Every sentence of {table.path} is empty.")
+    if len(splits["train"]) < 2:
+        raise UserError("There is only one sentence to learn from. A tagger needs at least two.")
     return Published(
         splits, {split: table.path.name for split, table in tables.items()}, [], options
     )
