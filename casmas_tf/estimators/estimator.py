@@ -43,7 +43,7 @@ class GivenSplit:
     def __init__(self, X: Any, y: Any, sample_weight: Any = None, *, name: str = "") -> None:
         names = [f"{name}[{at}]" for at in range(3)] if name else ["X", "y", "sample_weight"]
         self.name, (self.x_name, self.y_name, weight_name) = name or "X", names
-        self.rows, self.y = rows_of(X, self.x_name), y
+        self.rows, self.X, self.y = rows_of(X, self.x_name), X, y
         if not self.rows:
             raise UserError(f"{self.x_name} is empty. Give at least one row.")
         self.weights = read_weights(sample_weight, len(self.rows), weight_name)

@@ -76,7 +76,8 @@ class Labels:
         if not len(new := _sorted(new)):
             return self
         names = [*self.names, *_new_names(new, self.names, label_key, separator)]
-        is_alike = new.dtype.kind == self.values.dtype.kind
+        kinds = {new.dtype.kind, self.values.dtype.kind}
+        is_alike = len(kinds) == 1 or kinds <= set("iuf")
         joined = np.concatenate([self.values, new], dtype=None if is_alike else object)
         order = range(len(joined)) if self.form in (MATRIX, SPARSE) else _order(joined)
         return dataclasses.replace(self, values=joined[order], names=[names[at] for at in order])

@@ -86,7 +86,8 @@ class _TextEstimator(Estimator, TextKeywords):
         label_types: LabelTypes | None = None,
         **flags: Any,
     ) -> HeldModel:
-        inputs = TextInputs.find(self, splits["train"].rows[0])
+        train = splits["train"]
+        inputs = TextInputs.find(self, train.rows[0], getattr(train.X, "name", None))
         given = _given_rows(splits, inputs, labels, told, label_types)
         # `evaluate` reads a file as the run did, in which no label stood for "no label".
         flags = {**self._flags(), "unlabelled": (), **flags}

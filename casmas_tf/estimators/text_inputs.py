@@ -20,7 +20,7 @@ class TextInputs(NamedTuple):
     categorical: Sequence[str] = ()
 
     @classmethod
-    def find(cls, keywords: TextKeywords, first_row: Any) -> Self:
+    def find(cls, keywords: TextKeywords, first_row: Any, series_name: Any = None) -> Self:
         """Takes the columns that the keywords name, or else all of the row's texts."""
         numeric, categorical = (
             [names] if isinstance(names, str) else list(map(str, () if names is None else names))
@@ -38,6 +38,13 @@ class TextInputs(NamedTuple):
                     f"X must have one column of texts or two, but has {shown(texts)}. Select "
                     "them, or name them as text_column, or as first_column and second_column."
                 )
+        if (
+            not texts
+            and isinstance(first_row, str)
+            and series_name
+            and isinstance(series_name, str)
+        ):
+            texts = [series_name]  # The commands then find the column in the Series' file.
         width = len(first_row) if is_list(first_row) else 1
         if not texts and width not in _USUAL_COLUMNS:
             raise UserError(
