@@ -26,6 +26,7 @@ from casmas_tf.estimators.quiet import messages_dropped, progress_bar, quiet_ten
 from casmas_tf.estimators.targets import read_weights, require_same_length
 from casmas_tf.pipeline import driver
 from casmas_tf.planning.model_lookup import find_model
+from casmas_tf.planning.plan import Plan, SearchPlan
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import RunResult
@@ -169,21 +170,19 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
             settings = settings_type(tasks=[str(source)], run_dir=folder, **flags)
             with messages_dropped():
                 plan = resolve(settings, [source])
-            with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), self._progress(plan.settings):
+            with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), self._progress(plan):
                 driver.run(plan, owns_process=False)
             return HeldModel.read(find_model(ModelChoice(model=folder, task=source.name)))
 
-    def _progress(self, settings: RunSettings) -> contextlib.AbstractContextManager[None]:
-        checkpoints = RunFolder(settings.run_dir).checkpoints()
-        trials, seconds = getattr(settings, "trials", 0), getattr(settings, "seconds", 0.0)
-
+    def _progress(self, plan: Plan) -> contextlib.AbstractContextManager[None]:
         def share_done(spent: float) -> float:
-            """The linear model and the export count as a trial each."""
-            if trials:
-                ended = len(list(checkpoints.glob("trials/*.npz")))
-                return max(ended / (trials + 2), spent / seconds)
-            is_timed = getattr(settings, "space", "") == "model"
-            return spent / (seconds if is_timed else spent + _USUAL_SECONDS)
+            """Only a model search has a budget. Its linear model and its export count as trials."""
+            if not isinstance(plan, SearchPlan) or not plan.trains_ensemble:
+                return spent / (spent + _USUAL_SECONDS)
+            settings = plan.settings
+            ended = len(list(RunFolder(settings.run_dir).checkpoints().glob("trials/*.npz")))
+            of_trials = ended / (settings.trials + 2) if settings.trials else 0.0
+            return max(of_trials, spent / settings.seconds)
 
         return progress_bar("fit", share_done) if self.verbose else contextlib.nullcontext()
 
