@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from casmas_tf import ContinualSettings, SearchSettings, run_continual, run_search
+from casmas_tf import ContinualSettings, SearchSettings, load, run_continual, run_search
 from casmas_tf.data.sources import Source
 from casmas_tf.data.tables.writing import Sheet, write_sheet
 from casmas_tf.kinds.reading.spans.windows import windows_of
@@ -117,6 +117,13 @@ def test_evaluate_leaves_out_the_learned_questions_of_another_file(searched, hom
     printed = casmas("evaluate", f"--model={home}/run", f"--tasks=t={home}/mixed.json", "--json")
     task = json.loads(printed)["tasks"]["t"]
     assert (task["learned_rows"], task["examples"]["test"]) == (12, 8)
+
+
+def test_a_loaded_reader_answers_pairs_and_columns_as_it_does_a_file(searched, home, casmas):
+    row = {"context": "Ann lives in Oslo. Bo lives in Rome.", "question": "Where does Bo live?"}
+    reader, expected = load(home / "run"), predicted(casmas, home, [row])
+    assert reader.predict([tuple(row.values())]) == expected
+    assert reader.predict({name: [row[name]] for name in ("question", "context")}) == expected
 
 
 def test_the_manuals_example_runs(searched, home, tmp_path, monkeypatch):
