@@ -25,6 +25,7 @@ from casmas_tf.estimators.keywords import Keywords
 from casmas_tf.estimators.quiet import messages_dropped, progress_bar, quiet_tensorflow
 from casmas_tf.estimators.targets import read_weights, require_same_length
 from casmas_tf.planning.model_lookup import find_model
+from casmas_tf.planning.plan import Plan, SearchPlan
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.running import driver
 from casmas_tf.runs.folder import RunFolder
@@ -43,7 +44,7 @@ class GivenSplit:
     def __init__(self, X: Any, y: Any, sample_weight: Any = None, *, name: str = "") -> None:
         names = [f"{name}[{at}]" for at in range(3)] if name else ["X", "y", "sample_weight"]
         self.name, (self.x_name, self.y_name, weight_name) = name or "X", names
-        self.rows, self.y = rows_of(X, self.x_name), y
+        self.rows, self.X, self.y = rows_of(X, self.x_name), X, y
         if not self.rows:
             raise UserError(f"{self.x_name} is empty. Give at least one row.")
         self.weights = read_weights(sample_weight, len(self.rows), weight_name)
@@ -169,21 +170,19 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
             settings = settings_type(tasks=[str(source)], run_dir=folder, **flags)
             with messages_dropped():
                 plan = resolve(settings, [source])
-            with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), self._progress(plan.settings):
+            with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), self._progress(plan):
                 driver.run(plan, owns_process=False)
             return HeldModel.read(find_model(ModelChoice(model=folder, task=source.name)))
 
-    def _progress(self, settings: RunSettings) -> contextlib.AbstractContextManager[None]:
-        checkpoints = RunFolder(settings.run_dir).checkpoints()
-        trials, seconds = getattr(settings, "trials", 0), getattr(settings, "seconds", 0.0)
-
+    def _progress(self, plan: Plan) -> contextlib.AbstractContextManager[None]:
         def share_done(spent: float) -> float:
-            """The linear model and the export count as a trial each."""
-            if trials:
-                ended = len(list(checkpoints.glob("trials/*.npz")))
-                return max(ended / (trials + 2), spent / seconds)
-            is_timed = getattr(settings, "space", "") == "model"
-            return spent / (seconds if is_timed else spent + _USUAL_SECONDS)
+            """Only a model search has a budget. Its linear model and its export count as trials."""
+            if not isinstance(plan, SearchPlan) or not plan.trains_ensemble:
+                return spent / (spent + _USUAL_SECONDS)
+            settings = plan.settings
+            ended = len(list(RunFolder(settings.run_dir).checkpoints().glob("trials/*.npz")))
+            of_trials = ended / (settings.trials + 2) if settings.trials else 0.0
+            return max(of_trials, spent / settings.seconds)
 
         return progress_bar("fit", share_done) if self.verbose else contextlib.nullcontext()
 
