@@ -141,7 +141,6 @@ def test_a_regressor_reads_pairs_and_a_column_by_name():
         model.predict([("a", "b")])
 
 
-@pytest.mark.skip(reason="The objectives do not read Dataset.weights yet.")
 def test_weights_decide_between_rows_that_disagree():
     texts, sentences = TEXTS * 2, SENTENCES * 2
     for heavy in (0, 1):

@@ -3,6 +3,7 @@
 import enum
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from scipy import sparse
@@ -189,7 +190,7 @@ def test_tags_are_never_rewritten(planned, tags, has_spans):
 
 @pytest.mark.parametrize("library", ["pyarrow", "pandas"])
 def test_two_columns_of_a_frame_are_a_pair(planned, library):
-    make = pa.table if library == "pyarrow" else pytest.importorskip("pandas").DataFrame
+    make = pa.table if library == "pyarrow" else pd.DataFrame
     frame = make({"label": TEXTS, "reply": ["", *TEXTS[1:]], "stars": LABELS})
     inputs = frame.drop(["stars"]) if library == "pyarrow" else frame[["label", "reply"]]
     (data,) = planned(TextClassifier(), inputs, frame["stars"]).datasets
