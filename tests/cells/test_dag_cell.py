@@ -63,6 +63,7 @@ def test_a_keras_file_opens_in_a_new_process(tmp_path, imports):
     model.save(tmp_path / "model.keras")
     code = (
         f"import {imports}, numpy\n"
+        "assert keras.saving.get_registered_object('casmas>TuringCell')\n"
         "model = keras.models.load_model('model.keras')\n"
         "print(float(model(numpy.array([[3, 4, 5, 0]]))[0, 0]))"
     )

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from casmas_tf import UserError
 from casmas_tf.cells.choice import RECURRENT_CELLS, REFERENCE_CELLS
-from casmas_tf.cells.reference.turing import TuringCell
+from casmas_tf.cells.reference.cells import TuringCell
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.export import saved_models
 from casmas_tf.export.cell_export import cell_servable

@@ -7,7 +7,7 @@ import keras
 from casmas_tf.cells.choice import require_recurrent
 from casmas_tf.cells.decoders import PlainDecoder
 from casmas_tf.cells.encoders import DIRECTIONS, Encoder
-from casmas_tf.cells.reference import cells, parallel, recurrent, turing
+from casmas_tf.cells.reference import cells, parallel, recurrent
 from casmas_tf.seeds import derive_seed
 
 _OF_KERAS = {
@@ -19,7 +19,7 @@ _OF_KERAS = {
 _OURS = {
     "coupled_lstm": cells.CoupledLstmCell,
     "relational_memory": cells.RelationalMemoryCell,
-    "ntm": turing.TuringCell,
+    "ntm": cells.TuringCell,
 }
 _UNROLLED = {"awd_lstm": recurrent.WeightDroppedEncoder, "qrnn": recurrent.QuasiRecurrentEncoder}
 _PARALLEL: dict[str, Any] = {
