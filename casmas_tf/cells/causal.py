@@ -15,6 +15,7 @@ class CausalLayer(abc.ABC):
     input_size: int
     output_size: int
     state_size: int
+    variables: dict[str, tf.Variable]
     rate_scale = 1.0
 
     @abc.abstractmethod
@@ -35,10 +36,6 @@ class CausalLayer(abc.ABC):
             dropout_rate: For the layer's inner values, if it has such dropout.
         """
 
-    @abc.abstractmethod
     def extract(self) -> "CausalLayer":
         """Returns an equal layer that holds only the active cell's weights, for export."""
-
-    @property
-    @abc.abstractmethod
-    def variables(self) -> dict[str, tf.Variable]: ...
+        return self

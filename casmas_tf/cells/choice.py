@@ -21,7 +21,7 @@ LINEAR, LINEAR_TOKENS = "linear", 20_000
 """The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
 UNTRAINED = NEAREST, SLIDING_WINDOW, WORD_OVERLAP = "nearest", "sliding_window", "word_overlap"
 """These stand in results for the cell of a baseline that needs no training, and has no model."""
-STORY_NETWORKS = MEMORY_NETWORK, MAC = "memory_network", "mac"
+STORY_NETWORKS = ("memory_network", "mac")
 """Whole networks that answer questions about stories. They have no cell to exchange."""
 REFERENCE_CELLS = (*RECURRENT_CELLS, "conv", "transformer")
 TRANSFORMER_XL = "transformer_xl"

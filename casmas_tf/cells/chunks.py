@@ -98,10 +98,8 @@ def forward_chunk(
             output = tf.concat([form.keep(output), form.keep(state)], wiring.axis)
         return state, [output, *tf.nest.flatten(records if record else [])]
 
-    steps, count = (
-        form.trips(slots.steps, CHUNK_STEPS),
-        record_fields(wiring.nodes) if record else 0,
-    )
+    steps = form.trips(slots.steps, CHUNK_STEPS)
+    count = record_fields(wiring.nodes) if record else 0
     state, (outputs, *records) = scan(
         step, form.turned(state), steps, results=1 + count, size=CHUNK_STEPS
     )

@@ -48,6 +48,7 @@ class Decoder(CausalLayer):
         self.output_size, self.state_size = cell.output_size, sum(tf.nest.flatten(cell.state_size))
         if not cell.built:
             cell.build((None, input_size))
+        self.variables = {variable.name: variable.value for variable in cell.trainable_weights}
 
     @abc.abstractmethod
     def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
@@ -72,10 +73,6 @@ class Decoder(CausalLayer):
         outputs, states = tf.scan(lambda last, own: step(own, last[1]), steps, (first, state))
         last = tf.gather_nd(states, tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1))
         return tf.transpose(outputs, [1, 0, 2]), last
-
-    @property
-    def variables(self) -> dict[str, tf.Variable]:
-        return {variable.name: variable.value for variable in self.cell.trainable_weights}
 
 
 class SharedDecoder(Decoder):
@@ -117,11 +114,8 @@ class SharedDecoder(Decoder):
             mask=mask,
             with_states=True,
         )
-        outputs, states = tf.split(
-            tf.reshape(unroll(self.active.architecture), [rows, steps, 2 * self.state_size]),
-            2,
-            axis=2,
-        )
+        both = tf.reshape(unroll(self.active.architecture), [rows, steps, 2 * self.state_size])
+        outputs, states = tf.split(both, 2, axis=2)
         return outputs, tf.gather(states, lengths - 1, batch_dims=1)
 
     def extract(self) -> "PlainDecoder":

@@ -75,14 +75,12 @@ class Encoder(abc.ABC):
 
     input_size: int
     output_size: int
+    variables: dict[str, tf.Variable]
     rate_scale = 1.0
     depths: Mapping[str, int] = MappingProxyType({})
 
     def __call__(
-        self,
-        inputs: tf.Tensor,
-        lengths: tf.Tensor,
-        seed: tf.Tensor | None = None,
+        self, inputs: tf.Tensor, lengths: tf.Tensor, seed: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Returns the outputs, [tokens, output_size]. Passing a `seed` turns on training mode."""
         return self.bind(inputs, lengths, seed)()
@@ -91,17 +89,13 @@ class Encoder(abc.ABC):
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         """Does the work that is the same for all cells, and returns the rest."""
 
-    @abc.abstractmethod
     def extract(self) -> "Encoder":
         """Returns an equal encoder with standard ops and only the active cell's weights."""
+        return self
 
     def for_requests(self) -> "Encoder":
         """Like `extract`, for an export whose calls often have a single example."""
         return self.extract()
-
-    @property
-    @abc.abstractmethod
-    def variables(self) -> dict[str, tf.Variable]: ...
 
 
 class RecurrentEncoder(Encoder):
@@ -110,26 +104,20 @@ class RecurrentEncoder(Encoder):
     def __init__(self, cells: Sequence[keras.layers.Layer], input_size: int) -> None:
         self.cells = tuple(cells)
         self.input_size = input_size
+        self.state_size = sum(tf.nest.flatten(self.cells[0].state_size))
         self.output_size = sum(cell.output_size for cell in self.cells)
         for cell in self.cells:
             if not cell.built:
                 cell.build((None, input_size))
-
-    def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Takes one step of the forward cell. Several states are concatenated."""
-        return keras_step(self.cells[0], inputs, state)
-
-    @property
-    def state_size(self) -> int:
-        return sum(tf.nest.flatten(self.cells[0].state_size))
-
-    @property
-    def variables(self) -> dict[str, tf.Variable]:
-        return {
+        self.variables = {
             f"{direction}/{variable.name}": variable.value
             for direction, cell in zip(DIRECTIONS, self.cells, strict=True)
             for variable in cell.trainable_weights
         }
+
+    def step(self, inputs: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Takes one step of the forward cell. Several states are concatenated."""
+        return keras_step(self.cells[0], inputs, state)
 
 
 class SharedEncoder(RecurrentEncoder):
@@ -189,9 +177,6 @@ class PlainEncoder(RecurrentEncoder):
     def unroll(self, direction: int, rows: tf.Tensor) -> tf.Tensor:
         """One cell's outputs for [batch, steps, input_size]."""
         return self._layers[direction](rows)
-
-    def extract(self) -> "PlainEncoder":
-        return self
 
 
 class JointEncoder(PlainEncoder):

@@ -22,23 +22,16 @@ class TunedEncoder(Encoder):
         layers = self.model.saved.layer_weights
         self.input_size = layers[0][0].shape[1]
         self.output_size = self.model.layers * self.model.width
-        self._variables, self.depths = dict[str, tf.Variable](), dict[str, int]()
+        self.variables, self.depths = dict[str, tf.Variable](), dict[str, int]()
         for layer, weights in enumerate(layers):
             own = {f"layer_{layer}/{place}": weight for place, weight in enumerate(weights)}
-            self._variables |= own
+            self.variables |= own
             self.depths |= dict.fromkeys(own, len(layers) - layer)
 
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
         states = self.model.saved.states(spelled_out(inputs), lengths)
         outputs = tf.reshape(states, [-1, self.output_size])
         return lambda: outputs
-
-    def extract(self) -> Encoder:
-        return self
-
-    @property
-    def variables(self) -> dict[str, tf.Variable]:
-        return self._variables
 
 
 class TunedVectors(Inputs):

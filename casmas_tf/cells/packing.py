@@ -96,10 +96,8 @@ def _quickest_rows(lengths: tf.Tensor, ladder: Ladder) -> tf.Tensor:
     """Estimates the time that the batch takes with each number of rows, and returns the best."""
     rows = tf.constant(ladder.rows)
     # Of the longest n * rows + 1 sequences, some row gets n + 1.
-    descending, full_rounds = (
-        tf.sort(tf.pad(lengths, [[0, 1]]), direction="DESCENDING"),
-        tf.range(4),
-    )
+    descending = tf.sort(tf.pad(lengths, [[0, 1]]), direction="DESCENDING")
+    full_rounds = tf.range(4)
     shortest = tf.gather(descending, tf.minimum(rows[:, None] * full_rounds, tf.size(lengths)))
     crowded = tf.reduce_max((full_rounds + 1) * shortest, axis=1)
     steps = tf.maximum(crowded, (tf.reduce_sum(lengths) + rows - 1) // rows)

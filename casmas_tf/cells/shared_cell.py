@@ -57,12 +57,7 @@ class SharedCell(GatedCell):
         kernel = tf.reshape(self.input_kernel.value, [-1, 2 * self.units])
         projected = tf.nn.bias_add(multiply(inputs, kernel), tf.reshape(self.bias.value, [-1]))
         return lambda architecture: fast_unroll(
-            projected,
-            places,
-            self.node_kernels(architecture),
-            architecture,
-            layout,
-            **options,
+            projected, places, self.node_kernels(architecture), architecture, layout, **options
         )
 
     def extract(self, architecture: tf.Tensor) -> DagCell:

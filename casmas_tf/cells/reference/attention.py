@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.causal import CausalLayer
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.variables import uniform_variable
 
@@ -54,18 +54,11 @@ class CausalAttention(CausalLayer):
             vectors[f"{block}/hidden_bias"] = tf.zeros([4 * units])
             if relative:
                 vectors |= {f"{block}/{name}": tf.zeros([units]) for name in ("u", "v")}
-        self._variables = {name: tf.Variable(start) for name, start in vectors.items()}
+        self.variables = {name: tf.Variable(start) for name, start in vectors.items()}
         for name, shape in kernels.items():
             # Token vectors begin small, and must not drown in the sines and the blocks' outputs.
             limit = (20 if name == "input" else 1) / math.sqrt(shape[0])
-            self._variables[name] = uniform_variable(name, list(shape), limit, seed)
-
-    @property
-    def variables(self) -> dict[str, tf.Variable]:
-        return self._variables
-
-    def extract(self) -> CausalLayer:
-        return self
+            self.variables[name] = uniform_variable(name, list(shape), limit, seed)
 
     def unroll(
         self,
@@ -113,9 +106,7 @@ class CausalAttention(CausalLayer):
         values = self._dense("input", inputs)
         if not self._relative:
             values += tf.gather(self._sines, queries[:, :, 0] % span)
-        seeds = (
-            [None] * 2 * BLOCKS if seed is None else tf.unstack(tf.random.split(seed, 2 * BLOCKS))
-        )
+        seeds = split_seed(seed, 2 * BLOCKS)
         kept = []
         for block, memory in enumerate(memories):
             context = tf.concat([memory, values], axis=1)
@@ -123,7 +114,7 @@ class CausalAttention(CausalLayer):
             attended = self._attend(block, self._normal(f"{block}/first_scale", context), is_seen)
             values += dropout(attended, rate, seeds[2 * block])
             hidden = self._dense(f"{block}/hidden", self._normal(f"{block}/second_scale", values))
-            hidden = tf.nn.relu(hidden + self._variables[f"{block}/hidden_bias"])
+            hidden = tf.nn.relu(hidden + self.variables[f"{block}/hidden_bias"])
             values += dropout(self._dense(f"{block}/output", hidden), rate, seeds[2 * block + 1])
         count = tf.minimum(count + lengths, span) if self._relative else (count + lengths) % span
         flat = [tf.reshape(one, [-1, span * units]) for one in kept]
@@ -141,14 +132,12 @@ class CausalAttention(CausalLayer):
         queries = self._dense(f"{block}/query", context[:, span:])
         keys, values = map(heads, tf.split(self._dense(f"{block}/key_value", context), 2, axis=2))
         if self._relative:
-            u, v = self._variables[f"{block}/u"], self._variables[f"{block}/v"]
+            u, v = self.variables[f"{block}/u"], self.variables[f"{block}/v"]
             # Row i is for the distance span - i. Padding and reshaping moves each query's scores
             # to its own keys: those of query t begin at key t.
             distances = heads(self._dense(f"{block}/distance", self._sines[None, ::-1]))
-            steps, scores = (
-                queries.shape[1],
-                heads(queries + v) @ tf.linalg.matrix_transpose(distances),
-            )
+            steps = queries.shape[1]
+            scores = heads(queries + v) @ tf.linalg.matrix_transpose(distances)
             scores = tf.pad(scores, [[0, 0], [0, 0], [0, 0], [0, steps]])
             scores = tf.reshape(scores, [-1, self._heads, steps * (span + steps + 1)])
             scores = tf.reshape(scores[..., :-steps], [-1, self._heads, steps, span + steps])
@@ -162,11 +151,15 @@ class CausalAttention(CausalLayer):
         return self._dense(f"{block}/attended", mixed)
 
     def _dense(self, name: str, values: tf.Tensor) -> tf.Tensor:
-        kernel = self._variables[name]
+        kernel = self.variables[name]
         product = multiply(tf.reshape(values, [-1, kernel.shape[0]]), kernel)
         return tf.reshape(product, [-1, values.shape[1], kernel.shape[1]])
 
     def _normal(self, name: str, values: tf.Tensor) -> tf.Tensor:
-        centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
-        spread = tf.math.rsqrt(tf.reduce_mean(centred**2, axis=-1, keepdims=True) + 1e-5)
-        return centred * spread * self._variables[name]
+        return normalized(values) * self.variables[name]
+
+
+def normalized(values: tf.Tensor) -> tf.Tensor:
+    """Layer normalization, without a scale or an offset."""
+    centred = values - tf.reduce_mean(values, axis=-1, keepdims=True)
+    return centred * tf.math.rsqrt(tf.reduce_mean(centred**2, axis=-1, keepdims=True) + 1e-5)

@@ -16,6 +16,10 @@ class ParallelEncoder(Encoder):
     def __init__(self, layers: Sequence[keras.layers.Layer], input_size: int, units: int) -> None:
         self.layers, self.input_size, self.output_size = layers, input_size, 2 * units
         self(tf.zeros([1, input_size]), tf.ones([1], tf.int32))
+        weights = [weight for layer in layers for weight in layer.trainable_weights]
+        self.variables = {
+            f"{place}/{weight.name}": weight.value for place, weight in enumerate(weights)
+        }
 
     @abc.abstractmethod
     def encode(self, vectors: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
@@ -30,14 +34,6 @@ class ParallelEncoder(Encoder):
             tf.ensure_shape(spelled_out(inputs), [None, self.input_size]), lengths
         )
         return lambda: outputs
-
-    def extract(self) -> Encoder:
-        return self
-
-    @property
-    def variables(self) -> dict[str, tf.Variable]:
-        weights = [weight for layer in self.layers for weight in layer.trainable_weights]
-        return {f"{place}/{weight.name}": weight.value for place, weight in enumerate(weights)}
 
 
 class ConvolutionalEncoder(ParallelEncoder):

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.variables import uniform_variable
@@ -149,7 +149,7 @@ class LanguageModel(Network):
     def loss(self, batch: Batch, objective: Objective, seed: tf.Tensor) -> tf.Tensor:
         """Returns the loss of predicting each id from those before it, and carries the state on."""
         (ids, streams), carried = batch.inputs, self.variables["state"]
-        seeds = tf.unstack(tf.random.split(seed, 2 + len(self.stacks)))
+        seeds = split_seed(seed, 2 + len(self.stacks))
         kept_words = dropout(tf.ones([self._size]), _WORD_DROPOUT * self._rate, seeds.pop())
         lengths, readings = tf.fill(tf.shape(streams), ids.shape[2] - 1), []
         states = tf.split(tf.gather(carried, streams), len(self.stacks), axis=1)

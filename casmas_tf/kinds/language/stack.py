@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from casmas_tf.cells.causal import CausalLayer
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.variables import uniform_variable
 
@@ -72,8 +72,7 @@ class Stack:
                 return values
             return values * dropout(tf.ones_like(values[:, :1]), rate, seed)
 
-        count = 2 * len(self.layers) + 1
-        seeds = [None] * count if seed is None else tf.unstack(tf.random.split(seed, count))
+        seeds = split_seed(seed, 2 * len(self.layers) + 1)
         states = tf.split(state, [layer.state_size for layer in self.layers], axis=1)
         vectors, by_layer = dropped(vectors, seeds.pop()), list[tf.Tensor]()
         for place, projection in enumerate(self.projections.values()):

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.decoders import Decoder
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
@@ -111,7 +111,7 @@ class CaptionNetwork(Network):
 
     def loss(self, batch: Batch, objective: Objective, seed: tf.Tensor) -> tf.Tensor:
         """Returns the cross-entropy for each word, with any self-critical loss added."""
-        seeds, targets = tf.unstack(tf.random.split(seed, 2)), batch.targets
+        seeds, targets = split_seed(seed, 2), batch.targets
         encoded = self.encode(batch.inputs, seeds[0])()
         loss = tf.reduce_mean(self.writer.losses(encoded, targets.words, targets.lengths, seeds[1]))
         if weight := float(self.choices.get("self_critical", 0)):

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.axes import Axes, Role
 from casmas_tf.cells.decoders import Decoder
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.products import multiply
 from casmas_tf.kinds.captions.model.attention import Attention, Encoded, Reader
@@ -101,7 +101,7 @@ class Writer:
         self, encoded: Encoded, words: tf.Tensor, lengths: tf.Tensor, seed: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Each row's negative log-probability. `words`, [rows, steps], include `END`."""
-        seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
+        seeds = split_seed(seed, 2)
         previous = tf.pad(tf.transpose(words)[:-1], [[1, 0], [0, 0]], constant_values=END)
         vectors = dropout(tf.gather(self.word_vectors, previous), self._dropout, seeds[0])
         reader = self.reader(None if seed is None else tf.random.fold_in(seed, 2))

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.alignment import attended, compared
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
@@ -53,7 +53,7 @@ class SpanNetwork(ReadingNetwork):
         self.add_dense("length", size, LENGTHS)
 
     def bind(self, read: Matching, seed: tf.Tensor | None = None) -> Deferred:
-        seeds = [None] * 4 if seed is None else tf.unstack(tf.random.split(seed, 4))
+        seeds = split_seed(seed, 4)
         rate, variables = float(self._choices["dropout"]), self.variables
         features = (
             tf.concat([read.features, read.similarities], 1) if self._frozen else read.features

@@ -4,9 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred, Lookup
 from casmas_tf.cells.products import multiply
+from casmas_tf.cells.reference.attention import normalized
 from casmas_tf.cells.space import input_width
 from casmas_tf.kinds.reading import space
 from casmas_tf.kinds.reading.member import ReadingNetwork
@@ -60,7 +61,7 @@ class HopNetwork(ReadingNetwork):
         }
 
     def bind(self, read: Sentences, seed: tf.Tensor | None = None) -> Deferred:
-        seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
+        seeds = split_seed(seed, 2)
         table = self.variables["word_vectors"]
         distinct, places = tf.unique(tf.where(read.rows < table.shape[0], read.rows, 0))
         vectors = tf.gather(table, distinct)
@@ -76,7 +77,7 @@ class HopNetwork(ReadingNetwork):
         def outputs() -> tf.Tensor:
             states = multiply(encode(), self.variables["state_kernel"])
             tokens = tf.tanh(self.dense("token", states, tf.gather(vectors, places)))
-            sentences = dropout(_normalized(read.of_sentences(tokens)), self._dropout, seeds[0])
+            sentences = dropout(normalized(read.of_sentences(tokens)), self._dropout, seeds[0])
             facts, query = tf.gather(sentences, read.told), tf.gather(sentences, read.asked)
             shares = tf.zeros_like(read.is_real, tf.float32)
             for hop in range(self._hops):
@@ -107,7 +108,7 @@ class HopNetwork(ReadingNetwork):
         latest = read.unpadded(shares)[:, None] * tf.concat([facts, hidden], axis=1)
         # The sum over all open gates lets the network count, and list several things.
         found = read.of_stories(tf.concat([latest, tf.sigmoid(gates)[:, None] * hidden / 3], 1))
-        return _normalized(query + tf.nn.relu(self.dense(f"update_{hop}", query, found))), shares
+        return normalized(query + tf.nn.relu(self.dense(f"update_{hop}", query, found))), shares
 
 
 def _order(read: Sentences, shares: tf.Tensor) -> tf.Tensor:
@@ -116,8 +117,3 @@ def _order(read: Sentences, shares: tf.Tensor) -> tf.Tensor:
     later, earlier = (tf.cumsum(shares, 1, exclusive=True, reverse=way) for way in (False, True))
     found = [shares, neighbours[:, :-2], neighbours[:, 2:], later, earlier]
     return 2 * read.unpadded(tf.stack(found, axis=2))
-
-
-def _normalized(values: tf.Tensor) -> tf.Tensor:
-    centred = values - tf.reduce_mean(values, axis=1, keepdims=True)
-    return centred * tf.math.rsqrt(tf.reduce_mean(centred**2, axis=1, keepdims=True) + 1e-5)

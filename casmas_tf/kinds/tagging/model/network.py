@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.cells.inputs import MixedLayers
@@ -67,7 +67,7 @@ class TaggingNetwork(TagScorer, Network):
         }
 
     def scores(self, words: Words, seed: tf.Tensor | None) -> Deferred:
-        seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
+        seeds = split_seed(seed, 3)
         rate = float(self._choices["dropout"])
         vectors = tf.gather(self.variables["word_vectors"], self._rows(words, seeds[0]))
         if spellings := self._spellings(words):
