@@ -14,6 +14,7 @@ import tensorflow as tf
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
+from casmas_tf.cells.pieces import in_pieces
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.language.stack import Stack, layer_names
@@ -132,19 +133,11 @@ class LanguageModel(Network):
     def log_probabilities(self, outputs: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
         """Returns that of each row's target. Few rows have their logits in memory at a time."""
 
-        def part(start: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            end = start + _ROWS_AT_ONCE
-            logits = self.logits(outputs[start:end])
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(targets[start:end], logits)
-            return end, tf.concat([found, -losses], axis=0)
+        def of_rows(some: slice) -> tf.Tensor:
+            logits = self.logits(outputs[some])
+            return -tf.nn.sparse_softmax_cross_entropy_with_logits(targets[some], logits)
 
-        return tf.while_loop(
-            lambda start, _: start < tf.size(targets),
-            part,
-            (0, tf.zeros([0])),
-            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None])),
-            parallel_iterations=1,
-        )[1]
+        return in_pieces(of_rows, tf.size(targets), _ROWS_AT_ONCE, tf.zeros([0]))
 
     def loss(self, batch: Batch, objective: Objective, seed: tf.Tensor) -> tf.Tensor:
         """Returns the loss of predicting each id from those before it, and carries the state on."""

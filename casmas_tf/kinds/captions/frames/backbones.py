@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.pieces import in_pieces
 from casmas_tf.errors import UserError
 from casmas_tf.extras import import_extra, loading, tensorflow_hub
 
@@ -75,18 +76,10 @@ class FrameEncoder:
 
     def __call__(self, frames: tf.Tensor) -> tf.Tensor:
         """Maps [frames] to [vectors, width], a few at a time, so that memory stays bounded."""
-
-        def step(start: tf.Tensor, done: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            end = start + FRAMES_A_CALL
-            return end, tf.concat([done, self._encode(frames[start:end])], axis=0)
-
-        return tf.while_loop(
-            lambda start, _: start < tf.size(frames),
-            step,
-            (tf.constant(0), tf.zeros([0, self.width])),
-            shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, self.width])),
-            parallel_iterations=1,
-        )[1]
+        empty = tf.zeros([0, self.width])
+        return in_pieces(
+            lambda some: self._encode(frames[some]), tf.size(frames), FRAMES_A_CALL, empty
+        )
 
     def _trace(self, frames: tf.Tensor) -> tf.Tensor:
         vectors = []

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.pieces import in_pieces
 from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.export.saved_models import signature
 from casmas_tf.kinds.reading.data.questions import Question
@@ -92,27 +93,17 @@ class Spans(ReadingObjective):
         keys = tf.reshape(entity_keys(tf.reshape(entities, [-1]), rules), tf.shape(entities))
         at_once = max(_TOKENS_AT_ONCE // window, 1)
 
-        def read_some(first: tf.Tensor, earlier: _Best) -> tuple[tf.Tensor, _Best]:
-            some = slice(first, first + at_once)
+        def read_some(some: slice) -> _Best:
             columns = {
                 "window": windows.texts[some],
                 "question": tf.gather(asked, windows.owners[some]),
                 "limits": windows.limits[some],
                 "entities": tf.gather(keys, windows.owners[some]),
             }
-            best = self._best(outputs_for(columns), columns)
-            return first + at_once, tf.nest.map_structure(
-                lambda *two: tf.concat(two, 0), earlier, best
-            )
+            return self._best(outputs_for(columns), columns)
 
-        # One turn at a time, so that the memory is that of a few windows, however many there are.
-        _, best = tf.while_loop(
-            lambda first, _: first < tf.size(windows.owners),
-            read_some,
-            (0, _Best(*(tf.zeros([0], kind) for kind in ("int32", "int32", "float32", "float32")))),
-            shape_invariants=(tf.TensorShape([]), _Best(*[tf.TensorShape([None])] * 4)),
-            parallel_iterations=1,
-        )
+        empty = _Best(*(tf.zeros([0], kind) for kind in ("int32", "int32", "float32", "float32")))
+        best = in_pieces(read_some, tf.size(windows.owners), at_once, empty)
         rows = tf.RaggedTensor.from_value_rowids(best.worth, windows.owners, size, validate=False)
         worths, totals = (rows.with_values(logs).to_tensor(_IMPOSSIBLE) for logs in best[2:])
         worths = tf.pad(worths, [[0, 0], [0, 1]], constant_values=-np.inf)
