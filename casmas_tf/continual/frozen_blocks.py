@@ -1,6 +1,5 @@
 """Entries that training cannot change."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,15 +45,14 @@ class FrozenBlocks(Condition):
     def on_train_begin(self, logs: Any = None) -> None:
         if self.in_fit:  # Any optimizer may be at work, with weight decay or old momentum.
             self._starts = [tf.Variable(variable, trainable=False) for variable in self.variables]
-            indices = range(len(self.variables))
-            self.attach("constraint", [functools.partial(self._put_back, i) for i in indices])
+            self.attach("constraint", self._put_back)
 
     def on_train_end(self, logs: Any = None) -> None:
         if self.in_fit:
             # With `use_ema`, Keras has just replaced the weights by their rounded averages.
             for index, variable in enumerate(self.variables):
                 variable.assign(self._put_back(index, variable))
-            self.detach("constraint")
+        super().on_train_end(logs)
 
     def _put_back(self, index: int, values: tf.Tensor) -> tf.Tensor:
         return tf.where(self._frozen[index], self._starts[index], values)

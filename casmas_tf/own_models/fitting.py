@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.variables import assign_all
 from casmas_tf.continual.condition import Condition
 from casmas_tf.continual.unit_pruning import UnitPruning
 from casmas_tf.errors import Diverged, UserError
@@ -120,8 +121,7 @@ class _Saver(keras.callbacks.Callback):
             raise UserError(
                 f"{self._path} holds another model than build returns now. Give a new run_dir."
             )
-        for name, variable in self._variables.items():
-            variable.assign(self._archive.arrays[name])
+        assign_all(self._variables, self._archive.arrays)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         self.history.append({name: float(tf.reduce_mean(value)) for name, value in logs.items()})
@@ -139,23 +139,22 @@ class BestEpoch(keras.callbacks.Callback):
 
     def __init__(self, model: keras.Model, metric: Metric, others: Callbacks) -> None:
         super().__init__()
-        self._metric, self._weights = metric, model.weights
+        self._metric = metric
+        self._weights = {f"best/{place}": weight for place, weight in enumerate(model.weights)}
         self._after = max((one.share for one in others if isinstance(one, UnitPruning)), default=0)
         self._score = tf.Variable(-math.inf, dtype=tf.float64)
-        self._copies = [tf.Variable(weight.numpy()) for weight in self._weights]
+        self._copies = {name: tf.Variable(weight.numpy()) for name, weight in self._weights.items()}
 
     @property
     def state(self) -> dict[str, tf.Variable]:
-        copies = {f"best/{place}": copy for place, copy in enumerate(self._copies)}
-        return {"best/score": self._score, **copies}
+        return {"best/score": self._score, **self._copies}
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         score = self._metric.oriented(float(tf.reduce_mean(logs[f"val_{self._metric.name}"])))
         is_late = epoch + 1 >= self._after * self.params["epochs"] or self.model.stop_training
         if is_late and score > float(self._score):
             self._score.assign(score)
-            for copy, weight in zip(self._copies, self._weights, strict=True):
-                copy.assign(weight)
+            assign_all(self._copies, self._weights)
 
     def restore(self) -> float:
         """Gives the model the best weights, and returns their score."""
@@ -164,6 +163,5 @@ class BestEpoch(keras.callbacks.Callback):
                 f"No epoch ended with a finite {self._metric.name}. Check the data for NaN, or "
                 "compile the model with a lower learning rate."
             )
-        for copy, weight in zip(self._copies, self._weights, strict=True):
-            weight.assign(copy)
+        assign_all(self._weights, self._copies)
         return self._metric.oriented(score)

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.cells.variables import assign_all, copies_of
 from casmas_tf.models.task import Task
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
@@ -71,10 +72,7 @@ class Race(keras.callbacks.Callback):
             if variable.trainable
         }
         self._variables = {name: reference.deref() for reference, name in distinct.items()}
-        self._mean, self._best = (
-            {name: tf.Variable(one, trainable=False) for name, one in self._variables.items()}
-            for _ in range(2)
-        )
+        self._mean, self._best = copies_of(self._variables), copies_of(self._variables)
 
     @property
     def state(self) -> dict[str, Mapping[str, tf.Variable]]:
@@ -107,9 +105,9 @@ class Race(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         latest = {name: variable.read_value() for name, variable in self._variables.items()}
-        _assign(self._variables, self._mean)
+        assign_all(self._variables, self._mean)
         outputs = [task.validation_outputs() for task, _ in self._tasks]
-        _assign(self._variables, latest)
+        assign_all(self._variables, latest)
         if all(np.isfinite(own).all() for own in outputs) and "loss" in logs:
             losses = []
             for (task, linear), own in zip(self._tasks, outputs, strict=True):
@@ -118,11 +116,11 @@ class Race(keras.callbacks.Callback):
             logs["validation_loss"] = math.prod(loss ** (1 / len(losses)) for loss in losses)
             logs[f"validation_{task.metric.name}"] = task.validation.score(own)  # Of the last task.
             if logs["validation_loss"] < min(curve_of(self.model.history), default=math.inf):
-                _assign(self._best, self._mean)
+                assign_all(self._best, self._mean)
         self.model.stop_training = bool(self.outcome([*self.model.history, logs]))
 
     def on_train_end(self, logs: Mapping[str, float] | None = None) -> None:
-        _assign(self._variables, self._best)
+        assign_all(self._variables, self._best)
 
 
 def fit_by_adam(task: Task) -> list[dict[str, float]]:
@@ -138,8 +136,3 @@ def fit_by_adam(task: Task) -> list[dict[str, float]]:
     loop = Loop([phase], epochs=_LINEAR_EPOCHS, steps_per_call=32)
     loop.run([Race([(task, None)])])
     return loop.history
-
-
-def _assign(variables: Mapping[str, tf.Variable], values: Mapping[str, tf.Tensor]) -> None:
-    for name, variable in variables.items():
-        variable.assign(values[name])

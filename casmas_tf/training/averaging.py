@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.variables import copies_of
 from casmas_tf.training.callbacks import Logs
 
 _SAMPLES = 32
@@ -23,7 +24,7 @@ class EpochMean(keras.callbacks.Callback):
         super().__init__()
         self._variables = variables
         # The mean so far during an epoch, and the last step's weights after it.
-        self._aside = {name: tf.Variable(one, trainable=False) for name, one in variables.items()}
+        self._aside = copies_of(variables)
         self.swapped = tf.Variable(False, trainable=False)
 
     @property

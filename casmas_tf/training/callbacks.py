@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import keras
 import tensorflow as tf
 
+from casmas_tf.cells.variables import assign_all, copies_of
 from casmas_tf.errors import Diverged
 from casmas_tf.models.task import Task
 from casmas_tf.training.optimizer import SparseAdam
@@ -61,9 +62,7 @@ class KeepBest(keras.callbacks.Callback):
         self._task, self._after = task, after
         self.score = tf.Variable(-math.inf, dtype=tf.float64, trainable=False)
         self.epoch = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._copies = {
-            name: tf.Variable(value, trainable=False) for name, value in task.variables.items()
-        }
+        self._copies = copies_of(task.variables)
 
     @property
     def state(self) -> Mapping[str, tf.Variable]:
@@ -74,10 +73,8 @@ class KeepBest(keras.callbacks.Callback):
             evaluation = self._task.objective.evaluate_candidate(self._task)
         else:
             evaluation = self._task.evaluate("validation")
-        scores, skipped = (
-            evaluation.scores,
-            int(self._optimizer.skipped_in_a_row) if self._optimizer else 0,
-        )
+        scores = evaluation.scores
+        skipped = int(self._optimizer.skipped_in_a_row) if self._optimizer else 0
         if not evaluation.is_finite or skipped >= _SKIPPED_AT_THE_END:
             return
         logs.update({f"validation_{name}": score for name, score in scores.items()})
@@ -86,11 +83,9 @@ class KeepBest(keras.callbacks.Callback):
         if eligible and (score := metric.oriented(scores[metric.name])) > float(self.score):
             self.score.assign(score)
             self.epoch.assign(epoch + 1)
-            for name, variable in self._task.variables.items():
-                self._copies[name].assign(variable)
+            assign_all(self._copies, self._task.variables)
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         if not int(self.epoch):
             raise Diverged(f"No epoch ended with finite answers. {LOWER_RATE}")
-        for name, variable in self._task.variables.items():
-            variable.assign(self._copies[name])
+        assign_all(self._task.variables, self._copies)

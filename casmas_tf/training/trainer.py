@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.architecture import to_architecture
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.variables import assign_all
 from casmas_tf.models.task import Task
 from casmas_tf.settings import TrainingSettings
 from casmas_tf.training.averaging import EpochMean
@@ -73,8 +74,7 @@ class Trainer:
         Args:
             cell: The cell to train, if the task was built for any cell of a size.
         """
-        for name, variable in self.task.variables.items():
-            variable.assign(self._start[name])
+        assign_all(self.task.variables, self._start)
         for variable in self.optimizer.state.values():
             variable.assign(tf.zeros_like(variable))
         for mean in self.callbacks:
