@@ -94,10 +94,8 @@ class Reader(abc.ABC):
         ends = without(f"{_OPENING}|{_CLOSING}.*").row_lengths()
         starts = tf.minimum(without(rf"\s*{_OPENING}.*").row_lengths(), ends - 1)
         has_mark = tf.strings.regex_full_match(texts, rf"(?s).*{_OPENING}.*\S.*{_CLOSING}.*")
-        starts, ends = (
-            tf.where(has_mark, tf.maximum(starts, 0), 0),
-            tf.where(has_mark, ends, lengths),
-        )
+        starts = tf.where(has_mark, tf.maximum(starts, 0), 0)
+        ends = tf.where(has_mark, ends, lengths)
         last = tf.minimum(lengths, ends + self.max_tokens // 4)
         skipped = tf.clip_by_value(last - self.max_tokens, 0, starts)
         places = tf.ragged.range(-skipped, lengths - skipped)

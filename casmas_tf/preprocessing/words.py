@@ -40,6 +40,12 @@ def _in_ordinary_width(texts: tf.Tensor) -> tf.Tensor:
     return tf.reshape(narrow, tf.shape(texts))
 
 
+def numbered(keys: Sequence[str], *, first: int = 0, default: int = 0) -> tf.lookup.StaticHashTable:
+    """Returns a table that numbers the keys from `first` on, and gives any other the `default`."""
+    numbers = tf.lookup.KeyValueTensorInitializer(keys, tf.range(first, first + len(keys)))
+    return tf.lookup.StaticHashTable(numbers, default)
+
+
 class Vocabulary:
     """Known words, with ids from 1. Every other word has the id `UNKNOWN`."""
 
@@ -47,9 +53,7 @@ class Vocabulary:
         self.words = tuple(words)
         self.max_tokens, self.tokenizer = max_tokens, tokenizer
         # No token is empty, so the empty key only keeps the table from being empty.
-        keys = tf.constant(["", *self.words])
-        initializer = tf.lookup.KeyValueTensorInitializer(keys, tf.range(len(self)))
-        self.table = tf.lookup.StaticHashTable(initializer, UNKNOWN)
+        self.table = numbered(["", *self.words], default=UNKNOWN)
 
     @classmethod
     def learn(

@@ -10,6 +10,7 @@ from casmas_tf.kinds.language.corpus import END, PUNCTUATION, SPACES, Corpus, to
 from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.models.preprocessor import Examples, Preprocessor
 from casmas_tf.preprocessing.composing import composed
+from casmas_tf.preprocessing.words import numbered
 
 END_ID, UNKNOWN_ID = 0, 1
 
@@ -25,9 +26,7 @@ class TokenPreprocessor(Preprocessor):
 
     def __init__(self, description: LanguageDescription) -> None:
         super().__init__(description)
-        tokens = description["tokens"]
-        ids = tf.lookup.KeyValueTensorInitializer(tokens, tf.range(len(tokens)))
-        self.table = tf.lookup.StaticHashTable(ids, UNKNOWN_ID)
+        self.table = numbered(description["tokens"], default=UNKNOWN_ID)
 
     def prepare(self, data: Corpus) -> dict[str, Examples]:
         return {split: self._examples(lines) for split, lines in data.splits.items()}

@@ -13,6 +13,7 @@ from casmas_tf.kinds.reading.description import ReadingDescription, rules_of
 from casmas_tf.models.member import Member
 from casmas_tf.models.preprocessor import Examples, Preprocessor
 from casmas_tf.preprocessing.offsets import tokenize
+from casmas_tf.preprocessing.words import numbered
 
 _MOST_SENTENCE_TOKENS = 64
 
@@ -32,9 +33,7 @@ class QuestionPreprocessor(Preprocessor):
 
     def __init__(self, description: ReadingDescription) -> None:
         super().__init__(description)
-        words = description["words"]
-        rows = tf.lookup.KeyValueTensorInitializer(words, tf.range(1, len(words) + 1))
-        self.vocabulary, self.rules = tf.lookup.StaticHashTable(rows, 0), rules_of(description)
+        self.vocabulary, self.rules = numbered(description["words"], first=1), rules_of(description)
         self.resources: dict[str, Any] = {"vocabulary": self.vocabulary}
 
     @abc.abstractmethod

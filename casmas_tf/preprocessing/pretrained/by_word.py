@@ -1,11 +1,14 @@
 """Gives words that are already split a pretrained encoder's states, whatever its own tokens are."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from casmas_tf.preprocessing.pretrained.encoder import LATEST, FrozenEncoder
+from casmas_tf.preprocessing.pretrained.reader import FrozenReader
+
+_NO_LIMIT = 2**30
 
 
 def word_means(
@@ -46,3 +49,8 @@ class ByWord(FrozenEncoder):
     def layer_states(self, tokens: tf.RaggedTensor) -> tf.Tensor:
         states = word_means(tokens, self._encoder, self._encoder.layer_states)
         return tf.gather(states, self._kept, axis=1) if self._kept else states
+
+    def cached_states(self, texts: Sequence[str]) -> Callable[[tf.Tensor], tf.Tensor]:
+        """Encodes texts once. The result maps some texts' positions to their words' states."""
+        prepared = FrozenReader(self, _NO_LIMIT, marked=False).prepare(texts)
+        return lambda positions: prepared(positions).values.flat_values

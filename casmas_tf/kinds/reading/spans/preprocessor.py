@@ -21,10 +21,8 @@ from casmas_tf.models.preprocessor import Examples
 from casmas_tf.preprocessing.offsets import tokenize
 from casmas_tf.preprocessing.pretrained.by_word import ByWord
 from casmas_tf.preprocessing.pretrained.choice import encoder_of
-from casmas_tf.preprocessing.pretrained.reader import FrozenReader
 from casmas_tf.preprocessing.word_forms import hashed
-
-_NO_LIMIT = 2**30
+from casmas_tf.preprocessing.words import numbered
 
 
 class WindowPreprocessor(QuestionPreprocessor):
@@ -102,10 +100,8 @@ class WindowPreprocessor(QuestionPreprocessor):
         """Encodes every window and question once. A passage's states do not see its question."""
         by_split = map(self._texts_to_encode, data.splits.values())
         texts = list(dict.fromkeys(itertools.chain.from_iterable(by_split)))
-        prepared = FrozenReader(frozen, _NO_LIMIT, marked=False).prepare(texts)
-        rows = tf.lookup.KeyValueTensorInitializer(texts, tf.range(len(texts)))
-        places = tf.lookup.StaticHashTable(rows, 0)
-        return lambda wanted: prepared(places.lookup(wanted)).values.flat_values
+        states_at, places = frozen.cached_states(texts), numbered(texts)
+        return lambda wanted: states_at(places.lookup(wanted))
 
     def _texts_to_encode(self, questions: Sequence[Question]) -> list[str]:
         passages = tf.constant(list(dict.fromkeys(row.context for row in questions)))

@@ -10,10 +10,8 @@ from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.models.preprocessor import Examples, Preprocessor
 from casmas_tf.preprocessing.pretrained.by_word import ByWord
 from casmas_tf.preprocessing.pretrained.choice import encoder_of
-from casmas_tf.preprocessing.pretrained.reader import FrozenReader
 from casmas_tf.preprocessing.word_forms import Words
-
-_NO_LIMIT = 2**30
+from casmas_tf.preprocessing.words import numbered
 
 
 class SentencePreprocessor(Preprocessor):
@@ -26,9 +24,8 @@ class SentencePreprocessor(Preprocessor):
 
     def __init__(self, description: TaggingDescription) -> None:
         super().__init__(description)
-        words, record = description["words"], description.get("encoder")
-        rows = tf.lookup.KeyValueTensorInitializer(words, tf.range(1, len(words) + 1))
-        self.vocabulary = tf.lookup.StaticHashTable(rows, 0)
+        record = description.get("encoder")
+        self.vocabulary = numbered(description["words"], first=1)
         self.frozen = ByWord(encoder_of(record)) if record else None
 
     def prepare(self, data: TaggingData) -> dict[str, Examples]:
@@ -38,12 +35,10 @@ class SentencePreprocessor(Preprocessor):
         tokens_at = by_sentence([sentence.tokens for sentence in sentences], tf.string)
         states_at = None
         if self.frozen:
-            reader = FrozenReader(self.frozen, _NO_LIMIT, marked=False)
-            states_at = reader.prepare([with_tabs(sentence.tokens) for sentence in sentences])
+            states_at = self.frozen.cached_states([with_tabs(row.tokens) for row in sentences])
 
         def words(indices: tf.Tensor) -> Words:
-            states = states_at(indices).values.flat_values if states_at else None
-            return Words(*tokens_at(indices), states)
+            return Words(*tokens_at(indices), states_at(indices) if states_at else None)
 
         return Examples(len(sentences), words)
 
