@@ -8,11 +8,10 @@ from casmas_tf.kinds.reading.spans.network import SpanNetwork
 from casmas_tf.kinds.reading.spans.objective import Spans
 from casmas_tf.kinds.reading.spans.preprocessor import WindowPreprocessor
 from casmas_tf.kinds.reading.stories.linear import LinearStories
-from casmas_tf.kinds.reading.stories.mac import MacNetwork
-from casmas_tf.kinds.reading.stories.memory_network import MemoryNetwork
 from casmas_tf.kinds.reading.stories.network import HopNetwork
 from casmas_tf.kinds.reading.stories.objective import ListedAnswers
-from casmas_tf.kinds.reading.stories.preprocessor import StoryPreprocessor
+from casmas_tf.kinds.reading.stories.reference import MacNetwork, MemoryNetwork
+from casmas_tf.kinds.reading.stories.sentences import StoryPreprocessor
 from casmas_tf.kinds.reading.transfer import building_on
 from casmas_tf.models.objective import Objective
 from casmas_tf.models.parts import ModelParts

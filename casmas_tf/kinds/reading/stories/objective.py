@@ -10,7 +10,7 @@ from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.kinds.reading.description import first_answer, rules_of
 from casmas_tf.kinds.reading.objective import Answers, ReadingObjective
 from casmas_tf.kinds.reading.preprocessor import Columns
-from casmas_tf.kinds.reading.stories.preprocessor import story_columns
+from casmas_tf.kinds.reading.stories.sentences import story_columns
 from casmas_tf.models.objective import Batch
 from casmas_tf.preprocessing.offsets import tokenize
 
@@ -57,9 +57,6 @@ class ListedAnswers(ReadingObjective):
             offsets = tf.where(is_answer, offsets, -1)
             return tf.maximum(tf.math.unsorted_segment_max(offsets, owners, tf.size(context)), -1)
 
-        start, end, confidence = (
-            last_of(tokens.starts),
-            last_of(tokens.ends),
-            tf.reduce_max(shares, 1),
-        )
+        start, end = last_of(tokens.starts), last_of(tokens.ends)
+        confidence = tf.reduce_max(shares, 1)
         return {"answer": answer, "start": start, "end": end, "confidence": confidence}

@@ -1,10 +1,16 @@
-"""A batch of stories, as the distinct sentences that they are made of."""
+"""Splits stories into sentences, and gives their members a batch as its distinct sentences."""
 
 import functools
+from collections.abc import Sequence
 
 import tensorflow as tf
 
+from casmas_tf.kinds.reading.data.questions import Question
+from casmas_tf.kinds.reading.description import ReadingDescription, rules_of
+from casmas_tf.kinds.reading.preprocessor import Columns, QuestionPreprocessor, sentence_texts
 from casmas_tf.preprocessing.word_forms import Words
+
+_SENTENCE_BREAK = "([.?!][ \t]|[\u3002\uff1f\uff01])"
 
 
 class Sentences:
@@ -73,3 +79,25 @@ class Sentences:
         """Turns a score for each slot into shares of its story, [slots, 1]."""
         shares = tf.nn.softmax(tf.where(self.is_real, self.padded(scores), -1e9))
         return self.unpadded(shares)[:, None]
+
+
+class StoryPreprocessor(QuestionPreprocessor):
+    def columns_of(self, questions: Sequence[Question]) -> Columns:
+        context, asked = (tf.constant([row[at] for row in questions]) for at in range(2))
+        return story_columns(context, asked, self.description)
+
+    def read(self, columns: Columns) -> Sentences:
+        return Sentences(columns["story"], columns["question"], self.vocabulary)
+
+
+def story_columns(
+    context: tf.Tensor, question: tf.Tensor, description: ReadingDescription
+) -> Columns:
+    """A story that has more sentences than the description's `window` loses its earliest ones."""
+    context = tf.strings.unicode_transcode(context, "UTF-8", "UTF-8")
+    lines = tf.strings.split(tf.strings.regex_replace(context, _SENTENCE_BREAK, "\\1\n"), "\n")
+    distinct, places = tf.unique(lines.values)
+    texts, asked = (sentence_texts(raw, rules_of(description)) for raw in (distinct, question))
+    lines = lines.with_values(tf.gather(texts, places))
+    stories = tf.ragged.boolean_mask(lines, lines.with_values(lines.values != ""))
+    return {"story": stories[:, ::-1][:, : description["window"]], "question": asked}
