@@ -9,10 +9,10 @@ from casmas_tf import CellSpec, TrainSettings, run_train
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.captions.model.decoding import BeamSearch, Decoded, greedy, sample
+from casmas_tf.kinds.captions.model.network import self_critical_loss
 from casmas_tf.kinds.captions.model.parts import PARTS
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.kinds.captions.model.references import Targets
-from casmas_tf.kinds.captions.model.self_critical import self_critical_loss
 from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
 from casmas_tf.kinds.captions.model.vocabulary import END, UNKNOWN
 from casmas_tf.kinds.registry import load_data

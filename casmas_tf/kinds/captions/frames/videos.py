@@ -104,9 +104,6 @@ def _upright(picture: Any, frame: Any) -> Any:
     # A stored point (x, y) is shown at (a·x + c·y, b·x + d·y).
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if a * d - b * c < 0:
-        picture, a, b = (
-            picture.transpose(import_extra("PIL.Image").Transpose.FLIP_LEFT_RIGHT),
-            -a,
-            -b,
-        )
+        picture = picture.transpose(import_extra("PIL.Image").Transpose.FLIP_LEFT_RIGHT)
+        a, b = -a, -b
     return picture.rotate(round(-math.degrees(math.atan2(b, a))), expand=True)

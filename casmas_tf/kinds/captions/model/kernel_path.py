@@ -17,9 +17,9 @@ from scipy import linalg, sparse
 from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.kinds.captions import space
 from casmas_tf.kinds.captions.description import has_bank
-from casmas_tf.kinds.captions.model.bank import Bank
 from casmas_tf.kinds.captions.model.consensus import Opinion, Voter
-from casmas_tf.kinds.captions.model.grams import Vectors, mean_rows
+from casmas_tf.kinds.captions.model.fast_cider import ORDERS
+from casmas_tf.kinds.captions.model.grams import Grams, Vectors, mean_rows
 from casmas_tf.kinds.captions.model.phrases import PhraseWriter
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.models.member import Context, History
@@ -31,6 +31,7 @@ from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 _SHARPNESS, _RIDGE = 2.0, 0.5
 _JITTER = 1e-3  # Nearly equal anchors would get weights that float32 cannot add up.
 _CLIPS_FOR_AXES, _MOST_ANCHORS = 2000, 1000
+_BANK_CANDIDATES = 16
 
 
 class KernelPath(Voter):
@@ -51,7 +52,7 @@ class KernelPath(Voter):
             "target_values": ([topics, entries], tf.float32),
         }
         self._writer = (
-            Bank(anchors, self.grams.max_words)
+            _Bank(anchors, self.grams.max_words)
             if has_bank(self.choices)
             else PhraseWriter(self.grams.size)
         )
@@ -128,6 +129,26 @@ class KernelPath(Voter):
 
         most = bisect.bisect(range(1, _MOST_ANCHORS + 1), max_weights, key=weights)
         return with_choices(spec, most_features=most) if most else None
+
+
+class _Bank:
+    """The training captions that a linear path of casmas 0.2.0 has in place of a `PhraseWriter`."""
+
+    def __init__(self, size: int, max_words: int) -> None:
+        self.variables = {
+            name: tf.Variable(tf.zeros([size, width], dtype), trainable=False, name=name)
+            for name, width, dtype in (
+                ("bank", max_words, tf.int32),
+                ("bank_numbers", ORDERS * max_words, tf.int32),
+                ("bank_values", ORDERS * max_words, tf.float32),
+            )
+        }
+
+    def __call__(self, expected: tf.Tensor, grams: Grams) -> tf.Tensor:
+        captions, *vectors = self.variables.values()
+        scores = grams.product(Vectors(*vectors), expected) * grams.scale(captions)
+        best = tf.math.top_k(scores, min(_BANK_CANDIDATES, captions.shape[0])).indices
+        return tf.gather(captions, best)
 
 
 def _kernel(directions: np.ndarray, anchors: np.ndarray) -> np.ndarray:

@@ -15,9 +15,9 @@ from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.captions.model.attention import Encoded
-from casmas_tf.kinds.captions.model.decoding import attention_of
+from casmas_tf.kinds.captions.model.decoding import Decoded, attention_of, sample
 from casmas_tf.kinds.captions.model.preprocessor import Clips
-from casmas_tf.kinds.captions.model.self_critical import self_critical_loss
+from casmas_tf.kinds.captions.model.references import Targets
 from casmas_tf.kinds.captions.model.signatures import features_signature
 from casmas_tf.kinds.captions.model.writer import Writer, new_weight
 from casmas_tf.models.member import Context, Network
@@ -144,3 +144,20 @@ class CaptionNetwork(Network):
 
         signature = features_signature(embed, self.description)
         return Servable({"embed": signature}, [self._frame_kernel])
+
+
+def self_critical_loss(
+    writer: Writer, encoded: Encoded, targets: Targets, seed: tf.Tensor
+) -> tf.Tensor:
+    """Samples two captions for every second row of a batch. Each is the other's baseline."""
+    encoded = Encoded(*(part[::2] for part in encoded))
+    clips, max_words = tf.repeat(targets.clips[::2], 2), targets.words.shape[1]
+    draws = tf.ensure_shape(
+        tf.random.stateless_uniform([tf.size(clips), max_words], seed), [None, max_words]
+    )
+    words, lengths = Decoded.of(sample(writer, encoded, draws))
+    rewards = tf.reshape(targets.references.cider(clips, words, lengths), [-1, 2])
+    advantages = tf.reshape(rewards - rewards[:, ::-1], [-1])
+    twice = encoded.at(tf.range(tf.size(clips)) // 2)
+    losses = writer.losses(twice, words, tf.minimum(lengths + 1, max_words))
+    return tf.reduce_mean(advantages * losses)

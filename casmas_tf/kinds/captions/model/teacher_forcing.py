@@ -1,16 +1,17 @@
 """Runs the decoder over captions that are given, compiled by XLA."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from casmas_tf.cells.chunks import Form
 from casmas_tf.cells.decoders import SearchedWeights
 from casmas_tf.cells.gradients import custom_gradient
-from casmas_tf.cells.xla_loops import compiled
-from casmas_tf.kinds.captions.model.attention import Encoded, Reader
-from casmas_tf.kinds.captions.model.searched_decoder import unroll_searched
+from casmas_tf.cells.products import times
+from casmas_tf.cells.wiring import NodeRecord, Wiring, node_records, record_fields
+from casmas_tf.cells.xla_loops import at_step, compiled, scan
+from casmas_tf.kinds.captions.model.attention import Attention, Encoded, Reader
 
 
 def unroll_captions(
@@ -24,7 +25,7 @@ def unroll_captions(
     cannot leave XLA, so that pass repeats the forward one.
     """
     if isinstance(reader.cell.weights, SearchedWeights):
-        return unroll_searched(reader.attention, reader.cell.weights, encoded, vectors, lengths)
+        return _unroll_searched(reader.attention, reader.cell.weights, encoded, vectors, lengths)
     arguments = (reader, encoded, vectors, tf.reduce_max(lengths))
 
     @custom_gradient
@@ -69,3 +70,112 @@ def _backward(arguments: Sequence[Any], upstream: list[tf.Tensor]) -> list[tf.Te
         tape.watch(values)
         results = _unroll(*arguments)
     return tape.gradient(results, values, upstream)
+
+
+class _Loop(NamedTuple):
+    """What both compiled loops read. `kernels` are the context's, and then one for each node."""
+
+    attention: Attention
+    encoded: Encoded
+    kernels: list[tf.Tensor]
+    architecture: tf.Tensor
+    longest: tf.Tensor
+    form: Form
+
+
+def _unroll_searched(
+    attention: Attention,
+    cell: SearchedWeights,
+    encoded: Encoded,
+    vectors: tf.Tensor,
+    lengths: tf.Tensor,
+) -> list[tf.Tensor]:
+    """The backward pass of a searched cell is written out.
+
+    As in `fast_unroll`, the forward pass keeps each node's values, and each kernel's gradient is
+    one large product. That product covers only the captions' real words.
+    """
+    word_kernel, context_kernel = tf.split(cell.input_kernel, [vectors.shape[2], -1])
+    real = tf.where(tf.transpose(tf.sequence_mask(lengths, vectors.shape[0])))
+    shape = tf.cast([vectors.shape[0], tf.size(lengths), cell.bias.shape[0]], tf.int64)
+    projected = tf.scatter_nd(
+        real, times(tf.gather_nd(vectors, real), word_kernel) + cell.bias, shape
+    )
+    projected = tf.ensure_shape(projected, [*vectors.shape[:2], cell.bias.shape[0]])
+
+    @custom_gradient
+    def unroll(*arguments: tf.Tensor) -> tuple[list[tf.Tensor], Callable[..., Any]]:
+        projected, query_kernel, vector, keys, values, *kernels = map(tf.stop_gradient, arguments)
+        loop = _Loop(
+            Attention(query_kernel, vector),
+            Encoded(keys, values, encoded.real),
+            kernels,
+            cell.architecture,
+            tf.reduce_max(lengths),
+            Form.for_width(cell.bias.shape[0] // 2),
+        )
+        outputs, contexts, *fields = _searched_forward(projected, loop)
+
+        def gradients(*upstream: tf.Tensor) -> list[tf.Tensor]:
+            records = node_records(fields)
+            to_read, to_products = _searched_backward(
+                [*map(tf.convert_to_tensor, upstream)], records, loop
+            )
+            sources = [contexts, *(record.source for record in records)]
+            to_kernels = []
+            for factors in zip(sources, [to_products[0], *to_products], strict=True):
+                narrow = (tf.cast(tf.gather_nd(one, real), kernels[0].dtype) for one in factors)
+                to_kernels.append(tf.matmul(*narrow, transpose_a=True))
+            return [to_products[0], *to_read, *to_kernels]
+
+        return [outputs, contexts], gradients
+
+    return unroll(
+        projected, *attention, encoded.keys, encoded.values, context_kernel, *cell.kernels
+    )
+
+
+@compiled
+def _searched_forward(projected: tf.Tensor, loop: _Loop) -> list[tf.Tensor]:
+    """Returns the outputs, the contexts, and the fields of each node's record."""
+    wiring = Wiring(loop.architecture, keep=loop.form.keep)
+    context_kernel, *kernels = loop.kernels
+
+    def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        context = loop.attention.context(loop.encoded, state)
+        inputs = loop.form.keep(at_step(index, projected) + times(context, context_kernel))
+        output, state, records = wiring.step(inputs, state, kernels)
+        return state, [output, context, *tf.nest.flatten(records)]
+
+    size, state = projected.shape[0], tf.zeros([tf.shape(projected)[1], kernels[0].shape[0]])
+    steps, count = loop.form.trips(loop.longest, size), 2 + record_fields(wiring.nodes)
+    return scan(step, state, steps, results=count, size=size)[1]
+
+
+@compiled
+def _searched_backward(
+    upstream: list[tf.Tensor], records: list[NodeRecord], loop: _Loop
+) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+    """Returns the gradients of the attention's weights, keys and values, and of the products."""
+    wiring = Wiring(loop.architecture, keep=loop.form.keep)
+    read = [*loop.attention, loop.encoded.keys, loop.encoded.values]
+
+    def step(index: tf.Tensor, carried: Any) -> tuple[Any, list[tf.Tensor]]:
+        (to_state, to_read), (to_output, to_context) = carried, at_step(index, upstream)
+        # In here, XLA folds each transpose into its product.
+        context_kernel, *kernels = map(tf.transpose, loop.kernels)
+        current = at_step(index, records)
+        to_state, to_products = wiring.step_back(to_output, to_state, current, kernels)
+        with tf.GradientTape() as tape:
+            tape.watch([state := current[0].source, *read])
+            context = loop.attention.context(loop.encoded, state)
+        to_context += times(to_products[0], context_kernel)
+        through_query, *added = tape.gradient(context, [state, *read], to_context)
+        return (to_state + through_query, list(map(tf.add, to_read, added))), to_products
+
+    size, zeros = upstream[0].shape[0], (tf.zeros_like(upstream[0][0]), [*map(tf.zeros_like, read)])
+    steps = loop.form.trips(loop.longest, size)
+    (_, to_read), to_products = scan(
+        step, zeros, steps, results=wiring.nodes, size=size, reverse=True
+    )
+    return to_read, to_products
