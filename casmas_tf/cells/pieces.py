@@ -14,8 +14,9 @@ def in_pieces(compute: Callable[[slice], Any], rows: tf.Tensor, at_once: int, em
     """
 
     def turn(first: tf.Tensor, earlier: Any) -> tuple[tf.Tensor, Any]:
-        piece = compute(slice(first, first + at_once))
-        return first + at_once, tf.nest.map_structure(lambda *two: tf.concat(two, 0), earlier, piece)
+        end = first + at_once
+        piece = compute(slice(first, end))
+        return end, tf.nest.map_structure(lambda *two: tf.concat(two, 0), earlier, piece)
 
     shapes = tf.nest.map_structure(lambda part: tf.TensorShape([None, *part.shape[1:]]), empty)
     return tf.while_loop(

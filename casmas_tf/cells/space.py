@@ -50,6 +50,11 @@ def input_width(choices: Choices) -> int:
     return int(choices.get("input_size") or choices["units"])
 
 
+def cell_seconds(spec: MemberSpec) -> float:
+    """Estimates what an encoder's cell adds to a training step for each token."""
+    return 0.7e-9 * (CellSpec.parse(spec["cell"]).nodes + 1) * int(spec["choices"]["units"]) ** 2
+
+
 def numbered_networks(members: Sequence[MemberSpec]) -> list[tuple[int, MemberSpec]]:
     """Returns the networks among a spec's members, each with its number for `check_network`."""
     return [(number, member) for number, member in enumerate(members, 1) if is_network(member)]

@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from casmas_tf.cells.choice import member_type
 from casmas_tf.cells.products import multiply
-from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.reading import space
 from casmas_tf.models.member import Context, History, Member, Network
@@ -97,9 +96,3 @@ class ReadingNetwork(ReadingMember, Network):
     def stored_variables(self) -> dict[str, tf.Variable]:
         """The encoder's come first. Another order would round the gradient's norm differently."""
         return ({} if self.shared else self.encoder.variables) | self.variables
-
-    @staticmethod
-    def cell_seconds(spec: MemberSpec) -> float:
-        """Estimates what the cell adds to a training step for each token."""
-        nodes = CellSpec.parse(spec["cell"]).nodes
-        return 0.7e-9 * (nodes + 1) * int(spec["choices"]["units"]) ** 2

@@ -7,7 +7,7 @@ from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.products import multiply
-from casmas_tf.cells.space import input_width
+from casmas_tf.cells.space import cell_seconds, input_width
 from casmas_tf.kinds.reading import space
 from casmas_tf.kinds.reading.member import ReadingNetwork
 from casmas_tf.kinds.reading.space import ROLES
@@ -102,4 +102,4 @@ class SpanNetwork(ReadingNetwork):
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
         frozen = task.description.get("encoder", {"width": 0})["width"]
-        return task.description["mean_tokens"] * (20e-6 + cls.cell_seconds(spec) + 55e-9 * frozen)
+        return task.description["mean_tokens"] * (20e-6 + cell_seconds(spec) + 55e-9 * frozen)

@@ -8,7 +8,7 @@ from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred, Lookup
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.reference.attention import normalized
-from casmas_tf.cells.space import input_width
+from casmas_tf.cells.space import cell_seconds, input_width
 from casmas_tf.kinds.reading import space
 from casmas_tf.kinds.reading.member import ReadingNetwork
 from casmas_tf.kinds.reading.stories.objective import ListedAnswers
@@ -92,7 +92,7 @@ class HopNetwork(ReadingNetwork):
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
         hops = int({**cls.usual, **spec["choices"]}["hops"])
-        return task.description["mean_tokens"] * (cls.cell_seconds(spec) / 3 + 2.5e-6 * hops)
+        return task.description["mean_tokens"] * (cell_seconds(spec) / 3 + 2.5e-6 * hops)
 
     def _hop(
         self, hop: int, read: Sentences, facts: tf.Tensor, matches: tf.Tensor, query: tf.Tensor

@@ -10,8 +10,7 @@ from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.cells.inputs import MixedLayers
 from casmas_tf.cells.products import multiply
-from casmas_tf.cells.space import input_width
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.space import cell_seconds, input_width
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.tagging import space
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
@@ -86,8 +85,7 @@ class TaggingNetwork(TagScorer, Network):
 
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
-        tags, units = len(task.description["tags"]), int(spec["choices"]["units"])
-        cell = 0.7e-9 * (CellSpec.parse(spec["cell"]).nodes + 1) * units**2
+        tags, cell = len(task.description["tags"]), cell_seconds(spec)
         return task.description["mean_tokens"] * (16e-6 + 0.1e-6 * tags + 0.2e-9 * tags**2 + cell)
 
     @classmethod
