@@ -4,7 +4,7 @@ XLA compiles one chunk of time steps, and an ordinary loop calls that chunk as o
 needs. The two directions of an encoder are separate loops, so they run in parallel.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -14,7 +14,6 @@ from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.packing import CHUNK_STEPS, Layout
 from casmas_tf.cells.products import narrowed
 from casmas_tf.cells.wiring import masked, node_records, record_fields
-from casmas_tf.cells.xla_loops import Body, collect
 from casmas_tf.tracing import traced_once
 
 
@@ -166,22 +165,35 @@ def _backward(upstream: tf.Tensor, records: list[tf.Tensor], run: _Run) -> list[
 
 
 def _over_chunks(
-    body: Body, carried: Any, layout: Layout, results: int, *, reverse: bool = False
+    body: Callable[[tf.Tensor, Any], tuple[Any, Sequence[tf.Tensor]]],
+    carried: Any,
+    layout: Layout,
+    results: int,
+    *,
+    reverse: bool = False,
 ) -> tuple[Any, list[tf.Tensor]]:
     """Calls `body(index, carried)` for each chunk, and keeps its other `results` in tensor lists.
 
     Unlike a `tf.TensorArray`, a tensor list can be passed from one traced function to another.
     """
     count = tf.size(layout.steps)
+
+    def iterate(done: tf.Tensor, carried: Any, lists: list[tf.Tensor]) -> tuple[Any, ...]:
+        index = count - 1 - done if reverse else done
+        result, values = body(index, carried)
+        # If the lengths are constants, the first state has a static shape, which must be kept.
+        carried = tf.nest.map_structure(lambda a, b: tf.ensure_shape(a, b.shape), result, carried)
+        written = [
+            tf.raw_ops.TensorListSetItem(input_handle=own, index=index, item=value)
+            for own, value in zip(lists, values, strict=True)
+        ]
+        return done + 1, carried, written
+
     lists = [
         tf.raw_ops.TensorListReserve(element_shape=-1, num_elements=count, element_dtype=tf.float32)
         for _ in range(results)
     ]
-    return collect(body, carried, count, lists, _with_item, reverse=reverse)
-
-
-def _with_item(chunks: tf.Tensor, index: tf.Tensor, item: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.TensorListSetItem(input_handle=chunks, index=index, item=item)
+    return tf.while_loop(lambda done, *_: done < count, iterate, (0, carried, lists))[1:]
 
 
 def _item(chunks: tf.Tensor, index: tf.Tensor) -> tf.Tensor:

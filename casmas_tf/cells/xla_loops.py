@@ -1,4 +1,4 @@
-"""What the loops inside XLA programs, and those that call them, have in common."""
+"""What the loops inside XLA programs have in common."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,12 +9,9 @@ from tensorflow.compiler.tf2xla.python import xla
 
 compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
 
-Body = Callable[[tf.Tensor, Any], tuple[Any, Sequence[tf.Tensor]]]
-"""Maps a step's index and what the loop carries to what it carries on, and to further results."""
-
 
 def scan(
-    body: Body,
+    body: Callable[[tf.Tensor, Any], tuple[Any, Sequence[tf.Tensor]]],
     carried: Any,
     steps: tf.Tensor | int,
     *,
@@ -26,31 +23,17 @@ def scan(
 
     A stack has `size` entries. Those of the steps that are not taken are zeros.
     """
-    arrays = [tf.TensorArray(tf.float32, size) for _ in range(results)]
-    carried, arrays = collect(body, carried, steps, arrays, tf.TensorArray.write, reverse=reverse)
-    return carried, [array.stack() for array in arrays]
 
-
-def collect(
-    body: Body,
-    carried: Any,
-    steps: tf.Tensor | int,
-    stores: list[Any],
-    write: Callable[[Any, tf.Tensor, tf.Tensor], Any],
-    *,
-    reverse: bool,
-) -> tuple[Any, list[Any]]:
-    """Like `scan`. Each result goes into one of the `stores`, by `write(store, index, result)`."""
-
-    def iterate(done: tf.Tensor, carried: Any, stores: list[Any]) -> tuple[Any, ...]:
+    def iterate(done: tf.Tensor, carried: Any, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
         index = steps - 1 - done if reverse else done
         result, values = body(index, carried)
-        # If the lengths are constants, the first state has a static shape, which must be kept.
         carried = tf.nest.map_structure(lambda a, b: tf.ensure_shape(a, b.shape), result, carried)
-        written = [write(store, index, value) for store, value in zip(stores, values, strict=True)]
+        written = [array.write(index, value) for array, value in zip(arrays, values, strict=True)]
         return done + 1, carried, written
 
-    return tf.while_loop(lambda done, *_: done < steps, iterate, (0, carried, stores))[1:]
+    arrays = [tf.TensorArray(tf.float32, size) for _ in range(results)]
+    _, carried, arrays = tf.while_loop(lambda done, *_: done < steps, iterate, (0, carried, arrays))
+    return carried, [array.stack() for array in arrays]
 
 
 def at_step(index: tf.Tensor, stacks: Any) -> Any:

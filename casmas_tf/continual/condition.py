@@ -1,7 +1,6 @@
 """What the conditions have in common: they work in our loop, and in a user's `model.fit`."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -62,11 +61,8 @@ class Condition(keras.callbacks.Callback):
     def in_fit(self) -> bool:
         return isinstance(self.model, keras.Model)
 
-    def attach(self, kind: str, hook: Callable[[int, tf.Tensor], tf.Tensor]) -> None:
-        """Gives each weight a "regularizer" or a "constraint", in addition to any that it has.
-
-        `hook` takes the weight's position in `weights`, and its values.
-        """
+    def attach(self, kind: str, hooks: Iterable[Hook]) -> None:
+        """Gives each weight a "regularizer" or a "constraint", in addition to any that it has."""
         own = {id(weight) for weight in self.model.weights}
         for weight in self.weights:
             if id(weight) not in own:
@@ -74,13 +70,14 @@ class Condition(keras.callbacks.Callback):
                     f"{type(self).__name__} was given {weight.name}, which is not one of the "
                     "weights of the model that is being fitted."
                 )
-        self._kind, self._functions = kind, {}
-        self._hooks = [functools.partial(hook, place) for place in range(len(self.weights))]
+        self._kind, self._hooks, self._functions = kind, list(hooks), {}
         self.model.make_train_function(force=True)
         self.model.make_test_function(force=True)
 
-    def on_train_end(self, logs: Any = None) -> None:
-        self._hooks, self._functions = [], {}
+    def detach(self, kind: str) -> None:
+        """Takes back the regularizers or the constraints that `attach` has given."""
+        if self._hooks and kind == self._kind:
+            self._hooks, self._functions = [], {}
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self._lend("train_function")

@@ -1,5 +1,6 @@
 """Entries that training cannot change."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -45,14 +46,15 @@ class FrozenBlocks(Condition):
     def on_train_begin(self, logs: Any = None) -> None:
         if self.in_fit:  # Any optimizer may be at work, with weight decay or old momentum.
             self._starts = [tf.Variable(variable, trainable=False) for variable in self.variables]
-            self.attach("constraint", self._put_back)
+            indices = range(len(self.variables))
+            self.attach("constraint", [functools.partial(self._put_back, i) for i in indices])
 
     def on_train_end(self, logs: Any = None) -> None:
         if self.in_fit:
             # With `use_ema`, Keras has just replaced the weights by their rounded averages.
             for index, variable in enumerate(self.variables):
                 variable.assign(self._put_back(index, variable))
-        super().on_train_end(logs)
+            self.detach("constraint")
 
     def _put_back(self, index: int, values: tf.Tensor) -> tf.Tensor:
         return tf.where(self._frozen[index], self._starts[index], values)

@@ -8,6 +8,7 @@ matrices, the gate's and the candidate's. In a bias, each element counts as a ro
 """
 
 import abc
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -63,11 +64,16 @@ class Penalty(Condition, abc.ABC):
         for start, variable in zip(self._starts, self.variables, strict=True):
             start.assign(variable)
         if self.in_fit:
-            self.attach("regularizer", self._penalty)
+            indices = range(len(self.variables))
+            self.attach("regularizer", [functools.partial(self._penalty, i) for i in indices])
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         if self.in_fit:
             logs[self.log_name] = self.value()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if self.in_fit:
+            self.detach("regularizer")
 
     def _penalty(self, index: int, values: tf.Tensor, update: Update | None = None) -> tf.Tensor:
         read = update.read if update else tf.convert_to_tensor
