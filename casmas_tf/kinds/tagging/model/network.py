@@ -5,13 +5,12 @@ import math
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.fine_tuning import TunedEncoder, TunedVectors
 from casmas_tf.cells.inputs import MixedLayers
 from casmas_tf.cells.products import multiply
-from casmas_tf.cells.space import input_width
-from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.space import cell_seconds, input_width
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.tagging import space
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
@@ -67,7 +66,7 @@ class TaggingNetwork(TagScorer, Network):
         }
 
     def scores(self, words: Words, seed: tf.Tensor | None) -> Deferred:
-        seeds = [None] * 3 if seed is None else tf.unstack(tf.random.split(seed, 3))
+        seeds = split_seed(seed, 3)
         rate = float(self._choices["dropout"])
         vectors = tf.gather(self.variables["word_vectors"], self._rows(words, seeds[0]))
         if spellings := self._spellings(words):
@@ -86,8 +85,7 @@ class TaggingNetwork(TagScorer, Network):
 
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
-        tags, units = len(task.description["tags"]), int(spec["choices"]["units"])
-        cell = 0.7e-9 * (CellSpec.parse(spec["cell"]).nodes + 1) * units**2
+        tags, cell = len(task.description["tags"]), cell_seconds(spec)
         return task.description["mean_tokens"] * (16e-6 + 0.1e-6 * tags + 0.2e-9 * tags**2 + cell)
 
     @classmethod
