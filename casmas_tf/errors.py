@@ -1,7 +1,7 @@
 """The error that a user can put right."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class UserError(ValueError):
@@ -26,6 +26,15 @@ class WorkerLost(RuntimeError):
 
 class Diverged(UserError):
     """Training has stopped making finite steps."""
+
+
+def abridged(items: Sequence[object], most: int = 5, separator: str = ", ") -> str:
+    """Lists the first items for a message.
+
+    >>> abridged([1, 2, 3], 2)
+    '1, 2, ...'
+    """
+    return separator.join([*map(str, items[:most]), *(["..."] if items[most:] else [])])
 
 
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:

@@ -41,6 +41,11 @@ def bundled(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
+def json_digest(content: Any) -> str:
+    """Returns the SHA-256 of plain data. Runs store such hashes, so the rule must not change."""
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
 def file_digests(folder: Path) -> dict[str, str]:
     """The SHA-256 of each file at any depth, except the hidden ones that file managers leave."""
     digests = {}

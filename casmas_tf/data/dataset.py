@@ -10,8 +10,24 @@ import numpy as np
 from casmas_tf.data.given_rows import LabelTypes
 from casmas_tf.data.holdout import SLICE
 from casmas_tf.data.sources import Source
+from casmas_tf.data.split_files import SPLITS
 from casmas_tf.settings.data import SplitSettings, Splitting
 from casmas_tf.settings.model import ModelSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class PublishedSplits:
+    """What a task's files hold, before missing splits are made. `Dataset` explains the fields."""
+
+    splits: Mapping[str, Sequence[Any]]
+    origins: Mapping[str, str]
+    fingerprint: str
+    notes: Sequence[str]
+
+    @property
+    def split_to_score(self) -> str:
+        """The test split, or else the validation split, or else the training split."""
+        return max(self.splits, key=SPLITS.index)
 
 
 class Repeats(NamedTuple):
@@ -37,14 +53,8 @@ class Repeats(NamedTuple):
         )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class _SharedFields:
-    """The fields that each kind's dataclass has without declaring them."""
-
-    repeats: Mapping[str, Repeats] | None = None
-
-
-class Dataset(_SharedFields):
+@dataclasses.dataclass(frozen=True)
+class Dataset:
     """A task's checked examples. Each kind subclasses this with a frozen dataclass.
 
     Attributes:
@@ -62,11 +72,14 @@ class Dataset(_SharedFields):
     splits: Mapping[str, Sequence[Any]]
     origins: Mapping[str, str]
     fingerprint: str
+    _: dataclasses.KW_ONLY
     reading_notes: Sequence[str] = ()
+    repeats: Mapping[str, Repeats] | None = None
 
     def content_of(self, example: Any) -> str:
         """Returns what a model reads of an example, by which `evaluate` knows it in any file."""
-        return repr(example)
+        content = getattr(example, "content", None)
+        return repr(example) if content is None else content
 
     def weights(self, split: str) -> np.ndarray | None:
         """Returns how much each example of the split counts in a loss, or None if all count 1."""
@@ -113,8 +126,7 @@ class Dataset(_SharedFields):
             learned.update(keys)
         if self.selects_on_test:
             splits["validation"] = splits["test"]
-        changes: dict[str, Any] = {"splits": splits, "repeats": repeats}
-        return dataclasses.replace(self, **changes)
+        return dataclasses.replace(self, splits=splits, repeats=repeats)
 
     def noting_repeats(self, settings: SplitSettings) -> Self:
         """For `inspect`: keeps every example, but has the notes of `without_repeats`."""
@@ -151,6 +163,11 @@ class Dataset(_SharedFields):
     @property
     def sizes(self) -> dict[str, int]:
         return {split: len(examples) for split, examples in self.splits.items()}
+
+    @property
+    def overview(self) -> dict[str, Any]:
+        """What `casmas inspect` says of every kind's data."""
+        return {"examples": self.sizes, "origins": dict(self.origins), "notes": self.split_notes}
 
 
 class Description(TypedDict):

@@ -1,12 +1,11 @@
 """A task whose rows a program holds in memory, in place of files."""
 
 import dataclasses
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from casmas_tf.data.tables import Table
+from casmas_tf.files import json_digest
 
 
 class LabelTypes(TypedDict):
@@ -45,4 +44,4 @@ class GivenRows:
     def fingerprint(self, of_examples: str) -> str:
         """Adds the weights. A file of the same examples is split in another way, so it differs."""
         weights = [table.weights for table in self.tables.values()]
-        return hashlib.sha256(json.dumps([of_examples, weights]).encode()).hexdigest()
+        return json_digest([of_examples, weights])

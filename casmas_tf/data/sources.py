@@ -110,6 +110,10 @@ class Source:
             return dict(self.given.told)
         return read_task_file(self.path, TEXT_KEYS) if self.path and self.path.is_dir() else {}
 
+    def setting(self, name: str, settings: object) -> str:
+        """Returns a flag's value, or else what `task.toml` says under the same name."""
+        return getattr(settings, name, "") or self.told.get(name, "")
+
     def fingerprint(self, of_examples: str) -> str:
         return self.given.fingerprint(of_examples) if self.given else of_examples
 

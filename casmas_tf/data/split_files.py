@@ -9,7 +9,7 @@ from casmas_tf.data.tables import SUFFIXES, Row, Table
 from casmas_tf.data.tables.parallel import class_files, parallel_files
 from casmas_tf.data.tables.passages import race_files
 from casmas_tf.data.text_files import plain_name, read_text
-from casmas_tf.errors import UserError, suggestion
+from casmas_tf.errors import UserError, abridged, suggestion
 from casmas_tf.settings.data import OF_ONE_TASK
 
 SPLITS = ("train", "validation", "test")
@@ -130,7 +130,7 @@ def unread_notes(
     if not unread or read == {path}:
         return []
     return [
-        f"These files are not read: {', '.join(unread[:10])}{', ...' if unread[10:] else ''}. To "
+        f"These files are not read: {abridged(unread, 10)}. To "
         f'use one as a split, write for example test = "{unread[0]}" in a task.toml there.'
     ]
 

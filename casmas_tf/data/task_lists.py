@@ -13,10 +13,8 @@ from casmas_tf.errors import UserError
 MAX_TASKS = 100
 
 
-def single_source(tasks: Sequence[str], task_column: str = "", encoding: str = "") -> Source:
-    return only_source(
-        [part for text in tasks for part in _parts(Source.parse(text), task_column, encoding)]
-    )
+def single_source(tasks: Sequence[str], task_column: str = "") -> Source:
+    return only_source([part for text in tasks for part in _parts(Source.parse(text), task_column)])
 
 
 def only_source(sources: Sequence[Source]) -> Source:
@@ -40,7 +38,7 @@ def distinct_sources(
     return sources
 
 
-def _parts(source: Source, column: str, encoding: str) -> list[Source]:
+def _parts(source: Source, column: str, encoding: str = "") -> list[Source]:
     """A task for each value of the column, in the order in which they first occur."""
     if source.path and source.path.is_dir():
         column = column or read_task_file(source.path, None).get("task_column", "")

@@ -128,8 +128,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
         """Returns the task's entry in the result of `casmas inspect`."""
-        data = self.load(source, settings, None).noting_repeats(settings)
-        return {"examples": data.sizes, "origins": dict(data.origins), "notes": data.split_notes}
+        return self.load(source, settings, None).noting_repeats(settings).overview
 
     # Building models
 

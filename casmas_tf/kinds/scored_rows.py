@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
-from casmas_tf.data.dataset import Dataset
+from casmas_tf.data.dataset import Dataset, PublishedSplits
 from casmas_tf.data.learned import are_all_known, are_learned
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import Scores, SplitScores
+from casmas_tf.kinds.trained_model import TrainedModel
 from casmas_tf.settings.data import SplitSettings
 
 
@@ -22,6 +23,21 @@ class ScoredRows(NamedTuple):
     notes: Sequence[str]
     selected_on_test: bool = False
     learned: int = 0
+
+    @classmethod
+    def of_files(
+        cls,
+        model: TrainedModel[Any],
+        published: PublishedSplits,
+        load: Callable[[], Dataset],
+        content_of: Callable[[Any], str],
+    ) -> Self:
+        """Chooses between the two cases below. `load` splits the files as the model's run did."""
+        if published.fingerprint == model.description["data"]:
+            return cls.of_test_split(load(), model.as_trained)
+        split = published.split_to_score
+        examples, origin = published.splits[split], published.origins[split]
+        return cls.unlearned(model.export, examples, content_of, origin, published.notes)
 
     @classmethod
     def of_test_split(cls, data: Dataset, as_trained: SplitSettings) -> Self:

@@ -101,6 +101,10 @@ class Table:
         text = self.exact_text(row, column)
         return (with_plain_breaks(text).replace("\ufeff", "") if self.is_sheet else text).strip()
 
+    def item_text(self, row: Row, column: int, item: Any) -> str:
+        """Like `text`, for an `item` of the list or the object that a field holds."""
+        return self.text(Row(row.number, [item] * (column + 1)), column)
+
     def exact_text(self, row: Row, column: int) -> str:
         """Returns a field with all its spaces and line breaks, which offsets count."""
         value = self.value(row, column)

@@ -115,9 +115,7 @@ def _test_split(
     """Returns the test clips, and the clips from which a constant caption is taken."""
     try:
         data = splits.load_captions(source, listing, settings)
-    except (
-        UserError
-    ):  # There may be nothing to train on. Clips are then checked as they are scored.
+    except UserError:  # There may be nothing to train on. Clips are then checked when scored.
         data = None
     if data and data.fingerprint == described(model)["data"]:
         return ScoredRows.of_test_split(data, settings), data.splits["train"]

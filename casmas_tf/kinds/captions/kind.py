@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -42,16 +42,11 @@ from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     CaptionSettings,
-    CompareSettings,
     DataSettings,
-    ExplainSettings,
-    InspectSettings,
-    ModelSearchSettings,
     ModelSettings,
     TaskSettings,
 )
-from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
-from casmas_tf.spaces.search_space import SearchSpace
+from casmas_tf.spaces.model_spec import Choices, ModelSpec
 
 if TYPE_CHECKING:
     import keras
@@ -85,13 +80,22 @@ class CaptionKind(
     wording = WORDING
     description_type = CaptionDescription
     trained_type = answering.TrainedCaptioner
-    split_fingerprint = staticmethod(references_fingerprint)
     bulky_fields = ("words", "feature_mean")
     input_fields = ("feature_width",)
     string_samples = MappingProxyType({"frames": _sample_picture})
     unpinned_outputs = ("caption",)  # It may equal a training caption.
     latency_needs_training = True
     search_minutes = 8.0
+
+    split_fingerprint = staticmethod(references_fingerprint)
+    inspect = staticmethod(inspect_clips)
+    describe = staticmethod(describe_captions)
+    model_space = staticmethod(space.caption_space)
+    check_members = staticmethod(space.check_members)
+    holds_training_rows = staticmethod(holds_training_captions)
+    explain = staticmethod(explaining.explain)
+    write_sheet = staticmethod(ratings.write_sheet)
+    read_ratings = staticmethod(ratings.read_ratings)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if source.path is None:
@@ -112,12 +116,6 @@ class CaptionKind(
     def warn_about(self, data: CaptionData) -> None:
         splits.warn_of_left_out_clips(data.listing)
 
-    def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
-        return inspect_clips(source, settings)
-
-    def describe(self, data: CaptionData, settings: ModelSettings) -> CaptionDescription:
-        return describe_captions(data, settings)
-
     def model_choices(self, settings: ModelSettings) -> Choices:
         choices = {**super().model_choices(settings), "average_weights": settings.average_weights}
         return choices | (
@@ -133,19 +131,11 @@ class CaptionKind(
 
         return PARTS
 
-    def model_space(
-        self, tasks: Sequence[CaptionData], settings: ModelSearchSettings
-    ) -> SearchSpace:
-        return space.caption_space(tasks, settings)
-
     def portfolio(self, tasks: Sequence[CaptionData], zoo: str) -> list[ModelSpec]:
         return space.portfolio()
 
     def least_weights(self, data: CaptionData) -> int:
         return space.least_weights(len(data.mean))
-
-    def check_members(self, members: Sequence[MemberSpec]) -> None:
-        space.check_members(members)
 
     def untrained_baseline(self, data: CaptionData) -> UntrainedBaseline:
         from casmas_tf.kinds.captions.nearest import NearestClips
@@ -172,9 +162,6 @@ class CaptionKind(
     def typical_steps(self, model: ExportedModel) -> int:
         return self.description_of(model)["max_frames"]
 
-    def holds_training_rows(self, card: Mapping[str, Any]) -> bool:
-        return holds_training_captions(card)
-
     def front_end_record(self, description: CaptionDescription) -> Mapping[str, Any] | None:
         if "grams" in description:  # An ensemble's networks average frames before the cell.
             return None
@@ -186,20 +173,5 @@ class CaptionKind(
 
         return keras_front_end(record, kernel)
 
-    def explain(
-        self, model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
-    ) -> dict[str, Any]:
-        return explaining.explain(model, settings, build_model)
-
     def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
         return explaining.lines(row)
-
-    def write_sheet(
-        self, results: Sequence[ExampleResults], settings: CompareSettings
-    ) -> dict[str, Any]:
-        return ratings.write_sheet(results, settings)
-
-    def read_ratings(
-        self, results: Sequence[ExampleResults], settings: CompareSettings
-    ) -> np.ndarray:
-        return ratings.read_ratings(results, settings)

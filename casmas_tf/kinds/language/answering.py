@@ -1,5 +1,6 @@
 """`predict` and `evaluate` for an exported language model."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from casmas_tf.data.holdout import content_key
@@ -43,14 +44,9 @@ class TrainedLanguageModel(TrainedModel[LanguageDescription]):
         return read_questions(list(corpus.corpus_files(source).values())[-1], settings)
 
     def evaluate(self, source: Source, settings: EvaluateSettings) -> SplitScores:
-        as_trained = self.as_trained
-        read = corpus.read_files(source, settings.encoding or as_trained.encoding)
-        if corpus.fingerprint_of(read) == self.description["data"]:
-            rows = ScoredRows.of_test_split(corpus.load_corpus(source, as_trained), as_trained)
-        else:
-            split, notes = list(read)[-1], corpus.unread_file_notes(source)
-            origin = corpus.corpus_files(source)[split][0].name
-            rows = ScoredRows.unlearned(self.export, read[split], content_key, origin, notes)
+        read = corpus.read_files(source, settings.encoding or self.as_trained.encoding)
+        load = functools.partial(corpus.load_corpus, source, self.as_trained)
+        rows = ScoredRows.of_files(self, read, load, content_key)
         score = self.export.loaded.signatures["score"]
         batches = passage_batches(rows.examples, self.description["unit"])
         test = scoring.evaluation_of(score(text=passages) for passages in batches)

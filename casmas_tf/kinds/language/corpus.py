@@ -2,22 +2,21 @@
 
 import collections
 import dataclasses
-import hashlib
 import itertools
-import json
 import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from casmas_tf.data.dataset import Dataset
+from casmas_tf.data.dataset import Dataset, PublishedSplits
 from casmas_tf.data.holdout import SLICE, by_key, complete_splits, content_key
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import find_files, listed, unread_notes
 from casmas_tf.data.tables.parallel import parallel_files
 from casmas_tf.data.text_files import first_lines, plain_name, read_text
 from casmas_tf.errors import UserError
+from casmas_tf.files import json_digest
 from casmas_tf.settings import DataSettings
 
 END, UNKNOWN = "\n", "<unk>"
@@ -37,11 +36,7 @@ class Corpus(Dataset):
 
     kind = "language"
 
-    source: Source
     splits: Mapping[str, Sequence[str]]
-    origins: Mapping[str, str]
-    fingerprint: str
-    reading_notes: Sequence[str] = ()
 
     def content_of(self, example: str) -> str:
         return content_key(example)
@@ -68,42 +63,37 @@ def looks_plain(path: Path) -> bool:
     return not (has_marks or has_commas)
 
 
-def read_files(source: Source, encoding: str) -> dict[str, list[str]]:
+def read_files(source: Source, encoding: str) -> PublishedSplits:
     """Returns the lines of each published split. A very long line is cut into several."""
-    read = {}
-    for split, paths in corpus_files(source).items():
+    files, splits = corpus_files(source), {}
+    for split, paths in files.items():
         text = "\n".join(read_text(path, encoding).strip("\n") for path in paths)
         if not text.strip():
             raise UserError(f"{paths[0]} is empty.")
-        read[split] = [
-            own for line in text.split("\n") for own in _PIECE_OF_A_LINE.findall(line) or [""]
+        splits[split] = [
+            piece for line in text.split("\n") for piece in _PIECE_OF_A_LINE.findall(line) or [""]
         ]
-    return read
+    origins = {split: paths[0].name for split, paths in files.items()}
+    notes = unread_notes(source.path, itertools.chain(*files.values()), _texts_in)
+    return PublishedSplits(splits, origins, json_digest(splits), notes)
 
 
 def load_corpus(source: Source, settings: DataSettings) -> Corpus:
-    splits, files = read_files(source, settings.encoding), corpus_files(source)
-    if "train" not in splits:
+    read = read_files(source, settings.encoding)
+    if "train" not in (splits := read.splits):
         raise UserError(f"{source.path} has no training file, such as train.txt.")
-    fingerprint = fingerprint_of(splits)
-    origins = {split: paths[0].name for split, paths in files.items()}
     if settings.data_version > 1:
         splits = {
             s: [unicodedata.normalize("NFC", one) for one in own] for s, own in splits.items()
         }
     lines, origins = complete_splits(
-        splits, origins, settings, lambda rows, missing: _assign(rows, missing, settings)
+        splits, read.origins, settings, lambda rows, missing: _assign(rows, missing, settings)
     )
     if len(lines["train"]) < _FEWEST_LINES or not all(lines.values()):
         raise UserError(f"{source.name} has too few lines of text to learn from and to hold out.")
     if settings.data_version == 1:
         origins = {split: own.replace(SLICE, "the end of ") for split, own in origins.items()}
-    return Corpus(source, lines, origins, fingerprint, unread_file_notes(source))
-
-
-def unread_file_notes(source: Source) -> list[str]:
-    read = (path for paths in corpus_files(source).values() for path in paths)
-    return unread_notes(source.path, read, _texts_in)
+    return Corpus(source, lines, origins, read.fingerprint, reading_notes=read.notes)
 
 
 def _assign(lines: Sequence[str], missing: Sequence[str], settings: DataSettings) -> list[str]:
@@ -116,7 +106,7 @@ def _assign(lines: Sequence[str], missing: Sequence[str], settings: DataSettings
     for paragraph in _paragraphs(lines):
         # Repetition is part of a language, so each copy is drawn by itself.
         copies[content := content_key("".join(paragraph))] += 1
-        keys += [f"{copies[content]} {fingerprint_of(content)}"] * len(paragraph)
+        keys += [f"{copies[content]} {json_digest(content)}"] * len(paragraph)
     return by_key(keys, missing, settings)
 
 
@@ -136,10 +126,6 @@ def _paragraphs(lines: Sequence[str]) -> list[list[str]]:
         for paragraph in paragraphs
         for piece in (paragraph if len(paragraph) > most else [list(itertools.chain(*paragraph))])
     ]
-
-
-def fingerprint_of(lines: object) -> str:
-    return hashlib.sha256(json.dumps(lines).encode()).hexdigest()
 
 
 def passages_of(lines: Sequence[str]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, require_recurrent
 from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
+from casmas_tf.files import json_digest
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.language import answering, corpus, scoring
 from casmas_tf.kinds.language.corpus import Corpus
@@ -72,6 +73,8 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
         }
     )
 
+    describe = staticmethod(describe_corpus)
+
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if settings.text_column or settings.first_column or settings.label_column:
             return False
@@ -90,9 +93,6 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
 
     def warn_about(self, data: Corpus) -> None:
         _log.info("%s is read as plain text, to learn a language model.", data.source.name)
-
-    def describe(self, data: Corpus, settings: ModelSettings) -> LanguageDescription:
-        return describe_corpus(data, settings)
 
     def notes(self, data: Corpus, description: LanguageDescription) -> list[str]:
         counts = dict(zip(description["tokens"], description["counts"], strict=True))
@@ -125,7 +125,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     ) -> ExampleResults:
         """Two perplexities can be compared only if the tokens and the unknown ones are the same."""
         hashes = {
-            split: corpus.fingerprint_of(
+            split: json_digest(
                 [data.splits[split], own.examples["tokens"], own.examples["unknown_tokens"]]
             )
             for split, own in {"validation": validation, "test": test}.items()

@@ -1,5 +1,7 @@
 """`predict` and `evaluate` for an exported reader."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -95,34 +97,20 @@ class TrainedReader(TrainedModel[ReadingDescription]):
         return questions.with_ids(answers, settings.id_columns)
 
     def evaluate(self, source: Source, settings: EvaluateSettings) -> SplitScores:
-        description, as_trained = self.description, self.as_trained
-        given = splits.given_columns(source, settings)
-        encoding = settings.encoding or as_trained.encoding
-        read = splits.read_published(source, given, encoding, description["columns"])
-        if read.fingerprint(as_trained.data_version) == description["data"]:
-            data = splits.split_published(source, read, description["columns"], as_trained)
-            rows = ScoredRows.of_test_split(data, as_trained)
-        else:
-            split = next(name for name in ("test", "validation", "train") if name in read.splits)
-            rows = ScoredRows.unlearned(
-                self.export,
-                read.splits[split],
-                lambda one: one.content,
-                read.origins[split],
-                read.notes,
-            )
-        answers = [one["answer"] for one in self.answers(rows.examples)]
-        test, constant = (
-            scoring.evaluation_of(rows.examples, answers),
-            description["answers"] or [""],
-        )
-        return rows.with_scores(scoring.reading_scores(rows.examples, test, constant[0]))
+        encoding = settings.encoding or self.as_trained.encoding
+        as_trained = dataclasses.replace(self.as_trained, encoding=encoding)
+        given, columns = splits.given_columns(source, settings), self.description["columns"]
+        read = splits.read_published(source, given, as_trained, columns)
+        load = functools.partial(splits.split_published, source, read, columns, as_trained)
+        rows = ScoredRows.of_files(self, read, load, lambda question: question.content)
+        answers = [answer["answer"] for answer in self.answers(rows.examples)]
+        test = scoring.evaluation_of(rows.examples, answers)
+        constant = (self.description["answers"] or [""])[0]
+        return rows.with_scores(scoring.reading_scores(rows.examples, test, constant))
 
     def _answer(self, context: Any, question: Any, entities: Any) -> Mapping[str, Any]:
-        signatures, texts = (
-            self.export.loaded.signatures,
-            {"context": context, "question": question},
-        )
+        signatures = self.export.loaded.signatures
+        texts = {"context": context, "question": question}
         if entities.shape[1] and "among_entities" in signatures:
             return signatures["among_entities"](**texts, entities=entities)
         return signatures["serving_default"](**texts)

@@ -33,16 +33,13 @@ from casmas_tf.kinds.reading.sliding_window import SlidingWindow
 from casmas_tf.kinds.reading.wording import WORDING
 from casmas_tf.kinds.records import Scores
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.metrics.metric import F1, Metric
 from casmas_tf.settings import (
     DataSettings,
     InspectSettings,
-    ModelSearchSettings,
     ModelSettings,
     TaskSettings,
 )
-from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
-from casmas_tf.spaces.search_space import SearchSpace
+from casmas_tf.spaces.model_spec import Choices, ModelSpec
 
 if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
@@ -61,10 +58,14 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     wording = WORDING
     description_type = ReadingDescription
     trained_type = answering.TrainedReader
-    split_fingerprint = staticmethod(splits.fingerprint_of)
     bulky_fields = ("words",)
     input_fields = ("form",)
     search_minutes = 8.0
+
+    split_fingerprint = staticmethod(splits.fingerprint_of)
+    describe = staticmethod(describe_reading)
+    model_space = staticmethod(space.reading_space)
+    check_members = staticmethod(space.check_members)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if source.entry:
@@ -83,7 +84,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> ReadingData:
         self.refuse_keys_of_other_kinds(source)
         given = splits.given_columns(source, settings)
-        read = splits.read_published(source, given, settings.encoding)
+        read = splits.read_published(source, given, settings)
         return splits.split_published(source, read, given, settings)
 
     def settings_as_described(self, description: ReadingDescription) -> DataSettings:
@@ -115,19 +116,14 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
             "most words": lambda own: max(len(t.split()) for t in {q.context for q in own}),
         }
         return {
-            "examples": data.sizes,
-            "origins": dict(data.origins),
+            **data.overview,
             "form": data.form,
-            "notes": data.split_notes,
             "counts": {
                 name: {split: count(own) for split, own in data.splits.items()}
                 for name, count in counted.items()
             },
             "offsets": {path: dataclasses.asdict(flaws) for path, flaws in data.flaws.items()},
         }
-
-    def describe(self, data: ReadingData, settings: ModelSettings) -> ReadingDescription:
-        return describe_reading(data, settings)
 
     def notes(self, data: ReadingData, description: ReadingDescription) -> list[str]:
         if data.form != "spans" or data.sizes["train"] >= _FEW_QUESTIONS:
@@ -139,8 +135,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
         ]
 
     def flags_to_update(self, description: ReadingDescription) -> dict[str, Any]:
-        keys = ("first_column", "second_column", "label_column")
-        named = dict(zip(keys, description["columns"], strict=True))
+        named = dict(zip(splits.COLUMN_FLAGS, description["columns"], strict=True))
         return {**named, "kind": self.name}
 
     def lost_answers(self, before: ReadingDescription, after: ReadingDescription) -> list[str]:
@@ -159,19 +154,11 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
 
         return PARTS
 
-    def model_space(
-        self, tasks: Sequence[ReadingData], settings: ModelSearchSettings
-    ) -> SearchSpace:
-        return space.reading_space(tasks, settings)
-
     def portfolio(self, tasks: Sequence[ReadingData], zoo: str) -> list[ModelSpec]:
         return space.portfolio(tasks[0].form)
 
     def least_weights(self, data: ReadingData) -> int:
         return space.least_weights(len(answer_list(data)))
-
-    def check_members(self, members: Sequence[MemberSpec]) -> None:
-        space.check_members(members)
 
     def describe_for_search(
         self,
@@ -192,9 +179,6 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
             for split in ("validation", "test")
         )
         return UntrainedBaseline(SLIDING_WINDOW, validation, test)
-
-    def main_metric(self, data: ReadingData) -> Metric:
-        return F1
 
     def test_scores(self, data: ReadingData, test: Evaluation) -> Scores:
         return scoring.reading_scores(data.splits["test"], test, (answer_list(data) or [""])[0])

@@ -1,6 +1,7 @@
 """`predict` and `evaluate` for an exported tagger."""
 
 import dataclasses
+import functools
 import itertools
 import re
 import unicodedata
@@ -91,15 +92,12 @@ class TrainedTagger(TrainedModel[TaggingDescription]):
         has_spans, names = description["has_spans"], ("label_column", "text_column", "encoding")
         given = {name: value for name in names if (value := getattr(settings, name))}
         options = splits.options_of(source, dataclasses.replace(as_trained, **given))
-        read = splits.read_files(source, options)
-        if splits.files_fingerprint(read.splits) == description["data"]:
-            rows = ScoredRows.of_test_split(splits.load_tagging(source, as_trained), as_trained)
-        else:
-            split, sentences = list(read.splits.items())[-1]
-            sentences = splits.with_bio(sentences) if has_spans else sentences
-            rows = ScoredRows.unlearned(
-                self.export, sentences, lambda one: one.content, read.origins[split], read.notes
-            )
+        read, _ = splits.read_files(source, options)
+        if has_spans:
+            split = read.split_to_score
+            read = dataclasses.replace(read, splits={split: splits.with_bio(read.splits[split])})
+        load = functools.partial(splits.load_tagging, source, as_trained)
+        rows = ScoredRows.of_files(self, read, load, lambda sentence: sentence.content)
         answers = self.answers([one.tokens for one in rows.examples])
         predicted = [[unicodedata.normalize("NFC", tag) for tag in one["tags"]] for one in answers]
         sentences = splits.in_nfc(rows.examples)

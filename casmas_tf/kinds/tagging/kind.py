@@ -13,7 +13,6 @@ from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.export.portable.comparing import Answers
 from casmas_tf.export.portable.contents import Contents
 from casmas_tf.kinds.abilities import Portable, SearchesModels
 from casmas_tf.kinds.kind import Claim, Kind
@@ -29,12 +28,9 @@ from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
     InspectSettings,
-    ModelSearchSettings,
-    ModelSettings,
     TaskSettings,
 )
-from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
-from casmas_tf.spaces.search_space import SearchSpace
+from casmas_tf.spaces.model_spec import ModelSpec
 
 if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
@@ -49,8 +45,14 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     wording = WORDING
     description_type = TaggingDescription
     trained_type = answering.TrainedTagger
-    split_fingerprint = staticmethod(splits.fingerprint_of)
     bulky_fields = ("words",)
+
+    split_fingerprint = staticmethod(splits.fingerprint_of)
+    describe = staticmethod(describe_tagging)
+    model_space = staticmethod(space.tagging_space)
+    check_members = staticmethod(space.check_members)
+    made_up_examples = staticmethod(checking.made_up_examples)
+    answers_to_compare = staticmethod(checking.answers_to_compare)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if settings.first_column:
@@ -86,16 +88,11 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         }
         labels = sum(counts.values(), collections.Counter[str]()).most_common()
         return {
-            "examples": data.sizes,
-            "origins": dict(data.origins),
+            **data.overview,
             "has_spans": data.has_spans,
-            "notes": data.split_notes,
             "tokens": {s: sum(len(one.tags) for one in own) for s, own in data.splits.items()},
             "labels": {label: {s: own[label] for s, own in counts.items()} for label, _ in labels},
         }
-
-    def describe(self, data: TaggingData, settings: ModelSettings) -> TaggingDescription:
-        return describe_tagging(data, settings)
 
     def notes(self, data: TaggingData, description: TaggingDescription) -> list[str]:
         held_out = (one for split in ("validation", "test") for one in data.splits[split])
@@ -129,19 +126,11 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
 
         return PARTS
 
-    def model_space(
-        self, tasks: Sequence[TaggingData], settings: ModelSearchSettings
-    ) -> SearchSpace:
-        return space.tagging_space(tasks, settings)
-
     def portfolio(self, tasks: Sequence[TaggingData], zoo: str) -> list[ModelSpec]:
         return space.portfolio()
 
     def least_weights(self, data: TaggingData) -> int:
         return space.linear_weights(len(data.tags), space.FEWEST_FEATURES)
-
-    def check_members(self, members: Sequence[MemberSpec]) -> None:
-        space.check_members(members)
 
     def main_metric(self, data: TaggingData) -> Metric:
         return self.metrics[metric_of(data.has_spans)]
@@ -164,9 +153,3 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
         from casmas_tf.kinds.tagging.portable.graph import tagger_contents
 
         return tagger_contents(model, build_model)
-
-    def made_up_examples(self, model: ExportedModel, count: int) -> Sequence[Any]:
-        return checking.made_up_examples(model, count)
-
-    def answers_to_compare(self, model: ExportedModel, examples: Sequence[Any]) -> Answers:
-        return checking.answers_to_compare(model, examples)

@@ -136,7 +136,7 @@ class Trials:
 def _without_test(data: Dataset) -> Dataset:
     """Replaces the test split with the validation split, so that no trial can see it."""
     splits = {**data.splits, "test": data.splits["validation"]}
-    return dataclasses.replace(data, splits=splits)  # type: ignore[call-arg]
+    return dataclasses.replace(data, splits=splits)
 
 
 def _key(values: Values) -> str:

@@ -1,8 +1,6 @@
 """Caption files as they are published."""
 
-import ast
 import collections
-import contextlib
 import dataclasses
 import json
 import re
@@ -14,6 +12,7 @@ from typing import Any, NamedTuple
 from casmas_tf.data.columns import CLIP_COLUMNS, USUAL_LABELS
 from casmas_tf.data.split_files import split_of_row
 from casmas_tf.data.tables import Row, Table, column_key, read_table
+from casmas_tf.data.tables.nested_fields import unpacked
 from casmas_tf.data.tables.table import MAX_FIELD
 from casmas_tf.data.text_files import decode, is_binary, read_bytes
 from casmas_tf.errors import UserError, suggestion
@@ -26,7 +25,6 @@ USUAL_CAPTIONS = (
     *("caption", "sentence", "description", "text", "reference", "prediction"),
     *("enCap", "golden_caption"),  # As in VATEX and in Youku-mPLUG.
 )
-_PYTHON_STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _FLICKR_LINE = re.compile(r'"?([^\t"]+?\.\w+)#\d+"?(?:[\s,;](.*))?$')
 _MSVD_COLUMNS = ("VideoID", "Start", "End", "Language", "Description")
 
@@ -178,19 +176,14 @@ def _coco(path: Path, document: Mapping[str, Any]) -> CaptionFile:
 
 def _karpathy(path: Path, document: Mapping[str, Any]) -> CaptionFile:
     """Reads the files known as the Karpathy splits, whose "restval" photos are for training."""
+
+    def fields(image: Mapping[str, Any]) -> list[Any]:
+        captions = [sentence["raw"] for sentence in image["sentences"]]
+        return [image["filename"], captions, image["split"].replace("restval", "train")]
+
     table = _records(path, document, "images")
     try:
-        rows = [
-            Row(
-                number,
-                [
-                    one["filename"],
-                    [own["raw"] for own in one["sentences"]],
-                    one["split"].replace("restval", "train"),
-                ],
-            )
-            for number, one in enumerate(document["images"], start=1)
-        ]
+        rows = [Row(*row) for row in enumerate(map(fields, document["images"]), start=1)]
     except (AttributeError, KeyError, TypeError):
         raise UserError(
             f'{path}: each of "images" needs a "filename", a "split", and "sentences" with '
@@ -279,7 +272,7 @@ def _texts(table: Table, row: Row, columns: Sequence[int]) -> list[str]:
         value = _unpacked(table, row, column)
         for one in value if isinstance(value, list) else [value]:
             one = one.get("caption", one) if isinstance(one, dict) else one
-            texts.append(table.text(Row(row.number, [one] * (column + 1)), column))
+            texts.append(table.item_text(row, column, one))
     return [text for text in texts if text]
 
 
@@ -288,13 +281,8 @@ def _unpacked(table: Table, row: Row, column: int) -> Any:
     value = table.value(row, column)
     if not isinstance(value, str) or not re.fullmatch(r"""\s*\[\s*(['"].*)?\]\s*""", value, re.S):
         return value
-    text = table.text(row, column)
-    with contextlib.suppress(ValueError):
-        return json.loads(text)
-    items = re.findall(_PYTHON_STRING, text)
-    if re.fullmatch(r"[\[\],\s]*", re.sub(_PYTHON_STRING, "", text)):
-        with contextlib.suppress(ValueError, SyntaxError):
-            return list(map(ast.literal_eval, items))
+    if isinstance(captions := unpacked(text := table.text(row, column)), list):
+        return captions
     raise UserError(
         f"{table.place(row)}: {text[:40]!r} looks like a list of captions, but cannot be read as "
         "one. Write it as a JSON list, or give each caption its own row."

@@ -1,8 +1,6 @@
 """From caption files to clips, and to their splits."""
 
 import collections
-import hashlib
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -10,6 +8,7 @@ from typing import NamedTuple
 from casmas_tf.data.holdout import by_key, by_rank, complete_splits
 from casmas_tf.data.split_files import SPLITS
 from casmas_tf.errors import UserError
+from casmas_tf.files import json_digest
 from casmas_tf.kinds.captions.data.annotations import CaptionFile
 from casmas_tf.kinds.captions.data.moments import Moment
 from casmas_tf.kinds.captions.data.words import caption_words
@@ -97,4 +96,4 @@ def split_clips(
 
 def references_fingerprint(clips: Sequence[Clip]) -> str:
     """Hashes the clips' names and captions, but not their features."""
-    return hashlib.sha256(json.dumps([(c.name, c.captions) for c in clips]).encode()).hexdigest()
+    return json_digest([(c.name, c.captions) for c in clips])

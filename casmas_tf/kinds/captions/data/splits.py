@@ -7,7 +7,6 @@ import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
@@ -57,13 +56,10 @@ class CaptionData(Dataset):
         clip_means: The mean of each clip's frames, by the clip's name.
     """
 
-    kind: ClassVar[str] = "captions"
-    source: Source
+    kind = "captions"
     listing: Listing
     store: Store
     splits: Mapping[str, Sequence[Clip]]
-    origins: Mapping[str, str]
-    fingerprint: str
     mean: np.ndarray
     scale: float
     frame_counts: Sequence[int]
@@ -127,10 +123,8 @@ def list_clips(source: Source, encoding: str = "") -> Listing:
     if store:
         kind, place, present = "features", store.place, list(store.names)
     elif folder.videos:
-        place, present = (
-            str(folder.videos),
-            media_in(folder.videos, photos_first="photos" in folder.told),
-        )
+        place = str(folder.videos)
+        present = media_in(folder.videos, photos_first="photos" in folder.told)
         kind = "photo" if any(map(is_photo, present)) else "video"
     else:
         raise UserError(
@@ -220,7 +214,7 @@ def load_captions(source: Source, listing: Listing, settings: DataSettings) -> C
     mean, square = sums[usual] / sum(counts)
     scale = float(np.sqrt(np.maximum(square - mean**2, 0).mean())) or 1.0
     return CaptionData(
-        source, listing, store, splits, origins, digest.hexdigest(), mean, scale, counts, means
+        source, splits, origins, digest.hexdigest(), listing, store, mean, scale, counts, means
     )
 
 

@@ -1,6 +1,5 @@
 """Finds the files of a reading task, and makes its three splits."""
 
-import collections
 import dataclasses
 import hashlib
 import itertools
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from casmas_tf.data import downloads
 from casmas_tf.data.columns import USUAL_LABELS
-from casmas_tf.data.dataset import Dataset
+from casmas_tf.data.dataset import Dataset, PublishedSplits
 from casmas_tf.data.holdout import by_key, by_rank, complete_splits
 from casmas_tf.data.labels import MAX_CLASSES
 from casmas_tf.data.parts import by_split, rows_of
@@ -18,9 +17,12 @@ from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import find_files, split_named, unread_notes
 from casmas_tf.data.text_files import first_lines
 from casmas_tf.errors import UserError
+from casmas_tf.files import json_digest
 from casmas_tf.kinds.reading.data import formats
 from casmas_tf.kinds.reading.data.questions import Flaws, Layout, Question, passage_key
 from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
+
+COLUMN_FLAGS = ("first_column", "second_column", "label_column")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,31 +38,17 @@ class ReadingData(Dataset):
 
     kind = "reading"
 
-    source: Source
     splits: Mapping[str, Sequence[Question]]
-    origins: Mapping[str, str]
-    fingerprint: str
     form: str
     columns: Sequence[str]
     flaws: Mapping[str, Flaws]
-    reading_notes: Sequence[str] = ()
-
-    def content_of(self, example: Question) -> str:
-        return example.content
 
 
 @dataclasses.dataclass(frozen=True)
-class Published:
+class Published(PublishedSplits):
     """The questions of each split that the files give answers for."""
 
-    splits: dict[str, list[Question]]
-    origins: dict[str, str]
-    flaws: dict[str, Flaws]
-    notes: list[str]
-
-    def fingerprint(self, data_version: int) -> str:
-        own = {split: fingerprint_of(qs, data_version) for split, qs in self.splits.items()}
-        return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()
+    flaws: Mapping[str, Flaws]
 
 
 def reading_files(source: Source) -> dict[str, list[Path]]:
@@ -78,8 +66,7 @@ def reading_files(source: Source) -> dict[str, list[Path]]:
 
 
 def given_columns(source: Source, settings: ColumnSettings) -> list[str]:
-    keys = ("first_column", "second_column", "label_column")
-    return [getattr(settings, key, "") or source.told.get(key, "") for key in keys]
+    return [source.setting(flag, settings) for flag in COLUMN_FLAGS]
 
 
 def has_questions(source: Source, settings: TaskSettings) -> bool:
@@ -100,40 +87,41 @@ def has_questions(source: Source, settings: TaskSettings) -> bool:
 
 
 def read_published(
-    source: Source, given: Sequence[str], encoding: str, familiar: Sequence[str] = ()
+    source: Source, given: Sequence[str], settings: DataSettings, familiar: Sequence[str] = ()
 ) -> Published:
     files = reading_files(source)
-    unread = [] if source.entry else unread_notes(source.path, itertools.chain(*files.values()))
-    found = Published(collections.defaultdict(list), {}, {}, unread)
-    names = dict[str, list[str]]()
+    notes = [] if source.entry else unread_notes(source.path, itertools.chain(*files.values()))
+    splits, names, flaws = dict[str, list[Question]](), dict[str, list[str]](), dict[str, Flaws]()
     for published, paths in files.items():
         for path in paths:
-            whole = formats.read_flat(path, encoding, [*given, *familiar])
+            whole = formats.read_flat(path, settings.encoding, [*given, *familiar])
             whole = rows_of(source.part, whole, required=False)
             tables = by_split(whole, published) if len(files) == 1 else {published: whole}
             for split, table in tables.items():
-                flaws = found.flaws.setdefault(str(path), Flaws())
-                questions = list(Layout.find(table, given, familiar).labelled(flaws))
+                layout = Layout.find(table, given, familiar)
+                questions = list(layout.labelled(flaws.setdefault(str(path), Flaws())))
                 if len(paths) > 1 and "-of-" not in path.name:
                     name = path.name.partition(".")[0]
                     questions = [one._replace(task=one.task or name) for one in questions]
                 if questions:
                     names.setdefault(split, []).append(path.name)
-                    found.splits[split] += questions
+                    splits.setdefault(split, []).extend(questions)
                 elif table.rows:
-                    found.notes.append(
+                    notes.append(
                         f"The {len(table.rows):,} {split} questions of {path.name} have no "
                         "answers, so they are not used."
                     )
-    if not found.splits:
+    if not splits:
         raise UserError(
             f"{source.path} has no questions with answers. A sheet needs the columns 'context', "
             "'question' and 'answer', or their names as --first_column, --second_column and "
             "--label_column."
         )
-    for split, (first, *others) in names.items():
-        found.origins[split] = f"{first} and others" if others else first
-    return found
+    origins = {
+        s: f"{first} and others" if others else first for s, (first, *others) in names.items()
+    }
+    hashes = {s: fingerprint_of(splits[s], settings.data_version) for s in sorted(splits)}
+    return Published(splits, origins, json_digest(hashes), notes, flaws)
 
 
 def split_published(
@@ -164,8 +152,9 @@ def split_published(
             "their passages. Such questions do count in the validation and test scores."
         )
     flaws = read.flaws if form == "spans" else {}
-    fingerprint = read.fingerprint(settings.data_version)
-    data = ReadingData(source, splits, origins, fingerprint, form, given, flaws, notes)
+    data = ReadingData(
+        source, splits, origins, read.fingerprint, form, given, flaws, reading_notes=notes
+    )
     _require_learnable(data)
     return data
 

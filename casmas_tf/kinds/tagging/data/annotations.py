@@ -12,7 +12,7 @@ from casmas_tf.data.tables import Row, Table
 from casmas_tf.data.tables.nested_fields import unpacked
 from casmas_tf.data.token_rules import Splitter
 from casmas_tf.data.words import COMPOSING
-from casmas_tf.errors import UserError
+from casmas_tf.errors import UserError, abridged
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE
 from casmas_tf.kinds.tagging.data.sentences import Sentence
 
@@ -73,8 +73,7 @@ def read_annotations(
             left_out["spans that overlap a longer one"] += [row.number] * lost
         sentences.append(_tagged(text, pieces, kept, place))
     return sentences, [
-        f"{table.path.name}: left out {len(rows):,} {what} ({table.unit} "
-        f"{', '.join(map(str, rows[:5]))}{', ...' if rows[5:] else ''})."
+        f"{table.path.name}: left out {len(rows):,} {what} ({table.unit} {abridged(rows)})."
         for what, rows in left_out.items()
     ]
 

@@ -3,21 +3,19 @@
 import collections
 import dataclasses
 import functools
-import hashlib
 import itertools
-import json
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from casmas_tf.data.dataset import Dataset
+from casmas_tf.data.dataset import Dataset, PublishedSplits
 from casmas_tf.data.holdout import by_key, by_rank, complete_splits
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import SPLITS, find_files, listed, splits_in_name, unread_notes
 from casmas_tf.data.tables import SUFFIXES, Table
 from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError
+from casmas_tf.files import json_digest
 from casmas_tf.kinds.tagging.data import conll, formats, sheets
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, as_bio, fits_a_scheme
 from casmas_tf.kinds.tagging.data.sentences import Sentence
@@ -40,31 +38,15 @@ class TaggingData(Dataset):
 
     kind = "tagging"
 
-    source: Source
     splits: Mapping[str, Sequence[Sentence]]
-    origins: Mapping[str, str]
-    fingerprint: str
     has_spans: bool
     options: formats.Options
-    reading_notes: Sequence[str] = ()
-
-    def content_of(self, example: Sentence) -> str:
-        return example.content
 
     @functools.cached_property
     def tags(self) -> list[str]:
         """The tags of the training split, the most frequent first."""
         counts = collections.Counter(tag for one in self.splits["train"] for tag in one.tags)
         return sorted(counts, key=lambda tag: (-counts[tag], tag))
-
-
-class Published(NamedTuple):
-    """The sentences of each split that the files give tags for, with the tags as written."""
-
-    splits: dict[str, list[Sentence]]
-    origins: dict[str, str]
-    notes: list[str]
-    options: formats.Options
 
 
 def tagging_files(source: Source) -> dict[str, list[Path]]:
@@ -74,17 +56,15 @@ def tagging_files(source: Source) -> dict[str, list[Path]]:
 
 
 def options_of(source: Source, settings: TaskSettings) -> formats.Options:
-    tags, text = (
-        getattr(settings, key) or source.told.get(key, "")
-        for key in ("label_column", "text_column")
-    )
+    tags, text = (source.setting(name, settings) for name in ("label_column", "text_column"))
     version = getattr(settings, "data_version", DataSettings.data_version)
     return formats.Options(tags, text, settings.encoding, version)
 
 
-def read_files(source: Source, options: formats.Options) -> Published:
+def read_files(source: Source, options: formats.Options) -> tuple[PublishedSplits, formats.Options]:
+    """Returns the sentences with their tags as written, and the options that were settled on."""
     if source.given:
-        return _read_given(source.given.tables, options)
+        return _read_given(source.given.tables), options
     files = tagging_files(source)
     splits, origins = collections.defaultdict[str, list[Sentence]](list), dict[str, str]()
     notes = unread_notes(source.path, itertools.chain(*files.values()), _data_in, formats.tag_file)
@@ -97,11 +77,12 @@ def read_files(source: Source, options: formats.Options) -> Published:
                 origins.setdefault(split, _name_in(source, path))
     if not splits:
         raise UserError(f"{source.path} has no sentences with tags.")
-    return Published({s: splits[s] for s in SPLITS if s in splits}, origins, notes, options)
+    return _published({s: splits[s] for s in SPLITS if s in splits}, origins, notes), options
 
 
 def load_tagging(source: Source, settings: DataSettings) -> TaggingData:
-    read, is_current = read_files(source, options_of(source, settings)), settings.data_version > 1
+    read, options = read_files(source, options_of(source, settings))
+    is_current = settings.data_version > 1
     if "train" not in read.splits:
         raise UserError(f"{source.path} has no training file, such as train.conll.")
     tags = collections.Counter(
@@ -123,8 +104,10 @@ def load_tagging(source: Source, settings: DataSettings) -> TaggingData:
     complete, origins = complete_splits(
         splits, read.origins, settings, assign, needs_test=not source.given
     )
-    fingerprint = source.fingerprint(files_fingerprint(read.splits))
-    data = TaggingData(source, complete, origins, fingerprint, has_spans, read.options, read.notes)
+    fingerprint = source.fingerprint(read.fingerprint)
+    data = TaggingData(
+        source, complete, origins, fingerprint, has_spans, options, reading_notes=read.notes
+    )
     _require_learnable(data)
     return data
 
@@ -153,15 +136,17 @@ def in_nfc(sentences: Iterable[Sentence]) -> list[Sentence]:
 
 
 def fingerprint_of(sentences: Iterable[Sentence]) -> str:
-    return hashlib.sha256(json.dumps([one[:2] for one in sentences]).encode()).hexdigest()
+    return json_digest([one[:2] for one in sentences])
 
 
-def files_fingerprint(read: Mapping[str, Sequence[Sentence]]) -> str:
-    own = {split: fingerprint_of(sentences) for split, sentences in read.items()}
-    return hashlib.sha256(json.dumps(own).encode()).hexdigest()
+def _published(
+    splits: Mapping[str, Sequence[Sentence]], origins: Mapping[str, str], notes: Sequence[str]
+) -> PublishedSplits:
+    hashes = {split: fingerprint_of(sentences) for split, sentences in splits.items()}
+    return PublishedSplits(splits, origins, json_digest(hashes), notes)
 
 
-def _read_given(tables: Mapping[str, Table], options: formats.Options) -> Published:
+def _read_given(tables: Mapping[str, Table]) -> PublishedSplits:
     splits = {}
     for split, table in tables.items():
         splits[split] = [one for one in sheets.read_sheet(table, "", needs_tags=True) if one.tokens]
@@ -169,9 +154,7 @@ def _read_given(tables: Mapping[str, Table], options: formats.Options) -> Publis
             raise UserError(f"Every sentence of {table.path} is empty.")
     if len(splits["train"]) < 2:
         raise UserError("There is only one sentence to learn from. A tagger needs at least two.")
-    return Published(
-        splits, {split: table.path.name for split, table in tables.items()}, [], options
-    )
+    return _published(splits, {split: table.path.name for split, table in tables.items()}, [])
 
 
 def _are_bio(sentences: Sequence[Sentence], tags: Collection[str]) -> bool:

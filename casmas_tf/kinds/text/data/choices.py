@@ -82,9 +82,7 @@ def listed_choices(table: Table, finder: ColumnFinder) -> Layout | None:
             )
         stem = table.value(row, question)
         stem = stem.get("stem") if isinstance(stem, dict) else stem
-        stem, *own = (
-            table.text(Row(row.number, [one] * (holder + 1)), holder) for one in (stem, *own)
-        )
+        stem, *own = (table.item_text(row, holder, item) for item in (stem, *own))
         parts = [stem, explanation(row), "" if passage is None else table.text(row, passage)]
         parts += book.facts_for(stem, own) if book else []
         return " ".join(filter(None, parts)), *own

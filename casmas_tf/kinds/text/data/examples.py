@@ -18,6 +18,7 @@ from casmas_tf.data.parts import by_split, rows_of
 from casmas_tf.data.sources import Part
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.errors import UserError
+from casmas_tf.files import json_digest
 from casmas_tf.kinds.text.data.fields import FieldReader, Fields
 from casmas_tf.kinds.text.data.layouts import find_layout
 from casmas_tf.settings import TaskSettings
@@ -113,7 +114,7 @@ def read_given_tables(tables: Mapping[str, Table], finder: ColumnFinder) -> dict
 def examples_fingerprint(pairs: Sequence[Example]) -> str:
     """Hashes examples and their order, regardless of the file that they came from."""
     examples = [(pair.first, pair.second, label_key(pair.label), *pair.others) for pair in pairs]
-    return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
+    return json_digest(examples)
 
 
 def fingerprint(files: Mapping[str, ExampleFile]) -> str:
@@ -208,9 +209,7 @@ def _label(table: Table, row: Row, columns: Sequence[int]) -> str:
             return "+".join(texts)
         labels = [table.columns[at] for at in columns if is_ticked(table, row, at)]
     elif columns and isinstance(listed := table.value(row, columns[0]), list):
-        labels = [
-            table.text(Row(row.number, [one] * (columns[0] + 1)), columns[0]) for one in listed
-        ]
+        labels = [table.item_text(row, columns[0], item) for item in listed]
     else:
         return table.text(row, columns[0]) if columns else ""
     return json.dumps(labels, ensure_ascii=False)

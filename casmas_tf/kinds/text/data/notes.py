@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from casmas_tf.data.labels import are_label_sets, label_key, split_labels
 from casmas_tf.data.numbers import read_number
 from casmas_tf.data.tables import column_key
+from casmas_tf.errors import abridged
 from casmas_tf.kinds.text.data.splits import TextData
 
 Split = Callable[[str], Sequence[str]]
@@ -87,7 +88,7 @@ def _unused_columns(data: TextData) -> Iterator[str]:
     }
     if unused := [repr(name) for name in file.other_columns if column_key(name) not in used]:
         yield (
-            f"These columns are not used: {_some(unused, ', ', 20)}. To have the model read one, "
+            f"These columns are not used: {abridged(unused, 20)}. To have the model read one, "
             "name it in --numeric_columns or --categorical_columns, or add it to --text_column."
         )
 
@@ -130,8 +131,8 @@ def _of_classes(data: TextData) -> Iterator[str]:
         spellings[label if label in apart else label_key(label)].append(label)
     if merged := [" = ".join(map(repr, own)) for own in spellings.values() if len(own) > 1]:
         yield (
-            f"Labels with similar spellings are one class: {_some(merged, '; ')}. To keep them "
-            "apart, give --nomerge_labels."
+            f"Labels with similar spellings are one class: {abridged(merged, 5, '; ')}. To keep "
+            "them apart, give --nomerge_labels."
         )
     for group in _SYNONYMS:
         if len(alike := [name for name in data.classes if label_key(name) in group]) > 1:
@@ -159,7 +160,7 @@ def _of_scores(data: TextData) -> Iterator[str]:
     if not data.metric_was_chosen:
         padded = [label for label in labels if re.match(r"0\d", label)]
         yield (
-            f"Labels such as {_some(padded or labels, ', ')} are read as numbers to predict. If "
+            f"Labels such as {abridged(padded or labels)} are read as numbers to predict. If "
             "they are the codes of classes, give --metric=accuracy."
         )
     for file in data.files.values():
@@ -173,10 +174,6 @@ def _of_scores(data: TextData) -> Iterator[str]:
                 "a row of totals, but is used as an example. Remove the row, or give "
                 f"--unlabelled={file.pairs[-1].label}."
             )
-
-
-def _some(items: Sequence[str], separator: str, most: int = 5) -> str:
-    return separator.join([*items[:most], *(["..."] if items[most:] else [])])
 
 
 def choice_notes(data: TextData) -> list[str]:

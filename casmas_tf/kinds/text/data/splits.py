@@ -8,7 +8,6 @@ import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from casmas_tf.data.holdout import SLICE, complete_splits
 from casmas_tf.data.labels import find_separator
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import unread_notes
-from casmas_tf.errors import UserError
+from casmas_tf.errors import UserError, abridged
 from casmas_tf.kinds.records import TeacherRecord
 from casmas_tf.kinds.text.data.choices import JUDGED_ANSWERS, USUAL_BOOK
 from casmas_tf.kinds.text.data.examples import (
@@ -85,20 +84,13 @@ class TextData(Dataset):
         metric_was_chosen: False if the metric, and so regression, was inferred from the labels.
     """
 
-    kind: ClassVar[str] = "pairs"
-    source: Source
+    kind = "pairs"
     files: Mapping[str, ExampleFile]
     target: Target
     splits: Mapping[str, Sequence[Example]]
-    origins: Mapping[str, str]
-    fingerprint: str
     metric_was_chosen: bool = False
     teaching: Teaching | None = None
     addition: Addition | None = None
-    reading_notes: Sequence[str] = ()
-
-    def content_of(self, example: Example) -> str:
-        return example.content
 
     def learned_keys(self) -> Iterator[str]:
         """Each row counts with its label too, so that `--add_to` can tell a corrected one."""
@@ -201,7 +193,7 @@ def load_texts(source: Source, settings: DataSettings, familiar: Columns | None 
 
 def wanted_metric(source: Source, settings: TaskSettings) -> str:
     official = source.benchmark.metric if source.benchmark else ""
-    return settings.metric or source.told.get("metric", "") or official
+    return source.setting("metric", settings) or official
 
 
 def split_examples(
@@ -225,7 +217,7 @@ def split_examples(
             require_examples(file)
     training = files["train"]
     _require_equally_many_texts(files.values())
-    positive = settings.positive_label or source.told.get("positive_label", "")
+    positive = source.setting("positive_label", settings)
     if (separator := settings.label_separator) == DataSettings.label_separator:
         labels = {pair.label for pair in training.pairs}
         if settings.data_version > 1 and not any(separator in label for label in labels):
@@ -259,16 +251,9 @@ def split_examples(
             f"{training.name} has too few {units} ({len(training.pairs)} rows) "
             f"to hold out a {split} split. Add rows, or a {split} file."
         )
-    notes = unread_file_notes(source, training)
+    digest, notes = source.fingerprint(fingerprint(files)), unread_file_notes(source, training)
     return TextData(
-        source,
-        files,
-        target,
-        splits,
-        origins,
-        source.fingerprint(fingerprint(files)),
-        bool(metric),
-        reading_notes=notes,
+        source, splits, origins, digest, files, target, bool(metric), reading_notes=notes
     )
 
 
@@ -294,7 +279,7 @@ def warn_of_left_out(files: Iterable[ExampleFile]) -> None:
         if not file.pairs:
             _log.warning("%s has no labels, so it is not used.", file.name)
         for reason, rows in file.left_out.items() if file.pairs else ():
-            first = ", ".join(map(str, rows[:5])) + (", ..." if len(rows) > 5 else "")
+            first = abridged(rows)
             _log.warning("%s: left out %d with %s (line %s).", file.name, len(rows), reason, first)
 
 
