@@ -15,7 +15,9 @@ class Bar(tqdm.tqdm):  # type: ignore[type-arg]
     monitor_interval = 0
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **{"disable": bool(_hiders), **keywords})
+        if _hiders:  # Otherwise tqdm's own default holds, which TQDM_DISABLE sets.
+            keywords.setdefault("disable", True)
+        super().__init__(*arguments, **keywords)
 
 
 @contextlib.contextmanager

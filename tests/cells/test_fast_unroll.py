@@ -7,7 +7,8 @@ import tensorflow as tf
 from hypothesis import given, settings, strategies
 
 from casmas_tf.cells import chunks, packing
-from casmas_tf.cells.architecture import edge_indices, to_architecture
+from casmas_tf.cells.active_cell import ActiveCell
+from casmas_tf.cells.architecture import edge_indices, to_architecture, to_spec
 from casmas_tf.cells.encoders import SharedEncoder
 from casmas_tf.cells.fast_unroll import fast_unroll
 from casmas_tf.cells.spec import CellSpec
@@ -20,7 +21,7 @@ LENGTHS = strategies.lists(strategies.integers(0, 21), min_size=1, max_size=30)
 @functools.cache
 def fast(nodes, training=True, units=UNITS):
     """An encoder, and one traced function that gives its outputs and gradients."""
-    encoder = SharedEncoder(input_size=FEATURES, units=units, nodes=nodes, seed=0)
+    encoder = SharedEncoder(ActiveCell(nodes), input_size=FEATURES, units=units, seed=0)
     for cell in encoder.cells:
         cell.bias.assign(np.random.default_rng(0).normal(size=(2, units)))
     shapes = [([None, FEATURES], tf.float32), ([None], tf.int32), ([nodes, 4], tf.int32)]
@@ -29,9 +30,9 @@ def fast(nodes, training=True, units=UNITS):
 
 
 def outputs_and_gradients(encoder, training, inputs, lengths, architecture):
-    with tf.GradientTape() as tape:
+    with tf.GradientTape() as tape, encoder.active.running(architecture):
         tape.watch(inputs)
-        outputs = encoder(inputs, lengths, architecture, tf.constant([1, 2]) if training else None)
+        outputs = encoder(inputs, lengths, tf.constant([1, 2]) if training else None)
         loss = tf.reduce_sum(outputs * tf.random.stateless_normal(tf.shape(outputs), [1, 2]))
     gradients = tape.gradient(loss, {"inputs": inputs, **encoder.variables})
     return outputs, tf.nest.map_structure(tf.convert_to_tensor, gradients)
@@ -154,11 +155,13 @@ def test_unbounded_activations_stay_finite_over_500_steps(activation, parents):
     assert all(np.isfinite(value).all() for value in [outputs, *gradients.values()])
 
     # With every weight positive, a cell without the clip overflows within a hundred steps.
-    growing = SharedEncoder(input_size=FEATURES, units=UNITS, nodes=6, seed=0)
+    growing = SharedEncoder(
+        ActiveCell(to_spec(architecture)), input_size=FEATURES, units=UNITS, seed=0
+    )
     for variable in growing.variables.values():
         variable.assign(tf.abs(variable) + 0.5)
-    for encoder in (growing, growing.extract(architecture)):
-        outputs = tf.function(encoder.__call__)(tf.abs(arguments[0]), *arguments[1:])
+    for encoder in (growing, growing.extract()):
+        outputs = tf.function(encoder.__call__)(tf.abs(arguments[0]), arguments[1])
         np.testing.assert_allclose(outputs[250], 10.0, rtol=1e-6)
 
 

@@ -121,6 +121,7 @@ def test_every_epoch_shows_every_example(size, batch_size):
 
 
 def test_progress_can_be_turned_off_as_with_tqdm_disable(monkeypatch, capsys):
-    monkeypatch.setattr(tqdm, "tqdm", functools.partial(tqdm.tqdm, disable=True))
+    disabled = functools.partialmethod(tqdm.tqdm.__init__, disable=True)
+    monkeypatch.setattr(tqdm.tqdm, "__init__", disabled)
     counting_loop([]).run([Progress("search", ("a",))])
     assert not capsys.readouterr().err

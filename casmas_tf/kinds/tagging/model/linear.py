@@ -95,7 +95,8 @@ def _frequent_keys(batches: Sequence[Words], most: int, *, rare_words: bool) -> 
     if not rare_words:
         is_shared = np.bincount(places, owners != owners[firsts][places]) > 0
         keys, counts = keys[is_shared], counts[is_shared]
-    return np.sort(keys[np.argsort(-counts, kind="stable")[:most]])
+    frequent = np.sort(keys[np.argsort(-counts, kind="stable")[:most]])
+    return frequent if frequent.size else np.array([-1])  # No feature has this key.
 
 
 def feature_keys(words: Words) -> tf.Tensor:
