@@ -31,3 +31,7 @@ def wrapped(rows: Rows) -> Rows:
 def printable(text: str) -> str:
     """Spells out control characters, so that a label cannot send commands to the terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: float, unit: str) -> str:
+    return f"{count:g} {unit}{'' if count == 1 else 's'}"

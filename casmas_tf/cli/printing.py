@@ -25,16 +25,15 @@ _QUOTES = (
 
 def summary(result: Any, settings: Any) -> Iterator[str]:
     """The closing summary of `search`, `train` and `evaluate`."""
+    notes = []
     for number, (name, task) in enumerate(result["tasks"].items()):
         yield from [""] if number else []
-        cell = resolve_cell(task["cell"])
-        rows = [("Task", task_title(name, task["synthetic"])), ("Cell", task["cell"])]
+        rows = [("Task", task_title(name, task["synthetic"]))]
         if "members" in task:
-            rows[1:] = [
-                ("Found", f"{models.model_text(task['members'])}, {task['weights']:,} weights")
-            ]
-        elif not isinstance(cell, str):
-            rows += [("", line) for line in cell.tree().splitlines()]
+            model = models.model_text(task["members"])
+            rows.append(("Found", f"{model}, {task['weights']:,} weights"))
+        else:
+            rows += [("Cell", task["cell"]), *tree_rows(task["cell"])]
         if "search" in result:
             rows.append(("Found by", searches.summary(result["search"])))
         rows += [(heading, text) for heading, text in wording.score_rows(task)]
@@ -53,12 +52,12 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
         if len(compared) > 1 or (compared and compared[0]["spread"] is not None):
             yield ""
             yield from _comparison(compared, "test", models.own_name(task))
-    notes = [verdicts.comparison_cautions(task["comparison"]) for task in _compared(result)]
-    notes += [searches.cautions(result)]
+        notes += verdicts.comparison_cautions(compared) if compared else []
+    notes += searches.cautions(result)
     if "search" in result and any(map(models.is_linear_alone, result["tasks"].values())):
-        notes.append(["No network added to the linear model beyond chance, so it ships alone."])
-    notes += [[_QUOTES]] if result["command"] != "evaluate" else []
-    yield from (f"Note: {note}" for note in dict.fromkeys(itertools.chain(*notes)))
+        notes.append("No network added to the linear model beyond chance, so it ships alone.")
+    notes += [_QUOTES] if result["command"] != "evaluate" else []
+    yield from (f"Note: {note}" for note in dict.fromkeys(notes))
 
 
 def comparison(result: Any, settings: Any) -> Iterator[str]:
@@ -70,11 +69,8 @@ def comparison(result: Any, settings: Any) -> Iterator[str]:
         shared = f" that the runs share, of {sizes}" if sizes else ""
         yield f"{name}: {rows[0]['examples']:,} {result['split']} examples{shared}\n"
         if "weights" in rows[0]:
-            yield from [
-                *table(leaderboard_table(rows, result["split"])),
-                "",
-                *verdicts.verdicts(rows),
-            ]
+            yield from table(leaderboard_table(rows, result["split"]))
+            yield from ["", *verdicts.verdicts(rows)]
             notes.append(
                 f"Latency is the median for a batch of {settings.latency_batch} made-up examples, "
                 "on this machine. * marks a run that no other beats in both score and latency."
@@ -136,8 +132,10 @@ def predictions(result: Any, settings: Any) -> Iterator[str]:
     yield f"Wrote {result['rows']:,} rows to {settings.output}{unsure}."
 
 
-def _compared(result: Any) -> list[Mapping[str, Any]]:
-    return [task for task in result["tasks"].values() if "comparison" in task]
+def tree_rows(spec: str) -> list[tuple[str, str]]:
+    """Returns a cell's tree as rows without headings. A reference cell has none."""
+    cell = resolve_cell(spec)
+    return [] if isinstance(cell, str) else [("", line) for line in cell.tree().splitlines()]
 
 
 def _comparison(rows: Sequence[ComparisonRow], split: str, own: str = "") -> Iterator[str]:

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cli.printing import tree_rows
 from casmas_tf.export.serving_folder import BATCHING, MODELS_CONFIG
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports.sequences import lost_text
@@ -65,19 +65,13 @@ def publication(result: Record, settings: Any) -> Iterator[str]:
 
 def conversion(result: Record, settings: Any) -> Iterator[str]:
     scored = [metric_named(result["metric"]).title] if "metric" in result else []
-    rows = [
-        (
-            name,
-            f"{own['bytes'] / 1e6:.2f} MB",
-            f"{own['latency_ms']:.2f} ms",
-            *([f"{own['score']:.2f}"] if scored else []),
-        )
-        for name, own in (
-            ("SavedModel", result["saved_model"]),
-            (f"{result['runtime']}, {result['weights']}", result["converted"]),
-        )
-    ]
-    yield from table([("", "Size", "One example", *scored), *rows])
+    rows = [["", "Size", "One example", *scored]]
+    names = {"saved_model": "SavedModel", "converted": f"{result['runtime']}, {result['weights']}"}
+    for key, name in names.items():
+        model = result[key]
+        costs = f"{model['bytes'] / 1e6:.2f} MB", f"{model['latency_ms']:.2f} ms"
+        rows.append([name, *costs, *([f"{model['score']:.2f}"] if scored else [])])
+    yield from table(rows)
     checked = result["checked"]
     whose = "of the task's" if checked["own_rows"] else "made-up"
     yield (
@@ -97,20 +91,14 @@ def conversion(result: Record, settings: Any) -> Iterator[str]:
 
 
 def paper_tables(result: Record, settings: Any) -> Iterator[str]:
-    for one in result["tables"].values():
-        rows = [
-            (
-                row["row"],
-                row["task"],
-                metric_named(row["metric"]).title,
-                f"{row['paper']:.1f}",
-                _ours(row),
-            )
-            for row in one["rows"]
-        ]
-        yield f"{one['title']}\n"
-        yield from table([("", "Task", "Measure", "Paper", "Ours (95% interval)"), *rows])
-        yield f"\n{textwrap.fill(one['note'], 100)}\n"
+    for paper_table in result["tables"].values():
+        rows = [("", "Task", "Measure", "Paper", "Ours (95% interval)")]
+        for row in paper_table["rows"]:
+            measure = metric_named(row["metric"]).title
+            rows.append((row["row"], row["task"], measure, f"{row['paper']:.1f}", _ours(row)))
+        yield f"{paper_table['title']}\n"
+        yield from table(rows)
+        yield f"\n{textwrap.fill(paper_table['note'], 100)}\n"
     if result["changes"]:
         yield f"Note: These are not the paper's settings, but have {shlex.join(result['changes'])}."
 
@@ -135,8 +123,7 @@ def _line(card: Any) -> Sequence[str]:
 
 def _card(card: Any) -> Iterator[str]:
     kind, spec, *rest = wording.rows(card["name"], card)
-    cell = resolve_cell(card["cell"])
-    tree = [] if isinstance(cell, str) else [("", line) for line in cell.tree().splitlines()]
+    tree = tree_rows(card["cell"])
     yield f"{card['name']}/{card['version']}   {card['summary']}".rstrip() + "\n"
     yield from table([kind, spec, *tree, *wrapped(rest), ("Folder", card["path"])])
 

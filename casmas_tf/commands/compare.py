@@ -8,7 +8,7 @@ from casmas_tf.files import FORMAT, absolute, read_record, replacing
 from casmas_tf.kinds.abilities import Rated
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import require
-from casmas_tf.reports.leaderboards import leaderboard_figure
+from casmas_tf.reports.leaderboards import Row, leaderboard_figure
 from casmas_tf.runs.comparison import Contender, compare_contenders, comparison_rows
 from casmas_tf.runs.run_lookup import find_contenders
 from casmas_tf.settings import CompareSettings
@@ -62,8 +62,5 @@ def _compare(contenders: Sequence[Contender], settings: CompareSettings) -> dict
         from casmas_tf.products.costs import measure_costs
 
         costs = measure_costs(contenders, settings.latency_batch)
-        return {
-            "comparison": [{**row, **cost} for row, cost in zip(rows, costs, strict=True)],
-            **entry,
-        }
+        rows = [Row(**row, **cost) for row, cost in zip(rows, costs, strict=True)]
     return {"comparison": rows, **entry}

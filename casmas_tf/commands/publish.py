@@ -19,9 +19,4 @@ def run_publish(settings: PublishSettings) -> dict[str, Any]:
             may hold words of single training rows.
     """
     folder = str(absolute(settings.serving_dir))
-    return {
-        "format": FORMAT,
-        "command": "publish",
-        "serving_dir": folder,
-        **publish(settings),
-    }
+    return {"format": FORMAT, "command": "publish", "serving_dir": folder, **publish(settings)}

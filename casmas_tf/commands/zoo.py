@@ -14,10 +14,9 @@ from casmas_tf.products.recipes import Recipe
 from casmas_tf.products.zoo_entry import TrainedTask
 from casmas_tf.running import driver
 from casmas_tf.settings import ZooSettings
-from casmas_tf.zoo.cards import seal
+from casmas_tf.zoo.cards import problems_of, seal
 from casmas_tf.zoo.entries import RECIPE, Entry, Zoo, require_entry_name
 from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
-from casmas_tf.zoo.verifying import problems_of
 
 _TOLD = ("summary", "credit", "terms", "get_data")
 

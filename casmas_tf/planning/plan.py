@@ -103,6 +103,7 @@ class TrainPlan(Plan):
     """The training of a given model: the `members` of an ensemble, or else `settings.cell`."""
 
     command = "train"
+    procedure = "training of a given model"
 
     settings: TrainSettings
     data: Dataset
@@ -112,10 +113,6 @@ class TrainPlan(Plan):
     @property
     def datasets(self) -> Sequence[Dataset]:
         return [self.data]
-
-    @property
-    def procedure(self) -> str:
-        return "training of a given model"
 
     @property
     def trains_ensemble(self) -> bool:
@@ -141,6 +138,7 @@ class ContinualPlan(Plan):
     """
 
     command = "continual"
+    procedure = "continual run"
 
     settings: ContinualSettings
     origin: EarlierRun | None
@@ -152,10 +150,6 @@ class ContinualPlan(Plan):
     @property
     def datasets(self) -> Sequence[Dataset]:
         return self.new_data
-
-    @property
-    def procedure(self) -> str:
-        return "continual run"
 
     @property
     def trains_ensemble(self) -> bool:
@@ -200,11 +194,8 @@ class TunePlan(ContinualPlan):
     """
 
     command = "tune"
+    procedure = "tuning"
 
     settings: TuneSettings
     ranges: Mapping[str, Range]
     is_sequence: bool
-
-    @property
-    def procedure(self) -> str:
-        return "tuning"

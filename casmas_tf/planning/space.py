@@ -11,12 +11,7 @@ from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings
-from casmas_tf.settings.search import (
-    DEFAULT_MINUTES,
-    METHOD_FLAGS,
-    PINNABLE,
-    RIVALS,
-)
+from casmas_tf.settings.search import DEFAULT_MINUTES, METHOD_FLAGS, PINNABLE, RIVALS
 
 _IMPLY_CELL = (
     *("search_rounds", "weight_steps", "controller_steps"),

@@ -6,6 +6,7 @@ from casmas_tf.data.dataset import Dataset
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, ModelSearchSettings
 from casmas_tf.settings.search import DEFAULT_MINUTES, RIVALS
+from casmas_tf.terminal import counted
 
 
 def summary_of(plan: Plan) -> str:
@@ -22,14 +23,14 @@ def summary_of(plan: Plan) -> str:
 
 
 def budget_of(plan: Plan) -> str:
-    epochs = _counted(plan.settings.retrain_epochs, "epoch")
+    epochs = counted(plan.settings.retrain_epochs, "epoch")
     if isinstance(plan, SearchPlan):
         return _search_budget(plan.settings)
     if isinstance(plan, TrainPlan):
-        model = plan.settings.cell or _counted(len(plan.members), "member")
+        model = plan.settings.cell or counted(len(plan.members), "member")
         return f"{model} for up to {epochs}" if plan.trains_network else model
     if isinstance(plan, TunePlan):
-        return f"{_counted(plan.settings.trials, 'trial')} of {_listed(plan.ranges)}, {epochs} each"
+        return f"{counted(plan.settings.trials, 'trial')} of {_listed(plan.ranges)}, {epochs} each"
     assert isinstance(plan, ContinualPlan)
     settings = plan.settings
     changes = [f"{_listed(settings.remove)} removed"] if settings.remove else []
@@ -47,10 +48,10 @@ def budget_of(plan: Plan) -> str:
 
 def _search_budget(settings: ModelSearchSettings) -> str:
     if settings.space == "cell":
-        return _counted(settings.search_rounds, "round")
+        return counted(settings.search_rounds, "round")
     limits = {"trial": settings.trials, "minute": settings.minutes}
-    budget = " within ".join(_counted(count, unit) for unit, count in limits.items() if count)
-    return budget or f"up to {_counted(DEFAULT_MINUTES, 'minute')}"
+    budget = " within ".join(counted(count, unit) for unit, count in limits.items() if count)
+    return budget or f"up to {counted(DEFAULT_MINUTES, 'minute')}"
 
 
 def _tasks(datasets: Sequence[Dataset]) -> str:
@@ -58,10 +59,6 @@ def _tasks(datasets: Sequence[Dataset]) -> str:
         f"{data.source.title} ({', '.join(f'{n:,} {split}' for split, n in data.sizes.items())})"
         for data in datasets
     )
-
-
-def _counted(count: float, unit: str) -> str:
-    return f"{count:g} {unit}{'' if count == 1 else 's'}"
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -41,13 +41,11 @@ class Teacher(abc.ABC):
     """One task's teacher. The constructor finds every mistake that needs no TensorFlow to find.
 
     Attributes:
-        fingerprint: A hash that changes if the teacher's answers would change.
+        fingerprint: Its name, or a hash that changes if its answers would change.
     """
 
-    fingerprint: str
-
     def __init__(self, data: Dataset, settings: FinalSettings) -> None:
-        self.data, self.settings = data, settings
+        self.data, self.settings, self.fingerprint = data, settings, settings.teacher
         self.student = require(data.kind, Teachable, "--teacher").student(data, settings)
 
     @abc.abstractmethod
@@ -106,10 +104,6 @@ class ModelTeacher(Teacher):
 
 class PretrainedTeacher(Teacher):
     """A transformer, which is first fine-tuned in a run of its own inside the student's run."""
-
-    def __init__(self, data: Dataset, settings: FinalSettings) -> None:
-        super().__init__(data, settings)
-        self.fingerprint = settings.teacher
 
     def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers:
         run_dir = str(folder.teacher(self.data.source.name))

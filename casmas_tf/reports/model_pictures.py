@@ -23,13 +23,9 @@ _STYLES = {
 def ensemble_figure(members: Sequence[MemberSpec]) -> Figure:
     """Draws each member from the text at the top, through its choices, to the weighted sum."""
     used = [member for member in members if member["weight"]]
-    figure = Figure(figsize=(max(len(used), 2) * _COLUMN, 4.2))
-    middle = (len(used) - 1) / 2
-    axes = figure.add_axes(
-        (0, 0, 1, 1),
-        xlim=(middle - max(len(used), 2) / 2, middle + max(len(used), 2) / 2),
-        ylim=(0, 1),
-    )
+    width, middle = max(len(used), 2), (len(used) - 1) / 2
+    figure = Figure(figsize=(width * _COLUMN, 4.2))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(middle - width / 2, middle + width / 2), ylim=(0, 1))
     axes.set_axis_off()
 
     def box(x: float, y: float, text: str, color: str) -> None:

@@ -7,7 +7,7 @@ from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.runs.records import ModelTrial, SearchRecord, Trained, Training
 from casmas_tf.spaces.model_spec import Choices, MemberSpec
-from casmas_tf.terminal import Rows
+from casmas_tf.terminal import Rows, counted
 
 _NOT_SEARCHED = (
     *("trial", "vectors", "batch_size", "epoch_steps", "max_tokens", "token_table", "embeddings"),
@@ -44,7 +44,7 @@ def model_text(members: Sequence[MemberSpec]) -> str:
     """Returns a phrase such as "3 networks and the linear path"."""
     used = [member_type(member["cell"]) for member in members if member["weight"]]
     networks = sum(sort.is_network for sort in used)
-    parts = [f"{networks} network{'s' if networks > 1 else ''}"] if networks else []
+    parts = [counted(networks, "network")] if networks else []
     return " and ".join([*parts, *(f"the {sort.title}" for sort in used if not sort.is_network)])
 
 
@@ -96,31 +96,20 @@ def worth_rows(search: SearchRecord) -> Rows:
 
     The worth is the mean validation score of finished trials with the choice, less the rest's.
     """
-    scored = [one for one in search["trials"][1:] if one["outcome"] == "finished"]
-    own = [one for one in scored if one["number"] in search["chosen"]] or scored
-    rows = []
-    for name, value in (
-        _searched(min(own, key=lambda one: one["loss"] or 0.0)).items() if own else ()
-    ):
-        same, rest = (
-            [one["score"] or 0.0 for one in scored if (_searched(one)[name] == value) == equal]
-            for equal in (True, False)
-        )
+    scored = [trial for trial in search["trials"][1:] if trial["outcome"] == "finished"]
+    chosen = [trial for trial in scored if trial["number"] in search["chosen"]] or scored
+    best_choices = _searched(min(chosen, key=lambda trial: trial["loss"] or 0.0)) if chosen else {}
+    worths, rows = {}, {}
+    for name, value in best_choices.items():
+        same = [trial["score"] or 0.0 for trial in scored if _searched(trial)[name] == value]
+        rest = [trial["score"] or 0.0 for trial in scored if _searched(trial)[name] != value]
         if rest:
-            rows.append((statistics.fmean(same) - statistics.fmean(rest), name, value, same, rest))
-    return [
-        ["Choice", "The best network's", "Trials with it", "Trials without", "Worth"],
-        *(
-            [
-                name.replace("_", " "),
-                str(value).lower(),
-                str(len(same)),
-                str(len(rest)),
-                f"{worth:+.1f}",
-            ]
-            for worth, name, value, same, rest in sorted(rows, key=lambda row: -row[0])
-        ),
-    ]
+            worths[name] = statistics.fmean(same) - statistics.fmean(rest)
+            counts = str(len(same)), str(len(rest))
+            rows[name] = [name.replace("_", " "), str(value).lower(), *counts]
+    ranked = sorted(worths, key=lambda name: -worths[name])
+    heading = ["Choice", "The best network's", "Trials with it", "Trials without", "Worth"]
+    return [heading, *([*rows[name], f"{worths[name]:+.1f}"] for name in ranked)]
 
 
 def _searched(trial: ModelTrial) -> Choices:

@@ -17,10 +17,9 @@ from casmas_tf.files import FORMAT
 from casmas_tf.kinds.records import Findings
 from casmas_tf.kinds.registry import KINDS, metric_named
 from casmas_tf.reports import headlines, models, searches, sequences, trials, verdicts, wording
-from casmas_tf.reports.block_picture import blocks_figure, has_blocks
 from casmas_tf.reports.model_pictures import ensemble_figure, trials_figure
 from casmas_tf.reports.plots import curves_figure
-from casmas_tf.reports.reuse_picture import reuse_figure
+from casmas_tf.reports.sequence_pictures import blocks_figure, has_blocks, reuse_figure
 from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stored_model import StoredModel
 
@@ -42,12 +41,10 @@ def render_report(
     """
     page = {"continual": "continual_report", "tune": "tune_report"}.get(result["command"], "report")
     blocks = memory and has_blocks(memory) and _data_url(blocks_figure(memory))
-    shown = {
-        "blocks": blocks,
-        "probes": probes or {},
-        "latencies": timings["trials"] if timings else [],
-    }
-    return render_page(page, result=result, flags=flags, **shown)
+    latencies = timings["trials"] if timings else []
+    return render_page(
+        page, result=result, flags=flags, blocks=blocks, probes=probes or {}, latencies=latencies
+    )
 
 
 def render_page(name: str, **values: Any) -> str:

@@ -5,18 +5,16 @@ from collections.abc import Mapping
 
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.runs.records import SearchRecord, TrainResult
-from casmas_tf.terminal import Rows
+from casmas_tf.terminal import Rows, counted
 
 
 def summary(search: SearchRecord) -> str:
     """Returns a phrase such as "reinforce on sick, 40 cells ranked, 6 trained alone"."""
-    rounds, names = search["shortlist"], list(search["validation_examples"])
+    searched = f"{search['strategy']} on {' + '.join(search['validation_examples'])}"
     if "trials" in search:
-        tried = len(search["trials"]) - 1
-        networks = "1 network" if tried == 1 else f"{tried} networks"
-        return f"{search['strategy']} on {' + '.join(names)}, {networks} tried"
-    ranked = "1 cell" if len(search["ranking"]) == 1 else f"{len(search['ranking'])} cells"
-    text = f"{search['strategy']} on {' + '.join(names)}, {ranked} ranked"
+        return f"{searched}, {counted(len(search['trials']) - 1, 'network')} tried"
+    rounds, ranked = search["shortlist"], counted(len(search["ranking"]), "cell")
+    text = f"{searched}, {ranked} ranked"
     return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
 
 

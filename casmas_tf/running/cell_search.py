@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import keras
@@ -178,7 +178,9 @@ def _halve(
     def train(trainer: Trainer, cell: CellSpec, epochs: int) -> float:
         loop = trainer.begin(cell, epochs=epochs)
         name = f"{cells.index(cell) + 1}-{trainer.task.name}"
-        scoring = keras.callbacks.LambdaCallback(on_epoch_end=_scorer(trainer.task, cell))
+        scoring = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda _, logs: logs.update(score=score_of_cell(trainer.task, cell))
+        )
         checkpointer = waiting.checkpointer(name, trainer.state, settings)
         loop.run([*trainer.callbacks, *conditions, checkpointer, scoring])
         return trainer.task.metric.best(logs["score"] for logs in loop.history[:epochs])
@@ -198,10 +200,3 @@ def _halve(
         )
     cluster.on_chief(lambda: shutil.rmtree(waiting.checkpoints, ignore_errors=True))
     return shortlist
-
-
-def _scorer(task: Task, cell: CellSpec) -> Callable[[int, dict[str, float]], None]:
-    def add_score(epoch: int, logs: dict[str, float]) -> None:
-        logs["score"] = score_of_cell(task, cell)
-
-    return add_score

@@ -45,7 +45,7 @@ def run(plan: Plan, *, owns_process: bool = True, export: bool = True) -> dict[s
         return _find_and_train(plan, folder, list(map(teach, plan.datasets)))
 
     result = run_in_folder(plan, work, owns_process=owns_process)
-    shutil.rmtree(RunFolder(plan.settings.run_dir).checkpoints() / "trials", ignore_errors=True)
+    shutil.rmtree(RunFolder(plan.settings.run_dir).trials, ignore_errors=True)
     return result
 
 

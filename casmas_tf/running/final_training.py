@@ -116,12 +116,9 @@ class FinalTrainings:
             )
         else:
             epochs = self.baseline_epochs or settings.retrain_epochs
-            settings, cell = (
-                dataclasses.replace(settings, retrain_epochs=epochs),
-                self.baselines[label],
-            )
+            limited = dataclasses.replace(settings, retrain_epochs=epochs)
             task, training = train_model(
-                self.data, cell, settings, stages, epoch_steps=self.baseline_steps
+                self.data, self.baselines[label], limited, stages, epoch_steps=self.baseline_steps
             )
         if settings.calibrate:
             task.calibrate()
@@ -138,10 +135,8 @@ class FinalTrainings:
     def further(self, label: str, seed: int) -> SeedRecord:
         """Trains and scores a contender that is not exported."""
         part = f"{label}-seed-{seed}"
-        stages, examples = (
-            self.stages.within(part),
-            self.folder.examples_of(self.data.source.name, part),
-        )
+        stages = self.stages.within(part)
+        examples = self.folder.examples_of(self.data.source.name, part)
 
         def train() -> SeedRecord:
             task, training = self._train(label, seed, stages)

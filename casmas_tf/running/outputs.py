@@ -38,9 +38,8 @@ def write_outputs(
     scores = score(task, folder.examples(task.name))
     write_specs(task, folder)
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
-    StoredModel().with_task(task.name, stored_task(task, task.units, keep_rows), weights).save(
-        memory
-    )
+    stored = stored_task(task, task.units, keep_rows)
+    StoredModel().with_task(task.name, stored, weights).save(memory)
     return scores, {**for_the_report(task, folder.examples(task.name)), **export(task, folder)}
 
 

@@ -74,10 +74,7 @@ class Stages:
         trainer.epoch_steps = min(trainer.epoch_steps, epoch_steps or trainer.epoch_steps)
         loop = trainer.begin(epochs=settings.retrain_epochs)
         best = KeepBest(
-            task,
-            after=keep_after,
-            optimizer=trainer.optimizer,
-            calibrated=settings.calibrate,
+            task, after=keep_after, optimizer=trainer.optimizer, calibrated=settings.calibrate
         )
         state: Variables = {
             **trainer.state,

@@ -22,6 +22,11 @@ class Archive(NamedTuple):
     arrays: Mapping[str, np.ndarray]
     header: Mapping[str, Any]
 
+    def under(self, prefix: str) -> dict[str, np.ndarray]:
+        """Returns the arrays whose names begin with `prefix`, by the rest of their names."""
+        names = (name for name in self.arrays if name.startswith(prefix))
+        return {name.removeprefix(prefix): self.arrays[name] for name in names}
+
 
 def write_archive(path: Path, archive: Archive, *, keep_previous: bool = False) -> None:
     previous = previous_of(path) if keep_previous else None
@@ -51,13 +56,8 @@ def latest_archive(path: Path, remedy: str) -> Archive | None:
 
 def from_chief(archive: Archive | None) -> Archive | None:
     """Sends the chief's `archive` to every process."""
-    if cluster.current().size == 1:
-        return archive
-    message = io.BytesIO()
-    if archive and cluster.is_chief():
-        _write(message, archive)
-    received = cluster.current().gather(message.getvalue())[0]
-    return _read(io.BytesIO(received)) if received else None
+    received = from_all([archive] if archive and cluster.is_chief() else [])
+    return received[0] if received else None
 
 
 def from_all(archives: Sequence[Archive]) -> list[Archive]:

@@ -50,14 +50,8 @@ class Contender:
     ) -> "Contender":
         files = tuple(folder.path / training["examples"] for training in trainings)
         cells = tuple(training["cell"] for training in trainings)
-        return cls(
-            name,
-            scores["kind"],
-            scores["metric"],
-            cells,
-            files,
-            weights=trainings[0].get("weights"),
-        )
+        weights = trainings[0].get("weights")
+        return cls(name, scores["kind"], scores["metric"], cells, files, weights=weights)
 
     def joined(self, other: "Contender") -> "Contender":
         return dataclasses.replace(

@@ -35,10 +35,7 @@ _DEFINE: dict[type, Any] = {
     str: flags.DEFINE_string,
     tuple: functools.partial(flags.DEFINE, _ListParser()),
 }
-DISPLAY_FLAGS = {
-    "json": "Print JSON instead of a table.",
-    "verbose": "Show TensorFlow's own log.",
-}
+DISPLAY_FLAGS = {"json": "Print JSON instead of a table.", "verbose": "Show TensorFlow's own log."}
 
 
 def define_flags(settings: type[Settings]) -> flags.FlagValues:

@@ -10,15 +10,7 @@ from pathlib import Path
 import filelock
 
 from casmas_tf.errors import UserError
-from casmas_tf.export.cards import ALL_TASKS
-from casmas_tf.files import (
-    FORMAT,
-    absolute,
-    as_record,
-    read_json,
-    write_json,
-    write_text,
-)
+from casmas_tf.files import FORMAT, absolute, as_record, read_json, write_json, write_text
 from casmas_tf.runs.identity import Identity, differences, identity_of, read_identity
 from casmas_tf.runs.migrations import upgraded
 from casmas_tf.runs.records import RESULT_OF_COMMAND, RunResult
@@ -38,6 +30,7 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.exports = self.path / "export"
         self.best_flags = self.path / "best.flags"
+        self.trials = self.path / "checkpoints" / "trials"
         self.stored_model = self.path / "checkpoints" / "model.npz"
 
     def read_identity(self) -> Identity:
@@ -81,10 +74,6 @@ class RunFolder:
 
     def model_export(self, task: str) -> Path:
         return self.exports / task / "1"
-
-    def joint_export(self) -> Path:
-        """The one model that serves all tasks of a continual run."""
-        return self.model_export(ALL_TASKS)
 
     def cell_export(self, task: str) -> Path:
         return self.exports / f"{task}-cell" / "1"

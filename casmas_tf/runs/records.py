@@ -226,8 +226,8 @@ class Step(Widths):
     retrained: NotRequired[dict[str, list[MemberRecord]]]
 
 
-class ContinualTask(Trained, Widths):
-    """A task in the result of `continual`, with its latest scores.
+class TaskOutputs(Outputs):
+    """A continual task's exports, and what it added to the model and reused.
 
     Attributes:
         stored_weights, reused_weights: The weights that no task before it reads, and the others.
@@ -235,13 +235,18 @@ class ContinualTask(Trained, Widths):
         forward_transfer: Its test score when it was learned, less its step's `alone`.
     """
 
-    learned_in_step: int
-    scored_in_step: int
-    rescored: bool
     stored_weights: int
     reused_weights: NotRequired[int]
     reads: NotRequired[list[str]]
     forward_transfer: NotRequired[float]
+
+
+class ContinualTask(Trained, TaskOutputs, Widths):
+    """A task in the result of `continual`, with its latest scores."""
+
+    learned_in_step: int
+    scored_in_step: int
+    rescored: bool
 
 
 class Removal(TypedDict):

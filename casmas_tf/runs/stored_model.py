@@ -168,17 +168,12 @@ class StoredModel:
 
     @classmethod
     def _of(cls, archive: Archive, path: Path) -> "StoredModel":
-        arrays, header = archive
-        return cls(
-            {name.removeprefix(_PREFIX): values for name, values in arrays.items()},
-            {
-                name: StoredTask(
-                    **task | {"description": upgraded_description(task["description"])}
-                )
-                for name, task in header["tasks"].items()
-            },
-            tuple(as_record(upgraded(step), Step, path) for step in header["steps"]),
-        )
+        tasks = {
+            name: StoredTask(**task | {"description": upgraded_description(task["description"])})
+            for name, task in archive.header["tasks"].items()
+        }
+        steps = tuple(as_record(upgraded(step), Step, path) for step in archive.header["steps"])
+        return cls(archive.under(_PREFIX), tasks, steps)
 
 
 def owner_of(stored: str) -> str:

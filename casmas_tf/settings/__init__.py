@@ -6,14 +6,10 @@ from casmas_tf.settings.base import flag_text as flag_text
 from casmas_tf.settings.data import BackboneSettings as BackboneSettings
 from casmas_tf.settings.data import ColumnSettings as ColumnSettings
 from casmas_tf.settings.data import DataSettings as DataSettings
-from casmas_tf.settings.data import EncodingSettings as EncodingSettings
 from casmas_tf.settings.data import SplitSettings as SplitSettings
-from casmas_tf.settings.data import TaskList as TaskList
 from casmas_tf.settings.data import TaskSettings as TaskSettings
 from casmas_tf.settings.model import CaptionSettings as CaptionSettings
 from casmas_tf.settings.model import ModelSettings as ModelSettings
-from casmas_tf.settings.model import NetworkSettings as NetworkSettings
-from casmas_tf.settings.model import TokenSettings as TokenSettings
 from casmas_tf.settings.products import DoctorSettings as DoctorSettings
 from casmas_tf.settings.products import ExportSettings as ExportSettings
 from casmas_tf.settings.products import PublishSettings as PublishSettings
@@ -28,7 +24,6 @@ from casmas_tf.settings.runs import TuneSettings as TuneSettings
 from casmas_tf.settings.search import CellSearchSettings as CellSearchSettings
 from casmas_tf.settings.search import MethodSettings as MethodSettings
 from casmas_tf.settings.search import ModelSearchSettings as ModelSearchSettings
-from casmas_tf.settings.search import MultiTaskSettings as MultiTaskSettings
 from casmas_tf.settings.search import SearchStageSettings as SearchStageSettings
 from casmas_tf.settings.tools import CompareSettings as CompareSettings
 from casmas_tf.settings.tools import EvaluateSettings as EvaluateSettings
@@ -40,7 +35,6 @@ from casmas_tf.settings.tools import ModelChoice as ModelChoice
 from casmas_tf.settings.tools import PredictSettings as PredictSettings
 from casmas_tf.settings.tools import ProbeSettings as ProbeSettings
 from casmas_tf.settings.tools import ScoreSettings as ScoreSettings
-from casmas_tf.settings.tools import ZooChoice as ZooChoice
 from casmas_tf.settings.training import BaselineSettings as BaselineSettings
 from casmas_tf.settings.training import FitSettings as FitSettings
 from casmas_tf.settings.training import MachineSettings as MachineSettings

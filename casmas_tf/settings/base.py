@@ -7,7 +7,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 from absl import flags
 
@@ -83,12 +83,14 @@ def flag(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """The base of all settings. It checks values, and remembers which fields were given.
 
     Each topic has a small subclass. A command's settings inherit from the topics that it needs,
     so their keyword arguments are flat, and a stage asks for only the topics that it reads.
+    Every subclass becomes a frozen dataclass by itself, and takes no decorator.
 
     Raises:
         SettingsError: A value has the wrong type, is out of range, or conflicts with another.
@@ -97,6 +99,9 @@ class Settings:
     topic: ClassVar[Topic] = Topic.MAIN
     use: ClassVar[Sequence[Use]] = ()
     _given: dataclasses.InitVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
     def __new__(cls, **values: Any) -> Self:
         # `dataclasses.replace` passes the caller's changes first, and then copies every other

@@ -1,6 +1,5 @@
 """Settings that say which tasks to read, and how."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -43,7 +42,6 @@ def _is_encoding(name: str) -> bool:
     return True
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TaskList(Settings):
     """Where the tasks are."""
 
@@ -60,7 +58,6 @@ class TaskList(Settings):
     task_column: str = flag("", "Split a sheet into one task for each value of this column.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class EncodingSettings(Settings):
     """How the bytes of text files are read."""
 
@@ -75,7 +72,6 @@ class EncodingSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ColumnSettings(EncodingSettings):
     """Which columns of a sheet hold the texts."""
 
@@ -115,7 +111,6 @@ class ColumnSettings(EncodingSettings):
             )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TaskSettings(ColumnSettings):
     """How labelled rows are read and scored."""
 
@@ -171,7 +166,6 @@ class Splitting(TypedDict):
     data_version: int
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class SplitSettings(Settings):
     """How a missing validation or test split is made."""
 
@@ -214,7 +208,6 @@ class SplitSettings(Settings):
         }
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class BackboneSettings(Settings):
     """How videos and photos become features."""
 
@@ -232,7 +225,6 @@ class BackboneSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class DataSettings(BackboneSettings, SplitSettings, TaskSettings):
     """Everything that it takes to turn a task's files into three splits."""
 

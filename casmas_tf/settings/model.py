@@ -1,6 +1,5 @@
 """Settings that say what model is built for a task."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 
@@ -11,7 +10,6 @@ from casmas_tf.settings.uses import Use
 LEARNED = "learned"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TokenSettings(Settings):
     """How much of an example a model reads, and where its token vectors come from."""
 
@@ -67,7 +65,6 @@ class TokenSettings(Settings):
             object.__setattr__(self, "embeddings", os.path.abspath(path))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class NetworkSettings(Settings):
     """The sizes and the regularization of the network around the cell."""
 
@@ -130,7 +127,6 @@ class NetworkSettings(Settings):
         return self.input_size or self.units
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CaptionSettings(Settings):
     """The vocabulary and the decoding of a captioner."""
 
@@ -165,6 +161,5 @@ class CaptionSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSettings(CaptionSettings, NetworkSettings, TokenSettings, DataSettings):
     """Everything that it takes to read a task and describe a model for it."""

@@ -1,6 +1,5 @@
 """The commands for what runs leave behind: the zoo, serving, and checks of them."""
 
-import dataclasses
 import re
 from collections.abc import Sequence
 
@@ -10,7 +9,6 @@ from casmas_tf.settings.tools import ModelChoice, ZooChoice
 CHECKS = ("gpu", "elmo", "java", "server")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class HandingOn(Settings):
     """What a model may hold when it is published, converted or added to a zoo."""
 
@@ -21,7 +19,6 @@ class HandingOn(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ZooSettings(HandingOn, ZooChoice):
     """Settings of `casmas zoo`."""
 
@@ -61,7 +58,6 @@ class ZooSettings(HandingOn, ZooChoice):
             raise SettingsError("zoo add needs either --model, a run, or --cell, a spec.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PublishSettings(HandingOn, ModelChoice):
     """Settings of `casmas publish`."""
 
@@ -83,7 +79,6 @@ class PublishSettings(HandingOn, ModelChoice):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExportSettings(HandingOn, ModelChoice):
     """Settings of `casmas export`."""
 
@@ -106,7 +101,6 @@ class ExportSettings(HandingOn, ModelChoice):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ReproduceSettings(Settings):
     """Settings of `casmas reproduce`."""
 
@@ -127,7 +121,6 @@ class ReproduceSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class DoctorSettings(Settings):
     """Settings of `casmas doctor`."""
 

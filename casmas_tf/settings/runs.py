@@ -8,12 +8,7 @@ from typing import ClassVar, Self
 
 from casmas_tf.settings.base import REQUIRED, Settings, SettingsError, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import TaskList
-from casmas_tf.settings.search import (
-    RIVALS,
-    MethodSettings,
-    ModelSearchSettings,
-    MultiTaskSettings,
-)
+from casmas_tf.settings.search import RIVALS, MethodSettings, ModelSearchSettings, MultiTaskSettings
 from casmas_tf.settings.tools import ZooChoice
 from casmas_tf.settings.training import (
     BASELINES_HELP,
@@ -27,7 +22,6 @@ OF_ONE_MACHINE = ("run_dir", "checkpoint_seconds", "zoo", "distribute", "steps_p
 """The settings to leave out of a flagfile that is meant for other machines."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class FlagfileSettings(Settings):
     """What lets one flagfile serve runs that differ."""
 
@@ -48,7 +42,6 @@ class FlagfileSettings(Settings):
         return dataclasses.replace(self, allow_unused=conditional)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class RunSettings(FlagfileSettings, ZooChoice, FitSettings, TaskList):
     """What every command with a run folder has in common."""
 
@@ -59,12 +52,10 @@ class RunSettings(FlagfileSettings, ZooChoice, FitSettings, TaskList):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class FinalSettings(TeacherSettings, BaselineSettings, RunSettings):
     """What `train` and `search` have in common: both end by training and comparing a cell."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainSettings(FinalSettings):
     """Settings of `casmas train`. Each field is the flag of the same name."""
 
@@ -96,7 +87,6 @@ class TrainSettings(FinalSettings):
             raise SettingsError("Give either --cell or --model_spec, but not both.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class SearchSettings(MultiTaskSettings, ModelSearchSettings, FinalSettings):
     """Settings of `casmas search`. Each field is the flag of the same name."""
 
@@ -138,7 +128,6 @@ def _is_positive(text: str) -> bool:
         return False
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
     """Settings of `casmas continual`. Each field is the flag of the same name."""
 
@@ -190,7 +179,6 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
                 raise SettingsError(f"--{one} and --{other} both name {both[0]}. Choose one.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TunerSettings(Settings):
     """Which flags are tuned, and how trials are picked."""
 
@@ -220,7 +208,6 @@ class TunerSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TuneSettings(TunerSettings, ContinualSettings):
     """Settings of `casmas tune`. Each field is the flag of the same name."""
 

@@ -1,6 +1,5 @@
 """Settings of the cell search, for one task, for several at once, and for one after another."""
 
-import dataclasses
 import math
 import os
 from collections.abc import Sequence
@@ -36,9 +35,8 @@ METHOD_FLAGS = {
 """The flags that have an effect under each `--method`."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class CellSearchSettings(TrainingSettings):
-    """The cells to choose from, the strategy that proposes them, and its budget."""
+class CellSpaceSettings(TrainingSettings):
+    """The cells to choose from, and the strategy that proposes them."""
 
     topic = Topic.SEARCH
 
@@ -61,23 +59,22 @@ class CellSearchSettings(TrainingSettings):
         one_of("output", "last"),
         use=[Use.NEW_CELLS],
     )
+
+
+class CellSearchSettings(CellSpaceSettings):
+    """The budget of a cell search, and how its strategy learns."""
+
+    topic = Topic.SEARCH
+    use = (Use.CELL_SEARCH,)
+
     search_rounds: int = flag(
-        20,
-        "The number of rounds. Each has weight steps, then controller steps.",
-        at_least(1),
-        use=[Use.CELL_SEARCH],
+        20, "The number of rounds. Each has weight steps, then controller steps.", at_least(1)
     )
     weight_steps: int = flag(
-        100,
-        "Training batches per round and task. Each batch gets a new cell.",
-        at_least(1),
-        use=[Use.CELL_SEARCH],
+        100, "Training batches per round and task. Each batch gets a new cell.", at_least(1)
     )
     controller_steps: int = flag(
-        30,
-        "Controller updates per round, or tournaments per round in evolution.",
-        at_least(0),
-        use=[Use.CELL_SEARCH],
+        30, "Controller updates per round, or tournaments per round in evolution.", at_least(0)
     )
     controller_device: str = flag(
         "cpu",
@@ -85,56 +82,41 @@ class CellSearchSettings(TrainingSettings):
         "GPU in either case, if there is one.",
         one_of("cpu", "gpu"),
         defining=False,
-        use=[Use.CELL_SEARCH, Use.CONTROLLER],
+        use=[Use.CONTROLLER],
     )
     cells_per_update: int = flag(
-        8,
-        "How many cells each update or tournament scores on one validation batch.",
-        at_least(1),
-        use=[Use.CELL_SEARCH],
+        8, "How many cells each update or tournament scores on one validation batch.", at_least(1)
     )
     controller_learning_rate: float = flag(
-        0.0035,
-        "Adam's learning rate for the controller.",
-        POSITIVE,
-        use=[Use.CELL_SEARCH, Use.CONTROLLER],
+        0.0035, "Adam's learning rate for the controller.", POSITIVE, use=[Use.CONTROLLER]
     )
     entropy_weight: float = flag(
         0.001,
         "The bonus for each nat of the controller's entropy. Rewards are on a scale of 1.",
         at_least(0),
-        use=[Use.CELL_SEARCH, Use.CONTROLLER],
+        use=[Use.CONTROLLER],
     )
     temperature: float = flag(
-        1.0,
-        "The controller's logits are divided by this.",
-        POSITIVE,
-        use=[Use.CELL_SEARCH, Use.CONTROLLER],
+        1.0, "The controller's logits are divided by this.", POSITIVE, use=[Use.CONTROLLER]
     )
     population: int = flag(
-        50,
-        "evolution: the number of cells in the population.",
-        at_least(2),
-        use=[Use.CELL_SEARCH, Use.EVOLUTION],
+        50, "evolution: the number of cells in the population.", at_least(2), use=[Use.EVOLUTION]
     )
     derive_samples: int = flag(
         40,
         "How many cells to sample after the last round and rank on the whole validation split.",
         at_least(1),
-        use=[Use.CELL_SEARCH],
     )
     shortlist: int = flag(
         6,
         "How many of the best-ranked cells to train separately. The worse half is dropped after "
         "each round. 1 takes the best cell under shared weights, as the paper does.",
         at_least(1),
-        use=[Use.CELL_SEARCH],
     )
     shortlist_epochs: int = flag(
         3,
         "Epochs in the shortlist's first round. Each round doubles them, up to --retrain_epochs.",
         at_least(1),
-        use=[Use.CELL_SEARCH],
     )
 
     def _check(self) -> None:
@@ -148,12 +130,10 @@ class CellSearchSettings(TrainingSettings):
             raise SettingsError("--cell_output=all needs --nodes of at least 2.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class SearchStageSettings(CellSearchSettings, FitSettings):
     """Everything that it takes to build models for tasks and search a cell for them."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelSearchSettings(SearchStageSettings):
     """What is searched besides the cell, and the budget and the limits of that search."""
 
@@ -226,7 +206,6 @@ class ModelSearchSettings(SearchStageSettings):
         return 60 * (self.minutes or math.inf)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class MultiTaskSettings(Settings):
     """How several tasks share a search, and which task tests the cell."""
 
@@ -257,7 +236,6 @@ class MultiTaskSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class MethodSettings(NetworkSettings):
     """How continual learning protects earlier tasks."""
 

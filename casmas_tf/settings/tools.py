@@ -1,18 +1,9 @@
 """The settings of the commands that use finished runs and data, and train nothing."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from casmas_tf.settings.base import (
-    REQUIRED,
-    Rule,
-    Settings,
-    SettingsError,
-    at_least,
-    flag,
-    one_of,
-)
+from casmas_tf.settings.base import REQUIRED, Rule, Settings, SettingsError, at_least, flag, one_of
 from casmas_tf.settings.data import (
     BackboneSettings,
     ColumnSettings,
@@ -34,7 +25,6 @@ _SHEET = Rule(
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class CompareSettings(Settings):
     """Settings of `casmas compare`."""
 
@@ -83,12 +73,10 @@ class CompareSettings(Settings):
             raise SettingsError("--ratings cannot be given together with --sheet or --metric.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class InspectSettings(TokenSettings, DataSettings, TaskList):
     """Settings of `casmas inspect`."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ZooChoice(Settings):
     """Where zoo names are looked up."""
 
@@ -102,7 +90,6 @@ class ZooChoice(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelChoice(ZooChoice):
     """Which trained model to use."""
 
@@ -110,7 +97,6 @@ class ModelChoice(ZooChoice):
     task: str = flag("", "Which of the run's tasks to use, if it has several.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(TaskSettings, TaskList, ModelChoice):
     """Settings of `casmas evaluate`."""
 
@@ -127,7 +113,6 @@ class EvaluateSettings(TaskSettings, TaskList, ModelChoice):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class InputSettings(ColumnSettings, ModelChoice):
     """Which new examples to give to which model."""
 
@@ -137,7 +122,6 @@ class InputSettings(ColumnSettings, ModelChoice):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExplainSettings(InputSettings):
     """Settings of `casmas explain`."""
 
@@ -153,14 +137,12 @@ class ExplainSettings(InputSettings):
             raise SettingsError("Give either --input, or one example as --first and --second.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ProbeSettings(ModelChoice):
     """Settings of `casmas probe`."""
 
     tasks: Sequence[str] = flag((), "The data to probe on. The default is the run's data.")
     twins: str = flag(
-        "",
-        "Labelled pairs to look for twins in, such as glue/wnli. By default, the test split.",
+        "", "Labelled pairs to look for twins in, such as glue/wnli. By default, the test split."
     )
     filler: str = flag(
         "indeed",
@@ -173,7 +155,6 @@ class ProbeSettings(ModelChoice):
     seed: int = flag(0, "Seed of the shuffled word order.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictSettings(InputSettings):
     """Settings of `casmas predict`."""
 
@@ -203,7 +184,6 @@ class PredictSettings(InputSettings):
             raise SettingsError("Give either --output or --submission.")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ScoreSettings(EncodingSettings):
     """Settings of `casmas score`."""
 
@@ -213,7 +193,6 @@ class ScoreSettings(EncodingSettings):
     references: str = flag("", "The true captions, in any layout that a task may have.", REQUIRED)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class ExtractSettings(BackboneSettings):
     """Settings of `casmas extract`."""
 

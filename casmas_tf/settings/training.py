@@ -1,17 +1,8 @@
 """Settings that say how a model is trained, and what it is compared with."""
 
-import dataclasses
 from collections.abc import Sequence
 
-from casmas_tf.settings.base import (
-    POSITIVE,
-    Rule,
-    Settings,
-    Topic,
-    at_least,
-    flag,
-    one_of,
-)
+from casmas_tf.settings.base import POSITIVE, Rule, Settings, Topic, at_least, flag, one_of
 from casmas_tf.settings.data import DataSettings
 from casmas_tf.settings.model import ModelSettings
 from casmas_tf.settings.uses import Use
@@ -22,7 +13,6 @@ BASELINES_HELP = (
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class MachineSettings(Settings):
     """How a run uses the hardware. A run can be resumed with other values."""
 
@@ -54,7 +44,6 @@ class MachineSettings(Settings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainingSettings(MachineSettings):
     """The optimizer, the batches and the seed."""
 
@@ -86,12 +75,10 @@ class TrainingSettings(MachineSettings):
     )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class FitSettings(TrainingSettings, ModelSettings):
     """Everything that it takes to build a model for a task and train it."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class BaselineSettings(FitSettings):
     """The further trainings that the final model is compared with."""
 
@@ -107,7 +94,6 @@ class BaselineSettings(FitSettings):
     baselines: Sequence[str] = flag((), BASELINES_HELP)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class TeacherSettings(DataSettings):
     """Distillation from a larger model."""
 

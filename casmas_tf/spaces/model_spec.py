@@ -1,7 +1,7 @@
 """A model as data, so that it can be built again without the flags of its run."""
 
 from collections.abc import Mapping
-from typing import NotRequired, TypeAlias, TypedDict
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 from casmas_tf.spaces.search_space import Value
 
@@ -14,6 +14,11 @@ class MemberSpec(TypedDict):
     cell: str
     choices: Choices
     weight: float
+
+
+def member_of(record: Mapping[str, Any], weight: float = 1.0) -> MemberSpec:
+    """Returns the member that has the `cell` and the `choices` of a record, such as a trial's."""
+    return {"cell": record["cell"], "choices": record["choices"], "weight": weight}
 
 
 def with_choices(member: MemberSpec, **choices: Value) -> MemberSpec:

@@ -1,4 +1,4 @@
-"""Completes a version with its card, and checks that none of its bytes has changed since."""
+"""Completes a version with its card, and checks that its bytes and its answers stay the same."""
 
 import hashlib
 import json
@@ -10,10 +10,11 @@ from typing import Any
 from casmas_tf import __version__
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import cell_to_json
+from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT, file_digests, write_text
 from casmas_tf.zoo import wording
 from casmas_tf.zoo.entries import CARD, PAGE, PICTURE, SPEC, Entry
-from casmas_tf.zoo.records import ZooCard
+from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
 
 _UNSEALED = "0" * 64
 
@@ -30,6 +31,14 @@ def seal(folder: Path, card: ZooCard) -> None:
     ).encode()
     before, _, after = content.rpartition(_UNSEALED.encode())
     (folder / CARD).write_bytes(before + hashlib.sha256(content).hexdigest().encode() + after)
+
+
+def problems_of(entry: Entry) -> list[str]:
+    """Returns a sentence for each problem. A model is loaded only if its checksums match."""
+    try:
+        return changed_files(entry) or _changed_answers(entry)
+    except UserError as error:
+        return [str(error)]
 
 
 def changed_files(entry: Entry) -> list[str]:
@@ -50,6 +59,21 @@ def changed_files(entry: Entry) -> list[str]:
         elif name != CARD and digest != expected[name]:
             problems.append(f"{name} has changed: its checksum differs.")
     return problems
+
+
+def _changed_answers(entry: Entry) -> list[str]:
+    if entry.card["kind"] == SPEC_ONLY:
+        return []
+    from casmas_tf.zoo import loading, pinning
+
+    signatures = loading.load_model(entry.path).signatures
+    return [
+        f"{name} no longer gives the pinned {output}, although the files are whole."
+        for name, pinned in entry.card["pinned"].items()
+        for output in pinning.differing_outputs(
+            pinning.answer(signatures[name], pinned["inputs"]), pinned["outputs"]
+        )
+    ]
 
 
 def _text(card: Mapping[str, Any]) -> str:

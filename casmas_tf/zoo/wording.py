@@ -43,38 +43,22 @@ def _usage(name: str, card: ZooCard) -> str:
     if card["kind"] == SPEC_ONLY:
         return f'cell = casmas_tf.zoo.load_cell("{name}", units=128)'
     has_cell = isinstance(kind_named(card["scores"]["kind"]), ExportsCell)
+    model = f'model = casmas_tf.zoo.load_model("{name}")  # Or tf.saved_model.load on this folder.'
     if not has_cell or (members_of(card) and card["kind"] != CELL):
-        return (
-            f'model = casmas_tf.zoo.load_model("{name}")  # Or tf.saved_model.load on this folder.'
-        )
-    return (
-        f'cell = casmas_tf.zoo.load_cell("{name}")  # A Keras cell with its weights.\n'
-        f'model = casmas_tf.zoo.load_model("{name}")  # Or tf.saved_model.load on this folder.'
-    )
+        return model
+    return f'cell = casmas_tf.zoo.load_cell("{name}")  # A Keras cell with its weights.\n{model}'
 
 
 def _trained_rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
     scores, recipe = card["scores"], card["recipe"]
     listed = [("Task", task_text(card)), ("Made by", card["made_by"])]
     listed += [(heading, text) for heading, text in wording.score_rows(scores)]
-    if compared := scores.get("comparison", [])[1:]:
-        listed += [
-            (
-                f"Baseline {row['name']}",
-                metric_named(row["metric"]).text(row["score"], row["interval"]),
-            )
-            for row in compared
-        ]
-        listed.append(
-            (
-                "Verdict",
-                " ".join(
-                    verdicts.verdicts(
-                        scores["comparison"], "The model" if members_of(card) else "The cell"
-                    )
-                ),
-            )
-        )
+    compared = scores.get("comparison", [])
+    for row in compared[1:]:
+        score = metric_named(row["metric"]).text(row["score"], row["interval"])
+        listed.append((f"Baseline {row['name']}", score))
+    subject = "The model" if members_of(card) else "The cell"
+    listed.append(("Verdict", " ".join(verdicts.verdicts(compared, subject))))
     listed += [("Note", note) for note in wording.cautions(scores)]
     size = f"{card['weights']:,}; {card['units']} units a direction, inputs of {card['input_size']}"
     listed.append(("Weights", size))

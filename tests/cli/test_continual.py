@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from casmas_tf import ContinualSettings, run_continual
-from casmas_tf.reports.block_picture import kernel_owners
+from casmas_tf.reports.sequence_pictures import kernel_owners
 from casmas_tf.runs.stored_model import StoredModel
 from tests.samples import contents, pet_rows, word_task, write_cells, write_rows
 

@@ -27,7 +27,7 @@ def test_only_the_owner_of_the_process_sets_it_up(owns_process, tmp_path, monkey
 
     for name in ("configure_devices", "memory_for", "old_objects_frozen"):
         monkeypatch.setattr(devices, name, note)
-    monkeypatch.setattr(driver, "_train", look)
+    monkeypatch.setattr(driver, "_find_and_train", look)
     settings = TrainSettings(tasks="nowhere", cell="linear", run_dir=tmp_path)
     plan = resolve(settings, [Source.parse("synthetic/logic")])
     before = signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -44,9 +44,9 @@ def export_jointly(
         strings |= kind_named(task.description["kind"]).string_samples
         same = [name for name in names if signatures[name] == signatures[task.name]]
         strings[f"{signatures[task.name]}/task"] = _in_turn(same)
-    saved_models.save(servable, folder.joint_export(), card, strings)
-    path = folder.joint_export().relative_to(folder.path).as_posix()
-    return {"path": path, "weights": servable.weight_count}
+    path = folder.model_export(ALL_TASKS)
+    saved_models.save(servable, path, card, strings)
+    return {"path": path.relative_to(folder.path).as_posix(), "weights": servable.weight_count}
 
 
 def _in_turn(names: list[str]) -> Callable[[int], bytes]:

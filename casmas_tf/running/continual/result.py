@@ -2,26 +2,11 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import NotRequired
 
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.metrics.transfer import backward_transfer, final_score
-from casmas_tf.runs.records import (
-    ContinualResult,
-    ContinualTask,
-    Outputs,
-    Step,
-)
+from casmas_tf.runs.records import ContinualResult, ContinualTask, Step, TaskOutputs
 from casmas_tf.runs.stored_model import StoredModel, owner_of
-
-
-class TaskOutputs(Outputs):
-    """A task's exports, and what it added to the model and reused. See `ContinualTask`."""
-
-    stored_weights: int
-    reused_weights: NotRequired[int]
-    reads: NotRequired[list[str]]
-    forward_transfer: NotRequired[float]
 
 
 def ensemble_sizes(memory: StoredModel, name: str) -> TaskOutputs:

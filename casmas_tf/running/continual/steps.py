@@ -26,13 +26,13 @@ from casmas_tf.running.continual import rivals
 from casmas_tf.running.continual.cell_step import learn_cell
 from casmas_tf.running.continual.joint_export import export_jointly
 from casmas_tf.running.continual.model_step import learn_model
-from casmas_tf.running.continual.result import TaskOutputs, ensemble_sizes, summarize
+from casmas_tf.running.continual.result import ensemble_sizes, summarize
 from casmas_tf.running.continual.trained import TrainedTask, rebuilt
 from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import previous_of
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import ContinualResult, Scored, Step, Update
+from casmas_tf.runs.records import ContinualResult, Scored, TaskOutputs, Update
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import ContinualSettings
@@ -216,7 +216,7 @@ class ContinualRun:
     def _show(self, number: int) -> None:
         board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
         for shown in range(1 if number == self._first else number, number + 1):
-            step: Step = steps[shown - 1]
+            step = steps[shown - 1]
             values: dict[str, float] = {"continual/units": step["units"]}
             for name, scores in step["scores"].items():
                 if scores:

@@ -14,7 +14,7 @@ from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.runs.records import ModelTrial
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+from casmas_tf.spaces.model_spec import MemberSpec, member_of, with_choices
 
 WAVE = 4
 USUAL_EPOCHS = 7.0
@@ -120,11 +120,8 @@ def expected_work(tasks: Sequence[Task], member: MemberSpec, epochs: float) -> f
 
 def work_of(tasks: Sequence[Task], trial: ModelTrial) -> float:
     """Returns the work of a trial that has ended."""
-    member: MemberSpec = {"cell": trial["cell"], "choices": trial["choices"], "weight": 1.0}
-    histories = [
-        trial["by_task"][t.name]["history"] if t.name in trial["by_task"] else [] for t in tasks
-    ]
-    return sum(expected_work([t], member, len(h)) for t, h in zip(tasks, histories, strict=True))
+    epochs = {name: len(training["history"]) for name, training in trial["by_task"].items()}
+    return sum(expected_work([task], member_of(trial), epochs.get(task.name, 0)) for task in tasks)
 
 
 def ending_seconds(tasks: Sequence[Task], usual: MemberSpec) -> float:

@@ -10,7 +10,7 @@ from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.search.ensembles import ensembles
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.spaces.model_spec import member_of
 
 
 def require_possible_limits(tasks: Sequence[Task], settings: ModelSearchSettings) -> None:
@@ -58,10 +58,7 @@ def choose(
 
     for places in ensembles(candidates, shares, allowed):
         numbers = [usable[place].record["number"] for place in places]
-        records = [usable[place].record for place in places]
-        members: list[MemberSpec] = [
-            {"cell": one["cell"], "choices": one["choices"], "weight": 1.0} for one in records
-        ]
+        members = [member_of(usable[place].record) for place in places]
         models = itertools.chain(
             (ensemble_of(task, trials, numbers).task for task in tasks),
             (target.with_members(members) for target in targets),

@@ -59,10 +59,8 @@ def train_member(
         history, outcome, skipped = task.members[0].fit(task), "finished", 0
     else:
         optimizer, step = network_step(task, settings)
-        phases, race = (
-            [Phase("weights", epoch_steps(task, member), step)],
-            Race([(task, linear)], rivals),
-        )
+        phases = [Phase("weights", epoch_steps(task, member), step)]
+        race = Race([(task, linear)], rivals)
         epochs = int(member["choices"].get("epochs", settings.retrain_epochs))
         loop = Loop(phases, epochs=epochs, steps_per_call=_STEPS_A_CALL)
         state = {**race.state, "optimizer": optimizer.state}

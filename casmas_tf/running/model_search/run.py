@@ -16,7 +16,7 @@ from casmas_tf.running.stages import Stages
 from casmas_tf.runs.comparison import OWN
 from casmas_tf.runs.records import SearchRecord, Timings
 from casmas_tf.settings import SearchSettings
-from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.spaces.model_spec import MemberSpec, member_of
 
 
 def search_models(
@@ -83,11 +83,7 @@ def _with_found(
     assert task
     for number in choosing.with_lead(trials, chosen):
         trial = record["trials"][number]
-        member: MemberSpec = {
-            "cell": trial["cell"],
-            "choices": trial["choices"],
-            "weight": float(number in chosen),
-        }
+        member = member_of(trial, weight=float(number in chosen))
         if settings.max_weights:  # It gets as many weights as it had in the search.
             member = task.within(member, trial["weights"]) or {**member, "weight": 0.0}
         members.append(member)

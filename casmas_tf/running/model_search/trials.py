@@ -24,7 +24,7 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
 from casmas_tf.settings import ModelSearchSettings, RunSettings
-from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.spaces.model_spec import MemberSpec, member_of
 from casmas_tf.training import replicas
 
 EARLIER = "earlier"
@@ -99,18 +99,14 @@ class Trials:
 
     def trained(self, number: int, task: str) -> TrainedMember:
         """Reads a trial's model of one task back from disk."""
-        record, arrays = self.ended[number].record, read_archive(self._path(number), _REMEDY).arrays
-        own, prefix = record["by_task"][task], f"weights/{task}/"
+        record, archive = self.ended[number].record, read_archive(self._path(number), _REMEDY)
+        on_task = record["by_task"][task]
         return TrainedMember(
-            {"cell": record["cell"], "choices": own["choices"], "weight": 1.0},
-            {key: own[key] for key in ("best_epoch", "skipped_steps", "history")},  # type: ignore[arg-type]
+            member_of({**record, **on_task}),
+            {key: on_task[key] for key in ("best_epoch", "skipped_steps", "history")},  # type: ignore[arg-type]
             record["outcome"],
-            arrays[f"outputs/{task}"],
-            {
-                name.removeprefix(prefix): one
-                for name, one in arrays.items()
-                if name.startswith(prefix)
-            },
+            archive.arrays[f"outputs/{task}"],
+            archive.under(f"weights/{task}/"),
         )
 
     def _train(self, proposal: Proposal, rank: int) -> Archive:
@@ -201,10 +197,7 @@ class Trials:
 
 
 def _trial(archive: Archive) -> Trial:
-    arrays, header = archive
-    outputs = {
-        n.removeprefix("outputs/"): one for n, one in arrays.items() if n.startswith("outputs/")
-    }
+    header, outputs = archive.header, archive.under("outputs/")
     return Trial(header["record"], outputs, header["seconds"], header["latency_ms"])
 
 

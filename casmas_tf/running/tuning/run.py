@@ -49,8 +49,7 @@ def assist(plan: TunePlan, *, owns_process: bool) -> dict[str, Any]:
             if found := differences(brief["identity"], plan.identity):
                 raise UserError(f"The chief is tuning another run: {'; '.join(found)}.")
             cells: Any = {name: resolve_cell(cell) for name, cell in brief["cells"].items()}
-            plan = dataclasses.replace(plan, cells=cells)
-            trials = Trials(plan, "", folder, sequence=plan.is_sequence)
+            trials = Trials(dataclasses.replace(plan, cells=cells), folder)
             return {"format": FORMAT, "command": "tune", "trials_run": tuner.follow(trials)}
 
 
@@ -59,33 +58,30 @@ def lead(plan: TunePlan, folder: RunFolder) -> TuneResult:
     from casmas_tf.running.tuning.trials import Trials
     from casmas_tf.running.tuning.tuner import new_tuner
 
-    settings, ranges, sequence = plan.settings, plan.ranges, plan.is_sequence
-    trials = Trials(plan, settings.cell, folder, sequence=sequence)
+    settings, ranges, trials = plan.settings, plan.ranges, Trials(plan, folder)
     given, epochs = {name: getattr(settings, name) for name in ranges}, settings.retrain_epochs
     trials.add(given, epochs, trials.score(given, epochs))
     cells = {name: str(cell) for name, cell in trials.cells.items()}
     with new_tuner(settings, ranges) as tuner:
         tuner.lead(trials, {"identity": plan.identity, "cells": cells})
-    trials.clean_up()
     finished = [record for record in trials.records if record["score"] is not None]
     if not finished:
         raise UserError("Every trial has diverged. Tune a lower --learning_rate in a new run.")
     best = max(finished, key=lambda record: trials.metric.oriented(record["score"]))
 
-    for name, cell in trials.cells.items():
-        write_text(folder.cell(name), cell_to_json(str(cell)))
+    for name, cell in cells.items():
+        write_text(folder.cell(name), cell_to_json(cell))
     values: dict[str, Any] = best["values"]
     best_settings = dataclasses.replace(settings, **values, cells=str(folder.path))
-    command = (
-        ["continual"] if sequence else ["train", f"--cell={next(iter(trials.cells.values()))}"]
-    )
+    first_cell = next(iter(cells.values()), "")
+    command = ["continual"] if plan.is_sequence else ["train", f"--cell={first_cell}"]
     _write_flags(best_settings.as_replay(), list(ranges), command, folder)
     return {
         "command": "tune",
         "method": settings.tuner,
         "tasks": {
             data.source.name: {
-                "cell": str(trials.cells[data.source.name]),
+                "cell": cells[data.source.name],
                 "metric": kind_named(data.kind).main_metric(data).name,
                 "synthetic": data.source.synthetic,
                 "examples": {split: data.sizes[split] for split in ("train", "validation")},

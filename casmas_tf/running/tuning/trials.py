@@ -14,7 +14,7 @@ from casmas_tf.data.dataset import Dataset
 from casmas_tf.errors import Diverged
 from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.metrics.metric import mean_metric, mean_over_tasks
-from casmas_tf.planning.plan import ContinualPlan
+from casmas_tf.planning.plan import TunePlan
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running.cell_search import find_cell
 from casmas_tf.running.continual.steps import ContinualRun
@@ -23,7 +23,7 @@ from casmas_tf.running.stages import Stages
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Trial
 from casmas_tf.runs.stage_records import recalled, remembered
-from casmas_tf.settings import ContinualSettings, flag_text
+from casmas_tf.settings import TuneSettings, flag_text
 
 Values = dict[str, float]
 
@@ -38,7 +38,7 @@ class Outcome(TypedDict):
 
 
 class Trials:
-    """Each trial is one training, or with `sequence` a whole continual run, on the same cells.
+    """Each trial is one training, or in a sequence a whole continual run, on the same cells.
 
     Attributes:
         cells: Each task's cell. A cell that is not given is searched once, with the given settings.
@@ -46,24 +46,21 @@ class Trials:
         records: The trials so far.
     """
 
-    def __init__(
-        self, plan: ContinualPlan, cell: str, folder: RunFolder, *, sequence: bool
-    ) -> None:
+    def __init__(self, plan: TunePlan, folder: RunFolder) -> None:
         self._plan = dataclasses.replace(
             plan,
             new_data=[_without_test(data) for data in plan.new_data],
             earlier_data={name: _without_test(old) for name, old in plan.earlier_data.items()},
         )
-        self._folder, self._sequence = folder, sequence
-        self._scratch = folder.checkpoints() / "trials"
+        self._folder, self._sequence = folder, plan.is_sequence
         self._board = Board(folder.tensorboard / "tune")
         self.records: list[Trial] = []
         tasks = [*plan.earlier_data.values(), *plan.new_data]
         self.metric = mean_metric([kind_named(data.kind).main_metric(data) for data in tasks])
         self.cells: dict[str, Cell] = dict(plan.cells)
-        if not sequence and not self.cells:
+        if not plan.is_sequence and not self.cells:
             (data,), stages = self._plan.new_data, Stages(folder.checkpoints(), folder.tensorboard)
-            cell = cell or find_cell([data], plan.settings, stages)["cell"]
+            cell = plan.settings.cell or find_cell([data], plan.settings, stages)["cell"]
             self.cells = {data.source.name: resolve_cell(cell)}
 
     def score(self, values: Values, epochs: int) -> float | None:
@@ -85,9 +82,6 @@ class Trials:
             self._board.scalars({"tune/validation": score}, len(self.records))
             self._board.flush()
 
-    def clean_up(self) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
-
     def _path(self, values: Values, epochs: int) -> Path:
         return self._folder.checkpoints() / f"trial-{_key(values)}-{epochs}.json"
 
@@ -97,7 +91,8 @@ class Trials:
         changes: dict[str, Any] = {**values, "retrain_epochs": epochs}
         settings = dataclasses.replace(self._plan.settings, **changes)
         # A single training that Hyperband promotes goes on from its checkpoint.
-        trial = RunFolder(self._scratch / (f"{key}-{epochs}" if self._sequence else key))
+        name = f"{key}-{epochs}" if self._sequence else key
+        trial = RunFolder(self._folder.trials / name)
         trial.tensorboard = self._folder.tensorboard / f"trial-{len(self.records) + 1}"
         try:
             record = (self._learn_all if self._sequence else self._train)(settings, trial)
@@ -109,7 +104,7 @@ class Trials:
             shutil.rmtree(trial.path, ignore_errors=True)
         return record
 
-    def _train(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
+    def _train(self, settings: TuneSettings, trial: RunFolder) -> Outcome:
         (data,), (cell,) = self._plan.new_data, self.cells.values()
         task, training = train_model(
             data, cell, settings, Stages(trial.checkpoints(), trial.tensorboard)
@@ -119,7 +114,7 @@ class Trials:
         scores = [logs[key] for logs in history if key in logs]
         return {"score": task.metric.best(scores) if scores else None}
 
-    def _learn_all(self, settings: ContinualSettings, trial: RunFolder) -> Outcome:
+    def _learn_all(self, settings: TuneSettings, trial: RunFolder) -> Outcome:
         cells = {name: CellSpec.parse(str(cell)) for name, cell in self.cells.items()}
         run = ContinualRun(dataclasses.replace(self._plan, settings=settings, cells=cells), trial)
         run.learn()

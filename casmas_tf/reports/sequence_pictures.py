@@ -1,4 +1,4 @@
-"""Which task of a continual run reads which of the shared weights."""
+"""Pictures of a continual run: which task reads which weights, and what it gained by that."""
 
 import math
 from collections.abc import Iterator
@@ -7,13 +7,16 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter
 
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.runs.records import ContinualResult
 from casmas_tf.runs.stored_model import StoredModel
 
 _CELL = "shared/encoder/forward"
 _COLUMNS = 6
 _UNREAD = -1
+_ADDED, _REUSED, _LOSS = "#0969da", "#c8d1da", "#cf222e"
 
 
 def has_blocks(memory: StoredModel) -> bool:
@@ -60,4 +63,26 @@ def blocks_figure(memory: StoredModel) -> Figure:
     patches = [Patch(color=colour) for colour in colours]
     names = list(memory.tasks)
     figure.legend(patches, names, loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def reuse_figure(result: ContinualResult) -> Figure:
+    tasks = {name: task for name, task in result["tasks"].items() if "reads" in task}
+    figure = Figure(figsize=(8, 1.1 + 0.24 * len(tasks)), layout="constrained")
+    sizes, gains = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    places, reused = range(len(tasks)), [task["reused_weights"] for task in tasks.values()]
+    sizes.barh(places, reused, color=_REUSED, label="reused")
+    added = [task["stored_weights"] for task in tasks.values()]
+    sizes.barh(places, added, left=reused, color=_ADDED, label="added")
+    sizes.set_yticks(places, list(tasks), parse_math=False)
+    sizes.invert_yaxis()
+    sizes.set_xlabel("weights")
+    sizes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    points = [task.get("forward_transfer", 0.0) for task in tasks.values()]
+    gains.barh(places, points, color=[_LOSS if one < 0 else _ADDED for one in points])
+    gains.axvline(0, color="#555555", linewidth=0.8)
+    gains.set_xlabel("forward transfer")
+    for axes in (sizes, gains):
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper left", ncols=2, frameon=False)
     return figure
