@@ -30,8 +30,8 @@ def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[Cost
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         costs, timed = list[Costs](), []
         for number, contender in enumerate(contenders):
+            costs.append({"weights": None, "encoder_weights": None, "latency_ms": None})
             if contender.cells[0] in UNTRAINED:
-                costs.append({"weights": None, "encoder_weights": None, "latency_ms": None})
                 continue
             model = find_model(ModelChoice(model=str(contender.run), task=contender.task))
             import_required(model.card)
@@ -42,13 +42,8 @@ def measure_costs(contenders: Sequence[Contender], batch_size: int) -> list[Cost
             # An untrained copy lacks the linear model's features, and an ensemble's rare words.
             differs = not member_type(contender.cells[0]).is_network or members_of(model.card)
             stored = contender.weights if contender.baseline and differs else None
-            costs.append(
-                {
-                    "weights": stored or timing.weight_count(whole),
-                    "encoder_weights": timing.weight_count(cell) if cell.exists() else None,
-                    "latency_ms": None,
-                }
-            )
+            costs[-1]["weights"] = stored or timing.weight_count(whole)
+            costs[-1]["encoder_weights"] = timing.weight_count(cell) if cell.exists() else None
             kind = kind_named(model.card["kind"])
             if not (contender.baseline and kind.latency_needs_training):
                 served = stack.enter_context(timing.served(whole))

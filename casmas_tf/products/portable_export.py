@@ -179,12 +179,9 @@ def _add_scores(
 def _require_convertible(model: ExportedModel) -> None:
     if not model.is_cell:
         require(model.card["kind"], Portable, "export")
-    used: list[Any] = [member for member in members_of(model.card) if member["weight"]] or [
-        model.card
-    ]
-    if is_pretrained(model.card["cell"]) or (
-        "encoder" in model.card and any(map(is_network, used))
-    ):
+    used: list[Any] = [member for member in members_of(model.card) if member["weight"]]
+    reads_encoder = "encoder" in model.card and any(map(is_network, used or [model.card]))
+    if is_pretrained(model.card["cell"]) or reads_encoder:
         raise UserError(
             f"{model.path} cannot be converted, because it holds a pretrained encoder with its own "
             "tokenizer. Train a model without the encoder, perhaps with --token_table, or with "
@@ -238,8 +235,8 @@ def _contents(model: ExportedModel, settings: ExportSettings) -> Contents:
     from casmas_tf.cells.shared_weights import SharedWeights
     from casmas_tf.export.portable.recurrences import cell_contents
 
-    cell, inputs = resolve_cell(model.card["cell"]), _signature_inputs(model, "serving_default")
-    shared = SharedWeights(cell, units=model.card["units"], seed=0)
+    inputs = input_specs(model.loaded.signatures["serving_default"])
+    shared = SharedWeights(resolve_cell(model.card["cell"]), units=model.card["units"], seed=0)
     encoder = shared.encoder("encoder", input_size=inputs["inputs"].shape[2]).extract()
     for ours, theirs in zip(encoder.variables.values(), model.loaded.weights, strict=False):
         ours.assign(theirs)  # In a zoo entry, the front end's weights follow.
@@ -275,7 +272,8 @@ def _cell_calls(
 ) -> tuple[Ask, Ask, Sequence[Any]]:
     """Like `_model_calls`. An example is a whole sequence, and a step if the cell has one."""
     names = {"sequence": "serving_default", "step": "step"}
-    specs = {name: _signature_inputs(model, names[name]) for name in files}
+    signatures = {name: model.loaded.signatures[names[name]] for name in files}
+    specs = {name: input_specs(signature) for name, signature in signatures.items()}
     generator = np.random.default_rng(0)
 
     def drawn(name: str, spread: float) -> dict[str, np.ndarray]:
@@ -292,15 +290,11 @@ def _cell_calls(
             answers.append(Answer(None, row, max(float(np.abs(row).max()), 1.0)))
         return dict(enumerate(answers))
 
-    saved = {n: lambda given, n=n: model.loaded.signatures[names[n]](**given) for n in files}
+    saved = {n: lambda given, n=n: signatures[n](**given) for n in files}
     runtimes = {name: Runtime(folder / file) for name, file in files.items()}
     spreads = np.linspace(1, 0.1, _CELL_EXAMPLES)
     examples = [{name: drawn(name, spread) for name in files} for spread in spreads]
     return functools.partial(ask, saved), functools.partial(ask, runtimes), examples
-
-
-def _signature_inputs(model: ExportedModel, signature: str) -> dict[str, Any]:
-    return input_specs(model.loaded.signatures[signature])
 
 
 def _measured(folder: Path, ask: Ask, examples: Sequence[Any]) -> Measured:

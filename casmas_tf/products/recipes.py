@@ -14,10 +14,7 @@ import regex
 from casmas_tf.data.sources import TASK_NAME
 from casmas_tf.files import FORMAT, absolute
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
-from casmas_tf.settings import (
-    RunSettings,
-    flag_text,
-)
+from casmas_tf.settings import RunSettings, flag_text
 from casmas_tf.settings.runs import OF_ONE_MACHINE, SETTINGS_OF_COMMAND
 
 COMMANDS = {name: SETTINGS_OF_COMMAND[name] for name in ("search", "continual", "train")}
@@ -61,7 +58,8 @@ class Recipe:
     @property
     def missing(self) -> list[Path]:
         """The tasks that are not there. A '#' may begin the name of a sheet's part."""
-        return [p for p in self._paths if not p.exists() and not Path(_whole(p)).exists()]
+        absent = (path for path in self._paths if not path.exists())
+        return [path for path in absent if not Path(str(path).rpartition("#")[0] or path).exists()]
 
     def text(self) -> str:
         """The flagfile. It pins the defaults too, since a later release may have others."""
@@ -71,9 +69,8 @@ class Recipe:
         for field in dataclasses.fields(settings):
             value = getattr(settings, field.name)
             if field.name not in OF_ONE_MACHINE:
-                (defaults if value == field.default else chosen).append(
-                    flag_text(field.name, value)
-                )
+                lines = defaults if value == field.default else chosen
+                lines.append(flag_text(field.name, value))
         heading = f"# format {FORMAT}. casmas {self.command} --flagfile=THIS --run_dir=NEW"
         return "\n".join([heading, *chosen, "# Left at their defaults:", *defaults, ""])
 
@@ -100,7 +97,3 @@ def _parted(task: str) -> tuple[str, str]:
     found = _TASK.fullmatch(task)
     assert found
     return found["name"] or "", found["place"]
-
-
-def _whole(path: Path) -> str:
-    return str(path).rpartition("#")[0] or str(path)

@@ -57,17 +57,18 @@ class TrainedTask:
         if result["command"] == "tune":
             raise UserError(f"--model: {settings.model} tuned settings, and keeps no model.")
         name = chosen_task(ModelChoice(model=settings.model, task=settings.task), result["tasks"])
-        if is_pretrained(result["tasks"][name]["cell"]):
+        scores = result["tasks"][name]
+        if is_pretrained(scores["cell"]):
             raise UserError(
                 f"--model: {settings.model} fine-tuned a pretrained model, and has no cell for a "
                 "zoo. 'casmas publish' serves it as it is."
             )
-        if not whole and not (sort := member_type(result["tasks"][name]["cell"])).is_network:
+        if not whole and not (sort := member_type(scores["cell"])).is_network:
             raise UserError(
                 f"--part=cell: a {sort.title} has no cell. Add the whole model instead."
             )
         if not whole:
-            require(result["tasks"][name]["kind"], ExportsCell, "--part=cell")
+            require(scores["kind"], ExportsCell, "--part=cell")
         recipe = Recipe.read(result["command"], [f"--flagfile={folder.flags}"])
         memory = StoredModel.load(folder.stored_model_of(name))
         stored = memory.tasks[name]

@@ -84,5 +84,11 @@ def padded(rows: list[Any], *shape: int, fill: int = -1) -> np.ndarray:
     return array
 
 
+def places_in(known: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Returns each key's position in a sorted array, or -1."""
+    places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
+    return np.where(known[places] == keys, places, -1) if len(known) else places
+
+
 def _compiled(rule: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
     return regex.compile(f"({rule['pattern']['Regex']})") if "pattern" in rule else None, rule

@@ -136,13 +136,10 @@ def _with_columns(
             raise UserError(f"{file.name}: the column {name!r} is empty in every training row.")
     numbers = (np.array([*filter(None, own)], float) for own in columns[: len(file.numeric)])
     categories, least = [], 1 if settings.keep_rare_words else 2
-    for own in columns[len(file.numeric) :]:
-        spelled = (
-            (unicodedata.normalize("NFC", one) for one in own)
-            if settings.tokenizer >= COMPOSING
-            else own
-        )
-        counts = collections.Counter(map(str.lower, spelled)).most_common(_MOST_CATEGORIES)
+    for values in columns[len(file.numeric) :]:
+        if settings.tokenizer >= COMPOSING:
+            values = tuple(unicodedata.normalize("NFC", value) for value in values)
+        counts = collections.Counter(map(str.lower, values)).most_common(_MOST_CATEGORIES)
         categories.append([value for value, count in counts if count >= least] or [""])
     return {
         **description,

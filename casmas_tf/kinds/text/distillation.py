@@ -5,7 +5,6 @@ import functools
 import itertools
 import logging
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from casmas_tf.kinds.text.data.questions import read_questions
 from casmas_tf.kinds.text.data.splits import Teaching, TextData, column_finder
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.description import described, further_columns, require_plain
-from casmas_tf.kinds.text.scoring import evaluate_labels, question_column
+from casmas_tf.kinds.text.scoring import evaluate_outputs
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TeacherSettings
 
@@ -96,13 +95,8 @@ class TextStudent(Student):
             else [answer["score"]]
             for texts, answer in zip(distinct, answering.answers(model, distinct), strict=True)
         }
-        on_test = [outputs[example.texts] for example in test]
-        labels: list[Any] = [one.label if classes else float(one.label) for one in test]
-        guesses = [classes[int(np.argmax(row))] if classes else row[0] for row in on_test]
-        questions = question_column(self._data.target, self._data.splits["test"])
-        evaluation = evaluate_labels(
-            self._data.target, labels, guesses, probabilities=on_test, **questions
-        )
+        on_test = np.array([outputs[example.texts] for example in test])
+        evaluation = evaluate_outputs(self._data.target, test, on_test)
         return {
             "answers": [[float(f"{x:.6g}") for x in outputs[texts]] for texts in self._questions],
             "test": evaluation.scores,
@@ -115,18 +109,10 @@ class TextStudent(Student):
         if "test" in answers:
             record["test"], record["test_interval"] = answers["test"], answers["test_interval"]
         outputs = np.array(answers["answers"], np.float32)
-        extra = set(self.extra_examples)
-        copies = len(self.unlabelled) - len(
-            list(itertools.takewhile(extra.__contains__, self.unlabelled))
-        )
-        teaching = Teaching(
-            self.unlabelled,
-            outputs,
-            settings.teacher_weight,
-            settings.teacher_temperature,
-            record,
-            copies,
-        )
+        extra = list(itertools.takewhile(set(self.extra_examples).__contains__, self.unlabelled))
+        copies = len(self.unlabelled) - len(extra)
+        weight, temperature = settings.teacher_weight, settings.teacher_temperature
+        teaching = Teaching(self.unlabelled, outputs, weight, temperature, record, copies)
         return dataclasses.replace(self._data, teaching=teaching)
 
     def _read_extra_examples(self) -> list[Texts]:

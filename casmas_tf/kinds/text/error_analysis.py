@@ -55,12 +55,10 @@ def mistake_sheet(
 ) -> Sheet:
     """Returns the mistakes among the `pairs`, which come from `file`, with their inputs."""
     columns, count = file.columns, len(pairs[0].texts)
-    texts = (
-        [columns.text or "text"]
-        if count == 1
-        else [columns.first or "first", columns.second or "second"]
-    )
-    if count > 2:
+    texts = [columns.text or "text"]
+    if count == 2:
+        texts = [columns.first or "first", columns.second or "second"]
+    elif count > 2:
         texts = ["question", *(f"choice{number}" for number in range(1, count))]
     ids = [file.id_column] if file.id_column else []
     added = ["label", "predicted", "confidence" if target.classes else "error", "line"]

@@ -9,7 +9,7 @@ from casmas_tf.cells.choice import WORD_OVERLAP
 from casmas_tf.kinds.abilities import UntrainedBaseline
 from casmas_tf.kinds.text.data.choices import content_stems
 from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.scoring import evaluate_labels, question_column
+from casmas_tf.kinds.text.scoring import evaluate_outputs
 from casmas_tf.metrics.evaluation import Evaluation
 
 
@@ -24,20 +24,15 @@ def word_overlap(data: TextData) -> UntrainedBaseline:
     counts = collections.Counter(stem for text in texts for stem in content_stems(text))
 
     def overlap(first: set[str], answer: str) -> float:
-        weights = {
-            one: math.log(1 + len(texts) / (counts[one] + 1)) for one in content_stems(answer)
-        }
+        stems = content_stems(answer)
+        weights = {stem: math.log(1 + len(texts) / (counts[stem] + 1)) for stem in stems}
         shared = math.fsum(weight for stem, weight in weights.items() if stem in first)
         return shared / (math.fsum(weights.values()) or 1)
 
     def overlaps(split: str) -> np.ndarray:
-        firsts = {text: content_stems(text) for text in {one.first for one in data.splits[split]}}
-        return np.array(
-            [
-                [overlap(firsts[one.first], own) for own in one.texts[1:]]
-                for one in data.splits[split]
-            ]
-        )
+        rows = data.splits[split]
+        stems = {text: content_stems(text) for text in {row.first for row in rows}}
+        return np.array([[overlap(stems[r.first], text) for text in r.texts[1:]] for r in rows])
 
     threshold = None
     if data.form != "choice":
@@ -49,12 +44,6 @@ def word_overlap(data: TextData) -> UntrainedBaseline:
         if threshold is not None:
             least = np.full_like(scores, threshold)
             scores = np.c_[least, scores] if target.positive_place else np.c_[scores, least]
-        return evaluate_labels(
-            target,
-            [one.label for one in examples],
-            [target.classes[place] for place in scores.argmax(axis=1)],
-            probabilities=scores.tolist(),
-            **question_column(target, examples),
-        )
+        return evaluate_outputs(target, examples, scores)
 
     return UntrainedBaseline(WORD_OVERLAP, evaluate("validation"), evaluate("test"))

@@ -14,7 +14,7 @@ import numpy as np
 
 from casmas_tf.kinds.kind import scores_record
 from casmas_tf.kinds.records import ExampleResults, Scores
-from casmas_tf.kinds.text.confidence import calibration_error, confidences
+from casmas_tf.kinds.text.confidence import calibration_error, chosen_classes, confidences
 from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.targets import Target, TargetRecord
@@ -131,6 +131,22 @@ def evaluate_labels(
     return Evaluation(scores, intervals, examples)
 
 
+def evaluate_outputs(
+    target: Target,
+    examples: Sequence[Example],
+    outputs: np.ndarray,
+    thresholds: Sequence[float] = (),
+    **columns: list[Any],
+) -> Evaluation:
+    """Scores each example's probabilities, with the `thresholds` of the classes, or its score."""
+    labels = [example.label for example in examples]
+    if not target.classes:
+        return evaluate_labels(target, [*map(float, labels)], outputs.ravel().tolist(), **columns)
+    guesses = target.labels_of(chosen_classes(target, outputs, thresholds))
+    columns |= {"probabilities": outputs.tolist(), **question_column(target, examples)}
+    return evaluate_labels(target, labels, guesses, **columns)
+
+
 def evaluate_answers(
     target: Target, pairs: Sequence[Example], answers: Sequence[Mapping[str, Any]]
 ) -> Evaluation:
@@ -161,9 +177,8 @@ def example_parts(target: Target, metric: str, examples: Examples) -> np.ndarray
             return np.abs(x - y) if metric == "mae" else _root_mean_square(x - y)
         return 100 * (_pearson(x, y) if metric == "pearson" else _spearman(x, y))
     if target.is_multi_label:
-        return 100 * _of_label_sets(
-            metric, *(target.memberships(examples[key]) for key in ("label", "predicted"))
-        )
+        actual, guessed = (target.memberships(examples[key]) for key in ("label", "predicted"))
+        return 100 * _of_label_sets(metric, actual, guessed)
     actual, guessed = _places(target, examples)
     if metric == "accuracy":
         return 100.0 * (actual == guessed)
@@ -198,10 +213,8 @@ def _places(target: Target, examples: Examples) -> tuple[np.ndarray, np.ndarray]
 
 def _jackknife(target: Target, metric: str, actual: np.ndarray, guessed: np.ndarray) -> np.ndarray:
     size = len(target.classes)
-    whole = np.array(
-        [np.bincount(one, minlength=size) for one in (actual[actual == guessed], actual, guessed)],
-        float,
-    )
+    counted = (actual[actual == guessed], actual, guessed)
+    whole = np.array([np.bincount(places, minlength=size) for places in counted], float)
 
     def score(counts: np.ndarray) -> float:
         hits, labels, guesses = counts

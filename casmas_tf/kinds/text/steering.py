@@ -106,23 +106,17 @@ def class_thresholds(target: Target, logits: np.ndarray, held_out: HeldOut) -> l
     is_binary = len(target.classes) == 2 and not independent
     direction = _TWO_CLASSES if is_binary else -np.log(held_out.shares)
 
-    def as_probabilities(logits: np.ndarray) -> np.ndarray:
-        return special.expit(logits) if independent else special.softmax(logits, axis=-1)
-
     def loss(tilt: float) -> float:
-        losses, _ = solver.losses(
-            logits + tilt * direction, held_out.targets, independent=independent
-        )
+        tilted = logits + tilt * direction
+        losses, _ = solver.losses(tilted, held_out.targets, independent=independent)
         return float(losses @ weights + tilt**2)
 
     # A temperature does not remove a lean towards some classes, such as class weights give.
     lean = optimize.minimize_scalar(loss, bounds=_TILTS[[0, -1]], options={"xatol": 0.01}).x
-    expected = as_probabilities(logits + lean * direction)
+    expected = solver.probabilities(logits + lean * direction, independent)
     expected += _TRUST_IN_LABELS * (held_out.targets - expected)
-    probabilities, options = (
-        as_probabilities(logits),
-        as_probabilities(-_TILTS[:, None] * direction),
-    )
+    probabilities = solver.probabilities(logits, independent)
+    options = solver.probabilities(-_TILTS[:, None] * direction, independent)
     scores = [
         _expected_score(target, expected, chosen_classes(target, probabilities, one), weights)
         for one in options

@@ -6,9 +6,10 @@ import scipy.stats
 import tensorflow as tf
 from sklearn import metrics
 
+from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.model.objectives import objective_of
-from casmas_tf.kinds.text.scoring import evaluate_labels
+from casmas_tf.kinds.text.scoring import evaluate_labels, evaluate_outputs
 
 MACRO_F1 = functools.partial(metrics.f1_score, average="macro")
 REFERENCES = {
@@ -39,7 +40,8 @@ def judge(metric, classes, truths, outputs):
     description = {"classes": names, "metric": metric, "positive": "0" * (classes == 2)}
     objective = objective_of({**description, "score_scale": [0.0, 1.0]})
     labels, answers = list(map(str, truths)), objective.answers(tf.constant(outputs)).numpy()
-    return objective, labels, answers, objective.evaluation(labels, answers, [])
+    examples = [Example("a", "b", label, 0) for label in labels]
+    return objective, labels, answers, evaluate_outputs(objective.target, examples, answers)
 
 
 @pytest.mark.parametrize(("metric", "classes"), REFERENCES)

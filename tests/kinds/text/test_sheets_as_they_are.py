@@ -11,9 +11,11 @@ from sklearn import metrics
 import casmas_tf
 from casmas_tf import UserError
 from casmas_tf.kinds.text.confidence import label_thresholds
+from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.notes import label_notes
 from casmas_tf.kinds.text.linear.solver import Problem
 from casmas_tf.kinds.text.model.objectives import objective_of
+from casmas_tf.kinds.text.scoring import evaluate_outputs
 from tests.samples import FILLERS, MODEL_SEARCH, SMALL_RUN, SMALL_SEARCH, load, write_records
 from tests.tickets import read_csv, write_csv
 
@@ -134,7 +136,9 @@ def test_the_metrics_of_label_sets_agree_with_scikit_learn():
             {"classes": TAGS, "metric": name, "positive": "", "separator": "|"}
         )
         labels = objective.target.labels_of(members)
-        evaluation = objective.evaluation(labels, objective.answers(outputs).numpy(), [])
+        examples = [Example("a", "b", label, 0) for label in labels]
+        answers = objective.answers(outputs).numpy()
+        evaluation = evaluate_outputs(objective.target, examples, answers, objective.thresholds)
         assert evaluation.scores[name] == pytest.approx(100 * score)
         assert float(objective.reward_of(objective.truths(labels), outputs)) == pytest.approx(score)
 
@@ -175,7 +179,8 @@ def test_errors_of_scores_are_in_the_labels_units(metric):
         tf.constant(generator.normal(size=[100, 1]), tf.float32),
     )
     answers, labels = objective.answers(outputs).numpy(), list(map(str, truths))
-    scores = objective.evaluation(labels, answers, []).scores
+    examples = [Example("a", "b", label, 0) for label in labels]
+    scores = evaluate_outputs(objective.target, examples, answers).scores
     expected = {
         "mae": metrics.mean_absolute_error(truths, answers),
         "rmse": metrics.root_mean_squared_error(truths, answers),

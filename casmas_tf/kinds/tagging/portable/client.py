@@ -18,7 +18,7 @@ import numpy as np
 import regex
 from farmhash import Fingerprint64
 
-from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded
+from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded, places_in
 
 
 class Model:
@@ -88,8 +88,7 @@ class Model:
         }
         if "features" in self.run.inputs:
             keys = feature_keys(hashes(plain), inputs["shapes"], list(affixes.T))
-            places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            inputs["features"] = np.where(self.keys[places] == keys, places, -1)
+            inputs["features"] = places_in(self.keys, keys)
         return {name: values.astype(np.int32) for name, values in inputs.items()}
 
 

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Example = Sequence[Sequence[str]]
@@ -45,12 +45,11 @@ def find_cues(examples: Sequence[Example], labels: Sequence[str]) -> list[Cue]:
     beyond chance, at a level of 1% for all words and labels together (Bonferroni).
     """
     usual = collections.Counter(labels)
-    counts: dict[tuple[int, str], collections.Counter[str]] = collections.defaultdict(
-        collections.Counter
-    )
+    counts = collections.defaultdict[tuple[int, str], collections.Counter[str]](collections.Counter)
     for example, label in zip(examples, labels, strict=True):
-        for key in dict.fromkeys(_placed(example)):
-            counts[key][label] += 1
+        for text, words in enumerate(example):
+            for word in dict.fromkeys(words):
+                counts[text, word][label] += 1
     tried = [
         Cue(word, text, label, own.total(), count / own.total(), usual[label] / len(labels))
         for (text, word), own in counts.items()
@@ -64,7 +63,3 @@ def find_cues(examples: Sequence[Example], labels: Sequence[str]) -> list[Cue]:
         and cue.surprise > math.log(len(tried) / _LEVEL)
     ]
     return sorted(cues, key=lambda cue: -cue.surprise)
-
-
-def _placed(example: Iterable[Sequence[str]]) -> Iterator[tuple[int, str]]:
-    return ((text, word) for text, words in enumerate(example) for word in words)

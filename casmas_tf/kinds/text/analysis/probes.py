@@ -156,14 +156,9 @@ class Probes:
         given = [key(answer["label"]) for answer in self.ask([pair.texts for pair in twins])]
         right = [key(pair.label) == answer for pair, answer in zip(twins, given, strict=True)]
         rate = _rate(list(map(all, zip(right[::2], right[1::2], strict=True))))
-        return {
-            **rate,
-            "each_right": _rate(right)["percent"],
-            "same_answer": _rate([a == b for a, b in zip(given[::2], given[1::2], strict=True)])[
-                "percent"
-            ],
-            "alarm": rate["interval"][1] < _LEAST_TWINS,
-        }
+        same = _rate([first == twin for first, twin in zip(given[::2], given[1::2], strict=True)])
+        shares = {"each_right": _rate(right)["percent"], "same_answer": same["percent"]}
+        return {**rate, **shares, "alarm": rate["interval"][1] < _LEAST_TWINS}
 
     @property
     def _test(self) -> Sequence[Example]:

@@ -12,6 +12,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.records import Estimate, Findings
 from casmas_tf.kinds.text import answering
+from casmas_tf.kinds.text.analysis.probes import Probes
 from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.splits import TextData, read_source
 from casmas_tf.kinds.text.data.targets import Target, relabel
@@ -46,9 +47,6 @@ def probe(
     require_plain("probe", data.target, has_columns=any(further_columns(description)))
     data = _relabelled(data, description)
     twins = _read_twins(settings.twins, description) if settings.twins else None
-
-    from casmas_tf.kinds.text.analysis.probes import Probes
-
     probes = Probes(data, functools.partial(answering.answers, model))
     return {
         "synthetic": data.source.synthetic,

@@ -261,7 +261,8 @@ class WordNetwork(Network, EncodesTexts):
     def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Returns one vector for each text. An empty text gets zeros."""
         if self._has("alignment"):
-            states = self._aligned(words, states)
+            # Each token is compared with what it attends to in the partner text, as in ESIM.
+            states = tf.nn.relu(self._dense("fusion", compared(states, words.attended(states))))
         if self.choices["pooling"] == "max" and not self._marked:
             return words.maximum(states)
         weights = words.marks if self._marked else tf.ones_like(states[:, :1])
@@ -306,10 +307,6 @@ class WordNetwork(Network, EncodesTexts):
         plain = words.table_vectors if self.reads_table else vectors
         dropped = dropout(vectors, self._dropout, seed)
         return tf.gather(dropped, words.places), tf.gather(plain, words.places)
-
-    def _aligned(self, words: Words, states: tf.Tensor) -> tf.Tensor:
-        """Compares each token with what it attends to in the partner text, as ESIM does."""
-        return tf.nn.relu(self._dense("fusion", compared(states, words.attended(states))))
 
     def _sources(self, description: TextDescription) -> dict[str, int]:
         """Returns the number of learned vectors for each kind of word part that is read."""

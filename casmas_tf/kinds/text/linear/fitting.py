@@ -128,11 +128,10 @@ class _Design:
         items, figures = features_of(self._model, examples)
         # A rare category must not be magnified, or it would escape the penalty.
         is_column = np.arange(figures.shape[1])[::-1] < self._model.columns
-        means, factors = self._scaling = self._scaling or (
-            figures.mean(axis=0),
-            _FIGURE_SPREAD
-            / np.maximum(figures.std(axis=0), np.where(is_column, _FIGURE_SPREAD, 1e-3)),
-        )
+        if not self._scaling:
+            spreads = np.maximum(figures.std(axis=0), np.where(is_column, _FIGURE_SPREAD, 1e-3))
+            self._scaling = figures.mean(axis=0), _FIGURE_SPREAD / spreads
+        means, factors = self._scaling
         dense = np.c_[(figures - means) * factors, np.full(len(figures), _BIAS_FEATURE)]
         return examples.problem(sparse.hstack([items, sparse.csr_matrix(dense)], "csr", np.float32))
 

@@ -32,6 +32,10 @@ def losses(
     return -np.sum(targets * logs, axis=1), np.exp(logs) - targets
 
 
+def probabilities(logits: np.ndarray, independent: bool) -> np.ndarray:
+    return special.expit(logits) if independent else special.softmax(logits, axis=-1)
+
+
 @dataclasses.dataclass(frozen=True)
 class Problem:
     """Minimises the weighted sum of the examples' `losses`, plus `|kernel|² / (2 * c)`.
@@ -111,16 +115,12 @@ class Problem:
             change = self._product(direction)
             if self.targets.shape[1] > 1:
                 if not np.array_equal(latest["kernel"], kernel):
-                    outputs = self.outputs(kernel)
-                    shares = (
-                        special.expit(outputs) if self.independent else special.softmax(outputs, 1)
-                    )
+                    shares = probabilities(self.outputs(kernel), self.independent)
                     latest.update(kernel=kernel, shares=shares)
                 shares = latest["shares"]
                 moved = shares * change
-                change = shares * (
-                    change - (moved if self.independent else moved.sum(1, keepdims=True))
-                )
+                rivals = moved if self.independent else moved.sum(1, keepdims=True)
+                change = shares * (change - rivals)
             return backward(direction, change)
 
         zeros = np.zeros(self.kernel_shape).ravel()

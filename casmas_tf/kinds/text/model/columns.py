@@ -29,10 +29,8 @@ class ColumnFeatures:
     """
 
     def __init__(self, description: TextDescription) -> None:
-        self._numeric, self._categorical = (
-            description.get("quantiles", []),
-            description.get("categories", []),
-        )
+        self._numeric = description.get("quantiles", [])
+        self._categorical = description.get("categories", [])
         self._composes = composes(description)
         columns = itertools.chain(*further_columns(description))
         levels = [*(range(len(edges)) for edges in self._numeric), *self._categorical]
@@ -72,9 +70,8 @@ class ColumnFeatures:
         for place, quantiles in enumerate(self._numeric):
             values, edges = compact[:, place, None], np.array(quantiles, np.float32)
             missing = tf.math.is_nan(values)
-            ramps = (tf.where(missing, edges[len(edges) // 2], values) - edges[:-1]) / np.diff(
-                edges
-            )
+            filled = tf.where(missing, edges[len(edges) // 2], values)
+            ramps = (filled - edges[:-1]) / np.diff(edges)
             features += [tf.cast(missing, tf.float32), tf.clip_by_value(ramps, 0, 1)]
         for place, own in enumerate(self._categorical, start=count):
             # Not `tf.one_hot`, because ONNX takes its -1 for the last category.

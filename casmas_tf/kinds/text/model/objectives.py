@@ -11,7 +11,7 @@ from scipy import special
 
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.text import steering
-from casmas_tf.kinds.text.confidence import chosen_classes, label_thresholds
+from casmas_tf.kinds.text.confidence import label_thresholds
 from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target
@@ -19,7 +19,7 @@ from casmas_tf.kinds.text.ensemble.network import joint_outputs
 from casmas_tf.kinds.text.model.labels import SplitLabels
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.model.validation import TextValidation, outputs_of
-from casmas_tf.kinds.text.scoring import MEANS, METRICS, evaluate_labels, question_column
+from casmas_tf.kinds.text.scoring import MEANS, METRICS, evaluate_outputs
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.models.blending import Candidates
 from casmas_tf.models.ensemble import Ensemble
@@ -99,9 +99,8 @@ class TextObjective(Objective):
 
     def _evaluate_outputs(self, task: Task, split: str, outputs: np.ndarray) -> Evaluation:
         examples, answers = task.data.splits[split], self.answers(tf.constant(outputs, tf.float32))
-        labels, rows = [row.label for row in examples], [row.row for row in examples]
-        questions = question_column(self.target, examples)
-        return self.evaluation(labels, answers.numpy(), rows, **questions)
+        rows = [example.row for example in examples]
+        return evaluate_outputs(self.target, examples, answers.numpy(), self.thresholds, row=rows)
 
     def calibrated(self, task: Task) -> Any:
         if not (self.target.classes or self.has_rule):
@@ -158,11 +157,6 @@ class TextObjective(Objective):
 
     @abc.abstractmethod
     def _batch_metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor: ...
-
-    @abc.abstractmethod
-    def evaluation(
-        self, labels: list[str], answers: np.ndarray, rows: list[int], **columns: list[int]
-    ) -> Evaluation: ...
 
     def as_targets(self, answers: np.ndarray) -> np.ndarray:
         """Converts a teacher's answers to the scale on which the model is trained."""
@@ -241,14 +235,6 @@ class Classes(TextObjective):
         actual, guessed = (tf.one_hot(one, size, dtype=tf.float64) for one in (truths, guesses))
         return _counted(name, actual, guessed, self.target.positive_place)
 
-    def evaluation(
-        self, labels: list[str], answers: np.ndarray, rows: list[int], **columns: list[int]
-    ) -> Evaluation:
-        guesses = self.target.labels_of(chosen_classes(self.target, answers, self.thresholds))
-        return evaluate_labels(
-            self.target, labels, guesses, row=rows, probabilities=answers.tolist(), **columns
-        )
-
 
 class LabelSets(Classes):
     """Any number of labels a row. Each output is the log-odds of its own label."""
@@ -281,12 +267,9 @@ class LabelSets(Classes):
 
     def labels(self, probabilities: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
         separator = self.target.separator
-        parts = tf.where(
-            probabilities >= self.thresholds, tf.strings.join([separator, classes]), ""
-        )
-        return tf.strings.regex_replace(
-            tf.strings.reduce_join(parts, axis=1), f"(?s)^.{{{len(separator)}}}", ""
-        )
+        is_chosen, names = probabilities >= self.thresholds, tf.strings.join([separator, classes])
+        joined = tf.strings.reduce_join(tf.where(is_chosen, names, ""), axis=1)
+        return tf.strings.regex_replace(joined, f"(?s)^.{{{len(separator)}}}", "")
 
     def _batch_metric(self, name: str, truths: tf.Tensor, outputs: tf.Tensor) -> tf.Tensor:
         actual = tf.cast(truths, tf.float64)
@@ -340,11 +323,6 @@ class Scores(TextObjective):
         both = _ranks(both) if name == "spearman" else both
         unit = tf.math.l2_normalize(both - tf.reduce_mean(both, axis=0), axis=0)
         return tf.reduce_sum(unit[:, 0] * unit[:, 1])
-
-    def evaluation(
-        self, labels: list[str], answers: np.ndarray, rows: list[int], **columns: list[int]
-    ) -> Evaluation:
-        return evaluate_labels(self.target, list(map(float, labels)), answers.tolist(), row=rows)
 
 
 def _counted(name: str, actual: tf.Tensor, guessed: tf.Tensor, positive: int) -> tf.Tensor:

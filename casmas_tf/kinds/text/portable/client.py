@@ -20,7 +20,7 @@ import numpy as np
 import regex
 from farmhash import Fingerprint64
 
-from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded
+from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded, places_in
 
 HASHES = 2**36
 # A feature's key is 4 * hash + group. Each group's values are scaled to the length 1, except those
@@ -147,8 +147,8 @@ class Model:
             keys = np.array(list(counts), np.int64)
             frequencies = 1 + np.log(list(counts.values()))
             # Columns come in two blocks. The second is that of a model that reads an earlier task.
-            first, idf = self.look_up("keys", keys), self.features["idf"]
-            second = self.look_up("further_keys", keys)
+            first, idf = places_in(self.features["keys"], keys), self.features["idf"]
+            second = places_in(self.features["further_keys"], keys)
             for columns, values, offset in (
                 (first, frequencies * np.where(first < 0, 0, idf[first]), 0),
                 (second, frequencies, len(idf)),
@@ -187,7 +187,7 @@ class Model:
                 sums[side, view] = len(keys)
                 counts.update(4 * (3 * key + side) + view // 2 for key in keys if view != 1)
                 if view == 0:
-                    places = self.look_up("keys", 4 * np.array([*keys], np.int64) + 3)
+                    places = places_in(self.features["keys"], 4 * np.array([*keys], np.int64) + 3)
                     idf = np.where(
                         places < 0, self.settings["rarest"], self.features["idf"][places]
                     )
@@ -198,12 +198,6 @@ class Model:
             for a, b in zip(sums[0], rest, strict=True)
         ]
         return counts, [*map(math.log1p, [len(first), len(second), *sums[0, :3]]), *shares]
-
-    def look_up(self, name: str, keys: np.ndarray) -> np.ndarray:
-        """Returns each key's position in a sorted array, or -1."""
-        known = self.features[name]
-        places = np.minimum(np.searchsorted(known, keys), len(known) - 1)
-        return np.where(known[places] == keys, places, -1) if len(known) else places
 
 
 def hashes(items: Sequence[str]) -> list[int]:

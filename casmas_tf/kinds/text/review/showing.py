@@ -1,7 +1,7 @@
 """A review in tables and pictures."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from casmas_tf.kinds.text.error_analysis import ClassScores
 from casmas_tf.kinds.text.review.record import Review, Threshold
@@ -11,45 +11,33 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BLUE = "#0969da"
+_BELOW_LEFT: dict[str, Any] = {"textcoords": "offset points", "size": 8, "ha": "right", "va": "top"}
 
 
 def threshold_rows(thresholds: Sequence[Threshold]) -> Rows:
     """Returns a heading, and then what it takes to reach each accuracy."""
-    return [
-        ["Wanted accuracy", "--threshold", "Test rows answered", "Their accuracy"],
-        *(
-            [
-                f"{one['wanted']}%",
-                f"{one['threshold']:g}",
-                f"{one['answered']:.1f}%",
-                f"{one['accuracy']:.1f}%",
-            ]
-            if "threshold" in one
-            else [f"{one['wanted']}%", "not reached", "", ""]
-            for one in thresholds
-        ),
-    ]
+    rows = [["Wanted accuracy", "--threshold", "Test rows answered", "Their accuracy"]]
+    for goal in thresholds:
+        cells = ["not reached", "", ""]
+        if "threshold" in goal:
+            shares = (f"{share:.1f}%" for share in (goal["answered"], goal["accuracy"]))
+            cells = [f"{goal['threshold']:g}", *shares]
+        rows.append([f"{goal['wanted']}%", *cells])
+    return rows
 
 
 def class_rows(classes: Sequence[ClassScores], thresholds: Sequence[float] = ()) -> Rows:
     """Returns a heading, and then each class's scores, worst first."""
-    rows = []
-    for place, one in sorted(
-        enumerate(classes), key=lambda entry: (entry[1]["f1"] is None, entry[1]["f1"])
-    ):
-        scores = (one["precision"], one["recall"], one["f1"])
-        rows.append(
-            [
-                one["label"],
-                f"{one['examples']:,}",
-                *("" if x is None else f"{x:.1f}" for x in scores),
-            ]
-        )
-        rows[-1] += [f"{thresholds[place]:.3f}"] if thresholds else []
-    return [
-        ["Class", "Test rows", "Precision", "Recall", "F1", *(["Threshold"] if thresholds else [])],
-        *rows,
-    ]
+    rows = [["Class", "Test rows", "Precision", "Recall", "F1"]]
+    rows[0] += ["Threshold"] if thresholds else []
+    f1 = [scores["f1"] for scores in classes]
+    for place in sorted(range(len(classes)), key=lambda place: (f1[place] is None, f1[place])):
+        scores = classes[place]
+        percentages = (scores["precision"], scores["recall"], scores["f1"])
+        cells = ["" if percent is None else f"{percent:.1f}" for percent in percentages]
+        cells += [f"{thresholds[place]:.3f}"] if thresholds else []
+        rows.append([scores["label"], f"{scores['examples']:,}", *cells])
+    return rows
 
 
 def confidence_figure(review: Review) -> "Figure":
@@ -68,37 +56,19 @@ def confidence_figure(review: Review) -> "Figure":
         color=_BLUE,
         clip_on=False,
     )
-    left.set(
-        title="Reliability",
-        xlabel="Confidence (%)",
-        ylabel="Accuracy (%)",
-        xlim=(0, 100),
-        ylim=(0, 100),
-    )
+    left.set(title="Reliability", xlabel="Confidence (%)", ylabel="Accuracy (%)", ylim=(0, 100))
 
     right.plot(*zip(*review["coverage"], strict=True), color=_BLUE, clip_on=False)
-    for one in {
-        one["threshold"]: one for one in review["thresholds"] if "threshold" in one
-    }.values():
-        place = one["answered"], one["accuracy"]
+    reached = {goal["threshold"]: goal for goal in review["thresholds"] if "threshold" in goal}
+    for threshold, goal in reached.items():
+        place = goal["answered"], goal["accuracy"]
         right.scatter(*place, 24, color="black", zorder=3, clip_on=False)
-        right.annotate(
-            f"{one['threshold']:g}",
-            place,
-            (-5, -5),
-            textcoords="offset points",
-            size=8,
-            ha="right",
-            va="top",
-        )
-    right.set(
-        title="Answering only the most confident rows",
-        xlabel="Rows answered (%)",
-        ylabel="Their accuracy (%)",
-        xlim=(0, 100),
-    )
+        right.annotate(f"{threshold:g}", place, (-5, -5), **_BELOW_LEFT)
+    right.set_title("Answering only the most confident rows")
+    right.set(xlabel="Rows answered (%)", ylabel="Their accuracy (%)")
     right.set_ylim(min(right.get_ylim()[0], 98), min(right.get_ylim()[1], 100))
     for axes in (left, right):
+        axes.set_xlim(0, 100)
         axes.spines[["top", "right"]].set_visible(False)
         axes.title.set_fontsize(10)
     return figure

@@ -45,19 +45,11 @@ def find_suspects(task: Task) -> Suspects:
     doubts = np.average([first, second], axis=0, weights=[1, _SECOND_OPINIONS_WEIGHT])
     found = [at for at in np.argsort(-doubts, kind="stable") if doubts[at] > np.log(_LEAST_ODDS)]
     suggested, sure = target.labels_of(chosen), confidences(target, opinions[0], chosen)
-    return {
-        "checked": len(rows),
-        "found": len(found),
-        "rows": [
-            listed(
-                train[rows[doubted[at]]],
-                labels[doubted[at]],
-                suggested[at],
-                round(float(sure[at]), 3),
-            )
-            for at in found[:SHOWN_ROWS]
-        ],
-    }
+    shown = []
+    for at in found[:SHOWN_ROWS]:
+        example = train[rows[doubted[at]]]
+        shown.append(listed(example, example.label, suggested[at], round(float(sure[at]), 3)))
+    return {"checked": len(rows), "found": len(found), "rows": shown}
 
 
 def _cross_validated(task: Task, rows: np.ndarray) -> np.ndarray:
