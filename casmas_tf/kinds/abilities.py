@@ -187,11 +187,11 @@ class Probes(abc.ABC):
         """
 
     @abc.abstractmethod
-    def findings_verdict(self, record: Findings) -> str:
+    def findings_verdict(self, found: Findings) -> str:
         """Sums the findings up in a sentence."""
 
     @abc.abstractmethod
-    def findings_lines(self, record: Findings) -> Iterator[str]:
+    def findings_lines(self, found: Findings) -> Iterator[str]:
         """Yields the details of the findings as lines for a terminal."""
 
 

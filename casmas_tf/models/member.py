@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -10,8 +11,10 @@ import tensorflow as tf
 from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.axes import Axes
 from casmas_tf.cells.encoders import Deferred, Encoder, SharedEncoder
+from casmas_tf.cells.products import multiply
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.models.objective import AnyTask, Batch, Objective
 from casmas_tf.models.preprocessor import Examples
@@ -63,6 +66,21 @@ class Member(abc.ABC):
     @abc.abstractmethod
     def __call__(self, inputs: Any, seed: tf.Tensor | None = None) -> Any:
         """Returns the outputs. All dropout follows from the stateless `seed`, if there is one."""
+
+    # Layers
+
+    def add(self, name: str, shape: list[int], limit: float | None = None) -> None:
+        """Adds a variable within ±`limit`. The default keeps the variance of a kernel's input."""
+        limit = math.sqrt(3 / shape[0]) if limit is None else limit
+        self.variables[name] = uniform_variable(name, shape, limit, self.seed)
+
+    def add_dense(self, name: str, inputs: int, outputs: int) -> None:
+        self.add(f"{name}_kernel", [inputs, outputs])
+        self.add(f"{name}_bias", [outputs], 0.0)
+
+    def dense(self, name: str, *inputs: tf.Tensor) -> tf.Tensor:
+        products = multiply(tf.concat(inputs, axis=1), self.variables[f"{name}_kernel"])
+        return tf.nn.bias_add(products, self.variables[f"{name}_bias"])
 
     # Training
 

@@ -1,15 +1,12 @@
 """What the members of a reader have in common."""
 
-import math
 from collections.abc import Mapping
 from typing import ClassVar
 
 import tensorflow as tf
 
 from casmas_tf.cells.choice import member_type
-from casmas_tf.cells.products import multiply
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.reading import space
 from casmas_tf.models.member import Context, History, Member, Network
 from casmas_tf.models.task import Task
@@ -71,19 +68,6 @@ class ReadingMember(Member):
             return None
         a_row = weights(space.FEWEST_ROWS + 1) - least
         return with_rows(space.FEWEST_ROWS + (max_weights - least) // a_row)
-
-    def add(self, name: str, shape: list[int], limit: float | None = None) -> None:
-        """By default, the variable starts as a kernel that keeps the variance of its input."""
-        limit = math.sqrt(3 / shape[0]) if limit is None else limit
-        self.variables[name] = uniform_variable(name, shape, limit, self.seed)
-
-    def add_dense(self, name: str, inputs: int, outputs: int) -> None:
-        self.add(f"{name}_kernel", [inputs, outputs])
-        self.add(f"{name}_bias", [outputs], 0.0)
-
-    def dense(self, name: str, *inputs: tf.Tensor) -> tf.Tensor:
-        products = multiply(tf.concat(inputs, axis=1), self.variables[f"{name}_kernel"])
-        return tf.nn.bias_add(products, self.variables[f"{name}_bias"])
 
     def rows(self, name: str, keys: tf.Tensor) -> tf.Tensor:
         """Looks hashes up in a table."""

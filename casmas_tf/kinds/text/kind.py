@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.portable.comparing import Answers
 from casmas_tf.export.portable.contents import Contents
 from casmas_tf.export.samples import sample_text
 from casmas_tf.kinds.abilities import (
@@ -34,7 +35,7 @@ from casmas_tf.kinds.abilities import (
     UntrainedBaseline,
 )
 from casmas_tf.kinds.kind import Claim, Kind
-from casmas_tf.kinds.records import Added, ExampleResults, Scores
+from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, Scores
 from casmas_tf.kinds.text import predicting, scoring
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
 from casmas_tf.kinds.text.data import kept as kept_rows
@@ -62,13 +63,17 @@ from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.metrics.metric import Metric
 from casmas_tf.settings import (
     DataSettings,
+    ExplainSettings,
     InspectSettings,
+    ModelSearchSettings,
     ModelSettings,
+    ProbeSettings,
     TaskSettings,
     TeacherSettings,
 )
 from casmas_tf.settings.data import QUESTION_METRICS
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
@@ -109,19 +114,6 @@ class TextKind(
     string_samples = MappingProxyType(
         dict.fromkeys(("second", "choices"), lambda position: sample_text(position + 2))
     )
-
-    describe = staticmethod(describe_texts)
-    model_space = staticmethod(space.text_space)
-    portfolio = staticmethod(space.portfolio)
-    check_members = staticmethod(space.check_members)
-    made_up_examples = staticmethod(checking.made_up_examples)
-    answers_to_compare = staticmethod(checking.answers_to_compare)
-    explain = staticmethod(explaining.explain)
-    explanation_lines = staticmethod(explaining.lines)
-    explanation_notes = staticmethod(explaining.notes)
-    probe = staticmethod(probing.probe)
-    findings_verdict = staticmethod(findings.verdict)
-    findings_lines = staticmethod(findings.lines)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         return source.generator != SHAPES
@@ -169,6 +161,9 @@ class TextKind(
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
         return inspect_texts(self.load(source, settings, None).noting_repeats(settings), settings)
 
+    def describe(self, data: TextData, settings: ModelSettings) -> TextDescription:
+        return describe_texts(data, settings)
+
     def notes(self, data: TextData, description: TextDescription) -> list[str]:
         split = functools.partial(words_of, version=description["tokenizer"])
         train, held_out = (
@@ -213,9 +208,18 @@ class TextKind(
 
         return PARTS
 
+    def model_space(self, tasks: Sequence[TextData], settings: ModelSearchSettings) -> SearchSpace:
+        return space.text_space(tasks, settings)
+
+    def portfolio(self, tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
+        return space.portfolio(tasks, zoo)
+
     def least_weights(self, data: TextData) -> int:
         outputs = 1 if data.form == "choice" else len(data.classes) or 1
         return costs.linear_weights(outputs, costs.FEWEST_FEATURES)
+
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
+        space.check_members(members)
 
     def describe_for_search(
         self,
@@ -263,11 +267,12 @@ class TextKind(
     def example_results(
         self, data: TextData, validation: Evaluation, test: Evaluation
     ) -> scoring.TextResults:
-        held_out = {split: data.splits[split] for split in ("validation", "test")}
         return {
             **data.target.record,
-            "fingerprints": {split: examples_fingerprint(rows) for split, rows in held_out.items()},
-            "keys": {split: example_keys(rows) for split, rows in held_out.items()},
+            "fingerprints": {
+                s: examples_fingerprint(data.splits[s]) for s in ("validation", "test")
+            },
+            "keys": {s: example_keys(data.splits[s]) for s in ("validation", "test")},
             "validation": validation.examples,
             "test": test.examples,
         }
@@ -306,6 +311,12 @@ class TextKind(
 
         return text_contents(model, build_model)
 
+    def made_up_examples(self, model: ExportedModel, count: int) -> Sequence[Any]:
+        return checking.made_up_examples(model, count)
+
+    def answers_to_compare(self, model: ExportedModel, examples: Sequence[Any]) -> Answers:
+        return checking.answers_to_compare(model, examples)
+
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
         if "words" not in description or "subwords" in description:
             return None
@@ -315,6 +326,32 @@ class TextKind(
         from casmas_tf.kinds.text.model.signatures import keras_front_end
 
         return keras_front_end(record, kernel)
+
+    def explain(
+        self, model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
+    ) -> dict[str, Any]:
+        return explaining.explain(model, settings, build_model)
+
+    def explanation_lines(self, row: Mapping[str, Any], number: int) -> Iterator[str]:
+        return explaining.lines(row, number)
+
+    def explanation_notes(self, result: Mapping[str, Any]) -> list[str]:
+        return explaining.notes(result)
+
+    def probe(
+        self,
+        model: ExportedModel,
+        data: TextData,
+        settings: ProbeSettings,
+        train_again: Callable[[TextData], Estimate],
+    ) -> Findings:
+        return probing.probe(model, data, settings, train_again)
+
+    def findings_verdict(self, found: Findings) -> str:
+        return findings.verdict(found)
+
+    def findings_lines(self, found: Findings) -> Iterator[str]:
+        return findings.lines(found)
 
     def student(self, data: TextData, settings: TeacherSettings) -> TextStudent:
         return TextStudent(data, settings)

@@ -1,6 +1,5 @@
 """One network of the model space: word vectors, a bidirectional cell, alignment and pooling."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
@@ -14,7 +13,6 @@ from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.kinds.text.description import TextDescription, output_names, texts_read
 from casmas_tf.kinds.text.ensemble.pool import Pool
@@ -63,17 +61,17 @@ class WordNetwork(Network, EncodesTexts):
 
         self.sources = self._sources(description)
         for source, rows in self.sources.items():
-            self._add(f"{source}_vectors", [rows, width], _VECTOR_LIMIT)
+            self.add(f"{source}_vectors", [rows, width], _VECTOR_LIMIT)
         if "reads" in self.choices and "encoder" not in description:
             self.variables = {n: tf.Variable(v, trainable=False) for n, v in self.variables.items()}
             self.variables["word_changes"] = tf.Variable(tf.zeros([_CHANGED_WORDS, _CHANGE_RANK]))
-            self._add("change_projection", [_CHANGE_RANK, width])
+            self.add("change_projection", [_CHANGE_RANK, width])
         if encoder := description.get("encoder"):
             self.variables["layer_mix"] = tf.Variable(tf.zeros([encoder["layers"]]))
-            self._add("projection", [encoder["width"], width])
+            self.add("projection", [encoder["width"], width])
         self.reads_table = reads_table(spec)
         if self.reads_table:
-            self._add("projection", [description["token_table"]["width"], width])
+            self.add("projection", [description["token_table"]["width"], width])
 
         self._input_names = list(self.variables)
 
@@ -86,14 +84,14 @@ class WordNetwork(Network, EncodesTexts):
         self.variables |= self.encoder.variables  # Their place here is part of an export's format.
         size = 2 * self.units
         if self._has("alignment"):
-            self._add_dense("fusion", 3 * size, size := 3 * self.units // 2)
+            self.add_dense("fusion", 3 * size, size := 3 * self.units // 2)
         if self.choices["pooling"] == "attention":
-            self._add("attention", [size, 1])
+            self.add("attention", [size, 1])
         if self._is_pair:
-            self._add_dense("hidden", 4 * size, size)
-        self._add_dense("head", size, outputs)
+            self.add_dense("hidden", 4 * size, size)
+        self.add_dense("head", size, outputs)
         if columns := len(context.preprocessor.columns.names):
-            self._add("column_projection", [columns, width], _VECTOR_LIMIT / 2)
+            self.add("column_projection", [columns, width], _VECTOR_LIMIT / 2)
             self.variables["column_kernel"] = tf.Variable(tf.zeros([columns, outputs]))
 
     def start(self, task: Task) -> None:
@@ -102,21 +100,21 @@ class WordNetwork(Network, EncodesTexts):
 
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         """Runs the fast unroll. A model answers through `joint_outputs` instead."""
-        words = Words(tokens, self.lexicon, texts=self.lexicon.texts, training=True)
-        inputs, outputs_of = self._around_inputs(words, seed)
+        _, inputs, outputs_of = self._around_inputs(tokens, seed)
         return lambda: outputs_of(inputs)
 
     def _around_inputs(
-        self, words: Words, seed: tf.Tensor | None
-    ) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        """Returns the cell's inputs, and the function from such inputs to the outputs."""
+        self, tokens: Tokens, seed: tf.Tensor | None
+    ) -> tuple[Words, tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        """Returns the words, the cell's inputs, and the function from inputs to outputs."""
+        words = Words(tokens, self.lexicon, texts=self.lexicon.texts, training=True)
         seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
 
         def outputs_of(inputs: tf.Tensor) -> tf.Tensor:
             states = self.encoder(inputs, words.lengths, seed)
             return self.head(words, self.pooled(words, states), seeds[1])
 
-        return self.inputs(words, seeds[0]), outputs_of
+        return words, self.inputs(words, seeds[0]), outputs_of
 
     def text_vectors(self, tokens: Tokens) -> tf.Tensor:
         return _pooled_by([self], Words(tokens, self.lexicon, texts=1))[0]
@@ -134,8 +132,7 @@ class WordNetwork(Network, EncodesTexts):
         in the direction that raises the loss most. The move starts at 0, because it can keep a
         fresh network from learning at all.
         """
-        words = Words(batch.inputs, self.lexicon, texts=self.lexicon.texts, training=True)
-        inputs, outputs_of = self._around_inputs(words, seed)
+        words, inputs, outputs_of = self._around_inputs(batch.inputs, seed)
         if size := float(self.choices["adversarial"]):
             with tf.GradientTape() as tape:
                 tape.watch(probe := tf.stop_gradient(inputs))
@@ -262,7 +259,7 @@ class WordNetwork(Network, EncodesTexts):
         """Returns one vector for each text. An empty text gets zeros."""
         if self._has("alignment"):
             # Each token is compared with what it attends to in the partner text, as in ESIM.
-            states = tf.nn.relu(self._dense("fusion", compared(states, words.attended(states))))
+            states = tf.nn.relu(self.dense("fusion", compared(states, words.attended(states))))
         if self.choices["pooling"] == "max" and not self._marked:
             return words.maximum(states)
         weights = words.marks if self._marked else tf.ones_like(states[:, :1])
@@ -280,10 +277,10 @@ class WordNetwork(Network, EncodesTexts):
 
     def _of_texts(self, words: Words, pooled: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         if not self._is_pair:
-            return self._dense("head", dropout(pooled, self._dropout, seed))
+            return self.dense("head", dropout(pooled, self._dropout, seed))
         u, v = tf.split(pooled, 2)
         joined = dropout(tf.concat([u, v, tf.abs(u - v), u * v], axis=1), self._dropout, seed)
-        outputs = self._dense("head", tf.nn.relu(self._dense("hidden", joined)))
+        outputs = self.dense("head", tf.nn.relu(self.dense("hidden", joined)))
         return tf.concat(tf.split(outputs, words.texts - 1), axis=1)
 
     def _vectors(self, words: Words, seed: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
@@ -331,18 +328,6 @@ class WordNetwork(Network, EncodesTexts):
 
     def _has(self, choice: str) -> bool:
         return self._is_pair and bool(self.choices.get(choice))
-
-    def _add(self, name: str, shape: list[int], limit: float = 0.0) -> None:
-        limit = limit or math.sqrt(3 / shape[0])
-        self.variables[name] = uniform_variable(name, shape, limit, self.seed)
-
-    def _add_dense(self, name: str, inputs: int, outputs: int) -> None:
-        self._add(f"{name}_kernel", [inputs, outputs])
-        self.variables[f"{name}_bias"] = tf.Variable(tf.zeros([outputs]), name=f"{name}_bias")
-
-    def _dense(self, name: str, values: tf.Tensor) -> tf.Tensor:
-        kernel, bias = self.variables[f"{name}_kernel"], self.variables[f"{name}_bias"]
-        return tf.nn.bias_add(multiply(values, kernel), bias)
 
 
 def reads_table(spec: MemberSpec) -> bool:

@@ -12,7 +12,6 @@ from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Deferred, Encoder, padded, spelled_out
 from casmas_tf.cells.inputs import Inputs, LearnedVectors, MixedLayers
 from casmas_tf.cells.shared_weights import SharedWeights
-from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.kinds.text.description import output_names
 from casmas_tf.kinds.text.model.abilities import EncodesTexts
@@ -36,13 +35,11 @@ class LoneNetwork(Network, EncodesTexts):
 
     def _add_head(self, features: int) -> None:
         outputs, columns = output_names(self.description), self._columns.names
-        shape, limit = [features, len(outputs)], 1 / math.sqrt(features)
-        self.variables["head_kernel"] = uniform_variable("head_kernel", shape, limit, self.seed)
-        self.variables["head_bias"] = tf.Variable(tf.zeros([len(outputs)]), name="head_bias")
+        self.add("head_kernel", [features, len(outputs)], 1 / math.sqrt(features))
+        self.add("head_bias", [len(outputs)], 0.0)
         self.axes |= {"head_kernel": (Role.READS, outputs), "head_bias": (outputs,)}
         if columns:
-            zeros = tf.zeros([len(columns), len(outputs)])
-            self.variables["column_kernel"] = tf.Variable(zeros, name="column_kernel")
+            self.add("column_kernel", [len(columns), len(outputs)], 0.0)
             self.axes["column_kernel"] = (columns, outputs)
 
     def _head(
