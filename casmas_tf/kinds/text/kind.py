@@ -148,6 +148,7 @@ class TextKind(
 
     def settings_as_described(self, description: TextDescription) -> DataSettings:
         numeric, categorical = further_columns(description)
+        classes = description["classes"]
         return dataclasses.replace(
             super().settings_as_described(description),
             text_column=Columns.of(description).text,
@@ -158,8 +159,7 @@ class TextKind(
             metric=description["metric"],
             positive_label=description["positive"],
             unlabelled=description["unlabelled"],
-            merge_labels=len({*map(label_key, description["classes"])})
-            == len(description["classes"]),
+            merge_labels=len({*map(label_key, classes)}) == len(classes),
         )
 
     def warn_about(self, data: TextData) -> None:
@@ -175,19 +175,15 @@ class TextKind(
         train, held_out = (
             [t for one in data.splits[s] for t in one.texts] for s in ("train", "validation")
         )
-        reader = (
-            "The linear path reads whole texts, but a network"
-            if "mean_tokens" in description
-            else "The model"
-        )
-        found = data_notes.label_notes(data) + data_notes.cutting_notes(
-            train, split, description["max_tokens"], reader
-        )
+        reader = "The model"
+        if "mean_tokens" in description:
+            reader = "The linear path reads whole texts, but a network"
+        found = data_notes.label_notes(data)
+        found += data_notes.cutting_notes(train, split, description["max_tokens"], reader)
         found += data_notes.choice_notes(data)
         if "words" in description and "subwords" not in description:
-            unknown = data_notes.unknown_word_notes(
-                held_out, split, set(description["words"]).__contains__
-            )
+            is_known = set(description["words"]).__contains__
+            unknown = data_notes.unknown_word_notes(held_out, split, is_known)
             found += [f"In the validation split, {note}" for note in unknown]
         if "subwords" in description and "token_table" not in description and not data.teaching:
             found += data_notes.scarcity_notes(data)
@@ -196,17 +192,13 @@ class TextKind(
     def flags_to_update(self, description: TextDescription) -> Mapping[str, Any]:
         weights = zip(description["classes"], description["class_weights"], strict=False)
         weighting = description.get("weighting", [f"{name}:{weight}" for name, weight in weights])
-        positive = (
-            description["positive"]
-            if description["metric"] in ("f1", "accuracy_f1", "f1_exact_match")
-            else ""
-        )
+        has_positive = description["metric"] in ("f1", "accuracy_f1", "f1_exact_match")
         numeric, categorical = further_columns(description)
         return {
             "numeric_columns": tuple(numeric),
             "categorical_columns": tuple(categorical),
             "metric": description["metric"],
-            "positive_label": positive,
+            "positive_label": description["positive"] if has_positive else "",
             "class_weights": weighting,
         }
 
@@ -303,10 +295,7 @@ class TextKind(
         return description | exported_vocabularies(model)
 
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
-        return {
-            **super().model_flags(model),
-            "tokenizer": self.description_of(model)["tokenizer"],
-        }
+        return {**super().model_flags(model), "tokenizer": self.description_of(model)["tokenizer"]}
 
     def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
         from casmas_tf.kinds.text.portable.building import text_contents
