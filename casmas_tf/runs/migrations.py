@@ -54,6 +54,9 @@ def upgraded_description(stored: Any) -> Any:
         return stored
     earlier = {name: EARLIER_VALUES[name] for name in ("encoding", "tokenizer")}
     earlier |= {"rare_words": EARLIER_VALUES["keep_rare_words"], "rare_words_wanted": False}
+    if "class_weights" in stored:
+        weights = zip(stored["classes"], stored["class_weights"], strict=False)
+        earlier["weighting"] = [f"{name}:{weight}" for name, weight in weights]
     splitting = {"data_version": EARLIER_VALUES["data_version"], **stored["splitting"]}
     return {**earlier, **stored, "splitting": splitting}
 

@@ -37,7 +37,7 @@ class TextDescription(Description, TargetRecord):
         texts: The number of texts in an example.
         score_scale: In regression, the mean and the standard deviation of the training labels.
         layout: The published layout of the training file, such as "SST", or else empty.
-        weighting: The value of `--class_weights`. Version 0.1.0 did not store it.
+        weighting: The value of `--class_weights`.
         words: The vocabulary, if token vectors are learned.
         encoder: Identifies the frozen encoder, if token vectors come from one.
         subwords: In a model search, the subwords that were learned from the training texts.
@@ -62,7 +62,7 @@ class TextDescription(Description, TargetRecord):
     columns: dict[str, str]
     unlabelled: list[str]
     layout: NotRequired[str]
-    weighting: NotRequired[list[str]]
+    weighting: list[str]
     words: NotRequired[list[str]]
     encoder: NotRequired[dict[str, Any]]
     subwords: NotRequired[list[str]]

@@ -190,8 +190,6 @@ class TextKind(
         return found
 
     def flags_to_update(self, description: TextDescription) -> Mapping[str, Any]:
-        weights = zip(description["classes"], description["class_weights"], strict=False)
-        weighting = description.get("weighting", [f"{name}:{weight}" for name, weight in weights])
         has_positive = description["metric"] in ("f1", "accuracy_f1", "f1_exact_match")
         numeric, categorical = further_columns(description)
         return {
@@ -199,7 +197,7 @@ class TextKind(
             "categorical_columns": tuple(categorical),
             "metric": description["metric"],
             "positive_label": description["positive"] if has_positive else "",
-            "class_weights": weighting,
+            "class_weights": description["weighting"],
         }
 
     def lost_answers(self, before: TextDescription, after: TextDescription) -> list[str]:
