@@ -25,12 +25,16 @@ def fast(nodes, training=True, units=UNITS):
     for cell in encoder.cells:
         cell.bias.assign(np.random.default_rng(0).normal(size=(2, units)))
     shapes = [([None, FEATURES], tf.float32), ([None], tf.int32), ([nodes, 4], tf.int32)]
-    function = functools.partial(outputs_and_gradients, encoder, training)
+
+    def function(inputs, lengths, architecture):
+        with encoder.active.running(architecture):
+            return outputs_and_gradients(encoder, training, inputs, lengths)
+
     return encoder, tf.function(function, input_signature=[tf.TensorSpec(*s) for s in shapes])
 
 
-def outputs_and_gradients(encoder, training, inputs, lengths, architecture):
-    with tf.GradientTape() as tape, encoder.active.running(architecture):
+def outputs_and_gradients(encoder, training, inputs, lengths):
+    with tf.GradientTape() as tape:
         tape.watch(inputs)
         outputs = encoder(inputs, lengths, tf.constant([1, 2]) if training else None)
         loss = tf.reduce_sum(outputs * tf.random.stateless_normal(tf.shape(outputs), [1, 2]))
@@ -48,7 +52,8 @@ def assert_equals_plain(spec, lengths, scale=1.0, training=True, units=UNITS):
     encoder, function = fast(spec.nodes, training, units)
     arguments = tokens(lengths, scale), tf.constant(lengths), to_architecture(spec)
     outputs, gradients = function(*arguments)
-    expected, plain = outputs_and_gradients(encoder.extract(arguments[2]), False, *arguments)
+    with encoder.active.running(arguments[2]):
+        expected, plain = outputs_and_gradients(encoder.extract(), False, *arguments[:2])
     np.testing.assert_allclose(outputs, expected, atol=2e-5 * scale)
 
     for direction in ("forward", "backward"):

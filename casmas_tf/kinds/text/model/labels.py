@@ -29,7 +29,8 @@ class SplitLabels:
     """The labels of one split, as a network's loss takes them and as a solver does.
 
     Attributes:
-        stands_for: For each labelled example, how many rows of the user's files it stands for.
+        given_weights: For each labelled example, how much the user has said that it counts.
+        stands_for: The same, but a kept row counts as all the earlier rows that it stands for.
     """
 
     def __init__(self, objective: Any, data: TextData, split: str) -> None:
@@ -40,7 +41,9 @@ class SplitLabels:
             labels += labels[:1] * len(self._teaching.unlabelled)
             self._taught = tf.constant(self._teaching.answers, tf.float32)
         self._truths = objective.truths(labels)
-        self._weights, self.stands_for = data.weights(split), np.ones(self._labelled)
+        self._weights = data.weights(split)
+        self.given_weights = np.ones(self._labelled) if self._weights is None else self._weights
+        self.stands_for = self.given_weights.astype(float)
         if self._weights is not None:
             self._weights = np.r_[self._weights, np.ones(len(labels) - self._labelled)]
         if data.addition:  # The kept rows come after the new ones.

@@ -128,7 +128,9 @@ class TextObjective(Objective):
     def solver_targets(self, truths: np.ndarray) -> np.ndarray:
         """Returns what the outputs should stand for, [examples, outputs], as a solver takes it."""
 
-    def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
+    def calibration(
+        self, labels: Sequence[str], outputs: np.ndarray, weights: np.ndarray
+    ) -> dict[str, Any]:
         """Returns the fields of the description that fit the confidence to held-out examples."""
         return {}
 
@@ -188,10 +190,12 @@ class Classes(TextObjective):
     def solver_targets(self, truths: np.ndarray) -> np.ndarray:
         return (truths[:, None] == np.arange(len(self.target.classes))).astype(float)
 
-    def calibration(self, labels: Sequence[str], outputs: np.ndarray) -> dict[str, Any]:
+    def calibration(
+        self, labels: Sequence[str], outputs: np.ndarray, weights: np.ndarray
+    ) -> dict[str, Any]:
         """Finds the temperature with the least cross-entropy, which changes no answer's label."""
         targets = self.target.memberships(labels).astype(float)
-        loss = steering.selection_loss(self.target, steering.HeldOut(targets, np.ones(len(labels))))
+        loss = steering.selection_loss(self.target, steering.HeldOut(targets, weights))
         (sharpness,) = Candidates(loss, [outputs.astype(float)]).blend([0]).weights
         return {"temperature": round(1 / max(float(sharpness), _LEAST_SHARPNESS), 3)}
 

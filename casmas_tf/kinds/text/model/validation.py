@@ -53,7 +53,9 @@ class TextValidation(Validation):
         if not np.isfinite(outputs).all():  # Scoring reports a training that has diverged.
             return objective
         labels = [self._task.data.splits["validation"][row].label for row in self.rows]
-        objective = objective.with_fields(objective.calibration(labels, outputs))
+        objective = objective.with_fields(
+            objective.calibration(labels, outputs, self._labels.given_weights[self.rows])
+        )
         if not objective.has_rule:
             return objective
         targets, _ = self._labels.for_solver(self.rows)

@@ -68,5 +68,6 @@ def _cross_validated(task: Task, rows: np.ndarray) -> np.ndarray:
     found = fitting.cross_validated(
         model, fitting.Examples(batches, targets, np.ones(len(rows)), data.target.is_multi_label)
     )
-    calibrated = task.objective.with_fields(task.objective.calibration(labels, found))
+    calibration = task.objective.calibration(labels, found, np.ones(len(labels)))
+    calibrated = task.objective.with_fields(calibration)
     return calibrated.answers(tf.constant(found, tf.float32)).numpy().astype(float)
