@@ -92,7 +92,7 @@ class TextKind(
     """Classification and regression of single texts, pairs, choices and marked words."""
 
     name = TextData.kind
-    aliases = ("text", "texts")
+    aliases = ("text",)
     flags = (
         *("explanation_column", "book", "merge_labels", "unlabelled", "metric", "positive_label"),
         *("group_column", "label_separator", "numeric_columns", "categorical_columns"),
