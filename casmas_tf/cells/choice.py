@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.cells.member_types import NAMED_TYPES, NETWORK, PRETRAINED, MemberType
+from casmas_tf.cells.member_types import LINEAR_MODEL, NAMED_TYPES, NETWORK, PRETRAINED, MemberType
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import absolute
@@ -17,8 +17,8 @@ RECURRENT_CELLS = (
     *("rnn", "lstm", "coupled_lstm", "gru", "awd_lstm", "qrnn"),
     *("relational_memory", "ntm"),
 )
-LINEAR, LINEAR_TOKENS = "linear", 20_000
-"""The linear model, which has no encoder, and the fewest tokens of a text that it reads."""
+LINEAR_TOKENS = 20_000
+"""The fewest tokens of a text that the linear model reads."""
 UNTRAINED = NEAREST, SLIDING_WINDOW, WORD_OVERLAP = "nearest", "sliding_window", "word_overlap"
 """These stand in results for the cell of a baseline that needs no training, and has no model."""
 STORY_NETWORKS = ("memory_network", "mac")
@@ -98,7 +98,7 @@ def is_network(member: Mapping[str, Any]) -> bool:
 
 def linear_member() -> MemberSpec:
     """Returns the linear model as a member of an ensemble, before it is fitted."""
-    return {"cell": LINEAR, "choices": {}, "weight": 1.0}
+    return {"cell": LINEAR_MODEL.name, "choices": {}, "weight": 1.0}
 
 
 def preset_of(cell: str) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from casmas_tf.cells.choice import LINEAR, NEAREST, Cell, require_recurrent
+from casmas_tf.cells.choice import NEAREST, Cell, require_recurrent
 from casmas_tf.cells.member_types import NAMED_TYPES
 from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import SHAPES, Source
@@ -123,8 +123,8 @@ class CaptionKind(
         )
 
     def check_cell_supported(self, cell: Cell) -> None:
-        registered = [name for name, sort in NAMED_TYPES.items() if sort.member]
-        require_recurrent(cell, "decode captions", [LINEAR, *registered])
+        others = [name for name, sort in NAMED_TYPES.items() if sort.member or not sort.is_network]
+        require_recurrent(cell, "decode captions", others)
 
     def model_parts(self) -> "ModelParts":
         from casmas_tf.kinds.captions.model.parts import PARTS
