@@ -23,12 +23,12 @@ def headlines(result: RunResult) -> list[Headline]:
     if result["command"] == "tune":
         first, *others = trials.notes(result)
         return [Headline("plain", first, others)]
-    split = "validation" if task["selected_on_test"] else "test"
     return [_of_task(name, task, "search" in result) for name, task in result["tasks"].items()]
 
 
 def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
     metric, rows = metric_named(task["metric"]), task["comparison"]
+    split = "validation" if task["selected_on_test"] else "test"
     details = [
         f"On {task_title(name, task['synthetic'])}, the {split} {metric.title} is "
         f"{wording.main_score(task)}. A constant answer gets {wording.constant_score(task)}.",
