@@ -15,7 +15,9 @@ from casmas_tf.cli.main import main
 from casmas_tf.kinds import registry
 from casmas_tf.reports import report
 from tests.kinds.least_squares import LEAST_SQUARES
+from tests.kinds.series import write_series
 from tests.kinds.toy import SeriesKind
+from tests.processes import Process
 from tests.samples import MODEL_SEARCH, SMALL_RUN, WHOLE_SEARCH, write_order_task, write_task
 
 hypothesis.settings.register_profile(
@@ -114,6 +116,25 @@ def toy_kind():
 
 
 @pytest.fixture(scope="session")
+def series(once):
+    """A folder with tasks of the toy kind, each named after its target."""
+
+    def write(folder):
+        folder.mkdir()
+        write_series(folder / "total.series", lambda inputs: inputs.sum(axis=1))
+        write_series(folder / "first.series", lambda inputs: 2 * inputs[:, 0])
+        write_series(folder / "last.series", lambda inputs: 2 * inputs[:, -1])
+
+    return once("series", write)
+
+
+@pytest.fixture(scope="module")
+def series_run(toy_kind, series, once):
+    options = {"tasks": series / "total.series", "baselines": "", **WHOLE_SEARCH}
+    return once("total", lambda folder: run_search(SearchSettings(run_dir=folder, **options)))
+
+
+@pytest.fixture(scope="session")
 def pets(once):
     return once("pets", write_task)
 
@@ -160,6 +181,20 @@ def casmas(capsys):
         return printed.err if status else printed.out
 
     return call
+
+
+@pytest.fixture
+def start():
+    """Starts a command of casmas, or another module, in a process that ends with the test."""
+    started = []
+
+    def process(arguments, module="casmas_tf", **environment):
+        started.append(Process(module, arguments, **environment))
+        return started[-1]
+
+    yield process
+    for one in started:
+        one.close()
 
 
 def pytest_collection_modifyitems(items):

@@ -4,6 +4,8 @@ import json
 import random
 from pathlib import Path
 
+import numpy as np
+
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
@@ -126,3 +128,11 @@ def write_cells(folder, **cells):
     for name, cell in cells.items():
         CellSpec.parse(cell).save(folder / f"{name}.json")
     return folder
+
+
+def outcome(run):
+    """A run's result, its weights to the bit, and each example's answer."""
+    with np.load(run / "checkpoints/model.npz") as arrays:
+        weights = {name: array.tobytes() for name, array in arrays.items()}
+    answers = {path.relative_to(run): text for path, text in contents(run / "examples").items()}
+    return json.loads((run / "result.json").read_text()), weights, answers

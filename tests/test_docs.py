@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import casmas_tf
 from casmas_tf.cli.main import COMMANDS
 from casmas_tf.runs.flagfiles import define_flags, parse_flags, to_settings
 from casmas_tf.settings import flag_text
@@ -78,7 +79,6 @@ def test_every_page_with_python_is_run():
     assert pages == {f"{name}.md" for name in [*names, "reading"]}
 
 
-@pytest.mark.slow
 def test_the_examples_of_the_api(home):
     assert run_python("docs/python.md")["result"]["tasks"]["logic"]["cell"] == "gru"
 
@@ -89,7 +89,17 @@ def test_the_examples_of_search_cell(home):
     assert names["found"].score < 0.1 and "orthogonality_penalty" in names["later"].history[0]
 
 
-@pytest.mark.slow
+def test_the_examples_of_search_cell_run_with_a_small_budget(home, monkeypatch):
+    small = {"nodes": 2, "search_rounds": 1, "weight_steps": 2, "controller_steps": 1}
+    small |= {"derive_samples": 1, "shortlist": 1, "retrain_epochs": 1}
+    search_cell = casmas_tf.search_cell
+    monkeypatch.setattr(
+        casmas_tf, "search_cell", lambda build, **given: search_cell(build, **given | small)
+    )
+    assert "orthogonality_penalty" in run_python("docs/own_models.md")["later"].history[0]
+    assert (home / "model.keras").exists()
+
+
 def test_the_example_of_model_fit():
     assert run_python("docs/continual_cells.md")["pruning"].survivors[:8].tolist() == list(range(8))
 

@@ -29,6 +29,16 @@ for number, cell in enumerate(Strategy(cell_space(3)).sample(tf.constant([0, 0])
     step(np.random.default_rng(number).integers(5, 10 + number, 40 + 5 * number), cell)
 """
 
+# There is a program for each number of rows that batches are packed into, so this offers only one.
+COMMAND = """
+import sys
+from casmas_tf.cells import packing
+from casmas_tf.cli.main import main
+
+packing.NARROW_LADDER = packing.Ladder((20,), overhead=0)
+sys.exit(main())
+"""
+
 
 def compiled(folder, *arguments):
     environment = {**os.environ, "TF_XLA_FLAGS": "", "XLA_FLAGS": f"--xla_dump_to={folder}"}
@@ -38,7 +48,6 @@ def compiled(folder, *arguments):
     return [sum(name in program for program in programs) for name in names]
 
 
-@pytest.mark.slow
 def test_one_program_a_pass_serves_every_cell_batch_size_and_length(tmp_path):
     assert compiled(tmp_path, "-c", PROGRAM) == [1, 1, 1]
 
@@ -49,7 +58,7 @@ def test_and_every_task_and_stage_of_a_multi_task_search(pets, tmp_path):
     options = {**WHOLE_SEARCH, "tasks": tasks, "run_dir": tmp_path / "run", "baselines": ""}
     flags = [f"--{name}={value}" for name, value in {**options, "retrain_epochs": 2}.items()]
     # The forward pass has one program for training and one for scoring.
-    assert compiled(tmp_path, "-m", "casmas_tf", "search", *flags) == [2, 1, 1]
+    assert compiled(tmp_path, "-c", COMMAND, "search", *flags) == [2, 1, 1]
     result = json.loads((tmp_path / "run/result.json").read_text())
     assert {task["cell"] for task in result["tasks"].values()} == {result["search"]["cell"]}
     assert sorted(path.name for path in (tmp_path / "run/export").iterdir()) == [

@@ -30,8 +30,15 @@ def result_of(run):
 
 
 def stored_probabilities(run, step, name):
-    examples = json.loads((run / f"examples/step-{step}/{name}.json").read_text())
-    return examples["test"]["probabilities"]
+    return stored_tests(run, step, name)["probabilities"]
+
+
+def stored_tests(run, step, name):
+    return json.loads((run / f"examples/step-{step}/{name}.json").read_text())["test"]
+
+
+def two_series(series):
+    return [series / "total.series", series / "first.series"]
 
 
 def probabilities_from(memory, name):
@@ -69,9 +76,9 @@ def six(tasks, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def searched(pets, tasks, tmp_path_factory):
-    run = tmp_path_factory.mktemp("searched")
-    run_continual(ContinualSettings(tasks=[pets, tasks[0]], run_dir=run, **SEARCHED), export=False)
+def searched(toy_kind, series, tmp_path_factory):
+    run, tasks = tmp_path_factory.mktemp("searched"), two_series(series)
+    run_continual(ContinualSettings(tasks=tasks, run_dir=run, **SEARCHED), export=False)
     return run
 
 
@@ -101,7 +108,6 @@ def test_tasks_take_fewer_units_than_they_are_offered(six):
     assert sum(task["new_units"] for task in tasks) < sum(task["offered_units"] for task in tasks)
 
 
-@pytest.mark.slow
 def test_fine_tuning_does_change_the_answers_and_another_cell_changes_them_more(tasks, tmp_path):
     options = {**SMALL_RUN, "nodes": 3, "method": "none", "cells": tasks[0].parent}
     results = {
@@ -125,22 +131,23 @@ def test_fine_tuning_does_change_the_answers_and_another_cell_changes_them_more(
     assert results["latest"]["final_score"] == (steps[1]["a"] + steps[1]["b"]) / 2
 
 
-@pytest.mark.slow
-def test_without_conditions_the_first_step_is_a_plain_search(pets, search_run, tmp_path):
-    settings = ContinualSettings(tasks=pets, run_dir=tmp_path, method="none", **WHOLE_SEARCH)
+def test_without_conditions_the_first_step_is_a_plain_search(series, series_run, tmp_path):
+    settings = ContinualSettings(
+        tasks=series / "total.series", run_dir=tmp_path, method="none", **WHOLE_SEARCH
+    )
     step = run_continual(settings, export=False)["step_details"][0]
-    assert step["search"] == result_of(search_run)["search"]
-    assert weights_of(tmp_path) == weights_of(search_run)
+    assert step["search"] == result_of(series_run)["search"]
+    assert weights_of(tmp_path) == weights_of(series_run)
 
 
-@pytest.mark.slow  # The quick tests of the release also resume a continual run of cells.
-@pytest.mark.parametrize("method", ["penalty", "exact"])
+# The quick tests of the release also resume a run of the method `exact`.
+@pytest.mark.parametrize("method", ["penalty", pytest.param("exact", marks=pytest.mark.slow)])
 def test_a_run_broken_off_in_step_2_resumes_there(
-    method, searched, six, pets, tasks, tmp_path, monkeypatch
+    method, searched, six, series, tasks, tmp_path, monkeypatch
 ):
     if method == "penalty":
         whole, stops = searched, [("weights", 4), ("derive", 1), ("weights", 23)]
-        options = {**SEARCHED, "tasks": [pets, tasks[0]]}
+        options = {**SEARCHED, "tasks": two_series(series)}
     else:
         whole, stops = six, [("weights", 19), ("weights", 80)]
         options = json.loads((six / "run.json").read_text())["settings"]
@@ -164,10 +171,9 @@ def test_a_run_broken_off_in_step_2_resumes_there(
     assert set(first_step) == {0}
     assert result["step_details"] == result_of(whole)["step_details"][:2]
     last = result["step_details"][1]["task"]
-    assert stored_probabilities(tmp_path, 2, last) == stored_probabilities(whole, 2, last)
+    assert stored_tests(tmp_path, 2, last) == stored_tests(whole, 2, last)
 
 
-@pytest.mark.slow
 def test_adding_a_task_later_equals_learning_it_in_one_run(six, tasks, tmp_path):
     options = json.loads((six / "run.json").read_text())["settings"]
     common = {"cells": tasks[0].parent}
@@ -181,19 +187,22 @@ def test_adding_a_task_later_equals_learning_it_in_one_run(six, tasks, tmp_path)
     assert stored_probabilities(tmp_path / "two", 1, "a") == stored_probabilities(six, 1, "a")
 
 
-@pytest.mark.slow
 def test_tensorboard(searched):
     def tags(name):
         events = EventAccumulator(str(searched / "tensorboard" / name), {"tensors": 0}).Reload()
         return {tag: len(events.Tensors(tag)) for tag in events.Tags()["tensors"]}
 
-    assert tags("step-1-pets/search")["steps/sparsity_penalty"] == 12
-    assert "steps/sparsity_penalty" not in tags("step-2-a/search")
-    second = tags("step-2-a/train")
-    for name in ("change_sparsity_penalty", "orthogonality_penalty", "zero_rows", "earlier/pets"):
+    assert tags("step-1-total/search")["steps/sparsity_penalty"] == 12
+    assert "steps/sparsity_penalty" not in tags("step-2-first/search")
+    second = tags("step-2-first/train")
+    for name in ("change_sparsity_penalty", "orthogonality_penalty", "zero_rows", "earlier/total"):
         assert second[f"epochs/{name}"] == 5
     sequence = tags("continual")
-    assert (sequence["test/pets"], sequence["test/a"], sequence["continual/cells"]) == (2, 1, 2)
+    assert (sequence["test/total"], sequence["test/first"], sequence["continual/cells"]) == (
+        2,
+        1,
+        2,
+    )
 
 
 @pytest.mark.slow

@@ -30,7 +30,6 @@ def on_path(folder, monkeypatch, script):
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
 
 
-@pytest.mark.slow
 def test_search_steps_run(check):
     found = check("gpu")
     assert found.startswith(("absent", "ok")) and "A search step takes" in found
@@ -80,7 +79,6 @@ def test_a_running_server_is_held_to_the_pinned_outputs(check, lstm_run):
     assert "Nothing answers" in check("server", f"--server=http://127.0.0.1:{ports.rest}")
 
 
-@pytest.mark.slow
 def test_a_server_on_path_is_started_on_published_models(check, tmp_path, monkeypatch):
     on_path(
         tmp_path, monkeypatch, f'cd "{FLAGS.parent}"; exec "{sys.executable}" -m tests.servers "$@"'

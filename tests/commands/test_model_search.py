@@ -142,7 +142,6 @@ def test_explain_finds_the_words_that_decide(model_run, casmas):
     assert second["tokens"][np.argmax(second["occlusion"])] in ("dog", "cat")
 
 
-@pytest.mark.slow
 def test_probe_trains_the_ensemble_again(model_run, tmp_path, casmas):
     run = shutil.copytree(model_run, tmp_path / "run")
     found = json.loads(casmas("probe", f"--model={run}", "--json"))["tasks"]["order"]["probes"]

@@ -1,22 +1,13 @@
-import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.runs.checkpoints import Checkpoints
-from tests.samples import SMALL_RUN, WHOLE_SEARCH
+from tests.samples import SMALL_RUN, WHOLE_SEARCH, outcome
 
 
-def outcome(folder):
-    with np.load(folder / "checkpoints/model.npz") as arrays:
-        weights = {name: array.tobytes() for name, array in arrays.items()}
-    return json.loads((folder / "result.json").read_text()), weights
-
-
-@pytest.mark.slow
 def test_settings_flags_replay_the_run_to_the_bit_in_another_process(search_run, tmp_path):
     command = ["search", f"--flagfile={search_run}/settings.flags", "--run_dir=again"]
     done = subprocess.run(
@@ -36,12 +27,11 @@ def test_settings_flags_replay_the_run_to_the_bit_in_another_process(search_run,
     ):
         assert part in done.stdout
     assert {line.split()[0] for line in done.stderr.splitlines() if line.strip()} == {
-        *("Starting", "The", "search", "derive", "shortlist", "Training", "train", "Scoring"),
+        *("Cell", "The", "search", "derive", "shortlist", "Training", "train", "Scoring"),
         "pets:",  # One of its test rows is a training row too.
     }
 
 
-@pytest.mark.slow
 def test_a_run_broken_off_in_every_stage_ends_as_an_unbroken_one(
     search_run, pets, tmp_path, monkeypatch
 ):
@@ -74,7 +64,6 @@ def test_the_found_cell_is_trained_from_scratch_as_train_would(search_run, pets,
     assert outcome(tmp_path)[1] == outcome(search_run)[1]
 
 
-@pytest.mark.slow
 def test_another_seed_gives_other_weights(lstm_run, pets, tmp_path):
     run_train(TrainSettings(tasks=pets, run_dir=tmp_path, cell="lstm", seed=1, **SMALL_RUN))
     ours, theirs = outcome(tmp_path)[1], outcome(lstm_run)[1]

@@ -11,7 +11,7 @@ from casmas_tf.models.task import Task
 from casmas_tf.planning.ranges import RANGES, choose_ranges
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.tuning.tuner import new_tuner
-from tests.samples import word_task, write_cells
+from tests.samples import write_cells
 
 SMALL = {"units": 8, "batch_size": 32, "retrain_epochs": 2, "learning_rate": 1e-5, "trials": 3}
 
@@ -38,9 +38,7 @@ def planted_trials(tuner, diverges_above=math.inf, **changes):
     return trials
 
 
-@pytest.mark.parametrize(
-    "tuner", ["random", "hyperband", pytest.param("bayesian", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("tuner", ["random", "hyperband", "bayesian"])
 def test_a_tuner_keeps_to_its_ranges_and_repeats_its_choices(tuner):
     trials = planted_trials(tuner, trials=5)
     assert trials == planted_trials(tuner, trials=5)
@@ -80,7 +78,6 @@ def test_what_is_tuned_by_default():
     ]
 
 
-@pytest.mark.slow
 def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_path, monkeypatch):
     trained, train, evaluate = [], Stages.train, Task.evaluate
 
@@ -96,7 +93,7 @@ def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_
         assert (split, task.size("test")) == ("validation", 60)
         return evaluate(task, split)
 
-    chosen = settings(tasks=pets, run_dir=tmp_path, cell="gru", tune="learning_rate", **SMALL)
+    chosen = settings(tasks=pets, run_dir=tmp_path, cell="conv", tune="learning_rate", **SMALL)
     with monkeypatch.context() as patch:
         patch.setattr(Stages, "train", watched_training)
         patch.setattr(Task, "evaluate", watched_scoring)
@@ -106,7 +103,7 @@ def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_
     assert trained[0] == 1e-5 and len(set(trained)) == 3 and trained[2:] == [trained[2]] * 2
     assert result["best"]["trial"] == 3 and result["trials"][1]["score"] is None
     printed = casmas("tune", f"--flagfile={tmp_path}/settings.flags")
-    assert "diverged" in printed and "casmas train --cell=gru --flagfile=" in printed
+    assert "diverged" in printed and "casmas train --cell=conv --flagfile=" in printed
 
     flags = [f"--flagfile={tmp_path}/best.flags", f"--run_dir={tmp_path}/best", "--json"]
     again = json.loads(casmas(*result["use"], *flags))
@@ -114,14 +111,13 @@ def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_
     assert "keeps no answers" in casmas("compare", tmp_path, tmp_path / "best", status=2)
 
 
-@pytest.mark.slow
-def test_tunes_the_coefficients_of_a_continual_run(casmas, search_run, tmp_path):
-    task, cells = word_task(tmp_path, "a", "xy"), write_cells(tmp_path, a="tanh,0:relu,1:tanh")
-    options = {"from_run": search_run, "cells": cells, "method": "l2", "retrain_epochs": 2}
+def test_tunes_the_coefficients_of_a_continual_run(casmas, series, series_run, tmp_path):
+    task, cells = series / "last.series", write_cells(tmp_path, last="tanh,0:relu,1:tanh")
+    options = {"from_run": series_run, "cells": cells, "method": "l2", "retrain_epochs": 2}
     run = tmp_path / "tuned"
     result = run_tune(settings(tasks=task, run_dir=run, tune="l2_weight", trials=2, **options))
     assert [list(trial["values"]) for trial in result["trials"]] == [["l2_weight"]] * 2
 
     flags = [f"--flagfile={run}/best.flags", f"--run_dir={tmp_path}/best", "--json"]
     tasks = json.loads(casmas(*result["use"], *flags))["tasks"].values()
-    assert sum(task["validation"]["accuracy"] for task in tasks) / 2 == result["best"]["score"]
+    assert sum(task["validation"]["error"] for task in tasks) / 2 == result["best"]["score"]

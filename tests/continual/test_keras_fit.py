@@ -105,7 +105,6 @@ def test_frozen_blocks_keep_the_first_units_answers_to_the_bit_and_thaw_afterwar
     assert (cell.state_kernel.numpy() != before[1]).all()
 
 
-@pytest.mark.slow
 def test_pruning_silences_whole_units_and_the_model_still_learns():
     model, cell, head = new_model()
     consumers = [cell.state_kernel, *cell.edge_kernels, head.kernel]

@@ -94,8 +94,7 @@ def test_an_ensemble_answers_as_its_saved_model(form, format, tmp_path):
     assert_same_answers(model, tmp_path / "out", questions(task.description["texts"]))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("family", ["bert", "gpt2"])
+@pytest.mark.parametrize("family", ["bert", slow("gpt2")])
 def test_a_token_table_is_read_alike(family, tmp_path):
     pieces = ["университет"] * (family == "bert")
     table = getattr(pretrained, family)(tmp_path, *pieces)

@@ -1,11 +1,11 @@
 """A kind from outside the package, whose metric is better when lower, goes through the commands."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
-from casmas_tf import SearchSettings, run_search
 from casmas_tf.kinds import registry
 from casmas_tf.settings import flag_text
 from tests.kinds.series import write_series
@@ -20,17 +20,15 @@ pytestmark = pytest.mark.usefixtures("toy_kind")
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("series")
-    write_series(folder / "total.series", lambda inputs: inputs.sum(axis=1))
-    write_series(folder / "last.series", lambda inputs: 2 * inputs[:, -1])
+def home(series, series_run, tmp_path_factory):
+    folder = shutil.copytree(series, tmp_path_factory.mktemp("toy") / "home")
+    shutil.copytree(series_run, folder / "search")
     return folder
 
 
 @pytest.fixture(scope="module")
-def searched(home, toy_kind):
-    options = {"tasks": home / "total.series", "run_dir": home / "search", "baselines": ""}
-    return run_search(SearchSettings(**options, **WHOLE_SEARCH))
+def searched(home):
+    return json.loads((home / "search/result.json").read_text())
 
 
 def test_a_search_prefers_the_lowest_error_at_every_stage(searched):

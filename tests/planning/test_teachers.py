@@ -165,7 +165,6 @@ def test_other_mistakes_show_before_a_folder_is_made(pets, gru_run, casmas, tmp_
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.slow
 def test_a_search_follows_its_teacher(pets, tmp_path):
     """This one calls every owl a cat."""
     rows = [(a, b, label.replace("hoots", "purrs")) for a, b, label in pet_rows(300, 0)]
@@ -176,7 +175,6 @@ def test_a_search_follows_its_teacher(pets, tmp_path):
     assert result["search"]["history"][0]["loss"] != pytest.approx(np.log(3), abs=0.05)
 
 
-@pytest.mark.slow
 def test_a_pretrained_teacher_is_fine_tuned_in_a_run_of_its_own(tmp_path, casmas):
     """Some texts name no animal, so the model cannot take one animal's absence for the other."""
     pets, generator = tmp_path / "pets", random.Random(0)

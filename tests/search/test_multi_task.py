@@ -33,12 +33,10 @@ def test_finds_the_joint_best_cell_and_not_either_tasks_own(options):
         assert best_cell(planted_search([task], **options, search_rounds=20)) == own
 
 
-@pytest.mark.slow
 def test_a_heavy_task_gets_its_own_cell():
     assert best_cell(planted_search(tasks(), {"task_weights": [1, 50]}, search_rounds=20)) == OWN_B
 
 
-@pytest.mark.slow
 def test_a_noisy_task_drowns_the_other_unless_rewards_are_standardized():
     def reward_at_the_end(standardize):
         both = [PlantedTask("a", {OWN_A: 0.1}), PlantedTask("noise", {OWN_B: 0.0}, noise=1.0)]

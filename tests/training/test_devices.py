@@ -36,8 +36,10 @@ def python(*arguments):
     return done.stdout
 
 
-def test_the_corpus_stays_on_the_host_and_the_controller_goes_where_it_is_told(pets, tmp_path):
-    printed = python("-m", "tests.training.on_second_device", pets, feature_task(tmp_path))
+def test_the_corpus_stays_on_the_host_and_the_controller_goes_where_it_is_told(
+    pets, start, tmp_path
+):
+    printed, _ = start([pets, feature_task(tmp_path)], "tests.training.on_second_device").ended()
     expected = {"corpus": ["CPU:0"], "readers": ["CPU:0"], "controller": ["CPU:1"]}
     assert json.loads(printed) == [expected, expected]
 

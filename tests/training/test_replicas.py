@@ -1,12 +1,8 @@
 """Whole commands on two logical devices, and on two workers over loopback."""
 
 import json
-import os
 import signal
 import socket
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pytest
@@ -20,8 +16,6 @@ from tests.samples import SMALL_RUN, SMALL_SEARCH, contents, word_task
 # Halves of a batch of 31 differ in size.
 EVEN = {"dropout": 0.0, "batch_size": 31, "retrain_epochs": 2}
 SEARCH = {**SMALL_SEARCH, **EVEN, "cells_per_update": 3, "baselines": ""}
-# Seconds after which a command counts as hung. The longest takes 85 on two fast, idle cores.
-LIMIT = 900
 
 
 def flags(options):
@@ -34,22 +28,6 @@ def free_ports(count):
     for one in sockets:
         one.close()
     return ports
-
-
-@pytest.fixture
-def start():
-    started = []
-
-    def process(arguments, **environment):
-        command = [sys.executable, "-m", "casmas_tf", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(subprocess.Popen(command, env=os.environ | environment, **pipes))
-        return started[-1]
-
-    yield process
-    for one in started:
-        one.kill()
-        one.communicate()
 
 
 @pytest.fixture
@@ -67,18 +45,6 @@ def workers(start, tmp_path):
         ]
 
     return pair
-
-
-def ended(process, status=0):
-    output, messages = process.communicate(timeout=LIMIT)
-    assert process.returncode == status and "Traceback" not in messages, messages
-    return messages if status else output
-
-
-def wait_for(path, processes):
-    while not path.exists():
-        assert all(one.poll() is None for one in processes), [p.communicate() for p in processes]
-        time.sleep(0.01)
 
 
 def leaves(value, place=""):
@@ -117,7 +83,7 @@ def test_a_search_on_two_logical_devices_matches_one(search, alone, start, tmp_p
     process = start(
         [*search, "--distribute=mirrored", "--steps_per_call=4", f"--run_dir={tmp_path}"]
     )
-    assert "CPU:0, /device:CPU:1" in process.communicate(timeout=LIMIT)[1]
+    assert "CPU:0, /device:CPU:1" in process.ended()[1]
     assert_same_to_rounding(tmp_path, alone)
 
 
@@ -127,14 +93,13 @@ def test_two_workers_train_as_one_device_does(pets, workers, casmas, tmp_path):
     both = workers(train)
     casmas(*train, f"--run_dir={tmp_path}/one")
     for process in both:
-        ended(process)
+        process.ended()
     assert_same_to_rounding(tmp_path / "two", tmp_path / "one")
 
 
 def test_two_workers_share_the_trials_of_a_model_search(model_run, workers, tmp_path):
-    both = workers(["search", f"--flagfile={model_run}/settings.flags"])
-    logs = [process.communicate(timeout=LIMIT)[1] for process in both]
-    assert [process.returncode for process in both] == [0, 0], logs
+    both = workers(["search", f"--flagfile={model_run}/settings.flags", "--baselines="])
+    logs = [process.ended()[1] for process in both]
     assert "Trial 1:" in logs[0] and "Trial 2:" not in logs[0] and "Trial 2:" in logs[1]
     ours, theirs = (
         json.loads((one / "result.json").read_text())["search"]
@@ -151,35 +116,30 @@ def test_two_workers_share_the_trials_of_a_model_search(model_run, workers, tmp_
 def test_two_workers_learn_one_task_after_another_as_one_does(workers, tmp_path, casmas):
     tasks = ",".join(str(write_domain(tmp_path / name)) for name in ("books", "films"))
     flags = ["continual", f"--tasks={tasks}", "--trials=2", "--units=8", "--retrain_epochs=2"]
-    printed = [json.loads(ended(process)) for process in workers([*flags, "--json"])]
+    printed = [json.loads(process.ended()[0]) for process in workers([*flags, "--json"])]
     alone = json.loads(casmas(*flags, "--json", f"--run_dir={tmp_path}/one"))
     assert printed[0] == printed[1] and printed[0]["tasks"]["films"]["reads"] == ["books"]
     assert printed[0]["steps"] == alone["steps"]
 
 
-@pytest.mark.slow
 def test_two_workers_outlive_a_kill_and_match_one_device(search, alone, workers, tmp_path):
     chief, second = workers([*search, "--checkpoint_seconds=0"])
-    wait_for(tmp_path / "two/checkpoints/search.previous.npz", [chief, second])
+    chief.wait_until((tmp_path / "two/checkpoints/search.previous.npz").exists)
     second.kill()
-    assert "Another worker has stopped" in ended(chief, status=1)
+    assert "Another worker has stopped" in chief.ended(1)[1]
 
-    printed = [json.loads(ended(process)) for process in workers([*search, "--json"])]
+    printed = [json.loads(process.ended()[0]) for process in workers([*search, "--json"])]
     assert printed[0] == printed[1] and not (tmp_path / "unwritten").exists()
     assert_same_to_rounding(tmp_path / "two", alone)
 
 
-@pytest.mark.slow
 def test_a_signal_to_one_worker_saves_and_ends_all(search, workers, tmp_path):
     both = workers([*search, "--weight_steps=100000", "--checkpoint_seconds=1000"])
-    while not both[1].stderr.readline().startswith("Starting"):
-        assert both[1].poll() is None
-    wait_for(tmp_path / "two/tensorboard/search", both)
-    while sum(map(len, contents(tmp_path / "two/tensorboard").values())) < 1000:
-        time.sleep(0.1)
+    board = tmp_path / "two/tensorboard"
+    both[0].wait_until(lambda: sum(map(len, contents(board).values())) >= 1000)
     both[1].terminate()
     for process in both:
-        assert "interrupted" in ended(process, status=128 + signal.SIGTERM)
+        assert "interrupted" in process.ended(128 + signal.SIGTERM)[1]
     assert (tmp_path / "two/checkpoints/search.npz").exists()
 
 
@@ -190,15 +150,14 @@ def test_two_workers_take_tasks_in_turn_within_one_call(strategy, casmas, worker
     options = {**SEARCH, "strategy": strategy, "steps_per_call": 4}
     search = ["search", f"--tasks={a},{b}", f"--transfer_to={c}", *flags(options)]
     for process in workers(search):
-        ended(process)
+        process.ended()
     casmas(*search, f"--run_dir={tmp_path}/one")
     assert_same_to_rounding(tmp_path / "two", tmp_path / "one")
 
 
-@pytest.mark.slow
 def test_workers_with_other_settings_are_refused(search, workers, tmp_path):
     for process in workers(search, "--units=9"):
-        assert "--units=9, not --units=8" in ended(process, status=2)
+        assert "--units=9, not --units=8" in process.ended(2)[1]
     assert not contents(tmp_path)
 
 
@@ -220,21 +179,20 @@ def test_every_command_on_both_kinds_of_task(way, command, casmas, start, worker
     casmas(*arguments, f"--run_dir={tmp_path}/one")
     mirrored = [*arguments, "--distribute=mirrored", f"--run_dir={tmp_path}/two"]
     for process in [start(mirrored)] if way == "mirrored" else workers(arguments):
-        ended(process)
+        process.ended()
     assert_same_to_rounding(tmp_path / "two", tmp_path / "one")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("tuner", ["random", "hyperband"])
+@pytest.mark.parametrize("tuner", ["random", pytest.param("hyperband", marks=pytest.mark.slow)])
 def test_tuning_on_a_chief_and_two_workers(tuner, pets, casmas, start, tmp_path):
     options = {**SMALL_RUN, "retrain_epochs": 3, "trials": 4, "tune": "learning_rate,dropout"}
-    tune = ["tune", f"--tasks={pets}", "--cell=gru", f"--tuner={tuner}", "--json", *flags(options)]
+    tune = ["tune", f"--tasks={pets}", "--cell=conv", f"--tuner={tuner}", "--json", *flags(options)]
     oracle = {"KERASTUNER_ORACLE_IP": "127.0.0.1", "KERASTUNER_ORACLE_PORT": str(*free_ports(1))}
     processes = [
         start([*tune, f"--run_dir={tmp_path / name}"], KERASTUNER_TUNER_ID=name, **oracle)
         for name in ("chief", "tuner0", "tuner1")
     ]
-    chief, *helpers = (json.loads(ended(process)) for process in processes)
+    chief, *helpers = (json.loads(process.ended()[0]) for process in processes)
     assert sum(helper["trials_run"] for helper in helpers) == len(chief["trials"]) - 1 >= 3
     assert [path.name for path in tmp_path.iterdir()] == ["chief"]
     if tuner == "random":

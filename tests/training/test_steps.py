@@ -51,8 +51,7 @@ def test_several_steps_a_call_change_neither_pruning_nor_the_mean_of_an_epoch():
     np.testing.assert_allclose(several, single, rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["texts", "clips"])
-@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["texts", pytest.param("clips", marks=pytest.mark.slow)])
 def test_bfloat16_follows_float32_closely_but_not_exactly(kind, pets, tmp_path):
     source = Source.parse(str(pets if kind == "texts" else feature_task(tmp_path)))
 

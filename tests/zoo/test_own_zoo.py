@@ -20,7 +20,6 @@ def copied(tmp_path):
     return shutil.copytree(Zoo().get("sick-cell").path, tmp_path / "zoo/mine/1")
 
 
-@pytest.mark.slow
 def test_an_added_model_answers_as_its_run_and_is_built_again_from_its_card(
     zoo, casmas, gru_run, pets, tmp_path, monkeypatch
 ):

@@ -12,7 +12,6 @@ from tests.samples import FLAGS, SMALL_SEARCH, write_cells
 BRIEF = {**SMALL_SEARCH, **SMALL_CAPTIONER, "retrain_epochs": 2}
 
 
-@pytest.mark.slow
 def test_exact_keeps_earlier_captions_through_other_features_and_another_kind(
     tmp_path, pets, casmas
 ):

@@ -217,7 +217,6 @@ def test_a_frozen_encoder_gives_the_same_answers_from_its_cache_and_in_the_expor
     np.testing.assert_allclose(found["confidence"], [one["confidence"] for one in shown], atol=1e-3)
 
 
-@pytest.mark.slow
 def test_a_continual_run_transfers_and_forgets_nothing(searched, home):
     given = {"tasks": write_squad(home / "next", seed=2, count=10), "run_dir": home / "both"}
     result = run_continual(ContinualSettings(**given, from_run=home / "run"))

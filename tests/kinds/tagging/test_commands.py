@@ -119,7 +119,6 @@ def test_a_later_task_changes_no_answer_and_one_export_serves_both(searched, hom
     assert "--add_to is for texts, and not for tagged sentences" in refusal
 
 
-@pytest.mark.slow
 def test_a_cell_is_searched_on_one_tagging_task_and_transferred_to_another(home):
     rounds = {"search_rounds": 1, "weight_steps": 4, "controller_steps": 1, "cells_per_update": 2}
     given = {"tasks": home / "names", "transfer_to": home / "trips", "run_dir": home / "cell"}

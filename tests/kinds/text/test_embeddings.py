@@ -60,7 +60,6 @@ def test_a_mistyped_name_is_refused(pets, tmp_path, casmas):
     )
 
 
-@pytest.mark.slow
 def test_glove_under_multi_task_search_after_a_mistyped_name(tasks, tmp_path, casmas):
     flags = [f"--{name}={value}" for name, value in SMALL_SEARCH.items()]
     flags += [f"--tasks={tasks[0]},{tasks[1]}", f"--run_dir={tmp_path}/run", "--baselines="]
