@@ -7,13 +7,17 @@ import filelock
 import hypothesis
 import pytest
 import tensorflow as tf
+from matplotlib.figure import Figure
 from tensorflow.python.framework import ops
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cells import member_types
 from casmas_tf.cli.main import main
+from casmas_tf.export import saved_models
 from casmas_tf.kinds import registry
+from casmas_tf.models.task import Task
 from casmas_tf.reports import report
+from casmas_tf.reports.tensorboard import Board
 from tests.kinds.least_squares import LEAST_SQUARES
 from tests.kinds.series import write_series
 from tests.kinds.toy import SeriesKind
@@ -62,7 +66,7 @@ def drawn_pictures():
 @pytest.fixture(scope="module", autouse=True)
 def each_layout_drawn_once(request, drawn_pictures):
     """Drawing is most of a report's cost, and only the tests of reports look at the pictures."""
-    draw = report._data_url
+    draw, show = report._data_url, Board.figure
 
     def drawn_once(figure):
         layout = (*figure.get_size_inches(), *(axes.get_title() for axes in figure.axes))
@@ -70,9 +74,48 @@ def each_layout_drawn_once(request, drawn_pictures):
             drawn_pictures[layout] = draw(figure)
         return drawn_pictures[layout]
 
+    def shown_once(board, name, figure, step):
+        show(board, name, Figure((0.1, 0.1)) if name in drawn_pictures else figure, step)
+        drawn_pictures[name] = None
+
     with pytest.MonkeyPatch.context() as patch:
         if request.path.parent.name != "reports":
             patch.setattr(report, "_data_url", drawn_once)
+            patch.setattr(Board, "figure", shown_once)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_export_loaded_once():
+    """Commands only read a loaded export, so they can share it for as long as its files stay."""
+    load = saved_models.load
+
+    @functools.lru_cache(maxsize=12)
+    def load_version(path, _version):
+        return load(path)
+
+    def loaded_once(path):
+        files = ((file, file.stat()) for file in sorted(Path(path).resolve().rglob("*")))
+        return load_version(path, tuple((f, s.st_size, s.st_ctime_ns) for f, s in files))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(saved_models, "load", loaded_once)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_sort_of_model_timed_once():
+    """Timing a trial takes a graph of its own, and no test depends on which trial is faster."""
+    measure, latencies = Task.latency_ms, {}
+
+    def timed_once(task):
+        sort = (task.description.get("form"), *map(type, [task.objective, *task.members]))
+        if sort not in latencies:
+            latencies[sort] = measure(task)
+        return latencies[sort]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Task, "latency_ms", timed_once)
         yield
 
 

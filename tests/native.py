@@ -12,8 +12,8 @@ import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
+from casmas_tf.export import saved_models
 from casmas_tf.export.samples import input_specs, sample_inputs
-from casmas_tf.export.saved_models import load
 from casmas_tf.kinds.registry import KINDS
 
 # Of the libraries in tensorflow_text's `ops_lib`, which the server links, those of tokenizers.
@@ -114,7 +114,7 @@ def assert_servable(export, rtol=1e-7):
     """Every signature answers 32 requests alike one by one and in a padded batch, and as Python."""
     assert not [op for op in ops_of(export) if any(part in op for part in NOT_IN_THE_SERVER)]
     assert b"_XlaMustCompile" not in (Path(export) / "saved_model.pb").read_bytes()
-    signatures, warmup = load(export).signatures, warmup_requests(export)
+    signatures, warmup = saved_models.load(export).signatures, warmup_requests(export)
     assert sorted(name for name, _ in warmup) == sorted(signatures)
     requests = []
     for name, signature in signatures.items():

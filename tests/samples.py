@@ -131,8 +131,8 @@ def write_cells(folder, **cells):
 
 
 def outcome(run):
-    """A run's result, its weights to the bit, and each example's answer."""
+    """A run's result, its weights to the bit, and its model's answer to each example."""
     with np.load(run / "checkpoints/model.npz") as arrays:
         weights = {name: array.tobytes() for name, array in arrays.items()}
-    answers = {path.relative_to(run): text for path, text in contents(run / "examples").items()}
+    answers = {path.name: path.read_bytes() for path in run.glob("examples/*.json")}
     return json.loads((run / "result.json").read_text()), weights, answers

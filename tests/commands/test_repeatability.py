@@ -1,5 +1,8 @@
+import random
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -8,12 +11,24 @@ from casmas_tf.runs.checkpoints import Checkpoints
 from tests.samples import SMALL_RUN, WHOLE_SEARCH, outcome
 
 
-def test_settings_flags_replay_the_run_to_the_bit_in_another_process(search_run, tmp_path):
+def test_settings_flags_replay_the_run_to_the_bit_in_processes_that_are_killed(
+    search_run, start, tmp_path, monkeypatch
+):
+    """It writes a checkpoint after every step, so that a kill is likely to hit a write."""
+    monkeypatch.chdir(tmp_path)
     command = ["search", f"--flagfile={search_run}/settings.flags", "--run_dir=again"]
+    moments, messages = random.Random(0), []
+    for stage in ("search", "train"):
+        process = start([*command, "--checkpoint_seconds=0"])
+        process.wait_until((tmp_path / f"again/checkpoints/{stage}.npz").exists)
+        time.sleep(moments.uniform(0, 0.2))
+        process.kill()
+        messages += process.ended(-signal.SIGKILL)[1].splitlines()
     done = subprocess.run(
-        [sys.executable, "-m", "casmas_tf", *command], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-m", "casmas_tf", *command], capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stderr
+    messages += done.stderr.splitlines()
+    assert done.returncode == 0 and "damaged" not in "".join(messages), messages
     assert outcome(tmp_path / "again") == outcome(search_run)
 
     # Results go to stdout. On stderr there is progress, and nothing of TensorFlow's.
@@ -26,7 +41,7 @@ def test_settings_flags_replay_the_run_to_the_bit_in_another_process(search_run,
         "again/export/pets-cell/1",
     ):
         assert part in done.stdout
-    assert {line.split()[0] for line in done.stderr.splitlines() if line.strip()} == {
+    assert {line.split()[0] for line in messages if line.strip()} == {
         *("Cell", "The", "search", "derive", "shortlist", "Training", "train", "Scoring"),
         "pets:",  # One of its test rows is a training row too.
     }

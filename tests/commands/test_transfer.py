@@ -75,7 +75,7 @@ def test_a_task_can_be_added_to_the_targets_model(casmas, run, series, tmp_path)
 def test_without_a_target_each_task_is_trained_with_the_common_cell(toy_kind, series, tmp_path):
     tasks, options = [series / "first.series", series / "last.series"], {**OPTIONS, "baselines": ""}
     result = run_search(
-        SearchSettings(tasks=tasks, run_dir=tmp_path, task_weights="1,3", **options)
+        SearchSettings(tasks=tasks, run_dir=tmp_path, task_weights=[1, 3], **options)
     )
     assert [task["cell"] for task in result["tasks"].values()] == [result["search"]["cell"]] * 2
     assert sorted(path.name for path in (tmp_path / "export").iterdir()) == ["first", "last"]

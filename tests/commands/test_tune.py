@@ -81,13 +81,13 @@ def test_what_is_tuned_by_default():
 def test_resumes_sees_no_test_row_and_writes_flags_that_train(casmas, pets, tmp_path, monkeypatch):
     trained, train, evaluate = [], Stages.train, Task.evaluate
 
-    def watched_training(stages, task, chosen):
+    def watched_training(stages, task, chosen, **options):
         trained.append(chosen.learning_rate)
         if len(trained) == 2:
             raise Diverged("Planted.")
         if len(trained) == 3:
             raise KeyboardInterrupt
-        return train(stages, task, chosen)
+        return train(stages, task, chosen, **options)
 
     def watched_scoring(task, split):
         assert (split, task.size("test")) == ("validation", 60)

@@ -1,7 +1,5 @@
 import runpy
 
-import pytest
-
 from tests.manual import ROOT
 
 

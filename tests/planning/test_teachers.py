@@ -175,6 +175,21 @@ def test_a_search_follows_its_teacher(pets, tmp_path):
     assert result["search"]["history"][0]["loss"] != pytest.approx(np.log(3), abs=0.05)
 
 
+def test_a_pretrained_teacher_gets_a_run_of_its_own(tmp_path):
+    data = write_rows(tmp_path / "pets.tsv", pet_rows(60, 0))
+    options = {
+        "cell": "conv",
+        "units": 8,
+        "retrain_epochs": 1,
+        "teacher": pretrained.bert(tmp_path),
+    }
+    result = run_train(TrainSettings(tasks=data, run_dir=tmp_path / "run", **options))
+    teacher = json.loads((tmp_path / "run/teacher/pets/result.json").read_text())["tasks"]["pets"]
+    assert teacher["test"] == result["tasks"]["pets"]["teacher"]["test"]
+    assert list(teacher["exports"]) == ["model"]
+
+
+@pytest.mark.slow
 def test_a_pretrained_teacher_is_fine_tuned_in_a_run_of_its_own(tmp_path, casmas):
     """Some texts name no animal, so the model cannot take one animal's absence for the other."""
     pets, generator = tmp_path / "pets", random.Random(0)

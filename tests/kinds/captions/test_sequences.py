@@ -12,6 +12,19 @@ from tests.samples import FLAGS, SMALL_SEARCH, write_cells
 BRIEF = {**SMALL_SEARCH, **SMALL_CAPTIONER, "retrain_epochs": 2}
 
 
+def test_exact_keeps_an_earlier_tasks_captions(tmp_path):
+    tasks = [feature_task(tmp_path / "a"), feature_task(tmp_path / "b", seed=1)]
+    cells = write_cells(tmp_path / "cells", a="tanh", b="tanh")
+    run, settings = tmp_path / "run", {**SMALL_CAPTIONER, "nodes": 1, "retrain_epochs": 3}
+    result = run_continual(
+        ContinualSettings(tasks=tasks, run_dir=run, cells=cells, **settings), export=False
+    )
+    first, last = (json.loads((run / f"examples/step-{n}/a.json").read_text()) for n in (1, 2))
+    assert first == last and len(set(first["test"]["caption"])) > 1
+    assert result["backward_transfer"] == 0 and result["tasks"]["b"]["units"] > 8
+
+
+@pytest.mark.slow
 def test_exact_keeps_earlier_captions_through_other_features_and_another_kind(
     tmp_path, pets, casmas
 ):

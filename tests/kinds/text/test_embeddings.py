@@ -60,6 +60,13 @@ def test_a_mistyped_name_is_refused(pets, tmp_path, casmas):
     )
 
 
+def test_a_mistyped_name_leaves_the_folder_free(pets, tmp_path, casmas):
+    flags = [f"--tasks={pets}", f"--run_dir={tmp_path}/run", f"--embeddings={tmp_path}/glove.txt"]
+    assert "--embeddings: cannot load" in casmas("train", "--cell=conv", *flags, status=2)
+    assert not list((tmp_path / "run").glob("[!.]*"))
+
+
+@pytest.mark.slow
 def test_glove_under_multi_task_search_after_a_mistyped_name(tasks, tmp_path, casmas):
     flags = [f"--{name}={value}" for name, value in SMALL_SEARCH.items()]
     flags += [f"--tasks={tasks[0]},{tasks[1]}", f"--run_dir={tmp_path}/run", "--baselines="]
