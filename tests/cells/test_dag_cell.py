@@ -41,6 +41,7 @@ def test_masked_padding_changes_nothing():
     np.testing.assert_allclose(padded, np.tile(model(np.array([[3, 4, 5]])), (2, 1)), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_fit_learns_word_order():
     keras.utils.set_random_seed(0)
     model = masked_model()
