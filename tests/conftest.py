@@ -7,15 +7,21 @@ import filelock
 import hypothesis
 import pytest
 import tensorflow as tf
+from matplotlib.figure import Figure
 from tensorflow.python.framework import ops
 
 from casmas_tf import SearchSettings, TrainSettings, run_search, run_train
 from casmas_tf.cells import member_types
 from casmas_tf.cli.main import main
+from casmas_tf.export import saved_models
 from casmas_tf.kinds import registry
+from casmas_tf.models.task import Task
 from casmas_tf.reports import report
+from casmas_tf.reports.tensorboard import Board
 from tests.kinds.least_squares import LEAST_SQUARES
+from tests.kinds.series import write_series
 from tests.kinds.toy import SeriesKind
+from tests.processes import Process
 from tests.samples import MODEL_SEARCH, SMALL_RUN, WHOLE_SEARCH, write_order_task, write_task
 
 hypothesis.settings.register_profile(
@@ -60,7 +66,7 @@ def drawn_pictures():
 @pytest.fixture(scope="module", autouse=True)
 def each_layout_drawn_once(request, drawn_pictures):
     """Drawing is most of a report's cost, and only the tests of reports look at the pictures."""
-    draw = report._data_url
+    draw, show = report._data_url, Board.figure
 
     def drawn_once(figure):
         layout = (*figure.get_size_inches(), *(axes.get_title() for axes in figure.axes))
@@ -68,9 +74,48 @@ def each_layout_drawn_once(request, drawn_pictures):
             drawn_pictures[layout] = draw(figure)
         return drawn_pictures[layout]
 
+    def shown_once(board, name, figure, step):
+        show(board, name, Figure((0.1, 0.1)) if name in drawn_pictures else figure, step)
+        drawn_pictures[name] = None
+
     with pytest.MonkeyPatch.context() as patch:
         if request.path.parent.name != "reports":
             patch.setattr(report, "_data_url", drawn_once)
+            patch.setattr(Board, "figure", shown_once)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_export_loaded_once():
+    """Commands only read a loaded export, so they can share it for as long as its files stay."""
+    load = saved_models.load
+
+    @functools.lru_cache(maxsize=12)
+    def load_version(path, _version):
+        return load(path)
+
+    def loaded_once(path):
+        files = ((file, file.stat()) for file in sorted(Path(path).resolve().rglob("*")))
+        return load_version(path, tuple((f, s.st_size, s.st_ctime_ns) for f, s in files))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(saved_models, "load", loaded_once)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def each_sort_of_model_timed_once():
+    """Timing a trial takes a graph of its own, and no test depends on which trial is faster."""
+    measure, latencies = Task.latency_ms, {}
+
+    def timed_once(task):
+        sort = (task.description.get("form"), *map(type, [task.objective, *task.members]))
+        if sort not in latencies:
+            latencies[sort] = measure(task)
+        return latencies[sort]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Task, "latency_ms", timed_once)
         yield
 
 
@@ -111,6 +156,25 @@ def toy_kind():
     member_types.register_member(LEAST_SQUARES)
     yield
     del registry.KINDS[SeriesKind.name], member_types.NAMED_TYPES[LEAST_SQUARES.name]
+
+
+@pytest.fixture(scope="session")
+def series(once):
+    """A folder with tasks of the toy kind, each named after its target."""
+
+    def write(folder):
+        folder.mkdir()
+        write_series(folder / "total.series", lambda inputs: inputs.sum(axis=1))
+        write_series(folder / "first.series", lambda inputs: 2 * inputs[:, 0])
+        write_series(folder / "last.series", lambda inputs: 2 * inputs[:, -1])
+
+    return once("series", write)
+
+
+@pytest.fixture(scope="module")
+def series_run(toy_kind, series, once):
+    options = {"tasks": series / "total.series", "baselines": "", **WHOLE_SEARCH}
+    return once("total", lambda folder: run_search(SearchSettings(run_dir=folder, **options)))
 
 
 @pytest.fixture(scope="session")
@@ -160,6 +224,20 @@ def casmas(capsys):
         return printed.err if status else printed.out
 
     return call
+
+
+@pytest.fixture
+def start():
+    """Starts a command of casmas, or another module, in a process that ends with the test."""
+    started = []
+
+    def process(arguments, module="casmas_tf", **environment):
+        started.append(Process(module, arguments, **environment))
+        return started[-1]
+
+    yield process
+    for one in started:
+        one.close()
 
 
 def pytest_collection_modifyitems(items):

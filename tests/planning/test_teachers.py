@@ -165,7 +165,6 @@ def test_other_mistakes_show_before_a_folder_is_made(pets, gru_run, casmas, tmp_
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.slow
 def test_a_search_follows_its_teacher(pets, tmp_path):
     """This one calls every owl a cat."""
     rows = [(a, b, label.replace("hoots", "purrs")) for a, b, label in pet_rows(300, 0)]
@@ -174,6 +173,20 @@ def test_a_search_follows_its_teacher(pets, tmp_path):
     result = run_search(SearchSettings(**options))
     assert {one["predicted"] for one in result["tasks"]["pets"]["confusion"]} == {"barks", "purrs"}
     assert result["search"]["history"][0]["loss"] != pytest.approx(np.log(3), abs=0.05)
+
+
+def test_a_pretrained_teacher_gets_a_run_of_its_own(tmp_path):
+    data = write_rows(tmp_path / "pets.tsv", pet_rows(60, 0))
+    options = {
+        "cell": "conv",
+        "units": 8,
+        "retrain_epochs": 1,
+        "teacher": pretrained.bert(tmp_path),
+    }
+    result = run_train(TrainSettings(tasks=data, run_dir=tmp_path / "run", **options))
+    teacher = json.loads((tmp_path / "run/teacher/pets/result.json").read_text())["tasks"]["pets"]
+    assert teacher["test"] == result["tasks"]["pets"]["teacher"]["test"]
+    assert list(teacher["exports"]) == ["model"]
 
 
 @pytest.mark.slow
