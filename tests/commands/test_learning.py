@@ -16,7 +16,7 @@ def test_a_cell_learns_the_logic_that_a_bag_of_words_cannot(tmp_path):
 @pytest.mark.slow
 def test_a_short_search_on_sick_is_far_above_the_majority_class(real_data, tmp_path):
     short = {"search_rounds": 2, "controller_steps": 5, "derive_samples": 5, "retrain_epochs": 5}
-    short |= {"shortlist": 1, "baselines": ()}
+    short |= {"shortlist": 1, "baselines": (), "data_version": 1}
     result = run_search(SearchSettings(tasks=real_data / "sick", run_dir=tmp_path, **short))
     task = result["tasks"]["sick"]
     assert round(task["majority"]["accuracy"], 1) == 56.7
