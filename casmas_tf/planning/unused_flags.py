@@ -78,7 +78,7 @@ def _uses_of_searches(plan: Plan) -> dict[Use, bool]:
         Use.CONTROLLER: strategy == "reinforce",
         Use.EVOLUTION: strategy == "evolution",
         Use.MODEL_SPACE: plan.trains_ensemble,
-        Use.TIME_LIMIT: plan.trains_ensemble and not is_joint,
+        Use.BUDGET: plan.trains_ensemble and not is_joint,
         Use.TRIALS: searches and plan.trains_ensemble,
         Use.PROPOSALS: searches,
         Use.NEW_CELLS: makes_cells,

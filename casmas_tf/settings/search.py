@@ -154,13 +154,13 @@ class ModelSearchSettings(SearchStageSettings):
         f"{DEFAULT_MINUTES:g}, or 8 in a search for captions or reading, or no limit if "
         "--trials is given.",
         at_least(0),
-        use=[Use.TIME_LIMIT],
+        use=[Use.BUDGET],
     )
     trials: int = flag(
         0,
         "How many networks to try. Unlike --minutes, this gives the same result every time.",
         at_least(0),
-        use=[Use.TRIALS],
+        use=[Use.BUDGET],
     )
     max_latency_ms: float = flag(
         0.0,

@@ -14,7 +14,7 @@ class Use(enum.Enum):
     CONTROLLER = "only under --strategy=reinforce"
     EVOLUTION = "only under --strategy=evolution"
     MODEL_SPACE = "only under --space=model"
-    TIME_LIMIT = (
+    BUDGET = (
         "only under --space=model, and not on joint training. The budget of a cell search is "
         "--search_rounds, and that of joint training is --retrain_epochs"
     )

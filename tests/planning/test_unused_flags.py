@@ -1,6 +1,6 @@
 import pytest
 
-from casmas_tf import UserError
+from casmas_tf import ContinualSettings, UserError
 from casmas_tf.files import write_json
 from casmas_tf.kinds.registry import KINDS
 from casmas_tf.planning.resolve import resolve
@@ -9,6 +9,7 @@ from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.settings.runs import SETTINGS_OF_COMMAND
 from casmas_tf.settings.uses import Use
 from tests.kinds.tagging.trips import write_trips
+from tests.samples import order_rows, write_rows
 
 
 def given(line):
@@ -96,3 +97,12 @@ def test_a_run_that_has_begun_with_an_unused_flag_resumes(tmp_path):
         tmp_path / "run.json", {"command": "train", "settings": {}, "data": {}, "inputs": {}}
     )
     assert resolve(settings).settings.units == 9
+
+
+def test_an_addition_stays_within_any_budget_but_cannot_follow_a_limit_on_size(model_run, tmp_path):
+    rows = write_rows(tmp_path / "more.tsv", order_rows(60, 99))
+    flags = {"from_run": model_run, "add_to": "order", "tasks": f"order={rows}"}
+    flags["run_dir"] = tmp_path / "run"
+    assert not resolve(ContinualSettings(**flags, trials=1)).learns_afresh
+    with pytest.raises(UserError, match="--max_weights has no effect"):
+        resolve(ContinualSettings(**flags, max_weights=9000))
