@@ -45,7 +45,7 @@ def test_a_plan_decides_every_condition(line):
         ("search --space=model", "--search_rounds=2", "a cell is searched", "search"),
         ("search --space=cell", "--population=9", "=evolution", "tune --strategy=evolution"),
         ("tune --strategy=random", "--temperature=2", "=reinforce", "tune"),
-        ("search --space=cell", "--trials=2", "networks are tried", "search"),
+        ("search --space=cell", "--trials=2", "--search_rounds", "search"),
         ("search --space=cell", "--keep_rows=2", "--space=model", "continual"),
         ("search", "--task_weights=2", "several tasks", ""),
         ("search", "--teacher_weight=0.5", "with a --teacher", "search --teacher=hf://a/b"),

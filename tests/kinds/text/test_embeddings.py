@@ -29,6 +29,7 @@ def test_bert_under_continual_search_forgets_nothing_and_is_exported_whole(tasks
     assert encoder.split(["Café"]).to_list() == encoder.split(["cafe"]).to_list()
     run, cells = tmp_path / "run", dict.fromkeys(["pets", "swapped"], "tanh,0:relu")
     options = {**SMALL_RUN, "nodes": 2, "cells": write_cells(tmp_path / "cells", **cells)}
+    options["data_version"] = 1  # It scores every test row, and each is served below.
     result = run_continual(
         ContinualSettings(tasks=tasks, embeddings=pretrained.TINY_BERT, run_dir=run, **options)
     )
