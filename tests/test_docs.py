@@ -203,5 +203,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
                     del flags["trials"]
                 if name in TRAINING:  # The page's own flags must all be used.
                     flags["allow_unused"] = list(flags)
+                elif not re.search("clips|photos", line):
+                    del flags["backbones"]
                 casmas(name, *words, *(flag_text(k, v) for k, v in flags.items() if k in known))
     assert len(done) > 10
