@@ -13,6 +13,7 @@ from casmas_tf.data.split_files import (
     splits_in_name,
     tables_in,
 )
+from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.data.annotations import MissingColumn, read_captions
 from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, Names, media_in
@@ -58,14 +59,27 @@ def is_for_captions(path: Path, encoding: str = "") -> bool:
     media = _media(folder, stores.SUFFIXES, "feat", anywhere=path.is_dir()) or _media(
         folder, VIDEO_SUFFIXES, "video|clip", anywhere=path.is_dir()
     )
-    if set(told) & set(KEYS) or (media and re.search("feat|video|clip", media.name.lower())):
+    if set(told) & set(KEYS):
         return True
+    if media and re.search("feat|video|clip", media.name.lower()):
+        return not _is_running_text(path, encoding)
     files = _tables(path) if path.is_dir() else [path]
     likely = [file for file in files if media or _PUBLISHED.search(file.name.lower())]
     if any(_has_captions(file, encoding) for file in likely):
         return True
     photos = _media(folder, PHOTO_SUFFIXES, _PHOTO_FOLDERS, anywhere=path.is_dir())
     return photos is not None and any(_describes(file, photos, encoding) for file in files)
+
+
+def _is_running_text(path: Path, encoding: str) -> bool:
+    """A faulty sheet beside the videos is still meant as captions, and gets their error."""
+    if not path.is_file() or plain_name(path).suffix.lower() not in ("", ".txt"):
+        return False
+    try:
+        read_captions(path, {}, encoding)
+    except UserError:
+        return True
+    return False
 
 
 def _describes(file: Path, photos: Path, encoding: str) -> bool:

@@ -7,7 +7,8 @@ import pytest
 from casmas_tf import InspectSettings, UserError, run_inspect
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.captions.data.splits import clip_frames
-from casmas_tf.kinds.registry import load_data
+from casmas_tf.kinds.registry import kind_of, load_data
+from casmas_tf.settings import DataSettings
 from tests.clips import feature_task, write_captions, write_features
 from tests.samples import write_task
 
@@ -129,6 +130,14 @@ def test_what_a_task_lacks_is_named(tmp_path):
     (tmp_path / "task.toml").write_text('features = "gone"')
     with pytest.raises(UserError, match=r"features names .*gone, which does not exist"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["corpus", "story.txt"])
+def test_plain_text_stays_plain_text_beside_a_folder_of_clips(name, tmp_path):
+    (tmp_path / "clips").mkdir()
+    (tmp_path / "clips/a.mp4").touch()
+    (tmp_path / name).write_text("".join(f"the old dog barks {n} times\n" for n in range(40)))
+    assert kind_of(Source.parse(str(tmp_path / name)), DataSettings()).name == "language"
 
 
 def test_pairs_stay_pairs_beside_a_stray_array(tmp_path):
