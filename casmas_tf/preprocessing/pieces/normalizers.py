@@ -1,0 +1,86 @@
+"""The steps that rewrite a text before it is cut into words."""
+
+import functools
+import unicodedata
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from casmas_tf.preprocessing.pieces.parts import CUT, character_ranges, cut, table_of, unsupported
+
+Step = Callable[[tf.Tensor], tf.Tensor]
+
+_CODES = 0x30000  # No later character has a case or a decomposition.
+_CONTROLS = r"[^\t\n\r\P{Cc}]|[\p{Cf}\p{Co}\x{fffd}]"
+_HAN = (
+    r"[\x{3400}-\x{4dbf}\x{4e00}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
+    r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
+)
+
+
+def normalizer_steps(settings: Mapping[str, Any] | None) -> list[Step]:
+    """Returns the steps in order. A step that has a `table` needs it in an export."""
+    if settings is None:
+        return []
+    match settings["type"]:
+        case "Sequence":
+            return [step for inner in settings["normalizers"] for step in normalizer_steps(inner)]
+        case "BertNormalizer":
+            return _bert_steps(settings)
+    raise unsupported("the normalizer", settings["type"])
+
+
+def replacing(pattern: str, rewrite: str | bytes) -> Step:
+    return lambda texts: tf.strings.regex_replace(texts, pattern, rewrite)
+
+
+def _bert_steps(settings: Mapping[str, Any]) -> list[Step]:
+    lowers, strips = settings["lowercase"], settings["strip_accents"]
+    steps: list[Step] = []
+    if settings["clean_text"]:
+        steps += [replacing(_CONTROLS, ""), replacing(r"[\t\n\r]|[^ \P{Z}]", " ")]
+    if settings["handle_chinese_chars"]:
+        steps.append(replacing(_HAN, r" \0 "))
+    strips = lowers if strips is None else strips
+    if lowers or strips:
+        steps.append(_Replacements(_plain_letters(lowers, strips)))
+    if strips:
+        steps.append(replacing(r"\p{Mn}", ""))
+    return [*steps, tf.strings.lower] if lowers else steps
+
+
+@functools.cache
+def _plain_letters(lowers: bool, decomposes: bool) -> dict[str, str]:
+    """Leaves out ASCII, which `tf.strings.lower` does faster."""
+    letters = list(map(chr, range(0x80, _CODES)))
+    plain = [unicodedata.normalize("NFD", letter) for letter in letters] if decomposes else letters
+    plain = list(map(str.lower, plain)) if lowers else plain
+    return {old: new for old, new in zip(letters, plain, strict=True) if old != new}
+
+
+class _Replacements:
+    """Replaces characters by a table. A text that has none of them costs only one match."""
+
+    def __init__(self, replacements: Mapping[str, str]) -> None:
+        self.table = table_of(replacements, range(len(replacements)))
+        self._new = list(replacements.values())
+        self._affected = f"(?s).*[{character_ranges(old[-1] for old in replacements)}].*"
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        rows = tf.where(tf.strings.regex_full_match(texts, self._affected))
+        return tf.cond(
+            tf.size(rows) > 0,
+            lambda: tf.tensor_scatter_nd_update(
+                texts, rows, self._replaced(tf.gather_nd(texts, rows))
+            ),
+            lambda: texts,
+        )
+
+    def _replaced(self, texts: tf.Tensor) -> tf.Tensor:
+        owners, characters = cut(tf.strings.regex_replace(texts, "(?s).", rb"\0" + CUT))
+        characters = self._new_or(self.table.lookup(characters), characters)
+        return tf.strings.unsorted_segment_join(characters, owners, tf.size(texts))
+
+    def _new_or(self, found: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+        return tf.where(found >= 0, tf.gather(self._new, tf.maximum(found, 0)), others)
