@@ -1,13 +1,16 @@
 """The steps that rewrite a text before it is cut into words."""
 
 import functools
+import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from casmas_tf.preprocessing.pieces.parts import CUT, character_ranges, cut, table_of, unsupported
+from casmas_tf.preprocessing.composing import composed
+from casmas_tf.preprocessing.pieces.parts import SPACES, unsupported
+from casmas_tf.preprocessing.pieces.replacements import CharacterMap, Replacements
 
 Step = Callable[[tf.Tensor], tf.Tensor]
 
@@ -28,6 +31,21 @@ def normalizer_steps(settings: Mapping[str, Any] | None) -> list[Step]:
             return [step for inner in settings["normalizers"] for step in normalizer_steps(inner)]
         case "BertNormalizer":
             return _bert_steps(settings)
+        case "Precompiled":
+            encoded = settings["precompiled_charsmap"]
+            return [CharacterMap(encoded)] if encoded else []
+        case "NFC":
+            return [composed]
+        case "Strip":
+            sides = {"strip_left": f"^[{SPACES}]+", "strip_right": f"[{SPACES}]+$"}
+            return [replacing(pattern, "") for side, pattern in sides.items() if settings[side]]
+        case "Replace":
+            pattern, rewrite = settings["pattern"], settings["content"].replace("\\", r"\\")
+            if "String" in pattern:
+                return [replacing(re.escape(pattern["String"]), rewrite)]
+            if pattern["Regex"] != " {2,}":  # Other patterns may mean something else to TensorFlow.
+                raise unsupported("the pattern", pattern["Regex"])
+            return [replacing(pattern["Regex"], rewrite)]
     raise unsupported("the normalizer", settings["type"])
 
 
@@ -44,7 +62,7 @@ def _bert_steps(settings: Mapping[str, Any]) -> list[Step]:
         steps.append(replacing(_HAN, r" \0 "))
     strips = lowers if strips is None else strips
     if lowers or strips:
-        steps.append(_Replacements(_plain_letters(lowers, strips)))
+        steps.append(Replacements(_plain_letters(lowers, strips)))
     if strips:
         steps.append(replacing(r"\p{Mn}", ""))
     return [*steps, tf.strings.lower] if lowers else steps
@@ -57,30 +75,3 @@ def _plain_letters(lowers: bool, decomposes: bool) -> dict[str, str]:
     plain = [unicodedata.normalize("NFD", letter) for letter in letters] if decomposes else letters
     plain = list(map(str.lower, plain)) if lowers else plain
     return {old: new for old, new in zip(letters, plain, strict=True) if old != new}
-
-
-class _Replacements:
-    """Replaces characters by a table. A text that has none of them costs only one match."""
-
-    def __init__(self, replacements: Mapping[str, str]) -> None:
-        self.table = table_of(replacements, range(len(replacements)))
-        self._new = list(replacements.values())
-        self._affected = f"(?s).*[{character_ranges(old[-1] for old in replacements)}].*"
-
-    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
-        rows = tf.where(tf.strings.regex_full_match(texts, self._affected))
-        return tf.cond(
-            tf.size(rows) > 0,
-            lambda: tf.tensor_scatter_nd_update(
-                texts, rows, self._replaced(tf.gather_nd(texts, rows))
-            ),
-            lambda: texts,
-        )
-
-    def _replaced(self, texts: tf.Tensor) -> tf.Tensor:
-        owners, characters = cut(tf.strings.regex_replace(texts, "(?s).", rb"\0" + CUT))
-        characters = self._new_or(self.table.lookup(characters), characters)
-        return tf.strings.unsorted_segment_join(characters, owners, tf.size(texts))
-
-    def _new_or(self, found: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
-        return tf.where(found >= 0, tf.gather(self._new, tf.maximum(found, 0)), others)

@@ -31,14 +31,37 @@ def cut(marked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     [[1, 1], [b'a', b'b']]
     """
     places, parts, _ = tf.raw_ops.StringSplit(input=marked, delimiter=CUT, skip_empty=True)
-    return places[:, 0], parts
+    return tf.cast(places[:, 0], tf.int32), parts
 
 
-def table_of(keys: Iterable[str | bytes], values: Iterable[int]) -> tf.lookup.StaticHashTable:
+def characters_of(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns, for each character in order, its text's position and itself."""
+    return cut(tf.strings.regex_replace(texts, "(?s).", rb"\0" + CUT))
+
+
+def positions(mask: tf.Tensor) -> tf.Tensor:
+    """Returns where a vector is true. Gathering by these takes fewer ops than `boolean_mask`."""
+    return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)
+
+
+def order_by(keys: tf.Tensor) -> tf.Tensor:
+    """A stable `argsort` of small integers, in fewer ops."""
+    return tf.math.top_k(-keys, tf.size(keys)).indices
+
+
+def row_splits(rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Returns where each of `count` rows begins among these sorted rows, and the last ends."""
+    return tf.searchsorted(rows[None], tf.range(count + 1)[None])[0]
+
+
+def table_of(
+    keys: Iterable[Any], values: Iterable[int], key_type: tf.DType = tf.string
+) -> tf.lookup.StaticHashTable:
     """Returns a table that gives -1 for any other key."""
     # An empty table cannot be made, hence the further key.
+    all_keys = np.array([*keys, CUT if key_type == tf.string else -1], key_type.as_numpy_dtype)
     initializer = tf.lookup.KeyValueTensorInitializer(
-        tf.constant(np.array([*keys, CUT], object)), np.array([*values, -1], np.int32)
+        tf.constant(all_keys), np.array([*values, -1], np.int32)
     )
     return tf.lookup.StaticHashTable(initializer, -1)
 

@@ -8,12 +8,26 @@ import tensorflow as tf
 
 from casmas_tf.errors import UserError
 from casmas_tf.preprocessing.composing import composed
+from casmas_tf.preprocessing.pieces.byte_pairs import BytePairs
 from casmas_tf.preprocessing.pieces.normalizers import normalizer_steps
-from casmas_tf.preprocessing.pieces.parts import AROUND, SPACES, Model, cut, table_of, unsupported
+from casmas_tf.preprocessing.pieces.parts import (
+    AROUND,
+    SPACES,
+    Model,
+    cut,
+    row_splits,
+    table_of,
+    unsupported,
+)
 from casmas_tf.preprocessing.pieces.pre_tokenizers import pre_tokenizer_steps
+from casmas_tf.preprocessing.pieces.unigram import Unigram
 from casmas_tf.preprocessing.pieces.word_piece import WordPiece
 
-_MODELS: dict[str, Callable[[Mapping[str, Any]], Model]] = {"WordPiece": WordPiece}
+_MODELS: dict[str, Callable[[Mapping[str, Any]], Model]] = {
+    "WordPiece": WordPiece,
+    "Unigram": Unigram,
+    "BPE": BytePairs,
+}
 
 
 class PieceTokenizer:
@@ -41,7 +55,9 @@ class PieceTokenizer:
         try:
             with tf.init_scope():
                 self._read(definition)
-        except (KeyError, IndexError, TypeError) as error:
+        except UserError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise UserError(
                 f"The model's tokenizer.json is incomplete or damaged: {error!r}. "
                 "Download the model again, or choose another."
@@ -63,6 +79,10 @@ class PieceTokenizer:
         )
         if (kind := _kind_of(definition["model"])) not in _MODELS:
             raise unsupported("the model", kind)
+        # `BytePairs` itself does what the pre-tokenizer ByteLevel does to the bytes.
+        pre_tokenizer = (definition.get("pre_tokenizer") or {}).get("type")
+        if (kind == "BPE") != (pre_tokenizer == "ByteLevel"):
+            raise unsupported(f"the model {kind} with the pre-tokenizer", pre_tokenizer)
         self._model = _MODELS[kind](definition["model"])
         self.unknown = self._model.unknown
 
@@ -105,12 +125,12 @@ class PieceTokenizer:
         added = tf.size(words) + tf.range(len(self._added_ids))
         owners = tf.concat([owners, added], axis=0)
         (splits,), ids = tf.raw_ops.RaggedGather(
-            params_nested_splits=[_row_splits(owners, tf.size(words) + len(self._added_ids))],
+            params_nested_splits=[row_splits(owners, tf.size(words) + len(self._added_ids))],
             params_dense_values=tf.concat([ids, tf.constant(self._added_ids, tf.int32)], axis=0),
             indices=tf.where(parts.added >= 0, tf.size(words) + parts.added, places),
             OUTPUT_RAGGED_RANK=1,
         )
-        return ids, tf.gather(splits, _row_splits(parts.rows, count))
+        return ids, tf.cast(tf.gather(splits, row_splits(parts.rows, count)), tf.int64)
 
 
 class _Parts(NamedTuple):
@@ -152,10 +172,6 @@ class _AddedTokens:
 
     def _pattern(self, having: str) -> str:
         return "|".join(re.escape(token["content"]) for token in self._tokens if token[having])
-
-
-def _row_splits(rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    return tf.searchsorted(rows[None], tf.range(count + 1)[None], out_type=tf.int64)[0]
 
 
 def _kind_of(model: Mapping[str, Any]) -> str:

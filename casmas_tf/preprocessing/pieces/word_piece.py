@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from casmas_tf.preprocessing.pieces.parts import pieces_by_id, table_of
+from casmas_tf.preprocessing.pieces.parts import order_by, pieces_by_id, positions, table_of
 
 _START = b"\xfe"  # Stands before a word, and before a piece that may begin one.
 
@@ -38,7 +38,7 @@ class WordPiece:
             longest = tf.reduce_max(self.table.lookup(starts), axis=1)
             taken, lengths = longest // size, tf.strings.length(rests)
             rests = tf.strings.substr(rests, tf.maximum(taken, 0), lengths)
-            unfinished = tf.reshape(tf.where((taken > 0) & (taken < lengths)), [-1])
+            unfinished = positions((taken > 0) & (taken < lengths))
             return (
                 tf.gather(rests, unfinished),
                 tf.gather(active, unfinished),
@@ -56,8 +56,7 @@ class WordPiece:
         )
         is_known = tf.gather(tf.math.unsorted_segment_min(found, owners, count), owners) >= 0
         is_first = tf.range(tf.size(owners)) < count
-        kept = tf.reshape(tf.where(is_known | is_first), [-1])
-        # Of equal values, `top_k` takes the earlier first.
-        kept = tf.gather(kept, tf.math.top_k(-tf.gather(owners, kept), tf.size(kept)).indices)
+        kept = positions(is_known | is_first)
+        kept = tf.gather(kept, order_by(tf.gather(owners, kept)))
         ids = tf.where(is_known, found % size, self.unknown)
         return tf.gather(owners, kept), tf.gather(ids, kept)
