@@ -13,6 +13,8 @@ class MemberType:
         title: Its name in a sentence, without an article.
         is_network: Whether the training loop trains it, epoch by epoch, under flags such as
             `--units` and `--learning_rate`. Any other member fits itself.
+        reads_backbone: Whether it needs the pretrained encoder of `--embeddings`.
+        is_fine_tuned: Whether it is a slice of that encoder, which the training loop trains.
         has_encoder: Whether it has an encoder that can be exported by itself.
         member: Its `Member` class, if one class serves every kind whose objective it can feed.
             Otherwise each kind has a class of its own.
@@ -21,6 +23,8 @@ class MemberType:
     name: str
     title: str
     is_network: bool = False
+    reads_backbone: bool = False
+    is_fine_tuned: bool = False
     has_encoder: bool = False
     member: Any = None
 
@@ -30,6 +34,8 @@ NETWORK = MemberType("network", "network", is_network=True, has_encoder=True)
 
 PRETRAINED = MemberType("pretrained", "pretrained model", is_network=True)
 LINEAR_MODEL = MemberType("linear", "linear path")
+FROZEN_HEAD = MemberType("frozen", "head on the frozen encoder", reads_backbone=True)
+FINE_TUNED = MemberType("tuned", "fine-tuned encoder", reads_backbone=True, is_fine_tuned=True)
 
 NAMED_TYPES = {
     member_type.name: member_type
@@ -37,6 +43,8 @@ NAMED_TYPES = {
         MemberType("memory_network", "memory network", is_network=True),
         MemberType("mac", "MAC network", is_network=True),
         LINEAR_MODEL,
+        FROZEN_HEAD,
+        FINE_TUNED,
     )
 }
 """The types that `--cell` selects by their own name."""

@@ -184,6 +184,7 @@ class Description(TypedDict):
             continues.
         rare_words_wanted: Whether the user gave `--keep_rare_words` to train this model.
         tokenizer: The value of `--tokenizer`.
+        backbone: The `BackboneRecord` of the pretrained encoder that the members share, if any.
         label_types: Those of the labels that an estimator was given.
     """
 
@@ -197,6 +198,7 @@ class Description(TypedDict):
     rare_words: bool
     rare_words_wanted: bool
     tokenizer: int
+    backbone: NotRequired[Any]
     label_types: NotRequired[LabelTypes]
 
 

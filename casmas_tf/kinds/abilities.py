@@ -96,6 +96,34 @@ class SearchesModels(abc.ABC):
         return description
 
 
+class ReadsBackbone(SearchesModels):
+    """A model search also tries members on a pretrained encoder, which is then its default.
+
+    The kind's `ModelParts` must have a `TunedMember` under "tuned", and a head under "frozen".
+
+    Attributes:
+        backbone_minutes: How long such a search takes at most, if it is given no budget.
+    """
+
+    backbone_minutes = 7.0
+
+    @abc.abstractmethod
+    def backbone_texts(self, data: Any) -> Sequence[str]:
+        """Returns the training texts, or none if this task cannot use a pretrained encoder."""
+
+    def frozen_heads(self, tasks: Sequence[Any]) -> list[Choices]:
+        """Returns the choices of each head on the frozen encoder. The first is the baseline."""
+        return [{}]
+
+    def on_states(self, network: ModelSpec) -> ModelSpec:
+        """Returns the same network, but reading the frozen encoder's token states."""
+        return {**network, "choices": {**network["choices"], "tokens": "states"}}
+
+    @abc.abstractmethod
+    def tuning_choices(self, tasks: Sequence[Any]) -> Choices:
+        """Returns the "learning_rate", "batch_size", "epochs" and so on of a fine-tuning."""
+
+
 class UntrainedBaseline(NamedTuple):
     """The scores of a baseline whose `name` is one of `cells.choice.UNTRAINED`."""
 

@@ -136,7 +136,16 @@ class Ensemble:
 
     def servable(self) -> Servable:
         """Returns the signatures from raw input to answer. They work in memory and exported."""
-        return self.objective.servable(self)
+        servable = self.objective.servable(self)
+        if not (shared := self.frozen_weights):
+            return servable
+        return servable.joined(Servable({}, shared, self.preprocessor.backbone.resources))
+
+    @property
+    def frozen_weights(self) -> list[tf.Variable]:
+        """What the members read of the pretrained encoder. An export holds it once."""
+        depths = [member.frozen_depth for member in self.used if member.frozen_depth is not None]
+        return self.preprocessor.backbone.weights(max(depths)) if depths else []
 
     @property
     def weight_count(self) -> int:

@@ -105,7 +105,7 @@ class Objective(abc.ABC):
 
     def weight_count(self, model: AnyEnsemble) -> int:
         """Returns the number of weights that `--max_weights` limits."""
-        servable = self.servable(model)
+        servable = model.servable()
         return servable.weight_count + float_count(servable.resources.get("frozen_encoder", ()))
 
     def typical_request(self, task: AnyTask) -> Callable[[], object]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import tensorflow as tf
 
+from casmas_tf.backbone.model import backbone_of
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.dataset import Description
 
@@ -32,10 +33,13 @@ class Preprocessor(abc.ABC):
     Attributes:
         description: What was fitted to the training rows, such as the vocabulary. A preprocessor
             may add to the description that it is given, and the model stores the result.
+        backbone: The pretrained encoder that the members share, if the description names one.
     """
 
     def __init__(self, description: Description) -> None:
         self.description = description
+        record = description.get("backbone")
+        self.backbone: Any = backbone_of(record) if record else None
 
     @classmethod
     def for_model(cls, description: Any, shared: SharedWeights | None, data: Any) -> Self:

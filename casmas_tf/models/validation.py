@@ -20,9 +20,12 @@ class Validation:
         most_examples: The sample has at most so many examples.
         rows: The sample's positions in the validation split.
         examples: How many examples the loss rests on, which tells how noisy it is.
+        crossed: With few rows, the `Validation` of the training and validation rows together.
+            Members that fit themselves are then cross-validated, and weighed by that.
     """
 
     most_examples = 3000
+    crossed: "Validation | None" = None
 
     def __init__(self, task: Any, rows: Sequence[int] | np.ndarray | None = None) -> None:
         self._task, self.examples = task, task.size("validation")

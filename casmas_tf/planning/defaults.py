@@ -10,6 +10,7 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity
 from casmas_tf.runs.migrations import values_to_resume
 from casmas_tf.settings import RunSettings, Settings
+from casmas_tf.settings.model import AUTO, LEARNED
 
 _SomeSettings = TypeVar("_SomeSettings", bound=Settings)
 _SomeRun = TypeVar("_SomeRun", bound=RunSettings)
@@ -28,6 +29,9 @@ def as_begun(settings: _SomeRun) -> _SomeRun:
         return settings
     stored = read_record(path, Identity)["settings"]
     settings = with_defaults(settings, values_to_resume(stored, settings.flag_names()))
+    began_with = stored.get("embeddings", LEARNED)
+    if settings.embeddings in (AUTO, began_with.partition("@")[0]):
+        settings = dataclasses.replace(settings, embeddings=began_with)
     if "keep_rare_words" not in stored and settings.keep_rare_words:
         # The earlier release kept rare words unasked, even if the run's flagfile now has the flag.
         settings = settings.as_not_given("keep_rare_words")

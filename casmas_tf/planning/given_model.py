@@ -15,10 +15,11 @@ from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import load_data, require
 from casmas_tf.planning.baselines import require_supported, with_resolved_baselines
 from casmas_tf.planning.defaults import with_defaults
+from casmas_tf.planning.embeddings import require_backbone, with_embeddings
 from casmas_tf.planning.plan import TrainPlan
 from casmas_tf.planning.teachers import Teachers, with_resolved_teacher
 from casmas_tf.settings import TrainSettings
-from casmas_tf.settings.model import LEARNED
+from casmas_tf.settings.model import AUTO, LEARNED
 from casmas_tf.spaces.model_spec import ModelSpec
 from casmas_tf.zoo.entries import Zoo
 
@@ -35,6 +36,11 @@ def plan_training(settings: TrainSettings, sources: Sequence[Source]) -> TrainPl
     data = load_data(source, settings)
     require_supported([data], [*filter(None, [settings.cell]), *settings.baselines])
     members, inputs = _read_spec(settings)["members"] if settings.model_spec else [], {}
+    cells = [settings.cell, *settings.baselines, *(member["cell"] for member in members)]
+    if any(member_type(cell).reads_backbone for cell in cells):
+        settings = with_defaults(settings, {"embeddings": AUTO})
+    settings, _ = with_embeddings(settings, [data], may_do_without=False)
+    require_backbone(settings, [data], cells)
     if members:
         kind = require(data.kind, SearchesModels, "An ensemble as --model_spec")
         try:
@@ -69,9 +75,12 @@ def _with_model_spec(settings: TrainSettings) -> TrainSettings:
         )
     if not any(member["weight"] > 0 for member in spec["members"]):
         raise UserError(f'{settings.model_spec}: no member has a "weight" above 0.')
-    embeddings = str(spec["members"][0]["choices"].get("embeddings", LEARNED))
-    path = str(absolute(settings.model_spec))
-    return dataclasses.replace(settings, model_spec=path, embeddings=embeddings)
+    choices = {name: one for member in spec["members"] for name, one in member["choices"].items()}
+    settings = dataclasses.replace(settings, model_spec=str(absolute(settings.model_spec)))
+    named = choices.get("backbone", choices.get("embeddings"))
+    if not named and any(member_type(one["cell"]).reads_backbone for one in spec["members"]):
+        return settings
+    return dataclasses.replace(settings, embeddings=str(named or LEARNED))
 
 
 def _with_resolved_cell(settings: TrainSettings) -> TrainSettings:

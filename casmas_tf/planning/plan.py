@@ -33,6 +33,7 @@ class Plan(abc.ABC):
         settings: The settings with every value filled in, such as the space, the budget and the
             baselines. They mean the same from any working directory.
         inputs: The fingerprint of what flags other than `--tasks` point to, by the flag's name.
+        notes: What the run says at its start and in its result about how it was planned.
         began: The value of `time.monotonic` from which `--minutes` are counted.
     """
 
@@ -40,6 +41,7 @@ class Plan(abc.ABC):
 
     settings: RunSettings
     inputs: Mapping[str, str]
+    notes: Sequence[str] = ()
     began: float = dataclasses.field(default_factory=time.monotonic)
 
     @property

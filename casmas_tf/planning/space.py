@@ -5,11 +5,13 @@ import logging
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from casmas_tf.cells.member_types import FROZEN_HEAD
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.planning.defaults import with_defaults
+from casmas_tf.planning.embeddings import has_backbone
 from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings
 from casmas_tf.settings.search import DEFAULT_MINUTES, METHOD_FLAGS, PINNABLE, RIVALS
 
@@ -74,8 +76,9 @@ def with_space(settings: _Searching, datasets: Sequence[Dataset]) -> _Searching:
         values["pinned"] = pinned_flags(settings)
         if is_search:  # Without a budget, each step of a continual run suits one to its task.
             if not settings.minutes and not settings.trials:
-                values["minutes"] = _usual_minutes(datasets)
-            settings = with_defaults(settings, {"baselines": ("linear", "lstm")})
+                values["minutes"] = _usual_minutes(settings, datasets)
+            rival = FROZEN_HEAD.name if has_backbone(settings, datasets) else "lstm"
+            settings = with_defaults(settings, {"baselines": ("linear", rival)})
     if "space" in settings.flag_names():
         values["space"] = space
     return dataclasses.replace(settings, **values)
@@ -93,9 +96,11 @@ def _needing_cells(settings: ModelSearchSettings) -> list[str]:
     return [flag for flag, is_given in flags.items() if is_given]
 
 
-def _usual_minutes(datasets: Sequence[Dataset]) -> float:
+def _usual_minutes(settings: ModelSearchSettings, datasets: Sequence[Dataset]) -> float:
     if not datasets:
         return DEFAULT_MINUTES
+    if has_backbone(settings, datasets):
+        return require(datasets[0].kind, ReadsBackbone, "--embeddings").backbone_minutes
     return require(datasets[0].kind, SearchesModels, "--space=model").search_minutes
 
 

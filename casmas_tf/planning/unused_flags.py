@@ -8,6 +8,7 @@ from casmas_tf.kinds.registry import KINDS, AnyKind, kind_named
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, RunSettings, Settings, flag_text
 from casmas_tf.settings.data import SCORE_METRICS
+from casmas_tf.settings.model import AUTO
 from casmas_tf.settings.search import RIVALS
 from casmas_tf.settings.uses import Use
 
@@ -105,12 +106,15 @@ def _uses_of_members(given: RunSettings, plan: Plan) -> dict[Use, bool]:
     is_new = any(built.is_network for built in built_from_flags)
     # The plan has a value of its own for what the given model decides.
     keeps_limit = not plan.members and given.max_tokens == settings.max_tokens
+    sorts = [*built_from_flags, *(member_type(member["cell"]) for member in plan.members)]
+    reads_vectors = any(sort.is_network or sort.reads_backbone for sort in sorts)
+    spellings = (settings.embeddings, settings.embeddings.partition("@")[0])
     return {
         Use.NETWORK: plan.trains_network,
         Use.NEW_NETWORK: is_new,
         Use.BATCHES: is_new or plan.teachers.are_trained,
         Use.OWN_ENCODER: any(built.has_encoder for built in built_from_flags),
-        Use.TOKEN_VECTORS: plan.trains_network and given.embeddings == settings.embeddings,
+        Use.TOKEN_VECTORS: reads_vectors and given.embeddings in (AUTO, *spellings),
         Use.TOKEN_LIMIT: is_new or keeps_limit,
         Use.TEACHER: has_teacher,
     }

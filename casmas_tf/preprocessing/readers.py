@@ -23,6 +23,7 @@ class Tokens(NamedTuple):
         frozen: For an ensemble with a frozen encoder, the same texts in that encoder's tokens.
         states: In `frozen`, the encoder's states of all tokens, [tokens, layers, width].
         columns: [examples, features], for a model that reads further columns beside the texts.
+        pieces: For a model whose members share a pretrained encoder, the texts as that reads them.
     """
 
     values: tf.RaggedTensor
@@ -31,6 +32,7 @@ class Tokens(NamedTuple):
     frozen: "Tokens | None" = None
     states: tf.Tensor | None = None
     columns: tf.Tensor | None = None
+    pieces: Any = None
 
     def rows(self, start: Any, end: Any = None) -> "Tokens":
         scales = None if self.scales is None else self.scales[start:end]

@@ -12,7 +12,7 @@ from casmas_tf.terminal import Rows, counted
 _NOT_SEARCHED = (
     *("trial", "vectors", "batch_size", "epoch_steps", "max_tokens", "token_table", "embeddings"),
     *("epochs", "examples", "most_features", "held_out", "read_member", "root", "blocks"),
-    "explained",
+    *("explained", "backbone", "crossed"),
 )
 
 
@@ -96,7 +96,7 @@ def worth_rows(search: SearchRecord) -> Rows:
 
     The worth is the mean validation score of finished trials with the choice, less the rest's.
     """
-    scored = [trial for trial in search["trials"][1:] if trial["outcome"] == "finished"]
+    scored = [one for one in search["trials"] if is_network(one) and one["outcome"] == "finished"]
     chosen = [trial for trial in scored if trial["number"] in search["chosen"]] or scored
     best_choices = _searched(min(chosen, key=lambda trial: trial["loss"] or 0.0)) if chosen else {}
     worths, rows = {}, {}

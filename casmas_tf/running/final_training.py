@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import cast
 
 from casmas_tf import cluster
-from casmas_tf.cells.choice import Cell
+from casmas_tf.cells.choice import Cell, member_type
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
 from casmas_tf.kinds.abilities import HasUntrainedBaseline
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.models.task import Task
 from casmas_tf.running import outputs, task_building
+from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.model_search.members import Assembled, train_ensemble
 from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.running.stages import Stages
@@ -45,6 +46,9 @@ def train_model(
         prepared: A `searchable_task` of the data, to save preparing it again for an ensemble.
         epoch_steps: The most steps of a single network's epoch, or 0 for a pass over the data.
     """
+    if not isinstance(model, list) and member_type(model).is_fine_tuned:
+        prepared = task_building.searchable_task(data, settings, {})
+        model = [fine_tuning.recipe([prepared])]
     if isinstance(model, list):
         prepared = prepared or task_building.searchable_task(data, settings, model[0]["choices"])
         return train_ensemble(prepared, model, settings, stages)
@@ -141,7 +145,7 @@ class FinalTrainings:
         def train() -> SeedRecord:
             task, training = self._train(label, seed, stages)
             scores = cluster.on_chief(outputs.score, task, examples)
-            trained = {"cell": str(task.cell), "weights": task.servable().weight_count}
+            trained = {"cell": str(task.cell), "weights": task.weight_count}
             return self._record(cast(Trained, {**trained, **training, **scores}), seed, examples)
 
         return stages.once(SeedRecord, train, "train")

@@ -94,12 +94,12 @@ def score(task: Task, examples: Path) -> Scored:
 def export(model: Ensemble, folder: RunFolder) -> Outputs:
     """Exports a model, and also its trained cell if the kind supports that."""
     places = {"model": folder.model_export(model.name)}
-    servable = save_model(model, places["model"])
+    save_model(model, places["model"])
     if isinstance(kind_named(model.description["kind"]), ExportsCell) and has_encoder(model.cell):
         places["cell"] = folder.cell_export(model.name)
         _save(model, _cell_alone(model), places["cell"], {"kind": CELL})
     relative = {part: path.relative_to(folder.path).as_posix() for part, path in places.items()}
-    return {"weights": servable.weight_count, "exports": relative}
+    return {"weights": model.weight_count, "exports": relative}
 
 
 def save_model(model: Ensemble, path: Path) -> Servable:

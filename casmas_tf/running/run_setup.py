@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypedDict
 
 import threadpoolctl
 
@@ -21,6 +21,7 @@ from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity, differences
 from casmas_tf.runs.records import RunResult, Timings
+from casmas_tf.runs.stage_records import remembered
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import RunSettings
 from casmas_tf.settings.model import LEARNED
@@ -52,15 +53,33 @@ def run_in_folder(
         if cluster.on_chief(folder.result.exists):
             _log.info("This run is already finished.")
         else:
+            notes = _kept_notes(plan, folder)
             _log.info("%s%s", summary_of(plan), " Resuming it." if has_begun else "")
+            for note in notes:
+                _log.warning("%s", note)
             for data in tasks:
                 kind_named(data.kind).warn_about(data)
             if not among_workers:
                 stack.enter_context(running)
             for data in () if plan.trains_ensemble else tasks:
                 log_notes(data, kind_named(data.kind).describe(data, settings))
-            cluster.on_chief(_finish, folder, work(folder), settings)
+            result = work(folder)
+            for task in result["tasks"].values() if notes else ():
+                task["notes"] = [*notes, *task.get("notes", ())]
+            cluster.on_chief(_finish, folder, result, settings)
         return dict(cluster.on_chief(folder.read_result))
+
+
+class _Notes(TypedDict):
+    notes: list[str]
+
+
+def _kept_notes(plan: Plan, folder: RunFolder) -> list[str]:
+    """A resumed run does not plan again what it has decided, so it reads its first notes."""
+    path = folder.checkpoints() / "notes.json"
+    if not (plan.notes or cluster.on_chief(path.exists)):
+        return []
+    return remembered(path, _Notes, lambda: _Notes(notes=list(plan.notes)))["notes"]
 
 
 def log_notes(data: Dataset, description: Description) -> None:

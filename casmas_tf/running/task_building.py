@@ -1,15 +1,19 @@
 """Builds models and tasks of any kind. TensorFlow is imported on demand."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from casmas_tf.backbone.files import find_backbone
 from casmas_tf.cells.choice import Cell, linear_member, member_type, resolve_cell
 from casmas_tf.data.dataset import Dataset, Description
-from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.planning.embeddings import has_backbone
 from casmas_tf.runs.stored_model import StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings, ModelSettings
+from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 
 if TYPE_CHECKING:
@@ -39,7 +43,7 @@ def new_tasks(
     for data in datasets:
         kind = kind_named(data.kind)
         specs = _single(cell, {**kind.model_choices(settings), "units": units})
-        description = kind.describe(data, settings)
+        description = _described(data, settings, member_type(cell).reads_backbone)
         tasks.append(Task(kind.model_parts(), description, specs, shared, seed, data))
     return tasks
 
@@ -51,7 +55,9 @@ def searchable_task(
     from casmas_tf.models.task import Task
 
     kind, searcher = kind_named(data.kind), require(data.kind, SearchesModels, "An ensemble")
-    description = kind.describe(data, settings)
+    # Networks with the choice "embeddings" read all layers of that model, and share nothing.
+    is_shared = "embeddings" not in fixed and has_backbone(settings, [data])
+    description = _described(data, settings, is_shared)
     description = searcher.describe_for_search(description, data, settings, fixed, earlier)
     task = Task(kind.model_parts(), description, [linear_member()], None, 0, data)
     task.preprocessor.load_pretrained()
@@ -81,6 +87,19 @@ def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
         return {"cell": stored.cell, "choices": stored.choices, "members": list(stored.members)}
     from_flags = kind_named(stored.description["kind"]).model_choices(settings)
     return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
+
+
+def _described(data: Dataset, settings: ModelSettings, with_backbone: bool) -> Description:
+    """Beside a pretrained encoder that is shared, the other members learn their own words."""
+    from casmas_tf.backbone.model import describe_backbone
+
+    kind = kind_named(data.kind)
+    if not with_backbone:
+        return kind.describe(data, settings)
+    files = find_backbone(settings.embeddings)
+    assert files and isinstance(kind, ReadsBackbone)
+    description = kind.describe(data, dataclasses.replace(settings, embeddings=LEARNED))
+    return {**description, "backbone": describe_backbone(files, kind.backbone_texts(data))}
 
 
 def _single(cell: Cell | int, choices: Choices) -> list[MemberSpec]:

@@ -61,12 +61,14 @@ class ModelTrial(TypedDict):
     """One model that a model search has tried. Trial 0 is the linear path.
 
     Attributes:
-        origin: What proposed the model: "portfolio", a strategy's name, "linear", or in a continual
-            run "earlier" for a model that reads an earlier task.
+        origin: What proposed the model: "portfolio", a strategy's name, "linear", "pretrained",
+            or in a continual run "earlier" for a model that reads an earlier task.
         outcome: "finished", "stopped" if it lost the race, "diverged", or "too large" or "too
             slow" if a limit kept it from being trained.
+        frozen_weights: Those of its `weights` that are the pretrained encoder's, and so are shared.
         score: The model's own validation score, as a mean over the tasks, if it has one.
-        loss: The geometric mean over the tasks of its validation loss beside the linear path.
+        loss: The geometric mean over the tasks of its validation loss. That of a network or a
+            fine-tuned slice is the loss of its blend with the members that came before it.
     """
 
     number: int
@@ -75,6 +77,7 @@ class ModelTrial(TypedDict):
     choices: Choices
     outcome: str
     weights: int
+    frozen_weights: NotRequired[int]
     score: float | None
     loss: float | None
     by_task: dict[str, TrialOnTask]

@@ -51,11 +51,11 @@ def curve_of(history: Sequence[Mapping[str, float]]) -> Curve:
 class Race(keras.callbacks.Callback):
     """Scores a moving average of the weights after each epoch, and ends training on the best.
 
-    A network is judged by the loss of its blend with the linear path, so it has to add something
-    that the linear path lacks. List this callback after `Checkpoints`.
+    A network is judged by the loss of its blend with the members that are no networks, so it has
+    to add something that they lack. List this callback after `Checkpoints`.
 
     Args:
-        tasks: The network's task, with the validation outputs of its linear path if it has one. A
+        tasks: The network's task, with the validation outputs of that blend if there is one. A
             network that several tasks share is judged by the geometric mean of their losses.
         rivals: The curves of earlier trials.
     """
@@ -108,19 +108,53 @@ class Race(keras.callbacks.Callback):
         assign_all(self._variables, self._mean)
         outputs = [task.validation_outputs() for task, _ in self._tasks]
         assign_all(self._variables, latest)
-        if all(np.isfinite(own).all() for own in outputs) and "loss" in logs:
-            losses = []
-            for (task, linear), own in zip(self._tasks, outputs, strict=True):
-                both = task.validation.candidates([own if linear is None else linear, own])
-                losses.append(both.blend([1] if linear is None else [0, 1]).loss)
-            logs["validation_loss"] = math.prod(loss ** (1 / len(losses)) for loss in losses)
-            logs[f"validation_{task.metric.name}"] = task.validation.score(own)  # Of the last task.
+        if "loss" in logs and (scores := _judged(self._tasks, outputs)):
+            logs |= scores
             if logs["validation_loss"] < min(curve_of(self.model.history), default=math.inf):
                 assign_all(self._best, self._mean)
         self.model.stop_training = bool(self.outcome([*self.model.history, logs]))
 
     def on_train_end(self, logs: Mapping[str, float] | None = None) -> None:
         assign_all(self._variables, self._best)
+
+
+class JudgeAtTheEnd(keras.callbacks.Callback):
+    """Scores a member whose learning rate anneals. Its last weights are its best, so none are kept.
+
+    It stands in for `Race`, and judges the member beside `others` in the same way.
+    """
+
+    state: Mapping[str, Mapping[str, tf.Variable]]
+
+    def __init__(self, task: Task, others: np.ndarray | None) -> None:
+        super().__init__()
+        self._task, self._others = task, others
+        self.outputs: np.ndarray | None = None
+        self.state = {"weights": task.variables}
+
+    def outcome(self, history: Sequence[Mapping[str, float]]) -> str:
+        return "finished" if curve_of(history) else "diverged"
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
+        if epoch + 1 == self.params["epochs"] and "loss" in logs:
+            self.outputs = self._task.validation_outputs()
+            logs |= _judged([(self._task, self._others)], [self.outputs])
+
+
+def _judged(
+    tasks: Sequence[tuple[Task, np.ndarray | None]], outputs: Sequence[np.ndarray]
+) -> dict[str, float]:
+    """Returns an epoch's validation logs, which are empty if the outputs are not finite."""
+    if not all(np.isfinite(own).all() for own in outputs):
+        return {}
+    losses = []
+    for (task, others), own in zip(tasks, outputs, strict=True):
+        both = task.validation.candidates([own if others is None else others, own])
+        losses.append(both.blend([1] if others is None else [0, 1]).loss)
+    return {
+        "validation_loss": math.prod(loss ** (1 / len(losses)) for loss in losses),
+        f"validation_{task.metric.name}": task.validation.score(own),  # Of the last task.
+    }
 
 
 def fit_by_adam(task: Task) -> list[dict[str, float]]:

@@ -7,7 +7,14 @@ from casmas_tf.settings.base import SHARE, Rule, Settings, Topic, at_least, flag
 from casmas_tf.settings.data import DataSettings
 from casmas_tf.settings.uses import Use
 
-LEARNED = "learned"
+AUTO, LEARNED = "auto", "learned"
+
+EMBEDDINGS_HELP = (
+    "Texts, tagging and reading: the pretrained model to start from. auto downloads a small encoder "
+    "that suits the texts' language, and learned downloads nothing. Or give hf://OWNER/NAME, with "
+    "@REVISION if you wish, a folder that holds such a model, a keras-hub preset, the run of a "
+    "language model, elmo, a TF Hub address, or a GloVe or word2vec text file."
+)
 
 
 class TokenSettings(Settings):
@@ -17,10 +24,7 @@ class TokenSettings(Settings):
 
     embeddings: str = flag(
         LEARNED,
-        "Texts, tagging and reading: where the token vectors come from. Give learned, or a frozen "
-        "model: "
-        "the run of a language model, elmo, a TF Hub address, hf://OWNER/NAME, a keras-hub preset, "
-        "a folder that holds such a model, or a GloVe or word2vec text file.",
+        EMBEDDINGS_HELP,
         Rule("a name or a path", bool),
         use=[Use.KIND, Use.TOKEN_VECTORS],
     )
@@ -61,8 +65,8 @@ class TokenSettings(Settings):
     def _check(self) -> None:
         super()._check()
         path = os.path.expanduser(self.embeddings)
-        if self.embeddings != LEARNED and os.path.exists(path):  # So a run resumes from anywhere.
-            object.__setattr__(self, "embeddings", os.path.abspath(path))
+        if self.embeddings not in (AUTO, LEARNED) and os.path.exists(path):
+            object.__setattr__(self, "embeddings", os.path.abspath(path))  # To resume anywhere.
 
 
 class NetworkSettings(Settings):

@@ -6,8 +6,18 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from casmas_tf.settings.base import REQUIRED, Settings, SettingsError, Topic, at_least, flag, one_of
+from casmas_tf.settings.base import (
+    REQUIRED,
+    Rule,
+    Settings,
+    SettingsError,
+    Topic,
+    at_least,
+    flag,
+    one_of,
+)
 from casmas_tf.settings.data import TaskList
+from casmas_tf.settings.model import AUTO, EMBEDDINGS_HELP
 from casmas_tf.settings.search import RIVALS, MethodSettings, ModelSearchSettings, MultiTaskSettings
 from casmas_tf.settings.tools import ZooChoice
 from casmas_tf.settings.training import (
@@ -99,8 +109,16 @@ class SearchSettings(MultiTaskSettings, ModelSearchSettings, FinalSettings):
         REQUIRED,
         defining=False,
     )
+    embeddings: str = flag(
+        AUTO,
+        f"{EMBEDDINGS_HELP} Under --space=cell the default is learned.",
+        Rule("a name or a path", bool),
+        use=[Use.KIND, Use.TOKEN_VECTORS],
+    )
     baselines: Sequence[str] = flag(
-        ("lstm",), f"{BASELINES_HELP} Under --space=model the default is linear,lstm."
+        ("lstm",),
+        f"{BASELINES_HELP} Under --space=model the default is linear,frozen, or linear,lstm "
+        "without a pretrained encoder.",
     )
 
     def _check(self) -> None:

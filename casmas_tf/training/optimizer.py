@@ -84,11 +84,13 @@ class SparseAdam:
         loss: tf.Tensor,
         gradients: Mapping[str, Gradient | None],
         thawed: Mapping[str, tf.Tensor] | None = None,
+        rate_factor: tf.Tensor | float = 1.0,
     ) -> dict[str, tf.Tensor]:
         """Takes a step. Returns the conditions' logs, and the gradients' norm before clipping.
 
         Args:
             thawed: For some of Adam's variables, whether they take part in this step.
+            rate_factor: What a schedule multiplies Adam's learning rates by.
         """
         updates = {name: Update.of(value) for name, value in gradients.items() if value is not None}
         by_variable = {self.variables[name].ref(): update for name, update in updates.items()}
@@ -112,7 +114,7 @@ class SparseAdam:
                     self._slots[name],
                     update.rows,
                     update.gradient,
-                    tf.constant(self._rates[name], tf.float32),
+                    tf.convert_to_tensor(self._rates[name] * rate_factor, tf.float32),
                     own,
                     with_step_size=bool(self._conditions),
                 )

@@ -17,6 +17,8 @@ from casmas_tf.training.optimizer import SparseAdam
 Logs = dict[str, tf.Tensor]
 Step = Callable[[tf.Tensor], Logs]
 
+_WARM_UP = 0.1
+
 
 class GraphStep:
     """A step that is traced once, for any step number.
@@ -87,11 +89,14 @@ def weight_step(
     seed: int,
     precision: str = "float32",
     first_steps: Mapping[str, int] | None = None,
+    annealed_steps: int = 0,
 ) -> GraphStep:
     """One update of the weights, with the task's cell or with `choose_architecture(number)`.
 
     Args:
         first_steps: For some variables, the number of the first step that changes them.
+        annealed_steps: If given, the learning rate rises over a tenth of so many steps, and then
+            falls to 0 at their end.
     """
     seed, size = derive_seed(seed, task.name), min(batch_size, task.size("train"))
     if size < replicas.count():
@@ -127,6 +132,12 @@ def weight_step(
         work = functools.partial(replica_gradients, number, indices, architecture)
         loss, gradients = replicas.summed(work)
         thawed = {name: number >= first for name, first in (first_steps or {}).items()}
-        return {"loss": loss, **optimizer.apply(loss, gradients, thawed)}
+        factor = _annealing(number, annealed_steps) if annealed_steps else 1.0
+        return {"loss": loss, **optimizer.apply(loss, gradients, thawed, factor)}
 
     return step
+
+
+def _annealing(number: tf.Tensor, steps: int) -> tf.Tensor:
+    done = (tf.cast(number, tf.float32) + 0.5) / steps
+    return tf.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from casmas_tf.backbone.record import cutting_notes
 from casmas_tf.cells.choice import has_encoder
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.dataset import Description
@@ -27,8 +28,8 @@ from casmas_tf.kinds.abilities import (
     HasUntrainedBaseline,
     Portable,
     Probes,
+    ReadsBackbone,
     Reviews,
-    SearchesModels,
     TakesAdditions,
     Teachable,
     UntrainedBaseline,
@@ -80,7 +81,7 @@ _log = logging.getLogger(__name__)
 class TextKind(
     Kind[TextData, TextDescription],
     ExportsCell,
-    SearchesModels,
+    ReadsBackbone,
     TakesAdditions,
     Reviews,
     Explains,
@@ -113,6 +114,8 @@ class TextKind(
     describe = staticmethod(describe_texts)
     model_space = staticmethod(space.text_space)
     portfolio = staticmethod(space.portfolio)
+    frozen_heads = staticmethod(space.frozen_heads)
+    tuning_choices = staticmethod(space.tuning_choices)
     check_members = staticmethod(space.check_members)
     made_up_examples = staticmethod(checking.made_up_examples)
     answers_to_compare = staticmethod(checking.answers_to_compare)
@@ -185,7 +188,9 @@ class TextKind(
             is_known = set(description["words"]).__contains__
             unknown = data_notes.unknown_word_notes(held_out, split, is_known)
             found += [f"In the validation split, {note}" for note in unknown]
-        if "subwords" in description and "token_table" not in description and not data.teaching:
+        if backbone := description.get("backbone"):
+            found += cutting_notes(backbone)
+        elif "subwords" in description and "token_table" not in description and not data.teaching:
             found += data_notes.scarcity_notes(data)
         return found
 
@@ -211,6 +216,9 @@ class TextKind(
         from casmas_tf.kinds.text.model.parts import PARTS
 
         return PARTS
+
+    def backbone_texts(self, data: TextData) -> list[str]:
+        return [text for _, text in data.texts_for_vocabulary(rare_words=False)]
 
     def least_weights(self, data: TextData) -> int:
         outputs = 1 if data.form == "choice" else len(data.classes) or 1

@@ -1,16 +1,37 @@
 """Chooses the trials that make up the ensemble, within the limits on its size and latency."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from casmas_tf.cells.choice import is_network, linear_member
 from casmas_tf.errors import UserError
 from casmas_tf.models.task import Task
+from casmas_tf.running.model_search.blends import foundation_of
 from casmas_tf.running.model_search.members import Assembled, assemble
-from casmas_tf.running.model_search.trials import Trials
-from casmas_tf.search.ensembles import ensembles
+from casmas_tf.running.model_search.trials import Trial, Trials, weights_of
+from casmas_tf.search.ensembles import LEAST_EVIDENCE, ensembles, evidence
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import member_of
+
+# What a member must gain on the validation split to be exported, as a log-likelihood ratio. Unlike
+# a network's, its training was not chosen on that split, so there is less luck to allow for.
+_PRICE_OF_A_HEAD, _PRICE_OF_A_SLICE = 0.25, 1.0
+_MOST_SLICES = 2
+
+
+class Option(NamedTuple):
+    """An ensemble that could be exported.
+
+    Attributes:
+        numbers: Those of its trials.
+        merit: Its log-likelihood on the validation split, less the price of its members.
+    """
+
+    numbers: list[int]
+    merit: float
 
 
 def require_possible_limits(tasks: Sequence[Task], settings: ModelSearchSettings) -> None:
@@ -42,37 +63,85 @@ def choose(
     Args:
         targets: The tasks of `--transfer_to`, on which it must be fast enough too.
     """
-    finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
-    usable = [trials.ended[trials.linear], *finished]
-    candidates = [
-        task.validation.candidates([one.outputs[task.name] for one in usable]) for task in tasks
-    ]
-
-    def allowed(places: list[int]) -> bool:
-        weights = sum(usable[place].record["weights"] for place in places)
-        cells = [usable[place].record["cell"] for place in places[1:]]
-        is_diverse = not any(
-            tasks[0].validation.are_alike(*two) for two in itertools.combinations(cells, 2)
-        )
-        return is_diverse and not 0 < settings.max_weights < weights
-
-    for places in ensembles(candidates, shares, allowed):
-        numbers = [usable[place].record["number"] for place in places]
-        members = [member_of(usable[place].record) for place in places]
+    limit, too_slow = settings.max_latency_ms, list[set[int]]()
+    for numbers, _ in options(tasks, shares, trials, settings.max_weights):
+        if any(slow <= set(numbers) for slow in too_slow):
+            continue
+        members = [member_of(trials.ended[number].record) for number in numbers]
         models = itertools.chain(
             (ensemble_of(task, trials, numbers).task for task in tasks),
             (target.with_members(members) for target in targets),
         )
-        limit = settings.max_latency_ms
         if not limit or all(model.latency_ms() <= limit for model in models):
             return numbers
+        too_slow.append(set(numbers))
     return [trials.linear]
+
+
+def options(
+    tasks: Sequence[Task], shares: Sequence[float], trials: Trials, max_weights: int = 0
+) -> list[Option]:
+    """Returns the ensembles that are worth exporting, best first.
+
+    Each has a foundation, which is the linear path and any members on the pretrained encoder, and
+    those networks that add enough to it.
+    """
+    finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
+    found = list[Option]()
+    for base, price in _foundations(trials):
+        if 0 < max_weights < weights_of(base):
+            continue
+        blends = [
+            foundation_of(task.validation, [one.held_out(task.name) for one in base])
+            for task in tasks
+        ]
+        candidates = [
+            task.validation.candidates(
+                [blend.outputs, *(one.outputs[task.name] for one in finished)]
+            )
+            for task, blend in zip(tasks, blends, strict=True)
+        ]
+        # Counted beside the linear path, so that the merits of all foundations are comparable.
+        linear = (task.validation.candidates([base[0].outputs[task.name]]) for task in tasks)
+        examples = sum(one.examples for one in linear)
+        log_loss = np.average([blend.log_loss for blend in blends], weights=shares)
+
+        def allowed(places: list[int], base: Sequence[Trial] = base) -> bool:
+            networks = [finished[place - 1] for place in places[1:]]
+            pairs = itertools.combinations([one.record["cell"] for one in networks], 2)
+            is_diverse = not any(tasks[0].validation.are_alike(*two) for two in pairs)
+            return is_diverse and not 0 < max_weights < weights_of([*base, *networks])
+
+        best = np.inf
+        for places in ensembles(candidates, shares, allowed):
+            ratios = [
+                (own.blend([0]).loss + 1e-9) / (own.blend(places).loss + 1e-9) for own in candidates
+            ]
+            gain = evidence(np.average(np.log(ratios), weights=shares) - log_loss, examples)
+            # Fewer of the same networks never come first, because that would overfit.
+            best = min(best, gain - price - LEAST_EVIDENCE * (len(places) > 1))
+            members = [*base, *(finished[place - 1] for place in places[1:])]
+            found.append(Option([one.record["number"] for one in members], best))
+    return sorted(found, key=lambda option: -option.merit)
+
+
+def _foundations(trials: Trials) -> Iterator[tuple[list[Trial], float]]:
+    """Yields each choice of the members that are no networks, with their price."""
+    best = sorted(trials.slices, key=lambda one: one.record["loss"] or 0.0)[: _MOST_SLICES + 1]
+    for heads, slices in itertools.product(_subsets(trials.heads), _subsets(best, _MOST_SLICES)):
+        price = _PRICE_OF_A_HEAD * len(heads) + _PRICE_OF_A_SLICE * len(slices)
+        yield [trials.ended[trials.linear], *heads, *slices], price
+
+
+def _subsets(trials: Sequence[Trial], most: int | None = None) -> list[tuple[Trial, ...]]:
+    sizes = range(min(len(trials), most or len(trials)) + 1)
+    return [subset for size in sizes for subset in itertools.combinations(trials, size)]
 
 
 def with_lead(trials: Trials, chosen: Sequence[int]) -> list[int]:
     """Puts the best chosen network first, since it supplies the run's cell.
 
-    If the linear path was chosen alone, the best network of all comes first, to get a weight of 0.
+    If no network was chosen, the best network of all comes first, to get a weight of 0.
     """
     networks = [one.record for one in trials.networks if one.record["loss"] is not None]
     own = [record for record in networks if record["number"] in chosen] or networks

@@ -8,19 +8,22 @@ import numpy as np
 
 from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import Diverged
+from casmas_tf.models.blending import Blend
 from casmas_tf.models.task import Task
+from casmas_tf.running.model_search.blends import HeldOutOutputs, blend_of, foundation_of
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.records import History, MemberRecord, Training
-from casmas_tf.search.racing import Curve, Race, curve_of
+from casmas_tf.search.racing import Curve, JudgeAtTheEnd, Race, curve_of
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TrainingSettings
 from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
+from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
 
-_FEWEST_STEPS = 24
+_FEWEST_STEPS, _ANNEALED_NORM = 24, 1.0
 _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
 
 
@@ -33,6 +36,11 @@ class TrainedMember:
     outcome: str
     outputs: np.ndarray
     weights: Mapping[str, np.ndarray]
+    crossed: np.ndarray | None = None
+
+    @property
+    def held_out(self) -> HeldOutOutputs:
+        return HeldOutOutputs(self.member["cell"], self.outputs, self.crossed)
 
 
 def epoch_steps(task: Task, member: MemberSpec) -> int:
@@ -51,32 +59,34 @@ def train_member(
     task: Task,
     settings: TrainingSettings,
     stages: Stages,
-    linear: np.ndarray | None = None,
+    others: np.ndarray | None = None,
     rivals: Sequence[Curve] = (),
 ) -> TrainedMember:
     """Trains the lone member of a `fresh` task, or resumes it. See `Race` for the arguments."""
-    if not is_network(member := task.specs[0]):
-        history, outcome, skipped = task.members[0].fit(task), "finished", 0
-    else:
-        optimizer, step = network_step(task, settings)
-        phases = [Phase("weights", epoch_steps(task, member), step)]
-        race = Race([(task, linear)], rivals)
-        epochs = int(member["choices"].get("epochs", settings.retrain_epochs))
-        loop = Loop(phases, epochs=epochs, steps_per_call=_STEPS_A_CALL)
-        state = {**race.state, "optimizer": optimizer.state}
-        loop.run([stages.checkpointer("train", state, settings), race])
-        remove_archive(stages.checkpoints / "train.npz")
-        history, outcome, skipped = loop.history, race.outcome(loop.history), int(optimizer.skipped)
-    return as_trained(task, history, outcome, skipped)
+    spec, anneals = task.specs[0], task.members[0].anneals
+    if not is_network(spec) and not anneals:
+        return as_trained(task, task.members[0].fit(task), "finished", 0)
+    optimizer, step = network_step(task, settings)
+    phases = [Phase("weights", epoch_steps(task, spec), step)]
+    judge = JudgeAtTheEnd(task, others) if anneals else Race([(task, others)], rivals)
+    loop = Loop(
+        phases, epochs=_epochs(spec, settings), steps_per_call=4 if anneals else _STEPS_A_CALL
+    )
+    state = {**judge.state, "optimizer": optimizer.state}
+    shown = [Progress("fine-tune", ["loss"])] if anneals and stages.shows_progress else []
+    loop.run([stages.checkpointer("train", state, settings), judge, *shown])
+    remove_archive(stages.checkpoints / "train.npz")
+    outcome, known = judge.outcome(loop.history), getattr(judge, "outputs", None)
+    return as_trained(task, loop.history, outcome, int(optimizer.skipped), known)
 
 
 def network_step(task: Task, settings: TrainingSettings) -> tuple[SparseAdam, GraphStep]:
     """Returns the optimizer and the training step for a task's lone network."""
-    member = task.specs[0]
+    member, anneals = task.specs[0], task.members[0].anneals
     optimizer = SparseAdam(
         {name: variable for name, variable in task.variables.items() if variable.trainable},
         learning_rate=float(member["choices"]["learning_rate"]),
-        gradient_norm=settings.gradient_norm,
+        gradient_norm=_ANNEALED_NORM if anneals else settings.gradient_norm,
         rate_scales=task.rate_scales,
         plain_rates=task.plain_rates,
     )
@@ -86,18 +96,23 @@ def network_step(task: Task, settings: TrainingSettings) -> tuple[SparseAdam, Gr
         batch_size=int(member["choices"]["batch_size"]),
         seed=_seed(member, settings),
         precision=settings.precision,
+        annealed_steps=anneals * _epochs(member, settings) * epoch_steps(task, member),
     )
 
 
-def as_trained(task: Task, history: History, outcome: str, skipped: int) -> TrainedMember:
-    """Returns a task's lone member with the weights that it has now."""
-    best = int(np.argmin(curve)) + 1 if (curve := curve_of(history)) else 0
+def as_trained(
+    task: Task, history: History, outcome: str, skipped: int, outputs: np.ndarray | None = None
+) -> TrainedMember:
+    """Returns a task's lone member with the weights that it has now, and their `outputs`."""
+    member, curve = task.members[0], curve_of(history)
+    best = len(history) if member.anneals else int(np.argmin(curve)) + 1 if curve else 0
     return TrainedMember(
         task.specs[0],
         {"best_epoch": best, "skipped_steps": skipped, "history": history},
         outcome,
-        task.validation_outputs().astype(np.float32),
-        {name: variable.numpy() for name, variable in task.members[0].fitted_variables.items()},
+        (task.validation_outputs() if outputs is None else outputs).astype(np.float32),
+        {name: variable.numpy() for name, variable in member.fitted_variables.items()},
+        None if member.crossed is None else member.crossed.numpy(),
     )
 
 
@@ -113,15 +128,15 @@ def train_ensemble(
         for one in members
     ]
     trained: dict[int, TrainedMember] = {}
-    linear = None
+    used = [place for place, member in enumerate(members) if member["weight"]]
     for place in sorted(range(len(members)), key=lambda place: is_network(members[place])):
-        own = fresh(task, members[place], settings)
-        trained[place] = train_member(own, settings, stages.within(f"member-{place}"), linear)
+        own, others = fresh(task, members[place], settings), None
+        base = [one.held_out for one in trained.values() if not is_network(one.member)]
+        if base and is_network(members[place]):
+            others = foundation_of(task.validation, base).outputs
+        trained[place] = train_member(own, settings, stages.within(f"member-{place}"), others)
         if trained[place].outcome == "diverged":
             raise Diverged(f'Member {place + 1} has diverged. Lower its "learning_rate".')
-        if linear is None and not is_network(members[place]):
-            linear = trained[place].outputs
-    used = [place for place, member in enumerate(members) if member["weight"]]
     return assemble(task, [trained[place] for place in range(len(members))], used)
 
 
@@ -134,11 +149,11 @@ class Assembled(NamedTuple):
 
 def assemble(task: Task, trained: Sequence[TrainedMember], used: Sequence[int]) -> Assembled:
     """Weighs the members at the positions `used` on the validation split. The others get 0."""
-    linear = [place for place, one in enumerate(trained) if not is_network(one.member)][:1]
-    numbers = {place: 0 if place in linear else place + 1 for place in used}
-    outputs = [one.outputs for one in [trained[linear[0] if linear else 0], *trained]]
-    candidates = task.validation.candidates(outputs)
-    found = candidates.blend(list(numbers.values())).weights.round(4).tolist()
+
+    def blend(places: Sequence[int]) -> Blend:
+        return blend_of(task.validation, [trained[place].held_out for place in places])
+
+    found = blend(used).weights.round(4).tolist()
     weights = dict(zip(used, found if any(found) else [1.0] * len(used), strict=True))
 
     members: list[MemberSpec] = [
@@ -148,10 +163,14 @@ def assemble(task: Task, trained: Sequence[TrainedMember], used: Sequence[int]) 
     for place, (member, one) in enumerate(zip(members, trained, strict=True)):
         for name, variable in ensemble.members[place].fitted_variables.items():
             variable.assign(one.weights[name])
-        rest = [number for other, number in numbers.items() if other != place]
-        without = task.validation.score(candidates.blend(rest).outputs) if rest else None
+        rest = [other for other in used if other != place]
+        without = task.validation.score(blend(rest).outputs) if rest else None
         records.append({**member, "alone": task.validation.score(one.outputs), "without": without})
     return Assembled(ensemble, {**trained[0].training, "members": records})
+
+
+def _epochs(member: MemberSpec, settings: TrainingSettings) -> int:
+    return int(member["choices"].get("epochs", settings.retrain_epochs))
 
 
 def _seed(member: MemberSpec, settings: TrainingSettings) -> int:

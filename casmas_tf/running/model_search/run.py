@@ -1,6 +1,7 @@
 """The model search of `casmas search`, with its baselines beside it."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 from casmas_tf import cluster
@@ -90,11 +91,14 @@ def _with_found(
     if not any(one["weight"] for one in members if not is_network(one)):
         # A task with more classes needs a larger linear path than the searched tasks had.
         members = [task.within(linear_member(), settings.max_weights) or linear_member()]
+
+    def alone(number: int) -> Assembled:
+        return assemble(task, [trials.trained(number, task.name)], [0])
+
     ready: dict[str, Callable[[], Assembled]] = {}
     if not settings.transfer_to:
         ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
         if not settings.max_weights:
-            ready[record["trials"][0]["cell"]] = lambda: assemble(
-                task, [trials.trained(0, task.name)], [0]
-            )
+            for one in [trials.ended[0], *trials.heads[:1]]:  # These are the baselines.
+                ready[one.record["cell"]] = functools.partial(alone, one.record["number"])
     return dataclasses.replace(final, model=members, ready=ready)

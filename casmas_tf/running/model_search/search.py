@@ -13,12 +13,12 @@ from casmas_tf import cluster, interrupts
 from casmas_tf.cells.choice import is_network, linear_member
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.dataset import Dataset, Description
-from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.reports import models
 from casmas_tf.reports.tensorboard import Board
-from casmas_tf.running.model_search import budget, choosing
+from casmas_tf.running.model_search import budget, choosing, fine_tuning
 from casmas_tf.running.model_search.trials import (
     EARLIER,
     Proposal,
@@ -87,9 +87,12 @@ class ModelSearch:
     ) -> None:
         self._tasks, self._space, self._settings = tasks, space, settings
         self._stages, self._began = stages, began
+        self._has_backbone = "backbone" in space.fixed
         self._pool, self._lanes = open_lanes(folder, settings)
         kind = require(tasks[0].data.kind, SearchesModels, "--space=model")
         portfolio = kind.portfolio([task.data for task in tasks], settings.zoo)
+        if self._has_backbone and isinstance(kind, ReadsBackbone):
+            portfolio.insert(1, kind.on_states(portfolio[0]))
         picks = list(dict.fromkeys(map(self._picks_of, portfolio)))
         self._portfolio = [] if settings.strategy == "random" else picks
         self._proposer = PROPOSERS[settings.strategy](space, picks, settings.seed)
@@ -116,19 +119,67 @@ class ModelSearch:
         Args:
             seconds_to_come: Estimates the work after the search. It is asked after the first wave.
         """
-        self.fit_linear()
+        if self._has_backbone:
+            self._try_pretrained()
+        else:
+            self.fit_linear()
         self._wave(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
         allowance = math.inf
         if self._settings.seconds < math.inf:
             path = self._stages.checkpoints / "allowance.json"
             allowed = remembered(path, budget.Allowance, lambda: self._allow(seconds_to_come()))
             allowance = allowed["work"]
-        while wave := cluster.on_chief(self._propose, allowance - self._work()):
+        while self._networks_pay() and (
+            wave := cluster.on_chief(self._propose, allowance - self._work())
+        ):
             self._wave(wave)
 
     def fit_linear(self) -> None:
         """Runs trial 0 alone."""
         self._wave([Proposal(0, "linear", self._linear())])
+
+    def _try_pretrained(self) -> None:
+        """Runs the linear path and the heads on the frozen encoder, and then the fine-tunings."""
+        path, settings = self._stages.checkpoints, self._settings
+        heads = remembered(
+            path / "heads.json",
+            fine_tuning.Planned,
+            lambda: fine_tuning.heads(self._tasks, self._seconds_left()),
+        )
+        self._wave([Proposal(0, "linear", self._linear()), *self._numbered(heads["members"], 1)])
+        slices = remembered(
+            path / "slices.json",
+            fine_tuning.Planned,
+            lambda: fine_tuning.planned(self._tasks, self.trials, settings, self._seconds_left()),
+        )
+        if slices["members"]:
+            self._wave(self._numbered(slices["members"], len(self.trials.ended)))
+
+    def _numbered(self, members: Sequence[MemberSpec], first: int) -> list[Proposal]:
+        name = self._settings.embeddings
+        return [
+            Proposal(number, "pretrained", with_choices(member, backbone=name, trial=number))
+            for number, member in enumerate(members, first)
+        ]
+
+    def _seconds_left(self) -> float:
+        """Those that the networks' first wave and the end of the run leave."""
+        spent = time.monotonic() - self._began
+        networks = self.opening["first_work"] / self._lanes
+        return (
+            self._settings.seconds
+            - spent
+            - networks
+            - budget.ending_seconds(self._tasks, self.usual)
+        )
+
+    def _networks_pay(self) -> bool:
+        """Beside a pretrained encoder, a time limit is spent only while the ensemble gains."""
+        if not self._has_backbone or self._settings.trials:
+            return True
+        latest = {one.record["number"] for one in self.trials.ended[-self.opening["wave"] :]}
+        choice = (self._tasks, self.trials.shares, self.trials, self._settings)
+        return bool(latest & set(cluster.on_chief(choosing.choose, *choice)))
 
     def try_earlier(self, members: Sequence[MemberSpec]) -> None:
         """Runs a wave of models that read an earlier task, within the limits for large data."""
@@ -180,7 +231,7 @@ class ModelSearch:
 
     def _propose(self, work: float) -> list[Proposal]:
         """Returns the next wave, with the costliest trial first so that the lanes end together."""
-        networks = [one.record for one in self.trials.ended[1:]]
+        networks = [one.record for one in self.trials.networks]
         count = self.opening["wave"]
         if self._settings.trials:
             count = min(count, self._settings.trials - len(networks))
@@ -235,12 +286,12 @@ class ModelSearch:
         self._board.flush()
 
     def _work(self) -> float:
-        return sum(budget.work_of(self._tasks, one.record) for one in self.trials.ended[1:])
+        return sum(budget.work_of(self._tasks, one.record) for one in self.trials.networks)
 
     def _expected_work(self, member: MemberSpec) -> float:
         """Expects as many epochs as the latest trials have had, some of which were stopped."""
         latest = [
-            one.record["by_task"].values() for one in self.trials.ended[1:][-2 * budget.WAVE :]
+            one.record["by_task"].values() for one in self.trials.networks[-2 * budget.WAVE :]
         ]
         epochs = [len(own["history"]) for trial in latest for own in trial]
         return budget.expected_work(
@@ -252,6 +303,6 @@ class ModelSearch:
         stored = sum(trial.seconds for trial in self.trials.ended) / self._lanes
         spent = max(time.monotonic() - self._began, stored)
         seconds_left = self._settings.seconds - spent - seconds_to_come
-        seconds = sum(one.seconds for one in self.trials.ended[1:]) or math.inf
+        seconds = sum(one.seconds for one in self.trials.networks) or math.inf
         speed = self._work() / seconds * self._lanes * _BUSY_SHARE
         return {"work": self._work() + speed * seconds_left}

@@ -9,13 +9,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import stats
 
 from casmas_tf import cluster, interrupts
-from casmas_tf.cells.choice import is_network
+from casmas_tf.cells.choice import is_network, member_type
+from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, MemberType
+from casmas_tf.export.saved_models import float_count
 from casmas_tf.metrics.metric import mean_over_tasks
 from casmas_tf.models.task import Task
 from casmas_tf.reports import models
+from casmas_tf.running.model_search.blends import HeldOutOutputs, foundation_of
 from casmas_tf.running.model_search.members import TrainedMember, fresh, train_member
 from casmas_tf.running.run_setup import MOST_LANES
 from casmas_tf.running.stages import Stages
@@ -48,18 +52,30 @@ class Trial:
     Attributes:
         outputs: The validation outputs for each task.
         latency_ms: That of the slowest task's model.
+        crossed: With few rows, the cross-validated outputs for each task.
     """
 
     record: ModelTrial
     outputs: dict[str, Any]
     seconds: float
     latency_ms: float | None
+    crossed: dict[str, Any]
+
+    def held_out(self, task: str) -> HeldOutOutputs:
+        return HeldOutOutputs(self.record["cell"], self.outputs[task], self.crossed.get(task))
+
+
+def weights_of(trials: Sequence[Trial]) -> int:
+    """Returns the size of these trials' ensemble. They share the pretrained encoder's weights."""
+    frozen = [one.record.get("frozen_weights", 0) for one in trials]
+    return sum(one.record["weights"] for one in trials) - sum(frozen) + max(frozen)
 
 
 class Trials:
     """Trains each proposed model on all tasks, unless an earlier process has stored the result.
 
     Attributes:
+        shares: How much each task counts.
         ended: All trials so far, by number.
         linear: The number of the linear path that networks are judged beside, and exported with.
     """
@@ -72,7 +88,7 @@ class Trials:
         stages: Stages,
         pool: concurrent.futures.Executor,
     ) -> None:
-        self._tasks, self._shares, self._settings = tasks, shares, settings
+        self._tasks, self.shares, self._settings = tasks, shares, settings
         self._stages, self._pool = stages.within("trials"), pool
         self.ended: list[Trial] = []
         self.linear = 0
@@ -80,6 +96,26 @@ class Trials:
     @property
     def networks(self) -> list[Trial]:
         return [one for one in self.ended if is_network(one.record)]
+
+    @property
+    def heads(self) -> list[Trial]:
+        """The heads on the frozen encoder that have a result."""
+        return self._finished(FROZEN_HEAD)
+
+    @property
+    def slices(self) -> list[Trial]:
+        """The fine-tuned slices that have a result."""
+        return self._finished(FINE_TUNED)
+
+    def _finished(self, sort: MemberType) -> list[Trial]:
+        finished = (one for one in self.ended if one.record["outcome"] == "finished")
+        return [one for one in finished if member_type(one.record["cell"]) is sort]
+
+    def _foundation(self, task: Task) -> np.ndarray:
+        """Returns the outputs that a further member must add to. Under a limit, few members fit."""
+        is_limited = self._settings.max_weights or self._settings.max_latency_ms
+        base = [self.ended[self.linear], *([] if is_limited else self.heads + self.slices)]
+        return foundation_of(task.validation, [one.held_out(task.name) for one in base]).outputs
 
     def run(self, proposals: Sequence[Proposal]) -> None:
         """Runs a wave. Its trials race only against earlier waves, so any order will do."""
@@ -107,24 +143,28 @@ class Trials:
             record["outcome"],
             archive.arrays[f"outputs/{task}"],
             archive.under(f"weights/{task}/"),
+            archive.arrays.get(f"crossed/{task}"),
         )
 
     def _train(self, proposal: Proposal, rank: int) -> Archive:
         began, settings = time.monotonic(), self._settings
-        is_raced = is_network(proposal.member)
+        sort = member_type(proposal.member["cell"])
+        is_raced, is_limited = sort.is_network, sort.is_network or sort.reads_backbone
         # An adapted network starts where an earlier one ended, so it does not race fresh ones.
         rivals = [] if proposal.origin == EARLIER else self.networks
         trained, sizes, latencies, outcome = dict[str, TrainedMember](), [0], list[float](), ""
+        frozen = 0
         for task in self._tasks:
             member: MemberSpec | None = proposal.member
-            if settings.max_weights and is_raced:  # The linear path keeps its room.
+            if settings.max_weights and is_limited:  # The linear path keeps its room.
                 room = settings.max_weights - self.ended[self.linear].record["weights"]
                 member = task.within(proposal.member, room)
             if member is None:
                 outcome = "too large"
                 break
             own = fresh(task, member, settings)
-            if is_raced:
+            is_timed_first = is_raced or (is_limited and bool(settings.max_latency_ms))
+            if is_timed_first:
                 latencies.append(own.latency_ms())
                 if 0 < settings.max_latency_ms < latencies[-1]:
                     outcome = "too slow"
@@ -134,15 +174,19 @@ class Trials:
                 own,
                 settings,
                 self._stages.within(f"worker-{rank}/{proposal.number}-{task.name}"),
-                self.ended[self.linear].outputs[task.name] if is_raced else None,
+                self._foundation(task) if is_raced or sort.is_fine_tuned else None,
                 [curve for one in others if one and (curve := curve_of(one["history"]))],
             )
             sizes.append(own.weight_count)
-            latencies += [] if is_raced else [own.latency_ms()]
+            frozen = max(frozen, float_count(own.frozen_weights))
+            latencies += [] if is_timed_first else [own.latency_ms()]
         arrays = {f"outputs/{name}": one.outputs for name, one in trained.items()}
         for name, one in trained.items():
             arrays |= {f"weights/{name}/{path}": values for path, values in one.weights.items()}
+            arrays |= {} if one.crossed is None else {f"crossed/{name}": one.crossed}
         record = self._record(proposal, trained, outcome, max(sizes))
+        if frozen:
+            record["frozen_weights"] = frozen
         header = {
             "record": record,
             "seconds": time.monotonic() - began,
@@ -168,7 +212,7 @@ class Trials:
                 [(task.metric, task.validation.score(one.outputs)) for task, one in own]
             )
             losses = [min(curve_of(one.training["history"])) + 1e-9 for _, one in own]
-            loss = float(stats.gmean(losses, weights=self._shares))
+            loss = float(stats.gmean(losses, weights=self.shares))
         by_task: dict[str, TrialOnTask] = {
             name: {**one.training, "choices": one.member["choices"]}
             for name, one in trained.items()
@@ -198,7 +242,13 @@ class Trials:
 
 def _trial(archive: Archive) -> Trial:
     header, outputs = archive.header, archive.under("outputs/")
-    return Trial(header["record"], outputs, header["seconds"], header["latency_ms"])
+    return Trial(
+        header["record"],
+        outputs,
+        header["seconds"],
+        header["latency_ms"],
+        archive.under("crossed/"),
+    )
 
 
 def open_lanes(

@@ -6,9 +6,12 @@ import json
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import numpy as np
+
 from casmas_tf.data.holdout import by_key, content_key
 from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.targets import Target
+from casmas_tf.seeds import derive_seed
 from casmas_tf.settings.data import SplitSettings
 
 _Key = TypeVar("_Key", str, bytes)
@@ -26,12 +29,26 @@ def assign_splits(
             share = settings.holdout_share * len(pairs) / len(holdout.rest)
             held |= dict.fromkeys(map(id, holdout.take(share)), split)
         return [held.get(id(pair), "train") for pair in pairs]
-    keys = [f"text {content_key(*pair.texts)}" for pair in pairs]
-    if any(pair.group for pair in pairs):  # "group" sorts first, so it names the linked rows.
-        groups = [pair.group and f"group {content_key(pair.group)}" for pair in pairs]
-        keys = _linked(keys, [group or key for group, key in zip(groups, keys, strict=True)])
     classes = [target.classes_in(pair.label) or [""] for pair in pairs] if target.classes else []
-    return by_key(keys, missing, settings, classes)
+    return by_key(_keys_of(pairs), missing, settings, classes)
+
+
+def assign_folds(pairs: Sequence[Example], count: int) -> np.ndarray:
+    """Deals the examples out to folds, label by label. What a split keeps together stays so."""
+    keys = _keys_of(pairs)
+    labels = dict(zip(keys, (pair.label for pair in pairs), strict=True))
+    dealt = sorted(labels, key=lambda key: (labels[key], derive_seed(0, key)))
+    folds = {key: place % count for place, key in enumerate(dealt)}
+    return np.array([folds[key] for key in keys])
+
+
+def _keys_of(pairs: Sequence[Example]) -> list[str]:
+    keys = [f"text {content_key(*pair.texts)}" for pair in pairs]
+    if not any(pair.group for pair in pairs):
+        return keys
+    groups = [pair.group and f"group {content_key(pair.group)}" for pair in pairs]
+    # "group" sorts first, so it names the linked rows.
+    return _linked(keys, [group or key for group, key in zip(groups, keys, strict=True)])
 
 
 class _ExactShares:

@@ -16,6 +16,7 @@ from casmas_tf.cells.spec import CellSpec
 from casmas_tf.export.saved_models import Servable, signature
 from casmas_tf.kinds.text.description import TextDescription, output_names, texts_read
 from casmas_tf.kinds.text.ensemble.pool import Pool
+from casmas_tf.kinds.text.ensemble.space import STATES
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.model.abilities import EncodesTexts
 from casmas_tf.kinds.text.model.columns import HEAD_SCALE
@@ -59,6 +60,7 @@ class WordNetwork(Network, EncodesTexts):
         self._marked, self._is_pair = description["form"] == "marked", description["texts"] > 1
         self._dropout = float(self.choices["dropout"])
 
+        self.reads_states = self.choices.get("tokens") == STATES
         self.sources = self._sources(description)
         for source, rows in self.sources.items():
             self.add(f"{source}_vectors", [rows, width], _VECTOR_LIMIT)
@@ -66,7 +68,11 @@ class WordNetwork(Network, EncodesTexts):
             self.variables = {n: tf.Variable(v, trainable=False) for n, v in self.variables.items()}
             self.variables["word_changes"] = tf.Variable(tf.zeros([_CHANGED_WORDS, _CHANGE_RANK]))
             self.add("change_projection", [_CHANGE_RANK, width])
-        if encoder := description.get("encoder"):
+        encoder = description.get("encoder")
+        if self.reads_states:
+            architecture = description["backbone"]["architecture"]
+            self.frozen_depth, encoder = architecture["layers"], {**architecture, "layers": 1}
+        if encoder:
             self.variables["layer_mix"] = tf.Variable(tf.zeros([encoder["layers"]]))
             self.add("projection", [encoder["width"], width])
         self.reads_table = reads_table(spec)
@@ -97,6 +103,8 @@ class WordNetwork(Network, EncodesTexts):
     def start(self, task: Task) -> None:
         if task.earlier and "reads" in self.choices:
             task.earlier.start(self)
+        if self.reads_states and len(task.members) == 1:  # It is about to be trained.
+            task.examples["train"].encode(range(task.size("train")))
 
     def bind(self, tokens: Tokens, seed: tf.Tensor | None = None) -> Deferred:
         """Runs the fast unroll. A model answers through `joint_outputs` instead."""
@@ -107,7 +115,7 @@ class WordNetwork(Network, EncodesTexts):
         self, tokens: Tokens, seed: tf.Tensor | None
     ) -> tuple[Words, tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         """Returns the words, the cell's inputs, and the function from inputs to outputs."""
-        words = Words(tokens, self.lexicon, texts=self.lexicon.texts, training=True)
+        words = self.words(tokens, self.lexicon.texts, training=True)
         seeds = [None] * 2 if seed is None else tf.unstack(tf.random.split(seed, 2))
 
         def outputs_of(inputs: tf.Tensor) -> tf.Tensor:
@@ -116,8 +124,12 @@ class WordNetwork(Network, EncodesTexts):
 
         return words, self.inputs(words, seeds[0]), outputs_of
 
+    def words(self, tokens: Tokens, texts: int, *, training: bool = False) -> Words:
+        own = tokens._replace(frozen=tokens.pieces.tokens) if self.reads_states else tokens
+        return Words(own, self.lexicon, texts=texts, training=training)
+
     def text_vectors(self, tokens: Tokens) -> tf.Tensor:
-        return _pooled_by([self], Words(tokens, self.lexicon, texts=1))[0]
+        return _pooled_by([self], self.words(tokens, 1))[0]
 
     def lookups(self) -> list[tuple[str, tf.Variable]]:
         """Returns each table of learned vectors, with the source of its ids in `Words.vectors`."""
@@ -173,12 +185,15 @@ class WordNetwork(Network, EncodesTexts):
     def front_end(self) -> Servable:
         @signature(text=tf.TensorSpec([None], tf.string))
         def embed(text: tf.Tensor) -> dict[str, tf.Tensor]:
-            words = Words(self._reader(text), self.lexicon, texts=1)
+            words = self.words(self._reader(text), 1)
             return {"inputs": padded(self.inputs(words), words.lengths), "lengths": words.lengths}
 
         weights = [self.variables[name] for name in self._input_names]
         weights += self.common_variables.values()
         resources = {**self._reader.resources, **self.lexicon.resources}
+        if self.frozen_depth:
+            weights += self._reader.backbone.weights(self.frozen_depth)
+            resources |= self._reader.backbone.resources
         return Servable({"embed": embed}, weights, resources)
 
     @classmethod
@@ -307,7 +322,7 @@ class WordNetwork(Network, EncodesTexts):
 
     def _sources(self, description: TextDescription) -> dict[str, int]:
         """Returns the number of learned vectors for each kind of word part that is read."""
-        if "encoder" in description or self.choices.get("table") == "frozen":
+        if "encoder" in description or self.reads_states or self.choices.get("table") == "frozen":
             return {}
         names = str(self.choices["tokens"]).split("+")
         most = int(self.choices["vectors"]) // len(names)
@@ -339,13 +354,16 @@ def word_networks(members: Sequence[Any]) -> list[WordNetwork]:
 
 
 def joint_outputs(members: Sequence[Any], tokens: Tokens) -> dict[WordNetwork, tf.Tensor]:
-    """Returns the outputs of those members that are such networks, from one loop for all."""
-    if not (networks := word_networks(members)):
-        return {}
-    lexicon = networks[0].lexicon
-    words = Words(tokens, lexicon, texts=lexicon.texts)
-    pooled = zip(networks, _pooled_by(networks, words), strict=True)
-    return {network: network.head(words, vectors) for network, vectors in pooled}
+    """Returns the outputs of those members that are such networks, from one loop for all
+    that read the same tokens.
+    """
+    outputs = {}
+    for reads_states in (False, True):
+        if networks := [one for one in word_networks(members) if one.reads_states == reads_states]:
+            words = networks[0].words(tokens, networks[0].lexicon.texts)
+            pooled = zip(networks, _pooled_by(networks, words), strict=True)
+            outputs |= {network: network.head(words, vectors) for network, vectors in pooled}
+    return outputs
 
 
 def _pooled_by(networks: Sequence[WordNetwork], words: Words) -> list[tf.Tensor]:

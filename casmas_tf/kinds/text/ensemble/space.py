@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
+from casmas_tf.backbone.choosing import names_backbone
 from casmas_tf.cells.choice import is_network
 from casmas_tf.cells.space import check_network, model_space
 from casmas_tf.errors import UserError
@@ -10,11 +11,14 @@ from casmas_tf.files import absolute, bundled, read_record
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.settings.model import LEARNED
-from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
 PORTFOLIO = "portfolio.json"
 """The file in the zoo with the specs to try first. `benchmarks/portfolio.py` writes it."""
+
+STATES = "states"
+"""The choice of "tokens" for a network that reads the frozen encoder's last states."""
 
 _MOST_NODES = 3
 _BATCH_SIZE = 48
@@ -58,7 +62,11 @@ def text_space(tasks: Sequence[TextData], settings: ModelSearchSettings) -> Sear
     options |= _OF_A_TABLE if settings.token_table else {}
     fixed: dict[str, Value] = {"batch_size": _BATCH_SIZE, "vectors": settings.vocabulary_size}
     fixed |= {"token_table": settings.token_table} if settings.token_table else {}
-    if settings.embeddings != LEARNED:
+    if names_backbone(settings):
+        fixed["backbone"] = settings.embeddings
+        if all(data.form != "marked" for data in tasks):
+            options["tokens"] += (STATES,)
+    elif settings.embeddings != LEARNED:
         fixed["embeddings"] = settings.embeddings
         options = {name: own for name, own in options.items() if name not in _OF_LEARNED}
     return model_space(options, fixed, settings)
@@ -76,10 +84,19 @@ def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
     return specs["pairs"] if _have_pairs(tasks) else specs["single_texts"]
 
 
+def frozen_heads(tasks: Sequence[TextData]) -> list[Choices]:
+    return [{}, {"random_features": 4000}]
+
+
+def tuning_choices(tasks: Sequence[TextData]) -> Choices:
+    choices: Choices = {"learning_rate": 1.5e-4, "batch_size": 32, "epochs": 4}
+    return {**choices, "pairs": "together"} if _have_pairs(tasks) else choices
+
+
 def check_members(members: Sequence[MemberSpec]) -> None:
     """Raises a `UserError` for a network with a missing choice, or a value that means nothing."""
     known = {**_OF_ALL_TEXTS, "batch_size": (_BATCH_SIZE,), "vectors": (1,)}
-    known |= _OF_PAIRS | _OF_A_TABLE
+    known |= _OF_PAIRS | _OF_A_TABLE | {"tokens": (*_OF_ALL_TEXTS["tokens"], STATES)}
     for number, member in enumerate(members, start=1):
         if not is_network(member):
             continue

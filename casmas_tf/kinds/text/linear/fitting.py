@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -52,27 +52,49 @@ class Fit(NamedTuple):
 
 
 def fit_exactly(
-    model: LinearPath, train: Examples, validation: Examples, loss: Loss, *, refit: bool
+    model: LinearPath,
+    train: Examples,
+    validation: Examples,
+    loss: Loss,
+    *,
+    refit: bool,
+    folds: np.ndarray,
 ) -> list[Fit]:
-    """Weakens the penalty step by step. Returns each fit that beat the one before it.
-
-    Args:
-        refit: Whether to end by fitting the validation examples too, with the chosen penalty.
-    """
+    """Gives the model the weights of `choose_penalty`, for both splits end to end."""
     design = _Design(model)
-    training, held_out = design.problem(train), design.problem(validation)
-
-    def kernels() -> Iterator[tuple[dict[str, float], np.ndarray]]:
-        kernel = None
-        for inverse_penalty in model.inverse_penalties:
-            kernel = training.solve(inverse_penalty, kernel)
-            yield {"inverse_penalty": inverse_penalty}, kernel
-
-    fits, kernel = _while_better(kernels(), held_out, loss)
-    if refit:
-        kernel = training.joined(held_out).solve(fits[-1].setting["inverse_penalty"], kernel)
+    problem = design.problem(train).joined(design.problem(validation))
+    fits, kernel = choose_penalty(problem, model.inverse_penalties, folds, loss, refit=refit)
     design.assign(kernel)
     return fits
+
+
+def choose_penalty(
+    problem: Problem,
+    inverse_penalties: Sequence[float],
+    folds: np.ndarray,
+    loss: Loss,
+    *,
+    refit: bool,
+) -> tuple[list[Fit], np.ndarray]:
+    """Weakens the penalty step by step. Returns each fit that beat the one before, and a kernel.
+
+    Args:
+        folds: The fold in which each example is held out, or -1 if it never is.
+        refit: Whether to end by fitting all examples, with the chosen penalty.
+    """
+    held_out = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+    trainings = [problem.part(np.flatnonzero(folds != fold)) for fold in range(len(held_out))]
+    tests, order = list(map(problem.part, held_out)), np.argsort(np.concatenate(held_out))
+
+    def results() -> Iterator[tuple[Fit, np.ndarray]]:
+        kernels: list[Any] = [None] * len(trainings)
+        for c in inverse_penalties:
+            kernels = [own.solve(c, start) for own, start in zip(trainings, kernels, strict=True)]
+            outputs = [own.outputs(kernel) for own, kernel in zip(tests, kernels, strict=True)]
+            yield Fit({"inverse_penalty": c}, np.concatenate(outputs)[order]), kernels[0]
+
+    fits, kernel = _while_better(results(), loss)
+    return fits, problem.solve(fits[-1].setting["inverse_penalty"], kernel) if refit else kernel
 
 
 def fit_in_passes(
@@ -83,8 +105,9 @@ def fit_in_passes(
     batches = solver.small_batches(map(design.problem, train.by_batch()))
     held_out = design.problem(validation)
     passes = itertools.islice(solver.passes(batches, held_out.kernel_shape), _MOST_PASSES)
-    kernels = (({"passes": float(n)}, kernel) for n, kernel in enumerate(passes, start=1))
-    fits, kernel = _while_better(kernels, held_out, loss)
+    numbered = enumerate(passes, start=1)
+    results = ((Fit({"passes": float(n)}, held_out.outputs(one)), one) for n, one in numbered)
+    fits, kernel = _while_better(results, loss)
     design.assign(kernel)
     return fits
 
@@ -102,15 +125,14 @@ def cross_validated(model: LinearPath, examples: Examples) -> np.ndarray:
 
 
 def _while_better(
-    kernels: Iterable[tuple[dict[str, float], np.ndarray]], held_out: Problem, loss: Loss
+    results: Iterable[tuple[Fit, np.ndarray]], loss: Loss
 ) -> tuple[list[Fit], np.ndarray]:
     fits = list[Fit]()
-    for setting, kernel in kernels:
-        outputs = held_out.outputs(kernel)
-        if fits and loss(outputs) >= loss(fits[-1].validation_outputs):
+    for fit, kernel in results:
+        if fits and loss(fit.validation_outputs) >= loss(fits[-1].validation_outputs):
             break
         best = kernel
-        fits.append(Fit(setting, outputs))
+        fits.append(fit)
     return fits, best
 
 

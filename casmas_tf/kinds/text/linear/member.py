@@ -31,8 +31,7 @@ class LinearMember(EncodesTexts, LearnsValidation):
         super().__init__(spec, context, seed)
         self._texts = self.description["texts"]
         self.use(path_of(self.description, self.choices))
-        shape = [int(self.choices.get("held_out", 0)), len(self.description["classes"]) or 1]
-        self.held_out = tf.Variable(tf.zeros(shape), trainable=False)
+        self.make_held_out()
 
     def use(self, path: LinearPath | ReadingPath) -> None:
         self.path, self.variables = path, path.variables
@@ -49,23 +48,19 @@ class LinearMember(EncodesTexts, LearnsValidation):
 
     def fit(self, task: Task) -> History:
         data, sample, in_passes = task.data, task.validation.rows, _needs_passes(task)
-        refit = (data.validation_is_a_slice or bool(data.addition)) and not in_passes
+        refit = task.validation.may_be_learned and not in_passes
         size = task.size("train")
         rows = shuffled(size)[: int(self.choices.get("examples", size))]
         held_out = np.arange(task.size("validation")) if refit else sample
         train = examples_of(task, "train", rows if in_passes else np.sort(rows))
         validation = examples_of(task, "validation", held_out)
 
-        def logs(outputs: np.ndarray) -> dict[str, float]:
-            sampled = outputs[sample] if refit else outputs
-            blended = task.validation.candidates([sampled]).blend([0])
-            score = task.validation.score(blended.outputs)
-            return {"validation_loss": blended.loss, f"validation_{task.metric.name}": score}
+        logs, folds = task.validation.logs, task.validation.folds(len(rows), len(held_out))
 
         def solve(
             path: LinearPath, train: fitting.Examples, validation: fitting.Examples
         ) -> list[fitting.Fit]:
-            exactly = functools.partial(fitting.fit_exactly, refit=refit)
+            exactly = functools.partial(fitting.fit_exactly, refit=refit, folds=folds)
             solver = fitting.fit_in_passes if in_passes else exactly
             return solver(path, train, validation, lambda outputs: logs(outputs)["validation_loss"])
 
@@ -83,18 +78,12 @@ class LinearMember(EncodesTexts, LearnsValidation):
             fits = solve(path, train, validation)
             self.choose(features=path.size)
         self.use(path)
-        learned = fits[-1].validation_outputs[: len(held_out) if refit else 0]
-        self.choose(held_out=len(learned))
-        self.held_out = tf.Variable(learned.astype(np.float32), trainable=False)
+        self.keep_held_out(task, fits[-1].validation_outputs if refit else None)
         return [{**fit.setting, **logs(fit.validation_outputs)} for fit in fits]
-
-    def unlearning(self, task: Task, rows: np.ndarray) -> np.ndarray:
-        learned = [self(tokens) for tokens in _batches(task, "validation", rows)]
-        return self.held_out.numpy()[rows] - np.concatenate(learned)
 
     @property
     def common_variables(self) -> dict[str, tf.Variable]:
-        return {"held_out": self.held_out}
+        return self.held_out_variables
 
     @property
     def fitted_variables(self) -> dict[str, tf.Variable]:

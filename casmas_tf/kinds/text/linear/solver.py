@@ -1,11 +1,12 @@
-"""Two solvers of a linear model: Newton's method with an L2 penalty, and Adagrad for large data."""
+"""The solvers of a linear model: Newton's method, least squares, and Adagrad for large data."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import linalg, optimize, sparse, special
 
 _TOLERANCE = 3e-3  # The gradient's norm, as a share of its norm at zero weights.
 _MOST_STEPS = 50
@@ -41,7 +42,7 @@ class Problem:
     """Minimises the weighted sum of the examples' `losses`, plus `|kernel|² / (2 * c)`.
 
     Attributes:
-        features: A sparse matrix. In a choice, an example has a row for each alternative.
+        features: A matrix, sparse or dense. In a choice, an example has a row for each alternative.
         targets: [examples, outputs], with class probabilities or with a single number.
         weights: How much each example counts, [examples].
         independent: As in `losses`.
@@ -72,7 +73,7 @@ class Problem:
         """Returns the problem of the examples at these positions."""
         alternatives = self.features.shape[0] // len(self.targets)
         rows = (alternatives * examples[:, None] + np.arange(alternatives)).ravel()
-        return Problem(
+        return type(self)(
             self.features[rows],
             self.targets[examples],
             self.weights[examples],
@@ -134,6 +135,29 @@ class Problem:
             loss, first, method="trust-ncg", jac=True, hessp=curvature, options=options
         )
         return found.x.reshape(self.kernel_shape).astype(np.float32)
+
+
+class Ridge(Problem):
+    """Least squares on dense features, for any number of outputs. It is solved in closed form."""
+
+    def solve(self, c: float, start: np.ndarray | None = None) -> np.ndarray:
+        (rows, width), roots = self.features.shape, self._roots
+        factor = linalg.cho_factor(self._gram + np.eye(len(self._gram)) / c, overwrite_a=True)
+        targets = roots * self.targets.reshape(rows, -1)
+        if rows < width:
+            return self.features.T @ (roots * linalg.cho_solve(factor, targets)).astype(np.float32)
+        moments = self.features.T @ (roots * targets).astype(np.float32)
+        return linalg.cho_solve(factor, moments).astype(np.float32)
+
+    @property
+    def _roots(self) -> np.ndarray:
+        return np.repeat(self.weights**0.5, self.features.shape[0] // len(self.weights))[:, None]
+
+    @functools.cached_property
+    def _gram(self) -> np.ndarray:
+        """That of the examples or of the features, whichever are fewer."""
+        rows = self._roots.astype(np.float32) * self.features
+        return rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
 
 
 Batch = tuple[np.ndarray, Problem]

@@ -1,13 +1,17 @@
 """What a member of a text model may offer beside its outputs. A member needs none of it."""
 
 import abc
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.kinds.text.batching import even_batches
 from casmas_tf.models.member import Member
 from casmas_tf.models.task import Task
 from casmas_tf.preprocessing.readers import Tokens
+
+_ROWS_A_CALL = 2000
 
 
 class EncodesTexts(Member):
@@ -28,6 +32,35 @@ class LearnsValidation(Member):
 
     held_out: tf.Variable
 
-    @abc.abstractmethod
+    def make_held_out(self) -> None:
+        """Makes the variables with the sizes that the choices give."""
+
+        def zeros(rows: Any) -> tf.Variable:
+            shape = [int(rows), len(self.description["classes"]) or 1]
+            return tf.Variable(tf.zeros(shape), trainable=False)
+
+        self.held_out = zeros(self.choices.get("held_out", 0))
+        self.crossed = zeros(self.choices["crossed"]) if self.choices.get("crossed") else None
+
+    def keep_held_out(self, task: Task, outputs: np.ndarray | None) -> None:
+        """Keeps the outputs for the rows that were held out and then learned, if there are any."""
+        count = 0 if outputs is None else task.size("validation")
+        crossed = len(outputs) if outputs is not None and len(outputs) > count else 0
+        self.choose(
+            held_out=count, **{"crossed": crossed} if crossed or self.crossed is not None else {}
+        )
+        self.make_held_out()
+        for variable in self.held_out_variables.values() if outputs is not None else ():
+            variable.assign(outputs[-variable.shape[0] :].astype(np.float32))
+
+    @property
+    def held_out_variables(self) -> dict[str, tf.Variable]:
+        crossed = {} if self.crossed is None else {"held_out_by_folds": self.crossed}
+        return {"held_out": self.held_out, **crossed}
+
     def unlearning(self, task: Task, rows: np.ndarray) -> np.ndarray:
         """Returns what turns its outputs for these validation rows into the `held_out` ones."""
+        examples = task.examples["validation"]
+        batches = even_batches(rows, (examples.texts[row] for row in rows), _ROWS_A_CALL)
+        learned = [self(examples.inputs(tf.constant(batch))) for batch in batches]
+        return self.held_out.numpy()[rows] - np.concatenate(learned)

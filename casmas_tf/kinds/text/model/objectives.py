@@ -105,7 +105,8 @@ class TextObjective(Objective):
     def calibrated(self, task: Task) -> Any:
         if not (self.target.classes or self.has_rule):
             return self
-        return _validation(task).calibrated(self, task.validation_outputs())
+        validation, outputs = _validation(task).best_held_out(task)
+        return validation.calibrated(self, outputs)
 
     def validation(self, task: Task) -> TextValidation:
         return TextValidation(task)

@@ -13,6 +13,8 @@ from casmas_tf.kinds.text.model import fine_tuning
 from casmas_tf.kinds.text.model.network import PoolingNetwork
 from casmas_tf.kinds.text.model.objectives import objective_of
 from casmas_tf.kinds.text.model.preprocessor import TextPreprocessor, reader_of
+from casmas_tf.kinds.text.pretrained.heads import FrozenHead
+from casmas_tf.kinds.text.pretrained.tuned import TunedTextMember
 from casmas_tf.models.member import Member
 from casmas_tf.models.objective import Objective
 from casmas_tf.models.parts import ModelParts
@@ -43,7 +45,12 @@ class _TextParts(ModelParts):
 PARTS = _TextParts(
     _preprocessor,
     objective_of,
-    members={"linear": LinearMember, "network": WordNetwork},
+    members={
+        "linear": LinearMember,
+        "network": WordNetwork,
+        "frozen": FrozenHead,
+        "tuned": TunedTextMember,
+    },
     lone_members={"network": PoolingNetwork, "pretrained": fine_tuning.CrossEncoder},
     building_on=building_on,
     share_equal_weights=share_equal_weights,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,14 @@ class TextExamples(Examples):
         start: The place of the split's first example in the corpus.
         tokens_at: Like `inputs`, for places in the corpus.
         fields: The further columns of the whole corpus, as `ColumnFeatures.compact` gives them.
+        encode: Runs the frozen pretrained encoder on some of the split's examples, unless it has.
     """
 
     texts: Sequence[tuple[str, ...]]
     start: int
     tokens_at: Callable[[tf.Tensor], Tokens]
     fields: tf.Tensor
+    encode: Callable[[Iterable[int]], None] = lambda rows: None
 
 
 def rows_at(corpus: tf.Tensor | np.ndarray, places: tf.Tensor | np.ndarray) -> tf.Tensor:

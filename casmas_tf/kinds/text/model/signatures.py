@@ -56,7 +56,7 @@ def text_servable(model: Ensemble) -> Servable:
 
     signatures = {"serving_default": serve}
     if encoding := [member for member in members if isinstance(member, EncodesTexts)]:
-        encoder = max(encoding, key=lambda member: isinstance(member, Network))
+        encoder = max(encoding, key=lambda one: (isinstance(one, Network), one.frozen_depth or 0))
 
         @signature(text=_TEXTS)
         def encode(text: tf.Tensor) -> dict[str, tf.Tensor]:

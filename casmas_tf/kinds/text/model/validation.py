@@ -1,5 +1,7 @@
 """The validation examples by which text models are calibrated, and a search weighs members."""
 
+import copy
+import dataclasses
 import functools
 from typing import Any
 
@@ -7,11 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.kinds.text.batching import shuffled
+from casmas_tf.kinds.text.data.holdout import assign_folds
 from casmas_tf.kinds.text.model.abilities import LearnsValidation
 from casmas_tf.kinds.text.steering import HeldOut, selection_loss
 from casmas_tf.models.blending import Loss
 from casmas_tf.models.task import Task
 from casmas_tf.models.validation import Validation
+
+_FEW_HELD_OUT, _FEW_ROWS, _FOLDS = 300, 2500, 5
 
 
 def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
@@ -24,12 +29,64 @@ def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
     return outputs
 
 
+def _has_few_rows(task: Task) -> bool:
+    """Cross-validation learns the validation rows, so it needs a test split that is not those."""
+    data, held_out = task.data, task.size("validation")
+    is_plain = not (
+        data.teaching or data.addition or (data.selects_on_test and not data.source.given)
+    )
+    is_few = held_out < _FEW_HELD_OUT and _FOLDS <= task.size("train") <= _FEW_ROWS
+    return "backbone" in task.description and is_plain and is_few
+
+
 class TextValidation(Validation):
     """The task's metric steers the loss, and a score is that of a calibrated model."""
 
-    def __init__(self, task: Task) -> None:
-        super().__init__(task, np.sort(shuffled(task.size("validation"))[: self.most_examples]))
+    crossed: "TextValidation | None"
+
+    def __init__(self, task: Task, rows: np.ndarray | None = None) -> None:
+        sample = np.sort(shuffled(task.size("validation"))[: self.most_examples])
+        super().__init__(task, sample if rows is None else rows)
         self._labels = task.targets["validation"]
+        if rows is None and _has_few_rows(task):
+            whole, data = copy.copy(task), task.data
+            learned = [*data.splits["train"], *data.splits["validation"]]
+            whole.data = dataclasses.replace(data, splits={**data.splits, "validation": learned})
+            whole.targets = task.objective.targets(whole.data)
+            self.crossed = TextValidation(whole, np.arange(len(learned)))
+            self._folds = assign_folds(learned, _FOLDS)
+
+    @property
+    def may_be_learned(self) -> bool:
+        """Whether a member that fits itself ends by learning the validation split too."""
+        data = self._task.data
+        return data.validation_is_a_slice or bool(data.addition or self.crossed)
+
+    def folds(self, train: int, validation: int) -> np.ndarray:
+        """Returns the fold of so many rows of each split. Without few rows, there is only one."""
+        if self.crossed and train + validation == len(self._folds):
+            return self._folds
+        return np.repeat([-1, 0], [train, validation])
+
+    def logs(self, outputs: np.ndarray) -> dict[str, float]:
+        """Judges the held-out outputs of the sample, of the whole split, or of all `folds`."""
+        if self.crossed and len(outputs) == len(self._folds):
+            return self.crossed.logs(outputs)
+        sampled = outputs if len(outputs) == len(self.rows) else outputs[self.rows]
+        blended = self.candidates([sampled]).blend([0])
+        score = self.score(blended.outputs)
+        return {"validation_loss": blended.loss, f"validation_{self._task.metric.name}": score}
+
+    def best_held_out(self, task: Task) -> tuple["TextValidation", np.ndarray]:
+        """Returns the model's outputs for as many held-out rows as there are, after their judge."""
+        if self.crossed and all(member.crossed is not None for member in task.used):
+            outputs = [member.weight * member.crossed.numpy() for member in task.used]
+            return self.crossed, np.sum(outputs, axis=0)
+        return self, task.validation_outputs()
+
+    @property
+    def labels(self) -> list[str]:
+        return [self._task.data.splits["validation"][row].label for row in self.rows]
 
     def outputs(self, task: Task) -> np.ndarray:
         return outputs_of(task, "validation", self.rows)
@@ -52,9 +109,8 @@ class TextValidation(Validation):
         """Returns the objective with its confidence and its rule fitted to these outputs."""
         if not np.isfinite(outputs).all():  # Scoring reports a training that has diverged.
             return objective
-        labels = [self._task.data.splits["validation"][row].label for row in self.rows]
         objective = objective.with_fields(
-            objective.calibration(labels, outputs, self._labels.given_weights[self.rows])
+            objective.calibration(self.labels, outputs, self._labels.given_weights[self.rows])
         )
         if not objective.has_rule:
             return objective

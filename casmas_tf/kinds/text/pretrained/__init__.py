@@ -1,0 +1,1 @@
+"""The members of a text model that read the pretrained encoder."""

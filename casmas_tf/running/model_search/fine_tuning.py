@@ -1,0 +1,97 @@
+"""Decides which slices of the pretrained encoder a search fine-tunes, and for how long."""
+
+import math
+import timeit
+from collections.abc import Sequence
+from typing import TypedDict
+
+import tensorflow as tf
+
+from casmas_tf.backbone.model import Sequences
+from casmas_tf.backbone.record import Slice
+from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD
+from casmas_tf.kinds.abilities import ReadsBackbone
+from casmas_tf.kinds.registry import require
+from casmas_tf.models.task import Task
+from casmas_tf.running.model_search.trials import Trials
+from casmas_tf.settings import ModelSearchSettings
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+from casmas_tf.training.steps import steps_per_epoch
+
+_ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
+_TIMED_TOKENS, _STEP_TO_ENCODING = 512, 3.8
+
+
+class Planned(TypedDict):
+    """Members whose sizes follow from a clock. A run stores them, so that resuming is exact."""
+
+    members: list[MemberSpec]
+
+
+def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
+    """Returns how these tasks fine-tune a slice, or else the whole encoder, given the time."""
+    kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
+    part = part or Slice.whole(tasks[0].description["backbone"]["architecture"])
+    choices = {**part.choices, **kind.tuning_choices([task.data for task in tasks])}
+    return {"cell": FINE_TUNED.name, "choices": choices, "weight": 1.0}
+
+
+def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) -> MemberSpec:
+    """Shortens a fine-tuning until its work on all tasks is at most `seconds`."""
+    choices = member["choices"]
+    size, epochs = int(choices["batch_size"]), int(choices["epochs"])
+    longest = max(steps_per_epoch(task.size("train"), size) for task in tasks)
+    step = size * sum(task.seconds_an_example(member) for task in tasks)
+    if seconds >= epochs * longest * step:
+        return member
+    steps = max(int(seconds / step), 1)
+    epochs = math.ceil(steps / longest)
+    return with_choices(member, epochs=epochs, epoch_steps=steps // epochs)
+
+
+def heads(tasks: Sequence[Task], seconds: float) -> Planned:
+    """Returns the heads on the frozen encoder. With too many rows to encode, they take a sample."""
+    kind = require(tasks[0].data.kind, ReadsBackbone, "A head on the frozen encoder")
+    members: list[MemberSpec] = [
+        {"cell": FROZEN_HEAD.name, "choices": choices, "weight": 1.0}
+        for choices in kind.frozen_heads([task.data for task in tasks])
+    ]
+    most = _MOST_HEAD_EXAMPLES
+    if seconds < math.inf:
+        encoding = sum(task.seconds_an_example(recipe(tasks)) for task in tasks) / 3
+        most = min(most, int(_ENCODING_SHARE * seconds * work_a_second(tasks[0]) / encoding))
+    if max(most, _FEWEST_HEAD_EXAMPLES) < max(task.size("train") for task in tasks):
+        members = [with_choices(one, examples=max(most, _FEWEST_HEAD_EXAMPLES)) for one in members]
+    return {"members": members}
+
+
+def planned(
+    tasks: Sequence[Task], trials: Trials, settings: ModelSearchSettings, seconds: float
+) -> Planned:
+    """Returns the fine-tunings that are worth so many seconds of this machine."""
+    member = recipe(tasks)
+    if seconds == math.inf:
+        return {"members": [member]}
+    # The validation and test splits are answered once or twice, at a third of the cost of training.
+    answers = sum(
+        (task.size("validation") + task.size("test") / 3) * task.seconds_an_example(member)
+        for task in tasks
+    )
+    work = seconds * work_a_second(tasks[0]) - answers
+    return {"members": [within_seconds(tasks, member, work)] if work > 0 else []}
+
+
+def work_a_second(task: Task) -> float:
+    """Measures how much of what `seconds_an_example` estimates this machine trains in a second."""
+    backbone = task.preprocessor.backbone
+    length = math.ceil(task.description["backbone"]["mean_tokens"])
+    lengths = tf.fill([max(_TIMED_TOKENS // length, 1)], length)
+
+    @tf.function(autograph=False)
+    def encode(lengths: tf.Tensor) -> tf.Tensor:
+        ids = tf.zeros([tf.reduce_sum(lengths)], tf.int32)
+        return Sequences(backbone, ids, lengths).states(len(backbone.layers))
+
+    seconds = min(timeit.repeat(lambda: encode(lengths), number=1, repeat=5))
+    work = Slice.whole(backbone.architecture).training_seconds(backbone.architecture)
+    return len(lengths) * length * work / (_STEP_TO_ENCODING * seconds)
