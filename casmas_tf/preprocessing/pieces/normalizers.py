@@ -15,7 +15,17 @@ from casmas_tf.preprocessing.pieces.replacements import CharacterMap, Replacemen
 Step = Callable[[tf.Tensor], tf.Tensor]
 
 _CODES = 0x30000  # No later character has a case or a decomposition.
-_CONTROLS = r"[^\t\n\r\P{Cc}]|[\p{Cf}\p{Co}\x{fffd}]"
+# BertNormalizer goes by Unicode 8, so it keeps the format characters and marks that came later.
+_LATER_FORMATS = r"\x{890}-\x{8e2}\x{110cd}-\x{1343f}"
+_LATER_MARKS = (
+    r"\x{7fd}\x{898}-\x{8e1}\x{9fe}\x{afa}-\x{aff}\x{b55}\x{c04}-\x{c3c}\x{d00}\x{d3b}-\x{d3c}"
+    r"\x{d81}\x{eba}\x{ece}\x{180f}-\x{1886}\x{1abf}-\x{1ace}\x{1df6}-\x{1dfb}\x{a82c}\x{a8c5}"
+    r"\x{a8ff}\x{a9bd}\x{10d24}-\x{10f85}\x{11070}-\x{11074}\x{110c2}\x{111c9}\x{111cf}"
+    r"\x{1123e}-\x{11241}\x{1133b}\x{11438}-\x{1145e}\x{1182f}-\x{13455}\x{16f4f}\x{16fe4}"
+    r"\x{1cf00}-\x{1cf46}\x{1e000}-\x{1e4ef}\x{1e944}-\x{1e94a}"
+)
+_CONTROLS = rf"[^\t\n\r\P{{Cc}}]|[^{_LATER_FORMATS}\P{{Cf}}]|[\p{{Co}}\x{{fffd}}]"
+_ACCENTS = rf"[^{_LATER_MARKS}\P{{Mn}}]|\x{{1734}}"
 _HAN = (
     r"[\x{3400}-\x{4dbf}\x{4e00}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
     r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
@@ -64,7 +74,7 @@ def _bert_steps(settings: Mapping[str, Any]) -> list[Step]:
     if lowers or strips:
         steps.append(Replacements(_plain_letters(lowers, strips)))
     if strips:
-        steps.append(replacing(r"\p{Mn}", ""))
+        steps.append(replacing(_ACCENTS, ""))
     return [*steps, tf.strings.lower] if lowers else steps
 
 

@@ -66,6 +66,7 @@ class PieceTokenizer:
         self._traced = tf.function(
             self._ids, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False
         )
+        self._traced._omit_frequent_tracing_warning = True  # It counts all tokenizers as one.
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns each text's int32 ids, without `before` and `after`."""
@@ -116,7 +117,7 @@ class PieceTokenizer:
         parts = parts._replace(texts=self._normalized(parts.texts))
         if self._normalized_tokens:
             parts = self._normalized_tokens(parts)
-        for step in self._pre_tokenizers:
+        for step in self._pre_tokenizers or [tf.identity]:  # Cutting also drops empty texts.
             parts = parts.cut_at(step(parts.texts))
 
         # Each distinct word is cut once. The added tokens follow as further words of one id each.

@@ -31,8 +31,10 @@ class Unigram:
     """
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        if settings.get("byte_fallback") or settings["unk_id"] is None:
-            raise unsupported("a model without an unknown token,", "Unigram")
+        if settings.get("byte_fallback"):
+            raise unsupported("a Unigram model with the setting", "byte_fallback")
+        if settings["unk_id"] is None:
+            raise unsupported("a Unigram model without the setting", "unk_id")
         self.pieces = [piece for piece, _ in settings["vocab"]]
         self.unknown = int(settings["unk_id"])
         ids = dict(zip(self.pieces, range(len(self.pieces)), strict=True))
