@@ -91,7 +91,8 @@ class PieceTokenizer:
         self._added_ids = [token["id"] for token in added]
         pieces = list(self._model.pieces)
         pieces += [""] * (max(self._added_ids, default=0) + 1 - len(pieces))
-        raw, normalized = {}, {}
+        raw: dict[int, Mapping[str, Any]] = {}
+        normalized: dict[int, Mapping[str, Any]] = {}
         for place, token in enumerate(added):
             pieces[token["id"]] = content = token["content"]
             if token["normalized"] and self._normalizers:
@@ -100,7 +101,12 @@ class PieceTokenizer:
         self.pieces: Sequence[str] = pieces
         self._raw_tokens = _AddedTokens(raw) if raw else None
         self._normalized_tokens = _AddedTokens(normalized) if normalized else None
-        steps = [self._model, self._raw_tokens, self._normalized_tokens, *self._normalizers]
+        steps: list[Any] = [
+            self._model,
+            self._raw_tokens,
+            self._normalized_tokens,
+            *self._normalizers,
+        ]
         self.tracked: list[Any] = [step.table for step in steps if hasattr(step, "table")]
 
     def _normalized(self, texts: tf.Tensor) -> tf.Tensor:
