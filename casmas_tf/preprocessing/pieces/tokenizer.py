@@ -66,6 +66,7 @@ class PieceTokenizer:
         self._traced = tf.function(
             self._ids, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False
         )
+        self._traced._omit_frequent_tracing_warning = True  # It counts all tokenizers as one.
 
     def __call__(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """Returns each text's int32 ids, without `before` and `after`."""
@@ -90,7 +91,8 @@ class PieceTokenizer:
         self._added_ids = [token["id"] for token in added]
         pieces = list(self._model.pieces)
         pieces += [""] * (max(self._added_ids, default=0) + 1 - len(pieces))
-        raw, normalized = {}, {}
+        raw: dict[int, Mapping[str, Any]] = {}
+        normalized: dict[int, Mapping[str, Any]] = {}
         for place, token in enumerate(added):
             pieces[token["id"]] = content = token["content"]
             if token["normalized"] and self._normalizers:
@@ -99,7 +101,12 @@ class PieceTokenizer:
         self.pieces: Sequence[str] = pieces
         self._raw_tokens = _AddedTokens(raw) if raw else None
         self._normalized_tokens = _AddedTokens(normalized) if normalized else None
-        steps = [self._model, self._raw_tokens, self._normalized_tokens, *self._normalizers]
+        steps: list[Any] = [
+            self._model,
+            self._raw_tokens,
+            self._normalized_tokens,
+            *self._normalizers,
+        ]
         self.tracked: list[Any] = [step.table for step in steps if hasattr(step, "table")]
 
     def _normalized(self, texts: tf.Tensor) -> tf.Tensor:
@@ -116,7 +123,7 @@ class PieceTokenizer:
         parts = parts._replace(texts=self._normalized(parts.texts))
         if self._normalized_tokens:
             parts = self._normalized_tokens(parts)
-        for step in self._pre_tokenizers:
+        for step in self._pre_tokenizers or [tf.identity]:  # Cutting also drops empty texts.
             parts = parts.cut_at(step(parts.texts))
 
         # Each distinct word is cut once. The added tokens follow as further words of one id each.
