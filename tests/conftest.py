@@ -16,8 +16,11 @@ from casmas_tf.cli.main import main
 from casmas_tf.export import saved_models
 from casmas_tf.kinds import registry
 from casmas_tf.models.task import Task
+from casmas_tf.planning import search as search_planning
+from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.reports import report
 from casmas_tf.reports.tensorboard import Board
+from tests.backbone.tiny import write_tiny_encoder
 from tests.kinds.least_squares import LEAST_SQUARES
 from tests.kinds.series import write_series
 from tests.kinds.toy import SeriesKind
@@ -117,6 +120,32 @@ def each_sort_of_model_timed_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Task, "latency_ms", timed_once)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_download_unasked():
+    """A search in this process starts from a pretrained encoder only if its test names one."""
+    resolve = search_planning._with_embeddings
+
+    def learned_by_default(settings, datasets):
+        return resolve(with_defaults(settings, {"embeddings": "learned"}), datasets)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search_planning, "_with_embeddings", learned_by_default)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(once):
+    return once("tiny_encoder", write_tiny_encoder)
+
+
+@pytest.fixture(scope="session")
+def encoder_run(tiny_encoder, once):
+    """A model search with every sort of member on the pretrained encoder. It has few rows."""
+    options = {"tasks": f"order={once('order', write_order_task)}", **MODEL_SEARCH}
+    options |= {"embeddings": tiny_encoder, "retrain_epochs": 2}
+    return once("encoder", lambda folder: run_search(SearchSettings(run_dir=folder, **options)))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""A pretrained encoder's tokenizer and frozen weights, and a batch of sequences as it reads them."""
+"""A pretrained encoder's tokenizer and frozen weights, and a batch of sequences as it sees them."""
 
 import functools
 import statistics
@@ -70,7 +70,7 @@ class Backbone:
         return {"piece_rows": self.rows, "piece_tables": self.tokenizer.tracked}
 
     def split(self, texts: tf.Tensor, *, whole: bool = False) -> tf.RaggedTensor:
-        """Returns the ids of each text's pieces. Unless `whole`, they may end after `max_tokens`."""
+        """Returns the ids of each text's pieces. Unless `whole`, a long text's end is left out."""
         texts = texts if whole else tf.strings.substr(texts, 0, _BYTES_A_TOKEN * self.max_tokens)
         texts = tf.strings.lower(texts, encoding="utf-8") if self._lowers else texts
         return self.tokenizer(" " + texts if self.files.prefix.endswith(" ") else texts)

@@ -34,7 +34,8 @@ def cutting_notes(record: BackboneRecord) -> list[str]:
         return []
     return [
         f"The pretrained encoder reads only the first {record['max_tokens']} tokens of a text, and "
-        f"{record['cut_share']:.0%} of the training texts are longer. The linear path reads them whole."
+        f"{record['cut_share']:.0%} of the training texts are longer. The linear path reads them "
+        "whole."
     ]
 
 

@@ -51,7 +51,7 @@ class TunedLayers:
                 variable.assign(sources[number][name])
 
     def __call__(self, sequences: Sequences, added: tf.Tensor | None = None) -> tf.Tensor:
-        """Returns the last states, [tokens, width]. `added` joins the first trained layer's input."""
+        """Returns the last states, [tokens, width]. `added` joins the trained layers' input."""
         states = sequences.states(self.part.frozen_layers)
         states = states if added is None else states + added
         for weights in self.layers:

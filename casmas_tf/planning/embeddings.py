@@ -65,8 +65,8 @@ def require_backbone(
     for cell in cells:
         if member_type(cell).reads_backbone and not has_backbone(settings, datasets):
             raise UserError(
-                f"{cell} needs a pretrained encoder of the BERT family, and texts, tagged sentences "
-                "or passages. Give --embeddings=auto or --embeddings=hf://OWNER/NAME."
+                f"{cell} needs a pretrained encoder of the BERT family, and texts, tagged "
+                "sentences or passages. Give --embeddings=auto or --embeddings=hf://OWNER/NAME."
             )
 
 

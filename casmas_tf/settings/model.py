@@ -10,10 +10,10 @@ from casmas_tf.settings.uses import Use
 AUTO, LEARNED = "auto", "learned"
 
 EMBEDDINGS_HELP = (
-    "Texts, tagging and reading: the pretrained model to start from. auto downloads a small encoder "
-    "that suits the texts' language, and learned downloads nothing. Or give hf://OWNER/NAME, with "
-    "@REVISION if you wish, a folder that holds such a model, a keras-hub preset, the run of a "
-    "language model, elmo, a TF Hub address, or a GloVe or word2vec text file."
+    "Texts, tagging and reading: the pretrained model to start from. auto downloads a small "
+    "encoder that suits the texts' language, and learned downloads nothing. Or give "
+    "hf://OWNER/NAME[@REVISION], a folder that holds such a model, a keras-hub preset, the run of "
+    "a language model, elmo, a TF Hub address, or a GloVe or word2vec text file."
 )
 
 
