@@ -50,7 +50,7 @@ class Layout(NamedTuple):
         owners, positions = tf.unstack(tf.cast(tf.where(is_real), tf.int32), axis=1)
         grid = tf.cumsum(lengths, exclusive=True) + tf.minimum(steps, lengths - 1)
         bias = -1e9 * tf.cast(~is_real, tf.float32)
-        return cls(owners, positions, grid, bias[:, None, None])
+        return cls(owners, positions, grid, tf.expand_dims(tf.expand_dims(bias, 1), 1))
 
     def with_distances(self, table: tf.Variable, most_tokens: int) -> "Layout":
         """Adds MPNet's bias, which `table` [buckets, heads] has for each range of distances."""

@@ -36,7 +36,8 @@ class Backbone:
         self.files, self.architecture = files, files.architecture
         self.max_tokens, self.tokenizer = files.max_tokens, _tokenizer(files)
         self._poolings, self._normalizes = files.poolings, bool(files.modules("Normalize"))
-        self._lowers = files.json("sentence_bert_config.json").get("do_lower_case", False)
+        self.lowers = files.json("sentence_bert_config.json").get("do_lower_case", False)
+        self.most_bytes = _BYTES_A_TOKEN * self.max_tokens
         checkpoint, tokenizer = Checkpoint(files), self.tokenizer
         kept = np.arange(len(tokenizer.pieces))
         if scripts:
@@ -71,8 +72,8 @@ class Backbone:
 
     def split(self, texts: tf.Tensor, *, whole: bool = False) -> tf.RaggedTensor:
         """Returns the ids of each text's pieces. Unless `whole`, a long text's end is left out."""
-        texts = texts if whole else tf.strings.substr(texts, 0, _BYTES_A_TOKEN * self.max_tokens)
-        texts = tf.strings.lower(texts, encoding="utf-8") if self._lowers else texts
+        texts = texts if whole else tf.strings.substr(texts, 0, self.most_bytes)
+        texts = tf.strings.lower(texts, encoding="utf-8") if self.lowers else texts
         return self.tokenizer(" " + texts if self.files.prefix.endswith(" ") else texts)
 
     def sequences(
