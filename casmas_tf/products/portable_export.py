@@ -96,6 +96,8 @@ def _converted(
     model: ExportedModel, settings: ExportSettings, source: Source | None, output: Path
 ) -> Converted:
     contents, own_rows = _contents(model, settings), _own_rows(model, source)
+    if contents.pieces:
+        import_extra("tokenizers", "export")
     files = {name: name + _SUFFIXES[settings.format] for name in contents.graphs}
     with _new_folder(output) as folder:
         _log.info("Converting %s.", model.path)

@@ -37,6 +37,7 @@ class Contents:
         settings: What the client reads from `model.json`.
         tokenizer: The result of `tokenizer_json`.
         arrays: They are stored in `features.npz`.
+        pieces: The result of `pieces_json`, if the graph holds a pretrained encoder.
     """
 
     graphs: Mapping[str, Graph]
@@ -44,6 +45,7 @@ class Contents:
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     tokenizer: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    pieces: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def write_client(self, folder: Path) -> None:
         """Writes the client, with all that it reads except the model and `model.json`."""
@@ -57,6 +59,10 @@ class Contents:
             "runtime.py": inspect.getsource(runtime),
             "tokenizer.json": json.dumps(self.tokenizer, ensure_ascii=False),
         }
+        if self.pieces:
+            texts["pieces.json"] = json.dumps(
+                self.pieces, ensure_ascii=False, separators=(",", ":")
+            )
         for name, text in texts.items():
             (folder / name).write_text(text, encoding="utf-8")
         if self.arrays:

@@ -35,10 +35,22 @@ def _traced(graph: Graph, names: list[str]) -> Any:
 
 def _to_onnx(function: Any, path: Path, int8: bool) -> None:
     from_function: Callable[..., Any] = import_extra("tf2onnx.convert", "export").from_function
+    import_extra("tf2onnx.handler", "export").tf_op("Erfc")(_Erfc)
     model, _ = from_function(function, function.input_signature, opset=_OPSET)
     if int8:
         _store_in_bytes(model.graph, import_extra("onnx", "export"))
     path.write_bytes(model.SerializeToString())
+
+
+class _Erfc:
+    """TensorFlow's GELU uses this op, which ONNX lacks. It is 1 - erf."""
+
+    @classmethod
+    def version_9(cls, graph: Any, node: Any, **_: Any) -> None:
+        one = graph.make_const(f"{node.name}/one", np.ones([], np.float32))
+        erf = graph.make_node("Erf", node.input)
+        node.type = "Sub"
+        graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
 
 def _store_in_bytes(graph: Any, onnx: Any) -> None:

@@ -5,7 +5,7 @@
 
 import json
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +73,48 @@ class Tokenizer:
                         pieces.append((part, start))
                     start += len(part)
         return pieces
+
+
+class Pieces:
+    """Splits texts as the model's pretrained encoder does, with the library `tokenizers`.
+
+    Attributes:
+        rules: The special ids around a text, and how much of it is read.
+    """
+
+    def __init__(self, path: Path) -> None:
+        import tokenizers
+
+        self.rules: dict[str, Any] = json.loads(path.read_bytes())
+        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(self.rules.pop("tokenizer")))
+        # Before the library's version 1, there was nothing to compile.
+        self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded
+
+    def split(self, text: str) -> list[int]:
+        """Returns the ids of a text's pieces, without the special ones."""
+        text = text.encode()[: self.rules["most_bytes"]].decode(errors="replace")
+        text = self.rules["before_text"] + (text.lower() if self.rules["lowers"] else text)
+        composed = unicodedata.normalize("NFC", text)
+        return list(self._tokenizer.encode(composed, add_special_tokens=False).ids)
+
+    def sequences(self, name: str, rows: Sequence[Sequence[list[int]]]) -> dict[str, np.ndarray]:
+        """Returns the inputs `name`_ids and so on. A row has the ids of one text, or of a pair.
+
+        The sequences lie end to end. The longer text of a pair is cut first.
+        """
+        ids, lengths, starts = list[int](), [], []
+        for first, *others in rows:
+            between, second = (self.rules["between"], others[0]) if others else ([], [])
+            opening, after = self.rules["opening"], self.rules["after"]
+            room = self.rules["max_tokens"] - len(opening + between + after)
+            first = first[: max(room // 2, room - len(second))]
+            start = opening + first + between
+            whole = start + second[: room - len(first)] + after
+            ids += whole
+            lengths.append(len(whole))
+            starts.append(len(start))
+        parts = {"ids": ids, "lengths": lengths, "second_starts": starts}
+        return {f"{name}_{part}": np.array(values, np.int32) for part, values in parts.items()}
 
 
 def padded(rows: list[Any], *shape: int, fill: int = -1) -> np.ndarray:
