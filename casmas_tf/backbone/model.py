@@ -171,10 +171,14 @@ class Sequences:
         return normalized(vectors, weights["norm_scale"], weights["norm_bias"], epsilon)
 
 
-def describe_backbone(files: BackboneFiles, texts: Sequence[str]) -> BackboneRecord:
-    """Returns the record of an encoder for a task with these training texts."""
+def describe_backbone(
+    files: BackboneFiles, texts: Sequence[str], earlier: Sequence[BackboneRecord] = ()
+) -> BackboneRecord:
+    """Returns the record of an encoder for these training texts. It keeps `earlier` scripts."""
     with loading(f"Cannot load {files.name}", "Give another --embeddings."):
-        scripts = scripts_of(texts) if len(_tokenizer(files).pieces) > _SMALL_TABLE else []
+        scripts = list[str]()
+        if len(_tokenizer(files).pieces) > _SMALL_TABLE:
+            scripts = sorted(set(scripts_of(texts)).union(*(one["scripts"] for one in earlier)))
         backbone = _loaded(files, tuple(scripts))
     sample = tf.constant([texts[place] for place in sample_evenly(len(texts), _MEASURED_TEXTS)])
     marks = len(backbone.opening) + len(backbone.tokenizer.after)

@@ -64,6 +64,10 @@ class SearchesModels(abc.ABC):
 
     search_minutes = DEFAULT_MINUTES
 
+    def usual_minutes(self, has_backbone: bool) -> float:
+        """Returns how long `casmas search` takes at most, if it is given no budget."""
+        return getattr(self, "backbone_minutes" if has_backbone else "search_minutes")
+
     @abc.abstractmethod
     def model_space(self, tasks: Sequence[Any], settings: ModelSearchSettings) -> SearchSpace:
         """Declares the networks to choose from. The space must include a `cell_space`."""

@@ -16,6 +16,7 @@ from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.kinds.abilities import SearchesModels, TakesAdditions
 from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
 from casmas_tf.planning.earlier_run import EarlierRun
+from casmas_tf.planning.embeddings import with_embeddings
 from casmas_tf.planning.learned_rows import learned_rows_of
 from casmas_tf.planning.plan import ContinualPlan
 from casmas_tf.planning.space import implied_space, require_space, with_space
@@ -66,6 +67,7 @@ def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> Co
             earlier_data[name] = data
     if settings.method in RIVALS:
         _check_rival(settings, new_data, known)
+    settings, notes = with_embeddings(settings, new_data, may_do_without=True)
     settings = with_space(settings, new_data)
     if settings.space == "model" and ALL_TASKS in map(str.casefold, (*known, *kept_flags)):
         raise UserError(
@@ -86,6 +88,7 @@ def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> Co
     return ContinualPlan(
         settings=settings,
         inputs=inputs,
+        notes=notes,
         origin=origin,
         new_data=new_data,
         earlier_data=earlier_data,

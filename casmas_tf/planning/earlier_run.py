@@ -72,7 +72,7 @@ class EarlierRun:
             kind = kind_named(first.description["kind"])
             if (
                 isinstance(kind, SearchesModels)
-                and inherited.get("minutes") == kind.search_minutes
+                and inherited.get("minutes") == kind.usual_minutes("backbone" in first.description)
                 and not inherited["trials"]
             ):
                 inherited["minutes"] = 0.0
@@ -131,6 +131,11 @@ class EarlierRun:
                 del inherited["method"]
         elif "pinned" in inherited:
             inherited["pinned"] = [*inherited["pinned"], *pinned_flags(settings)]
+        shares_one = any("backbone" in task.description for task in self.memory.tasks.values())
+        if shares_one and (inherited.get("space", space) == "cell" or settings.method in RIVALS):
+            inherited.pop(
+                "embeddings", None
+            )  # Those train one network, as they do after any search.
         if settings.trials or settings.minutes:  # A new budget replaces the old one as a whole.
             inherited = {n: v for n, v in inherited.items() if n not in ("trials", "minutes")}
         if "space" in settings.flag_names():

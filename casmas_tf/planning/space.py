@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from casmas_tf.cells.member_types import FROZEN_HEAD
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.errors import UserError
-from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
+from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.planning.embeddings import has_backbone
@@ -99,9 +99,8 @@ def _needing_cells(settings: ModelSearchSettings) -> list[str]:
 def _usual_minutes(settings: ModelSearchSettings, datasets: Sequence[Dataset]) -> float:
     if not datasets:
         return DEFAULT_MINUTES
-    if has_backbone(settings, datasets):
-        return require(datasets[0].kind, ReadsBackbone, "--embeddings").backbone_minutes
-    return require(datasets[0].kind, SearchesModels, "--space=model").search_minutes
+    kind = require(datasets[0].kind, SearchesModels, "--space=model")
+    return kind.usual_minutes(has_backbone(settings, datasets))
 
 
 def _require_possible_size(settings: ModelSearchSettings, datasets: Sequence[Dataset]) -> None:

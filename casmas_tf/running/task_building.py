@@ -57,7 +57,7 @@ def searchable_task(
     kind, searcher = kind_named(data.kind), require(data.kind, SearchesModels, "An ensemble")
     # Networks with the choice "embeddings" read all layers of that model, and share nothing.
     is_shared = "embeddings" not in fixed and has_backbone(settings, [data])
-    description = _described(data, settings, is_shared)
+    description = _described(data, settings, is_shared, earlier)
     description = searcher.describe_for_search(description, data, settings, fixed, earlier)
     task = Task(kind.model_parts(), description, [linear_member()], None, 0, data)
     task.preprocessor.load_pretrained()
@@ -89,7 +89,9 @@ def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
     return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
 
 
-def _described(data: Dataset, settings: ModelSettings, with_backbone: bool) -> Description:
+def _described(
+    data: Dataset, settings: ModelSettings, with_backbone: bool, earlier: Sequence[Description] = ()
+) -> Description:
     """Beside a pretrained encoder that is shared, the other members learn their own words."""
     from casmas_tf.backbone.model import describe_backbone
 
@@ -99,7 +101,8 @@ def _described(data: Dataset, settings: ModelSettings, with_backbone: bool) -> D
     files = find_backbone(settings.embeddings)
     assert files and isinstance(kind, ReadsBackbone)
     description = kind.describe(data, dataclasses.replace(settings, embeddings=LEARNED))
-    return {**description, "backbone": describe_backbone(files, kind.backbone_texts(data))}
+    before = [one["backbone"] for one in earlier if "backbone" in one]
+    return {**description, "backbone": describe_backbone(files, kind.backbone_texts(data), before)}
 
 
 def _single(cell: Cell | int, choices: Choices) -> list[MemberSpec]:

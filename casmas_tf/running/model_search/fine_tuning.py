@@ -13,10 +13,10 @@ from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD
 from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
+from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
-from casmas_tf.training.steps import steps_per_epoch
 
 _ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
 _TIMED_TOKENS, _STEP_TO_ENCODING = 512, 3.8
@@ -40,7 +40,7 @@ def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) ->
     """Shortens a fine-tuning until its work on all tasks is at most `seconds`."""
     choices = member["choices"]
     size, epochs = int(choices["batch_size"]), int(choices["epochs"])
-    longest = max(steps_per_epoch(task.size("train"), size) for task in tasks)
+    longest = max(epoch_steps(task, member) for task in tasks)
     step = size * sum(task.seconds_an_example(member) for task in tasks)
     if seconds >= epochs * longest * step:
         return member

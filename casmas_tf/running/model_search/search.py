@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf import cluster, interrupts
-from casmas_tf.cells.choice import is_network, linear_member
+from casmas_tf.cells.choice import is_network, linear_member, member_type
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
@@ -189,6 +189,9 @@ class ModelSearch:
                 limits = {"epoch_steps": self.opening["epoch_steps"], "trial": number}
             else:
                 limits = {"examples": self.opening["linear_examples"]}
+            if member_type(member["cell"]).is_fine_tuned:
+                seconds = self._settings.seconds / 2
+                member, limits = fine_tuning.within_seconds(self._tasks, member, seconds), {}
             limited = with_choices(member, **{name: most for name, most in limits.items() if most})
             proposals.append(Proposal(number, EARLIER, limited))
         if proposals:

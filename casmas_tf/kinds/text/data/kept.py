@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -31,6 +31,7 @@ class KeptRow(TypedDict):
     Attributes:
         unlearning: If the linear path ended by learning this validation row, what has to be added
             to its outputs to get those from before that.
+        heads: The same for each head on the frozen encoder, under its place among the members.
         weight: The example's, unless that is 1.
     """
 
@@ -39,6 +40,7 @@ class KeptRow(TypedDict):
     fields: list[str]
     stands_for: float
     unlearning: NotRequired[list[float]]
+    heads: NotRequired[dict[str, list[float]]]
     weight: NotRequired[float]
 
 
@@ -50,12 +52,13 @@ class KeptRows(TypedDict):
 
 
 def rows_to_keep(
-    data: TextData, count: int, unlearning: Callable[[np.ndarray], np.ndarray] | None
+    data: TextData, count: int, unlearnings: Mapping[int | None, Callable[[np.ndarray], np.ndarray]]
 ) -> KeptRows:
     """Draws up to `count` rows of each class from each split. For scores, each fifth is a class.
 
     Args:
-        unlearning: Gives `KeptRow.unlearning` for some positions in the validation split.
+        unlearnings: For some positions in the validation split, None gives `KeptRow.unlearning`,
+            and a head's place gives its entry of `KeptRow.heads`.
     """
     stratum, kept = data.target.strata(data.splits["train"]), {}
     for split, examples in data.splits.items():
@@ -76,9 +79,12 @@ def rows_to_keep(
         }
         for place in [place for place in rows if examples[place].weight != 1]:
             rows[place]["weight"] = examples[place].weight
-        if split == "validation" and unlearning and rows:
+        for head, unlearning in unlearnings.items() if split == "validation" and rows else ():
             for row, change in zip(rows.values(), unlearning(np.array([*rows])), strict=True):
-                row["unlearning"] = change.round(2).tolist()
+                if head is None:
+                    row["unlearning"] = change.round(2).tolist()
+                else:
+                    row.setdefault("heads", {})[str(head)] = change.round(2).tolist()
         kept[split] = list(rows.values())
     if data.source.given:  # Its test rows are its validation rows, which a later test must not use.
         kept["test"] = []
@@ -115,6 +121,7 @@ def load_addition(
         {split: [row["stands_for"] for row in rows] for split, rows in old.items()},
         {split: _weights(rows, data.splits[split], data) for split, rows in old.items()},
         [row.get("unlearning", blank) for row in old["validation"]],
+        [row.get("heads", {}) for row in old["validation"]],
     )
     examples = {split: [*data.splits[split], *map(_example, old[split])] for split in data.splits}
     if source.given:

@@ -64,7 +64,7 @@ class Addition:
         classes, score_scale: As the task had them before.
         stands_for: For each split, how many of the earlier rows each kept row stands for.
         weights: For each split, how much each kept row counts in a loss.
-        unlearning: For each kept validation row, what `KeptRows` says.
+        unlearning, heads: For each kept validation row, what `KeptRow` says.
     """
 
     classes: Sequence[str]
@@ -72,6 +72,7 @@ class Addition:
     stands_for: Mapping[str, Sequence[float]]
     weights: Mapping[str, Sequence[float]]
     unlearning: Sequence[Sequence[float]]
+    heads: Sequence[Mapping[str, Sequence[float]]] = ()
 
 
 @dataclasses.dataclass(frozen=True)

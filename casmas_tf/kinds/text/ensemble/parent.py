@@ -15,11 +15,14 @@ from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.data import kept
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription, Vocabularies, output_names
-from casmas_tf.kinds.text.ensemble.network import WordNetwork, reads_table
+from casmas_tf.kinds.text.ensemble.network import reads_table
+from casmas_tf.kinds.text.ensemble.space import STATES
 from casmas_tf.kinds.text.linear import continuing, fitting
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
 from casmas_tf.kinds.text.linear.member import LinearMember, examples_of, path_of
 from casmas_tf.kinds.text.linear.model import LinearPath
+from casmas_tf.kinds.text.model.abilities import LearnsValidation
+from casmas_tf.models.member import Member
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
@@ -30,7 +33,8 @@ _FINE_TUNING_RATE = 0.5
 # share if the new task has as many rows to correct them with, and by less if it has fewer.
 _DOUBT_OF_A_ROOT = 0.6
 _OF_BLOCKS = re.compile(r"member_\d+/(kernel|root/kernel|block_\d+/values)")
-_OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps")
+_OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps", "examples", "held_out", "crossed")
+_EPOCHS_OF_AN_ADDITION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +81,25 @@ class Parent:
             found.append({"cell": member["cell"], "choices": choices, "weight": 1.0})
         return found
 
+    def pretrained_members(self, description: TextDescription) -> list[MemberSpec]:
+        """Returns the members on the pretrained encoder that go on learning the same task."""
+        digests = (one.get("backbone", {}).get("digest") for one in (description, self.description))
+        if len(set(digests)) > 1:
+            return []
+        found: list[MemberSpec] = []
+        for place, member in enumerate(self.task.members):
+            if member["weight"] and member_type(member["cell"]).reads_backbone:
+                choices = {k: v for k, v in member["choices"].items() if k not in _OF_ONE_TRAINING}
+                if member_type(member["cell"]).is_fine_tuned:
+                    choices["epochs"] = _EPOCHS_OF_AN_ADDITION
+                    if "reads" not in choices:
+                        choices["learning_rate"] = _FINE_TUNING_RATE * float(
+                            choices["learning_rate"]
+                        )
+                choices |= {"reads": self.task.name, "read_member": place}
+                found.append({"cell": member["cell"], "choices": choices, "weight": 1.0})
+        return found
+
     def vocabulary(self, network: MemberSpec) -> Vocabularies:
         """Returns the vocabulary of the frozen vectors that one of `networks` reads."""
         theirs = self.description
@@ -84,12 +107,14 @@ class Parent:
             return theirs["earlier_vocabulary"]
         return {"words": theirs.get("words", []), "subwords": theirs.get("subwords", [])}
 
-    def start(self, network: WordNetwork) -> None:
-        """Gives one of `networks` the earlier network's weights, except for further columns."""
-        for name, variable in network.variables.items():
-            values = self.task.weights.get(f"member_{network.choices['read_member']}/{name}")
-            if values is not None and not name.startswith("column_"):
-                variable.assign(values @ self.matrix if name.startswith("head_") else values)
+    def start(self, member: Member) -> None:
+        """Gives a member the weights of the one that it reads. Only the same task has its columns."""
+        is_same_task = member_type(member.spec["cell"]).reads_backbone
+        for name, variable in member.variables.items():
+            values = self.task.weights.get(f"member_{member.choices['read_member']}/{name}")
+            if values is not None and (is_same_task or not name.startswith("column_")):
+                is_last = name.startswith(("head_", "column_"))
+                variable.assign(values @ self.matrix if is_last else values)
 
     def fit(
         self,
@@ -140,7 +165,10 @@ class Parent:
         same += ["token_table", "table_subwords"] if reads_table(member) else []
         is_alike = all(description.get(key) == self.description.get(key) for key in same)
         is_network = member_type(member["cell"]) is NETWORK
-        return is_network and is_alike and "shared" not in member["choices"]
+        has_vectors = (
+            "shared" not in member["choices"] and member["choices"].get("tokens") != STATES
+        )
+        return is_network and is_alike and has_vectors
 
 
 def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[MemberSpec]]:
@@ -158,18 +186,22 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[
         )
         task.preprocessor = task.preprocessor.with_vocabularies_of(task.description)
     linear = with_choices(linear_member(), reads=parent.task.name, explained=round(parent.gain, 3))
-    return task.with_members(task.specs), [linear, *networks]
+    pretrained = parent.pretrained_members(description) if is_addition else []
+    return task.with_members(task.specs), [linear, *networks, *pretrained]
 
 
 def rows_to_keep(task: Task, count: int) -> Mapping[str, Any]:
     """Implements `ModelParts.rows_to_keep`. `Parent.fit` reads the rows' `unlearning`."""
     if task.is_lone:
         return {}
-    unlearning = None
-    for member in task.members:
-        if isinstance(member, LinearMember) and member.held_out.shape[0]:
-            unlearning = functools.partial(member.unlearning, task)
-    return kept.rows_to_keep(task.data, count, unlearning)
+    unlearnings = {
+        None if isinstance(member, LinearMember) else place: functools.partial(
+            member.unlearning, task
+        )
+        for place, member in enumerate(task.members)
+        if isinstance(member, LearnsValidation) and member.held_out.shape[0]
+    }
+    return kept.rows_to_keep(task.data, count, unlearnings)
 
 
 def _best_parent(task: Task, earlier: Sequence[EarlierTask]) -> Parent | None:

@@ -85,7 +85,8 @@ def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
 
 
 def frozen_heads(tasks: Sequence[TextData]) -> list[Choices]:
-    return [{}, {"random_features": 4000}]
+    """The lower layers know more of a text's form, but a pair's features of all would be too many."""
+    return [{}, {"random_features": 4000}, *([] if _have_pairs(tasks) else [{"all_layers": True}])]
 
 
 def tuning_choices(tasks: Sequence[TextData]) -> Choices:

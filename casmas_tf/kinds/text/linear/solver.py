@@ -143,7 +143,7 @@ class Ridge(Problem):
     def solve(self, c: float, start: np.ndarray | None = None) -> np.ndarray:
         (rows, width), roots = self.features.shape, self._roots
         factor = linalg.cho_factor(self._gram + np.eye(len(self._gram)) / c, overwrite_a=True)
-        targets = roots * self.targets.reshape(rows, -1)
+        targets = roots * (self.targets - self.offsets).reshape(rows, -1)
         if rows < width:
             return self.features.T @ (roots * linalg.cho_solve(factor, targets)).astype(np.float32)
         moments = self.features.T @ (roots * targets).astype(np.float32)

@@ -61,6 +61,8 @@ class LearnsValidation(Member):
     def unlearning(self, task: Task, rows: np.ndarray) -> np.ndarray:
         """Returns what turns its outputs for these validation rows into the `held_out` ones."""
         examples = task.examples["validation"]
+        if self.frozen_depth:
+            examples.encode(rows)
         batches = even_batches(rows, (examples.texts[row] for row in rows), _ROWS_A_CALL)
         learned = [self(examples.inputs(tf.constant(batch))) for batch in batches]
         return self.held_out.numpy()[rows] - np.concatenate(learned)

@@ -1,5 +1,6 @@
 """A linear model of the frozen encoder's vectors, or of random features of them."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import tensorflow as tf
 
 from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.description import output_names
-from casmas_tf.kinds.text.linear import fitting
+from casmas_tf.kinds.text.linear import continuing, fitting
 from casmas_tf.kinds.text.linear.solver import Problem, Ridge
 from casmas_tf.kinds.text.model.abilities import EncodesTexts, LearnsValidation
 from casmas_tf.kinds.text.pretrained.pieces import paired
@@ -25,25 +26,30 @@ _ROWS_A_CALL = 2048
 
 
 class FrozenHead(EncodesTexts, LearnsValidation):
-    """Without choices it is logistic regression, and so the baseline `frozen`.
+    """Without choices it is logistic regression on the encoder's vectors: the baseline `frozen`.
 
-    With "random_features" it is ridge regression on so many random Fourier features, which stand
-    for a Gaussian kernel (Rahimi and Recht 2007). "examples" limits the rows that it learns from.
+    With "all_layers" it reads the mean state after every layer instead. With "random_features" it
+    is ridge regression on so many random Fourier features, which stand for a Gaussian kernel
+    (Rahimi and Recht 2007). "examples" limits the rows that it learns from.
     """
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
         backbone, self._texts = context.preprocessor.backbone, self.description["texts"]
         self.frozen_depth, width = len(backbone.layers), backbone.vector_size
+        if self.choices.get("all_layers"):
+            self.add("centres", [self.frozen_depth, backbone.architecture["width"]], 0.0)
+            self.add("scales", [self.frozen_depth, 1], 0.0)
+            width = self.frozen_depth * backbone.architecture["width"]
         width = width if self._texts == 1 else 4 * width + 1
         if features := int(self.choices.get("random_features", 0)):
             self.add("frequencies", [width, features // 2], 0.0)
-        width = (features or width) + len(context.preprocessor.columns.names)
-        self.add("kernel", [width + 1, len(output_names(self.description))], 0.0)
+        width = (features // 2 * 2 or width) + len(context.preprocessor.columns.names)
+        self.add("head_kernel", [width + 1, len(output_names(self.description))], 0.0)
         self.make_held_out()
 
     def __call__(self, tokens: Tokens, seed: tf.Tensor | None = None) -> tf.Tensor:
-        rows = self._features(self._compared(tokens), tokens.columns) @ self.variables["kernel"]
+        rows = self._features(tokens) @ self.variables["head_kernel"]
         return tf.concat(tf.split(rows, max(self._texts - 1, 1)), axis=1)
 
     def text_vectors(self, tokens: Tokens) -> tf.Tensor:
@@ -51,18 +57,19 @@ class FrozenHead(EncodesTexts, LearnsValidation):
 
     def fit(self, task: Task) -> History:
         validation, size = task.validation, task.size("train")
-        refit = validation.may_be_learned
+        refit, goes_on = validation.may_be_learned, bool(task.earlier) and "reads" in self.choices
         rows = {
             "train": np.sort(shuffled(size)[: int(self.choices.get("examples", size))]),
             "validation": np.arange(task.size("validation")) if refit else validation.rows,
         }
-        batches = [one for split in rows for one in self._batches(task, split, rows[split])]
-        if "frequencies" in self.variables:
-            self._draw_frequencies(self._compared(batches[0]).numpy())
+        batches = [one for split, own in rows.items() for one in _batches(task, split, own)]
+        if goes_on:
+            task.earlier.start(self)
+        else:
+            self._adapt_features(batches[0])
         labels = (task.targets[split].for_solver(own) for split, own in rows.items())
-        targets, weights = map(np.concatenate, zip(*labels, strict=True))
-        problem = self._problem(task, batches, targets, weights)
-
+        problem = self._problem(task, batches, *map(np.concatenate, zip(*labels, strict=True)))
+        problem = self._from_earlier(task, problem) if goes_on else problem
         fits, kernel = fitting.choose_penalty(
             problem,
             _RIDGE_INVERSE_PENALTIES if isinstance(problem, Ridge) else _INVERSE_PENALTIES,
@@ -70,7 +77,14 @@ class FrozenHead(EncodesTexts, LearnsValidation):
             lambda outputs: validation.logs(outputs)["validation_loss"],
             refit=refit,
         )
-        self.variables["kernel"].assign(kernel)
+        if goes_on and (is_new := ~task.earlier.matrix.any(axis=0)).any():
+            # The earlier weights know the kept rows, so those push too little against a new class.
+            labelled = task.targets["validation"].for_solver(rows["validation"])
+            held_out = fitting.Examples((), *labelled, task.objective.target.is_multi_label)
+            shift = continuing.best_shift(fits[-1].validation_outputs, is_new, held_out)
+            kernel[-1] += shift / _BIAS_FEATURE
+            fits[-1] = fits[-1]._replace(validation_outputs=fits[-1].validation_outputs + shift)
+        self.variables["head_kernel"].assign_add(kernel)
         self.keep_held_out(task, fits[-1].validation_outputs if refit else None)
         return [{**fit.setting, **validation.logs(fit.validation_outputs)} for fit in fits]
 
@@ -78,45 +92,45 @@ class FrozenHead(EncodesTexts, LearnsValidation):
     def stored_variables(self) -> dict[str, tf.Variable]:
         return self.variables | self.held_out_variables
 
-    @classmethod
-    def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
-        return 2e-4
-
     def _compared(self, tokens: Tokens) -> tf.Tensor:
         """Returns a row for each text, or for each pair."""
-        vectors = tf.math.l2_normalize(tokens.pieces.vectors, axis=1)
+        if (centres := self.variables.get("centres")) is None:
+            vectors = tf.math.l2_normalize(tokens.pieces.vectors, axis=1)
+        else:
+            scaled = (_unit_means(tokens) - centres) * self.variables["scales"]
+            vectors = tf.reshape(scaled, [-1, centres.shape.num_elements()])
         if self._texts == 1:
             return vectors
         a, b = paired(vectors, self._texts)
         cosines = _COSINE_SCALE * tf.reduce_sum(a * b, axis=1, keepdims=True)
         return tf.concat([a, b, tf.abs(a - b), _PRODUCT_SCALE * a * b, cosines], axis=1)
 
-    def _features(self, rows: tf.Tensor, columns: tf.Tensor | None) -> tf.Tensor:
-        parts = [rows]
+    def _features(self, tokens: Tokens) -> tf.Tensor:
+        parts = [rows := self._compared(tokens)]
         if (frequencies := self.variables.get("frequencies")) is not None:
             angles, scale = rows @ frequencies, frequencies.shape[1] ** -0.5
             parts = [scale * tf.cos(angles), scale * tf.sin(angles)]
-        parts += [] if columns is None else [columns]
+        parts += [] if tokens.columns is None else [tokens.columns]
         return tf.concat([*parts, _BIAS_FEATURE * tf.ones_like(rows[:, :1])], axis=1)
 
-    def _draw_frequencies(self, rows: np.ndarray) -> None:
-        frequencies, distance = self.variables["frequencies"], 2 * rows.var(axis=0).sum()
-        spread = np.sqrt(2 * _SHARPNESS / max(distance, 1e-3))
-        frequencies.assign(np.random.default_rng(self.seed).normal(0, spread, frequencies.shape))
-
-    def _batches(self, task: Task, split: str, rows: np.ndarray) -> list[Tokens]:
-        examples = task.examples[split]
-        examples.encode(rows)
-        parts = np.array_split(rows, -(-len(rows) // _ROWS_A_CALL))
-        return [examples.inputs(tf.constant(part)) for part in parts]
+    def _adapt_features(self, sample: Tokens) -> None:
+        """Gives all layers the same variance, and the kernel a width that suits the texts."""
+        if "centres" in self.variables:
+            means = _unit_means(sample).numpy()
+            variances = np.maximum(means.var(axis=0).sum(axis=1, keepdims=True), 1e-3)
+            self.variables["centres"].assign(means.mean(axis=0))
+            self.variables["scales"].assign((len(variances) * variances) ** -0.5)
+        if (frequencies := self.variables.get("frequencies")) is not None:
+            variance = max(self._compared(sample).numpy().var(axis=0).sum(), 1e-3)
+            spread, generator = np.sqrt(_SHARPNESS / variance), np.random.default_rng(self.seed)
+            frequencies.assign(generator.normal(0, spread, frequencies.shape))
 
     def _problem(
         self, task: Task, batches: Sequence[Tokens], targets: np.ndarray, weights: np.ndarray
     ) -> Problem:
         """In a choice, the solver wants each example's alternatives in adjacent rows."""
         parts = []
-        for tokens in batches:
-            rows = self._features(self._compared(tokens), tokens.columns).numpy()
+        for rows in (self._features(tokens).numpy() for tokens in batches):
             parts.append(np.hstack(np.split(rows, max(self._texts - 1, 1))).reshape(rows.shape))
         features, target = np.concatenate(parts), task.objective.target
         if "frequencies" not in self.variables:
@@ -124,3 +138,25 @@ class FrozenHead(EncodesTexts, LearnsValidation):
         return Ridge(
             features, _LOGIT_SCALE * (targets - 0.5) if target.classes else targets, weights
         )
+
+    def _from_earlier(self, task: Task, problem: Problem) -> Problem:
+        """Leaves only the change to fit. Kept validation rows count as they did when held out."""
+        offsets, place = (
+            problem.outputs(self.variables["head_kernel"].numpy()),
+            str(self.choices["read_member"]),
+        )
+        for row, changes in enumerate(reversed(task.data.addition.heads), start=1):
+            if place in changes and task.description["form"] != "choice":
+                offsets[-row] += changes[place] @ task.earlier.matrix
+        return dataclasses.replace(problem, offsets=offsets)
+
+
+def _unit_means(tokens: Tokens) -> tf.Tensor:
+    return tf.math.l2_normalize(tf.cast(tokens.pieces.layer_means, tf.float32), axis=2)
+
+
+def _batches(task: Task, split: str, rows: np.ndarray) -> list[Tokens]:
+    examples = task.examples[split]
+    examples.encode(rows)
+    parts = np.array_split(rows, -(-len(rows) // _ROWS_A_CALL))
+    return [examples.inputs(tf.constant(part)) for part in parts]

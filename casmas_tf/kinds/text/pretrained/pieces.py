@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -45,6 +46,12 @@ class Pieces:
         return self._backbone.pooled(self.apart)
 
     @functools.cached_property
+    def layer_means(self) -> tf.Tensor:
+        """[texts, layers, width], the mean state after each frozen layer, in half precision."""
+        apart, depths = self.apart, range(1, len(self._backbone.layers) + 1)
+        return tf.cast(tf.stack([apart.mean(apart.states(n)) for n in depths], axis=1), "half")
+
+    @functools.cached_property
     def tokens(self) -> Tokens:
         """Each text's pieces with their last frozen states, as a recurrent network reads them."""
         ids, lengths, states = self._frozen_states()
@@ -85,13 +92,13 @@ class EncodedCorpus:
         self._backbone, self._texts, self._turn = backbone, texts, threading.Lock()
         states = len(texts) * mean_tokens * backbone.architecture["width"]
         self.keeps_states = states <= _MOST_KEPT_STATES
-        self._vectors, self._states = dict[str, np.ndarray](), dict[str, list[np.ndarray]]()
+        self._pooled, self._states = dict[str, Any](), dict[str, Any]()
         with tf.device("CPU:0"):
             self._strings = tf.constant(texts, tf.string)
 
         def encoded(strings: tf.Tensor) -> Sequence[tf.Tensor]:
             pieces = Pieces(backbone, strings)
-            return pieces.vectors, *pieces._frozen_states()
+            return pieces.vectors, pieces.layer_means, *pieces._frozen_states()
 
         signature = [tf.TensorSpec([None], tf.string)]
         self._encoded = tf.function(encoded, input_signature=signature, autograph=False)
@@ -103,7 +110,7 @@ class EncodedCorpus:
         them in another order, gets the same values to the bit.
         """
         with self._turn:
-            wanted = {self._batch_of[text] for text in texts if text not in self._vectors}
+            wanted = {self._batch_of[text] for text in texts if text not in self._pooled}
             batches = [self._batches[number] for number in sorted(wanted)]
             with Bar(None, "encode", sum(map(len, batches)), unit=" texts", delay=2) as bar:
                 for batch in batches:
@@ -115,11 +122,11 @@ class EncodedCorpus:
         return _CachedPieces(self, indices)
 
     def _keep(self, texts: Sequence[str]) -> None:
-        vectors, ids, lengths, states = (one.numpy() for one in self._encoded(tf.constant(texts)))
+        *pooled, ids, lengths, states = (one.numpy() for one in self._encoded(tf.constant(texts)))
         if self.keeps_states:
             rows = (np.split(values, np.cumsum(lengths)[:-1]) for values in (ids, states))
-            self._states |= zip(texts, map(list, zip(*rows, strict=True)), strict=True)
-        self._vectors |= zip(texts, vectors, strict=True)
+            self._states |= zip(texts, zip(*rows, strict=True), strict=True)
+        self._pooled |= zip(texts, zip(*pooled, strict=True), strict=True)
 
 
 class _CachedPieces(Pieces):
@@ -129,13 +136,20 @@ class _CachedPieces(Pieces):
 
     @functools.cached_property
     def vectors(self) -> tf.Tensor:
+        return self._read_pooled(0, tf.float32, [self._backbone.vector_size])
+
+    @functools.cached_property
+    def layer_means(self) -> tf.Tensor:
+        architecture = self._backbone.architecture
+        return self._read_pooled(1, tf.float16, [architecture["layers"], architecture["width"]])
+
+    def _read_pooled(self, part: int, dtype: tf.DType, shape: Sequence[int]) -> tf.Tensor:
         corpus = self._corpus
 
         def read(places: np.ndarray) -> np.ndarray:
-            return np.stack([corpus._vectors[corpus._texts[place]] for place in places])
+            return np.stack([corpus._pooled[corpus._texts[place]][part] for place in places])
 
-        vectors = tf.numpy_function(read, [self._indices], tf.float32)
-        return tf.ensure_shape(vectors, [None, self._backbone.vector_size])
+        return tf.ensure_shape(tf.numpy_function(read, [self._indices], dtype), [None, *shape])
 
     def _frozen_states(self) -> Sequence[tf.Tensor]:
         corpus = self._corpus

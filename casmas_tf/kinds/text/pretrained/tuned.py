@@ -33,6 +33,12 @@ class TunedTextMember(TunedMember, EncodesTexts):
         if columns := len(context.preprocessor.columns.names):
             self.add("column_kernel", [columns, outputs], 0.0)
 
+    def start(self, task: Task) -> None:
+        if task.earlier and "reads" in self.choices:
+            task.earlier.start(self)
+        else:
+            super().start(task)
+
     def sequences(self, tokens: Tokens) -> Sequences:
         is_apart = self._texts == 1 or self._compares
         return tokens.pieces.apart if is_apart else tokens.pieces.together(self._texts)
