@@ -92,7 +92,7 @@ def _with_resolved_cell(settings: TrainSettings) -> TrainSettings:
         )
     if not is_pretrained(cell):
         return dataclasses.replace(settings, cell=cell)
-    if settings.baselines or settings.embeddings != LEARNED:
+    if settings.baselines or settings.names_pretrained:
         raise UserError(
             f"{cell} has token vectors and a learning rate of its own. Leave out --embeddings and "
             "--baselines, and compare it with other runs."

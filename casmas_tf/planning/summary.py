@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, ModelSearchSettings
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.settings.search import DEFAULT_MINUTES, RIVALS
 from casmas_tf.terminal import counted
 
@@ -16,7 +15,7 @@ def summary_of(plan: Plan) -> str:
     if isinstance(plan, SearchPlan) and plan.unseen:
         tasks = f"{_tasks(plan.searched)}, for {_tasks(plan.unseen)}"
     clauses = [budget_of(plan)]
-    if plan.settings.embeddings != LEARNED:
+    if plan.settings.names_pretrained:
         clauses.append(f"starting from {plan.settings.embeddings.partition('@')[0]}")
     if isinstance(plan.settings, FinalSettings) and plan.settings.baselines:
         clauses.append(f"compared with {_listed(plan.settings.baselines)}")

@@ -24,7 +24,6 @@ from casmas_tf.runs.records import RunResult, Timings
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import RunSettings
-from casmas_tf.settings.model import LEARNED
 
 MOST_LANES = 4
 """How many trials of a model search one process runs side by side, at most."""
@@ -99,7 +98,7 @@ def warn_of_small_validation(tasks: Iterable[Dataset]) -> None:
 def tensorflow_running(plan: Plan, folder: RunFolder, *, owns_process: bool) -> Iterator[None]:
     settings, of_ensemble = plan.settings, plan.trains_ensemble
     threads = folder.threads(settings)
-    if of_ensemble and settings.embeddings == LEARNED and not getattr(settings, "teacher", ""):
+    if of_ensemble and not settings.names_pretrained and not getattr(settings, "teacher", ""):
         # Small networks side by side are 1.5 times as fast if each op stays on one core.
         threads = max(threads // MOST_LANES, 1)
         if settings.precision == "float32" and owns_process:

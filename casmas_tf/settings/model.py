@@ -62,10 +62,15 @@ class TokenSettings(Settings):
         use=[Use.KIND],
     )
 
+    @property
+    def names_pretrained(self) -> bool:
+        """Whether `--embeddings` names a model. `auto` does only once a plan has replaced it."""
+        return self.embeddings not in (AUTO, LEARNED)
+
     def _check(self) -> None:
         super()._check()
         path = os.path.expanduser(self.embeddings)
-        if self.embeddings not in (AUTO, LEARNED) and os.path.exists(path):
+        if self.names_pretrained and os.path.exists(path):
             object.__setattr__(self, "embeddings", os.path.abspath(path))  # To resume anywhere.
 
 

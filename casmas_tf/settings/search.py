@@ -14,7 +14,7 @@ from casmas_tf.settings.base import (
     flag,
     one_of,
 )
-from casmas_tf.settings.model import AUTO, LEARNED, NetworkSettings
+from casmas_tf.settings.model import NetworkSettings
 from casmas_tf.settings.training import FitSettings, TrainingSettings
 from casmas_tf.settings.uses import Use
 
@@ -195,7 +195,7 @@ class ModelSearchSettings(SearchStageSettings):
 
     def _check(self) -> None:
         super()._check()
-        if self.token_table and self.embeddings not in (AUTO, LEARNED):
+        if self.token_table and self.names_pretrained:
             raise SettingsError("Give either --token_table or --embeddings, but not both.")
         if os.path.exists(path := os.path.expanduser(self.token_table)):
             object.__setattr__(self, "token_table", os.path.abspath(path))

@@ -15,7 +15,6 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.settings import ModelSettings
-from casmas_tf.settings.model import LEARNED
 
 WINDOW, _SMALLEST_WINDOW = 200, 8
 _ANSWER_TOKENS = (8, 64)
@@ -104,7 +103,7 @@ def describe_reading(data: ReadingData, settings: ModelSettings) -> ReadingDescr
         "answers": answers,
         "mean_tokens": round(tokens + statistics.fmean(map(len, questions)), 1),
     }
-    if settings.embeddings == LEARNED:
+    if not settings.names_pretrained:
         return description
     if not of_spans:
         raise UserError("--embeddings works only where the answers are spans of the passages.")

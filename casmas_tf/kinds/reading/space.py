@@ -6,7 +6,6 @@ from casmas_tf.cells.space import check_network, model_space, numbered_networks
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.reading.data.splits import ReadingData
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
@@ -60,7 +59,7 @@ def reading_space(tasks: Sequence[ReadingData], settings: ModelSearchSettings) -
     options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **OPTIONS[tasks[0].form]}
     vectors = min(settings.vocabulary_size, _VECTORS)
     fixed: dict[str, Value] = {"batch_size": batch_size, "vectors": vectors}
-    fixed |= {"embeddings": settings.embeddings} if settings.embeddings != LEARNED else {}
+    fixed |= {"embeddings": settings.embeddings} if settings.names_pretrained else {}
     return model_space(options, fixed, settings)
 
 

@@ -12,7 +12,6 @@ from casmas_tf.data.words import shared_words
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.kinds.tagging.token_learning import learn_rules
 from casmas_tf.settings import ModelSettings
-from casmas_tf.settings.model import LEARNED
 
 
 class TaggingDescription(Description, TokenRules):
@@ -56,7 +55,7 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
         "words": [word for word in words if counts[word] > 1 and word in known] or ["?"],
         "mean_tokens": round(counts.total() / len(train), 1),
     }
-    if settings.embeddings == LEARNED:
+    if not settings.names_pretrained:
         return description
     from casmas_tf.preprocessing.pretrained.choice import load_encoder
 

@@ -6,7 +6,6 @@ from casmas_tf.cells.space import check_network, model_space, numbered_networks
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
@@ -44,7 +43,7 @@ def tagging_space(tasks: Sequence[TaggingData], settings: ModelSearchSettings) -
     batch_size = min(max(min(data.sizes["train"] for data in tasks) // 100, 8), 32)
     options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **OPTIONS}
     fixed: dict[str, Value] = {"batch_size": batch_size, "vectors": settings.vocabulary_size}
-    fixed |= {"embeddings": settings.embeddings} if settings.embeddings != LEARNED else {}
+    fixed |= {"embeddings": settings.embeddings} if settings.names_pretrained else {}
     return model_space(options, fixed, settings)
 
 

@@ -19,7 +19,6 @@ from casmas_tf.kinds.text.data.notes import sample
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target, TargetRecord, class_weights
 from casmas_tf.settings import ModelSettings
-from casmas_tf.settings.model import LEARNED
 
 _RAMPS, _MOST_CATEGORIES = 8, 200
 
@@ -112,7 +111,7 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         description["separator"] = data.target.separator
     if data.splits["train"][0].fields:
         description = _with_columns(description, data, settings)
-    if settings.embeddings != LEARNED:
+    if settings.names_pretrained:
         encoder = load_encoder(settings.embeddings, settings.tokenizer)
         return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}
     size, max_tokens = settings.vocabulary_size, settings.max_tokens

@@ -11,7 +11,6 @@ from casmas_tf.kinds.text.data.notes import label_notes
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.wording import length_summary
 from casmas_tf.settings import InspectSettings
-from casmas_tf.settings.model import LEARNED
 
 _ROWS_NAMED = 20
 _TEXTS_A_CALL = 20_000
@@ -73,7 +72,7 @@ def _file_record(file: ExampleFile) -> dict[str, Any]:
 def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict[str, float]:
     if form == "marked":
         texts = [text.replace(OPENING, "").replace(CLOSING, "") for text in texts]
-    if settings.embeddings == LEARNED:
+    if not settings.names_pretrained:
         lengths = [len(words_of(text, settings.tokenizer)) for text in texts]
         return length_summary(lengths, settings.max_tokens)
 

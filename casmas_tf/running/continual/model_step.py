@@ -25,7 +25,6 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import LEAST_EVIDENCE, evidence
 from casmas_tf.settings import ContinualSettings
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.settings.search import DEFAULT_MINUTES
 
 _EXAMPLES_A_TRIAL = 25  # A small validation split cannot tell more networks apart.
@@ -55,7 +54,7 @@ def learn_model(
         _log.info("%s builds on %s.", name, readers[0]["choices"]["reads"])
 
     has_budget = bool(settings.trials or settings.minutes)
-    is_pretrained = bool(settings.token_table) or settings.embeddings != LEARNED
+    is_pretrained = bool(settings.token_table) or settings.names_pretrained
     is_small = task.size("train") < _FEW_EXAMPLES
     is_close = bool(linear) and float(linear[0]["choices"]["explained"]) > _CLOSELY_RELATED
     if not has_budget:

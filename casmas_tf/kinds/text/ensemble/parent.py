@@ -108,7 +108,7 @@ class Parent:
         return {"words": theirs.get("words", []), "subwords": theirs.get("subwords", [])}
 
     def start(self, member: Member) -> None:
-        """Gives a member the weights of the one that it reads. Only the same task has its columns."""
+        """Gives a member the weights of the one that it reads. A network's columns start afresh."""
         is_same_task = member_type(member.spec["cell"]).reads_backbone
         for name, variable in member.variables.items():
             values = self.task.weights.get(f"member_{member.choices['read_member']}/{name}")

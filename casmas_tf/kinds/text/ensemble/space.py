@@ -10,7 +10,6 @@ from casmas_tf.errors import UserError
 from casmas_tf.files import absolute, bundled, read_record
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.settings import ModelSearchSettings
-from casmas_tf.settings.model import LEARNED
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
 from casmas_tf.spaces.search_space import SearchSpace, Value
 
@@ -66,7 +65,7 @@ def text_space(tasks: Sequence[TextData], settings: ModelSearchSettings) -> Sear
         fixed["backbone"] = settings.embeddings
         if all(data.form != "marked" for data in tasks):
             options["tokens"] += (STATES,)
-    elif settings.embeddings != LEARNED:
+    elif settings.names_pretrained:
         fixed["embeddings"] = settings.embeddings
         options = {name: own for name, own in options.items() if name not in _OF_LEARNED}
     return model_space(options, fixed, settings)
@@ -85,7 +84,7 @@ def portfolio(tasks: Sequence[TextData], zoo: str) -> list[ModelSpec]:
 
 
 def frozen_heads(tasks: Sequence[TextData]) -> list[Choices]:
-    """The lower layers know more of a text's form, but a pair's features of all would be too many."""
+    """Lower layers know more of a text's form. For a pair, all layers give too many features."""
     return [{}, {"random_features": 4000}, *([] if _have_pairs(tasks) else [{"all_layers": True}])]
 
 
