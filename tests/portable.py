@@ -29,7 +29,7 @@ def converted(model, folder, format, **options):
     return run_export(settings), find_model(settings)
 
 
-def assert_same_answers(model, folder, questions):
+def assert_same_answers(model, folder, questions, tolerance=2e-5):
     """Each question is a request of its own, as it is for the client."""
     stand_in = dataclasses.replace(model, client=text_client.Model(folder))
     expected, found = (
@@ -37,7 +37,7 @@ def assert_same_answers(model, folder, questions):
         for own in (model, stand_in)
     )
     assert np.ptp(expected, axis=0).max() > 1e-3
-    np.testing.assert_allclose(found, expected, atol=2e-5)
+    np.testing.assert_allclose(found, expected, atol=tolerance)
 
 
 def assert_same_tags(model, folder, texts, tolerance=3e-4):

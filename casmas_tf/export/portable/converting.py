@@ -11,12 +11,10 @@ from casmas_tf.export.portable.contents import Graph
 from casmas_tf.extras import import_extra
 
 _OPSET = 17
-_READ_WEIGHTS = ("Conv", "Einsum", "Gather", "Gemm", "MatMul")
-_LARGE = 1024  # As in LiteRT's converter, smaller weights stay float32.
 
 
 def convert(graph: Graph, path: Path, *, int8: bool) -> None:
-    """Writes a `.onnx` or a `.tflite` file. With `int8`, the large weights get a byte each."""
+    """Writes a `.onnx` or a `.tflite` file. With `int8`, large weights get at most a byte each."""
     function = _traced(graph, list(graph.inputs))
     concrete = function.get_concrete_function()
     used = [
@@ -38,7 +36,9 @@ def _to_onnx(function: Any, path: Path, int8: bool) -> None:
     import_extra("tf2onnx.handler", "export").tf_op("Erfc")(_Erfc)
     model, _ = from_function(function, function.input_signature, opset=_OPSET)
     if int8:
-        _store_in_bytes(model.graph, import_extra("onnx", "export"))
+        from casmas_tf.export.portable.rounding import round_weights
+
+        round_weights(model.graph)
     path.write_bytes(model.SerializeToString())
 
 
@@ -51,34 +51,6 @@ class _Erfc:
         erf = graph.make_node("Erf", node.input)
         node.type = "Sub"
         graph.replace_inputs(node, [one.output[0], erf.output[0]])
-
-
-def _store_in_bytes(graph: Any, onnx: Any) -> None:
-    """Replaces each large weight by bytes times a scale for each line along its longest axis.
-
-    The runtime multiplies them out as it loads the model, and computes in float32. Its own dynamic
-    quantization would also round the activations, by a scale that depends on the whole batch.
-    """
-    for attribute in (one for node in graph.node for one in node.attribute if one.HasField("g")):
-        _store_in_bytes(attribute.g, onnx)
-    weights = {name for node in graph.node if node.op_type in _READ_WEIGHTS for name in node.input}
-    for stored in list(graph.initializer):
-        name, values = stored.name, onnx.numpy_helper.to_array(stored)
-        if name not in weights or values.dtype != np.float32 or values.size < _LARGE:
-            continue
-        largest = np.abs(values).max(int(np.argmax(values.shape)), keepdims=True)
-        scales = np.maximum(largest / 127, np.finfo(np.float32).tiny)
-        rounded = np.round(values / scales).astype(np.int8)
-        stored.CopyFrom(onnx.numpy_helper.from_array(rounded, f"{name}/bytes"))
-        graph.initializer.append(onnx.numpy_helper.from_array(scales, f"{name}/scales"))
-        # Unlike DequantizeLinear, these two are folded into a constant.
-        cast = onnx.helper.make_node(
-            "Cast", [f"{name}/bytes"], [f"{name}/floats"], to=onnx.TensorProto.FLOAT
-        )
-        graph.node.insert(0, cast)
-        graph.node.insert(
-            1, onnx.helper.make_node("Mul", [f"{name}/floats", f"{name}/scales"], [name])
-        )
 
 
 def _to_litert(function: Any, path: Path, int8: bool) -> None:

@@ -12,6 +12,7 @@ from casmas_tf.data import words
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents, tokenizer_json
+from casmas_tf.export.portable.sequences import pieces_json
 from casmas_tf.kinds.text.description import TextDescription, further_columns
 from casmas_tf.kinds.text.ensemble.network import WordNetwork
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
@@ -55,9 +56,9 @@ def text_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]) 
         "lists": {name: own or [] for name, own in lists.items() if name in parts},
     }
     tokenizer = _tokenizer(description, description.get("words", []) if "words" in parts else [])
-    return Contents(
-        {"model": graph.text_graph(model, members)}, client, settings, tokenizer, arrays
-    )
+    graphs = {"model": graph.text_graph(model, members)}
+    pieces = pieces_json(model.preprocessor.backbone) if model.frozen_weights else {}
+    return Contents(graphs, client, settings, tokenizer, arrays, pieces)
 
 
 def _tokenizer(description: TextDescription, known: list[str]) -> dict[str, Any]:
@@ -91,13 +92,16 @@ def _restored(
     stored = {id(variable): values.numpy() for variable, values in zip(ours, theirs, strict=True)}
     parts, arrays = list[tuple[float, graph.Part]](), dict[str, np.ndarray]()
     for member in model.used:
-        if isinstance(member, WordNetwork):
-            for variable in [*member.weights, *member.common_variables.values()]:
+        for variable in [*member.weights, *member.common_variables.values()]:
+            if not isinstance(member, LinearMember):
                 variable.assign(stored[id(variable)])
+        if isinstance(member, WordNetwork):
             part = functools.partial(graph.network_outputs, member, member.encoder.extract())
         elif isinstance(member, LinearMember):
             flat, arrays = _flattened(member.path, [stored[id(v)] for v in member.weights])
             part = functools.partial(graph.linear_outputs, flat, model.description["texts"])
+        elif member.frozen_depth is not None:
+            part = functools.partial(graph.member_outputs, member)
         else:
             raise UserError(f"A model with the member {member.spec['cell']} cannot be converted.")
         parts.append((member.weight, part))

@@ -1,6 +1,7 @@
 """Answers texts with the model in this folder. It needs neither casmas nor TensorFlow.
 
     pip install numpy regex cityhash onnxruntime  # For model.tflite: ai-edge-litert.
+    pip install tokenizers  # If the folder has a pieces.json.
     python client.py "A text" ["A second text, or each alternative of a choice" ...]
 
 The client turns strings into numbers, which the runtimes cannot do. The model does the rest.
@@ -20,7 +21,7 @@ import numpy as np
 import regex
 from farmhash import Fingerprint64
 
-from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded, places_in
+from casmas_tf.export.portable.runtime import Pieces, Runtime, Tokenizer, padded, places_in
 
 HASHES = 2**36
 # A feature's key is 4 * hash + group. Each group's values are scaled to the length 1, except those
@@ -38,6 +39,8 @@ class Model:
         self.ids = {name: dict(zip(own, count())) for name, own in settings["lists"].items()}
         if "feature_columns" in self.run.inputs:
             self.features = dict(np.load(folder / "features.npz"))
+        pieces = folder / "pieces.json"
+        self.pieces = Pieces(pieces) if pieces.exists() else None
 
     def __call__(
         self, *texts: str, numbers: Sequence[float] = (), categories: Sequence[str] = ()
@@ -61,6 +64,7 @@ class Model:
             raise ValueError(
                 "The model needs {} texts, {} numbers and {} categories.".format(*wanted)
             )
+        inputs = self.encoder_inputs(self.pieces, texts) if self.pieces else {}
         # A choice has a pair for each alternative. All first texts come before all second texts.
         texts = [*[texts[0]] * max(len(texts) - 1, 1), *texts[1:]]
         words, marked = zip(*map(self.read, texts), strict=True)
@@ -70,7 +74,7 @@ class Model:
             own.index(one) if (one := value.strip().lower()) in own else -1
             for value, own in zip(categories, known, strict=True)
         ]
-        inputs = {"columns": np.array([[*numbers, *codes]], np.float32)}
+        inputs["columns"] = np.array([[*numbers, *codes]], np.float32)
         if "lengths" in self.run.inputs:
             inputs |= self.network_inputs(
                 [own[: self.settings["max_tokens"]] for own in words], marked
@@ -93,6 +97,12 @@ class Model:
         start = max(min(len(without(r"\s*\[\[.*")), end - 1), 0)
         skipped = min(max(min(len(words), end + most // 4) - most, 0), start)
         return words[skipped : skipped + most], range(start - skipped, end - skipped)
+
+    def encoder_inputs(self, pieces: Pieces, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """Returns what a pretrained encoder reads: each text alone, and each pair together."""
+        ids = list(map(pieces.split, texts))
+        alone = pieces.sequences("texts", [[own] for own in ids])
+        return alone | pieces.sequences("pairs", [[ids[0], other] for other in ids[1:]])
 
     def network_inputs(
         self, texts: list[list[str]], marked: Sequence[range]

@@ -8,16 +8,20 @@ from casmas_tf.cells.encoders import Encoder
 from casmas_tf.cells.inputs import LearnedVectors
 from casmas_tf.export.portable.contents import Graph
 from casmas_tf.export.portable.recurrences import encoded, is_real
+from casmas_tf.export.portable.sequences import sequence_inputs
 from casmas_tf.kinds.text.description import texts_read
 from casmas_tf.kinds.text.ensemble.network import WordNetwork, word_networks
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
 from casmas_tf.kinds.text.model.network import PoolingNetwork
+from casmas_tf.kinds.text.portable.pieces import APART, TOGETHER, GivenPieces
 from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.member import Member
+from casmas_tf.preprocessing.readers import Tokens
 
 Given = Mapping[str, tf.Tensor]
-Part = Callable[[Given, tf.Tensor | None], tf.Tensor]
-"""Maps a client's numbers and the columns' features to one member's outputs."""
+Part = Callable[[Given, Tokens], tf.Tensor]
+"""Maps a client's numbers to one member's outputs. The tokens have only `columns` and `pieces`."""
 
 
 class GivenWords(Words):
@@ -25,11 +29,11 @@ class GivenWords(Words):
 
     def __init__(self, given: Given, lexicon: Lexicon, columns: tf.Tensor | None) -> None:
         self._given, self._lexicon, self.texts = given, lexicon, lexicon.texts
-        self.columns, self.states, self._product = columns, None, tf.matmul
+        self.columns, self.states, self._product = columns, given.get("states"), tf.matmul
         self.lengths, self.count = given["lengths"], given["lengths"].shape[0]
         self.real = is_real(given["marks"], self.lengths)
         self.mask, self.steps = self.real[:, :, 0] > 0, tf.shape(self.real)[1]
-        self.places = tf.range(self.count * self.steps)
+        self.distinct = self.places = tf.range(self.count * self.steps)
         self.owners = self.places // self.steps
 
     def padded(self, values: tf.Tensor) -> tf.Tensor:
@@ -88,7 +92,11 @@ def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
 
     def answer(given: Given) -> dict[str, tf.Tensor]:
         columns = features(given["columns"]) if fields else None
-        outputs = tf.add_n([weight * part(given, columns) for weight, part in parts])
+        backbone = model.preprocessor.backbone
+        tokens = Tokens(
+            None, None, columns=columns, pieces=backbone and GivenPieces(backbone, given)
+        )
+        outputs = tf.add_n([weight * part(given, tokens) for weight, part in parts])
         return {"answer": model.objective.answers(outputs)}
 
     integers = {
@@ -98,30 +106,38 @@ def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
     }
     floats = {"feature_values": [None], "figures": [pairs, OVERLAP_FIGURES], "columns": [1, fields]}
     inputs = {name: tf.TensorSpec(shape, tf.int32) for name, shape in integers.items()}
+    inputs |= sequence_inputs(APART, model.description["texts"]) | sequence_inputs(TOGETHER, pairs)
     return Graph(answer, inputs | {name: tf.TensorSpec(shape) for name, shape in floats.items()})
 
 
 def linear_outputs(
-    weights: Sequence[tf.Variable], texts: int, given: Given, columns: tf.Tensor | None
+    weights: Sequence[tf.Variable], texts: int, given: Given, tokens: Tokens
 ) -> tf.Tensor:
     (kernel, figure_kernel, bias), rows = weights, max(texts - 1, 1)
     owned = tf.cast(tf.equal(tf.range(rows)[:, None], given["feature_rows"]), tf.float32)
     outputs = (owned * given["feature_values"]) @ tf.gather(kernel, given["feature_columns"]) + bias
     figures = [given["figures"]] if texts > 1 else []
-    if figures := figures + ([] if columns is None else [columns]):
+    if figures := figures + ([] if tokens.columns is None else [tokens.columns]):
         outputs += tf.concat(figures, axis=1) @ figure_kernel
     return tf.reshape(outputs, [1, -1])
 
 
 def network_outputs(
-    network: WordNetwork, plain: Encoder, given: Given, columns: tf.Tensor | None
+    network: WordNetwork, plain: Encoder, given: Given, tokens: Tokens
 ) -> tf.Tensor:
-    words = GivenWords(given, network.lexicon, columns)
+    if network.reads_states:
+        given = tokens.pieces.as_words(network.lexicon.texts, network.lexicon.max_tokens)
+    words = GivenWords(given, network.lexicon, tokens.columns)
     states = encoded(plain, words.padded(network.inputs(words)), words.lengths)
     return network.head(words, network.pooled(words, words.unpadded(states)))
 
 
-def lone_outputs(model: PoolingNetwork, given: Given, columns: tf.Tensor | None) -> tf.Tensor:
+def member_outputs(member: Member, given: Given, tokens: Tokens) -> tf.Tensor:
+    """A member that reads only the pretrained encoder converts as it is."""
+    return member(tokens)
+
+
+def lone_outputs(model: PoolingNetwork, given: Given, tokens: Tokens) -> tf.Tensor:
     assert isinstance(model.inputs, LearnedVectors)
     vectors = tf.gather(model.inputs.word_vectors, tf.maximum(given["words"][:, :, 0], 0))
     counted = is_real(vectors, given["lengths"])
@@ -131,4 +147,4 @@ def lone_outputs(model: PoolingNetwork, given: Given, columns: tf.Tensor | None)
     states = tf.concat(list(map(encoded, model.encoders, *sides)), axis=0)
     pooled = tf.reduce_max(states + 1e9 * (counted - 1), axis=1) * tf.reduce_max(counted, axis=1)
     # The first text of a choice has been read once for each alternative.
-    return model.head(pooled[max(model.texts - 2, 0) :], columns)
+    return model.head(pooled[max(model.texts - 2, 0) :], tokens.columns)
