@@ -1,5 +1,6 @@
 """What every member of every kind must do: be fitted, stored and exported, and keep rows apart."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import SearchSettings, TrainSettings
+from casmas_tf.backbone.record import Slice
 from casmas_tf.cells.choice import (
     RECURRENT_CELLS,
     REFERENCE_CELLS,
@@ -24,11 +26,13 @@ from casmas_tf.export.servability import unservable_parts
 from casmas_tf.kinds.registry import KINDS, kind_named, load_data
 from casmas_tf.planning.space import with_space
 from casmas_tf.running import outputs
+from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.model_search.members import fresh, network_step
 from casmas_tf.running.task_building import model_of_spec, new_task, searchable_task, stored_spec
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.training.trainer import Trainer
 from tests import pretrained
+from tests.backbone.tiny import write_tiny_encoder
 from tests.clips import COLOURS, write_captions, write_features
 from tests.kinds.language.test_language import write_story
 from tests.kinds.reading.samples import write_babi, write_squad
@@ -80,9 +84,11 @@ COMPARING = {"match": True, "similarity": True, "alignment": True}
 POOLINGS = [{"pooling": "attention", "tokens": "words+subwords"}, {"pooling": "mean"}]
 
 # A form of data, what learns it, and the classes of its members. A list stands for an ensemble of
-# the linear path and of networks with these choices.
+# the linear path and of networks with these choices, and "encoder" for one with every member on the
+# pretrained encoder.
 EACH_CLASS = [
     ("choice", [COMPARING], "WordNetwork LinearMember"),
+    ("choice", "encoder", "WordNetwork FrozenHead FrozenHead TunedTextMember LinearMember"),
     ("pair", "conv", "PoolingNetwork"),
     ("pair", "bert", "CrossEncoder"),
     ("single", "language_model", "TunedNetwork"),
@@ -99,8 +105,8 @@ EACH_CLASS = [
 ]
 VARIANTS = {
     "pair": [[COMPARING, *POOLINGS], CELL, *(cell for cell in REFERENCE_CELLS if cell != "conv")],
-    "single": [POOLINGS, CELL],
-    "marked": [[COMPARING, *POOLINGS], CELL],
+    "single": [POOLINGS, CELL, "encoder"],
+    "marked": [[COMPARING, *POOLINGS], CELL, "encoder"],
     "choice": [CELL],
     "tagging": [[{"crf": False, "characters": "cnn"}], "lstm", "conv", "transformer"],
     "spans": [[{"alignment": False}], "gru", "conv", "transformer"],
@@ -123,6 +129,10 @@ def new_model(form, cell, folder):
     path = WRITERS[form](folder) if form in WRITERS else sheet(form, folder)
     flags = {"tasks": path, "run_dir": "unused", "units": 8, "max_tokens": 30, "max_words": 4}
     flags |= {"kind": "language"} if form == "language" else {}
+    if cell == "encoder":
+        return with_encoder_members(
+            SearchSettings(embeddings=write_tiny_encoder(folder / "tiny"), **flags)
+        )
     if isinstance(cell, str):
         cell = str(PRETRAINED[cell](folder)) if cell in PRETRAINED else cell
         settings = TrainSettings(cell=cell, **flags)
@@ -134,6 +144,18 @@ def new_model(form, cell, folder):
     networks = [member_at(space, picks_near(space, CELL, choices)) for choices in cell]
     task = searchable_task(data, settings, space.fixed)
     return task.with_members([*networks, linear_member()]), settings
+
+
+def with_encoder_members(settings):
+    data = load_data(Source.parse(settings.tasks[0]), settings)
+    kind = kind_named(data.kind)
+    space = kind.model_space([data], with_space(settings, [data]))
+    on_states = kind.on_states({"cell": CELL, "choices": {}})
+    network = member_at(space, picks_near(space, CELL, on_states["choices"]))
+    task = searchable_task(data, settings, space.fixed)
+    narrow = fine_tuning.recipe([task], Slice(1, (1,), heads=3, feed_forward=10))
+    heads = fine_tuning.heads([task], math.inf)["members"]
+    return task.with_members([network, *heads, narrow, linear_member()]), settings
 
 
 def values_of(variables):
@@ -149,7 +171,7 @@ def fit(task, settings):
     """Fits a task's only member, and returns its weights from before and after."""
     (member,) = task.members
     before = values_of(member.fitted_variables)
-    if not is_network(member.spec):
+    if not (is_network(member.spec) or member.anneals):
         member.fit(task)
     elif task.is_lone:
         trainer = Trainer(task, settings, seed=0)
