@@ -15,9 +15,9 @@ import numpy as np
 from absl import app, flags
 from tables import print_table
 
+from casmas_tf.backbone.frozen_encoders import load_encoder
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.text.data.splits import load_texts
-from casmas_tf.preprocessing.pretrained.choice import load_encoder
 from casmas_tf.settings import DataSettings
 
 FLAGS = flags.FLAGS

@@ -97,7 +97,7 @@ def _search_steps(device: str, precision: str = "float32") -> tuple[list[float],
 
 
 def _elmo(settings: DoctorSettings) -> Finding:
-    from casmas_tf.preprocessing.pretrained.choice import load_encoder
+    from casmas_tf.backbone.frozen_encoders import load_encoder
 
     encoder = load_encoder(settings.elmo)
     tokens = encoder.split(["The bank is steep.", "The bank lends money to farmers."])

@@ -221,7 +221,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     def model_flags(self, model: ExportedModel) -> Mapping[str, Any]:
         """Returns those model settings that the export's card knows, even without its run."""
         card: Any = model.card
-        return {"embeddings": card.get("encoder", {}).get("name", LEARNED)}
+        return {"embeddings": card.get("backbone", card.get("encoder", {})).get("name", LEARNED)}
 
     def typical_steps(self, model: ExportedModel) -> int | None:
         """Returns the length of the sequences in a request that times the export."""

@@ -124,7 +124,13 @@ class TrainPlan(Plan):
     def trains_network(self) -> bool:
         """Whether the model or a baseline has a network. Any other member fits itself."""
         cells = [member["cell"] for member in self.members] or [self.settings.cell]
-        return any(member_type(cell).is_network for cell in (*cells, *self.settings.baselines))
+        sorts = map(member_type, (*cells, *self.settings.baselines))
+        return self.fine_tunes or any(sort.is_network for sort in sorts)
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether `--cell` is the fine-tuned encoder, whose recipe the flags may change."""
+        return member_type(self.settings.cell).is_fine_tuned
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -30,7 +30,7 @@ Training = Callable[[TrainSettings, Source], object]
 
 _PASSED_ON = (
     *(field.name for field in dataclasses.fields(DataSettings)),
-    *("task_column", "max_tokens", "class_weights", "batch_size", "seed", "distribute"),
+    *("task_column", "max_tokens", "class_weights", "seed", "distribute"),
     *("checkpoint_seconds", "steps_per_call", "tokenizer", "keep_rare_words"),
 )
 
@@ -109,6 +109,8 @@ class PretrainedTeacher(Teacher):
         run_dir = str(folder.teacher(self.data.source.name))
         given = {name: getattr(self.settings, name) for name in _PASSED_ON}
         given |= {"tasks": str(self.data.source), "threads": folder.threads(self.settings)}
+        if not self.settings.has_default("batch_size"):  # Otherwise its own recipe decides.
+            given["batch_size"] = self.settings.batch_size
         _log.info("Fine-tuning the teacher on %s.", self.data.source.name)
         settings = TrainSettings(**given, cell=self.settings.teacher, run_dir=run_dir)
         train(settings.as_replay(), self.data.source)

@@ -95,6 +95,7 @@ def _uses_of_members(given: RunSettings, plan: Plan) -> dict[Use, bool]:
         return {
             Use.NETWORK: bool(plan.datasets),
             Use.NEW_NETWORK: plan.learns_afresh,
+            Use.LEARNING_RATE: plan.learns_afresh,
             Use.BATCHES: plan.learns_afresh,
             Use.OWN_ENCODER: not plan.trains_ensemble,
             Use.TOKEN_VECTORS: True,
@@ -112,7 +113,8 @@ def _uses_of_members(given: RunSettings, plan: Plan) -> dict[Use, bool]:
     return {
         Use.NETWORK: plan.trains_network,
         Use.NEW_NETWORK: is_new,
-        Use.BATCHES: is_new or plan.teachers.are_trained,
+        Use.LEARNING_RATE: is_new or plan.fine_tunes,
+        Use.BATCHES: is_new or plan.fine_tunes or plan.teachers.are_trained,
         Use.OWN_ENCODER: any(built.has_encoder for built in built_from_flags),
         Use.TOKEN_VECTORS: reads_vectors and given.embeddings in (AUTO, *spellings),
         Use.TOKEN_LIMIT: is_new or keeps_limit,

@@ -185,9 +185,9 @@ def _require_convertible(model: ExportedModel) -> None:
     reads_encoder = "encoder" in model.card and any(map(is_network, used or [model.card]))
     if is_pretrained(model.card["cell"]) or reads_encoder:
         raise UserError(
-            f"{model.path} cannot be converted, because it holds a pretrained encoder with its own "
-            "tokenizer. Train a model without the encoder, perhaps with --token_table, or with "
-            "this model as its --teacher."
+            f"{model.path} cannot be converted, because it holds a pretrained encoder that is not "
+            "shared by members. Train it by a model search or as --cell=tuned, with an encoder of "
+            "the BERT family, or train a small model with this one as its --teacher."
         )
 
 

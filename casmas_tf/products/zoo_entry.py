@@ -122,6 +122,8 @@ class TrainedTask:
             "pinned": pinning.pin(loaded, kind.string_samples, kind.unpinned_outputs),
         }
         facts.update(of_kind)
+        if model.frozen_weights if self.whole else model.network.frozen_depth:
+            facts["encoder"] = description["backbone"]["name"]
         return facts
 
     def _origin(self) -> str:

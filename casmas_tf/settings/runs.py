@@ -77,8 +77,8 @@ class TrainSettings(FinalSettings):
         "name, or one of rnn, lstm, coupled_lstm, gru, awd_lstm, qrnn, relational_memory, ntm, "
         "conv, transformer, transformer_xl, memory_network, mac and linear. Or a model to "
         "fine-tune: the run of a language model, or a pretrained transformer as hf://OWNER/NAME, "
-        "preset:NAME or a folder. A transformer "
-        "defaults to 4 epochs and a learning rate of 0.00005.",
+        "preset:NAME or a folder. tuned is the same for the encoder of --embeddings. A transformer "
+        "has its own defaults for --learning_rate, --batch_size and --retrain_epochs.",
     )
     model_spec: str = flag(
         "",

@@ -54,7 +54,7 @@ class TrainingSettings(MachineSettings):
     )
     batch_size: int = flag(64, "The number of examples in a batch.", at_least(1), use=[Use.BATCHES])
     learning_rate: float = flag(
-        0.003, "Adam's learning rate for the model's weights.", POSITIVE, use=[Use.NEW_NETWORK]
+        0.003, "Adam's learning rate for the model's weights.", POSITIVE, use=[Use.LEARNING_RATE]
     )
     gradient_norm: float = flag(
         1.0, "Gradients are clipped to this global norm.", POSITIVE, use=[Use.NETWORK]

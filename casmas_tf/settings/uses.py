@@ -32,6 +32,10 @@ class Use(enum.Enum):
         "only on a network that a search makes, or that --cell or --baselines names. The members "
         "of --model_spec and the networks of --add_to keep their own choices"
     )
+    LEARNING_RATE = (
+        "only on a new network, or on a --cell that is fine-tuned. The members of --model_spec and "
+        "the networks of --add_to keep their own choices"
+    )
     BATCHES = "only on a new network or a pretrained teacher, and this run trains neither"
     OWN_ENCODER = (
         "only under --space=cell, or on a --cell that is trained from scratch. The networks of an "

@@ -27,6 +27,7 @@ class TrainedFacts(TypedDict, total=False):
     """The fields of an entry that has weights. Version 0.1.0 did not store the `spec`.
 
     Attributes:
+        encoder: The pretrained encoder whose weights the entry holds, with terms of its own.
         signatures: The types and shapes of each signature's inputs and outputs.
         pinned: Each signature's outputs for sample inputs, which `zoo verify` checks.
     """
@@ -36,6 +37,7 @@ class TrainedFacts(TypedDict, total=False):
     spec: ModelSpec
     classes: list[str]
     features: str
+    encoder: str
     made_by: str
     recipe: RecipeRecord
     scores: CardScores

@@ -60,8 +60,9 @@ def _trained_rows(name: str, card: ZooCard) -> list[tuple[str, str]]:
     subject = "The model" if members_of(card) else "The cell"
     listed.append(("Verdict", " ".join(verdicts.verdicts(compared, subject))))
     listed += [("Note", note) for note in wording.cautions(scores)]
-    size = f"{card['weights']:,}; {card['units']} units a direction, inputs of {card['input_size']}"
-    listed.append(("Weights", size))
+    cell = f"; {card['units']} units a direction, inputs of {card['input_size']}"
+    listed.append(("Weights", f"{card['weights']:,}{cell if card['units'] else ''}"))
+    listed.append(("Pretrained encoder", card.get("encoder", "")))
     listed.append(("Classes", ", ".join(card.get("classes", ()))))
     listed.append(("Features", card.get("features", "")))
     for signature, sides in card["signatures"].items():

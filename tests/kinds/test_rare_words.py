@@ -52,6 +52,22 @@ def test_no_list_of_a_model_has_a_letter_of_the_name_unless_it_is_asked_for(tmp_
         assert "ann" in text and ("ß" in text) == keep
 
 
+def test_what_a_model_holds_of_a_pretrained_encoder_does_not_depend_on_the_name(
+    tmp_path, tiny_encoder, monkeypatch
+):
+    """A large word table is cut down by script. No row of it is ever trained."""
+    monkeypatch.setattr("casmas_tf.backbone.model._SMALL_TABLE", 0)
+    monkeypatch.setitem(globals(), "NAME", "Жанна")
+    _, data, settings = task_of(tmp_path, "single", embeddings=str(tiny_encoder))
+    members = [{"cell": cell, "choices": {}, "weight": 1.0} for cell in ("tuned", "frozen")]
+    task = searchable_task(data, settings, {}).with_members(members)
+    assert task.description["backbone"]["scripts"] == ["Latin"]
+    assert "ж" not in json.dumps(task.description, ensure_ascii=False).lower()
+    table = task.preprocessor.backbone.table
+    (by_piece,) = (one for one in task.servable().weights if table.shape[0] in one.shape)
+    assert by_piece is table and not table.trainable
+
+
 @pytest.mark.parametrize("form", ["single", "pair", "choice", "tagging"])
 def test_the_hashed_features_of_a_linear_path_do_not_depend_on_the_name(
     tmp_path, form, monkeypatch

@@ -53,7 +53,7 @@ def test_a_plan_decides_every_condition(line):
         ("train --cell=linear", "--units=9", "a network", "train --cell=linear --baselines=gru"),
         ("train --cell=linear", "--retrain_epochs=2", "trains none", "train --cell=gru"),
         ("train --cell=linear", "--batch_size=9", "", "train --cell=linear --teacher=hf://a/b"),
-        ("train --cell=hf://a/b", "--separate_encoders", "from scratch", "train --cell=gru"),
+        ("train --cell=preset:bert", "--separate_encoders", "from scratch", "train --cell=gru"),
         ("continual", "--l2_weight=1", "--method=l2", "continual --method=l2"),
         ("continual --space=model", "--unit_cost=1", "--space=cell", "continual"),
         ("continual --method=joint", "--strategy=random", "are searched", "continual"),

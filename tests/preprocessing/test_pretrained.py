@@ -9,10 +9,10 @@ import tensorflow as tf
 import tokenizers
 
 from casmas_tf import UserError
+from casmas_tf.backbone.frozen_encoders import encoder_of, load_encoder
 from casmas_tf.export import saved_models
 from casmas_tf.preprocessing.pretrained import hub_models
 from casmas_tf.preprocessing.pretrained.by_word import ByWord
-from casmas_tf.preprocessing.pretrained.choice import encoder_of, load_encoder
 from casmas_tf.preprocessing.pretrained.reader import FrozenReader
 from casmas_tf.preprocessing.pretrained.token_table import load_table
 from casmas_tf.preprocessing.pretrained.tokenizing import tokenizer_of

@@ -107,7 +107,7 @@ def describe_reading(data: ReadingData, settings: ModelSettings) -> ReadingDescr
         return description
     if not of_spans:
         raise UserError("--embeddings works only where the answers are spans of the passages.")
-    from casmas_tf.preprocessing.pretrained.choice import load_encoder
+    from casmas_tf.backbone.frozen_encoders import load_encoder
 
     encoder = load_encoder(settings.embeddings, settings.tokenizer)
     return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}

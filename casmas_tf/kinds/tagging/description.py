@@ -57,7 +57,7 @@ def describe_tagging(data: TaggingData, settings: ModelSettings) -> TaggingDescr
     }
     if not settings.names_pretrained:
         return description
-    from casmas_tf.preprocessing.pretrained.choice import load_encoder
+    from casmas_tf.backbone.frozen_encoders import load_encoder
 
     encoder = load_encoder(settings.embeddings, settings.tokenizer)
     return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}

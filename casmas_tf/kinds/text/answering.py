@@ -10,10 +10,12 @@ import numpy as np
 
 from casmas_tf.bars import Bar
 from casmas_tf.cells.choice import LINEAR_TOKENS, has_encoder
+from casmas_tf.cells.member_types import LINEAR_MODEL
 from casmas_tf.data.columns import ColumnFinder, Columns
 from casmas_tf.data.sources import Source
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
+from casmas_tf.export.batching import batches_by_length
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.text.batching import batches_of
@@ -70,9 +72,9 @@ class Answerer:
             if self._model.client:
                 found = np.array([_ask_client(self._model.client, one) for one in batch])
             else:
-                found = (
-                    self._ask_apart(batch) if batch[1:] and self._reads_padding else self.ask(batch)
-                )
+                groups = self._groups(batch)
+                parts = [self.ask([batch[at] for at in group]) for group in groups]
+                found = np.concatenate(parts)[np.argsort(np.concatenate(groups))]
             if not np.isfinite(found).all():
                 raise self._model.diverged()
             yield found
@@ -143,8 +145,19 @@ class Answerer:
         is_paired = self._description["texts"] > 1
         return has_flag and is_paired and not hasattr(self._model.loaded, ROWS_APART)
 
-    def _ask_apart(self, questions: Sequence[Question]) -> np.ndarray:
-        """Asks in groups of questions whose longest texts have equally many tokens."""
+    def _groups(self, questions: Sequence[Question]) -> list[list[int]]:
+        """Returns the positions of the questions that are asked in one call."""
+        if backbone := self._description.get("backbone"):
+            # Its attention takes the square of the longest text's tokens, which are at most bytes.
+            sizes = (len("".join(one.texts).encode(errors="replace")) for one in questions)
+            texts, most = self._description["texts"], backbone["max_tokens"]
+            return list(batches_by_length([texts * min(size, most) for size in sizes]))
+        if questions[1:] and self._reads_padding:
+            return self._of_equal_length(questions)
+        return [list(range(len(questions)))]
+
+    def _of_equal_length(self, questions: Sequence[Question]) -> list[list[int]]:
+        """Returns groups of questions whose longest texts have equally many tokens."""
         from casmas_tf.preprocessing.words import tokenize
 
         description, groups = self._description, np.arange(len(questions))
@@ -154,9 +167,7 @@ class Answerer:
             groups = np.minimum(
                 lengths.reshape(len(questions), -1).max(1), description["max_tokens"]
             )
-        places = [np.flatnonzero(groups == group).tolist() for group in np.unique(groups)]
-        outputs = [self.ask([questions[at] for at in group]) for group in places]
-        return np.concatenate(outputs)[np.argsort(np.concatenate(places))]
+        return [np.flatnonzero(groups == group).tolist() for group in np.unique(groups)]
 
 
 def answers(model: ExportedModel, texts: Iterable[Sequence[str]]) -> list[Answer]:
@@ -180,8 +191,11 @@ def warn_of_unread_text(model: ExportedModel, questions: Sequence[Question]) -> 
     description, texts = described(model), [text for one in questions for text in one.texts]
     split = functools.partial(words_of, version=description["tokenizer"])
     limit = max(description["max_tokens"], LINEAR_TOKENS if members_of(model.card) else 0)
+    cells = [member["cell"] for member in members_of(model.card) if member["weight"]]
+    if "backbone" in description and LINEAR_MODEL.name not in cells:
+        limit = description["backbone"]["max_tokens"]
     found = notes.cutting_notes(texts, split, limit)
-    learned_words = "encoder" not in description and "token_table" not in description
+    learned_words = not description.keys() & {"encoder", "backbone", "token_table"}
     if learned_words and has_encoder(model.card["cell"]):
         if members_of(model.card):  # It reads any word that is written in letters that it knows.
             letters = set("".join(model.lookup_keys("subwords")))

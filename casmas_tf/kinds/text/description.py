@@ -82,7 +82,7 @@ class TextDescription(Description, TargetRecord):
 
 def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
     """Fixes the vocabulary and the target, and records how the files were read and split."""
-    from casmas_tf.preprocessing.pretrained.choice import load_encoder
+    from casmas_tf.backbone.frozen_encoders import load_encoder
     from casmas_tf.preprocessing.words import Vocabulary
 
     labels = [example.label for example in data.splits["train"]]

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from casmas_tf.backbone.choosing import default_for
 from casmas_tf.data.holdout import content_key
 from casmas_tf.data.words import CLOSING, OPENING, words_of
 from casmas_tf.kinds.text.data.examples import Example, ExampleFile
@@ -11,6 +12,7 @@ from casmas_tf.kinds.text.data.notes import label_notes
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.wording import length_summary
 from casmas_tf.settings import InspectSettings
+from casmas_tf.settings.model import AUTO
 
 _ROWS_NAMED = 20
 _TEXTS_A_CALL = 20_000
@@ -22,6 +24,9 @@ def inspect_texts(data: TextData, settings: InspectSettings) -> dict[str, Any]:
         s: [float(p.label) for p in own] for s, own in data.splits.items() if not data.classes
     }
     training = data.splits["train"]
+    if settings.embeddings == AUTO:
+        default = default_for([[text for example in training for text in example.texts]])
+        settings = dataclasses.replace(settings, embeddings=default.name)
     sides = {
         "text" if data.form == "single" else "first": [pair.first for pair in training],
         "second": [text for pair in training for text in pair.texts[1:]],
@@ -76,7 +81,7 @@ def _lengths(texts: Sequence[str], form: str, settings: InspectSettings) -> dict
         lengths = [len(words_of(text, settings.tokenizer)) for text in texts]
         return length_summary(lengths, settings.max_tokens)
 
-    from casmas_tf.preprocessing.pretrained.choice import load_encoder
+    from casmas_tf.backbone.frozen_encoders import load_encoder
 
     split, lengths = load_encoder(settings.embeddings, settings.tokenizer).split, []
     for start in range(0, len(texts), _TEXTS_A_CALL):

@@ -26,7 +26,7 @@ _LATER_MARKS = (
 )
 _CONTROLS = rf"[^\t\n\r\P{{Cc}}]|[^{_LATER_FORMATS}\P{{Cf}}]|[\p{{Co}}\x{{fffd}}]"
 _ACCENTS = rf"[^{_LATER_MARKS}\P{{Mn}}]|\x{{1734}}"
-_HAN = (
+HAN = (
     r"[\x{3400}-\x{4dbf}\x{4e00}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
     r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
 )
@@ -69,7 +69,7 @@ def _bert_steps(settings: Mapping[str, Any]) -> list[Step]:
     if settings["clean_text"]:
         steps += [replacing(_CONTROLS, ""), replacing(r"[\t\n\r]|[^ \P{Z}]", " ")]
     if settings["handle_chinese_chars"]:
-        steps.append(replacing(_HAN, r" \0 "))
+        steps.append(replacing(HAN, r" \0 "))
     strips = lowers if strips is None else strips
     if lowers or strips:
         steps.append(Replacements(_plain_letters(lowers, strips)))

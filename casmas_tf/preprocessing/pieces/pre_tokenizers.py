@@ -7,8 +7,8 @@ from typing import Any
 from casmas_tf.preprocessing.pieces.normalizers import Step, replacing
 from casmas_tf.preprocessing.pieces.parts import AROUND, CUT, SPACES, unsupported
 
-_PUNCTUATION = r"[!-/:-@\[-`{-~\p{P}]"
-_BYTE_PAIR_WORD = (
+PUNCTUATION = r"[!-/:-@\[-`{-~\p{P}]"
+BYTE_PAIR_WORD = (
     rf"'(?:[stmd]|re|ve|ll)| ?\p{{L}}+| ?\p{{N}}+| ?[^{SPACES}\p{{L}}\p{{N}}]+|[{SPACES}]+"
 )
 
@@ -21,7 +21,7 @@ def pre_tokenizer_steps(settings: Mapping[str, Any] | None) -> list[Step]:
             inner = settings["pretokenizers"]
             return [step for each in inner for step in pre_tokenizer_steps(each)]
         case "BertPreTokenizer":
-            return [replacing(f"[{SPACES}]+|({_PUNCTUATION})", CUT + rb"\1" + CUT)]
+            return [replacing(f"[{SPACES}]+|({PUNCTUATION})", CUT + rb"\1" + CUT)]
         case "WhitespaceSplit":
             return [replacing(f"[{SPACES}]+", CUT)]
         case "Metaspace":
@@ -30,7 +30,7 @@ def pre_tokenizer_steps(settings: Mapping[str, Any] | None) -> list[Step]:
             start = [replacing("^[^ ]", r" \0")] if settings["add_prefix_space"] else []
             # The last of several spaces belongs to the next word. The patterns cannot look ahead.
             runs = replacing(f"[{SPACES}][^{SPACES}]+", AROUND)
-            return [*start, runs, replacing(_BYTE_PAIR_WORD, AROUND)]
+            return [*start, runs, replacing(BYTE_PAIR_WORD, AROUND)]
     raise unsupported("the pre-tokenizer", settings["type"])
 
 

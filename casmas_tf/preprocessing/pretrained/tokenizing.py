@@ -14,22 +14,16 @@ from typing import Any
 import tensorflow as tf
 
 from casmas_tf.extras import import_extra
+from casmas_tf.preprocessing.pieces.normalizers import HAN
+from casmas_tf.preprocessing.pieces.parts import AROUND, CUT, SPACES
+from casmas_tf.preprocessing.pieces.pre_tokenizers import BYTE_PAIR_WORD, PUNCTUATION
 from casmas_tf.preprocessing.subwords import without_accents
 
 # Only the tokenizers' TensorFlow path can be exported.
 _IN_GRAPH = {"_allow_python_workflow": False}
 
-_SPACES = r"\t-\r\x{85}\p{Z}"  # The \s of TensorFlow's patterns knows only ASCII.
 _CONTROLS = r"[^\t\n\r\P{Cc}]|[\p{Cf}\p{Co}\x{fffd}]"
-_PUNCTUATION = r"[!-/:-@\[-`{-~\p{P}]"
-_HAN = (
-    r"[\x{3400}-\x{4dbf}\x{4e00}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}"
-    r"\x{2b920}-\x{2ceaf}\x{2f800}-\x{2fa1f}]"
-)
 _LONGEST_WORD = 100  # In characters. WordPiece takes a longer word as unknown.
-_BYTE_PAIR_WORD = (
-    rf"'(?:[stmd]|re|ve|ll)| ?\p{{L}}+| ?\p{{N}}+| ?[^{_SPACES}\p{{L}}\p{{N}}]+|[{_SPACES}]+"
-)
 
 
 class Tokenizer:
@@ -66,10 +60,10 @@ class Tokenizer:
         """Composes the texts to NFC. A special token that a text spells out is one token."""
         names = {*self._source.special_tokens, "[UNK]", "<unk>", "<mask>"}
         special = {piece: number for number, piece in enumerate(self.pieces) if piece in names}
-        pattern = "|".join(map(re.escape, special)).replace("<mask>", f"[{_SPACES}]*<mask>")
+        pattern = "|".join(map(re.escape, special)).replace("<mask>", f"[{SPACES}]*<mask>")
         texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
         parts = _cut_around(self._text.normalize_utf8(texts, "NFC"), pattern)
-        bare = tf.strings.regex_replace(parts.values, f"^[{_SPACES}]+", "")
+        bare = tf.strings.regex_replace(parts.values, f"^[{SPACES}]+", "")
         matches = bare[:, None] == tf.constant(list(special))
         ids = self._ids(tf.where(tf.reduce_any(matches, axis=1), "", parts.values))
         spelled = tf.ragged.boolean_mask(
@@ -114,14 +108,14 @@ class _WordPieces(Tokenizer):
 
     def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         replace = tf.strings.regex_replace
-        texts = replace(replace(texts, _CONTROLS, ""), f"[{_SPACES}]", " ")
+        texts = replace(replace(texts, _CONTROLS, ""), f"[{SPACES}]", " ")
         if self._settings.get("tokenize_chinese_chars", self._source.split_on_cjk):
-            texts = replace(texts, _HAN, r" \0 ")
+            texts = replace(texts, HAN, r" \0 ")
         if self.strips_accents:
             texts = replace(self._text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
         if self._source.lowercase:  # Letter by letter, so a last sigma has no form of its own.
             texts = tf.strings.lower(replace(texts, "\u03a3", "\u03c3"), encoding="utf-8")
-        words = tf.strings.split(replace(texts, _PUNCTUATION, r" \0 "))
+        words = tf.strings.split(replace(texts, PUNCTUATION, r" \0 "))
         is_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _LONGEST_WORD
         ids = self._word_pieces.tokenize(tf.where(is_long, self._source.oov_token, words.values))
         return words.with_values(ids).merge_dims(1, 2)
@@ -151,8 +145,8 @@ class _BytePairs(Tokenizer):
         if self._settings.get("add_prefix_space", self._source.add_prefix_space):
             texts = tf.strings.regex_replace(texts, "^[^ ]", r" \0")
         # The last of several spaces belongs to the next word. The patterns cannot look ahead.
-        runs = _cut_around(texts, f"[{_SPACES}][^{_SPACES}]+")
-        words = runs.with_values(_cut_around(runs.values, _BYTE_PAIR_WORD))
+        runs = _cut_around(texts, f"[{SPACES}][^{SPACES}]+")
+        words = runs.with_values(_cut_around(runs.values, BYTE_PAIR_WORD))
         return self._merged(words.merge_dims(1, 2), whole=[])
 
     def former_ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
@@ -203,8 +197,7 @@ class _Albert(Tokenizer):
 
 def _cut_around(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:
     """Returns the matches and what lies between. `regex_split` would stop at a null character."""
-    cut = b"\xff"  # UTF-8 never has this byte.
-    parts = tf.strings.split(tf.strings.regex_replace(texts, pattern, cut + rb"\0" + cut), cut)
+    parts = tf.strings.split(tf.strings.regex_replace(texts, pattern, AROUND), CUT)
     return tf.ragged.boolean_mask(parts, parts != "")
 
 

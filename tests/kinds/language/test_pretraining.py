@@ -6,11 +6,11 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import TrainSettings, run_train
+from casmas_tf.backbone.frozen_encoders import load_encoder
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.registry import load_data
-from casmas_tf.preprocessing.pretrained.choice import load_encoder
 from casmas_tf.running.task_building import new_task
 from casmas_tf.training.trainer import Trainer
 

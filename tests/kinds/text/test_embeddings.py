@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from casmas_tf import ContinualSettings, UserError, ZooSettings, run_continual, run_zoo
-from casmas_tf.preprocessing.pretrained.choice import load_encoder
+from casmas_tf.backbone.frozen_encoders import load_encoder
 from casmas_tf.zoo import load_cell, load_front_end
 from tests import pretrained
 from tests.native import assert_servable, natively

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.backbone.frozen_encoders import encoder_of
 from casmas_tf.data.token_rules import Rules
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.data.splits import ReadingData
@@ -20,7 +21,6 @@ from casmas_tf.models.member import Member, Network
 from casmas_tf.models.preprocessor import Examples
 from casmas_tf.preprocessing.offsets import tokenize
 from casmas_tf.preprocessing.pretrained.by_word import ByWord
-from casmas_tf.preprocessing.pretrained.choice import encoder_of
 from casmas_tf.preprocessing.word_forms import hashed
 from casmas_tf.preprocessing.words import numbered
 

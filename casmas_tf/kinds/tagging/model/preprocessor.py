@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from casmas_tf.backbone.frozen_encoders import encoder_of
 from casmas_tf.kinds.tagging.data.sentences import Sentence, with_tabs
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.models.preprocessor import Examples, Preprocessor
 from casmas_tf.preprocessing.pretrained.by_word import ByWord
-from casmas_tf.preprocessing.pretrained.choice import encoder_of
 from casmas_tf.preprocessing.word_forms import Words
 from casmas_tf.preprocessing.words import numbered
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.backbone.frozen_encoders import encoder_of
 from casmas_tf.backbone.model import backbone_of
 from casmas_tf.cells.choice import LINEAR_TOKENS
 from casmas_tf.export.saved_models import Servable
@@ -22,7 +23,6 @@ from casmas_tf.kinds.text.linear.member import LinearMember
 from casmas_tf.kinds.text.model.preprocessor import TextExamples, TextPreprocessor, rows_at
 from casmas_tf.kinds.text.pretrained.pieces import EncodedCorpus, Pieces
 from casmas_tf.models.task import Task
-from casmas_tf.preprocessing.pretrained.choice import encoder_of
 from casmas_tf.preprocessing.pretrained.reader import FrozenReader
 from casmas_tf.preprocessing.readers import Prepared, Reader, Tokens
 from casmas_tf.preprocessing.words import tokenize

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.backbone.frozen_encoders import encoder_of
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.text.batching import batches_of
 from casmas_tf.kinds.text.data.splits import TextData
@@ -15,7 +16,6 @@ from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
 from casmas_tf.models.preprocessor import Examples, Preprocessor
 from casmas_tf.models.task import Task
-from casmas_tf.preprocessing.pretrained.choice import encoder_of
 from casmas_tf.preprocessing.pretrained.reader import FrozenReader
 from casmas_tf.preprocessing.readers import Reader, Tokens, WordReader
 from casmas_tf.preprocessing.words import Vocabulary

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from casmas_tf.backbone.all_layers import IS_BACKBONE, AllLayers
+from casmas_tf.backbone.files import BackboneFiles, find_backbone
 from casmas_tf.errors import UserError
 from casmas_tf.extras import loading
 from casmas_tf.preprocessing.pretrained.encoder import LATEST, FrozenEncoder
@@ -21,17 +23,30 @@ _log = logging.getLogger(__name__)
 
 def load_encoder(name: str, tokenizer: int = LATEST) -> FrozenEncoder:
     """Loads an encoder. It is cached, so that all models of a run share it."""
-    return _load(name, os.stat(name).st_mtime_ns if os.path.exists(name) else 0).as_of(tokenizer)
+    files = find_backbone(name) if tokenizer >= LATEST else None
+    return _all_layers(files) if files else _other_encoder(name, tokenizer)
 
 
 def encoder_of(record: Mapping[str, Any]) -> FrozenEncoder:
-    encoder = load_encoder(record["name"], record.get("tokenizer", 1))
+    load = load_encoder if IS_BACKBONE in record else _other_encoder
+    encoder = load(record["name"], record.get("tokenizer", 1))
     if encoder.digest != record["digest"]:
         raise UserError(
             f"{record['name']} no longer has the weights that the task was learned with. Put those "
             "back, or start a new run."
         )
     return encoder
+
+
+@functools.lru_cache(1)
+def _all_layers(files: BackboneFiles) -> FrozenEncoder:
+    _log.info("Loading %s.", files.name)
+    with loading(f"--embeddings: cannot load {files.name}", "Give another encoder."):
+        return AllLayers(files)
+
+
+def _other_encoder(name: str, tokenizer: int) -> FrozenEncoder:
+    return _load(name, os.stat(name).st_mtime_ns if os.path.exists(name) else 0).as_of(tokenizer)
 
 
 @functools.lru_cache(1)
