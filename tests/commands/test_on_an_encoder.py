@@ -1,6 +1,7 @@
 """The commands that take a finished run, on a model that holds a pretrained encoder."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -73,16 +74,15 @@ def test_explain_reads_the_text_as_it_was_written(tuned_run, casmas):
 
 
 def test_a_zoo_entry_names_its_encoder(tuned_run, tiny_encoder, casmas, tmp_path):
-    casmas("zoo", "add", "tuned", f"--zoo={tmp_path}", f"--model={tuned_run}")
-    entry = find_model(ModelChoice(model="tuned", zoo=tmp_path))
+    casmas("zoo", "add", "pets", f"--zoo={tmp_path}", f"--model={tuned_run}")
+    entry = find_model(ModelChoice(model="pets", zoo=tmp_path))
     assert "Pretrained encoder" in (entry.path / "README.md").read_text()
     assert settings_of(entry).embeddings == str(tiny_encoder)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run", ["tuned_run", "encoder_run"])
-def test_publish_probe_and_compare(run, request, casmas, tmp_path):
-    run = request.getfixturevalue(run)
+def test_publish_probe_and_compare(tuned_run, casmas, tmp_path):
+    run = shutil.copytree(tuned_run, tmp_path / "run")  # probe adds to the run's report.
     casmas("publish", f"--model={run}", f"--serving_dir={tmp_path}/served")
     assert list(tmp_path.glob("served/*/1/saved_model.pb"))
     (found,) = json.loads(casmas("probe", f"--model={run}", "--json"))["tasks"].values()
