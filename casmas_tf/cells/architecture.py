@@ -27,7 +27,12 @@ def build_architectures(
 
 
 def architectures_of(space: SearchSpace, picks: tf.Tensor) -> tf.Tensor:
-    """Turns picks [cells, choices] from a space that includes `cell_space` into architectures."""
+    """Turns picks [cells, choices] from a space that includes `cell_space` into architectures.
+
+    In a space without a cell, the picks themselves are the architectures.
+    """
+    if not space.indices_of("activation"):
+        return picks
     parents, activations = (
         tf.gather(picks, tf.constant(space.indices_of(name), tf.int32), axis=1)
         for name in ("parent", "activation")
@@ -39,6 +44,8 @@ def architectures_of(space: SearchSpace, picks: tf.Tensor) -> tf.Tensor:
 
 def picks_of(space: SearchSpace, architectures: tf.Tensor) -> tf.Tensor:
     """The inverse of `architectures_of`."""
+    if not space.indices_of("activation"):
+        return architectures
     picks = tf.concat([architectures[:, 1:, PARENT], architectures[..., ACTIVATION]], axis=1)
     order = np.argsort([*space.indices_of("parent"), *space.indices_of("activation")])
     return tf.gather(picks, order, axis=1)

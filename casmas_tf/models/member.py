@@ -1,6 +1,7 @@
 """One model of an ensemble: something that can be fitted, can score rows and can be exported."""
 
 import abc
+import contextlib
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -198,6 +199,11 @@ class Network(Member):
         """Like `bind`, for the reward that a cell gets on a batch."""
         outputs = self.bind(batch.inputs)
         return lambda: objective.reward(outputs(), batch)
+
+    def running(self, architecture: tf.Tensor) -> contextlib.AbstractContextManager[None]:
+        """Inside this context a lone network runs this cell."""
+        assert self.shared and self.shared.active
+        return self.shared.active.running(architecture)
 
     def new_encoder(self, input_size: int) -> Encoder:
         """Returns the encoder on the shared weights, or else one that belongs to this member."""

@@ -76,14 +76,13 @@ class Task(Ensemble):
         return member.loss(batch, self.objective, seed)
 
     def reward_fn(self, batch: Batch) -> Callable[[], tf.Tensor]:
-        return self.network.reward_fn(batch, self.objective)
+        return self.members[0].reward_fn(batch, self.objective)
 
     def running(self, architecture: tf.Tensor | None) -> contextlib.AbstractContextManager[None]:
-        """Inside this context a lone network runs this cell. None leaves the cell as it is."""
+        """Inside this context the member runs this cell or slice. None changes nothing."""
         if architecture is None:
             return contextlib.nullcontext()
-        assert self.shared.active
-        return self.shared.active.running(architecture)
+        return self.members[0].running(architecture)
 
     # Scoring
 
