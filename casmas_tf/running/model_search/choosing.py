@@ -20,6 +20,7 @@ from casmas_tf.spaces.model_spec import member_of
 # a network's, its training was not chosen on that split, so there is less luck to allow for.
 _PRICE_OF_A_HEAD, _PRICE_OF_A_SLICE = 0.25, 1.0
 _MOST_SLICES = 2
+_NEAR_MISS, _FURTHER_TIMINGS = 1.5, 4
 
 
 class Option(NamedTuple):
@@ -72,10 +73,17 @@ def choose(
             (ensemble_of(task, trials, numbers).task for task in tasks),
             (target.with_members(members) for target in targets),
         )
-        if not limit or all(model.latency_ms() <= limit for model in models):
+        if not limit or all(_is_fast_enough(model, limit) for model in models):
             return numbers
         too_slow.append(set(numbers))
     return [trials.linear]
+
+
+def _is_fast_enough(model: Task, limit: float) -> bool:
+    """A near miss is timed again, because other work on the machine only ever adds time."""
+    first = model.latency_ms()
+    again = range(_FURTHER_TIMINGS if first <= _NEAR_MISS * limit else 0)
+    return first <= limit or any(model.latency_ms() <= limit for _ in again)
 
 
 def options(

@@ -163,7 +163,9 @@ class Trials:
                 outcome = "too large"
                 break
             own = fresh(task, member, settings)
-            is_timed_first = is_raced or (is_limited and bool(settings.max_latency_ms))
+            # A slice was timed when it was planned, and another trial may be slowing it now.
+            is_unproven = is_limited and bool(settings.max_latency_ms) and not sort.is_fine_tuned
+            is_timed_first = is_raced or is_unproven
             if is_timed_first:
                 latencies.append(own.latency_ms())
                 if 0 < settings.max_latency_ms < latencies[-1]:
