@@ -1,21 +1,24 @@
 """What the fine-tuned members of all kinds have in common."""
 
 import abc
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from casmas_tf.backbone.model import Backbone, Sequences
 from casmas_tf.backbone.record import Slice
+from casmas_tf.backbone.shared_layers import SharedLayers
 from casmas_tf.backbone.tuning import TunedLayers
 from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.models.member import Context, Member
-from casmas_tf.models.objective import AnyTask
+from casmas_tf.models.objective import AnyTask, Batch
 from casmas_tf.spaces.model_spec import MemberSpec
 
 _HEAD_RATE = 10.0  # The head starts from nothing, so it must learn faster than the layers.
 _SAMPLE_TOKENS = 4000
+_LEAST_LOSS = 0.02  # Otherwise the batches that every slice gets right would decide.
 
 
 class TunedMember(Member):
@@ -40,12 +43,13 @@ class TunedMember(Member):
         """Returns the mean number of tokens that the encoder reads for an example."""
 
     def start(self, task: AnyTask) -> None:
-        def sample() -> Sequences:
-            count = max(int(_SAMPLE_TOKENS / self.tokens_an_example(task)), 1)
-            rows = tf.constant(sample_evenly(task.size("train"), count), tf.int64)
-            return self.sequences(task.examples["train"].inputs(rows))
+        self.layers.start(lambda: self.sample(task))
 
-        self.layers.start(sample)
+    def sample(self, task: AnyTask) -> Sequences:
+        """Returns the training sequences by which heads and units are ranked."""
+        count = max(int(_SAMPLE_TOKENS / self.tokens_an_example(task)), 1)
+        rows = tf.constant(sample_evenly(task.size("train"), count), tf.int64)
+        return self.sequences(task.examples["train"].inputs(rows))
 
     @property
     def rate_scales(self) -> Mapping[str, float]:
@@ -56,3 +60,25 @@ class TunedMember(Member):
         architecture = task.description["backbone"]["architecture"]
         part = Slice.of(spec["choices"], architecture)
         return cls.tokens_an_example(task) * part.training_seconds(architecture)
+
+    # What a search of slices asks
+
+    def share(self, shared: SharedLayers) -> None:
+        """Gives up the member's own layers. From then on it runs the slice that is `running`."""
+        for name in self.layers.variables:
+            del self.variables[name]
+        self.layers.shared = shared
+
+    def running(self, architecture: tf.Tensor) -> contextlib.AbstractContextManager[None]:
+        assert self.layers.shared
+        return self.layers.shared.running(architecture)
+
+    def reward_fn(self, batch: Batch, objective: Any) -> Callable[[], tf.Tensor]:
+        """Rewards a low loss, which tells slices apart on far fewer examples than the metric.
+
+        Its logarithm has the same scale in all tasks. The sign is that of the task's metric.
+        """
+        self.sequences(batch.inputs).states(0)  # All slices share the tokens and their vectors.
+        return lambda: objective.metric.oriented(
+            -tf.math.log(self.loss(batch, objective, None) + _LEAST_LOSS)
+        )

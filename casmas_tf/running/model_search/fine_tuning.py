@@ -1,6 +1,7 @@
 """Decides which slices of the pretrained encoder a search fine-tunes, and for how long."""
 
 import math
+import time
 import timeit
 from collections.abc import Sequence
 from typing import TypedDict
@@ -13,6 +14,7 @@ from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD
 from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
+from casmas_tf.running.model_search import slice_search
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.settings import ModelSearchSettings
@@ -69,16 +71,21 @@ def planned(
     tasks: Sequence[Task], trials: Trials, settings: ModelSearchSettings, seconds: float
 ) -> Planned:
     """Returns the fine-tunings that are worth so many seconds of this machine."""
-    member = recipe(tasks)
+    ends = time.monotonic() + seconds
+    speed = work_a_second(tasks[0]) if seconds < math.inf else 1.0
+    members = slice_search.within_limits(tasks, trials, recipe(tasks), settings, seconds, speed)
     if seconds == math.inf:
-        return {"members": [member]}
+        return {"members": members}
     # The validation and test splits are answered once or twice, at a third of the cost of training.
     answers = sum(
         (task.size("validation") + task.size("test") / 3) * task.seconds_an_example(member)
         for task in tasks
+        for member in members
     )
-    work = seconds * work_a_second(tasks[0]) - answers
-    return {"members": [within_seconds(tasks, member, work)] if work > 0 else []}
+    work = (ends - time.monotonic()) * speed - answers
+    if any(within_seconds(tasks, member, work / len(members)) != member for member in members):
+        members = members[:1]  # One whole fine-tuning is better than two short ones.
+    return {"members": [within_seconds(tasks, member, work) for member in members if work > 0]}
 
 
 def work_a_second(task: Task) -> float:
