@@ -146,7 +146,10 @@ class ModelSearch:
             fine_tuning.Planned,
             lambda: fine_tuning.heads(self._tasks, self._seconds_left()),
         )
-        self._wave([Proposal(0, "linear", self._linear()), *self._numbered(heads["members"], 1)])
+        first = [Proposal(0, "linear", self._linear()), *self._numbered(heads["members"], 1)]
+        # Under a limit on the weights, the linear path's size decides the heads' room.
+        for wave in filter(None, (first[:1], first[1:]) if settings.max_weights else (first,)):
+            self._wave(wave)
         slices = remembered(
             path / "slices.json",
             fine_tuning.Planned,
