@@ -1,6 +1,7 @@
 """Searches slices of the pretrained encoder as the paper searches cells, on shared weights."""
 
 import functools
+import itertools
 import logging
 import math
 import statistics
@@ -31,7 +32,7 @@ from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import step_seed, weight_step
 
 _SEARCH_SHARE, _FINE_TUNINGS = 1 / 3, 2
-_FEWEST_STEPS, _ROUNDS = 24, 3
+_FEWEST_STEPS, _ROUNDS, _TRACING_WORK = 24, 3, 8.0
 # For each step of the shared weights, the strategy and the final ranking score so many batches.
 _STRATEGY_BATCHES, _RANKING_BATCHES = 1.0, 0.6
 _STEP_COST = 2.0  # With those batches, in steps of a plain fine-tuning.
@@ -66,18 +67,23 @@ def within_limits(
     if limits.fits(limits.whole):
         return [recipe]
     space = SliceSpace(limits)
-    steps = _weight_steps(tasks, recipe, space, _SEARCH_SHARE * seconds * work_a_second)
-    ranked, how = list[Slice](), "without a search"
+    seconds = _SEARCH_SHARE * (seconds - (time.monotonic() - began))
+    # With enough time the search costs as much as one fine-tuning, and two of those follow it.
+    most = int(recipe["choices"]["epochs"]) * max(epoch_steps(task, recipe) for task in tasks)
+    affordable = (seconds * work_a_second - _TRACING_WORK) / _step_work(tasks, recipe, space)
+    steps, count = (
+        int(min(most, affordable) / _STEP_COST),
+        _FINE_TUNINGS if affordable >= most else 1,
+    )
+    ranked, how = [space.usual], "without a search"
     if steps >= _FEWEST_STEPS:
+        deadline = time.monotonic() + seconds
         with on_its_own():
             search = SliceSearch(tasks, trials.shares, space, recipe, settings, steps)
-            ranked = search.run(deadline=time.monotonic() + _SEARCH_SHARE * seconds)
+            ranked = search.run(deadline)
         how = f"by {settings.strategy}, in {search.steps_done} steps of shared weights"
-    found = list[Slice]()
-    for part in dict.fromkeys([*ranked[: _FINE_TUNINGS + 1], *([] if ranked else [space.usual])]):
-        if len(found) < _FINE_TUNINGS and (one := limits.checked(part)) and one not in found:
-            found.append(one)
-    found = found or [limits.smallest]
+    fitting = itertools.islice(filter(None, map(limits.checked, ranked[: count + 1])), count)
+    found = list(dict.fromkeys(fitting)) or [limits.smallest]
     _log.info(
         "The whole encoder exceeds the limits. Chose %s (%s, %.0f s).",
         ", and ".join(map(_in_words, found)),
@@ -87,15 +93,12 @@ def within_limits(
     return [with_choices(recipe, **part.choices) for part in found]
 
 
-def _weight_steps(tasks: Sequence[Task], recipe: MemberSpec, space: SliceSpace, work: float) -> int:
-    """Returns the steps on each task. Given the `work`, they cost as much as one fine-tuning."""
-    choices = recipe["choices"]
-    whole = int(choices["epochs"]) * max(epoch_steps(task, recipe) for task in tasks)
+def _step_work(tasks: Sequence[Task], recipe: MemberSpec, space: SliceSpace) -> float:
+    """Estimates the work of one step of a usual slice on each task."""
     members = [with_choices(recipe, **part.choices) for part in space.shapes]
-    step = int(choices["batch_size"]) * statistics.fmean(
+    return int(recipe["choices"]["batch_size"]) * statistics.fmean(
         sum(task.seconds_an_example(member) for task in tasks) for member in members
     )
-    return int(min(whole, work / step) / _STEP_COST)
 
 
 def _in_words(part: Slice) -> str:
