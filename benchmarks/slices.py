@@ -34,7 +34,7 @@ from casmas_tf.models.task import Task
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.model_search.members import assemble
-from casmas_tf.running.model_search.slice_limits import latencies_ms
+from casmas_tf.running.model_search.slice_limits import latencies_ms, request_of
 from casmas_tf.running.model_search.trials import Proposal, Trials
 from casmas_tf.running.run_setup import tensorflow_running
 from casmas_tf.running.stages import Stages
@@ -58,8 +58,11 @@ def filling(task: Task, member: MemberSpec, seconds: float) -> MemberSpec:
 def measured(task: Task, settings: SearchSettings, arm: str, given: argparse.Namespace) -> Record:
     recipe = fine_tuning.recipe([task])
     two_layers = with_choices(recipe, layers="0 1")
-    whole, cut = (task.with_members([linear_member(), one]) for one in (recipe, two_layers))
-    limit = latencies_ms([cut])[0] if given.limit == TWO_LAYERS else latencies_ms([whole])[0] / 3
+    whole, cut = (
+        request_of(task.with_members([linear_member(), one])) for one in (recipe, two_layers)
+    )
+    before = latencies_ms({"whole": whole, "cut": cut})
+    limit = before["cut"] if given.limit == TWO_LAYERS else before["whole"] / 3
     strategy = RANDOM if arm == RANDOM else CONTROLLER
     settings = dataclasses.replace(settings, strategy=strategy, max_latency_ms=limit)
     with tempfile.TemporaryDirectory() as folder, concurrent.futures.ThreadPoolExecutor(1) as pool:
@@ -81,10 +84,10 @@ def measured(task: Task, settings: SearchSettings, arm: str, given: argparse.Nam
     alone, blend = (assemble(task, trained, used).task for used in ([1], [0, 1]))
     models = {"alone": alone, "blend": blend}
     scores = {name: one.evaluate("test").scores[task.metric.name] for name, one in models.items()}
-    whole_ms, latency_ms = latencies_ms([whole, blend])
+    latencies = latencies_ms({"whole_ms": whole, "latency_ms": request_of(blend)})
     return {
         **{"task": task.name, "arm": arm, "seed": settings.seed, **scores, **times},
-        **{"limit_ms": limit, "whole_ms": whole_ms, "latency_ms": latency_ms},
+        **{"limit_ms": limit, **latencies},
         "choices": {name: str(value) for name, value in best.record["choices"].items()},
     }
 

@@ -44,10 +44,8 @@ def sample(tasks):
 
 @pytest.fixture(autouse=True)
 def made_up_latencies(monkeypatch):
-    def latencies_ms(models):
-        return [latency(model.members[1].layers.part) for model in models]
-
-    monkeypatch.setattr(slice_limits, "latencies_ms", latencies_ms)
+    monkeypatch.setattr(slice_limits, "request_of", lambda model: model.members[1].layers.part)
+    monkeypatch.setattr(slice_limits, "latency_of", latency)
 
 
 def latency(part):
@@ -147,6 +145,13 @@ def test_a_slice_that_is_slower_than_predicted_loses_units(tasks):
     predicted = limits.filled(Slice(0, (0, 1), 2, 0))
     assert latency(predicted) > 8
     assert 6.5 < latency(limits.checked(predicted)) < 8
+
+
+def test_a_machine_that_has_become_busy_costs_a_slice_no_units(tasks, monkeypatch):
+    limits = limits_of(tasks[:1], max_latency_ms=8)
+    calm = limits.checked(limits.filled(Slice(0, (0, 1), 2, 0)))
+    monkeypatch.setattr(slice_limits, "latency_of", lambda part: 2 * latency(part))
+    assert limits.checked(calm) == calm
 
 
 @pytest.mark.parametrize(

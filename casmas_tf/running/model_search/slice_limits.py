@@ -1,7 +1,8 @@
 """What a slice of the encoder costs beside the linear path, as a share of the run's limits."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy import optimize
@@ -13,6 +14,9 @@ from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+
+Request = Callable[[], object]
+_Key = TypeVar("_Key")
 
 _LATENCY_SHARE = 0.94  # The rest is left for the noise of later timings.
 _ROUNDS, _CHECKS = 3, 3
@@ -44,8 +48,10 @@ class SliceLimits:
         linear = {task.name: trials.trained(trials.linear, task.name) for task in tasks}
         slowest = max(tasks, key=lambda task: task.seconds_an_example(recipe))
         largest = max(tasks, key=lambda task: sum(map(np.size, linear[task.name].weights.values())))
-        self._tasks = {task: linear[task.name].member for task in (slowest, largest)}
-        self._measured: dict[Slice, np.ndarray] = {}
+        self._linear = {task: linear[task.name].member for task in (slowest, largest)}
+        self._models: dict[tuple[Task, Slice], Task] = {}
+        self._requests: dict[tuple[Task, Slice], Request] = {}
+        self._measured, self._whole_ms = dict[Slice, np.ndarray](), dict[Task, float]()
 
     def fits(self, part: Slice) -> bool:
         """Builds the slice's model, and measures it."""
@@ -96,21 +102,42 @@ class SliceLimits:
         return len(part.layers) * trained + part.frozen_layers * frozen
 
     def _measure(self, parts: Sequence[Slice]) -> None:
-        """Finds the share of each limit that the models of new slices take."""
-        parts = [part for part in dict.fromkeys(parts) if part not in self._measured]
+        """Finds the share of each limit that the models of these slices take."""
         by_task = []
-        for task, linear in self._tasks.items() if parts else ():
-            members = [with_choices(self._recipe, **part.choices) for part in parts]
-            models, shares = [task.with_members([linear, one]) for one in members], []
+        for task in self._linear:
+            models, shares = [self._model(task, part) for part in parts], []
             if self._max_weights:
                 shares.append([model.weight_count / self._max_weights for model in models])
             if self._max_ms:
-                shares.append([one / self._max_ms for one in latencies_ms(models)])
+                shares.append(self._latencies_ms(task, parts) / self._max_ms)
             by_task.append(np.transpose(shares))
-        self._measured |= zip(parts, np.max(by_task, axis=0) if parts else (), strict=True)
+        self._measured |= zip(parts, np.max(by_task, axis=0), strict=True)
+
+    def _latencies_ms(self, task: Task, parts: Sequence[Slice]) -> np.ndarray:
+        """The whole encoder is timed by turns with them, to tell if the machine is busier now."""
+        timed = [*parts, self.whole] if task in self._whole_ms else parts
+        for part in timed:
+            if (task, part) not in self._requests:
+                self._requests[task, part] = request_of(self._model(task, part))
+        found = latencies_ms({part: self._requests[task, part] for part in timed})
+        calm = 1.0
+        if now := found.get(self.whole):
+            self._whole_ms[task] = min(now, self._whole_ms.get(task, now))
+            calm = self._whole_ms[task] / now
+        return calm * np.array([found[part] for part in parts])
+
+    def _model(self, task: Task, part: Slice) -> Task:
+        if (task, part) not in self._models:
+            member = with_choices(self._recipe, **part.choices)
+            self._models[task, part] = task.with_members([self._linear[task], member])
+        return self._models[task, part]
 
 
-def latencies_ms(models: Sequence[Task]) -> list[float]:
-    """Times the models by turns. Other work only ever adds time, so the best round counts."""
-    requests = [model.objective.typical_request(model) for model in models]
-    return np.min([list(map(latency_of, requests)) for _ in range(_ROUNDS)], axis=0).tolist()
+def request_of(model: Task) -> Request:
+    return model.objective.typical_request(model)
+
+
+def latencies_ms(requests: Mapping[_Key, Request]) -> dict[_Key, float]:
+    """Times the requests by turns. Other work only ever adds time, so the best round counts."""
+    rounds = [list(map(latency_of, requests.values())) for _ in range(_ROUNDS)]
+    return dict(zip(requests, np.min(rounds, axis=0).tolist(), strict=True))

@@ -37,7 +37,7 @@ _FEWEST_STEPS, _ROUNDS, _TRACING_WORK = 24, 3, 8.0
 _STRATEGY_BATCHES, _RANKING_BATCHES = 1.0, 0.6
 _STEP_COST = 2.0  # With those batches, in steps of a plain fine-tuning.
 _SLICES_AN_UPDATE, _FINALISTS, _POPULATION = 6, 8, 12
-_CONTROLLER_RATE, _ENTROPY_WEIGHT = 0.02, 0.005  # There are only some dozens of updates.
+_CONTROLLER_RATE, _ENTROPY_WEIGHT = 0.005, 0.02  # There are only some dozens of updates.
 _COST_EXPONENT = 0.07  # MnasNet's (Tan et al. 2019). Twice the latency must pay 5% of the loss.
 
 _NUMBER = tf.TensorSpec([], tf.int64)
@@ -202,6 +202,10 @@ class SliceSearch:
         share = _RANKING_BATCHES + (0 if self.strategy.step else _STRATEGY_BATCHES)
         count = round(_FINALISTS * share / _RANKING_BATCHES)
         drawn = self.strategy.finalists(step_seed(self._seed, "derive", 0), count=4 * count)
+        # Mutants stand in if the strategy has settled on too few slices.
+        drawn = tf.concat(
+            [drawn, self.strategy.mutate(drawn, step_seed(self._seed, "mutants", 0))], 0
+        )
         slices = list(map(to_slice, self._space.architectures(drawn).numpy()))
         places = [slices.index(part) for part in dict.fromkeys(slices)][:count]
         turns = math.ceil(math.log2(len(places) / _FINE_TUNINGS)) if len(places) > 2 else 1
