@@ -108,7 +108,7 @@ class Race(keras.callbacks.Callback):
         assign_all(self._variables, self._mean)
         outputs = [task.validation_outputs() for task, _ in self._tasks]
         assign_all(self._variables, latest)
-        if "loss" in logs and (scores := _judged(self._tasks, outputs)):
+        if "loss" in logs and (scores := judged(self._tasks, outputs)):
             logs |= scores
             if logs["validation_loss"] < min(curve_of(self.model.history), default=math.inf):
                 assign_all(self._best, self._mean)
@@ -118,30 +118,7 @@ class Race(keras.callbacks.Callback):
         assign_all(self._variables, self._best)
 
 
-class JudgeAtTheEnd(keras.callbacks.Callback):
-    """Scores a member whose learning rate anneals. Its last weights are its best, so none are kept.
-
-    It stands in for `Race`, and judges the member beside `others` in the same way.
-    """
-
-    state: Mapping[str, Mapping[str, tf.Variable]]
-
-    def __init__(self, task: Task, others: np.ndarray | None) -> None:
-        super().__init__()
-        self._task, self._others = task, others
-        self.outputs: np.ndarray | None = None
-        self.state = {"weights": task.variables}
-
-    def outcome(self, history: Sequence[Mapping[str, float]]) -> str:
-        return "finished" if curve_of(history) else "diverged"
-
-    def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        if epoch + 1 == self.params["epochs"] and "loss" in logs:
-            self.outputs = self._task.validation_outputs()
-            logs |= _judged([(self._task, self._others)], [self.outputs])
-
-
-def _judged(
+def judged(
     tasks: Sequence[tuple[Task, np.ndarray | None]], outputs: Sequence[np.ndarray]
 ) -> dict[str, float]:
     """Returns an epoch's validation logs, which are empty if the outputs are not finite."""

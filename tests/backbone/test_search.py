@@ -14,13 +14,15 @@ from casmas_tf.data.sources import Source
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.kinds.text.pretrained.pieces import EncodedCorpus
+from casmas_tf.models.blending import Blend
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.running.model_search import choosing as search_choosing
 from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.model_search.blends import HeldOutOutputs, blend_of
 from casmas_tf.running.model_search.members import fresh, train_member
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import searchable_task
-from casmas_tf.search.racing import JudgeAtTheEnd
+from casmas_tf.training.progress import Progress
 from tests.backbone.tiny import LAYERS, PIECES, WIDTH
 from tests.samples import pet_rows, write_rows
 
@@ -92,21 +94,20 @@ def test_a_search_tries_every_sort_of_member_and_counts_the_encoders_weights(enc
 
 def test_a_search_broken_off_in_its_fine_tuning_resumes_exactly(encoder_run, tmp_path, monkeypatch):
     flags = [f"--flagfile={encoder_run}/settings.flags", f"--run_dir={tmp_path}"]
-    flags += ["--checkpoint_seconds=0"]
+    flags += ["--checkpoint_seconds=0.2"]
     settings = to_settings(SearchSettings, parse_flags("search", SearchSettings, flags))
-    ended, on_epoch_end = [], JudgeAtTheEnd.on_epoch_end
+    ended = []
 
     def breaking(self, epoch, logs):
         ended.append(epoch)
-        if len(ended) == 2:
+        if len(ended) == 5:  # This is the pass that also learns the validation rows.
             raise Interrupted(2)
-        on_epoch_end(self, epoch, logs)
 
-    monkeypatch.setattr(JudgeAtTheEnd, "on_epoch_end", breaking)
+    monkeypatch.setattr(Progress, "on_epoch_end", breaking)
     with pytest.raises(Interrupted):
         run_search(settings)
     assert run_search(settings) == run_search(dataclasses.replace(settings, run_dir=encoder_run))
-    assert ended[:4] == [0, 1, 1, 2]
+    assert ended == [0, 1, 2, 3, 0, 0]
 
 
 def prepared(path, encoder, **flags):
@@ -161,7 +162,9 @@ def test_the_members_learn_scores_and_label_sets_from_a_further_column(
         assert task.validation.score(trained.outputs) > 90, spec
 
 
-def test_new_classes_join_the_members_on_the_encoder_without_the_old_rows(tiny_encoder, tmp_path):
+def test_new_classes_join_the_members_on_the_encoder_without_the_old_rows(
+    tiny_encoder, tmp_path, monkeypatch
+):
     def rows(animals, count):
         fillers = [first.rsplit(" ", 2)[0] for first, _, _ in pet_rows(count, count)]
         labels = [animals[n % len(animals)] for n in range(count)]
@@ -170,11 +173,10 @@ def test_new_classes_join_the_members_on_the_encoder_without_the_old_rows(tiny_e
             for n, (text, label) in enumerate(zip(fillers, labels, strict=True))
         ], labels
 
-    spec, tuned = tmp_path / "spec.json", {"learning_rate": 0.003, "batch_size": 16, "epochs": 2}
-    members = [("linear", {}), ("frozen", {"all_layers": True}), ("tuned", tuned)]
-    listed = [{"cell": cell, "choices": choices, "weight": 1.0} for cell, choices in members]
-    spec.write_text(json.dumps({"format": 1, "cell": "linear", "choices": {}, "members": listed}))
-    model = TextClassifier(model_spec=str(spec), embeddings=str(tiny_encoder), verbose=False)
+    monkeypatch.setattr(search_choosing, "choose", lambda *arguments: [0, 3, 4])
+    options = {"trials": 1, "retrain_epochs": 1, "units": 8, "verbose": False}
+    model = TextClassifier(embeddings=str(tiny_encoder), **options)
+    monkeypatch.setattr(Blend, "weights", property(lambda blend: np.maximum(blend[0], 0.01)))
     model.fit(*rows(["dog", "cat"], 120)).partial_fit(*rows(["owl"], 40))
     assert [one["cell"] for one in model.spec_["members"]] == ["linear", "frozen", "tuned"]
     assert all(one["choices"]["reads"] for one in model.spec_["members"])

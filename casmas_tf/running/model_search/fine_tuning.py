@@ -33,8 +33,12 @@ class Planned(TypedDict):
 def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
     """Returns how these tasks fine-tune a slice, or else the whole encoder, given the time."""
     kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
-    part = part or Slice.whole(tasks[0].description["backbone"]["architecture"])
+    architecture = tasks[0].description["backbone"]["architecture"]
+    part = part or Slice.whole(architecture)
     choices = {**part.choices, **kind.tuning_choices([task.data for task in tasks])}
+    # A kind's rate suits six layers of 384 units. A larger encoder needs a lower one.
+    size = max(architecture["width"] / 384, 1) ** 1.5 * max(architecture["layers"] / 6, 1) ** 0.5
+    choices["learning_rate"] = float(f"{float(choices['learning_rate']) / size:.2g}")
     return {"cell": FINE_TUNED.name, "choices": choices, "weight": 1.0}
 
 

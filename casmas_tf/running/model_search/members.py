@@ -10,11 +10,12 @@ from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import Diverged
 from casmas_tf.models.blending import Blend
 from casmas_tf.models.task import Task
+from casmas_tf.models.tuned import TunedMember
 from casmas_tf.running.model_search.blends import HeldOutOutputs, blend_of, foundation_of
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.records import History, MemberRecord, Training
-from casmas_tf.search.racing import Curve, JudgeAtTheEnd, Race, curve_of
+from casmas_tf.search.racing import Curve, Race, curve_of, judged
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TrainingSettings
 from casmas_tf.spaces.model_spec import MemberSpec
@@ -23,7 +24,8 @@ from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
 
-_FEWEST_STEPS, _ANNEALED_NORM = 24, 1.0
+_FEWEST_STEPS = 24
+_ANNEALED_NORM, _RATE_OF_A_REFIT = 1.0, 0.6
 _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
 
 
@@ -63,30 +65,58 @@ def train_member(
     rivals: Sequence[Curve] = (),
 ) -> TrainedMember:
     """Trains the lone member of a `fresh` task, or resumes it. See `Race` for the arguments."""
-    spec, anneals = task.specs[0], task.members[0].anneals
-    if not is_network(spec) and not anneals:
-        return as_trained(task, task.members[0].fit(task), "finished", 0)
+    spec, member = task.specs[0], task.members[0]
+    if isinstance(member, TunedMember):
+        return _fine_tuned(task, settings, stages, others)
+    if not is_network(spec):
+        return as_trained(task, member.fit(task), "finished", 0)
     optimizer, step = network_step(task, settings)
     phases = [Phase("weights", epoch_steps(task, spec), step)]
-    judge = JudgeAtTheEnd(task, others) if anneals else Race([(task, others)], rivals)
-    loop = Loop(
-        phases, epochs=_epochs(spec, settings), steps_per_call=4 if anneals else _STEPS_A_CALL
-    )
-    state = {**judge.state, "optimizer": optimizer.state}
-    shown = [Progress("fine-tune", ["loss"])] if anneals and stages.shows_progress else []
-    loop.run([stages.checkpointer("train", state, settings), judge, *shown])
+    race = Race([(task, others)], rivals)
+    loop = Loop(phases, epochs=_epochs(spec, settings), steps_per_call=_STEPS_A_CALL)
+    state = {**race.state, "optimizer": optimizer.state}
+    loop.run([stages.checkpointer("train", state, settings), race])
     remove_archive(stages.checkpoints / "train.npz")
-    outcome, known = judge.outcome(loop.history), getattr(judge, "outputs", None)
-    return as_trained(task, loop.history, outcome, int(optimizer.skipped), known)
+    return as_trained(task, loop.history, race.outcome(loop.history), int(optimizer.skipped))
 
 
-def network_step(task: Task, settings: TrainingSettings) -> tuple[SparseAdam, GraphStep]:
-    """Returns the optimizer and the training step for a task's lone network."""
-    member, anneals = task.specs[0], task.members[0].anneals
+def _fine_tuned(
+    task: Task, settings: TrainingSettings, stages: Stages, others: np.ndarray | None
+) -> TrainedMember:
+    """The learning rate anneals, so the last weights are the best, and only they are judged."""
+    spec, member, skipped = task.specs[0], task.members[0], 0
+
+    def run(stage: str, lesson: Task, epochs: int, steps: int, rate_share: float) -> History:
+        nonlocal skipped
+        optimizer, step = network_step(lesson, settings, epochs * steps, rate_share)
+        loop = Loop([Phase("weights", steps, step)], epochs=epochs)
+        state = {"weights": optimizer.variables, "optimizer": optimizer.state}
+        shown = [Progress("fine-tune", ["loss"])] if stages.shows_progress else []
+        loop.run([stages.checkpointer(stage, state, settings), *shown])
+        skipped += int(optimizer.skipped)
+        return loop.history
+
+    lesson = member.first_lesson(task)
+    history = run("train", lesson, _epochs(spec, settings), epoch_steps(task, spec), 1.0)
+    outputs = task.validation_outputs()
+    history[-1] |= judged([(task, others)], [outputs])
+    if curve_of(history) and (lesson := member.last_lesson(task, outputs)):
+        run("refit", lesson, 1, epoch_steps(lesson, spec), _RATE_OF_A_REFIT)
+    for stage in ("train", "refit"):
+        remove_archive(stages.checkpoints / f"{stage}.npz")
+    outcome = "finished" if curve_of(history) else "diverged"
+    return as_trained(task, history, outcome, skipped, outputs)
+
+
+def network_step(
+    task: Task, settings: TrainingSettings, annealed_steps: int = 0, rate_share: float = 1.0
+) -> tuple[SparseAdam, GraphStep]:
+    """Returns the optimizer and the training step for a task's only member. See `weight_step`."""
+    member = task.specs[0]
     optimizer = SparseAdam(
         {name: variable for name, variable in task.variables.items() if variable.trainable},
-        learning_rate=float(member["choices"]["learning_rate"]),
-        gradient_norm=_ANNEALED_NORM if anneals else settings.gradient_norm,
+        learning_rate=rate_share * float(member["choices"]["learning_rate"]),
+        gradient_norm=_ANNEALED_NORM if annealed_steps else settings.gradient_norm,
         rate_scales=task.rate_scales,
         plain_rates=task.plain_rates,
     )
@@ -96,7 +126,7 @@ def network_step(task: Task, settings: TrainingSettings) -> tuple[SparseAdam, Gr
         batch_size=int(member["choices"]["batch_size"]),
         seed=_seed(member, settings),
         precision=settings.precision,
-        annealed_steps=anneals * _epochs(member, settings) * epoch_steps(task, member),
+        annealed_steps=annealed_steps,
     )
 
 

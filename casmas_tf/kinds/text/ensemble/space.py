@@ -20,7 +20,7 @@ STATES = "states"
 """The choice of "tokens" for a network that reads the frozen encoder's last states."""
 
 _MOST_NODES = 3
-_BATCH_SIZE = 48
+_BATCH_SIZE, _SMALL_TASK = 48, 3000
 _MOST_COMPARED_TOKENS = 400  # Comparing a pair's tokens costs the square of their number.
 
 _OF_ALL_TEXTS: dict[str, tuple[Value, ...]] = {
@@ -89,8 +89,14 @@ def frozen_heads(tasks: Sequence[TextData]) -> list[Choices]:
 
 
 def tuning_choices(tasks: Sequence[TextData]) -> Choices:
-    choices: Choices = {"learning_rate": 1.5e-4, "batch_size": 32, "epochs": 4}
-    return {**choices, "pairs": "together"} if _have_pairs(tasks) else choices
+    """A small task gets small batches, so that it has enough steps to learn in."""
+    is_small = min(data.sizes["train"] for data in tasks) < _SMALL_TASK
+    choices: Choices = {
+        "learning_rate": 1e-4 if is_small else 1.5e-4,
+        "batch_size": 16 if is_small else 32,
+        "epochs": 4,
+    }
+    return {**choices, **({"pairs": "together"} if _have_pairs(tasks) else {"contrastive": 1.0})}
 
 
 def check_members(members: Sequence[MemberSpec]) -> None:

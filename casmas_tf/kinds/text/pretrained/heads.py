@@ -128,10 +128,7 @@ class FrozenHead(EncodesTexts, LearnsValidation):
     def _problem(
         self, task: Task, batches: Sequence[Tokens], targets: np.ndarray, weights: np.ndarray
     ) -> Problem:
-        """In a choice, the solver wants each example's alternatives in adjacent rows."""
-        parts = []
-        for rows in (self._features(tokens).numpy() for tokens in batches):
-            parts.append(np.hstack(np.split(rows, max(self._texts - 1, 1))).reshape(rows.shape))
+        parts = [by_example(self._features(tokens).numpy(), self._texts) for tokens in batches]
         features, target = np.concatenate(parts), task.objective.target
         if "frequencies" not in self.variables:
             return Problem(features, targets, weights, target.is_multi_label)
@@ -149,6 +146,11 @@ class FrozenHead(EncodesTexts, LearnsValidation):
             if place in changes and task.description["form"] != "choice":
                 offsets[-row] += changes[place] @ task.earlier.matrix
         return dataclasses.replace(problem, offsets=offsets)
+
+
+def by_example(rows: np.ndarray, texts: int) -> np.ndarray:
+    """Reorders a choice's rows as a `Problem` wants them, with each example's side by side."""
+    return np.hstack(np.split(rows, max(texts - 1, 1))).reshape(rows.shape)
 
 
 def _unit_means(tokens: Tokens) -> tf.Tensor:
