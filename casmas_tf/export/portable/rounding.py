@@ -12,7 +12,7 @@ import onnx
 _READ_WEIGHTS = ("Conv", "Einsum", "Gather", "Gemm", "MatMul")
 _LARGE = 1024  # As in LiteRT's converter, smaller weights stay float32.
 _HUGE_TABLE, _WIDE_ROW = 4_000_000, 128
-_TABLE_BITS, _DIFFERENCE_BITS = 5, 3
+_TABLE_BITS, _DIFFERENCE_BITS = 5, 4
 _MOST_DIFFERENCE = 0.3  # Of a twin, in the weight's own spread.
 _CLIPPINGS = (1.0, 0.85, 0.7, 0.55, 0.4)
 
