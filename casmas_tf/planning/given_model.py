@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from casmas_tf.backbone.choosing import names_backbone
-from casmas_tf.backbone.files import find_backbone
-from casmas_tf.backbone.record import Slice
 from casmas_tf.cells.choice import (
     LINEAR_TOKENS,
     is_pretrained,
@@ -17,28 +15,23 @@ from casmas_tf.cells.choice import (
     tuned_export,
 )
 from casmas_tf.cells.member_types import FINE_TUNED
-from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_lists import only_source
 from casmas_tf.errors import UserError
 from casmas_tf.files import absolute, read_record
-from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
+from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import load_data, require
 from casmas_tf.planning.baselines import require_supported, with_resolved_baselines
 from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.planning.embeddings import require_backbone, with_embeddings
+from casmas_tf.planning.fine_tuning import with_recipe
 from casmas_tf.planning.plan import TrainPlan
 from casmas_tf.planning.teachers import Teachers, with_resolved_teacher
 from casmas_tf.settings import TrainSettings
 from casmas_tf.settings.model import AUTO, LEARNED
-from casmas_tf.spaces.model_spec import MemberSpec, ModelSpec
+from casmas_tf.spaces.model_spec import ModelSpec
 from casmas_tf.zoo.entries import Zoo
 
-_RECIPE_FLAGS = {
-    "learning_rate": "learning_rate",
-    "batch_size": "batch_size",
-    "epochs": "retrain_epochs",
-}
 # The defaults for fine-tuning a model that members cannot share.
 _OF_A_TRANSFORMER: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs": 4}
 _OF_A_LANGUAGE_MODEL: dict[str, Any] = {"learning_rate": 0.005, "batch_size": 16, "max_tokens": 200}
@@ -65,7 +58,7 @@ def plan_training(settings: TrainSettings, sources: Sequence[Source]) -> TrainPl
             raise UserError(f"{settings.model_spec}: {error}") from None
         inputs["model_spec"] = hashlib.sha256(json.dumps(members).encode()).hexdigest()
     if member_type(settings.cell).is_fine_tuned:
-        settings, members = _fine_tuning(settings, data)
+        settings, members = with_recipe(settings, data)
     teachers = Teachers(settings, [data])
     return TrainPlan(
         settings=settings,
@@ -76,22 +69,6 @@ def plan_training(settings: TrainSettings, sources: Sequence[Source]) -> TrainPl
     )
 
 
-def _fine_tuning(settings: TrainSettings, data: Dataset) -> tuple[TrainSettings, list[MemberSpec]]:
-    """Returns the whole encoder as a member. Flags that were given change the kind's recipe."""
-    if networks := [cell for cell in settings.baselines if member_type(cell).is_network]:
-        raise UserError(
-            f"--baselines: {networks[0]} needs another learning rate than a fine-tuned encoder. "
-            "Train it in a run of its own, and compare the runs."
-        )
-    files = find_backbone(settings.embeddings)
-    assert files
-    recipe = require(data.kind, ReadsBackbone, "Fine-tuning").tuning_choices([data])
-    settings = with_defaults(settings, {flag: recipe[name] for name, flag in _RECIPE_FLAGS.items()})
-    chosen = {name: getattr(settings, flag) for name, flag in _RECIPE_FLAGS.items()}
-    choices = {**Slice.whole(files.architecture).choices, **recipe, **chosen}
-    return settings, [{"cell": settings.cell, "choices": choices, "weight": 1.0}]
-
-
 def _read_spec(settings: TrainSettings) -> ModelSpec:
     return read_record(absolute(settings.model_spec), ModelSpec)
 
@@ -100,8 +77,8 @@ def _with_model_spec(settings: TrainSettings) -> TrainSettings:
     """Turns the spec of a single model into flags. An ensemble's spec stays in its file."""
     spec, changes = _read_spec(settings), dict[str, Any]()
     if "members" not in spec:
-        choices = spec["choices"].items()
-        changes = {name: value for name, value in choices if not settings.was_given(name)}
+        chosen = spec["choices"].items()
+        changes = {name: value for name, value in chosen if not settings.was_given(name)}
         if unknown := [name for name in changes if name not in settings.defining_values()]:
             raise UserError(f'{settings.model_spec}: "{unknown[0]}" is not a choice of this model.')
         return _with_resolved_cell(

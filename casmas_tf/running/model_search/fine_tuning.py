@@ -10,10 +10,11 @@ import tensorflow as tf
 
 from casmas_tf.backbone.model import Sequences
 from casmas_tf.backbone.record import Slice
-from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD
+from casmas_tf.cells.member_types import FROZEN_HEAD
 from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
+from casmas_tf.planning.fine_tuning import tuning_recipe
 from casmas_tf.running.model_search import slice_search
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.trials import Trials
@@ -31,15 +32,9 @@ class Planned(TypedDict):
 
 
 def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
-    """Returns how these tasks fine-tune a slice, or else the whole encoder, given the time."""
-    kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
+    """Returns the `tuning_recipe` of these tasks."""
     architecture = tasks[0].description["backbone"]["architecture"]
-    part = part or Slice.whole(architecture)
-    choices = {**part.choices, **kind.tuning_choices([task.data for task in tasks])}
-    # A kind's rate suits six layers of 384 units. A larger encoder needs a lower one.
-    size = max(architecture["width"] / 384, 1) ** 1.5 * max(architecture["layers"] / 6, 1) ** 0.5
-    choices["learning_rate"] = float(f"{float(choices['learning_rate']) / size:.2g}")
-    return {"cell": FINE_TUNED.name, "choices": choices, "weight": 1.0}
+    return tuning_recipe([task.data for task in tasks], architecture, part)
 
 
 def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) -> MemberSpec:
