@@ -1,4 +1,4 @@
-"""Runs the default search on eight tasks, beside fastText and AutoKeras, and prints the scores.
+"""Runs the search without a download on eight tasks, beside fastText and AutoKeras.
 
     python benchmarks/model_search.py
     python benchmarks/model_search.py --data=FOLDER --trainings=FOLDER --study_dir=runs/study \
@@ -44,9 +44,9 @@ TASKS = {
     "ChnSentiCorp": "chnsenticorp",
 }
 ARMS = {
-    "default": [],
+    "default": ["--embeddings=learned"],
     "table": ["--token_table=hf://google/bert_uncased_L-2_H-128_A-2"],
-    "random": ["--strategy=random"],
+    "random": ["--embeddings=learned", "--strategy=random"],
 }
 PEERS = {"fasttext": "fastText", "autokeras": "AutoKeras"}
 _CHINESE = "chnsenticorp"

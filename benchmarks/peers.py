@@ -1,24 +1,27 @@
-"""Fits what a user might pick instead of casmas, in the same time. `model_search.py` runs this.
+"""Fits what a user might pick instead of casmas, in the same time, for other benchmarks.
 
     python benchmarks/peers.py fasttext FOLDER --seconds=240
 
-FOLDER holds train.jsonl, validation.jsonl and test.jsonl, with `text` and `label`. The script
-prints the test accuracy. It needs an environment of its own:
+FOLDER holds train.jsonl, validation.jsonl and test.jsonl, with `label` and `text`, or `first` and
+`second`. The script prints the test accuracy. It needs an environment of its own:
 
     python -m venv peers
-    peers/bin/pip install autokeras tensorflow-cpu tensorboard fasttext-wheel
+    peers/bin/pip install autokeras tensorflow-cpu tensorboard fasttext-wheel setfit
 """
 
 import argparse
 import json
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Split = tuple[list[str], list[int]]
+
+_BETWEEN = " [SEP] "  # It joins the texts of a pair.
 
 
 def fasttext_answers(splits: dict[str, Split], seconds: float, scratch: Path) -> list[int]:
@@ -59,7 +62,74 @@ def autokeras_answers(splits: dict[str, Split], seconds: float, scratch: Path) -
     return search.predict(test[0], verbose=0).astype(float).astype(int).ravel().tolist()
 
 
-PEERS = {"fasttext": fasttext_answers, "autokeras": autokeras_answers}
+def regression_answers(splits: dict[str, Split], features: Callable[[list[str]], Any]) -> list[int]:
+    """Chooses the penalty on the validation split, and then learns that split too."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import log_loss
+
+    (train, labels), (held, held_labels), (test, _) = splits.values()
+    rows, size = features([*train, *held]), len(train)
+
+    def loss(c: float) -> float:
+        model = LogisticRegression(C=c, max_iter=400, tol=1e-3).fit(rows[:size], labels)
+        return log_loss(held_labels, model.predict_proba(rows[size:]), labels=model.classes_)
+
+    best = LogisticRegression(C=min((0.3, 2, 15, 100), key=loss), max_iter=400, tol=1e-3)
+    return best.fit(rows, labels + held_labels).predict(features(test)).tolist()
+
+
+def tfidf_answers(splits: dict[str, Split], *_: Any) -> list[int]:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_union
+
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
+    return regression_answers(splits, make_union(words, letters).fit(splits["train"][0]).transform)
+
+
+def sentence_vector_answers(splits: dict[str, Split], *_: Any, model: str) -> list[int]:
+    from sentence_transformers import SentenceTransformer
+
+    encoder = SentenceTransformer(model, device="cpu")
+
+    def features(texts: list[str]) -> np.ndarray:
+        sides = zip(*(text.split(_BETWEEN) for text in texts), strict=False)
+        a, *others = (encoder.encode(list(side), normalize_embeddings=True) for side in sides)
+        return np.hstack([a, *(part for b in others for part in (b, abs(a - b), 10 * a * b))])
+
+    return regression_answers(splits, features)
+
+
+def setfit_answers(
+    splits: dict[str, Split], seconds: float, scratch: Path, model: str
+) -> list[int]:
+    """SetFit has no time limit. It gets as many steps as a few timed ones say will fit."""
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    texts, labels = (splits["train"][part] + splits["validation"][part] for part in (0, 1))
+
+    def trained(steps: int, rows: slice) -> Any:
+        fitted = SetFitModel.from_pretrained(model, device="cpu")
+        options: dict[str, Any] = {"save_strategy": "no", "report_to": "none", "num_iterations": 20}
+        arguments = TrainingArguments(output_dir=str(scratch), max_steps=steps, **options)
+        data = Dataset.from_dict({"text": texts[rows], "label": labels[rows]})
+        Trainer(model=fitted, args=arguments, train_dataset=data).train()
+        return fitted
+
+    began = time.monotonic()
+    trained(10, slice(None, None, max(len(texts) // 300, 1)))
+    steps = int(10 * seconds / (time.monotonic() - began))
+    return [int(answer) for answer in trained(steps, slice(None)).predict(splits["test"][0])]
+
+
+PEERS: dict[str, Callable[..., list[int]]] = {
+    "fasttext": fasttext_answers,
+    "autokeras": autokeras_answers,
+    "tfidf": tfidf_answers,
+    "sentence_vectors": sentence_vector_answers,
+    "setfit": setfit_answers,
+}
 
 
 def main() -> None:
@@ -67,14 +137,17 @@ def main() -> None:
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--model", help="The encoder, for sentence_vectors and setfit.")
     given, splits, numbers = parser.parse_args(), dict[str, Split](), dict[str, int]()
     for name in ("train", "validation", "test"):
         with (given.folder / f"{name}.jsonl").open(encoding="utf-8") as lines:
             rows = list(map(json.loads, lines))
         labels = [numbers.setdefault(row["label"], len(numbers)) for row in rows]
-        splits[name] = [row["text"] for row in rows], labels
+        texts = [row.get("text") or _BETWEEN.join([row["first"], row["second"]]) for row in rows]
+        splits[name] = texts, labels
+    options = {"model": given.model} if given.peer in ("sentence_vectors", "setfit") else {}
     with tempfile.TemporaryDirectory() as scratch:
-        answers = PEERS[given.peer](splits, given.seconds, Path(scratch))
+        answers = PEERS[given.peer](splits, given.seconds, Path(scratch), **options)
     print(100 * np.mean(np.equal(answers, splits["test"][1])))
 
 

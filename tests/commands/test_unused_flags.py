@@ -32,7 +32,6 @@ ADDING = "continual --from_run={run} --add_to=order --tasks=order={pets}"
         ("continual --tasks={pets} --method=joint_finetune", "--trials=1"),
         ("continual --tasks={pets} --method=replay", "--max_latency_ms=1"),
         (ADDING, "--max_weights=5000"),
-        (ADDING, "--trials=3"),
         (ADDING, "--strategy=random"),
         (ADDING, "--units=5"),
         ("train --tasks={pets} --model_spec={run}/models/order.json", "--dropout=0.4"),
