@@ -29,7 +29,7 @@ _PRETRAINING = (
     *("--learning_rate=0.004", "--dropout=0.15", "--retrain_epochs=5"),
 )
 _TRAINING = ("train", "--batch_size=16", "--max_tokens=200", "--retrain_epochs=8")
-_SEARCH = ("search", "--trials=2", "--baselines=")
+_SEARCH = ("search", "--embeddings=learned", "--trials=2", "--baselines=")
 
 
 def ways_with(model: Path) -> dict[str, tuple[str, ...]]:

@@ -28,7 +28,9 @@ _FLAGS = {"without": "--nokeep_rare_words", "with": "--keep_rare_words"}
 def search(study: Study, task: Path, words: str, seed: int) -> Record:
     flags = (f"--tasks={task}", f"--kind={_TASKS[task.name]}", _FLAGS[words], f"--seed={seed}")
     budget = ("--trials=1", "--baselines=linear", "--threads=1")
-    result, _ = study.run(f"{task.name}-{words}-{seed}", "search", *flags, *budget)
+    result, _ = study.run(
+        f"{task.name}-{words}-{seed}", "search", "--embeddings=learned", *flags, *budget
+    )
     (found,) = result["tasks"].values()
     return {row["name"]: row["score"] for row in found["comparison"]}
 

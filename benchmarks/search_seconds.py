@@ -117,7 +117,10 @@ def main() -> None:
             watch.watch(outputs, "export", "Exporting")
             watch.watch(report, "render_report", "Plots and report")
             settings = SearchSettings(
-                tasks=[given.tasks], run_dir=f"{folder}/run", trials=given.trials
+                embeddings="learned",
+                tasks=[given.tasks],
+                run_dir=f"{folder}/run",
+                trials=given.trials,
             )
             result = run_search(settings)
         finally:

@@ -73,7 +73,7 @@ class Study:
 
     def search(self, task: Path, *flags: str) -> Record:
         given = (f"--tasks={task}", "--baselines=linear", *flags)
-        result, cost = self.run(f"separate/{task.name}", "search", *given)
+        result, cost = self.run(f"separate/{task.name}", "search", "--embeddings=learned", *given)
         (found,) = result["tasks"].values()
         scores = {row["name"]: row["score"] for row in found["comparison"]}
         return {**scores, "seconds": cost["seconds"], "gb": cost["gb"], "weights": found["weights"]}
@@ -147,7 +147,7 @@ class Study:
         domains = self.domains(0)
         unseen = _listed("transfer_to", domains[-_UNSEEN_DOMAINS:])
         flags = (_listed("tasks", domains[:-_UNSEEN_DOMAINS]), unseen, "--baselines=linear")
-        result, cost = self.run("transfer", "search", *flags, _BUDGET)
+        result, cost = self.run("transfer", "search", "--embeddings=learned", *flags, _BUDGET)
         scores = {name: task["test"]["accuracy"] for name, task in result["tasks"].items()}
         return {"scores": scores, "seconds": cost["seconds"], "chosen": result["search"]["chosen"]}
 
