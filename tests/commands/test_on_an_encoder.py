@@ -88,3 +88,13 @@ def test_publish_probe_and_compare(tuned_run, casmas, tmp_path):
     (found,) = json.loads(casmas("probe", f"--model={run}", "--json"))["tasks"].values()
     assert "score" in found["probes"]["second_alone"]
     assert "frozen" in casmas("compare", run, "--leaderboard")
+
+
+@pytest.mark.slow
+def test_a_teacher_is_fine_tuned_by_its_own_recipe(tiny_encoder, tmp_path):
+    rows = write_rows(tmp_path / "pets.tsv", pet_rows(60, 0))
+    run_train(
+        TrainSettings(tasks=rows, cell="linear", teacher=tiny_encoder, run_dir=tmp_path / "a")
+    )
+    (member,) = find_model(ModelChoice(model=tmp_path / "a/teacher/pets")).card["spec"]["members"]
+    assert member["cell"] == "tuned" and member["choices"]["batch_size"] < TrainSettings.batch_size
