@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import ml_dtypes  # noqa: F401  # It teaches NumPy the bfloat16 of some files.
 import numpy as np
@@ -30,7 +31,7 @@ class Checkpoint:
 
     def __init__(self, files: BackboneFiles) -> None:
         self._files = files
-        self._file = safetensors.safe_open(files.folder / WEIGHTS, "np")
+        self._file: Any = safetensors.safe_open(files.folder / WEIGHTS, "np")
         self._names = {_plain(name): name for name in self._file.keys()}  # noqa: SIM118
 
     def word_table(self, ids: np.ndarray) -> np.ndarray:
@@ -73,9 +74,9 @@ class Checkpoint:
 
     def projections(self) -> list[tuple[Arrays, str]]:
         """Returns the dense layers that follow the pooling, each with its activation."""
-        layers = []
+        layers = list[tuple[Arrays, str]]()
         for folder in self._files.modules("Dense"):
-            file = safetensors.safe_open(self._files.folder / folder / WEIGHTS, "np")
+            file: Any = safetensors.safe_open(self._files.folder / folder / WEIGHTS, "np")
             kernel = file.get_tensor("linear.weight").T.astype(np.float32)
             config = self._files.json(f"{folder}/config.json")
             bias = file.get_tensor("linear.bias") if config["bias"] else np.zeros(kernel.shape[1])

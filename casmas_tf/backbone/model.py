@@ -119,7 +119,7 @@ class Backbone:
             "mean": lambda: sequences.mean(states),
             "mean_sqrt_len": lambda: sequences.mean(states) * tf.sqrt(sizes),
         }
-        vectors = tf.concat([ways[name]() for name in self._poolings], axis=1)  # type: ignore[no-untyped-call]
+        vectors = tf.concat([ways[name]() for name in self._poolings], axis=1)
         for weights, activation in self._projections:
             vectors = activated(vectors @ weights["kernel"] + weights["bias"], activation)
         return tf.math.l2_normalize(vectors, axis=1) if self._normalizes else vectors

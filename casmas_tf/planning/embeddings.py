@@ -33,8 +33,8 @@ def with_embeddings(
         files = find_backbone(settings.embeddings) if has_backbone(settings, datasets) else None
         return dataclasses.replace(settings, embeddings=files.name) if files else settings, []
     learned = dataclasses.replace(settings, embeddings=LEARNED)
-    is_old = settings.tokenizer < COMPOSING
-    if is_old or getattr(settings, "token_table", "") or not _all_can_read_one(datasets):
+    has_table = bool(getattr(settings, "token_table", None))
+    if settings.tokenizer < COMPOSING or has_table or not _all_can_read_one(datasets):
         return learned, []
     default = default_for([_kind(data).backbone_texts(data) for data in datasets])
     if 0 < getattr(settings, "max_weights", 0) < default.least_weights:

@@ -62,7 +62,7 @@ def run_in_folder(
                 stack.enter_context(running)
             for data in () if plan.trains_ensemble else tasks:
                 log_notes(data, kind_named(data.kind).describe(data, settings))
-            result = work(folder)
+            result: Any = work(folder)
             for task in result["tasks"].values() if notes else ():
                 task["notes"] = [*notes, *task.get("notes", ())]
             cluster.on_chief(_finish, folder, result, settings)
@@ -76,7 +76,7 @@ class _Notes(TypedDict):
 def _kept_notes(plan: Plan, folder: RunFolder) -> list[str]:
     """A resumed run does not plan again what it has decided, so it reads its first notes."""
     path = folder.checkpoints() / "notes.json"
-    if not (plan.notes or cluster.on_chief(path.exists)):
+    if not cluster.on_chief(path.exists) and not plan.notes:
         return []
     return remembered(path, _Notes, lambda: _Notes(notes=list(plan.notes)))["notes"]
 

@@ -102,7 +102,8 @@ def _described(
     assert files and isinstance(kind, ReadsBackbone)
     description = kind.describe(data, dataclasses.replace(settings, embeddings=LEARNED))
     before = [one["backbone"] for one in earlier if "backbone" in one]
-    return {**description, "backbone": describe_backbone(files, kind.backbone_texts(data), before)}
+    description["backbone"] = describe_backbone(files, kind.backbone_texts(data), before)
+    return description
 
 
 def _single(cell: Cell | int, choices: Choices) -> list[MemberSpec]:

@@ -91,7 +91,7 @@ def _fine_tuned(
         optimizer, step = network_step(lesson, settings, epochs * steps, rate_share)
         loop = Loop([Phase("weights", steps, step)], epochs=epochs)
         state = {"weights": optimizer.variables, "optimizer": optimizer.state}
-        shown = [Progress("fine-tune", ["loss"])] if stages.shows_progress else []
+        shown = [Progress("fine-tune", ("loss",))] if stages.shows_progress else []
         loop.run([stages.checkpointer(stage, state, settings), *shown])
         skipped += int(optimizer.skipped)
         return loop.history

@@ -357,7 +357,7 @@ def joint_outputs(members: Sequence[Any], tokens: Tokens) -> dict[WordNetwork, t
     """Returns the outputs of those members that are such networks, from one loop for all
     that read the same tokens.
     """
-    outputs = {}
+    outputs = dict[WordNetwork, tf.Tensor]()
     for reads_states in (False, True):
         if networks := [one for one in word_networks(members) if one.reads_states == reads_states]:
             words = networks[0].words(tokens, networks[0].lexicon.texts)

@@ -83,8 +83,8 @@ class Parent:
 
     def pretrained_members(self, description: TextDescription) -> list[MemberSpec]:
         """Returns the members on the pretrained encoder that go on learning the same task."""
-        digests = (one.get("backbone", {}).get("digest") for one in (description, self.description))
-        if len(set(digests)) > 1:
+        ours, theirs = description.get("backbone"), self.description.get("backbone")
+        if not (ours and theirs and ours["digest"] == theirs["digest"]):
             return []
         found: list[MemberSpec] = []
         for place, member in enumerate(self.task.members):

@@ -15,6 +15,7 @@ from casmas_tf.kinds.text.linear.continuing import Change
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts, texts_of
 from casmas_tf.kinds.text.model.abilities import EncodesTexts, LearnsValidation
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
+from casmas_tf.kinds.text.model.validation import validation_of
 from casmas_tf.models.member import Context, History
 from casmas_tf.models.task import Task
 from casmas_tf.preprocessing.readers import Tokens
@@ -48,14 +49,14 @@ class LinearMember(EncodesTexts, LearnsValidation):
 
     def fit(self, task: Task) -> History:
         data, sample, in_passes = task.data, task.validation.rows, _needs_passes(task)
-        refit = task.validation.may_be_learned and not in_passes
+        refit = validation_of(task).may_be_learned and not in_passes
         size = task.size("train")
         rows = shuffled(size)[: int(self.choices.get("examples", size))]
         held_out = np.arange(task.size("validation")) if refit else sample
         train = examples_of(task, "train", rows if in_passes else np.sort(rows))
         validation = examples_of(task, "validation", held_out)
 
-        logs, folds = task.validation.logs, task.validation.folds(len(rows), len(held_out))
+        logs, folds = validation_of(task).logs, validation_of(task).folds(len(rows), len(held_out))
 
         def solve(
             path: LinearPath, train: fitting.Examples, validation: fitting.Examples

@@ -50,8 +50,9 @@ class LearnsValidation(Member):
             held_out=count, **{"crossed": crossed} if crossed or self.crossed is not None else {}
         )
         self.make_held_out()
-        for variable in self.held_out_variables.values() if outputs is not None else ():
-            variable.assign(outputs[-variable.shape[0] :].astype(np.float32))
+        if outputs is not None:
+            for variable in self.held_out_variables.values():
+                variable.assign(outputs[-variable.shape[0] :].astype(np.float32))
 
     @property
     def held_out_variables(self) -> dict[str, tf.Variable]:

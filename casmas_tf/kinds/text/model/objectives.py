@@ -18,7 +18,7 @@ from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.ensemble.network import joint_outputs
 from casmas_tf.kinds.text.model.labels import SplitLabels
 from casmas_tf.kinds.text.model.signatures import text_servable
-from casmas_tf.kinds.text.model.validation import TextValidation, outputs_of
+from casmas_tf.kinds.text.model.validation import TextValidation, outputs_of, validation_of
 from casmas_tf.kinds.text.scoring import MEANS, METRICS, evaluate_outputs
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.models.blending import Candidates
@@ -94,7 +94,7 @@ class TextObjective(Objective):
 
     def evaluate_candidate(self, task: Task) -> Evaluation:
         outputs = outputs_of(task, "validation", np.arange(task.size("validation")))
-        objective = _validation(task).with_rule(self, outputs[task.validation.rows])
+        objective = validation_of(task).with_rule(self, outputs[task.validation.rows])
         return objective._evaluate_outputs(task, "validation", outputs)
 
     def _evaluate_outputs(self, task: Task, split: str, outputs: np.ndarray) -> Evaluation:
@@ -105,7 +105,7 @@ class TextObjective(Objective):
     def calibrated(self, task: Task) -> Any:
         if not (self.target.classes or self.has_rule):
             return self
-        validation, outputs = _validation(task).best_held_out(task)
+        validation, outputs = validation_of(task).best_held_out(task)
         return validation.calibrated(self, outputs)
 
     def validation(self, task: Task) -> TextValidation:
@@ -164,11 +164,6 @@ class TextObjective(Objective):
     def as_targets(self, answers: np.ndarray) -> np.ndarray:
         """Converts a teacher's answers to the scale on which the model is trained."""
         return answers
-
-
-def _validation(task: Task) -> TextValidation:
-    assert isinstance(task.validation, TextValidation)
-    return task.validation
 
 
 def objective_of(description: Mapping[str, Any]) -> TextObjective:

@@ -39,6 +39,11 @@ def _has_few_rows(task: Task) -> bool:
     return "backbone" in task.description and is_plain and is_few
 
 
+def validation_of(task: Task) -> "TextValidation":
+    assert isinstance(task.validation, TextValidation)
+    return task.validation
+
+
 class TextValidation(Validation):
     """The task's metric steers the loss, and a score is that of a calibrated model."""
 
@@ -48,13 +53,15 @@ class TextValidation(Validation):
         sample = np.sort(shuffled(task.size("validation"))[: self.most_examples])
         super().__init__(task, sample if rows is None else rows)
         self._labels = task.targets["validation"]
-        if rows is None and _has_few_rows(task):
-            whole, data = copy.copy(task), task.data
-            learned = [*data.splits["train"], *data.splits["validation"]]
+        if rows is not None or not _has_few_rows(task):
+            return
+        whole, data = copy.copy(task), task.data
+        learned = [*data.splits["train"], *data.splits["validation"]]
+        self._folds = assign_folds(learned, _FOLDS)
+        if self._folds.any():  # The rows of a single group cannot be parted.
             whole.data = dataclasses.replace(data, splits={**data.splits, "validation": learned})
             whole.targets = task.objective.targets(whole.data)
             self.crossed = TextValidation(whole, np.arange(len(learned)))
-            self._folds = assign_folds(learned, _FOLDS)
 
     @property
     def may_be_learned(self) -> bool:

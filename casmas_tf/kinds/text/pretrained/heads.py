@@ -11,6 +11,7 @@ from casmas_tf.kinds.text.description import output_names
 from casmas_tf.kinds.text.linear import continuing, fitting
 from casmas_tf.kinds.text.linear.solver import Problem, Ridge
 from casmas_tf.kinds.text.model.abilities import EncodesTexts, LearnsValidation
+from casmas_tf.kinds.text.model.validation import validation_of
 from casmas_tf.kinds.text.pretrained.pieces import paired
 from casmas_tf.models.member import Context, History
 from casmas_tf.models.task import Task
@@ -56,7 +57,7 @@ class FrozenHead(EncodesTexts, LearnsValidation):
         return tokens.pieces.vectors
 
     def fit(self, task: Task) -> History:
-        validation, size = task.validation, task.size("train")
+        validation, size = validation_of(task), task.size("train")
         refit, goes_on = validation.may_be_learned, bool(task.earlier) and "reads" in self.choices
         rows = {
             "train": np.sort(shuffled(size)[: int(self.choices.get("examples", size))]),
@@ -79,8 +80,8 @@ class FrozenHead(EncodesTexts, LearnsValidation):
         )
         if goes_on and (is_new := ~task.earlier.matrix.any(axis=0)).any():
             # The earlier weights know the kept rows, so those push too little against a new class.
-            labelled = task.targets["validation"].for_solver(rows["validation"])
-            held_out = fitting.Examples((), *labelled, task.objective.target.is_multi_label)
+            targets, weights = task.targets["validation"].for_solver(rows["validation"])
+            held_out = fitting.Examples((), targets, weights, task.objective.target.is_multi_label)
             shift = continuing.best_shift(fits[-1].validation_outputs, is_new, held_out)
             kernel[-1] += shift / _BIAS_FEATURE
             fits[-1] = fits[-1]._replace(validation_outputs=fits[-1].validation_outputs + shift)

@@ -134,11 +134,9 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
             autograph=False,
         )
         features = np.vstack([by_example(features_at(part).numpy(), self._texts) for part in parts])
-        problem = Problem(
-            np.c_[features, np.ones(len(features), np.float32)],
-            *task.targets["train"].for_solver(rows),
-            task.objective.target.is_multi_label,
-        )
+        features = np.c_[features, np.ones(len(features), np.float32)]
+        targets, weights = task.targets["train"].for_solver(rows)
+        problem = Problem(features, targets, weights, task.objective.target.is_multi_label)
         kernel = problem.solve(_PROBE_INVERSE_PENALTY)
         self.variables["head_kernel"].assign(kernel[:-1])
         self.variables["head_bias"].assign(kernel[-1])
