@@ -1,9 +1,8 @@
 """Compares searched slices of the pretrained encoder with its first two layers, at equal time.
 
-    python benchmarks/slices.py
-    python benchmarks/slices.py --tasks DATA/trec DATA/sst2 --seeds 0 1 --records=NEW
+    python benchmarks/slices.py --tasks DATA/trec DATA/sst2 --seeds 0 1 --limit=two_layers
 
-The first form prints the kept records. The second measures what `--records` lacks, and resumes.
+It measures what `--records` lacks, so it resumes. Without `--tasks` it only prints the records.
 Each arm takes `--seconds` on a quiet machine. It runs only the part of `casmas search` that plans
 and fine-tunes slices, and scores the result on the test split, alone and beside the linear path.
 

@@ -35,7 +35,7 @@ _SEARCH_SHARE, _FINE_TUNINGS = 1 / 3, 2
 _FEWEST_STEPS, _ROUNDS, _TRACING_WORK = 24, 3, 8.0
 # For each step of the shared weights, the strategy and the final ranking score so many batches.
 _STRATEGY_BATCHES, _RANKING_BATCHES = 1.0, 0.6
-_STEP_COST = 2.0  # With those batches, in steps of a plain fine-tuning.
+_STEP_COST = 2.6  # With those batches, in steps of a plain fine-tuning.
 _SLICES_AN_UPDATE, _FINALISTS, _POPULATION = 6, 8, 12
 _CONTROLLER_RATE, _ENTROPY_WEIGHT = 0.005, 0.02  # There are only some dozens of updates.
 _COST_EXPONENT = 0.07  # MnasNet's (Tan et al. 2019). Twice the latency must pay 5% of the loss.
@@ -67,7 +67,7 @@ def within_limits(
     if limits.fits(limits.whole):
         return [recipe]
     space = SliceSpace(limits)
-    seconds = _SEARCH_SHARE * (seconds - (time.monotonic() - began))
+    seconds = _SEARCH_SHARE * seconds - (time.monotonic() - began)
     # With enough time the search costs as much as one fine-tuning, and two of those follow it.
     most = int(recipe["choices"]["epochs"]) * max(epoch_steps(task, recipe) for task in tasks)
     affordable = (seconds * work_a_second - _TRACING_WORK) / _step_work(tasks, recipe, space)
