@@ -199,7 +199,7 @@ def test_a_near_miss_of_the_latency_limit_is_timed_again():
 
 
 def test_a_search_under_a_limit_fine_tunes_two_slices(tasks, tiny_encoder, once, tmp_path, caplog):
-    limit = 2 * tasks[0].with_members([fine_tuning.recipe(tasks)]).weight_count - 2000
+    limit = tasks[0].with_members([fine_tuning.recipe(tasks)]).weight_count
     options = {**MODEL_SEARCH, "trials": 1, "retrain_epochs": 1, "baselines": ""}
     settings = SearchSettings(
         tasks=f"order={once('order', write_order_task)}",
@@ -214,4 +214,4 @@ def test_a_search_under_a_limit_fine_tunes_two_slices(tasks, tiny_encoder, once,
     slices = [trial for trial in others if trial["cell"] == "tuned"]
     assert [trial["outcome"] for trial in slices] == ["finished"] * 2
     assert all(0.9 * limit < linear["weights"] + trial["weights"] <= limit for trial in slices)
-    assert caplog.text.count("by reinforce, in 36 steps of shared weights") == 1
+    assert caplog.text.count("by reinforce, in 51 steps of shared weights") == 1
