@@ -14,7 +14,7 @@ from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents
-from casmas_tf.kinds.abilities import Portable, SearchesModels
+from casmas_tf.kinds.abilities import Portable, ReadsBackbone
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.kinds.tagging import answering, scoring, space
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
 
 
-class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portable):
+class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable):
     """Gives each token of a sentence a tag. The tags may mark spans."""
 
     name = TaggingData.kind
@@ -46,10 +46,12 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
     description_type = TaggingDescription
     trained_type = answering.TrainedTagger
     bulky_fields = ("words",)
+    backbone_minutes = 15.0
 
     split_fingerprint = staticmethod(splits.fingerprint_of)
     describe = staticmethod(describe_tagging)
     model_space = staticmethod(space.tagging_space)
+    tuning_choices = staticmethod(space.tuning_choices)
     check_members = staticmethod(space.check_members)
     made_up_examples = staticmethod(checking.made_up_examples)
     answers_to_compare = staticmethod(checking.answers_to_compare)
@@ -128,6 +130,9 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], SearchesModels, Portabl
 
     def portfolio(self, tasks: Sequence[TaggingData], zoo: str) -> list[ModelSpec]:
         return space.portfolio()
+
+    def backbone_texts(self, data: TaggingData) -> list[str]:
+        return [" ".join(sentence.tokens) for sentence in data.splits["train"]]
 
     def least_weights(self, data: TaggingData) -> int:
         return space.linear_weights(len(data.tags), space.FEWEST_FEATURES)

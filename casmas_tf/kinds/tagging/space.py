@@ -1,7 +1,9 @@
 """The networks that a model search may choose from for tagging, and their sizes."""
 
+import math
 from collections.abc import Sequence
 
+from casmas_tf.backbone.choosing import names_backbone
 from casmas_tf.cells.space import check_network, model_space, numbered_networks
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.tagging.data.splits import TaggingData
@@ -25,6 +27,14 @@ OPTIONS: dict[str, tuple[Value, ...]] = {
 USUAL: Choices = {name: options[0] for name, options in OPTIONS.items()}
 """The choices of a network under `--space=cell`, where flags give the sizes and the dropout."""
 
+STATES = "states"
+"""The choice of "tokens" for a network that also reads the frozen encoder's state of each word."""
+
+MOST_KEPT_WORDS = 600_000
+"""The frozen states of so many training words are kept in memory."""
+
+_TOKENS = ("words", STATES)
+_TUNING_BATCH, _TUNING_STEPS = 16, 500
 FEWEST_FEATURES, _MOST_NODES, _MOST_RANK = 64, 3, 24
 MOST_TAGS = 2000
 """A CRF's weights, and its work for each token, grow with the square of the number of tags."""
@@ -43,8 +53,20 @@ def tagging_space(tasks: Sequence[TaggingData], settings: ModelSearchSettings) -
     batch_size = min(max(min(data.sizes["train"] for data in tasks) // 100, 8), 32)
     options = {"nodes": tuple(range(1, _MOST_NODES + 1)), **OPTIONS}
     fixed: dict[str, Value] = {"batch_size": batch_size, "vectors": settings.vocabulary_size}
-    fixed |= {"embeddings": settings.embeddings} if settings.names_pretrained else {}
+    if names_backbone(settings):
+        fixed["backbone"] = settings.embeddings
+        words = sum(len(one.tokens) for data in tasks for one in data.splits["train"])
+        options |= {"tokens": _TOKENS} if words <= MOST_KEPT_WORDS else {}
+    elif settings.names_pretrained:
+        fixed["embeddings"] = settings.embeddings
     return model_space(options, fixed, settings)
+
+
+def tuning_choices(tasks: Sequence[TaggingData]) -> Choices:
+    """A small task gets more epochs, so that there are enough steps to learn in."""
+    steps = max(data.sizes["train"] for data in tasks) / _TUNING_BATCH
+    epochs = min(max(math.ceil(_TUNING_STEPS / steps), 4), 10)
+    return {"learning_rate": 2e-4, "batch_size": _TUNING_BATCH, "epochs": epochs}
 
 
 def portfolio() -> list[ModelSpec]:
@@ -53,7 +75,9 @@ def portfolio() -> list[ModelSpec]:
 
 def check_members(members: Sequence[MemberSpec]) -> None:
     for number, member in numbered_networks(members):
-        check_network(member, number, {**OPTIONS, "batch_size": (1,), "vectors": (1,)})
+        known = {**OPTIONS, "batch_size": (1,), "vectors": (1,)}
+        known |= {"tokens": _TOKENS} if "tokens" in member["choices"] else {}
+        check_network(member, number, known)
 
 
 def linear_width(tags: int) -> int:

@@ -1,6 +1,7 @@
 """A tagger's recurrent network."""
 
 import math
+from typing import cast
 
 import tensorflow as tf
 
@@ -13,6 +14,7 @@ from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import cell_seconds, input_width
 from casmas_tf.cells.variables import uniform_variable
 from casmas_tf.kinds.tagging import space
+from casmas_tf.kinds.tagging.model.encoded import EncodedWords, read_depth
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
 from casmas_tf.models.member import Context, Network
 from casmas_tf.models.task import Task
@@ -20,7 +22,7 @@ from casmas_tf.preprocessing.pretrained.by_word import word_means
 from casmas_tf.preprocessing.word_forms import Words, hashed
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
-_VECTOR_LIMIT, _SHAPE_ROWS, _FEWEST_VECTORS = 0.15, 256, 64
+_VECTOR_LIMIT, SHAPE_ROWS, _FEWEST_VECTORS = 0.15, 256, 64
 _CHARACTER_ROWS, _CHARACTER_WIDTH, READ_CHARACTERS = 512, 24, 20
 
 
@@ -38,7 +40,7 @@ class TaggingNetwork(TagScorer, Network):
         if "affixes" in characters:
             tables["affix_vectors"] = [min(len(words) // 2 + 512, most), width]
         if choices["case"]:
-            tables["shape_vectors"] = [_SHAPE_ROWS, width]
+            tables["shape_vectors"] = [SHAPE_ROWS, width]
         kernels = {"head_kernel": [self._head_inputs, tags]}
         if "cnn" in characters:
             kernels["character_kernel"] = [3 * _CHARACTER_WIDTH, width]
@@ -50,7 +52,12 @@ class TaggingNetwork(TagScorer, Network):
         if "cnn" in characters:
             name, shape = "character_vectors", [_CHARACTER_ROWS, _CHARACTER_WIDTH]
             self.variables[name] = uniform_variable(name, shape, 0.5, seed)
-        if frozen := description.get("encoder"):
+        frozen = description.get("encoder")
+        if choices.get("tokens") == space.STATES:
+            backbone = context.preprocessor.backbone
+            self.frozen_depth, self.reads_states = read_depth(backbone), True
+            frozen = {"layers": 1, "width": backbone.architecture["width"]}
+        if frozen:
             self._mix = MixedLayers(frozen["layers"], frozen["width"], width, seed)
             self.variables |= self._mix.variables
         if choices["crf"]:
@@ -65,6 +72,10 @@ class TaggingNetwork(TagScorer, Network):
             "transitions": ([*names, ""], [*names, ""]),
         }
 
+    def start(self, task: Task) -> None:
+        if self.reads_states and len(task.members) == 1:  # It is about to be trained.
+            task.examples["train"].encode(range(task.size("train")))
+
     def scores(self, words: Words, seed: tf.Tensor | None) -> Deferred:
         seeds = split_seed(seed, 3)
         rate = float(self._choices["dropout"])
@@ -72,8 +83,9 @@ class TaggingNetwork(TagScorer, Network):
         if spellings := self._spellings(words):
             vectors += tf.gather_nd(tf.add_n(spellings), words.places[:, None])
         vectors = dropout(vectors, rate, seeds[1])
-        if words.states is not None:
-            states = words.by_sentence(words.states)
+        frozen = cast(EncodedWords, words).frozen[:, None] if self.reads_states else words.states
+        if frozen is not None:
+            states = words.by_sentence(frozen)
             vectors += self._mix(states, states.nrows(), rate, seed)
         encode = self._encode(words, vectors, seed)
 

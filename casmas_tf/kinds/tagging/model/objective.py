@@ -27,6 +27,7 @@ from casmas_tf.models.validation import Validation
 
 _SAMPLES = 6
 _SENTENCES_AT_ONCE = 1000  # With many tags, the outputs of a whole split would fill the memory.
+_ENCODED_WORDS_A_CALL = 1500
 _MOST_OUTPUTS = 8_000_000  # A search keeps so many numbers of each trial, and blends them.
 
 
@@ -168,8 +169,11 @@ class _TokenValidation(Validation):
 def _outputs(task: Task, split: str, rows: Sequence[int]) -> np.ndarray:
     """Returns the outputs of some sentences in a row. Sentences of like length share a call."""
     lengths = [len(task.data.splits[split][row].tokens) for row in rows]
+    if any(getattr(member, "reads_states", False) for member in task.used):
+        task.examples[split].encode(rows)
     by_place: dict[int, np.ndarray] = {}
-    for places in batches_by_length(lengths):
+    most = [_ENCODED_WORDS_A_CALL] if task.frozen_weights else []
+    for places in batches_by_length(lengths, *most):
         outputs = task.outputs_at(split)([rows[place] for place in places]).numpy()
         ends = np.cumsum([lengths[place] for place in places])
         by_place.update(zip(places, np.split(outputs, ends[:-1]), strict=True))

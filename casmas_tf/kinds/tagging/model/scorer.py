@@ -13,7 +13,13 @@ from casmas_tf.preprocessing.word_forms import Words
 
 
 class TagScorer(Member):
-    """Gives the log probability of each tag at each token. With "transitions", it is a CRF."""
+    """Gives the log probability of each tag at each token. With "transitions", it is a CRF.
+
+    Attributes:
+        reads_states: Whether it reads `EncodedWords.frozen`.
+    """
+
+    reads_states = False
 
     @abc.abstractmethod
     def scores(self, words: Words, seed: tf.Tensor | None) -> Deferred:

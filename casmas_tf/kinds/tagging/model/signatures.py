@@ -11,7 +11,6 @@ from casmas_tf.kinds.tagging.model import crf
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Network
 from casmas_tf.preprocessing.offsets import Tokens, split_at_tabs, tokenize
-from casmas_tf.preprocessing.word_forms import Words
 
 _FORBIDDEN = -1e9
 
@@ -39,12 +38,11 @@ def tagger_servable(model: Ensemble) -> Servable:
     resources |= {"frozen_encoder": frozen.tracked} if frozen else {}
     if networks and isinstance(networks[0].encoder, TunedEncoder):
         resources["encoder"] = networks[0].encoder.model.tracked
-    combine = model.objective.combine
+    read, combine = model.preprocessor, model.objective.combine
 
     @tf.function(autograph=False)
     def answer(tokens: Tokens) -> dict[str, tf.Tensor]:
-        states = frozen.states(tokens.words).flat_values if frozen else None
-        words = Words(tokens.words.values, tokens.words.row_lengths(), states)
+        words = read(tokens.words, with_states=bool(frozen))
         outputs = combine(members, words)
         tags = best_tags(outputs, words.lengths, description)
         confidences = tf.gather(tf.nn.softmax(outputs), tags, batch_dims=1)
