@@ -1,14 +1,15 @@
-"""Measures default searches on three tagging tasks, beside a CRFsuite model.
+"""Measures searches on five tagging tasks, with and without the encoder, beside a CRFsuite model.
 
     python benchmarks/tagging.py
     python benchmarks/tagging.py --data=FOLDER --study_dir=runs/tagging --records=NEW
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
-A seed takes a quarter of an hour on two cores, and needs a quiet machine.
+A search takes up to a quarter of an hour on two cores, and needs a quiet machine.
 """
 
 import argparse
 import functools
+import itertools
 import re
 import statistics
 import tempfile
@@ -22,13 +23,16 @@ from records import Record, Records
 from sequences import Study
 from tables import print_table
 
+from casmas_tf.cells.choice import is_network
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.kinds.tagging import scoring
 from casmas_tf.kinds.tagging.description import metric_of
 from casmas_tf.settings import DataSettings
 
-_TASKS = ("conll2003", "snips", "ud_partut")
+_TASKS = ("conll2003", "wnut17", "fashion_brands", "snips", "ud_partut")
+_SEARCHES = {"encoder": "auto", "search": "learned"}  # A record's key, and its --embeddings.
+_BASELINES = {"linear": "Linear path", "frozen": "Frozen encoder", "lstm": "LSTM"}
 _PENALTIES = ((0.1, 0.1), (0.0, 0.1))  # L1 and L2.
 
 
@@ -71,45 +75,37 @@ def crfsuite(task: Path) -> Record:
     return {**max(fits, key=lambda fit: fit["validation"]), "seconds": time.monotonic() - began}
 
 
-def search(study: Study, task: Path, seed: int) -> Record:
-    flags = (f"--tasks={task}", "--kind=tagging", f"--seed={seed}")
-    result, cost = study.run(f"{task.name}-{seed}", "search", *flags)
-    (found,) = result["tasks"].values()
+def search(study: Study, task: Path, seed: int, embeddings: str) -> Record:
+    flags = (f"--tasks={task}", "--kind=tagging", f"--seed={seed}", f"--embeddings={embeddings}")
+    result, cost = study.run(f"{task.name}-{embeddings}-{seed}", "search", *flags)
+    (found,), trials = result["tasks"].values(), result["search"]["trials"]
     return {
         **{row["name"]: row["score"] for row in found["comparison"]},
         **{"seconds": cost["seconds"], "gb": cost["gb"], "weights": found["weights"]},
-        "networks": len(result["search"]["trials"]) - 1,
+        "networks": sum(map(is_network, trials)),
     }
 
 
 def print_records(records: Records) -> None:
     rows = []
-    for task in _TASKS:
-        runs, peers = records.starting(f"search {task} "), records.starting(f"crfsuite {task}")
-        if runs and peers:
+    for task, (key, embeddings) in itertools.product(_TASKS, _SEARCHES.items()):
+        runs, peers = records.starting(f"{key} {task} "), records.starting(f"crfsuite {task}")
+        if runs:
             means = {k: statistics.fmean(one[k] for one in runs) for k in runs[0] if k != "key"}
             rows.append(
                 [
                     task,
+                    embeddings,
                     ", ".join(f"{one['cell']:.1f}" for one in runs),
-                    f"{peers[0]['test']:.1f} in {peers[0]['seconds']:.0f} s",
-                    *(f"{means[name]:.1f}" for name in ("linear", "lstm")),
+                    f"{peers[0]['test']:.1f} in {peers[0]['seconds']:.0f} s" if peers else "",
+                    *(f"{means[name]:.1f}" if name in means else "" for name in _BASELINES),
                     f"{means['weights'] / 1e6:.1f}",
                     f"{max(one['seconds'] for one in runs):.0f}",
                     f"{max(one['gb'] for one in runs):.1f}",
                 ]
             )
-    heads = [
-        "Task",
-        "casmas",
-        "CRFsuite",
-        "Linear path",
-        "LSTM",
-        "Million weights",
-        "Seconds",
-        "GB",
-    ]
-    print_table(heads, rows)
+    heads = ["Task", "--embeddings", "casmas", "CRFsuite", *_BASELINES.values()]
+    print_table([*heads, "Million weights", "Seconds", "GB"], rows)
 
 
 def main() -> None:
@@ -119,16 +115,18 @@ def main() -> None:
     kept = Path(__file__).parent / "records" / "tagging.jsonl"
     parser.add_argument("--records", type=Path, default=kept)
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--tasks", nargs="+", choices=_TASKS, default=_TASKS)
+    parser.add_argument("--searches", nargs="+", choices=_SEARCHES, default=_SEARCHES)
     given = parser.parse_args()
     records = Records(given.records)
     if given.data:
         study = Study(given.data, given.study_dir.absolute())
-        for task in _TASKS:
+        for task in given.tasks:
             records.get(f"crfsuite {task}", functools.partial(crfsuite, given.data / task))
         for seed in range(given.seeds):
-            for task in _TASKS:
-                run = functools.partial(search, study, given.data / task, seed)
-                records.get(f"search {task} {seed}", run)
+            for task, key in itertools.product(given.tasks, given.searches):
+                run = functools.partial(search, study, given.data / task, seed, _SEARCHES[key])
+                records.get(f"{key} {task} {seed}", run)
     print_records(records)
 
 

@@ -93,6 +93,7 @@ EACH_CLASS = [
     ("pair", "bert", "CrossEncoder"),
     ("single", "language_model", "TunedNetwork"),
     ("tagging", [{}], "TaggingNetwork LinearChain"),
+    ("tagging", "encoder", "TaggingNetwork FrozenChain TunedChain LinearChain"),
     ("tagging", "language_model", "TunedNetwork"),
     ("spans", [{}], "SpanNetwork LinearSpans"),
     ("stories", [{}], "HopNetwork LinearStories"),

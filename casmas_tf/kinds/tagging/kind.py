@@ -121,7 +121,10 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable
     def check_cell_supported(self, cell: Cell) -> None:
         super().check_cell_supported(cell)
         if is_pretrained(cell) and not tuned_export(cell):
-            raise UserError(f"{cell} is a pretrained transformer, which casmas cannot fit to tags.")
+            raise UserError(
+                f"{cell} is a pretrained transformer, which casmas cannot fit to tags as a cell. "
+                "Give it as --embeddings, with --cell=tuned."
+            )
 
     def model_parts(self) -> "ModelParts":
         from casmas_tf.kinds.tagging.model.parts import PARTS

@@ -12,7 +12,7 @@ from casmas_tf.backbone.model import Backbone
 from casmas_tf.backbone.words import WordSequences, word_pieces
 from casmas_tf.bars import Bar
 from casmas_tf.export.batching import batches_by_length
-from casmas_tf.preprocessing.word_forms import Words
+from casmas_tf.preprocessing.word_forms import Words, hashed
 
 _WORDS_A_CALL, _SENTENCES_A_BLOCK = 800, 1000
 
@@ -41,6 +41,11 @@ class EncodedWords(Words):
     ) -> None:
         super().__init__(tokens, lengths)
         self._backbone, self._kept = backbone, kept
+
+    @functools.cached_property
+    def shape_keys(self) -> tf.Tensor:
+        """The hash of each word's pattern of capitals, which an uncased encoder does not see."""
+        return tf.gather(hashed(self.shapes), self.places)
 
     @functools.cached_property
     def windows(self) -> WordSequences:

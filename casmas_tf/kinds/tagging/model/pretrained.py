@@ -17,7 +17,6 @@ from casmas_tf.models.member import Context, History
 from casmas_tf.models.preprocessor import Examples
 from casmas_tf.models.task import Task
 from casmas_tf.models.tuned import TunedMember
-from casmas_tf.preprocessing.word_forms import Words, hashed
 from casmas_tf.search.racing import fit_by_adam
 from casmas_tf.spaces.model_spec import MemberSpec
 
@@ -25,7 +24,7 @@ _DROPOUT = 0.1
 
 
 class StateChain(TagScorer):
-    """A CRF on each word's state and its shape. An uncased encoder does not see the capitals."""
+    """A CRF on each word's state and its shape."""
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
@@ -48,7 +47,7 @@ class FrozenChain(StateChain):
         self.frozen_depth, self.reads_states = read_depth(context.preprocessor.backbone), True
 
     def scores(self, words: EncodedWords, seed: tf.Tensor | None) -> Deferred:  # type: ignore[override]
-        scores = self.head(words.frozen, _shape_rows(words), seed)
+        scores = self.head(words.frozen, words.shape_keys % SHAPE_ROWS, seed)
         return lambda: scores
 
     def fit(self, task: Task) -> History:
@@ -79,7 +78,7 @@ class TunedChain(StateChain, TunedMember):
         return words.windows.sequences
 
     def scores(self, words: EncodedWords, seed: tf.Tensor | None) -> Deferred:  # type: ignore[override]
-        windows, shapes = words.windows, _shape_rows(words)
+        windows, shapes = words.windows, words.shape_keys % SHAPE_ROWS
         added = windows.by_token(tf.gather(self.variables["shape_vectors"], shapes))
         states = windows.by_word(self.layers(windows.sequences, added))
         scores = self.head(states, shapes, seed)
@@ -92,10 +91,6 @@ class TunedChain(StateChain, TunedMember):
     @classmethod
     def tokens_an_example(cls, task: Task) -> float:
         return task.examples["train"].mean_pieces
-
-
-def _shape_rows(words: Words) -> tf.Tensor:
-    return tf.gather(hashed(words.shapes), words.places) % SHAPE_ROWS
 
 
 def _trained_on(task: Task, rows: Sequence[int]) -> Task:

@@ -1,6 +1,7 @@
 """Tags a text with the model in this folder. It needs neither casmas nor TensorFlow.
 
     pip install numpy regex cityhash onnxruntime  # For model.tflite: ai-edge-litert.
+    pip install tokenizers  # If the folder has a pieces.json.
     python client.py "A text"
 
 The client turns strings into numbers, which the runtimes cannot do. The model does the rest.
@@ -18,7 +19,7 @@ import numpy as np
 import regex
 from farmhash import Fingerprint64
 
-from casmas_tf.export.portable.runtime import Runtime, Tokenizer, padded, places_in
+from casmas_tf.export.portable.runtime import Pieces, Runtime, Tokenizer, padded, places_in
 
 
 class Model:
@@ -31,6 +32,7 @@ class Model:
         self.tokenizer = Tokenizer(folder / "tokenizer.json")
         if "features" in self.run.inputs:
             self.keys = np.load(folder / "features.npz")["keys"]
+        self.pieces = Pieces(folder / "pieces.json") if "windows" in settings else None
 
     def __call__(self, text: str | Sequence[str]) -> dict[str, Any]:
         """A list is taken as tokens. Its spans' offsets are in the tokens joined by spaces."""
@@ -89,7 +91,29 @@ class Model:
         if "features" in self.run.inputs:
             keys = feature_keys(hashes(plain), inputs["shapes"], list(affixes.T))
             inputs["features"] = places_in(self.keys, keys)
+        if self.pieces:
+            inputs |= self.encoder_inputs(self.pieces, tokens)
         return {name: values.astype(np.int32) for name, values in inputs.items()}
+
+    def encoder_inputs(self, pieces: Pieces, tokens: list[str]) -> dict[str, np.ndarray]:
+        """Returns the windows that a pretrained encoder reads, and where each word is in them."""
+        room, overlap, most = (self.settings["windows"][k] for k in ("room", "overlap", "pieces"))
+        rules, space = pieces.rules, "" if pieces.rules["before_text"] else " "
+        words = [pieces.split(space + token)[:most] or [rules["unknown"]] for token in tokens]
+        ids, stride = [piece for word in words for piece in word], room - overlap
+        last = max(len(ids) - room, 0)
+        starts = np.array([*range(0, last, stride), last])
+        inputs = pieces.sequences("windows", [[ids[start : start + room]] for start in starts])
+
+        # Where two windows overlap, a piece is read from the one in which it has more context.
+        positions, counts = np.arange(len(ids)), list(map(len, words))
+        windows = np.clip((positions - overlap // 2) // stride, 0, len(starts) - 1)
+        places = windows * inputs["windows_lengths"][0] + len(rules["opening"])
+        places += positions - starts[windows]
+        owners = np.full(len(inputs["windows_ids"]), -1)
+        owners[places] = np.repeat(np.arange(len(words)), counts)
+        by_word = padded(np.split(places, np.cumsum(counts)[:-1]), most)
+        return {**inputs, "word_pieces": by_word, "piece_words": owners}
 
 
 def feature_keys(word: np.ndarray, shape: np.ndarray, affixes: list[np.ndarray]) -> np.ndarray:

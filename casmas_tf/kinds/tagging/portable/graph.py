@@ -4,16 +4,20 @@ from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
+from casmas_tf.backbone.words import MOST_PIECES, overlap_of
 from casmas_tf.data import token_rules
 from casmas_tf.data.words import composes
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents, Graph, tokenizer_json
 from casmas_tf.export.portable.recurrences import encoded, scanned
+from casmas_tf.export.portable.sequences import pieces_json
 from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model.linear import LinearChain
 from casmas_tf.kinds.tagging.model.network import READ_CHARACTERS, TaggingNetwork
+from casmas_tf.kinds.tagging.model.scorer import TagScorer
 from casmas_tf.kinds.tagging.model.signatures import allowed_moves
 from casmas_tf.kinds.tagging.portable import client
+from casmas_tf.kinds.tagging.portable.encoded import ENCODER_INPUTS, GivenWords
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Member
 from casmas_tf.preprocessing.word_forms import SHAPES
@@ -27,10 +31,13 @@ def tagger_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]
     """Implements `Portable.portable` for tagging."""
     model = build_model()
     description, members = model.description, [member.extract() for member in model.used]
-    exported.copy_weights_to([variable for member in members for variable in member.weights])
+    backbone = model.preprocessor.backbone if model.frozen_weights else None
+    own = [variable for member in members for variable in member.weights]
+    exported.copy_weights_to([*own, *model.frozen_weights])
 
     def answer(given: Given) -> dict[str, tf.Tensor]:
-        outputs = tf.add_n([one.weight * _log_probabilities(one, given) for one in members])
+        words = GivenWords(model.preprocessor.backbone, given)
+        outputs = tf.add_n([one.weight * _log_probabilities(one, given, words) for one in members])
         tags = _best_tags(outputs, description)
         chosen = tf.nn.softmax(outputs) * tf.one_hot(tags, outputs.shape[1])
         return {"tags": tags, "confidences": tf.reduce_sum(chosen, axis=1)}
@@ -41,6 +48,10 @@ def tagger_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]
         "multiwords": description.get("multiwords", {}),
         "composes": composes(description),
     }
+    if backbone:
+        specs |= ENCODER_INPUTS
+        room = backbone.max_tokens - len(backbone.opening) - len(backbone.tokenizer.after)
+        settings["windows"] = {"room": room, "overlap": overlap_of(room), "pieces": MOST_PIECES}
     linear = [member for member in members if isinstance(member, LinearChain)]
     return Contents(
         {"model": Graph(answer, specs)},
@@ -54,13 +65,17 @@ def tagger_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]
             tokens=token_rules.portable_patterns(description),
         ),
         {"keys": linear[0].variables["keys"].numpy()} if linear else {},
+        pieces_json(backbone) if backbone else {},
     )
 
 
-def _log_probabilities(member: Member, given: Given) -> tf.Tensor:
-    scores = (
-        _network(member, given) if isinstance(member, TaggingNetwork) else _linear(member, given)
-    )
+def _log_probabilities(member: TagScorer, given: Given, words: GivenWords) -> tf.Tensor:
+    if isinstance(member, TaggingNetwork):
+        scores = _network(member, given, words.frozen if member.reads_states else None)
+    elif isinstance(member, LinearChain):
+        scores = _linear(member, given)
+    else:
+        scores = member.scores(words, None)()
     if "transitions" not in member.variables:
         return tf.nn.log_softmax(scores)
     count, factors = scores.shape[1], tf.exp(member.variables["transitions"])
@@ -87,7 +102,7 @@ def _linear(member: Member, given: Given) -> tf.Tensor:
     return sums @ weights["projection"] + weights["bias"]
 
 
-def _network(network: TaggingNetwork, given: Given) -> tf.Tensor:
+def _network(network: TaggingNetwork, given: Given, frozen: tf.Tensor | None) -> tf.Tensor:
     weights, words = network.variables, given["words"]
 
     def vectors_of(name: str, keys: tf.Tensor) -> tf.Tensor:
@@ -107,6 +122,8 @@ def _network(network: TaggingNetwork, given: Given) -> tf.Tensor:
         windows = tf.concat([own[:, :-2], own[:, 1:-1], is_inner * own[:, 2:]], axis=2)
         padding = 1e9 * tf.expand_dims(tf.cast(codes < 0, tf.float32), 2)
         vectors += tf.reduce_max(windows @ weights["character_kernel"] - padding, axis=1) / 2
+    if frozen is not None:  # The mix has only this one layer.
+        vectors += weights["layer_scale"] * (frozen @ weights["projection"])
     states = encoded(network.encoder, vectors[None], tf.shape(words))[0]
     return states @ weights["head_kernel"] + weights["head_bias"]
 
