@@ -21,11 +21,6 @@ def word_pieces(backbone: Backbone, words: tf.Tensor) -> tf.RaggedTensor:
     )
 
 
-def overlap_of(room: int) -> int:
-    """Returns how many pieces two neighbouring windows of this size share."""
-    return room // 4
-
-
 class WordSequences:
     """A sentence that is longer than the encoder reads becomes several overlapping windows.
 
@@ -34,32 +29,51 @@ class WordSequences:
     Args:
         pieces: The `word_pieces` of all sentences' words in a row.
         lengths: The number of words in each sentence. It may be zero.
+        questions: The ids of a text for each sentence, which each of its windows then begins with,
+            as the first text of a pair. It is cut if it would take more than half of a window.
 
     Attributes:
         sequences: The windows.
     """
 
-    def __init__(self, backbone: Backbone, pieces: tf.RaggedTensor, lengths: tf.Tensor) -> None:
-        marks = len(backbone.opening) + len(backbone.tokenizer.after)
-        room = backbone.max_tokens - marks
-        overlap, splits = overlap_of(room), tf.cast(pieces.row_splits, tf.int32)
+    def __init__(
+        self,
+        backbone: Backbone,
+        pieces: tf.RaggedTensor,
+        lengths: tf.Tensor,
+        questions: tf.RaggedTensor | None = None,
+    ) -> None:
+        ahead = tf.fill(tf.shape(lengths), len(backbone.opening))
+        room = backbone.max_tokens - len(backbone.opening) - len(backbone.tokenizer.after)
+        if questions is not None:
+            between = len(backbone.tokenizer.between)
+            asked = tf.minimum(tf.cast(questions.row_lengths(), tf.int32), (room - between) // 2)
+            ahead += asked + between
+        room = backbone.max_tokens - ahead - len(backbone.tokenizer.after)
+        overlap, splits = room // 4, tf.cast(pieces.row_splits, tf.int32)
         firsts = tf.gather(splits, tf.cumsum(lengths, exclusive=True))
         sizes = tf.gather(splits, tf.cumsum(lengths)) - firsts
         stride, excess = room - overlap, tf.maximum(sizes - room, 0)
         counts = 1 + (excess + stride - 1) // stride
 
         sentences, numbers = _numbered(counts)
-        starts = tf.minimum(numbers * stride, tf.gather(excess, sentences))
+        starts = tf.minimum(numbers * tf.gather(stride, sentences), tf.gather(excess, sentences))
         widths = tf.gather(tf.minimum(sizes, room), sentences)
         ids = _runs(pieces.values, tf.gather(firsts, sentences) + starts, widths)
-        self.sequences = backbone.sequences(ids)
+        if questions is None:
+            self.sequences = backbone.sequences(ids)
+        else:
+            begins = tf.gather(tf.cast(questions.row_starts(), tf.int32), sentences)
+            first = _runs(questions.values, begins, tf.gather(asked, sentences))
+            self.sequences = backbone.sequences(first, ids)
+        offsets = tf.cumsum(self.sequences.lengths, exclusive=True) + tf.gather(ahead, sentences)
 
         sentences, positions = _numbered(sizes)
-        numbers = tf.maximum(positions - overlap // 2, 0) // stride
+        inner = tf.maximum(positions - tf.gather(overlap // 2, sentences), 0)
+        numbers = inner // tf.gather(stride, sentences)
         windows = tf.minimum(numbers, tf.gather(counts - 1, sentences))
         windows += tf.gather(tf.cumsum(counts, exclusive=True), sentences)
-        offsets = tf.cumsum(widths + marks, exclusive=True) + len(backbone.opening) - starts
-        self._places = tf.gather(offsets, windows) + positions
+        self._places = tf.gather(offsets - starts, windows) + positions
         self._counts = splits[1:] - splits[:-1]
         self._words, _ = _numbered(self._counts)
 

@@ -59,3 +59,17 @@ def test_a_sentence_does_not_depend_on_its_batch(backbone):
 def test_a_words_vector_goes_to_its_pieces(backbone):
     spread = read(backbone, ["ox"], ["the", "cat"]).by_token(tf.constant([[1.0], [2.0], [3.0]]))
     assert spread.numpy().ravel().tolist() == [0, 1, 1, 0, 0, 2, 3, 0]
+
+
+@pytest.mark.parametrize("asked", [0, 3, 60])
+def test_each_window_of_a_long_sentence_begins_with_its_question(backbone, asked):
+    sentence = np.random.default_rng(asked).choice(WORDS, 90).tolist()
+    pieces = word_pieces(backbone, tf.constant(["dog", *sentence]))
+    questions = backbone.split(tf.constant(["cat ?", "? " * asked]))
+    words = WordSequences(backbone, pieces, tf.constant([1, 90]), questions)
+    ids, lengths = words.sequences.ids, words.sequences.lengths
+    own = words.by_word(tf.cast(ids, tf.float32)[:, None]).numpy().astype(int).ravel()
+    assert [PIECES[piece] for piece in own] == ["dog", *sentence]
+    windows = [" ".join(PIECES[piece] for piece in one) for one in tf.split(ids, lengths)]
+    assert windows[0] == "[CLS] cat ? [SEP] dog [SEP]" and max(lengths) == MAX_TOKENS
+    assert all(one.startswith(f"[CLS] {'? ' * min(asked, 18)}[SEP]") for one in windows[1:])
