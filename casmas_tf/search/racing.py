@@ -21,7 +21,7 @@ _FEWEST_EPOCHS, _FEWEST_RIVALS = 3, 3
 _STEADY_EXAMPLES = 500
 _FIRST_FALL = 0.95
 _JUDGED_AFTER = (2, 4)
-_LINEAR_EPOCHS, _LINEAR_STEPS, LINEAR_RATE = 8, 200, 0.02
+LINEAR_EPOCHS, _LINEAR_STEPS, LINEAR_RATE = 8, 200, 0.02
 _KEPT_SHARE = 0.75  # Early losses say little about the final one, so only clear losers are stopped.
 
 
@@ -157,16 +157,20 @@ def _judged(
     }
 
 
-def fit_by_adam(task: Task) -> list[dict[str, float]]:
-    """Implements `Member.fit` for a member that has a loss. It keeps its best averaged weights."""
+def fit_by_adam(task: Task, examples: int = 0) -> list[dict[str, float]]:
+    """Implements `Member.fit` for a member that has a loss. It keeps its best averaged weights.
+
+    Args:
+        examples: How many an epoch has, if not as many as the member's choices say.
+    """
     trainable = {name: one for name, one in task.variables.items() if one.trainable}
     optimizer = SparseAdam(
         trainable, learning_rate=LINEAR_RATE, gradient_norm=1.0, rate_scales=task.rate_scales
     )
-    examples = int(task.members[0].choices.get("examples", task.size("train")))
+    examples = examples or int(task.members[0].choices.get("examples", task.size("train")))
     batch_size = min(max(examples // _LINEAR_STEPS, 8), 128)
     step = weight_step(task, optimizer, batch_size=batch_size, seed=0)
     phase = Phase("weights", steps_per_epoch(examples, batch_size), step)
-    loop = Loop([phase], epochs=_LINEAR_EPOCHS, steps_per_call=32)
+    loop = Loop([phase], epochs=LINEAR_EPOCHS, steps_per_call=32)
     loop.run([Race([(task, None)])])
     return loop.history
