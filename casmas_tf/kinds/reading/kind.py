@@ -17,7 +17,7 @@ from casmas_tf.data.holdout import content_key
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.kinds.abilities import HasUntrainedBaseline, SearchesModels, UntrainedBaseline
+from casmas_tf.kinds.abilities import HasUntrainedBaseline, ReadsBackbone, UntrainedBaseline
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.reading import answering, scoring, space
 from casmas_tf.kinds.reading.data import formats, splits
@@ -49,7 +49,7 @@ _MOST_NAMED, _FEW_QUESTIONS = 20, 500
 _log = logging.getLogger(__name__)
 
 
-class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntrainedBaseline):
+class ReadingKind(Kind[ReadingData, ReadingDescription], ReadsBackbone, HasUntrainedBaseline):
     """Answers a question with a span of a passage, or with one of a fixed list of answers."""
 
     name = ReadingData.kind
@@ -60,11 +60,12 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
     trained_type = answering.TrainedReader
     bulky_fields = ("words",)
     input_fields = ("form",)
-    search_minutes = 8.0
+    search_minutes, backbone_minutes = 8.0, 14.0
 
     split_fingerprint = staticmethod(splits.fingerprint_of)
     describe = staticmethod(describe_reading)
     model_space = staticmethod(space.reading_space)
+    tuning_choices = staticmethod(space.tuning_choices)
     check_members = staticmethod(space.check_members)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
@@ -146,7 +147,8 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
             super().check_cell_supported(cell)
         if is_pretrained(cell):
             raise UserError(
-                f"{cell} cannot be fine-tuned to read. Give it as --embeddings instead."
+                f"To read with {cell}, give it as --embeddings. A search then fine-tunes it, as "
+                "does --cell=tuned."
             )
 
     def model_parts(self) -> "ModelParts":
@@ -156,6 +158,10 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], SearchesModels, HasUntr
 
     def portfolio(self, tasks: Sequence[ReadingData], zoo: str) -> list[ModelSpec]:
         return space.portfolio(tasks[0].form)
+
+    def backbone_texts(self, data: ReadingData) -> list[str]:
+        train = data.splits["train"] if data.form == "spans" else []
+        return [*dict.fromkeys(one.context for one in train), *(one.question for one in train)]
 
     def least_weights(self, data: ReadingData) -> int:
         return space.least_weights(len(answer_list(data)))

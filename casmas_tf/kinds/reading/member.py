@@ -16,6 +16,15 @@ from casmas_tf.spaces.search_space import Value
 _FINE_TUNING_RATE = 0.001
 
 
+def take_earlier_weights(member: Member, task: Task) -> bool:
+    """Returns whether the member "reads" an earlier task, and so has been given its weights."""
+    earlier = task.earlier if "reads" in member.choices and task.earlier else {}
+    weights = earlier.get(member_type(member.spec["cell"]), {})
+    for name, values in weights.items():
+        member.stored_variables[name].assign(values)
+    return bool(weights)
+
+
 class ReadingMember(Member):
     """A member whose weights are named tables and dense layers.
 
@@ -34,9 +43,7 @@ class ReadingMember(Member):
         self._choices = {**self.usual, **self.choices}
 
     def start(self, task: Task) -> None:
-        if "reads" in self.choices and task.earlier:
-            for name, values in task.earlier.get(member_type(self.spec["cell"]), {}).items():
-                self.stored_variables[name].assign(values)
+        take_earlier_weights(self, task)
 
     def fit(self, task: Task) -> History:
         return fit_by_adam(task)

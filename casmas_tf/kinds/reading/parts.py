@@ -7,6 +7,7 @@ from casmas_tf.kinds.reading.spans.linear import LinearSpans
 from casmas_tf.kinds.reading.spans.network import SpanNetwork
 from casmas_tf.kinds.reading.spans.objective import Spans
 from casmas_tf.kinds.reading.spans.preprocessor import WindowPreprocessor
+from casmas_tf.kinds.reading.spans.pretrained import FrozenSpans, TunedSpans
 from casmas_tf.kinds.reading.stories.linear import LinearStories
 from casmas_tf.kinds.reading.stories.network import HopNetwork
 from casmas_tf.kinds.reading.stories.objective import ListedAnswers
@@ -29,6 +30,8 @@ PARTS = ModelParts(
     {
         "linear": (LinearSpans, LinearStories),
         "network": (SpanNetwork, HopNetwork),
+        "frozen": FrozenSpans,
+        "tuned": TunedSpans,
         "memory_network": MemoryNetwork,
         "mac": MacNetwork,
     },

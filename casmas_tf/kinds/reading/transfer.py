@@ -4,7 +4,8 @@ import copy
 from collections.abc import Sequence
 
 from casmas_tf.cells.choice import linear_member, member_type
-from casmas_tf.cells.member_types import LINEAR_MODEL, NETWORK
+from casmas_tf.cells.member_types import FINE_TUNED, LINEAR_MODEL, NETWORK
+from casmas_tf.kinds.reading.space import STATES, tuning_choices
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
@@ -27,16 +28,21 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> _Offer:
 
 
 def _starting_from(task: Task, other: EarlierTask) -> _Offer:
-    """Offers the linear path, which may start at zero, and the first network.
+    """Offers the linear path, which may start at zero, a fine-tuned encoder and the first network.
 
-    The task's `earlier` maps each of those two types of member to its weights.
+    The task's `earlier` maps each of those types of member to its weights.
     """
     task, by_type = copy.copy(task), {LINEAR_MODEL: linear_member()}
     task.earlier = {}
-    for place, spec in enumerate(other.members):
+    digests = {one.description.get("backbone", {}).get("digest") for one in (task, other)}
+    places = sorted(enumerate(other.members), key=lambda one: one[1]["cell"] != FINE_TUNED.name)
+    for place, spec in places:
         sort, prefix = member_type(spec["cell"]), f"member_{place}/"
-        if sort in (LINEAR_MODEL, NETWORK) and sort not in task.earlier:
+        if len(digests) > 1 and (sort is FINE_TUNED or spec["choices"].get("tokens") == STATES):
+            continue
+        if sort in (LINEAR_MODEL, FINE_TUNED, NETWORK) and sort not in task.earlier:
             choices = {k: v for k, v in spec["choices"].items() if k not in _OF_A_SEARCH}
+            choices |= tuning_choices([task.data]) if sort is FINE_TUNED else {}
             by_type[sort] = {**spec, "choices": choices, "weight": 1.0}
             task.earlier[sort] = {
                 name.removeprefix(prefix): values

@@ -23,8 +23,8 @@ class LinearSpans(ReadingMember):
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
         self.add("spelling_weights", [int(self._choices["most_features"]), ROLES], 0.0)
-        self.add("feature_kernel", [FEATURES, ROLES], 0.0)
-        self.add("asked_kernels", [ASK_ROWS, FEATURES, ROLES], 0.0)
+        self.add("feature_kernel", [self._feature_count, ROLES], 0.0)
+        self.add("asked_kernels", [ASK_ROWS, self._feature_count, ROLES], 0.0)
         self.add("length_weights", [ASK_ROWS, LENGTHS], 0.0)
 
     def __call__(self, read: Matching, seed: tf.Tensor | None = None) -> tf.Tensor:
@@ -33,9 +33,16 @@ class LinearSpans(ReadingMember):
         keys = spellings[:, :, None] * 1009 + tf.gather(asks, read.owners)[:, None]
         roles = tf.reduce_sum(self.rows("spelling_weights", keys), axis=[1, 2]) / 2
         kernels = self.variables["feature_kernel"] + self.rows("asked_kernels", asks[:, 1]) / 3
-        roles += read.unpadded(read.padded(read.features) @ kernels)
+        roles += read.unpadded(read.padded(self._features(read)) @ kernels)
         lengths = tf.reduce_sum(self.rows("length_weights", asks[:, :2]), axis=1)
         return span_outputs(read, roles, lengths, self.description)
+
+    @property
+    def _feature_count(self) -> int:
+        return FEATURES
+
+    def _features(self, read: Matching) -> tf.Tensor:
+        return read.features
 
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:

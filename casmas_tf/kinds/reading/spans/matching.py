@@ -6,12 +6,15 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from casmas_tf.backbone.model import Backbone
+from casmas_tf.backbone.words import WordSequences, word_pieces
 from casmas_tf.cells.alignment import stems_of
 from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.kinds.reading.preprocessor import Columns
 from casmas_tf.preprocessing.word_forms import Words, hashed
 
 FEATURES, SIMILARITIES, READ_LAYERS = 42, 27, 3
+MIDDLE_LAYER = 1  # Of those. An encoder's last layer is fitted to its own pretraining task.
 SENTENCE_END = "[.?!\u3002\uff1f\uff01\u0964]"
 
 _COMMON_WORDS, _RAREST = 300, 3000
@@ -40,8 +43,9 @@ class Matching:
         states_of: StatesOf | None,
         vocabulary: tf.lookup.StaticHashTable,
         description: ReadingDescription,
+        backbone: Backbone,
     ) -> None:
-        self.columns, self._states_of = columns, states_of
+        self.columns, self._states_of, self._backbone = columns, states_of, backbone
         self._texts = texts = tf.concat([columns["window"], columns["question"]], axis=0)
         split, self.size = tf.strings.split(texts, "\t"), description["window"]
         self.words = words = Words(split.values, split.row_lengths())
@@ -80,11 +84,19 @@ class Matching:
 
     @functools.cached_property
     def states(self) -> list[tf.Tensor]:
-        """A frozen encoder's states from each of three layers, [tokens, width], if there is one."""
-        if not self._states_of:
-            return []
+        """A frozen encoder's states from each of three layers, [tokens, width]."""
+        assert self._states_of
         layers = tf.unstack(self._states_of(self._texts), READ_LAYERS, axis=1)
         return [tf.cast(layer, tf.float32) for layer in layers]
+
+    @functools.cached_property
+    def together(self) -> WordSequences:
+        """Each question followed by its window, as the pretrained encoder reads them."""
+        pieces = word_pieces(self._backbone, self.words.tokens[: self.tokens])
+        questions = self._backbone.split(
+            tf.strings.regex_replace(self.columns["question"], "\t", " ")
+        )
+        return WordSequences(self._backbone, pieces, self._lengths[0], questions)
 
     @functools.cached_property
     def spellings(self) -> tf.Tensor:

@@ -2,16 +2,19 @@
 
 import tensorflow as tf
 
+from casmas_tf.backbone.record import Slice
 from casmas_tf.cells.alignment import attended, compared
 from casmas_tf.cells.axes import Role
 from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import cell_seconds, input_width
+from casmas_tf.errors import UserError
 from casmas_tf.kinds.reading import space
+from casmas_tf.kinds.reading.description import ReadingDescription
 from casmas_tf.kinds.reading.member import ReadingNetwork
 from casmas_tf.kinds.reading.space import ROLES
-from casmas_tf.kinds.reading.spans.matching import FEATURES, SIMILARITIES, Matching
+from casmas_tf.kinds.reading.spans.matching import FEATURES, MIDDLE_LAYER, SIMILARITIES, Matching
 from casmas_tf.kinds.reading.spans.objective import Spans
 from casmas_tf.kinds.reading.spans.roles import ASK_ROWS, LENGTHS, span_outputs
 from casmas_tf.models.member import Context
@@ -19,7 +22,6 @@ from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec
 
 _VECTOR_LIMIT, _NARROW_STATES = 0.15, 128
-_PROJECTED_LAYER = 1  # An encoder's last layer is fitted to its own pretraining task.
 
 
 class SpanNetwork(ReadingNetwork):
@@ -33,7 +35,9 @@ class SpanNetwork(ReadingNetwork):
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
-        choices, self._frozen = self._choices, "encoder" in self.description
+        choices, self._frozen = self._choices, _state_width(self.description, spec)
+        if choices.get("tokens") == space.STATES:
+            self.frozen_depth = len(context.preprocessor.backbone.layers)
         self.encoder = self.new_encoder(input_width(choices))
         width, size = self.encoder.input_size, int(choices["units"])
         features = FEATURES + (SIMILARITIES if self._frozen else 0)
@@ -42,8 +46,7 @@ class SpanNetwork(ReadingNetwork):
         self.add("feature_kernel", [features, width])
         self.add("question_kernel", [3, width])
         if self._frozen:
-            frozen_width = self.description["encoder"]["width"]
-            self.add("projection", [frozen_width, width], 0.5 / frozen_width**0.5)
+            self.add("projection", [self._frozen, width], 0.5 / self._frozen**0.5)
         self.add("state_kernel", [self.encoder.output_size, size])
         self.axes["state_kernel"] = (Role.READS, Role.FIXED)
         self.add("attention", [size, 1])
@@ -60,12 +63,12 @@ class SpanNetwork(ReadingNetwork):
         )
         spelled = tf.reduce_sum(self.rows("spelling_vectors", read.spellings), axis=1)
         vectors = tf.gather(dropout(spelled, rate, seeds[0]), read.words.places)
-        if read.states:
+        if self._frozen:
             # Dropping rows of the kernel drops the same features of all tokens, at no cost.
             kernel = variables["projection"] * dropout(
                 tf.ones_like(variables["projection"][:, :1]), rate, seeds[1]
             )
-            vectors += dropout(multiply(read.states[_PROJECTED_LAYER], kernel), rate, seeds[2])
+            vectors += dropout(multiply(read.states[MIDDLE_LAYER], kernel), rate, seeds[2])
         asked = tf.reduce_sum(self.rows("ask_vectors", read.asks), axis=1)
         in_windows = features @ variables["feature_kernel"] + tf.gather(asked, read.owners)
         vectors += tf.concat(
@@ -95,11 +98,27 @@ class SpanNetwork(ReadingNetwork):
         """Adam moves every weight alike, so wide frozen states would saturate the first layer."""
         scales = super().rate_scales
         if self._frozen:
-            slower = min(_NARROW_STATES / self.description["encoder"]["width"], 1.0)
+            slower = min(_NARROW_STATES / self._frozen, 1.0)
             scales["projection"] = scales.get("projection", 1.0) * slower
         return scales
 
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
-        frozen = task.description.get("encoder", {"width": 0})["width"]
-        return task.description["mean_tokens"] * (20e-6 + cell_seconds(spec) + 55e-9 * frozen)
+        frozen = _state_width(task.description, spec)
+        seconds = task.description["mean_tokens"] * (20e-6 + cell_seconds(spec) + 55e-9 * frozen)
+        if spec["choices"].get("tokens") != space.STATES:
+            return seconds
+        architecture = task.description["backbone"]["architecture"]
+        encoding = Slice.whole(architecture).training_seconds(architecture) / 3
+        return (
+            seconds + (1 - task.preprocessor.kept_share) * task.preprocessor.mean_pieces * encoding
+        )
+
+
+def _state_width(description: ReadingDescription, spec: MemberSpec) -> int:
+    """Returns the width of the frozen states that the network reads, or 0 if it reads none."""
+    if spec["choices"].get("tokens") != space.STATES:
+        return description.get("encoder", {"width": 0})["width"]
+    if "backbone" not in description:
+        raise UserError(f'A network whose "tokens" are "{space.STATES}" needs a "backbone" too.')
+    return description["backbone"]["architecture"]["width"]

@@ -3,18 +3,20 @@
 import copy
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.data.token_rules import Rules
 from casmas_tf.kinds.reading.data.questions import Question
 from casmas_tf.kinds.reading.data.splits import ReadingData
-from casmas_tf.kinds.reading.description import ReadingDescription
+from casmas_tf.kinds.reading.description import ReadingDescription, plain_words
 from casmas_tf.kinds.reading.preprocessor import Columns, QuestionPreprocessor, sentence_texts
 from casmas_tf.kinds.reading.spans.matching import READ_LAYERS, Matching, StatesOf
+from casmas_tf.kinds.reading.spans.states import KeptStates, word_states
 from casmas_tf.kinds.reading.spans.windows import windows_of
 from casmas_tf.models.member import Member, Network
 from casmas_tf.models.preprocessor import Examples
@@ -24,6 +26,8 @@ from casmas_tf.preprocessing.pretrained.choice import encoder_of
 from casmas_tf.preprocessing.word_forms import hashed
 from casmas_tf.preprocessing.words import numbered
 
+_MEASURED_QUESTIONS = 200
+
 
 class WindowPreprocessor(QuestionPreprocessor):
     """A dataset's question is read only in the window that holds its answer.
@@ -31,6 +35,10 @@ class WindowPreprocessor(QuestionPreprocessor):
     The columns are the texts of the "window" and the "question", the window's "limits", and the
     keys of the "entities". Since the answer chooses the window, a dataset's columns also have the
     "targets", which are the right spans' numbers plus 1, and the "starts" and "ends" of the tokens.
+
+    Attributes:
+        mean_pieces: How many tokens the pretrained encoder reads for a training question.
+        kept_share: The share of the training words whose frozen states there is room to keep.
     """
 
     def __init__(self, description: ReadingDescription) -> None:
@@ -38,11 +46,25 @@ class WindowPreprocessor(QuestionPreprocessor):
         record = description.get("encoder")
         self._frozen = ByWord(encoder_of(record), READ_LAYERS) if record else None
         self._states_of: StatesOf | None = None
+        self.mean_pieces, self.kept_share = 0.0, 1.0
 
     def prepare(self, data: ReadingData) -> dict[str, Examples]:
         if self._frozen:
             self._states_of = self._cached_states(self._frozen, data)
-        return super().prepare(data)
+        examples = super().prepare(data)
+        if self.backbone:
+            self._states_of = kept = KeptStates(self.backbone)
+            train = data.splits["train"]
+            rows = sample_evenly(len(train), _MEASURED_QUESTIONS)
+            read = examples["train"].inputs(tf.constant(rows))
+            self.mean_pieces = int(tf.size(read.together.sequences.ids)) / len(rows)
+            # The questions about a passage share its windows.
+            passages = {one.context for one in train}
+            words = len(train) * float(tf.size(read.words.tokens) - read.tokens) / len(rows)
+            in_windows = len(train) * float(read.tokens) / len(rows)
+            words += min(in_windows, sum(len(plain_words(text)) for text in passages))
+            self.kept_share = min(kept.most_words / words, 1.0)
+        return examples
 
     def columns_of(self, questions: Sequence[Question]) -> Columns:
         passages = {
@@ -85,15 +107,20 @@ class WindowPreprocessor(QuestionPreprocessor):
         }
 
     def read(self, columns: Columns) -> Matching:
-        return Matching(columns, self._states_of, self.vocabulary, self.description)
+        return Matching(columns, self._states_of, self.vocabulary, self.description, self.backbone)
 
     def for_export(self, members: Sequence[Member]) -> Self:
-        """Only a network reads the frozen encoder, so an export without one leaves it out."""
+        """An export encodes every text anew. Without a network it leaves `encoder` out."""
         exported = copy.copy(self)
         exported._states_of = None
-        if self._frozen and any(isinstance(member, Network) for member in members):
-            exported._states_of = functools.partial(_computed_states, self._frozen)
-            exported.resources = {**self.resources, "frozen_encoder": self._frozen.tracked}
+        if self.backbone:
+            states = functools.partial(word_states, self.backbone)
+            exported._states_of = functools.partial(_computed_states, states)
+        elif (frozen := self._frozen) and any(isinstance(member, Network) for member in members):
+            exported._states_of = functools.partial(
+                _computed_states, lambda texts: frozen.states(frozen.split(texts))
+            )
+            exported.resources = {**self.resources, "frozen_encoder": frozen.tracked}
         return exported
 
     def _cached_states(self, frozen: ByWord, data: ReadingData) -> StatesOf:
@@ -110,10 +137,12 @@ class WindowPreprocessor(QuestionPreprocessor):
         return [text.decode() for texts in (windows.texts, asked) for text in texts.numpy()]
 
 
-def _computed_states(frozen: ByWord, texts: tf.Tensor) -> tf.Tensor:
+def _computed_states(
+    states_of: Callable[[tf.Tensor], tf.RaggedTensor], texts: tf.Tensor
+) -> tf.Tensor:
     """Questions about one passage share its windows, which are encoded only once."""
     distinct, places = tf.unique(texts)
-    return tf.gather(frozen.states(frozen.split(distinct)), places).flat_values
+    return tf.gather(states_of(distinct), places).flat_values
 
 
 def key_parts(hashes: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
