@@ -95,6 +95,7 @@ EACH_CLASS = [
     ("tagging", [{}], "TaggingNetwork LinearChain"),
     ("tagging", "language_model", "TunedNetwork"),
     ("spans", [{}], "SpanNetwork LinearSpans"),
+    ("spans", "encoder", "SpanNetwork FrozenSpans TunedSpans LinearSpans"),
     ("stories", [{}], "HopNetwork LinearStories"),
     ("stories", "memory_network", "MemoryNetwork"),
     ("stories", "mac", "MacNetwork"),

@@ -35,13 +35,14 @@ def _starting_from(task: Task, other: EarlierTask) -> _Offer:
     task, by_type = copy.copy(task), {LINEAR_MODEL: linear_member()}
     task.earlier = {}
     digests = {one.description.get("backbone", {}).get("digest") for one in (task, other)}
+    dropped = (*_OF_A_SEARCH, "backbone") if len(digests) > 1 else _OF_A_SEARCH
     places = sorted(enumerate(other.members), key=lambda one: one[1]["cell"] != FINE_TUNED.name)
     for place, spec in places:
         sort, prefix = member_type(spec["cell"]), f"member_{place}/"
         if len(digests) > 1 and (sort is FINE_TUNED or spec["choices"].get("tokens") == STATES):
             continue
         if sort in (LINEAR_MODEL, FINE_TUNED, NETWORK) and sort not in task.earlier:
-            choices = {k: v for k, v in spec["choices"].items() if k not in _OF_A_SEARCH}
+            choices = {k: v for k, v in spec["choices"].items() if k not in dropped}
             choices |= tuning_choices([task.data]) if sort is FINE_TUNED else {}
             by_type[sort] = {**spec, "choices": choices, "weight": 1.0}
             task.earlier[sort] = {

@@ -110,9 +110,8 @@ class SpanNetwork(ReadingNetwork):
             return seconds
         architecture = task.description["backbone"]["architecture"]
         encoding = Slice.whole(architecture).training_seconds(architecture) / 3
-        return (
-            seconds + (1 - task.preprocessor.kept_share) * task.preprocessor.mean_pieces * encoding
-        )
+        encoded_again = (1 - task.preprocessor.kept_share) * task.preprocessor.mean_pieces
+        return seconds + encoded_again * encoding
 
 
 def _state_width(description: ReadingDescription, spec: MemberSpec) -> int:
