@@ -1,6 +1,7 @@
 """Decides which slices of the pretrained encoder a search fine-tunes, and for how long."""
 
 import math
+import time
 import timeit
 from collections.abc import Sequence
 from typing import TypedDict
@@ -13,6 +14,7 @@ from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD
 from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
+from casmas_tf.running.model_search import slice_search
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.settings import ModelSearchSettings
@@ -31,8 +33,12 @@ class Planned(TypedDict):
 def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
     """Returns how these tasks fine-tune a slice, or else the whole encoder, given the time."""
     kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
-    part = part or Slice.whole(tasks[0].description["backbone"]["architecture"])
+    architecture = tasks[0].description["backbone"]["architecture"]
+    part = part or Slice.whole(architecture)
     choices = {**part.choices, **kind.tuning_choices([task.data for task in tasks])}
+    # A kind's rate suits six layers of 384 units. A larger encoder needs a lower one.
+    size = max(architecture["width"] / 384, 1) ** 1.5 * max(architecture["layers"] / 6, 1) ** 0.5
+    choices["learning_rate"] = float(f"{float(choices['learning_rate']) / size:.2g}")
     return {"cell": FINE_TUNED.name, "choices": choices, "weight": 1.0}
 
 
@@ -69,16 +75,21 @@ def planned(
     tasks: Sequence[Task], trials: Trials, settings: ModelSearchSettings, seconds: float
 ) -> Planned:
     """Returns the fine-tunings that are worth so many seconds of this machine."""
-    member = recipe(tasks)
+    ends = time.monotonic() + seconds
+    speed = work_a_second(tasks[0]) if seconds < math.inf else 1.0
+    members = slice_search.within_limits(tasks, trials, recipe(tasks), settings, seconds, speed)
     if seconds == math.inf:
-        return {"members": [member]}
+        return {"members": members}
     # The validation and test splits are answered once or twice, at a third of the cost of training.
     answers = sum(
         (task.size("validation") + task.size("test") / 3) * task.seconds_an_example(member)
         for task in tasks
+        for member in members
     )
-    work = seconds * work_a_second(tasks[0]) - answers
-    return {"members": [within_seconds(tasks, member, work)] if work > 0 else []}
+    work = (ends - time.monotonic()) * speed - answers
+    if any(within_seconds(tasks, member, work / len(members)) != member for member in members):
+        members = members[:1]  # One whole fine-tuning is better than two short ones.
+    return {"members": [within_seconds(tasks, member, work) for member in members if work > 0]}
 
 
 def work_a_second(task: Task) -> float:
