@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from casmas_tf.cells.choice import linear_member
+from casmas_tf.kinds.abilities import ReadsBackbone
+from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.runs.records import ModelTrial
@@ -22,7 +24,6 @@ USUAL_EPOCHS = 7.0
 _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 22.0
 _TRACING_SECONDS = 4.0
 _LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
-_SHARE_BESIDE_A_BACKBONE = 0.1  # The time pays better in fine-tuning than in networks.
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
@@ -85,10 +86,8 @@ def opening(
 
     first_wave = min(0.55 * seconds, 0.9 * (seconds - linear))
     if "backbone" in tasks[0].description and not settings.max_latency_ms:
-        plan["wave"], first_wave = (
-            max(2, lanes),
-            min(first_wave, _SHARE_BESIDE_A_BACKBONE * seconds),
-        )
+        share = require(tasks[0].data.kind, ReadsBackbone, "--embeddings").network_share
+        plan["wave"], first_wave = max(2, lanes), min(first_wave, share * seconds)
     example = sum(task.seconds_an_example(usual) for task in tasks)
     examples = min(seconds / 3, 0.8 * first_wave) / USUAL_EPOCHS / example
     steps = int(examples / int(usual["choices"]["batch_size"]))
