@@ -34,7 +34,8 @@ def _starting_from(task: Task, other: EarlierTask) -> _Offer:
     """
     task, by_type = copy.copy(task), {LINEAR_MODEL: linear_member()}
     task.earlier = {}
-    digests = {one.description.get("backbone", {}).get("digest") for one in (task, other)}
+    records = [one.get("backbone") for one in (task.description, other.description)]
+    digests = {record and record["digest"] for record in records}
     dropped = (*_OF_A_SEARCH, "backbone") if len(digests) > 1 else _OF_A_SEARCH
     places = sorted(enumerate(other.members), key=lambda one: one[1]["cell"] != FINE_TUNED.name)
     for place, spec in places:
