@@ -96,6 +96,7 @@ EACH_CLASS = [
     ("tagging", "encoder", "TaggingNetwork FrozenChain TunedChain LinearChain"),
     ("tagging", "language_model", "TunedNetwork"),
     ("spans", [{}], "SpanNetwork LinearSpans"),
+    ("spans", "encoder", "SpanNetwork FrozenSpans TunedSpans LinearSpans"),
     ("stories", [{}], "HopNetwork LinearStories"),
     ("stories", "memory_network", "MemoryNetwork"),
     ("stories", "mac", "MacNetwork"),
