@@ -1,16 +1,21 @@
 """From a classifier's probabilities to decisions, and how far their confidence can be trusted."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
+from scipy import special
 
 from casmas_tf.kinds.text.data.targets import Target
 
 _BINS = 15
 _THRESHOLDS = np.arange(1000) / 1000
 _EXAMPLES_OF_THE_SHARED_THRESHOLD = 20
+_RISK, _START_RATIO = 0.1, 3
+_FEWEST_TELLING, _TELLING_SHARE = 10, 0.05  # A few right answers at the top may be luck.
+_MORE_ROWS = np.geomspace(1.5, 100, 24)
 
 
 class Bin(TypedDict):
@@ -65,14 +70,53 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
 
 
 def threshold_for(accuracy: float, confidence: np.ndarray, right: np.ndarray) -> float | None:
-    """Returns the lowest threshold at which the answered rows reach an accuracy, given in percent.
+    """Returns the lowest threshold at which held-out rows prove an accuracy, given in percent.
 
-    A threshold must leave enough rows to show that accuracy, such as 100 rows for 99%.
+    The chance that its true accuracy is lower is at most `_RISK`, although many thresholds are
+    tried. They get an exact binomial test each, from the strictest down, until one fails. A single
+    confident mistake would end such a fixed sequence, so it begins again at a few later places,
+    which share the risk.
+    """
+    answered, hits = (_at_least(one)[::-1] for one in (confidence, confidence[right]))
+    starts = np.searchsorted(answered, _starting_counts(accuracy, len(right))).tolist()
+    lowest, risk = None, 0.0
+    for place, p_value in enumerate(_p_values(accuracy, answered, hits)):
+        risk += _RISK * starts.count(place) / len(starts)
+        if risk and p_value <= risk:
+            lowest = float(_THRESHOLDS[-1 - place])
+        else:
+            risk = 0.0
+    return lowest
+
+
+def rows_needed(accuracy: float, confidence: np.ndarray, right: np.ndarray) -> int | None:
+    """Estimates how many rows like these would prove an accuracy that these are too few to prove.
+
+    Returns None if more rows are unlikely to help, because the most confident ones fall short.
     """
     answered, hits = (_at_least(one) for one in (confidence, confidence[right]))
-    enough = answered >= math.ceil(100 / (100 - accuracy))
-    reached = _THRESHOLDS[enough & (100 * hits >= accuracy * answered)]
-    return float(reached[0]) if len(reached) else None
+    telling = answered >= min(max(_FEWEST_TELLING, _TELLING_SHARE * len(right)), len(right))
+    for factor in _MORE_ROWS:
+        p_values = _p_values(accuracy, factor * answered[telling], factor * hits[telling])
+        if (p_values <= _RISK / 2).any():
+            return int(float(f"{factor * len(right):.2g}"))
+    return None
+
+
+def _p_values(accuracy: float, answered: np.ndarray, hits: np.ndarray) -> np.ndarray:
+    """Returns the chance of at least so many hits, if the true accuracy were only this one."""
+    chances = special.betainc(np.maximum(hits, 1), answered - hits + 1, accuracy / 100)
+    return np.where(hits > 0, chances, 1.0)
+
+
+def _starting_counts(accuracy: float, rows: int) -> list[int]:
+    """The first is the fewest right answers that prove the accuracy, at its share of the risk."""
+
+    def counts(starts: int) -> list[int]:
+        fewest = math.ceil(math.log(_RISK / starts) / math.log(accuracy / 100))
+        return [fewest * _START_RATIO**start for start in range(starts)]
+
+    return counts(next(starts for starts in itertools.count(1) if counts(starts + 1)[-1] > rows))
 
 
 def label_thresholds(probabilities: np.ndarray, members: np.ndarray) -> list[float]:

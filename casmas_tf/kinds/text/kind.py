@@ -277,7 +277,7 @@ class TextKind(
     def review(self, task: Any, results: ExampleResults) -> Review:
         from casmas_tf.kinds.text.review.suspects import find_suspects
 
-        found = review_results(task.data, results)
+        found = review_results(task, results)
         if task.data.classes:
             found["suspects"] = find_suspects(task)
         if task.objective.thresholds:

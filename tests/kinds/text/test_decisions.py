@@ -10,6 +10,7 @@ from sklearn import metrics
 
 import casmas_tf
 from casmas_tf.kinds.text import confidence
+from casmas_tf.kinds.text.review import showing
 from tests.samples import SMALL_RUN, write_records
 from tests.tickets import TOPICS, read_csv, tickets, write_csv
 
@@ -125,8 +126,30 @@ def test_the_calibration_error_and_the_thresholds_of_known_confidences():
     sure = np.repeat([0.98, 0.75, 0.5], 100)
     right = np.concatenate([np.arange(100) < hits for hits in (100, 85, 40)])
     assert confidence.calibration_error(sure, right) == pytest.approx((2 + 10 + 10) / 3)
-    found = [confidence.threshold_for(wanted, sure, right) for wanted in (70, 90, 99, 99.5)]
-    assert found == [0.0, 0.501, 0.751, None]
+    found = [confidence.threshold_for(wanted, sure, right) for wanted in (65, 74, 85, 92, 99)]
+    assert found == [0.0, 0.501, 0.501, 0.751, None]  # The steps have 75, 92.5 and 100% right.
+    assert 230 <= confidence.rows_needed(99, sure, right) / 3 <= 400  # 0.99 ** 230 is 0.1.
+    assert confidence.rows_needed(90, sure[100:], right[100:]) is None
+
+
+def test_one_confident_mistake_does_not_hide_the_thresholds_below_it():
+    sure = np.linspace(0.99, 0.5, 1000)
+    assert confidence.threshold_for(90, sure, np.arange(1000) % 25 > 0) == 0
+
+
+@pytest.mark.parametrize("rows", [80, 800])
+def test_an_offered_threshold_falls_short_at_most_one_time_in_ten(rows):
+    """The confidences are even from 0.6 to 1 and calibrated, so 90% takes a threshold of 0.8."""
+    generator = np.random.default_rng(0)
+    sure = generator.uniform(0.6, 1, (300, rows))
+    draws = zip(sure, generator.random(sure.shape) < sure, strict=True)
+    offered = [one for draw in draws if (one := confidence.threshold_for(90, *draw)) is not None]
+    assert len(offered) > 60 and np.sum(np.array(offered) < 0.8) <= 30
+
+
+def test_the_table_tells_too_few_rows_from_an_accuracy_that_is_out_of_reach():
+    _, few, short = showing.threshold_rows([{"wanted": 95, "rows_needed": 1200}, {"wanted": 99}])
+    assert "too few rows: about 1,200" in few[1] and short[1] == "not reached"
 
 
 def test_the_review_agrees_with_the_mistakes_that_evaluate_writes(home, result, casmas, tmp_path):

@@ -1,15 +1,18 @@
 """The `review` in a text task's result, and how it follows from each example's result."""
 
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.text import confidence, error_analysis
 from casmas_tf.kinds.text.data.examples import Example
-from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.scoring import judged
+
+if TYPE_CHECKING:
+    from casmas_tf.kinds.text.model.validation import TextValidation
+    from casmas_tf.models.task import Task
 
 SHOWN_ROWS = 50
 
@@ -34,9 +37,10 @@ class ListedRow(TypedDict):
 
 
 class Threshold(TypedDict):
-    """The `threshold` that gave the `wanted` accuracy on the validation split, if any did.
+    """The `threshold` at which the held-out rows prove the `wanted` accuracy, if there is one.
 
     Attributes:
+        rows_needed: About how many held-out rows it would take, if they were too few to tell.
         answered, accuracy: The percentage of the test rows that reach it, and their accuracy.
     """
 
@@ -44,6 +48,7 @@ class Threshold(TypedDict):
     threshold: NotRequired[float]
     answered: NotRequired[float]
     accuracy: NotRequired[float]
+    rows_needed: NotRequired[int]
 
 
 class Suspects(TypedDict):
@@ -60,6 +65,7 @@ class Review(TypedDict):
     Attributes:
         mistakes: The test split's most confident mistakes, or its largest errors.
         coverage: Pairs of a percentage of the test rows, most confident first, and their accuracy.
+        held_out: The number of rows by which the `thresholds` were chosen.
         label_thresholds: Each class's threshold, unless the most probable class is the answer.
     """
 
@@ -68,12 +74,14 @@ class Review(TypedDict):
     reliability: NotRequired[list[confidence.Bin]]
     coverage: NotRequired[list[list[float]]]
     thresholds: NotRequired[list[Threshold]]
+    held_out: NotRequired[int]
     label_thresholds: NotRequired[list[float]]
     suspects: NotRequired[Suspects]
 
 
-def review_results(data: TextData, results: ExampleResults) -> Review:
-    """Returns all parts of the review that need no model."""
+def review_results(task: "Task", results: ExampleResults) -> Review:
+    """Returns all parts of the review that follow from the answers to held-out and test rows."""
+    data = task.data
     target, test = data.target, results["test"]
     worst = [
         listed(data.splits["test"][at], test["label"][at], test["predicted"][at], size)
@@ -81,13 +89,14 @@ def review_results(data: TextData, results: ExampleResults) -> Review:
     ]
     if not target.classes:
         return {"mistakes": worst}
-    on_validation, on_test = judged(target, results["validation"]), judged(target, test)
+    held_out, on_test = _held_out(task, results), judged(target, test)
     return {
         "mistakes": worst,
         "classes": error_analysis.class_scores(target, test),
         "reliability": confidence.reliability(*on_test),
         "coverage": _coverage(*on_test),
-        "thresholds": [_threshold(one, on_validation, on_test) for one in _WANTED_ACCURACIES],
+        "thresholds": [_threshold(one, held_out, on_test) for one in _WANTED_ACCURACIES],
+        "held_out": len(held_out[0]),
     }
 
 
@@ -111,10 +120,24 @@ def _coverage(sure: np.ndarray, right: np.ndarray) -> list[list[float]]:
     return (100 * np.c_[counts / len(right), hits[counts - 1] / counts]).round(2).tolist()
 
 
+def _held_out(task: "Task", results: ExampleResults) -> tuple[np.ndarray, np.ndarray]:
+    """Judges the validation rows, or with few rows all those that were cross-validated."""
+    target, validation = task.data.target, cast("TextValidation", task.validation)
+    if not validation.crossed:
+        return judged(target, results["validation"])
+    validation, outputs = validation.best_held_out(task)
+    probabilities = task.objective.answers(outputs).numpy()
+    chosen = confidence.chosen_classes(target, probabilities, task.objective.thresholds)
+    right = (chosen == target.memberships(validation.labels)).all(axis=1)
+    return confidence.confidences(target, probabilities, chosen), right
+
+
 def _threshold(
-    wanted: int, validation: Sequence[np.ndarray], test: Sequence[np.ndarray]
+    wanted: int, held_out: Sequence[np.ndarray], test: Sequence[np.ndarray]
 ) -> Threshold:
-    threshold, (sure, right) = confidence.threshold_for(wanted, *validation), test
+    threshold, (sure, right) = confidence.threshold_for(wanted, *held_out), test
+    if threshold is None and (needed := confidence.rows_needed(wanted, *held_out)):
+        return {"wanted": wanted, "rows_needed": needed}
     if threshold is None or not (answered := sure >= threshold).any():
         return {"wanted": wanted}
     return {

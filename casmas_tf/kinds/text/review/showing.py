@@ -22,6 +22,8 @@ def threshold_rows(thresholds: Sequence[Threshold]) -> Rows:
         if "threshold" in goal:
             shares = (f"{share:.1f}%" for share in (goal["answered"], goal["accuracy"]))
             cells = [f"{goal['threshold']:g}", *shares]
+        elif "rows_needed" in goal:
+            cells[0] = f"too few rows: about {goal['rows_needed']:,} must be held out"
         rows.append([f"{goal['wanted']}%", *cells])
     return rows
 
