@@ -27,6 +27,7 @@ class Task(Ensemble):
     Attributes:
         examples, targets: What the preprocessor and the objective have made of each split.
         earlier: What `ModelParts.building_on` has left for the members that read an earlier task.
+        known_outputs: The `validation_outputs`, if the members are trained and those are at hand.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Task(Ensemble):
         return task
 
     def _start(self) -> None:
+        self.known_outputs: np.ndarray | None = None
         for member in self.members:
             member.start(self)
 
@@ -116,7 +118,7 @@ class Task(Ensemble):
         return self._validation()
 
     def validation_outputs(self) -> np.ndarray:
-        return self.validation.outputs(self)
+        return self.validation.outputs(self) if self.known_outputs is None else self.known_outputs
 
     def seconds_an_example(self, spec: MemberSpec) -> float:
         return self.member_class(spec).seconds_an_example(self, spec)
