@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 Rows = Sequence[Sequence[str]]
 
@@ -35,3 +35,13 @@ def printable(text: str) -> str:
 
 def counted(count: float, unit: str) -> str:
     return f"{count:g} {unit}{'' if count == 1 else 's'}"
+
+
+def in_words(names: Iterable[str]) -> str:
+    """Joins names as a sentence does.
+
+    >>> in_words("abc"), in_words("a")
+    ('a, b and c', 'a')
+    """
+    listed = list(names)
+    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))

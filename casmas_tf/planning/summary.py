@@ -1,12 +1,12 @@
 """A plan in one sentence, with which a run's log begins."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, ModelSearchSettings
 from casmas_tf.settings.search import DEFAULT_MINUTES, RIVALS
-from casmas_tf.terminal import counted
+from casmas_tf.terminal import counted, in_words
 
 
 def summary_of(plan: Plan) -> str:
@@ -18,7 +18,7 @@ def summary_of(plan: Plan) -> str:
     if plan.settings.names_pretrained:
         clauses.append(f"starting from {plan.settings.embeddings.partition('@')[0]}")
     if isinstance(plan.settings, FinalSettings) and plan.settings.baselines:
-        clauses.append(f"compared with {_listed(plan.settings.baselines)}")
+        clauses.append(f"compared with {in_words(plan.settings.baselines)}")
     if isinstance(plan.settings, FinalSettings) and plan.settings.teacher:
         clauses.append(f"taught by {plan.settings.teacher}")
     return f"{plan.procedure.capitalize()}{tasks and f' on {tasks}'}: {', '.join(clauses)}."
@@ -32,11 +32,11 @@ def budget_of(plan: Plan) -> str:
         model = plan.settings.cell or counted(len(plan.members), "member")
         return f"{model} for up to {epochs}" if plan.trains_network else model
     if isinstance(plan, TunePlan):
-        return f"{counted(plan.settings.trials, 'trial')} of {_listed(plan.ranges)}, {epochs} each"
+        return f"{counted(plan.settings.trials, 'trial')} of {in_words(plan.ranges)}, {epochs} each"
     assert isinstance(plan, ContinualPlan)
     settings = plan.settings
-    changes = [f"{_listed(settings.remove)} removed"] if settings.remove else []
-    changes += [f"rows added to {_listed(settings.add_to)}"] if settings.add_to else []
+    changes = [f"{in_words(settings.remove)} removed"] if settings.remove else []
+    changes += [f"rows added to {in_words(settings.add_to)}"] if settings.add_to else []
     if not plan.learns_afresh:
         return ", ".join(changes)
     if settings.method in RIVALS:
@@ -57,17 +57,7 @@ def _search_budget(settings: ModelSearchSettings) -> str:
 
 
 def _tasks(datasets: Sequence[Dataset]) -> str:
-    return _listed(
+    return in_words(
         f"{data.source.title} ({', '.join(f'{n:,} {split}' for split, n in data.sizes.items())})"
         for data in datasets
     )
-
-
-def _listed(names: Iterable[str]) -> str:
-    """Joins names as a sentence does.
-
-    >>> _listed("abc"), _listed("a")
-    ('a, b and c', 'a')
-    """
-    listed = list(names)
-    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
