@@ -6,6 +6,7 @@ import copy
 import os
 import tempfile
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -170,6 +171,8 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
             settings = settings_type(tasks=[str(source)], run_dir=folder, **flags)
             with messages_dropped():
                 plan = resolve(settings, [source])
+            for note in plan.notes:
+                warnings.warn(note, stacklevel=2)
             with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), self._progress(plan):
                 driver.run(plan, owns_process=False)
             return HeldModel.read(find_model(ModelChoice(model=folder, task=source.name)))
