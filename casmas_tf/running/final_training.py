@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import cast
 
@@ -173,3 +173,8 @@ class FinalTrainings:
             "examples": examples.relative_to(self.folder.path).as_posix(),
             **({"weights": trained["weights"]} if "weights" in trained else {}),  # type: ignore[typeddict-item]
         }
+
+
+def run_all(finals: Iterable[FinalTrainings]) -> dict[str, ComparedTask]:
+    """Returns the result's entry for each task."""
+    return {final.data.source.name: final.run() for final in finals}

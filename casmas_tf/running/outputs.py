@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from casmas_tf import __version__
+from casmas_tf.backbone.files import HUB
 from casmas_tf.cells.choice import has_encoder
 from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.data.learned import hash_rows
@@ -65,8 +66,13 @@ def write_specs(model: Ensemble, folder: RunFolder) -> None:
 
 
 def for_the_report(task: Task, examples: Path) -> Outputs:
-    """Returns a few answers and the kind's review. `examples` is the file that `score` wrote."""
+    """Returns a few answers, the encoder and the review. `score` has written `examples`."""
     outputs: Outputs = {"samples": samples} if (samples := task.objective.samples(task)) else {}
+    if backbone := task.description.get("backbone"):
+        name, revision = backbone["name"], ""
+        if name.startswith(HUB):
+            name, _, revision = name.partition("@")
+        outputs["encoder"] = {"name": name, "revision": revision, "sha256": backbone["digest"]}
     if isinstance(kind := kind_named(task.data.kind), Reviews):
         outputs["review"] = dict(kind.review(task, read_record(examples, ExampleResults)))
     return outputs

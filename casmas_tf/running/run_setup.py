@@ -20,7 +20,7 @@ from casmas_tf.planning.summary import budget_of, summary_of
 from casmas_tf.reports import searches
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity, differences
-from casmas_tf.runs.records import RunResult, Timings
+from casmas_tf.runs.records import RunResult
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import RunSettings
@@ -130,8 +130,8 @@ def write_report(folder: RunFolder, result: RunResult) -> None:
     flags = read_text(folder.flags).splitlines()[1:] if folder.flags.exists() else []
     paths = {name: folder.probes(name) for name in result["tasks"]}
     probes = {name: read_record(path, Findings) for name, path in paths.items() if path.exists()}
-    timings = read_record(folder.timings, Timings) if folder.timings.exists() else None
-    write_text(folder.report, render_report(result, flags, memory, probes, timings))
+    page = render_report(result, flags, memory, probes, folder.read_timings())
+    write_text(folder.report, page)
 
 
 def _finish(folder: RunFolder, result: RunResult, settings: RunSettings) -> None:

@@ -10,10 +10,18 @@ from pathlib import Path
 import filelock
 
 from casmas_tf.errors import UserError
-from casmas_tf.files import FORMAT, absolute, as_record, read_json, write_json, write_text
+from casmas_tf.files import (
+    FORMAT,
+    absolute,
+    as_record,
+    read_json,
+    read_record,
+    write_json,
+    write_text,
+)
 from casmas_tf.runs.identity import Identity, differences, identity_of, read_identity
 from casmas_tf.runs.migrations import upgraded
-from casmas_tf.runs.records import RESULT_OF_COMMAND, RunResult
+from casmas_tf.runs.records import RESULT_OF_COMMAND, RunResult, Timings
 from casmas_tf.settings import RunSettings
 
 
@@ -43,6 +51,9 @@ class RunFolder:
             raise UserError(f"{self.result} is not from a command that this casmas knows.")
         return as_record(content, RESULT_OF_COMMAND[content["command"]], self.result)
 
+    def read_timings(self) -> Timings | None:
+        return read_record(self.timings, Timings) if self.timings.exists() else None
+
     def checkpoints(self, step: int = 0) -> Path:
         """The folder of the stages' checkpoints. Only a continual run numbers its steps."""
         return self.path / "checkpoints" / _step_name(step)
@@ -51,6 +62,9 @@ class RunFolder:
         """The file with a task's weights. A search of several tasks has one file for each."""
         own = self.checkpoints() / f"task-{task}" / self.stored_model.name
         return own if own.exists() else self.stored_model
+
+    def frontier(self, task: str) -> Path:
+        return self.path / "frontier" / f"{task}.npz"
 
     def cell(self, task: str) -> Path:
         return self.path / "cells" / f"{task}.json"

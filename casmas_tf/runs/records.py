@@ -83,14 +83,31 @@ class ModelTrial(TypedDict):
     by_task: dict[str, TrialOnTask]
 
 
+class FrontierModel(TypedDict):
+    """A model on the frontier of validation `score`, latency and size.
+
+    Attributes:
+        trials: The numbers of the trials that are its members.
+        exported: Whether it is the run's own model.
+    """
+
+    trials: list[int]
+    score: float
+    latency_ms: float
+    weights: int
+    exported: bool
+
+
 class Timings(TypedDict):
     """`timings.json`. It is kept out of the result, which is the same every time.
 
     Attributes:
         trials: The latency of each trial's model in milliseconds, if it was measured.
+        frontier: Each task's frontier, the fastest model first. They are numbered from 1.
     """
 
     trials: list[float | None]
+    frontier: NotRequired[dict[str, list[FrontierModel]]]
 
 
 class SearchRecord(TypedDict):
@@ -118,6 +135,14 @@ class Scored(TaskScores):
     validation: dict[str, float]
 
 
+class EncoderRecord(TypedDict):
+    """A model's pretrained encoder, with the hash of its weights. A folder has no `revision`."""
+
+    name: str
+    revision: str
+    sha256: str
+
+
 class Outputs(TypedDict, total=False):
     """The size and the folders of a task's exports, a few of its test answers, and its review."""
 
@@ -125,6 +150,7 @@ class Outputs(TypedDict, total=False):
     exports: dict[str, str]
     samples: list[dict[str, Any]]
     review: dict[str, Any]
+    encoder: EncoderRecord
 
 
 class Trained(Scored, Training, Outputs):
