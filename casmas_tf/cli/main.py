@@ -122,7 +122,7 @@ COMMANDS = {
     "export": Command(
         settings.ExportSettings,
         products.conversion,
-        "Write a classifier, a tagger or a trained cell for ONNX Runtime or LiteRT.",
+        "Write a model or a cell for ONNX Runtime or LiteRT, or any model on a search's frontier.",
         "--model=runs/logic --format=onnx --output=logic_onnx",
     ),
     "reproduce": Command(

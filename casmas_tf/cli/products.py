@@ -64,6 +64,16 @@ def publication(result: Record, settings: Any) -> Iterator[str]:
 
 
 def conversion(result: Record, settings: Any) -> Iterator[str]:
+    if picked := result.get("frontier"):
+        metric = metric_named(picked["metric"])
+        yield (
+            f"Model {picked['number']} of the frontier: validation {metric.title} "
+            f"{metric.text(picked['score'])}, {picked['latency_ms']:g} ms, "
+            f"{picked['weights']:,} weights.\n"
+        )
+    if "converted" not in result:
+        yield f"Wrote the SavedModel to {result['output']}. Give that folder as --model."
+        return
     scored = [metric_named(result["metric"]).title] if "metric" in result else []
     rows = [["", "Size", "One example", *scored]]
     names = {"saved_model": "SavedModel", "converted": f"{result['runtime']}, {result['weights']}"}

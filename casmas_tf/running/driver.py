@@ -58,7 +58,7 @@ def _find_and_train(
         datasets: The plan's datasets, with any teacher's answers.
     """
     from casmas_tf.running.cell_search import search_cells
-    from casmas_tf.running.final_training import FinalTrainings
+    from casmas_tf.running.final_training import FinalTrainings, run_all
     from casmas_tf.running.model_search.run import search_models
     from casmas_tf.running.stages import Stages
 
@@ -78,15 +78,15 @@ def _find_and_train(
     found: dict[str, Any] = {}
     if isinstance(plan, TrainPlan):
         model = list(plan.members) or resolve_cell(plan.settings.cell)
-        finals = [dataclasses.replace(final, model=model) for final in finals]
+        tasks = run_all(dataclasses.replace(final, model=model) for final in finals)
     elif plan.trains_ensemble:
-        found["search"], finals = search_models(searched, finals, plan.settings, stages, plan.began)
+        found["search"], tasks = search_models(searched, finals, plan.settings, stages, plan.began)
     else:
         warn_of_small_validation(datasets if plan.settings.transfer_table else searched)
         found["search"], singles, finals = search_cells(searched, finals, plan.settings, stages)
         found |= {"single_task_searches": singles} if singles else {}
+        tasks = run_all(finals)
     method = {0: "given_cell", 1: "enas"}.get(len(searched), "mas")
-    tasks = {final.data.source.name: final.run() for final in finals}
     return cast(TrainResult, {"command": plan.command, "method": method, "tasks": tasks, **found})
 
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from casmas_tf.settings.base import REQUIRED, Rule, Settings, SettingsError, flag, one_of
+from casmas_tf.settings.base import REQUIRED, Rule, Settings, SettingsError, at_least, flag, one_of
 from casmas_tf.settings.tools import ModelChoice, ZooChoice
 
 CHECKS = ("gpu", "elmo", "java", "server")
+SAVED_MODEL = "saved_model"
 
 
 class HandingOn(Settings):
@@ -84,11 +85,14 @@ class ExportSettings(HandingOn, ModelChoice):
 
     format: str = flag(
         "onnx",
-        "onnx for ONNX Runtime, or litert for LiteRT, formerly TensorFlow Lite.",
-        one_of("onnx", "litert"),
+        "onnx for ONNX Runtime, litert for LiteRT, formerly TensorFlow Lite, or saved_model for a "
+        "SavedModel that every command takes as --model.",
+        one_of("onnx", "litert", SAVED_MODEL),
     )
     output: str = flag(
-        "", "The folder to write, which must be new, empty or an earlier export.", REQUIRED
+        "",
+        "The folder to write, which must be new or empty. A conversion may replace an earlier one.",
+        REQUIRED,
     )
     part: str = flag(
         "",
@@ -99,6 +103,39 @@ class ExportSettings(HandingOn, ModelChoice):
     tasks: Sequence[str] = flag(
         (), "Data on which to check the conversion and to score it. The default is its run's data."
     )
+    frontier: int = flag(
+        0,
+        "Write the model with this number on the frontier in the run's report. 0 is the run's own "
+        "model.",
+        at_least(0),
+    )
+    max_latency_ms: float = flag(
+        0.0,
+        "Write the frontier's best model that took at most so long for one example when the search "
+        "timed it. 0 is no limit.",
+        at_least(0),
+    )
+    max_weights: int = flag(
+        0,
+        "Write the frontier's best model that has at most so many weights. 0 is no limit.",
+        at_least(0),
+    )
+
+    @property
+    def picking_flags(self) -> list[str]:
+        """The flags in use that pick a model on the frontier."""
+        names = ("frontier", "max_latency_ms", "max_weights")
+        return [name for name in names if getattr(self, name)]
+
+    def _check(self) -> None:
+        super()._check()
+        if self.picking_flags and self.part == "cell":
+            raise SettingsError(
+                f"--{self.picking_flags[0]} picks a whole model, so it cannot go with --part=cell."
+            )
+        for name in ("int8", "tasks") if self.format == SAVED_MODEL else ():
+            if getattr(self, name):
+                raise SettingsError(f"--{name} is for a conversion to onnx or litert.")
 
 
 class ReproduceSettings(Settings):

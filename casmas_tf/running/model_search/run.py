@@ -8,14 +8,15 @@ from casmas_tf import cluster
 from casmas_tf.cells.choice import is_network, linear_member, member_type
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
-from casmas_tf.running.final_training import FinalTrainings
+from casmas_tf.running.final_training import FinalTrainings, run_all
 from casmas_tf.running.model_search import budget, choosing
+from casmas_tf.running.model_search.frontier import candidates, keep_frontier
 from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.search import ModelSearch, prepare_search
-from casmas_tf.running.model_search.trials import Trials
+from casmas_tf.running.model_search.trials import Trials, on_its_own
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.comparison import OWN
-from casmas_tf.runs.records import SearchRecord, Timings
+from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings
 from casmas_tf.settings import SearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of
 
@@ -26,8 +27,8 @@ def search_models(
     settings: SearchSettings,
     stages: Stages,
     began: float,
-) -> tuple[SearchRecord, list[FinalTrainings]]:
-    """Finds one ensemble for the `searched` tasks. Returns the `finals` that train or export it.
+) -> tuple[SearchRecord, dict[str, ComparedTask]]:
+    """Finds one ensemble for the `searched` tasks, and runs the `finals` that train or export it.
 
     Args:
         began: The `time.monotonic()` from which `--minutes` counts.
@@ -62,9 +63,19 @@ def search_models(
         return transfer + budget.ending_seconds(targets or tasks, search.usual)
 
     def choose() -> SearchRecord:
-        timings: Timings = {"trials": [trial.latency_ms for trial in search.trials.ended]}
-        write_json(folder.timings, timings)
         return search.record(choosing.choose(tasks, shares, search.trials, settings, targets))
+
+    def write_timings() -> None:
+        trials = search.trials
+        timings: Timings = {"trials": [trial.latency_ms for trial in trials.ended]}
+        if not targets:  # No trial has learned those.
+            options = choosing.options(tasks, shares, trials, settings.max_weights)
+            models = candidates(trials, options, record["chosen"])
+            timings["frontier"] = {
+                task.name: keep_frontier(task, trials, models, folder, calibrate=settings.calibrate)
+                for task in tasks
+            }
+        write_json(folder.timings, timings)
 
     # The baselines take a lane beside the first trials. A cluster's chief trains them afterwards.
     is_alone = cluster.current().size == 1
@@ -73,7 +84,9 @@ def search_models(
         search.run(seconds_to_come)
         beside.result()
     record = cluster.on_chief(stages.once, SearchRecord, choose, "search")
-    return record, [_with_found(final, search.trials, record, settings) for final in finals]
+    results = run_all(_with_found(final, search.trials, record, settings) for final in finals)
+    cluster.on_chief(on_its_own()(write_timings))
+    return record, results
 
 
 def _with_found(
