@@ -13,6 +13,7 @@ from casmas_tf.files import json_text
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.reports import models, searches, sequences, trials, verdicts, wording
 from casmas_tf.reports.leaderboards import leaderboard_table
+from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparisonRow
 from casmas_tf.terminal import table
 
@@ -36,6 +37,8 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
             rows += [("Cell", task["cell"]), *tree_rows(task["cell"])]
         if "search" in result:
             rows.append(("Found by", searches.summary(result["search"])))
+            rows += _frontier_rows(RunFolder(settings.run_dir), name)
+        rows += [("Encoder", task["encoder"]["name"])] if "encoder" in task else []
         rows += [(heading, text) for heading, text in wording.score_rows(task)]
         if "exports" in task:
             exports = {_EXPORTS[kind]: path for kind, path in task["exports"].items()}
@@ -54,8 +57,9 @@ def summary(result: Any, settings: Any) -> Iterator[str]:
             yield from _comparison(compared, "test", models.own_name(task))
         notes += verdicts.comparison_cautions(compared) if compared else []
     notes += searches.cautions(result)
-    if "search" in result and any(map(models.is_linear_alone, result["tasks"].values())):
-        notes.append("No network added to the linear model beyond chance, so it ships alone.")
+    if "search" in result:
+        alone = filter(models.is_linear_alone, result["tasks"].values())
+        notes += map(models.linear_alone_text, alone)
     notes += [_QUOTES] if result["command"] != "evaluate" else []
     yield from (f"Note: {note}" for note in dict.fromkeys(notes))
 
@@ -142,6 +146,13 @@ def _comparison(rows: Sequence[ComparisonRow], split: str, own: str = "") -> Ite
     yield from table(verdicts.comparison_table(rows, split, own))
     yield ""
     yield from verdicts.verdicts(rows, own and f"The {own}")
+
+
+def _frontier_rows(folder: RunFolder, task: str) -> list[tuple[str, str]]:
+    timings = folder.read_timings()
+    count = len(timings.get("frontier", {}).get(task, ())) if timings else 0
+    text = f"{count} models that trade score for speed or size. The report lists them."
+    return [("Frontier", text)] if count > 1 else []
 
 
 def _place_rows(run_dir: str, exports: Mapping[str, str]) -> list[tuple[str, str]]:

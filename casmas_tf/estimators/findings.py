@@ -3,6 +3,7 @@
 import html
 from typing import Any
 
+from casmas_tf.reports.models import member_name
 from casmas_tf.runs.records import RunResult, SearchRecord
 
 
@@ -30,6 +31,7 @@ def leaderboard(result: RunResult, task: str) -> list[dict[str, Any]]:
     return [
         {
             "trial": trial["number"],
+            "model": member_name(trial),
             "cell": trial["cell"],
             "score": trial["score"],
             "loss": trial["loss"],

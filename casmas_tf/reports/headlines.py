@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from casmas_tf.cells.member_types import FROZEN_HEAD, LINEAR_MODEL
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports import models, sequences, trials, verdicts, wording
@@ -37,22 +38,23 @@ def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
     sure = {r["name"]: r["lead"]["value"] > 0 for r in rows[1:] if r["lead"]["significant"]}
     if not wording.beats_a_constant(task):
         return Headline("bad", "The model is not clearly better than a constant answer", details)
+    if better := [other for other, ahead in sure.items() if not ahead]:
+        lead = "The search did not help: " if searched else ""
+        return Headline("bad", f"{lead}{' and '.join(better)} did better", details)
     if searched and models.is_linear_alone(task):
-        details.append(
-            "No network added to it beyond chance on the validation split, so it was exported."
-        )
+        details.append(models.linear_alone_text(task))
         return Headline("plain", "The linear model alone did best", details)
     if len(rows) == 1:
         title = (
             "No baseline says whether the search helped" if searched else "The model has learned"
         )
         return Headline("plain", title, details)
-    if better := [other for other, ahead in sure.items() if not ahead]:
-        lead = "The search did not help: " if searched else ""
-        return Headline("bad", f"{lead}{' and '.join(better)} did better", details)
     if len(sure) == len(rows) - 1:
         subject = f"The {'searched ' if searched else ''}{models.own_name(task)}"
-        return Headline("good", f"{subject} beat {' and '.join(sure)}", details)
+        title = f"{subject} beat {' and '.join(sure)}"
+        if missing := " or ".join(_missing_baselines(task)):
+            return Headline("plain", f"{title}, but was not compared with {missing}", details)
+        return Headline("good", title, details)
     if sure and "members" in task:
         rest = " and ".join(row["name"] for row in rows[1:] if row["name"] not in sure)
         return Headline(
@@ -60,6 +62,14 @@ def _of_task(name: str, task: ComparedTask, searched: bool) -> Headline:
         )
     title = "No clear gain from the search" if searched else "No clear lead over the baselines"
     return Headline("plain", title, details)
+
+
+def _missing_baselines(task: ComparedTask) -> list[str]:
+    """A model with a pretrained encoder is good only if it beats the two that need no search."""
+    needed = [LINEAR_MODEL.name, FROZEN_HEAD.name] if "encoder" in task else []
+    compared = [row["name"] for row in task["comparison"][1:]]
+    compared += [] if "members" in task else [task["cell"]]
+    return [name for name in needed if name not in compared]
 
 
 def _of_sequence(result: ContinualResult) -> Headline:

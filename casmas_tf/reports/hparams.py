@@ -7,7 +7,9 @@ from typing import Any
 
 from casmas_tf.reports import markdown
 from casmas_tf.reports.headlines import headlines
+from casmas_tf.reports.models import model_text
 from casmas_tf.reports.tensorboard import Board
+from casmas_tf.runs.comparison import OWN
 from casmas_tf.runs.records import RunResult
 from casmas_tf.settings import FitSettings
 
@@ -53,6 +55,8 @@ def _models(result: RunResult) -> Iterator[tuple[str, Values, Values]]:
         for label, trainings in by_label.items():
             for one in trainings:
                 values = {"task": name, "model": label, "cell": one["cell"]}
+                if label == OWN and "members" in task:  # Its cell may not even be a member.
+                    values["members"] = model_text(task["members"])
                 values |= {key: one[key] for key in ("seed", "units") if key in one}
                 scores = {f"score/{s}": one[s][task["metric"]] for s in ("validation", "test")}
                 seed = f"-seed-{one['seed']}" if len(trainings) > 1 else ""

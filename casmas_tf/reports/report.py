@@ -17,7 +17,7 @@ from casmas_tf.files import FORMAT
 from casmas_tf.kinds.records import Findings
 from casmas_tf.kinds.registry import KINDS, metric_named
 from casmas_tf.reports import headlines, models, searches, sequences, trials, verdicts, wording
-from casmas_tf.reports.model_pictures import ensemble_figure, trials_figure
+from casmas_tf.reports.model_pictures import costs_figure, ensemble_figure
 from casmas_tf.reports.plots import curves_figure
 from casmas_tf.reports.sequence_pictures import blocks_figure, has_blocks, reuse_figure
 from casmas_tf.runs.records import RunResult, Timings
@@ -41,9 +41,13 @@ def render_report(
     """
     page = {"continual": "continual_report", "tune": "tune_report"}.get(result["command"], "report")
     blocks = memory and has_blocks(memory) and _data_url(blocks_figure(memory))
-    latencies = timings["trials"] if timings else []
     return render_page(
-        page, result=result, flags=flags, blocks=blocks, probes=probes or {}, latencies=latencies
+        page,
+        result=result,
+        flags=flags,
+        blocks=blocks,
+        probes=probes or {},
+        timings=timings or {"trials": []},
     )
 
 
@@ -77,7 +81,7 @@ def render_page(name: str, **values: Any) -> str:
         models=models,
         reuse=lambda result: _data_url(reuse_figure(result)),
         ensemble=lambda members: _data_url(ensemble_figure(members)),
-        trial_costs=lambda *given: _data_url(trials_figure(*given)),
+        costs=lambda *given: _data_url(costs_figure(*given)),
     )
     return environment.get_template(f"{name}.html.jinja").render(values)
 

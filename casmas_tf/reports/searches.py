@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 
+from casmas_tf.cells.member_types import LINEAR_MODEL
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.reports.models import sorts_text
 from casmas_tf.runs.records import SearchRecord, TrainResult
 from casmas_tf.terminal import Rows, counted
 
@@ -12,7 +14,8 @@ def summary(search: SearchRecord) -> str:
     """Returns a phrase such as "reinforce on sick, 40 cells ranked, 6 trained alone"."""
     searched = f"{search['strategy']} on {' + '.join(search['validation_examples'])}"
     if "trials" in search:
-        return f"{searched}, {counted(len(search['trials']) - 1, 'network')} tried"
+        cells = [one["cell"] for one in search["trials"] if one["cell"] != LINEAR_MODEL.name]
+        return f"{searched}, {sorts_text(cells) or '0 networks'} tried"
     rounds, ranked = search["shortlist"], counted(len(search["ranking"]), "cell")
     text = f"{searched}, {ranked} ranked"
     return text + (f", {len(rounds[0]['ranking'])} trained alone" if rounds else "")
