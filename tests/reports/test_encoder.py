@@ -6,12 +6,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from casmas_tf import SearchSettings, TextClassifier, TrainSettings, UserError, run_train
+from casmas_tf import SearchSettings, TextClassifier, TrainSettings, UserError
 from casmas_tf.cli import printing
+from casmas_tf.data.sources import Source
+from casmas_tf.kinds.registry import load_data
+from casmas_tf.kinds.text.review.record import review_results
 from casmas_tf.planning import embeddings
 from casmas_tf.reports import models, searches
 from casmas_tf.reports.headlines import headlines
 from casmas_tf.running import outputs
+from casmas_tf.running.task_building import new_task
 from tests.estimators.rows import LABELS, TEXTS
 
 
@@ -59,12 +63,14 @@ def test_the_verdict_is_good_only_if_the_model_beats_linear_and_frozen(result, l
 
 
 def test_with_few_rows_the_thresholds_rest_on_all_that_were_cross_validated(
-    tiny_encoder, pets, tmp_path, monkeypatch
+    tiny_encoder, pets, tmp_path
 ):
-    monkeypatch.setattr(outputs, "export", lambda *_: {"weights": 0, "exports": {"model": ""}})
-    given = {"tasks": pets, "cell": "frozen", "embeddings": tiny_encoder, "run_dir": tmp_path}
-    task = run_train(TrainSettings(**given))["tasks"]["pets"]
-    assert task["review"]["held_out"] == task["examples"]["train"] + task["examples"]["validation"]
+    settings = TrainSettings(tasks=pets, cell="frozen", embeddings=tiny_encoder, run_dir="unused")
+    task = new_task(load_data(Source.parse(str(pets)), settings), "frozen", settings)
+    task.members[0].fit(task)
+    outputs.score(task, examples := tmp_path / "examples.json")
+    review = review_results(task, json.loads(examples.read_text()))
+    assert review["held_out"] == task.size("train") + task.size("validation")
 
 
 def test_an_encoder_that_cannot_be_had_is_a_warning_and_a_note(monkeypatch, tmp_path):
