@@ -6,7 +6,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from casmas_tf.cells.choice import LINEAR_TOKENS, is_pretrained, member_type, tuned_export
+from casmas_tf.backbone.choosing import names_backbone
+from casmas_tf.cells.choice import (
+    LINEAR_TOKENS,
+    is_pretrained,
+    member_type,
+    preset_of,
+    tuned_export,
+)
+from casmas_tf.cells.member_types import FINE_TUNED
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_lists import only_source
 from casmas_tf.errors import UserError
@@ -16,6 +24,7 @@ from casmas_tf.kinds.registry import load_data, require
 from casmas_tf.planning.baselines import require_supported, with_resolved_baselines
 from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.planning.embeddings import require_backbone, with_embeddings
+from casmas_tf.planning.fine_tuning import with_recipe
 from casmas_tf.planning.plan import TrainPlan
 from casmas_tf.planning.teachers import Teachers, with_resolved_teacher
 from casmas_tf.settings import TrainSettings
@@ -23,7 +32,7 @@ from casmas_tf.settings.model import AUTO, LEARNED
 from casmas_tf.spaces.model_spec import ModelSpec
 from casmas_tf.zoo.entries import Zoo
 
-# The defaults for fine-tuning.
+# The defaults for fine-tuning a model that members cannot share.
 _OF_A_TRANSFORMER: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs": 4}
 _OF_A_LANGUAGE_MODEL: dict[str, Any] = {"learning_rate": 0.005, "batch_size": 16, "max_tokens": 200}
 
@@ -48,6 +57,8 @@ def plan_training(settings: TrainSettings, sources: Sequence[Source]) -> TrainPl
         except UserError as error:
             raise UserError(f"{settings.model_spec}: {error}") from None
         inputs["model_spec"] = hashlib.sha256(json.dumps(members).encode()).hexdigest()
+    if member_type(settings.cell).is_fine_tuned:
+        settings, members = with_recipe(settings, data)
     teachers = Teachers(settings, [data])
     return TrainPlan(
         settings=settings,
@@ -66,8 +77,8 @@ def _with_model_spec(settings: TrainSettings) -> TrainSettings:
     """Turns the spec of a single model into flags. An ensemble's spec stays in its file."""
     spec, changes = _read_spec(settings), dict[str, Any]()
     if "members" not in spec:
-        choices = spec["choices"].items()
-        changes = {name: value for name, value in choices if not settings.was_given(name)}
+        chosen = spec["choices"].items()
+        changes = {name: value for name, value in chosen if not settings.was_given(name)}
         if unknown := [name for name in changes if name not in settings.defining_values()]:
             raise UserError(f'{settings.model_spec}: "{unknown[0]}" is not a choice of this model.')
         return _with_resolved_cell(
@@ -86,6 +97,10 @@ def _with_model_spec(settings: TrainSettings) -> TrainSettings:
 def _with_resolved_cell(settings: TrainSettings) -> TrainSettings:
     """Replaces a zoo name or a file with the cell that it holds, which cannot change later."""
     cell = str(Zoo(settings.zoo).cell(settings.cell))
+    if is_pretrained(cell) and settings.embeddings == LEARNED:
+        as_encoder = dataclasses.replace(settings, embeddings=preset_of(cell))
+        if names_backbone(as_encoder):
+            settings, cell = as_encoder, FINE_TUNED.name
     if not member_type(cell).is_network and not settings.baselines:
         return dataclasses.replace(
             settings, cell=cell, max_tokens=max(settings.max_tokens, LINEAR_TOKENS)
