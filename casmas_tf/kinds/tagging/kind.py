@@ -46,7 +46,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable
     description_type = TaggingDescription
     trained_type = answering.TrainedTagger
     bulky_fields = ("words",)
-    backbone_minutes = 15.0
+    backbone_minutes = 14.0
 
     split_fingerprint = staticmethod(splits.fingerprint_of)
     describe = staticmethod(describe_tagging)
