@@ -25,6 +25,7 @@ _ACTIVATIONS = {
     "tanh": tf.tanh,
     "identity": tf.identity,
 }
+_FEW_TOKENS = 64
 _FARTHEST = 128  # MPNet tells no greater distances between two tokens apart.
 
 
@@ -35,12 +36,15 @@ class Layout(NamedTuple):
         owners, positions: Each token's sequence, and its place in that.
         grid: [sequences, steps], the token in each place. The padding repeats the last token.
         bias: [sequences, 1 or heads, 1 or steps, steps], what is added to the attention's logits.
+        spare: So many rows round up a large number of tokens. oneDNN makes and keeps code for
+            each shape of a product, which would take a fifth of the time and much memory.
     """
 
     owners: tf.Tensor
     positions: tf.Tensor
     grid: tf.Tensor
     bias: tf.Tensor
+    spare: tf.Tensor
 
     @classmethod
     def of(cls, lengths: tf.Tensor) -> "Layout":
@@ -50,7 +54,10 @@ class Layout(NamedTuple):
         owners, positions = tf.unstack(tf.cast(tf.where(is_real), tf.int32), axis=1)
         grid = tf.cumsum(lengths, exclusive=True) + tf.minimum(steps, lengths - 1)
         bias = -1e9 * tf.cast(~is_real, tf.float32)
-        return cls(owners, positions, grid, tf.expand_dims(tf.expand_dims(bias, 1), 1))
+        count = tf.size(owners)
+        unit = tf.where(count < _FEW_TOKENS, 1, tf.where(count < 8 * _FEW_TOKENS, 16, 64))
+        spare = (unit - count % unit) % unit
+        return cls(owners, positions, grid, tf.expand_dims(tf.expand_dims(bias, 1), 1), spare)
 
     def with_distances(self, table: tf.Variable, most_tokens: int) -> "Layout":
         """Adds MPNet's bias, which `table` [buckets, heads] has for each range of distances."""
@@ -108,10 +115,15 @@ def run_layer(
         scale, bias = weights[f"{norm}_scale"], weights[f"{norm}_bias"]
         return normalized(before + change, scale, bias, architecture["epsilon"])
 
+    def filled(values: tf.Tensor) -> tf.Tensor:
+        return tf.pad(values, [[0, layout.spare], [0, 0]])
+
+    states, count = filled(states), tf.size(layout.owners)
     heads = attend(states, layout, weights, architecture["width"] // architecture["heads"])
-    states = added(states, _dense(heads, weights, "merge"), "attention_norm")
+    states = added(states, _dense(filled(heads), weights, "merge"), "attention_norm")
     units = activated(_dense(states, weights, "expand"), architecture["activation"])
-    return Activity(added(states, _dense(units, weights, "contract"), "output_norm"), heads, units)
+    states = added(states, _dense(units, weights, "contract"), "output_norm")
+    return Activity(states[:count], heads, units[:count])
 
 
 def _dense(values: tf.Tensor, weights: Weights, name: str) -> tf.Tensor:
