@@ -19,6 +19,7 @@ from casmas_tf.spaces.model_spec import member_of
 # What a member must gain on the validation split to be exported, as a log-likelihood ratio. Unlike
 # a network's, its training was not chosen on that split, so there is less luck to allow for.
 _PRICE_OF_A_HEAD, _PRICE_OF_A_SLICE = 0.25, 1.0
+_PRICE_OF_A_SECOND_PASS = 6.0  # Running the encoder's layers twice nearly doubles the latency.
 _MOST_SLICES = 2
 _NEAR_MISS, _FURTHER_TIMINGS = 1.5, 4
 
@@ -118,6 +119,10 @@ def options(
             networks = [finished[place - 1] for place in places[1:]]
             pairs = itertools.combinations([one.record["cell"] for one in networks], 2)
             is_diverse = not any(tasks[0].validation.are_alike(*two) for two in pairs)
+            # A network on the frozen states would add a pass that the price does not include.
+            depth = max(one.record.get("frozen_weights", 0) for one in base)
+            if depth and any(one.record.get("frozen_weights", 0) > depth for one in networks):
+                return False
             return is_diverse and not 0 < max_weights < weights_of([*base, *networks])
 
         best = np.inf
@@ -138,6 +143,7 @@ def _foundations(trials: Trials) -> Iterator[tuple[list[Trial], float]]:
     best = sorted(trials.slices, key=lambda one: one.record["loss"] or 0.0)[: _MOST_SLICES + 1]
     for heads, slices in itertools.product(_subsets(trials.heads), _subsets(best, _MOST_SLICES)):
         price = _PRICE_OF_A_HEAD * len(heads) + _PRICE_OF_A_SLICE * len(slices)
+        price += _PRICE_OF_A_SECOND_PASS * max(len(slices) + bool(heads) - 1, 0)
         yield [trials.ended[trials.linear], *heads, *slices], price
 
 

@@ -22,7 +22,7 @@ from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
-_TIMED_TOKENS, _STEP_TO_ENCODING = 512, 3.8
+_TIMED_TOKENS, _STEP_TO_ENCODING = 512, 4.0
 
 
 class Planned(TypedDict):

@@ -119,11 +119,16 @@ class ModelSearch:
         Args:
             seconds_to_come: Estimates the work after the search. It is asked after the first wave.
         """
+        slices = list[Proposal]()
         if self._has_backbone:
-            self._try_pretrained()
+            slices = self._try_heads()
         else:
             self.fit_linear()
-        self._wave(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
+        if slices and self._settings.max_latency_ms:  # Networks must be timed on quiet cores.
+            self._wave(slices)
+            slices = []
+        first_work = self.opening["first_work"] or math.inf
+        self._wave([*slices, *cluster.on_chief(self._propose, first_work, len(slices))])
         allowance = math.inf
         if self._settings.seconds < math.inf:
             path = self._stages.checkpoints / "allowance.json"
@@ -138,8 +143,8 @@ class ModelSearch:
         """Runs trial 0 alone."""
         self._wave([Proposal(0, "linear", self._linear())])
 
-    def _try_pretrained(self) -> None:
-        """Runs the linear path and the heads on the frozen encoder, and then the fine-tunings."""
+    def _try_heads(self) -> list[Proposal]:
+        """Runs the linear path and the heads on the frozen encoder. Returns the fine-tunings."""
         path, settings = self._stages.checkpoints, self._settings
         heads = remembered(
             path / "heads.json",
@@ -155,8 +160,7 @@ class ModelSearch:
             fine_tuning.Planned,
             lambda: fine_tuning.planned(self._tasks, self.trials, settings, self._seconds_left()),
         )
-        if slices["members"]:
-            self._wave(self._numbered(slices["members"], len(self.trials.ended)))
+        return self._numbered(slices["members"], len(self.trials.ended))
 
     def _numbered(self, members: Sequence[MemberSpec], first: int) -> list[Proposal]:
         name = self._settings.embeddings
@@ -177,9 +181,14 @@ class ModelSearch:
         )
 
     def _networks_pay(self) -> bool:
-        """Beside a pretrained encoder, a time limit is spent only while the ensemble gains."""
+        """Beside a pretrained encoder, a time limit is spent only while the ensemble gains.
+
+        Few rows cannot tell such a gain from luck.
+        """
         if not self._has_backbone or self._settings.trials:
             return True
+        if all(task.validation.crossed for task in self._tasks):
+            return False
         latest = {one.record["number"] for one in self.trials.ended[-self.opening["wave"] :]}
         choice = (self._tasks, self.trials.shares, self.trials, self._settings)
         return bool(latest & set(cluster.on_chief(choosing.choose, *choice)))
@@ -235,8 +244,12 @@ class ModelSearch:
         limited = [task.within(member, limit // 2 if is_shared else limit) for task in self._tasks]
         return min(filter(None, limited), key=lambda one: int(one["choices"]["most_features"]))
 
-    def _propose(self, work: float) -> list[Proposal]:
-        """Returns the next wave, with the costliest trial first so that the lanes end together."""
+    def _propose(self, work: float, others: int = 0) -> list[Proposal]:
+        """Returns the next wave, with the costliest trial first so that the lanes end together.
+
+        Args:
+            others: How many trials come before these in the same wave.
+        """
         networks = [one.record for one in self.trials.networks]
         count = self.opening["wave"]
         if self._settings.trials:
@@ -264,7 +277,7 @@ class ModelSearch:
         chosen.sort(key=lambda offer: -self._expected_work(offer[1]))
         return [
             Proposal(number, origin, with_choices(member, trial=number))
-            for number, (origin, member) in enumerate(chosen, start=len(self.trials.ended))
+            for number, (origin, member) in enumerate(chosen, len(self.trials.ended) + others)
         ]
 
     def _picks_of(self, model: Mapping[str, Any]) -> tuple[int, ...]:
