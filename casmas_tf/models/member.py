@@ -48,14 +48,12 @@ class Member(abc.ABC):
         variables: Its weights outside any encoder, under the names by which they are stored.
         frozen_depth: How many of the pretrained encoder's frozen layers it reads. With 0 it reads
             only the word table, and with None nothing. The ensemble holds those weights.
-        anneals: Whether its learning rate rises and then falls to 0, over all its "epochs".
         crossed: With few rows, its outputs for each row of `Validation.crossed` from a fit without
             that row.
     """
 
     feeds: ClassVar[tuple[type[Objective], ...]] = (Objective,)
     frozen_depth: int | None = None
-    anneals = False
     crossed: tf.Variable | None = None
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:

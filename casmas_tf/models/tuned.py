@@ -25,8 +25,6 @@ _LEAST_LOSS = 0.02  # Otherwise the batches that every slice gets right would de
 class TunedMember(Member):
     """A `Slice` of the pretrained encoder, trained under the head that a subclass adds."""
 
-    anneals = True
-
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
         self.backbone: Backbone = context.preprocessor.backbone

@@ -24,6 +24,7 @@ from casmas_tf.export.cell_export import cell_servable
 from casmas_tf.export.joint import joint_servable
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.kinds.registry import KINDS, kind_named, load_data
+from casmas_tf.models.tuned import TunedMember
 from casmas_tf.planning.space import with_space
 from casmas_tf.running import outputs
 from casmas_tf.running.model_search import fine_tuning
@@ -173,7 +174,7 @@ def fit(task, settings):
     """Fits a task's only member, and returns its weights from before and after."""
     (member,) = task.members
     before = values_of(member.fitted_variables)
-    if not (is_network(member.spec) or member.anneals):
+    if not (is_network(member.spec) or isinstance(member, TunedMember)):
         member.fit(task)
     elif task.is_lone:
         trainer = Trainer(task, settings, seed=0)

@@ -31,6 +31,7 @@ FREE_VALUES |= {"latency_ms", "bytes", "largest_difference"}
 # What was changed on purpose, as patterns of what `losses` says. CHANGELOG.md has each of them.
 CHANGED = (
     r"Settings\.means_cell is gone$",
+    r"/embeddings(/default)? was 'learned', and is now 'auto'$",
     r"/tokenizer(/default)? was 2, and is now 3$",
     r"/notes was \[\], and is now \['\d+ of the \d+ test examples are training [^']*'\]$",
 )

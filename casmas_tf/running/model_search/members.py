@@ -135,7 +135,8 @@ def as_trained(
 ) -> TrainedMember:
     """Returns a task's lone member with the weights that it has now, and their `outputs`."""
     member, curve = task.members[0], curve_of(history)
-    best = len(history) if member.anneals else int(np.argmin(curve)) + 1 if curve else 0
+    best = int(np.argmin(curve)) + 1 if curve else 0
+    best = len(history) if isinstance(member, TunedMember) else best
     return TrainedMember(
         task.specs[0],
         {"best_epoch": best, "skipped_steps": skipped, "history": history},
