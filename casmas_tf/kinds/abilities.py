@@ -125,6 +125,10 @@ class ReadsBackbone(SearchesModels):
         """Returns the same network, but reading the frozen encoder's token states."""
         return {**network, "choices": {**network["choices"], "tokens": "states"}}
 
+    def other_tunings(self, tasks: Sequence[Any]) -> list[Choices]:
+        """Returns how further fine-tunings differ from the first. They run if there is time."""
+        return []
+
     @abc.abstractmethod
     def tuning_choices(self, tasks: Sequence[Any]) -> Choices:
         """Returns the "learning_rate", "batch_size", "epochs" and so on of a fine-tuning."""

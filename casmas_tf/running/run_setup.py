@@ -18,6 +18,7 @@ from casmas_tf.onednn import turn_off_onednn
 from casmas_tf.planning.plan import Plan
 from casmas_tf.planning.summary import budget_of, summary_of
 from casmas_tf.reports import searches
+from casmas_tf.running.task_building import describe_single
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.identity import Identity, differences
 from casmas_tf.runs.records import RunResult
@@ -61,7 +62,7 @@ def run_in_folder(
             if not among_workers:
                 stack.enter_context(running)
             for data in () if plan.trains_ensemble else tasks:
-                log_notes(data, kind_named(data.kind).describe(data, settings))
+                log_notes(data, describe_single(data, settings, getattr(settings, "cell", "")))
             result: Any = work(folder)
             for task in result["tasks"].values() if notes else ():
                 task["notes"] = [*notes, *task.get("notes", ())]

@@ -43,7 +43,7 @@ def new_tasks(
     for data in datasets:
         kind = kind_named(data.kind)
         specs = _single(cell, {**kind.model_choices(settings), "units": units})
-        description = _described(data, settings, member_type(cell).reads_backbone)
+        description = describe_single(data, settings, cell)
         tasks.append(Task(kind.model_parts(), description, specs, shared, seed, data))
     return tasks
 
@@ -87,6 +87,14 @@ def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
         return {"cell": stored.cell, "choices": stored.choices, "members": list(stored.members)}
     from_flags = kind_named(stored.description["kind"]).model_choices(settings)
     return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
+
+
+def describe_single(data: Dataset, settings: ModelSettings, cell: Cell | int) -> Description:
+    """Describes the model of one member, with a pretrained model only if that member reads it."""
+    sort = member_type(cell)
+    if not (sort.is_network or sort.reads_backbone):
+        settings = dataclasses.replace(settings, embeddings=LEARNED)
+    return _described(data, settings, sort.reads_backbone)
 
 
 def _described(

@@ -81,6 +81,7 @@ def test_a_search_tries_every_sort_of_member_and_counts_the_encoders_weights(enc
     result = read(encoder_run / "result.json")
     trials = result["search"]["trials"]
     assert [trial["cell"] for trial in trials[:4]] == ["linear", "frozen", "frozen", "tuned"]
+    assert [trial["choices"]["pairs"] for trial in trials[3:5]] == ["together", "apart"]
     assert "states" in [trial["choices"].get("tokens") for trial in trials]
     assert all(trial["outcome"] == "finished" for trial in trials)
     assert trials[1]["weights"] > trials[1]["frozen_weights"] > trials[3]["frozen_weights"]
@@ -94,20 +95,19 @@ def test_a_search_tries_every_sort_of_member_and_counts_the_encoders_weights(enc
 
 def test_a_search_broken_off_in_its_fine_tuning_resumes_exactly(encoder_run, tmp_path, monkeypatch):
     flags = [f"--flagfile={encoder_run}/settings.flags", f"--run_dir={tmp_path}"]
-    flags += ["--checkpoint_seconds=0.2"]
     settings = to_settings(SearchSettings, parse_flags("search", SearchSettings, flags))
     ended = []
 
     def breaking(self, epoch, logs):
-        ended.append(epoch)
-        if len(ended) == 5:  # This is the pass that also learns the validation rows.
+        ended.append(self.params["epochs"])
+        if ended[-1] == ended.count(1) == 1:  # The first pass that learns the validation rows too.
             raise Interrupted(2)
 
     monkeypatch.setattr(Progress, "on_epoch_end", breaking)
     with pytest.raises(Interrupted):
         run_search(settings)
     assert run_search(settings) == run_search(dataclasses.replace(settings, run_dir=encoder_run))
-    assert ended == [0, 1, 2, 3, 0, 0]
+    assert len(ended) == 11  # Two fine-tunings have five passes each, and one was broken off.
 
 
 def prepared(path, encoder, **flags):

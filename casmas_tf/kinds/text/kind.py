@@ -115,6 +115,7 @@ class TextKind(
     model_space = staticmethod(space.text_space)
     portfolio = staticmethod(space.portfolio)
     frozen_heads = staticmethod(space.frozen_heads)
+    other_tunings = staticmethod(space.other_tunings)
     tuning_choices = staticmethod(space.tuning_choices)
     check_members = staticmethod(space.check_members)
     made_up_examples = staticmethod(checking.made_up_examples)

@@ -73,18 +73,25 @@ def planned(
     ends = time.monotonic() + seconds
     speed = work_a_second(tasks[0]) if seconds < math.inf else 1.0
     members = slice_search.within_limits(tasks, trials, recipe(tasks), settings, seconds, speed)
-    if seconds == math.inf:
+    if len(members) == 1:
+        kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
+        others = kind.other_tunings([task.data for task in tasks])
+        members += [with_choices(members[0], **choices) for choices in others]
+    if seconds == math.inf or not members:
         return {"members": members}
-    # The validation and test splits are answered once or twice, at a third of the cost of training.
-    answers = sum(
-        (task.size("validation") + task.size("test") / 3) * task.seconds_an_example(member)
-        for task in tasks
-        for member in members
-    )
-    work = (ends - time.monotonic()) * speed - answers
-    if any(within_seconds(tasks, member, work / len(members)) != member for member in members):
-        members = members[:1]  # One whole fine-tuning is better than two short ones.
-    return {"members": [within_seconds(tasks, member, work) for member in members if work > 0]}
+
+    def work_of_each(count: int) -> float:
+        """The validation and test splits are answered too, at a third of the cost of training."""
+        answers = sum(
+            (task.size("validation") + task.size("test") / 3) * task.seconds_an_example(members[0])
+            for task in tasks
+        )
+        return (ends - time.monotonic()) * speed / count - answers
+
+    if any(within_seconds(tasks, one, work_of_each(len(members))) != one for one in members):
+        work = work_of_each(1)  # One whole fine-tuning is better than two short ones.
+        members = [within_seconds(tasks, members[0], work)] if work > 0 else []
+    return {"members": members}
 
 
 def work_a_second(task: Task) -> float:

@@ -25,7 +25,7 @@ from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
 
 _FEWEST_STEPS = 24
-_ANNEALED_NORM, _RATE_OF_A_REFIT = 1.0, 0.6
+_RATE_OF_A_REFIT = 0.6
 _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
 
 
@@ -116,7 +116,7 @@ def network_step(
     optimizer = SparseAdam(
         {name: variable for name, variable in task.variables.items() if variable.trainable},
         learning_rate=rate_share * float(member["choices"]["learning_rate"]),
-        gradient_norm=_ANNEALED_NORM if annealed_steps else settings.gradient_norm,
+        gradient_norm=settings.gradient_norm,
         rate_scales=task.rate_scales,
         plain_rates=task.plain_rates,
     )

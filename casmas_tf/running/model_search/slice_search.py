@@ -155,7 +155,7 @@ class SliceSearch:
         optimizer = SparseAdam(
             self.shared.variables | {n: v for one in tasks for n, v in one.variables.items()},
             learning_rate=float(recipe["choices"]["learning_rate"]),
-            gradient_norm=1.0,
+            gradient_norm=settings.gradient_norm,
             rate_scales={n: scale for one in tasks for n, scale in one.rate_scales.items()},
         )
         by_task = {

@@ -99,6 +99,11 @@ def tuning_choices(tasks: Sequence[TextData]) -> Choices:
     return {**choices, **({"pairs": "together"} if _have_pairs(tasks) else {"contrastive": 1.0})}
 
 
+def other_tunings(tasks: Sequence[TextData]) -> list[Choices]:
+    """A sentence encoder has learned to read texts apart. Reading them together takes more rows."""
+    return [{"pairs": "apart"}] if _have_pairs(tasks) else []
+
+
 def check_members(members: Sequence[MemberSpec]) -> None:
     """Raises a `UserError` for a network with a missing choice, or a value that means nothing."""
     known = {**_OF_ALL_TEXTS, "batch_size": (_BATCH_SIZE,), "vectors": (1,)}
