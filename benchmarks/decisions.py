@@ -52,7 +52,9 @@ def labelled(task: Path, *splits: str) -> list[tuple[str, str]]:
 def calibration(name: str, given: argparse.Namespace) -> Record:
     """A number of trials, in place of minutes, makes the model the same on a busy machine."""
     flags = [f"--tasks={given.data / name}", "--trials=4", "--baselines="]
-    task, _ = casmas("search", *flags, f"--run_dir={given.study_dir / name}")
+    task, _ = casmas(
+        "search", "--embeddings=learned", *flags, f"--run_dir={given.study_dir / name}"
+    )
     found = {"accuracy": task["test"]["accuracy"], "calibration error": task["calibration_error"]}
     for one in task["review"]["thresholds"]:
         found |= {f"{key} for {one['wanted']}%": one.get(key) for key in ("answered", "accuracy")}
@@ -69,7 +71,13 @@ def new_intents(arm: str, given: argparse.Namespace) -> Record:
         write(
             home / f"known/{name}.csv", ["text", "label"], (r for r in own if r[1] not in left_out)
         )
-    casmas("search", f"--tasks={home}/known", f"--run_dir={home}/run", *ARMS[arm])
+    casmas(
+        "search",
+        "--embeddings=learned",
+        f"--tasks={home}/known",
+        f"--run_dir={home}/run",
+        *ARMS[arm],
+    )
     task, _ = casmas("evaluate", f"--model={home}/run", f"--tasks={source}/test.csv")
     return {
         "AUC": task["new_classes"]["auc"],
@@ -118,7 +126,9 @@ def documents(words: int, given: argparse.Namespace) -> Record:
     home = given.study_dir / f"documents_{words}"
     made = write(home / "sheet.csv", ["text", "label"], map(document, "01" * (_DOCUMENTS // 2)))
     flags = ["--trials=1", "--retrain_epochs=1", "--baselines=", f"--max_tokens={words}"]
-    return casmas("search", f"--tasks={made}", f"--run_dir={home}/run", *flags)[1]
+    return casmas(
+        "search", "--embeddings=learned", f"--tasks={made}", f"--run_dir={home}/run", *flags
+    )[1]
 
 
 STUDIES: dict[str, Callable[[argparse.Namespace], Record]] = {

@@ -141,7 +141,8 @@ def _traits(member: Mapping[str, Any]) -> list[str]:
             "head": choices.get("heads"),
             "unit": choices.get("feed_forward"),
         }
-        return [counted(int(size), unit) for unit, size in sizes.items() if size]
+        pairs = [f"pairs {choices['pairs']}"] if "pairs" in choices else []
+        return [*(counted(int(size), unit) for unit, size in sizes.items() if size), *pairs]
     return ["on the encoder's states"] if reads_states(member) else []
 
 

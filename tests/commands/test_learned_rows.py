@@ -61,7 +61,7 @@ def added(run, path, rows, *, keeps=2, learned=None):
         load(run.parent / "sheet.csv"),
     )
     assert stored.learned == [hash_rows(before.learned_keys(), before.fingerprint)]
-    kept = rows_to_keep(before, keeps, None) if keeps else {}
+    kept = rows_to_keep(before, keeps, {}) if keeps else {}
     source, learned = Source.parse(str(write_csv(path, rows))), learned or stored.learned
     data = kind_named("pairs").load_addition(
         source, DataSettings(), stored.description, kept, learned

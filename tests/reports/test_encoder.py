@@ -35,7 +35,7 @@ def test_each_sort_of_member_is_named_and_counted_apart(result):
     trials = result["search"]["trials"]
     names = [models.member_name(trial) for trial in trials]
     assert names[:3] == ["Linear path", "Head 1 (linear)", "Head 2 (4,000 random features)"]
-    assert any("(2 trained layers, 4 heads, 24 units)" in name for name in names)
+    assert any("(2 trained layers, 4 heads, 24 units, pairs apart)" in name for name in names)
     assert any(name.endswith("(on the encoder's states)") for name in names)
     assert "2 networks, 2 heads on the frozen encoder and " in searches.summary(result["search"])
     alone = [models.is_linear_alone({"members": [{**one, "weight": 1}]}) for one in trials]
