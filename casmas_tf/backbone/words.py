@@ -1,5 +1,7 @@
 """Reads sentences that are split into words already, and gives each word its state."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from casmas_tf.backbone.model import Backbone
@@ -19,6 +21,11 @@ def word_pieces(backbone: Backbone, words: tf.Tensor) -> tf.RaggedTensor:
         tf.where(counts > 0, splits[:-1], last),
         tf.clip_by_value(counts, 1, MOST_PIECES),
     )
+
+
+def overlap_of(room: Any) -> Any:
+    """Returns how many pieces two neighbouring windows of this size share."""
+    return room // 4
 
 
 class WordSequences:
@@ -50,7 +57,7 @@ class WordSequences:
             asked = tf.minimum(tf.cast(questions.row_lengths(), tf.int32), (room - between) // 2)
             ahead += asked + between
         room = backbone.max_tokens - ahead - len(backbone.tokenizer.after)
-        overlap, splits = room // 4, tf.cast(pieces.row_splits, tf.int32)
+        overlap, splits = overlap_of(room), tf.cast(pieces.row_splits, tf.int32)
         firsts = tf.gather(splits, tf.cumsum(lengths, exclusive=True))
         sizes = tf.gather(splits, tf.cumsum(lengths)) - firsts
         stride, excess = room - overlap, tf.maximum(sizes - room, 0)

@@ -32,6 +32,9 @@ FREE_VALUES |= {"latency_ms", "bytes", "largest_difference"}
 CHANGED = (
     r"Settings\.means_cell is gone$",
     r"/embeddings(/default)? was 'learned', and is now 'auto'$",
+    # A threshold must now be proved, and the recorded runs have too few rows for most.
+    r"review[/.]thresholds(/\d+/|\[\]\.)(threshold|answered|accuracy) (is gone|was )",
+    r"^/result/tasks/pets/weights was 1029, and is now 1057$",  # With the frozen word vectors.
     r"/tokenizer(/default)? was 2, and is now 3$",
     r"/notes was \[\], and is now \['\d+ of the \d+ test examples are training [^']*'\]$",
 )
@@ -156,7 +159,8 @@ def test_every_released_result_key_is_still_there(answer, release, command, rele
     present = {
         key for name in own for key in interface.result_keys(answer(release, name)["result"])
     }
-    assert {key for key in released if not needs_missing_java(key)} - present == set()
+    gone = {key for key in released if not needs_missing_java(key)} - present
+    assert [loss for key in gone for loss in unintended(f"{key} is gone")] == []
 
 
 @pytest.mark.parametrize(("release", "name", "released"), each("interface", "exports"))

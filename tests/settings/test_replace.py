@@ -24,7 +24,7 @@ def test_replace_adds_the_changed_fields_and_no_others():
     ("changes", "expected"), [({"seed": 1}, (5e-5, 4)), ({"learning_rate": 0.003}, (0.003, 4))]
 )
 def test_fine_tuning_keeps_its_defaults_through_replace(pets, changes, expected):
-    settings = TrainSettings(tasks=pets, cell="hf://owner/name", run_dir="r")
+    settings = TrainSettings(tasks=pets, cell="preset:bert", run_dir="r")
     resolved = resolve(dataclasses.replace(settings, **changes)).settings
     assert (resolved.learning_rate, resolved.retrain_epochs) == expected
 

@@ -292,11 +292,11 @@ def test_an_ensemble_takes_only_the_best_network_of_each_cell(task):
             "outcome": "finished",
             "weights": 1,
         }
-        return Trial(record, {task.name: rows}, 0.0, None)
+        return Trial(record, {task.name: rows}, 0.0, None, {})
 
     cells = {"linear": 9, "tanh,0:relu,0:tanh": 1.1, "tanh,0:tanh,0:relu": 1, "relu": 2}
     ended = [trial(number, *entry) for number, entry in enumerate(cells.items())]
-    trials = types.SimpleNamespace(ended=ended, networks=ended[1:], linear=0)
+    trials = types.SimpleNamespace(ended=ended, networks=ended[1:], heads=[], slices=[], linear=0)
     assert choose([task], [1], trials, SearchSettings(tasks="x", run_dir="x")) == [0, 2, 3]
 
 

@@ -65,7 +65,7 @@ def test_the_hops_are_a_choice_and_chain_two_facts_where_the_linear_path_cannot(
     [
         ("synthetic/logic", "--cell=mac", "only for questions about stories"),
         ("{}/squad", "--cell=memory_network", "cannot give spans"),
-        ("{}/squad", "--cell=preset:bert", "--embeddings instead"),
+        ("{}/squad", "--cell=preset:bert", "give it as --embeddings"),
     ],
 )
 def test_a_network_is_refused_where_it_cannot_answer(tasks, flag, cause, tmp_path, casmas):
