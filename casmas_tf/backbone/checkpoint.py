@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes  # noqa: F401  # It teaches NumPy the bfloat16 of some files.
@@ -31,7 +32,7 @@ class Checkpoint:
 
     def __init__(self, files: BackboneFiles) -> None:
         self._files = files
-        self._file: Any = safetensors.safe_open(files.folder / WEIGHTS, "np")
+        self._file = _opened(files.folder)
         self._names = {_plain(name): name for name in self._file.keys()}  # noqa: SIM118
 
     def word_table(self, ids: np.ndarray) -> np.ndarray:
@@ -76,7 +77,7 @@ class Checkpoint:
         """Returns the dense layers that follow the pooling, each with its activation."""
         layers = list[tuple[Arrays, str]]()
         for folder in self._files.modules("Dense"):
-            file: Any = safetensors.safe_open(self._files.folder / folder / WEIGHTS, "np")
+            file = _opened(self._files.folder / folder)
             kernel = file.get_tensor("linear.weight").T.astype(np.float32)
             config = self._files.json(f"{folder}/config.json")
             bias = file.get_tensor("linear.bias") if config["bias"] else np.zeros(kernel.shape[1])
@@ -86,6 +87,10 @@ class Checkpoint:
 
     def _read(self, name: str) -> np.ndarray:
         return self._file.get_tensor(self._names[name]).astype(np.float32)
+
+
+def _opened(folder: Path) -> Any:
+    return safetensors.safe_open(folder / WEIGHTS, "np")
 
 
 def _plain(name: str) -> str:
