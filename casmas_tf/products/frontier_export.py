@@ -75,15 +75,10 @@ def exported(
         if not path.exists():
             raise UserError(f"The frontier's models cannot be built without {path}.")
     memory = load_from_frontier(folder, task, picked["number"])
-    stored = memory.tasks[task]
-    check_description(stored.description, keep_rare_words=settings.keep_rare_words)
+    check_description(memory.tasks[task].description, keep_rare_words=settings.keep_rare_words)
     from casmas_tf.running import outputs, task_building
 
-    built = task_building.model_of_spec(
-        stored.description,
-        {"cell": stored.cell, "choices": stored.choices, "members": list(stored.members)},
-    )
-    memory.restore(built.variables)
+    built = task_building.load_model(memory, task)
     with tempfile.TemporaryDirectory(prefix="casmas-") as scratch:
         outputs.save_model(built, path := Path(scratch, f"{task}-frontier-{picked['number']}"))
         yield dataclasses.replace(model, path=path, card=read_card(path))

@@ -94,9 +94,7 @@ class TrainedTask:
 
         description, scores = self.stored.description, self.result["tasks"][self.name]
         kind = kind_named(description["kind"])
-        spec = task_building.stored_spec(self.stored, self.recipe.settings)
-        model = task_building.model_of_spec(description, spec)
-        self.memory.restore(model.variables)
+        model = task_building.load_model(self.memory, self.name, self.recipe.settings)
         save = outputs.save_model if self.whole else outputs.save_cell_with_front_end
         servable = save(model, folder)
         write_text(folder / RECIPE, self.recipe.text())
@@ -110,7 +108,7 @@ class TrainedTask:
         facts: TrainedFacts = {
             "task": self.name,
             "synthetic": description["synthetic"],
-            "spec": spec,
+            "spec": model.spec,
             "made_by": self._origin(),
             "recipe": {"command": self.recipe.command, "data": dict(self.fingerprints)},
             "scores": shown | dict(kind.wording.shareable_scores(scores)),

@@ -38,10 +38,14 @@ def write_outputs(
     _log.info("Scoring the test split and exporting.")
     scores = score(task, folder.examples(task.name))
     write_specs(task, folder)
-    weights = {name: variable.numpy() for name, variable in task.variables.items()}
-    stored = stored_task(task, task.units, keep_rows)
-    StoredModel().with_task(task.name, stored, weights).save(memory)
+    store_model(task, memory, keep_rows)
     return scores, {**for_the_report(task, folder.examples(task.name)), **export(task, folder)}
+
+
+def store_model(task: Task, path: Path, keep_rows: int = 0) -> None:
+    """Writes the file from which `task_building.load_model` builds the model again."""
+    weights = {name: variable.numpy() for name, variable in task.variables.items()}
+    StoredModel().with_task(task.name, stored_task(task, task.units, keep_rows), weights).save(path)
 
 
 def stored_task(task: Task, units: int, keep_rows: int = 0) -> StoredTask:

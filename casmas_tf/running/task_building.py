@@ -10,7 +10,7 @@ from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
 from casmas_tf.planning.embeddings import has_backbone
-from casmas_tf.runs.stored_model import StoredTask
+from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import FitSettings, ModelSettings
 from casmas_tf.settings.model import LEARNED
@@ -81,12 +81,29 @@ def model_of_spec(
     return Task(parts, description, specs, shared, 0, data)
 
 
-def stored_spec(stored: StoredTask, settings: ModelSettings) -> ModelSpec:
-    """Returns a stored task's spec. `settings` supply what an earlier release did not store."""
+def load_model(
+    memory: StoredModel,
+    name: str,
+    settings: ModelSettings | None = None,
+    data: Dataset | None = None,
+    cell: str = "",
+) -> "Ensemble":
+    """Builds a stored task's model with its trained weights. With `data`, it is a `Task`.
+
+    Args:
+        settings: Those of its run. They supply the choices that version 0.1.0 did not store.
+        cell: A cell to run in place of the model's own.
+    """
+    stored = memory.tasks[name]
+    spec: ModelSpec = {"cell": cell or stored.cell, "choices": stored.choices}
     if stored.members:
-        return {"cell": stored.cell, "choices": stored.choices, "members": list(stored.members)}
-    from_flags = kind_named(stored.description["kind"]).model_choices(settings)
-    return {"cell": stored.cell, "choices": {**from_flags, **stored.choices, "units": stored.units}}
+        spec["members"] = list(stored.members)
+    elif settings:
+        from_flags = kind_named(stored.description["kind"]).model_choices(settings)
+        spec["choices"] = {**from_flags, **stored.choices, "units": stored.units}
+    model = model_of_spec(stored.description, spec, data)
+    memory.restore(model.variables)
+    return model
 
 
 def describe_single(data: Dataset, settings: ModelSettings, cell: Cell | int) -> Description:

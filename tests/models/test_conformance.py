@@ -29,7 +29,7 @@ from casmas_tf.planning.space import with_space
 from casmas_tf.running import outputs
 from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.model_search.members import fresh, network_step
-from casmas_tf.running.task_building import model_of_spec, new_task, searchable_task, stored_spec
+from casmas_tf.running.task_building import load_model, new_task, searchable_task
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.training.trainer import Trainer
 from tests import pretrained
@@ -208,13 +208,8 @@ def shaken(task):
 
 
 def stored_and_rebuilt(task, settings, path):
-    stored = outputs.stored_task(task, task.units)
-    StoredModel().with_task(task.name, stored, values_of(task.variables)).save(path)
-    memory = StoredModel.load(path)
-    stored = memory.tasks[task.name]
-    model = model_of_spec(stored.description, stored_spec(stored, settings))
-    memory.restore(model.variables)
-    return model
+    outputs.store_model(task, path)
+    return load_model(StoredModel.load(path), task.name, settings)
 
 
 class Life(NamedTuple):

@@ -7,7 +7,7 @@ from casmas_tf.export import joint, saved_models
 from casmas_tf.export.cards import ALL_TASKS, TASKS
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.running import outputs
-from casmas_tf.running.continual.trained import rebuilt
+from casmas_tf.running.task_building import load_model
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import JointExport
 from casmas_tf.runs.stored_model import StoredModel
@@ -21,7 +21,7 @@ def export_jointly(
     names = dict.fromkeys(
         step["task"] for step in memory.steps if memory.tasks[step["task"]].members
     )
-    tasks = [rebuilt(memory, name, None, settings) for name in names]
+    tasks = [load_model(memory, name, settings) for name in names]
     for parts in {task.description["kind"]: task.parts for task in tasks}.values():
         parts.share_equal_weights([task for task in tasks if task.parts is parts])
     servables = {task.name: task.servable() for task in tasks}

@@ -27,9 +27,10 @@ from casmas_tf.running.continual.cell_step import learn_cell
 from casmas_tf.running.continual.joint_export import export_jointly
 from casmas_tf.running.continual.model_step import learn_model
 from casmas_tf.running.continual.result import ensemble_sizes, summarize
-from casmas_tf.running.continual.trained import TrainedTask, rebuilt
+from casmas_tf.running.continual.trained import TrainedTask
 from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.running.stages import Stages
+from casmas_tf.running.task_building import load_model
 from casmas_tf.runs.archives import previous_of
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ContinualResult, Scored, TaskOutputs, Update
@@ -195,7 +196,7 @@ class ContinualRun:
         task = self._recall(name)
         if self._settings.rescore_cell == "latest":
             latest = str(self._recall_cells()[-1].cell)
-            task = rebuilt(self._memory, name, data, self._settings, latest)
+            task = load_model(self._memory, name, self._settings, data, latest)
         assert isinstance(task, Task)
         return outputs.score(task, examples)
 
@@ -204,7 +205,7 @@ class ContinualRun:
         if learned := self._cells.get(name):
             self._memory.restore(learned.variables)
             return learned
-        learned = rebuilt(self._memory, name, self._data.get(name), self._settings)
+        learned = load_model(self._memory, name, self._settings, self._data.get(name))
         if not self._memory.tasks[name].members:
             self._cells[name] = learned
         return learned

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from casmas_tf.data.dataset import Dataset
-from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.task import Task
-from casmas_tf.running import outputs, task_building
+from casmas_tf.running import outputs
 from casmas_tf.running.model_search.members import Assembled
 from casmas_tf.runs.records import SearchRecord, Step
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
@@ -54,27 +53,6 @@ def trained_ensemble(
 
 def score_on_test(task: Task) -> float:
     return task.evaluate("test").scores[task.metric.name]
-
-
-def rebuilt(
-    memory: StoredModel,
-    name: str,
-    data: Dataset | None,
-    settings: ContinualSettings,
-    cell: str = "",
-) -> Ensemble:
-    """Builds a stored model with the latest weights. With `data`, it is a `Task`.
-
-    Args:
-        cell: A cell to run in place of the model's own.
-    """
-    stored = memory.tasks[name]
-    spec = task_building.stored_spec(stored, settings)
-    model = task_building.model_of_spec(
-        stored.description, {**spec, "cell": cell or spec["cell"]}, data
-    )
-    memory.restore(model.variables)
-    return model
 
 
 def ensembles_like(memory: StoredModel, data: Dataset) -> Sequence[Any]:
