@@ -107,6 +107,17 @@ def test_the_solver_agrees_with_scikit_learn():
     np.testing.assert_allclose(ours[:, 0], theirs.coef_, atol=0.02)
 
 
+@pytest.mark.parametrize("is_sparse", [True, False])
+def test_a_problem_with_few_rows_has_the_same_solution_in_a_basis_of_its_rows(is_sparse):
+    generator = np.random.default_rng(0)
+    features = sparse.random(30, 5000, 0.02, "csr", np.float32, generator)[[*range(30), 0]]
+    features = features if is_sparse else features.toarray()
+    problem = Problem(features, np.eye(20)[generator.integers(20, size=31)], np.ones(31))
+    narrow, widened = problem.narrowed()
+    assert narrow.kernel_shape == (30, 20)
+    np.testing.assert_allclose(widened(narrow.solve(2)), problem.solve(2), atol=1e-4)
+
+
 def test_learned_subwords_spell_a_word_that_was_never_seen():
     subwords = learn_subwords(["walking", "talking", "walked", "café"] * 5, 30)
     owners, ids = Subwords(subwords)(tf.constant(["talked", "☃", "cafés"]))

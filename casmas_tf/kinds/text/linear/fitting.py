@@ -82,6 +82,7 @@ def choose_penalty(
         folds: The fold in which each example is held out, or -1 if it never is.
         refit: Whether to end by fitting all examples, with the chosen penalty.
     """
+    problem, widened = problem.narrowed()
     held_out = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
     trainings = [problem.part(np.flatnonzero(folds != fold)) for fold in range(len(held_out))]
     tests, order = list(map(problem.part, held_out)), np.argsort(np.concatenate(held_out))
@@ -94,7 +95,9 @@ def choose_penalty(
             yield Fit({"inverse_penalty": c}, np.concatenate(outputs)[order]), kernels[0]
 
     fits, kernel = _while_better(results(), loss)
-    return fits, problem.solve(fits[-1].setting["inverse_penalty"], kernel) if refit else kernel
+    if refit:
+        kernel = problem.solve(fits[-1].setting["inverse_penalty"], kernel)
+    return fits, widened(kernel)
 
 
 def fit_in_passes(

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import linalg, optimize, sparse, special
 
 _TOLERANCE = 3e-3  # The gradient's norm, as a share of its norm at zero weights.
 _MOST_STEPS = 50
+_FEW_ROWS, _MANY_WEIGHTS = 1200, 100_000
 _BATCH_SIZE = 125
 _CLASS_RATE, _SCORE_RATE = 0.3, 0.07
 _FIRST_SQUARES = 0.1  # Without them, one example would move a rare feature by the whole rate.
@@ -81,6 +83,23 @@ class Problem:
             self._each_offset[examples],
         )
 
+    def narrowed(self) -> tuple["Problem", Callable[[np.ndarray], np.ndarray]]:
+        """Returns an equal problem that is quicker to solve, and the map back from its kernel.
+
+        The best kernel is a combination of the rows. So with few rows and many weights, it is
+        found in a basis of those rows.
+        """
+        rows = self.features.shape[0]
+        if rows > _FEW_ROWS or math.prod(self.kernel_shape) < _MANY_WEIGHTS:
+            return self, lambda kernel: kernel
+        features = self.features.astype(float)
+        gram = features @ features.T
+        squares, basis = linalg.eigh(gram.toarray() if sparse.issparse(gram) else gram)
+        spanned = squares > 1e-8 * squares[-1]
+        sizes, basis = np.sqrt(squares[spanned]), basis[:, spanned]
+        narrow = dataclasses.replace(self, features=(basis * sizes).astype(np.float32))
+        return narrow, lambda kernel: (features.T @ (basis / sizes @ kernel)).astype(np.float32)
+
     @property
     def _each_offset(self) -> np.ndarray:
         return np.broadcast_to(self.offsets, self.targets.shape)
@@ -148,6 +167,9 @@ class Ridge(Problem):
             return self.features.T @ (roots * linalg.cho_solve(factor, targets)).astype(np.float32)
         moments = self.features.T @ (roots * targets).astype(np.float32)
         return linalg.cho_solve(factor, moments).astype(np.float32)
+
+    def narrowed(self) -> tuple[Problem, Callable[[np.ndarray], np.ndarray]]:
+        return self, lambda kernel: kernel  # `solve` works among the rows already.
 
     @property
     def _roots(self) -> np.ndarray:
