@@ -34,7 +34,7 @@ MOST_KEPT_WORDS = 600_000
 """The frozen states of so many training words are kept in memory."""
 
 _TOKENS = ("words", STATES)
-_TUNING_BATCH, _TUNING_STEPS = 16, 500
+_TUNING_BATCH, _TUNING_STEPS = 16, 300
 FEWEST_FEATURES, _MOST_NODES, _MOST_RANK = 64, 3, 24
 MOST_TAGS = 2000
 """A CRF's weights, and its work for each token, grow with the square of the number of tags."""

@@ -45,6 +45,15 @@ def test_a_head_with_a_limit_encodes_only_its_sample(tmp_path, monkeypatch):
         head.examples["train"].inputs(tf.constant([1])).frozen.numpy()
 
 
+def test_fine_tuning_starts_from_how_often_each_tag_occurs(model):
+    task = fresh(model[0], model[0].specs[2], model[1])
+    task.members[0].first_lesson(task)
+    found = np.exp(task.outputs_at("train")([0])).mean(axis=0)
+    tags = [tag for sentence in task.data.splits["train"] for tag in sentence.tags]
+    shares = [tags.count(tag) / len(tags) for tag in task.description["tags"]]
+    np.testing.assert_allclose(found, shares, atol=0.01)
+
+
 def test_the_tuned_layers_see_the_capitals_that_the_tokenizer_drops(model):
     task, _ = model
 

@@ -1,9 +1,11 @@
 """A tagger's two CRFs on the pretrained encoder: one reads it frozen, and one tunes it."""
 
+import collections
 import copy
 import itertools
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf.backbone.model import Sequences
@@ -34,6 +36,12 @@ class StateChain(TagScorer):
         self.add("shape_scores", [SHAPE_ROWS, tags], 0.0)
         self.add("transitions", [tags + 1, tags + 1], 0.0)
 
+    def _start_from_shares(self, task: Task) -> None:
+        """Otherwise the first steps would bend every state towards the commonest tag."""
+        counts = collections.Counter(tag for one in task.data.splits["train"] for tag in one.tags)
+        logs = np.log1p([counts[tag] for tag in self.description["tags"]])
+        self.variables["head_bias"].assign(logs - logs.max())
+
     def head(self, states: tf.Tensor, shapes: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
         scores = self.dense("head", dropout(states, _DROPOUT, seed))
         return scores + tf.gather(self.variables["shape_scores"], shapes)
@@ -55,6 +63,7 @@ class FrozenChain(StateChain):
         most = min(most, int(self.choices.get("examples", most)))
         rows = [*itertools.islice(itertools.chain(*blocks_of(task.size("train"))), most)]
         task.examples["train"].encode(rows)
+        self._start_from_shares(task)
         return fit_by_adam(_trained_on(task, rows))
 
     @property
@@ -76,6 +85,10 @@ class TunedChain(StateChain, TunedMember):
 
     def sequences(self, words: EncodedWords) -> Sequences:
         return words.windows.sequences
+
+    def first_lesson(self, task: Task) -> Task:
+        self._start_from_shares(task)
+        return task
 
     def scores(self, words: EncodedWords, seed: tf.Tensor | None) -> Deferred:  # type: ignore[override]
         windows, shapes = words.windows, words.shape_keys % SHAPE_ROWS
