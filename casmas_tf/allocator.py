@@ -1,4 +1,4 @@
-"""Keeps freed memory in the process, for models whose steps use many large arrays."""
+"""Decides when glibc hands freed memory back to the system."""
 
 import contextlib
 import ctypes
@@ -32,4 +32,10 @@ def memory_for(units: int) -> Iterator[None]:
     finally:
         for option, value in _USUAL.items():
             libc.mallopt(option, value)
-        libc.malloc_trim(0)
+        release_freed()
+
+
+def release_freed() -> None:
+    """Each thread keeps what it has freed for itself, so the peaks of a run's stages add up."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -135,6 +135,18 @@ def test_with_few_rows_heads_are_cross_validated_and_each_text_is_encoded_once(
     assert len(encoded) == len(set(encoded)) > 150
 
 
+def test_a_fine_tuning_whose_step_would_take_too_much_memory_gets_smaller_batches(
+    tiny_encoder, pets, monkeypatch
+):
+    task, _ = prepared(pets, tiny_encoder)
+    usual = fine_tuning.recipe([task])["choices"]
+    states = 2 * task.description["backbone"]["mean_tokens"] * LAYERS * WIDTH
+    monkeypatch.setattr(fine_tuning, "_MOST_STATES_A_STEP", 9 * states)
+    smaller = fine_tuning.recipe([task])["choices"]
+    assert (usual["batch_size"], smaller["batch_size"]) == (16, 8)
+    assert smaller["learning_rate"] < usual["learning_rate"]
+
+
 def test_with_few_rows_the_cross_validated_outputs_weigh_the_members(tiny_encoder, pets):
     task, _ = prepared(pets / "train.tsv", tiny_encoder)
     truths = np.array(task.validation.crossed.labels)[:, None] == np.array(task.data.classes)

@@ -156,7 +156,11 @@ def test_a_machine_that_has_become_busy_costs_a_slice_no_units(tasks, monkeypatc
 
 @pytest.mark.parametrize(
     ("limits", "layers"),
-    [({"max_latency_ms": 13}, [(0, 1)]), ({"max_latency_ms": 2}, []), ({"max_weights": 900}, [])],
+    [
+        ({"max_latency_ms": 13}, [(0, 1), (0, 1)]),  # Pairs are read together, and apart.
+        ({"max_latency_ms": 2}, []),
+        ({"max_weights": 900}, []),
+    ],
 )
 def test_nothing_is_searched_if_all_or_nothing_fits(tasks, monkeypatch, limits, layers):
     monkeypatch.delattr(slice_search, "SliceSpace")

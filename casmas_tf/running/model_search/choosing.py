@@ -20,6 +20,8 @@ from casmas_tf.spaces.model_spec import member_of
 # a network's, its training was not chosen on that split, so there is less luck to allow for.
 _PRICE_OF_A_HEAD, _PRICE_OF_A_SLICE = 0.25, 1.0
 _PRICE_OF_A_SECOND_PASS = 6.0  # Running the encoder's layers twice nearly doubles the latency.
+# With few rows, the other members go on to learn the validation rows, and networks do not.
+_PRICE_OF_NETWORKS_ON_FEW_ROWS = 3 * LEAST_EVIDENCE
 _MOST_SLICES = 2
 _NEAR_MISS, _FURTHER_TIMINGS = 1.5, 4
 
@@ -96,7 +98,8 @@ def options(
     those networks that add enough to it.
     """
     finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
-    found = list[Option]()
+    found, has_few_rows = list[Option](), all(task.validation.crossed for task in tasks)
+    networks_price = _PRICE_OF_NETWORKS_ON_FEW_ROWS if has_few_rows else LEAST_EVIDENCE
     for base, price in _foundations(trials):
         if 0 < max_weights < weights_of(base):
             continue
@@ -132,7 +135,7 @@ def options(
             ]
             gain = evidence(np.average(np.log(ratios), weights=shares) - log_loss, examples)
             # Fewer of the same networks never come first, because that would overfit.
-            best = min(best, gain - price - LEAST_EVIDENCE * (len(places) > 1))
+            best = min(best, gain - price - networks_price * (len(places) > 1))
             members = [*base, *(finished[place - 1] for place in places[1:])]
             found.append(Option([one.record["number"] for one in members], best))
     return sorted(found, key=lambda option: -option.merit)

@@ -4,7 +4,7 @@ import math
 import time
 import timeit
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import tensorflow as tf
 
@@ -14,6 +14,7 @@ from casmas_tf.cells.member_types import FROZEN_HEAD
 from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
+from casmas_tf.models.tuned import TunedMember
 from casmas_tf.planning.fine_tuning import tuning_recipe
 from casmas_tf.running.model_search import slice_search
 from casmas_tf.running.model_search.members import epoch_steps
@@ -22,6 +23,8 @@ from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
+# A step keeps about 130 bytes for each number in its layers' states, so this is 700 MB.
+_MOST_STATES_A_STEP, _SMALLEST_BATCH = 5_500_000, 4
 _TIMED_TOKENS, _STEP_TO_ENCODING = 512, 4.0
 
 
@@ -32,9 +35,16 @@ class Planned(TypedDict):
 
 
 def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
-    """Returns the `tuning_recipe` of these tasks."""
+    """Returns the `tuning_recipe` of these tasks. Long texts get smaller batches."""
     architecture = tasks[0].description["backbone"]["architecture"]
-    return tuning_recipe([task.data for task in tasks], architecture, part)
+    member = tuning_recipe([task.data for task in tasks], architecture, part)
+    tuned = cast(type[TunedMember], tasks[0].member_class(member))
+    tokens = max(map(tuned.tokens_an_example, tasks))
+    states = tokens * architecture["layers"] * architecture["width"]
+    size, rate = int(member["choices"]["batch_size"]), float(member["choices"]["learning_rate"])
+    while size * states > _MOST_STATES_A_STEP and size > _SMALLEST_BATCH:
+        size, rate = size // 2, float(f"{rate * 0.7:.2g}")
+    return with_choices(member, batch_size=size, learning_rate=rate)
 
 
 def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) -> MemberSpec:

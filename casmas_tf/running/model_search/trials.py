@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from casmas_tf import cluster, interrupts
+from casmas_tf import allocator, cluster, interrupts
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, MemberType
 from casmas_tf.export.saved_models import float_count
@@ -127,6 +127,7 @@ class Trials:
             jobs = [self._pool.submit(self._train, one, workers.rank) for one in own]
             concurrent.futures.wait(jobs)
             archives = [job.result() for job in jobs]
+        allocator.release_freed()
         for archive in from_all(archives):
             if workers.size > 1:
                 cluster.on_chief(self._store, archive)
