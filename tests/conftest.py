@@ -157,7 +157,10 @@ def real_data():
 
 @pytest.fixture(scope="session", autouse=True)
 def compiled_programs(once):
-    """The processes that tests start share what XLA has compiled."""
+    """The processes that tests start share what XLA has compiled, and it compiles in haste."""
+    os.environ["XLA_FLAGS"] = (
+        "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    )
     folder = once("xla", Path.mkdir)
     os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={folder}"
 

@@ -44,10 +44,7 @@ def two_series(series):
 def probabilities_from(memory, name):
     stored = memory.tasks[name]
     data = reload_data(Source.parse(stored.source), stored.description)
-    task = task_building.model_of_spec(
-        stored.description, {"cell": stored.cell, "choices": stored.choices}, data
-    )
-    memory.restore(task.variables)
+    task = task_building.load_model(memory, name, data=data)
     return task.evaluate("test").examples["probabilities"]
 
 
