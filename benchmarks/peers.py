@@ -103,7 +103,7 @@ def sentence_vector_answers(splits: dict[str, Split], *_: Any, model: str) -> li
 def setfit_answers(
     splits: dict[str, Split], seconds: float, scratch: Path, model: str
 ) -> list[int]:
-    """SetFit has no time limit. It gets as many steps as a few timed ones say will fit."""
+    """SetFit has no time limit. Its steps alone get the seconds, and its loading is free."""
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -117,9 +117,13 @@ def setfit_answers(
         Trainer(model=fitted, args=arguments, train_dataset=data).train()
         return fitted
 
-    began = time.monotonic()
-    trained(10, slice(None, None, max(len(texts) // 300, 1)))
-    steps = int(10 * seconds / (time.monotonic() - began))
+    def timed(steps: int) -> float:
+        began = time.monotonic()
+        trained(steps, slice(None, None, max(len(texts) // 100, 1)))
+        return time.monotonic() - began
+
+    _warm_up, short, long = map(timed, (2, 2, 32))
+    steps = int(30 * seconds / (long - short))
     return [int(answer) for answer in trained(steps, slice(None)).predict(splits["test"][0])]
 
 
