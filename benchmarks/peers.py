@@ -11,6 +11,7 @@ FOLDER holds train.jsonl, validation.jsonl and test.jsonl, with `label` and `tex
 
 import argparse
 import json
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -78,13 +79,24 @@ def regression_answers(splits: dict[str, Split], features: Callable[[list[str]],
     return best.fit(rows, labels + held_labels).predict(features(test)).tolist()
 
 
+def told_apart(pair: str) -> list[str]:
+    """Returns a pair's words, each with the texts that have it, and how much the texts share."""
+    a, b = (set(re.findall(r"\w+", text.lower())) for text in pair.split(_BETWEEN))
+    words = [f"{word in a} {word in b} {word}" for word in a | b]
+    shares = [round(5 * len(a & b) / max(len(own), 1)) for own in (a, b)]
+    return [*words, *(f"{side} {k}" for side, share in enumerate(shares) for k in range(share))]
+
+
 def tfidf_answers(splits: dict[str, Split], *_: Any) -> list[int]:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_union
 
+    texts = splits["train"][0]
+    if _BETWEEN in texts[0]:
+        return regression_answers(splits, TfidfVectorizer(analyzer=told_apart).fit(texts).transform)
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
-    return regression_answers(splits, make_union(words, letters).fit(splits["train"][0]).transform)
+    return regression_answers(splits, make_union(words, letters).fit(texts).transform)
 
 
 def sentence_vector_answers(splits: dict[str, Split], *_: Any, model: str) -> list[int]:
