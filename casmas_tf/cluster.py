@@ -22,6 +22,12 @@ class Cluster:
         """Each process's message, in the order of their ranks."""
         return [message]
 
+    def part(self) -> None:
+        """Waits until all have received the last message. Call it before all processes exit.
+
+        A process that exits sooner can cut that message off, and the others then report it lost.
+        """
+
 
 _joined = [Cluster()]
 
@@ -61,5 +67,6 @@ def on_chief(work: Callable[..., _Value], *arguments: Any) -> _Value:
             outcome["error"] = str(error)
     outcome = gather(outcome)[0]
     if "error" in outcome:
+        current().part()
         raise UserError(outcome["error"])
     return outcome["result"]

@@ -67,7 +67,9 @@ def run_in_folder(
             for task in result["tasks"].values() if notes else ():
                 task["notes"] = [*notes, *task.get("notes", ())]
             cluster.on_chief(_finish, folder, result, settings)
-        return dict(cluster.on_chief(folder.read_result))
+        finished = dict(cluster.on_chief(folder.read_result))
+        cluster.current().part()
+        return finished
 
 
 class _Notes(TypedDict):
@@ -117,6 +119,7 @@ def _require_one_run(identity: Identity) -> None:
     chief, *others = cluster.gather(identity)
     for number, other in enumerate(others, start=2):
         if found := differences(other, chief):
+            cluster.current().part()
             raise UserError(
                 f"Worker {number} does not run what the first one does: {'; '.join(found)}. Give "
                 "all the same command and data."

@@ -51,6 +51,7 @@ class Checkpoints(keras.callbacks.Callback):
         if signal or due:
             self._save()
         if signal:
+            cluster.current().part()
             raise interrupts.Interrupted(signal)
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -14,15 +14,9 @@ from casmas_tf.errors import UserError, WorkerLost
 from casmas_tf.settings import FitSettings, MachineSettings
 from casmas_tf.tracing import old_objects_frozen
 from casmas_tf.training import replicas
-from casmas_tf.training.workers import join_workers
+from casmas_tf.training.workers import LOST_CONTACT, join_workers
 
 _GPU_STEPS_PER_CALL = 20
-_LOST_CONTACT = (
-    tf.errors.UnavailableError,
-    tf.errors.AbortedError,
-    tf.errors.CancelledError,
-    tf.errors.DeadlineExceededError,
-)
 
 _log = logging.getLogger(__name__)
 
@@ -78,7 +72,7 @@ def running(settings: FitSettings, threads: int, *, owns_process: bool = True) -
             yield
         except (tf.errors.ResourceExhaustedError, MemoryError):
             raise UserError(_out_of_memory(settings)) from None
-        except _LOST_CONTACT:
+        except LOST_CONTACT:
             if cluster.current().size == 1:
                 raise
             raise WorkerLost(

@@ -1,5 +1,6 @@
 """Joins the cluster that TF_CONFIG describes."""
 
+import contextlib
 import functools
 import json
 import logging
@@ -12,6 +13,13 @@ import tensorflow as tf
 
 from casmas_tf.cluster import Cluster
 from casmas_tf.errors import UserError
+
+LOST_CONTACT = (
+    tf.errors.UnavailableError,
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+)
 
 _EXAMPLE = '{"cluster": {"worker": ["a:7000", "b:7000"]}, "task": {"type": "worker", "index": 0}}'
 _FIRST_KEY = 2**30  # The strategy counts its own keys up from 1.
@@ -37,6 +45,10 @@ class Workers(Cluster):
         words.view(np.uint8)[starts[self.rank] : ends[self.rank]] = np.frombuffer(message, np.uint8)
         received = self._sum(words, _FIRST_KEY + 1 + power).tobytes()
         return [received[start:end] for start, end in zip(starts, ends, strict=True)]
+
+    def part(self) -> None:
+        with contextlib.suppress(*LOST_CONTACT):  # A quicker worker has exited already.
+            self.gather(b"")
 
     def _sum(self, values: np.ndarray, key: int) -> np.ndarray:
         with tf.device("CPU:0"):
