@@ -186,6 +186,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
                 folder = re.search(r"--run_dir=(\S+)", line)
                 if folder and done.setdefault(folder[1], line) != line:  # Another page's run.
                     shutil.rmtree(folder[1])
+                    done[folder[1]] = line
                 flags = {**small, "trials": 2}
                 if line.startswith("search --tasks=data/photos"):
                     # `explain` needs a network, and on so few photos the linear path wins.
