@@ -79,8 +79,12 @@ def regression_answers(splits: dict[str, Split], features: Callable[[list[str]],
     return best.fit(rows, labels + held_labels).predict(features(test)).tolist()
 
 
-def told_apart(pair: str) -> list[str]:
-    """Returns a pair's words, each with the texts that have it, and how much the texts share."""
+def pair_terms(pair: str) -> list[str]:
+    """Returns the terms of a pair of texts for TF-IDF.
+
+    A word is marked with whether the first text has it, and whether the second has. Each text adds
+    one more term for every fifth of its words that the other text has too.
+    """
     a, b = (set(re.findall(r"\w+", text.lower())) for text in pair.split(_BETWEEN))
     words = [f"{word in a} {word in b} {word}" for word in a | b]
     shares = [round(5 * len(a & b) / max(len(own), 1)) for own in (a, b)]
@@ -93,7 +97,7 @@ def tfidf_answers(splits: dict[str, Split], *_: Any) -> list[int]:
 
     texts = splits["train"][0]
     if _BETWEEN in texts[0]:
-        return regression_answers(splits, TfidfVectorizer(analyzer=told_apart).fit(texts).transform)
+        return regression_answers(splits, TfidfVectorizer(analyzer=pair_terms).fit(texts).transform)
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 5), sublinear_tf=True, min_df=2)
     return regression_answers(splits, make_union(words, letters).fit(texts).transform)

@@ -22,10 +22,11 @@ class Cluster:
         """Each process's message, in the order of their ranks."""
         return [message]
 
-    def part(self) -> None:
-        """Waits until all have received the last message. Call it before all processes exit.
+    def wait_before_exit(self) -> None:
+        """Waits until every process has received the last message.
 
-        A process that exits sooner can cut that message off, and the others then report it lost.
+        A process that exits sooner can cut that message off, and the others then report a lost
+        worker. Call this only where all processes stop together: it counts as a message itself.
         """
 
 
@@ -67,6 +68,6 @@ def on_chief(work: Callable[..., _Value], *arguments: Any) -> _Value:
             outcome["error"] = str(error)
     outcome = gather(outcome)[0]
     if "error" in outcome:
-        current().part()
+        current().wait_before_exit()
         raise UserError(outcome["error"])
     return outcome["result"]

@@ -68,7 +68,7 @@ def run_in_folder(
                 task["notes"] = [*notes, *task.get("notes", ())]
             cluster.on_chief(_finish, folder, result, settings)
         finished = dict(cluster.on_chief(folder.read_result))
-        cluster.current().part()
+        cluster.current().wait_before_exit()
         return finished
 
 
@@ -119,7 +119,7 @@ def _require_one_run(identity: Identity) -> None:
     chief, *others = cluster.gather(identity)
     for number, other in enumerate(others, start=2):
         if found := differences(other, chief):
-            cluster.current().part()
+            cluster.current().wait_before_exit()
             raise UserError(
                 f"Worker {number} does not run what the first one does: {'; '.join(found)}. Give "
                 "all the same command and data."

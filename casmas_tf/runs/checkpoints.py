@@ -51,7 +51,7 @@ class Checkpoints(keras.callbacks.Callback):
         if signal or due:
             self._save()
         if signal:
-            cluster.current().part()
+            cluster.current().wait_before_exit()
             raise interrupts.Interrupted(signal)
 
     def on_train_end(self, logs: Any = None) -> None:

@@ -46,7 +46,7 @@ class Workers(Cluster):
         received = self._sum(words, _FIRST_KEY + 1 + power).tobytes()
         return [received[start:end] for start, end in zip(starts, ends, strict=True)]
 
-    def part(self) -> None:
+    def wait_before_exit(self) -> None:
         with contextlib.suppress(*LOST_CONTACT):  # A quicker worker has exited already.
             self.gather(b"")
 
