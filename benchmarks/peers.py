@@ -119,7 +119,10 @@ def sentence_vector_answers(splits: dict[str, Split], *_: Any, model: str) -> li
 def setfit_answers(
     splits: dict[str, Split], seconds: float, scratch: Path, model: str
 ) -> list[int]:
-    """SetFit has no time limit. Its steps alone get the seconds, and its loading is free."""
+    """SetFit has no time limit. Its steps alone get the seconds, and its loading is free.
+
+    Its head is logistic regression too. The default penalty underfits unit vectors, so it is tuned.
+    """
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -140,7 +143,7 @@ def setfit_answers(
 
     _warm_up, short, long = map(timed, (2, 2, 32))
     steps = int(30 * seconds / (long - short))
-    return [int(answer) for answer in trained(steps, slice(None)).predict(splits["test"][0])]
+    return regression_answers(splits, trained(steps, slice(None)).encode)
 
 
 PEERS: dict[str, Callable[..., list[int]]] = {

@@ -40,6 +40,15 @@ TASKS = {
     "SICK": "sick",
     "ChnSentiCorp": "chnsenticorp",
 }
+FURTHER_TASKS = {  # The encoder's members were not developed on these.
+    "Snips' intents, 10 rows a class": "snips-10",
+    "Book reviews": "reviews/books",
+    "Kitchen reviews": "reviews/kitchen_housewares",
+    "CoLA": "cola",
+    "RTE": "glue/RTE",
+    "MNLI": "mnli",
+    "ChnSentiCorp, 100 rows a class": "chnsenticorp-100",
+}
 PEERS = {
     "tfidf": "scikit-learn on TF-IDF",
     "sentence_vectors": "scikit-learn on sentence-transformers",
@@ -49,7 +58,7 @@ _HERE = Path(__file__).parent
 
 
 def copy_of(name: str, seed: int, given: argparse.Namespace) -> Path:
-    """Writes the splits that all contenders get. Of 10 rows a class, 2 are for validation."""
+    """Writes the splits that all contenders get. Of a sample, a fifth is for validation."""
     source, _, rows = name.partition("-")
     settings = SearchSettings(tasks=given.data / source, run_dir="-", **COLUMNS.get(source, {}))
     splits: Any = dict(load_data(single_source(settings.tasks), settings).splits)
@@ -58,9 +67,10 @@ def copy_of(name: str, seed: int, given: argparse.Namespace) -> Path:
         for example in splits["train"]:
             by_class[example.label].append(example)
         drawn = [random.Random(seed).sample(own, int(rows)) for own in by_class.values()]
-        splits["validation"] = [example for own in drawn for example in own[:2]]
-        splits["train"] = [example for own in drawn for example in own[2:]]
-    folder = given.study_dir / f"data-{seed}" / name
+        splits["validation"] = [example for own in drawn for example in own[: int(rows) // 5]]
+        splits["train"] = [example for own in drawn for example in own[int(rows) // 5 :]]
+    # Under its own name, a task of GLUE would get its official metric in place of accuracy.
+    folder = given.study_dir / f"data-{seed}" / f"{name.replace('/', '-')}-rows"
     for split, examples in splits.items():
         columns = ("text",) if len(examples[0].texts) == 1 else ("first", "second")
         lines = (dict(zip(columns, one.texts, strict=True), label=one.label) for one in examples)
@@ -101,9 +111,9 @@ def measure(records: Records, given: argparse.Namespace) -> None:
             records.get(f"{name} {program} 0", functools.partial(peer, name, program, ours, given))
 
 
-def rows(records: Records) -> Iterator[list[str]]:
+def rows(records: Records, tasks: dict[str, str]) -> Iterator[list[str]]:
     def row(title: str, arm: str, figure: str, form: str, summary: Any = statistics.fmean) -> Any:
-        found = (records.starting(f"{name} {arm} ") for name in TASKS.values())
+        found = (records.starting(f"{name} {arm} ") for name in tasks.values())
         cells = (form.format(summary([r[figure] for r in own])) if own else "" for own in found)
         return [title, *cells]
 
@@ -124,14 +134,16 @@ def main() -> None:
     for name in ("data", "study_dir", "peers_python"):
         parser.add_argument(f"--{name}", type=Path)
     parser.add_argument("--records", type=Path, default=_HERE / "records" / "pretrained.jsonl")
-    parser.add_argument("--tasks", nargs="+", default=[*TASKS.values()])
+    parser.add_argument("--tasks", nargs="+", default=[*(TASKS | FURTHER_TASKS).values()])
     parser.add_argument("--peers", nargs="*", default=[*PEERS], choices=[*PEERS])
     parser.add_argument("--seeds", type=int, default=2)
     given = parser.parse_args()
     records = Records(given.records)
     if given.data:
         measure(records, given)
-    print_table(["Test accuracy", *TASKS], [row for row in rows(records) if any(row[1:])])
+    for tasks in (TASKS, FURTHER_TASKS):
+        shown = [row for row in rows(records, tasks) if any(row[1:])]
+        print_table(["Test accuracy", *tasks], shown)
 
 
 if __name__ == "__main__":
