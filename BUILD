@@ -32,6 +32,7 @@ py_binary(
         srcs = glob(["tests/**/*.py"]),
         args = arguments,
         data = [
+            "CONTRIBUTING.md",
             "README.md",
             "pyproject.toml",
         ] + glob([

@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 # Packages are compiled as they are first imported. Without that, TensorFlow starts three times slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-all lint docs install
 
 demo: $(INSTALLED)
 	$(BIN)/casmas search --flagfile=flags/demo.flags
@@ -21,6 +21,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
 
 install: $(INSTALLED)
 

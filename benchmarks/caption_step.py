@@ -2,7 +2,7 @@
 
     python benchmarks/caption_step.py
 
-The sizes are the paper's, and the clips are random. See docs/performance.md.
+The sizes are the paper's, and the clips are random.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Compares the ways to learn task after task, and prints the tables of docs/results.md.
+"""Compares the ways to learn task after task under --space=cell.
 
     python benchmarks/continual.py --tasks=DATA/sick,DATA/snli,DATA/glue/QNLI --study_dir=runs/study
 

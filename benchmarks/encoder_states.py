@@ -2,7 +2,7 @@
 
     python benchmarks/encoder_states.py --tasks=DATA/glue/QNLI --models=OWNER/NAME --peer=PYTHON
 
-PYTHON is an interpreter that has torch and transformers. See docs/embeddings.md.
+PYTHON is an interpreter that has torch and transformers.
 """
 
 import json

@@ -3,7 +3,10 @@
     python benchmarks/ground_truth.py --snli=DATA/snli
     python benchmarks/ground_truth.py --ptb=DATA/ptb
 
-See docs/evidence.md. What --records holds is not measured again.
+What --records holds is not measured again. On the SNLI sample, 48 cells of 6 nodes and 32 units are
+trained for 8 epochs with two seeds each. On the first tenth of the Penn Treebank, with 1,000 words,
+32 cells of 64 units are trained for 6 epochs. Spreads come from a two-way analysis of variance, and
+a cheap ranking is judged by Kendall's tau with the full trainings.
 """
 
 import dataclasses

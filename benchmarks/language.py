@@ -4,7 +4,11 @@
     python benchmarks/language.py --ptb=DATA/ptb --records=NEW
 
 The first form prints the kept records. The second measures what `--records` lacks, which takes
-about an hour on one core. docs/evidence.md describes the method.
+about an hour on one core.
+
+The text is a fifth of the training file. Each model has tied vectors of width 64, and one layer as
+wide as 100,000 weights allow. It trains for 6 epochs, with the better of two learning rates on the
+validation split. So short a training favours the models that learn quickly.
 """
 
 import collections

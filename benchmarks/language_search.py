@@ -4,7 +4,12 @@
     python benchmarks/language_search.py --ptb=DATA/ptb --reviews=DATA/reviews --records=NEW
 
 The first form prints the kept records. The second measures what `--records` lacks, which takes
-about an hour on one core. docs/evidence.md describes the method.
+about an hour on one core.
+
+Each found cell is trained with the two seeds of `ground_truth.py`. Random search replays that
+ground truth for at least as long as the search took: one seed chooses, and the other scores. It
+trains each cell in full, or drops the worse half after 1, 2 and 4 epochs. The default schedule was
+chosen on the Penn Treebank, so the reviews, which are read by character, check it.
 """
 
 import dataclasses

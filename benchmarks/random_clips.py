@@ -2,7 +2,7 @@
 
     python benchmarks/random_clips.py --output=FOLDER
 
-There is nothing to learn from it. It is for measuring time and memory: see docs/performance.md.
+There is nothing to learn from it. It is for measuring time and memory.
 """
 
 import csv

@@ -2,7 +2,7 @@
 
     python benchmarks/reading.py
 
-The pairs are random words, of SNLI's lengths. See docs/performance.md.
+The pairs are random words, of SNLI's lengths.
 """
 
 import concurrent.futures

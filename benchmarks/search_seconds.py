@@ -3,7 +3,7 @@
     python benchmarks/search_seconds.py --tasks=DATA/sick
 
 Trials run side by side in lanes. A second that one of two lanes spends counts as half a second of
-the run, and a second of the main thread counts in full. See docs/performance.md.
+the run, and a second of the main thread counts in full.
 """
 
 import argparse

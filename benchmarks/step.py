@@ -3,7 +3,10 @@
     python benchmarks/step.py --tasks=DATA/glue/QNLI --peer="PYTHON PEER.py"
 
 The peer is any command that takes --units, --nodes, --batch_size and --max_tokens, and prints a
-JSON line with `train_step_s` and `score_batch_s`. See docs/performance.md.
+JSON line with `train_step_s` and `score_batch_s`.
+
+The ways take turns, five times over, so that they meet the same noise, and ratios are taken turn by
+turn. "Matrix products alone" are the cell's for the real tokens, at the rate of one large product.
 """
 
 import collections

@@ -2,7 +2,9 @@
 
     python benchmarks/strategies.py --snli=DATA/snli
 
-See docs/evidence.md. What --records holds is not measured again.
+What --records holds is not measured again. Each found cell is trained with two fresh seeds, and
+differences are paired by repeat. The methods with random cells replay the training curves of
+`ground_truth.py`, for at least as long as the default search took.
 """
 
 import dataclasses

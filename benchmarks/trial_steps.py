@@ -3,7 +3,7 @@
     python benchmarks/trial_steps.py --tasks=DATA/sick,DATA/trec --versions=.,../older_checkout
 
 The portfolio's networks train side by side, as in the first wave of a search. Each version of
-casmas has its own process, and the processes take turns. See docs/performance.md.
+casmas has its own process, and the processes take turns.
 """
 
 import argparse

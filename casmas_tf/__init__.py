@@ -1,4 +1,4 @@
-"""Continual and multi-task architecture search for recurrent cells.
+"""Finds small models for texts and captions, and grows them without forgetting.
 
 Names load on first use, so that importing the package does not import TensorFlow.
 """

@@ -1,4 +1,4 @@
-"""Packages that only video files, pretrained encoders and other runtimes need."""
+"""Packages that only captions, video files, some pretrained models and other runtimes need."""
 
 import contextlib
 import importlib
@@ -11,8 +11,9 @@ from typing import Any
 from casmas_tf.errors import NotInstalled, UserError
 
 _PURPOSES = {
+    "captioning": "Caption scores",
     "video": "Video files",
-    "pretrained": "Pretrained encoders",
+    "pretrained": "Pretrained models outside the BERT family",
     "export": "ONNX and LiteRT",
 }
 
@@ -22,8 +23,8 @@ def import_extra(name: str, extra: str = "video") -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise NotInstalled(
-            f"{_PURPOSES[extra]} need casmas's `{extra}` extra ({error}). In the project's folder, "
-            f"run: pip install '.[{extra}]'"
+            f"{_PURPOSES[extra]} need casmas's `{extra}` extra ({error}). Install casmas again "
+            f"with that extra. In a checkout, run: pip install '.[{extra}]'"
         ) from None
 
 

@@ -3,8 +3,8 @@
 import re
 import shlex
 
+from casmas_tf.cli.commands import COMMANDS
 from casmas_tf.cli.flag_help import fields_by_topic, is_required
-from casmas_tf.cli.main import COMMANDS
 from casmas_tf.runs.flagfiles import DISPLAY_FLAGS
 from casmas_tf.settings import flag_text
 from casmas_tf.settings.base import Topic
@@ -14,7 +14,7 @@ ROOT = FLAGS.parent
 FLAGS_PAGE = """\
 # Flags
 
-`casmas COMMAND --help` lists one command's flags. In Python, they are the fields of
+`casmas COMMAND --helpfull` lists one command's flags. In Python, they are the fields of
 [its settings](python.md#commands-as-functions). `--flagfile=FILE` reads flags from a file, one
 per line, and later flags win. A flagfile may include another flagfile, which is first looked for in
 the same folder. If a path such as `flags/demo.flags` is not in the working folder, casmas takes the
@@ -28,8 +28,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def run_python(page):
-    names = {}
+def run_python(page, **names):
     for code in blocks(page, "python"):
         exec(code, names)
     return names
@@ -45,7 +44,7 @@ def commands(page):
 
 
 def flags_page():
-    """Main flags are listed by command. The other flags are listed by topic, as in `--help`."""
+    """Main flags are listed by command. The other flags are listed by topic, as in `--helpfull`."""
     parts, users = [FLAGS_PAGE, "## Main flags\n"], {topic: {} for topic in Topic}
     for name, command in COMMANDS.items():
         for topic, fields in fields_by_topic(command.settings).items():

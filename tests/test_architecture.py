@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that can be read from the imports."""
+"""The rules of CONTRIBUTING.md that can be read from the imports."""
 
 import ast
 import graphlib
@@ -8,9 +8,7 @@ import pytest
 
 from tests.manual import ROOT
 
-LAYERS = re.findall(
-    r"^\| `([a-z_]+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE
-)
+LAYERS = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "CONTRIBUTING.md").read_text(), re.MULTILINE)
 FILES = {
     ".".join(path.relative_to(ROOT / "casmas_tf").with_suffix("").parts): path
     for path in (ROOT / "casmas_tf").rglob("*.py")

@@ -1,3 +1,4 @@
+import functools
 import re
 import shutil
 
@@ -6,7 +7,7 @@ import pytest
 from PIL import Image
 
 import casmas_tf
-from casmas_tf.cli.main import COMMANDS
+from casmas_tf.cli.commands import COMMANDS
 from casmas_tf.runs.flagfiles import define_flags, parse_flags, to_settings
 from casmas_tf.settings import flag_text
 from casmas_tf.settings.uses import Use
@@ -20,7 +21,7 @@ from tests.tickets import tickets
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 # These record how figures were measured, on the full data.
-RECORDS = ("docs/results.md", "docs/evidence.md", "docs/performance.md")
+RECORDS = ("docs/results.md",)
 TRAINING = ("search", "continual", "train", "tune")
 
 
@@ -40,11 +41,11 @@ def with_a_run(home, search_run, name):
     return run
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "CONTRIBUTING.md"])
 def test_links_lead_somewhere(page):
     page = ROOT / page
     for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text()
+        text = (page.parent / target if target else page).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         anchors = [
             re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
@@ -52,10 +53,19 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors
 
 
-def test_the_readme_lists_every_page_and_the_zoos_page_every_entry():
-    assert all(f"]({page})" in (ROOT / "README.md").read_text() for page in PAGES[1:])
-    page = (ROOT / "docs/zoo.md").read_text()
-    assert all(f"[{entry.name}]" in page for entry in (ROOT / "model_zoo").glob("*/"))
+def test_the_manual_is_short_and_its_first_page_leads_to_all_others():
+    words = {page: len((ROOT / page).read_text().split()) for page in PAGES}
+    assert words.pop("README.md") <= 800 and sum(words.values()) - words["docs/flags.md"] <= 20_000
+    others = (page.removeprefix("docs/") for page in PAGES[1:] if page != "docs/index.md")
+    assert all(f"]({page})" in (ROOT / "docs/index.md").read_text() for page in others)
+
+
+def test_every_zoo_entry_and_every_public_name_is_in_the_manual():
+    page = (ROOT / "docs/serving.md").read_text()
+    assert all(f"`{entry.name}`" in page for entry in (ROOT / "model_zoo").glob("*/"))
+    shown = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    names = [*casmas_tf.__all__, *casmas_tf.zoo.__all__]
+    assert {name for name in names if not name.endswith(("Settings", "zoo"))} <= set(shown)
 
 
 def test_the_page_of_flags_is_current():
@@ -73,65 +83,54 @@ def test_every_command_has_its_flags(page):
 
 
 def test_every_page_with_python_is_run():
-    """Those of captions.md and reading.md are run beside the tests of their kinds."""
-    pages = {page.removeprefix("docs/") for page in PAGES if blocks(page, "python")}
-    names = ["README", "captions", "continual_cells", "own_models", "python", "runs", "zoo"]
-    assert pages == {f"{name}.md" for name in [*names, "reading"]}
+    """That of kinds.md is run beside the tests of captions."""
+    pages = {page for page in PAGES if blocks(page, "python")}
+    assert pages == {"README.md", "docs/kinds.md", "docs/python.md", "docs/serving.md"}
 
 
-def test_the_examples_of_the_api(home):
-    assert run_python("docs/python.md")["result"]["tasks"]["logic"]["cell"] == "gru"
+def test_the_readmes_three_lines(home, monkeypatch):
+    quick = functools.partial(casmas_tf.TextClassifier, cell="linear")
+    monkeypatch.setattr(casmas_tf, "TextClassifier", quick)
+    rows = tickets(60)
+    given = {"texts": [row["text"] for row in rows], "labels": [row["topic"] for row in rows]}
+    assert set(run_python("README.md", **given)["model"].classes_) == set(given["labels"])
 
 
 @pytest.mark.slow
-def test_the_examples_of_search_cell(home):
-    names = run_python("docs/own_models.md")
+def test_the_examples_of_the_api(home):
+    names = run_python("docs/python.md")
     assert names["found"].score < 0.1 and "orthogonality_penalty" in names["later"].history[0]
 
 
-def test_the_examples_of_search_cell_run_with_a_small_budget(home, monkeypatch):
+def test_the_examples_of_the_api_run_with_a_small_search(home, monkeypatch):
     small = {"nodes": 2, "search_rounds": 1, "weight_steps": 2, "controller_steps": 1}
     small |= {"derive_samples": 1, "shortlist": 1, "retrain_epochs": 1}
     search_cell = casmas_tf.search_cell
     monkeypatch.setattr(
         casmas_tf, "search_cell", lambda build, **given: search_cell(build, **given | small)
     )
-    assert "orthogonality_penalty" in run_python("docs/own_models.md")["later"].history[0]
-    assert (home / "model.keras").exists()
+    names = run_python("docs/python.md")
+    assert names["result"]["tasks"]["logic"]["cell"] == "gru"
+    assert "orthogonality_penalty" in names["later"].history[0] and (home / "model.keras").exists()
+    assert names["pruning"].survivors[:8].tolist() == list(range(8))
 
 
-def test_the_example_of_model_fit():
-    assert run_python("docs/continual_cells.md")["pruning"].survivors[:8].tolist() == list(range(8))
-
-
-def test_the_examples_of_a_runs_cell_and_export(home, search_run):
-    run = with_a_run(home, search_run, "sick")
-    shutil.copytree(run / "export/pets", home / "runs/demo/export/logic")
-    assert run_python("README.md")["layer"].cell.spec.nodes == 3
-    assert run_python("docs/runs.md")["answer"]["probabilities"].shape == (1, 3)
-
-
-def test_a_zoo_cell_is_fine_tuned_in_ten_lines(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert len(blocks("docs/zoo.md", "python")[0].splitlines()) <= 10
-    names = run_python("docs/zoo.md")
+def test_an_export_answers_and_a_zoo_cell_is_fine_tuned_in_ten_lines(home, search_run):
+    shutil.copytree(search_run / "export/pets", home / "runs/sick/export/sick")
+    (home / "model_zoo").symlink_to(ROOT / "model_zoo")
+    assert len(blocks("docs/serving.md", "python")[1].splitlines()) <= 10
+    names = run_python("docs/serving.md")
+    assert names["answer"]["probabilities"].shape == (1, 3)
     assert names["history"].history["accuracy"][-1] == 1 and names["outputs"].shape == (1, 4, 128)
     moved = names["cell"].cell.state_kernel - load_cell("sick-cell").state_kernel
     assert 0 < np.abs(moved).max() < 0.2
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "docs/zoo.md",
-        "docs/serving.md",
-        pytest.param("docs/small_runtimes.md", marks=pytest.mark.slow),
-    ],
-)
-def test_the_commands_that_train_nothing(page, home, search_run, casmas):
+def test_the_commands_of_serving_and_the_zoo(home, search_run, casmas):
+    """Conversions take long, and have tests of their own."""
     with_a_run(home, search_run, "sick")
-    for words in commands(page):
-        if words[0] not in TRAINING and "build" not in words:
+    for words in commands("docs/serving.md"):
+        if words[0] != "export" and "build" not in words:
             assert casmas(*(word.replace("serving/sick", "serving/pets") for word in words))
 
 
@@ -179,7 +178,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     left_out = r"=glue/|runs/rte|hf://|runs/bert|--distribute=multi|--ratings|--sheet"
     left_out += r"|^(score|reproduce|doctor|zoo build)"
     done = {}
-    for page in ["README.md", "docs/search.md", *PAGES]:
+    for page in ["README.md", "docs/index.md", "docs/search.md", *PAGES]:
         for name, *words in commands(page) if page not in RECORDS else ():
             if not re.search(left_out, line := " ".join([name, *words])):
                 known = define_flags(COMMANDS[name].settings)

@@ -117,11 +117,11 @@ class DagCell(GatedCell):
         units: The width of every node, of the state and of the output.
         spec: A `CellSpec`, or its text.
         seed: Makes the initial weights and the dropout masks repeatable.
-        dropout: The share of the input's features to drop in training.
-        recurrent_dropout: The share of the units to drop from s and from each hp, where they enter
-            a matrix product. Each sequence keeps both of its masks for all time steps.
-        kernel_regularizer, recurrent_regularizer, bias_regularizer: For the input's kernel, for
-            all other kernels, and for the bias.
+        **kwargs: `dropout` is the share of the input's features to drop in training.
+            `recurrent_dropout` is the share of the units to drop from s and from each hp, where
+            they enter a matrix product. Each sequence keeps both masks for all time steps.
+            `kernel_regularizer`, `recurrent_regularizer` and `bias_regularizer` act on the input's
+            kernel, on all other kernels, and on the bias.
     """
 
     def __init__(

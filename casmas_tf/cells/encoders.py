@@ -182,7 +182,7 @@ class PlainEncoder(RecurrentEncoder):
 class JointEncoder(PlainEncoder):
     """Runs two `DagCell`s in `joint_unroll`, which takes half as many ops as Keras's loops.
 
-    That makes a single example faster, and a large batch slower. See docs/performance.md.
+    That makes a single example faster, and a large batch slower.
     """
 
     def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:

@@ -2,6 +2,10 @@
 
 XLA compiles one chunk of time steps, and an ordinary loop calls that chunk as often as the batch
 needs. The two directions of an encoder are separate loops, so they run in parallel.
+
+The cell is an argument, so neither a new cell nor a longer batch compiles again. Each distinct word
+of a batch is projected once. What is left beyond the matrix products is memory traffic: every
+node's values are recorded for the backward pass, in arrays that XLA first fills with zeros.
 """
 
 from collections.abc import Callable, Sequence

@@ -23,7 +23,8 @@ def cell_space(nodes: int, output: str = "leaves", state: str = "output") -> Sea
     [4, 1, 4, 2, 4]
 
     Args:
-        output, state: The options that all cells of the space have, as in `CellSpec`.
+        output: Which nodes every cell of the space averages into its output, as in `CellSpec`.
+        state: What every cell carries to the next step, as in `CellSpec`.
     """
     choices = []
     for node in range(nodes):

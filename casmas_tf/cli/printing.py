@@ -1,4 +1,4 @@
-"""What the commands that train, score and compare print."""
+"""What `compare`, `tune`, `continual` and `predict` print."""
 
 import itertools
 import os
@@ -8,60 +8,17 @@ from typing import Any
 
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import edge_marks
-from casmas_tf.data.sources import task_title
 from casmas_tf.files import json_text
-from casmas_tf.kinds.registry import kind_named
-from casmas_tf.reports import models, searches, sequences, trials, verdicts, wording
+from casmas_tf.reports import sequences, trials, verdicts
+from casmas_tf.reports.headlines import headlines
 from casmas_tf.reports.leaderboards import leaderboard_table
-from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ComparisonRow
 from casmas_tf.terminal import table
 
-_EXPORTS = {"model": "Model", "cell": "Trained cell"}
-_QUOTES = (
+QUOTES = (
     "The run's report.html, result.json, examples/, checkpoints/ and tensorboard/ can quote your "
     "rows. Hand on only export/."
 )
-
-
-def summary(result: Any, settings: Any) -> Iterator[str]:
-    """The closing summary of `search`, `train` and `evaluate`."""
-    notes = []
-    for number, (name, task) in enumerate(result["tasks"].items()):
-        yield from [""] if number else []
-        rows = [("Task", task_title(name, task["synthetic"]))]
-        if "members" in task:
-            model = models.model_text(task["members"])
-            rows.append(("Found", f"{model}, {task['weights']:,} weights"))
-        else:
-            rows += [("Cell", task["cell"]), *tree_rows(task["cell"])]
-        if "search" in result:
-            rows.append(("Found by", searches.summary(result["search"])))
-            rows += _frontier_rows(RunFolder(settings.run_dir), name)
-        rows += [("Encoder", task["encoder"]["name"])] if "encoder" in task else []
-        rows += [(heading, text) for heading, text in wording.score_rows(task)]
-        if "exports" in task:
-            exports = {_EXPORTS[kind]: path for kind, path in task["exports"].items()}
-            rows += _place_rows(settings.run_dir, exports)
-        yield from table(rows)
-        if "members" in task:
-            yield from ["", *table(models.member_rows(task))]
-        if confused := wording.answers_table(task):
-            yield from ["", *table(confused)]
-        for own in kind_named(task["kind"]).wording.review_tables(task):
-            yield from ["", *table(own)]
-        yield from (f"Note: {caution}" for caution in wording.cautions(task))
-        compared = task.get("comparison", ())
-        if len(compared) > 1 or (compared and compared[0]["spread"] is not None):
-            yield ""
-            yield from _comparison(compared, "test", models.own_name(task))
-        notes += verdicts.comparison_cautions(compared) if compared else []
-    notes += searches.cautions(result)
-    if "search" in result:
-        alone = filter(models.is_linear_alone, result["tasks"].values())
-        notes += map(models.linear_alone_text, alone)
-    notes += [_QUOTES] if result["command"] != "evaluate" else []
-    yield from (f"Note: {note}" for note in dict.fromkeys(notes))
 
 
 def comparison(result: Any, settings: Any) -> Iterator[str]:
@@ -80,7 +37,7 @@ def comparison(result: Any, settings: Any) -> Iterator[str]:
                 "on this machine. * marks a run that no other beats in both score and latency."
             )
         else:
-            yield from _comparison(rows, result["split"])
+            yield from comparison_lines(rows, result["split"])
         if sheet := task.get("sheet"):
             yield (
                 f"\n{sheet['path']} has {sheet['rows']} captions of {sheet['clips']} clips. "
@@ -124,8 +81,12 @@ def sequence(result: Any, settings: Any) -> Iterator[str]:
     exports = dict(place for part, place in places.items() if part in parts)
     if "joint_export" in result:
         exports["All tasks in one"] = result["joint_export"]["path"]
-    yield from table([*sequences.summary_rows(result), *_place_rows(settings.run_dir, exports)])
-    yield from (f"Note: {caution}" for caution in [*sequences.cautions(result), _QUOTES])
+    yield from (f"Note: {caution}" for caution in [*sequences.cautions(result), QUOTES])
+    yield from ["", f"{headlines(result)[0].title}."]
+    model = [f"--model={settings.run_dir}", f"--task={[*result['tasks']][-1]}"]
+    next_command = ("Next", shlex.join(["casmas", "predict", *model, "--input=FILE"]))
+    places = _place_rows(settings.run_dir, exports)
+    yield from table([*sequences.summary_rows(result), *places, next_command])
 
 
 def predictions(result: Any, settings: Any) -> Iterator[str]:
@@ -142,17 +103,10 @@ def tree_rows(spec: str) -> list[tuple[str, str]]:
     return [] if isinstance(cell, str) else [("", line) for line in cell.tree().splitlines()]
 
 
-def _comparison(rows: Sequence[ComparisonRow], split: str, own: str = "") -> Iterator[str]:
+def comparison_lines(rows: Sequence[ComparisonRow], split: str, own: str = "") -> Iterator[str]:
     yield from table(verdicts.comparison_table(rows, split, own))
     yield ""
     yield from verdicts.verdicts(rows, own and f"The {own}")
-
-
-def _frontier_rows(folder: RunFolder, task: str) -> list[tuple[str, str]]:
-    timings = folder.read_timings()
-    count = len(timings.get("frontier", {}).get(task, ())) if timings else 0
-    text = f"{count} models that trade score for speed or size. The report lists them."
-    return [("Frontier", text)] if count > 1 else []
 
 
 def _place_rows(run_dir: str, exports: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from typing import Any
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
+from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.abilities import Reviews
@@ -58,6 +59,7 @@ def _evaluate(model: ExportedModel, source: Source, settings: EvaluateSettings) 
         "kind": kind.name,
         "model": str(model.path),
         "cell": model.card["cell"],
+        **({"members": members} if (members := members_of(model.card)) else {}),
         "synthetic": source.synthetic,
         **scores,
     }

@@ -4,7 +4,8 @@ from typing import Any
 
 from casmas_tf.files import FORMAT, absolute, write_text
 from casmas_tf.kinds.abilities import Explains
-from casmas_tf.kinds.registry import require
+from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.planning.given_input import with_input_file
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.products import rebuilding
 from casmas_tf.settings import ExplainSettings
@@ -21,13 +22,16 @@ def run_explain(settings: ExplainSettings) -> dict[str, Any]:
     """
     model = find_model(settings)
     card, kind = model.card, require(model.card["kind"], Explains, "explain")
+    columns = kind_named(card["kind"]).trained_model(model).text_columns
+    with with_input_file(settings, columns) as given:
+        explained = kind.explain(model, given, lambda: rebuilding.as_exported(model))
     result = {
         "format": FORMAT,
         "command": "explain",
         "kind": card["kind"],
         "task": card["task"],
         "synthetic": card["synthetic"],
-        **kind.explain(model, settings, lambda: rebuilding.as_exported(model)),
+        **explained,
     }
     if settings.html:
         from casmas_tf.reports.report import render_page

@@ -7,6 +7,7 @@ from casmas_tf.data.tables.writing import Sheet, write_sheet
 from casmas_tf.files import FORMAT
 from casmas_tf.kinds.abilities import Reviews
 from casmas_tf.kinds.registry import kind_named, require
+from casmas_tf.planning.given_input import with_input_file
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.settings import PredictSettings
 
@@ -28,9 +29,13 @@ def run_predict(settings: PredictSettings) -> Any:
     if settings.top_k > 1 or settings.threshold:
         require(kind.name, Reviews, "--threshold" if settings.threshold else "--top_k")
     trained = kind.trained_model(model)
-    if not settings.output:
-        return trained.answer_input(settings)
-    sheet = trained.answer_sheet(settings)
+    with with_input_file(settings, trained.text_columns) as given:
+        if settings.output:
+            return _write(trained.answer_sheet(given), settings)
+        return trained.answer_input(given)
+
+
+def _write(sheet: Sheet, settings: PredictSettings) -> dict[str, Any]:
     result = {"format": FORMAT, "command": "predict", "rows": sheet.size}
     if settings.threshold:
         sheet = sheet._replace(rows=_counting_unsure(sheet, result))

@@ -14,7 +14,8 @@ class Keywords:
 
     Attributes:
         task: The name of the task in the saved run, as `--add_to` and TF Serving know it.
-        verbose: Whether `fit` shows a progress bar.
+        verbose: Whether `fit` shows a progress bar. Notes on the data go to the report, and to the
+            logger `casmas_tf`.
     """
 
     task: str = "model"

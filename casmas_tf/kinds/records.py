@@ -47,6 +47,7 @@ class SplitScores(Scores):
     """Scores, with the size and the origin of each split that went into them.
 
     Attributes:
+        selected_on_test: Whether the test rows also chose the model.
         learned_rows: In `evaluate`, how many rows of a new file the model has learned.
     """
 

@@ -57,6 +57,11 @@ class TrainedModel(abc.ABC, Generic[KindDescription]):
 
     # Rows in files
 
+    @property
+    def text_columns(self) -> Sequence[str]:
+        """The columns that `--text` fills, in order. There are none if the model reads no text."""
+        return ["text"]
+
     def read_input(self, settings: PredictSettings) -> Questions:
         """Reads `--input`. A kind implements this, or else the two methods that call it."""
         raise NotImplementedError

@@ -96,8 +96,9 @@ def search_cell(
     Args:
         build: Takes a cell, and returns a new compiled model that contains `DagRNN(units, cell)`.
             For several data sets, it may be a dictionary with a function for each.
-        train, validation: A tuple (x, y) or (x, y, sample_weight) of arrays, or a batched
+        train: A tuple (x, y) or (x, y, sample_weight) of arrays, or a batched
             `tf.data.Dataset`. A dictionary or a list of several makes it a multi-task search.
+        validation: The data by which cells and epochs are chosen, in the same form.
         metric: The name, in the model's logs, of the metric by which cells and epochs are chosen.
         mode: "min" or "max". With "auto", the Keras metric says whether higher is better.
         callbacks: Keras callbacks for the search and the final training, or a function that
@@ -107,6 +108,11 @@ def search_cell(
         verbose: As in `model.fit`.
         **options: The flags of the cell search, such as `nodes`, `search_rounds` and `shortlist`,
             and `seed`, `batch_size` and `retrain_epochs`.
+
+    With arrays, a resumed search ends as an unbroken one does. A dataset that shuffles gives other
+    batches after resuming, and a callback such as `EarlyStopping` starts counting anew. In the
+    search an epoch is a round, and `val_loss` is that of the most promising cell. Several data sets
+    count equally, and their models share their `DagRNN` layers, first with first.
 
     Raises:
         UserError: The data or the model cannot be used, or `run_dir` holds another search.

@@ -28,6 +28,8 @@ SomeSettings = TypeVar("SomeSettings", bound=FinalSettings)
 Training = Callable[[TrainSettings, Source], object]
 """Carries out a `train` run on a source."""
 
+# Any two sets share a few stock phrases. So few rows cannot move a score beyond its interval.
+_MOST_LEARNED_SHARE = 0.02
 _PASSED_ON = (
     *(field.name for field in dataclasses.fields(DataSettings)),
     *("task_column", "max_tokens", "class_weights", "seed", "distribute"),
@@ -91,10 +93,11 @@ class ModelTeacher(Teacher):
                 f"as it did: {flags}."
             )
         tested = list(map(data.content_of, data.splits["test"]))
-        if count := sum(are_learned(tested, knowing_its_rows(self._model).learned)):
-            _log.warning(
-                "--teacher: %s has learned %d of the %d test examples, which flatters its score.",
-                *(name, count, len(tested)),
+        count = sum(are_learned(tested, knowing_its_rows(self._model).learned))
+        if count > _MOST_LEARNED_SHARE * len(tested):
+            raise UserError(
+                f"--teacher: {name} has learned {count:,} of the {len(tested):,} test examples, "
+                "and could pass their labels on. Test on rows that are new to it."
             )
         self.fingerprint = self._model.card.get("digest") or _digest(self._model.card)
 

@@ -1,20 +1,39 @@
-"""A finished run in TensorBoard: its verdict as text, and a row of HParams for each model."""
+"""TensorBoard's HParams: a row for each trial and each trained model, and a run's verdict."""
 
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from casmas_tf import cluster
 from casmas_tf.reports import markdown
 from casmas_tf.reports.headlines import headlines
 from casmas_tf.reports.models import model_text
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.runs.comparison import OWN
-from casmas_tf.runs.records import RunResult
+from casmas_tf.runs.records import ModelTrial, RunResult
 from casmas_tf.settings import FitSettings
 
 Values = dict[str, Any]
 _SHOWN = ("units", "learning_rate", "dropout", "batch_size", "retrain_epochs", "embeddings", "seed")
+
+
+def log_trial(folder: Path, trial: ModelTrial, latency_ms: float | None) -> None:
+    """Writes a model search's trial as a run of its own, with its choices and its curves."""
+    place = folder / f"trial-{trial['number']}"
+    if cluster.is_chief():  # A resumed search shows its earlier trials again.
+        shutil.rmtree(place, ignore_errors=True)
+    board, about = Board(place), {name: trial.get(name) for name in ("cell", "origin", "outcome")}
+    values = {"task": ", ".join(trial["by_task"]), "model": "trial", **about, **trial["choices"]}
+    board.hparams(values, str(place))
+    for task, training in trial["by_task"].items():
+        group = task if len(trial["by_task"]) > 1 else "trial"
+        for epoch, logs in enumerate(training["history"], start=1):
+            board.scalars({f"{group}/{name}": value for name, value in logs.items()}, epoch)
+    totals = {"score/validation": trial["score"], "cost/latency_ms": latency_ms}
+    totals["cost/weights"] = trial["weights"]
+    board.scalars({name: value for name, value in totals.items() if value is not None}, 0)
+    board.flush()
 
 
 def log_result(folder: Path, result: RunResult, settings: FitSettings) -> None:

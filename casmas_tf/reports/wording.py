@@ -39,7 +39,7 @@ def score_rows(task: TaskScores | Trained) -> Rows:
         *own.score_rows(task),
         (constant.heading, constant_score(task) + always),
         ("Validation", _validation_text(task) if "history" in task else ""),  # type: ignore[arg-type]
-        ("Teacher", _teacher_text(task)),
+        ("Teacher", teacher_text(task)),
     ]
     return [row for row in rows if row[1]]
 
@@ -101,7 +101,7 @@ def _validation_text(task: Trained) -> str:
     return f"{metric_named(task['metric']).text(task['validation'][task['metric']])} ({chosen})"
 
 
-def _teacher_text(task: TaskScores) -> str:
+def teacher_text(task: TaskScores) -> str:
     if "teacher" not in task:
         return ""
     teacher, metric = task["teacher"], metric_named(task["metric"])

@@ -24,7 +24,7 @@ from casmas_tf.kinds.registry import kind_named
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.task import Task
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import Outputs, Scored
+from casmas_tf.runs.records import Outputs, Scored, Timings
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.training.callbacks import LOWER_RATE
 
@@ -39,7 +39,14 @@ def write_outputs(
     scores = score(task, folder.examples(task.name))
     write_specs(task, folder)
     store_model(task, memory, keep_rows)
+    _record_latency(task, folder)
     return scores, {**for_the_report(task, folder.examples(task.name)), **export(task, folder)}
+
+
+def _record_latency(task: Task, folder: RunFolder) -> None:
+    timings: Timings = folder.read_timings() or {"trials": []}
+    timings.setdefault("exported", {})[task.name] = float(f"{task.latency_ms():.3g}")
+    write_json(folder.timings, timings)
 
 
 def store_model(task: Task, path: Path, keep_rows: int = 0) -> None:

@@ -43,7 +43,8 @@ def define_flags(settings: type[Settings]) -> flags.FlagValues:
     for field in dataclasses.fields(settings):
         kind = type(field.default)
         default = list(field.default) if isinstance(field.default, tuple) else field.default
-        _DEFINE[kind](field.name, default, field.metadata["help"], flag_values=values)
+        define = flags.DEFINE_multi_string if field.metadata["repeated"] else _DEFINE[kind]
+        define(field.name, default, field.metadata["help"], flag_values=values)
     for name, help in DISPLAY_FLAGS.items():
         flags.DEFINE_boolean(name, False, help, flag_values=values)
     return values
@@ -54,7 +55,7 @@ def parse_flags(
 ) -> flags.FlagValues:
     """Arguments that are not flags go to those named in `positional`. A list takes all the rest."""
     values = define_flags(settings)
-    see = f"'casmas {command} --help' lists the flags."
+    see = f"'casmas {command} --helpfull' lists the flags."
     try:
         _, *extra = values([command, *expanded(arguments)])
     except flags.UnrecognizedFlagError as error:

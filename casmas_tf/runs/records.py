@@ -1,6 +1,6 @@
 """The records that a run stores, from those of its stages up to `result.json`.
 
-docs/runs.md describes each key for users. A change to a record needs a step in `migrations`.
+The manual's reference shows these docstrings. A change to a record needs a step in `migrations`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -103,10 +103,12 @@ class Timings(TypedDict):
 
     Attributes:
         trials: The latency of each trial's model in milliseconds, if it was measured.
+        exported: The latency of each task's exported model.
         frontier: Each task's frontier, the fastest model first. They are numbered from 1.
     """
 
     trials: list[float | None]
+    exported: NotRequired[dict[str, float]]
     frontier: NotRequired[dict[str, list[FrontierModel]]]
 
 
@@ -129,7 +131,7 @@ class SearchRecord(TypedDict):
 
 
 class Scored(TaskScores):
-    """A trained model's validation and test scores."""
+    """A trained model's validation and test scores. `synthetic` marks generated data."""
 
     synthetic: bool
     validation: dict[str, float]
@@ -154,7 +156,7 @@ class Outputs(TypedDict, total=False):
 
 
 class Trained(Scored, Training, Outputs):
-    """One trained model, with its scores."""
+    """One trained model, with its scores. An ensemble's `cell` is that of its best network."""
 
     cell: str
 
@@ -204,7 +206,12 @@ class ComparisonRow(TypedDict):
 
 
 class ComparedTask(Trained):
-    """A task in the result of `search` or `train`, with every training of every contender."""
+    """A task in the result of `search` or `train`, with every training of every contender.
+
+    The run's own model is the contender "cell". A kind adds keys, such as a classifier's
+    `confusion`, `class_sizes` and `calibration_error`, a reader's `groups`, and a captioner's
+    `variety`. The `kind` of any task of texts is "pairs".
+    """
 
     trainings: dict[str, list[SeedRecord]]
     comparison: list[ComparisonRow]
@@ -315,7 +322,10 @@ class TunedTask(TypedDict):
 
 
 class TrainResult(TypedDict):
-    """`result.json` of `search` or `train`."""
+    """`result.json` of `search` or `train`. The `method` is "enas", "mas" or "given_cell".
+
+    `--transfer_table` adds `single_task_searches`.
+    """
 
     command: Literal["search", "train"]
     method: str

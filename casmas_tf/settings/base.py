@@ -40,7 +40,7 @@ REQUIRED = Rule("given", bool)
 
 
 class Topic(enum.Enum):
-    """The headings under which `--help` lists flags, in this order."""
+    """The headings under which `--helpfull` lists flags, in this order."""
 
     MAIN = "Main flags"
     COLUMNS = "Columns and labels"
@@ -67,6 +67,7 @@ def flag(
     *,
     defining: bool = True,
     use: Sequence[Use] = (),
+    repeated: bool = False,
 ) -> Any:
     """Declares a field of a settings class, which is also a flag of the same name.
 
@@ -78,8 +79,10 @@ def flag(
             another value only if this is False.
         use: What must all hold for a run to use the flag, besides the `use` of its class. A
             run's flag needs one of the two.
+        repeated: Whether a list takes an item each time that the flag is given. Otherwise its
+            items are separated by commas.
     """
-    metadata = {"help": help, "rule": rule, "defining": defining, "use": use}
+    metadata = {"help": help, "rule": rule, "defining": defining, "use": use, "repeated": repeated}
     return dataclasses.field(default=default, metadata=metadata)
 
 

@@ -1,7 +1,9 @@
 """The settings of the commands that use finished runs and data, and train nothing."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Any, Self
 
 from casmas_tf.settings.base import REQUIRED, Rule, Settings, SettingsError, at_least, flag, one_of
 from casmas_tf.settings.data import (
@@ -15,10 +17,8 @@ from casmas_tf.settings.data import (
 from casmas_tf.settings.model import TokenSettings
 from casmas_tf.settings.uses import Use
 
-_INPUT = (
-    "A file of texts or tokens, or a task's folder or catalog name for its test file. For a "
-    "captioner: a video, a photo, a .npy, .npz or HDF5 file of features, or a folder of them."
-)
+STANDARD_INPUT = "-"
+
 _SHEET = Rule(
     "a .csv, .xlsx or .jsonl file",
     lambda value: not value or PurePath(value).suffix.lower() in (".csv", ".xlsx", ".jsonl"),
@@ -116,25 +116,52 @@ class EvaluateSettings(TaskSettings, TaskList, ModelChoice):
 class InputSettings(ColumnSettings, ModelChoice):
     """Which new examples to give to which model."""
 
-    input: str = flag("", _INPUT, REQUIRED)
+    input: str = flag(
+        "",
+        "A sheet, a file with a text on each line, or - for the standard input. A task's folder or "
+        "catalog name stands for its test file. For a captioner: a video, a photo, a .npy, .npz or "
+        "HDF5 file of features, or a folder of them.",
+    )
+    text: Sequence[str] = flag(
+        (),
+        "A text to answer, in place of --input. Repeat it for more texts. A model of pairs takes "
+        "them two at a time, and a reader takes a passage and then its question.",
+        repeated=True,
+    )
     id_columns: Sequence[str] = flag(
         (), "Columns to copy into the answers. By default, columns named like an id or index."
     )
+
+    @property
+    def texts(self) -> Sequence[str]:
+        """The texts that are given in place of a file."""
+        return self.text
+
+    def reading(self, path: str, **changes: Any) -> Self:
+        """Returns the same settings, with this file as their only input."""
+        return dataclasses.replace(self, input=path, text=(), **changes)
+
+    def _check(self) -> None:
+        super()._check()
+        if bool(self.input) == bool(self.texts):
+            raise SettingsError("Give either a file as --input, or texts as --text.")
 
 
 class ExplainSettings(InputSettings):
     """Settings of `casmas explain`."""
 
-    input: str = flag("", _INPUT)
-    first: str = flag("", "Instead of --input: the first or only text of a single example.")
+    first: str = flag("", "In place of --text: the first or only text of a single example.")
     second: str = flag("", "That example's second text.")
     rows: int = flag(20, "How many rows or clips to explain. 0 explains all.", at_least(0))
     html: str = flag("", "Also write the explanations to this file, as a page in colour.")
 
-    def _check(self) -> None:
-        super()._check()
-        if bool(self.input) == bool(self.first or self.second):
-            raise SettingsError("Give either --input, or one example as --first and --second.")
+    @property
+    def texts(self) -> Sequence[str]:
+        named = [self.first, self.second] if self.second else [self.first] if self.first else []
+        return [*named, *self.text]
+
+    def reading(self, path: str, **changes: Any) -> Self:
+        return super().reading(path, first="", second="", **changes)
 
 
 class ProbeSettings(ModelChoice):

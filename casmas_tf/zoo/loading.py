@@ -94,7 +94,8 @@ def load_encoder(name: Place, *, zoo: Place = "", **options: Any) -> keras.layer
     By default the layer maps [batch, steps, input size] to [batch, steps, 2 * units].
 
     Args:
-        name, zoo: As in `load_model`.
+        name: NAME, NAME/VERSION, or the path of either.
+        zoo: A zoo of your own, to look in first.
         options: Arguments for `keras.layers.RNN`.
 
     Raises:
@@ -117,7 +118,8 @@ def load_front_end(name: Place, *, zoo: Place = "") -> keras.Sequential:
     The layers take strings [batch], or zero-padded frame features [batch, steps, width].
 
     Args:
-        name, zoo: As in `load_model`.
+        name: NAME, NAME/VERSION, or the path of either.
+        zoo: A zoo of your own, to look in first.
 
     Raises:
         UserError: There is no such entry, it has no weights, or it reads a pretrained encoder.

@@ -1,24 +1,74 @@
+import dataclasses
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from casmas_tf.cli.main import COMMANDS
-from tests.samples import pet_rows, write_rows
+from casmas_tf import SearchSettings
+from casmas_tf.cli.commands import COMMANDS
+from casmas_tf.cli.flag_help import is_required
+from casmas_tf.runs.flagfiles import parse_flags, to_settings
+from tests.samples import pet_rows, write_order_task, write_rows
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
     code = (
         "import sys; from casmas_tf.cli.main import main\n"
-        f"assert main(['{command}', '--help']) == 0 and 'tensorflow' not in sys.modules"
+        f"assert main(['{command}', '--helpfull']) == 0 and 'tensorflow' not in sys.modules"
     )
     text = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert ("--search_rounds=" in text) == (command in ("search", "continual", "tune"))
     assert ("--input=" in text) == (command in ("predict", "explain"))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_short_help_fits_a_screen_and_its_example_is_a_valid_command(command, casmas):
+    lines, own = casmas(command, "--help").splitlines(), COMMANDS[command]
+    shown = {line.split()[0].partition("=")[0] for line in lines if line.startswith("  --")}
+    assert len(lines) <= 50 and max(map(len, lines)) <= 110 and len(shown) <= 12
+    fields = dataclasses.fields(own.settings)
+    assert {f"--{field.name}" for field in fields if is_required(field)} <= shown
+    flags = parse_flags(command, own.settings, shlex.split(own.example), own.positional)
+    assert isinstance(to_settings(own.settings, flags), own.settings)
+
+
+def test_the_full_help_has_every_flag_once_under_its_topic_and_kind(casmas):
+    text = casmas("search", "--helpfull")
+    shown = re.findall(r"^  --(?:no(?!des))?(\w+)", text, re.MULTILINE)
+    assert sorted(shown) == sorted([*SearchSettings.flag_names(), "json", "verbose", "flagfile"])
+    (section,) = (part for part in text.split("\n\n") if "  --max_frames" in part)
+    assert section.startswith("Tokens and frames, for captions:")
+
+
+def test_the_overview_groups_the_commands(casmas):
+    everyday, deployment, research = re.split(r"\n\w+:\n", casmas("--help"))[1:]
+    assert "  search " in everyday and "  publish " in deployment and "  reproduce " in research
+
+
+def test_a_run_ends_with_a_few_lines_to_act_on(model_run, casmas):
+    text = casmas("search", f"--flagfile={model_run}/settings.flags")
+    headline, *lines = text.split("\n\n")[-1].splitlines()
+    rows = dict(re.split(" {3,}", line) for line in lines)
+    assert headline.startswith("order: ") and "95% interval" in rows.pop("Test accuracy")
+    assert list(rows) == ["Baselines", "Model", "Size", "Latency", "Report", "Next"]
+    assert rows["Baselines"].startswith("linear ") and float(rows["Latency"].split()[0]) > 0
+    assert rows["Next"] == f"casmas predict --model={model_run} --input=FILE"
+
+
+def test_a_trained_cell_has_a_latency_too(lstm_run, casmas):
+    assert " ms for one example" in casmas("train", f"--flagfile={lstm_run}/settings.flags")
+
+
+def test_evaluate_names_an_ensembles_members_and_no_cell(model_run, once, casmas):
+    text = casmas("evaluate", f"--model={model_run}", f"--tasks={once('order', write_order_task)}")
+    assert re.search(r"^Model +\d networks? and the linear path$", text, re.MULTILINE)
+    assert "Cell" not in text
 
 
 @pytest.mark.parametrize(

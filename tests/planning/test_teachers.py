@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 
 import numpy as np
 import pytest
@@ -161,6 +162,9 @@ def test_other_mistakes_show_before_a_folder_is_made(pets, gru_run, casmas, tmp_
     assert "is for captions" in error("--teacher=msrvtt-captioner")
     assert "is for texts" in error("--teacher=sick-classifier", task="synthetic/shapes")
     assert "--split_seed=7" in error(f"--teacher={gru_run}", task=pets / "train.tsv")
+    write_rows(tmp_path / "swapped/train.tsv", pet_rows(50, 9))
+    shutil.copy(pets / "train.tsv", tmp_path / "swapped/test.tsv")
+    assert "could pass their labels on" in error(f"--teacher={gru_run}", task=tmp_path / "swapped")
     assert "needs settings of its own" in error("--baselines=hf://a/b")
     assert not (tmp_path / "run").exists()
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from casmas_tf import SearchSettings, TextClassifier, TrainSettings, UserError
-from casmas_tf.cli import printing
+from casmas_tf.cli import summaries
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.kinds.text.review.record import review_results
@@ -86,5 +86,5 @@ def test_an_encoder_that_cannot_be_had_is_a_warning_and_a_note(monkeypatch, tmp_
         model.fit(TEXTS, LABELS)
     assert "encoder could not be had" in model.report_
     result = json.loads((model.save(tmp_path) / "result.json").read_text())
-    printed = printing.summary(result, SearchSettings(tasks="unused", run_dir=tmp_path))
+    printed = summaries.of_run(result, SearchSettings(tasks="unused", run_dir=tmp_path))
     assert "Note: The pretrained encoder could not be had" in "\n".join(printed)

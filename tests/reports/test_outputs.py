@@ -40,7 +40,7 @@ def test_every_stored_file_has_a_format_and_none_is_a_pickle(search_run):
     for path in search_run.rglob("*.npz"):
         with np.load(path, allow_pickle=False) as arrays:
             headers.append(json.loads(dict(arrays)["header"].tobytes()))
-    assert [header["format"] for header in headers] == [1] * 12
+    assert [header["format"] for header in headers] == [1] * 13
 
 
 def test_the_run_and_its_exports_store_the_whole_model_spec(search_run, result):
@@ -107,6 +107,19 @@ def test_tensorboard_has_a_row_of_hparams_for_each_model_and_the_verdict(search_
         assert score == pytest.approx(training["test"]["accuracy"])
     events = EventAccumulator(str(search_run / "tensorboard/result")).Reload()
     assert b"test accuracy is" in make_ndarray(events.Tensors("verdict")[0].tensor_proto).item()
+
+
+def test_tensorboard_has_each_trials_choices_and_curves(model_run):
+    trials = json.loads((model_run / "result.json").read_text())["search"]["trials"]
+    for trial in trials:
+        events = EventAccumulator(str(model_run / f"tensorboard/trial-{trial['number']}")).Reload()
+        (content,) = events.PluginTagToContent("hparams").values()
+        values = parse_session_start_info_plugin_data(content).hparams
+        assert {"cell", *trial["choices"]} <= set(values)
+        curve = [make_ndarray(one.tensor_proto) for one in events.Tensors("trial/validation_loss")]
+        history = trial["by_task"]["order"]["history"]
+        assert curve == pytest.approx([epoch["validation_loss"] for epoch in history])
+    assert values["units"].number_value == trials[-1]["choices"]["units"]
 
 
 @hypothesis.given(strategies.text("a_*`[]()!<>&|#~\\:/-+= \n", max_size=20))

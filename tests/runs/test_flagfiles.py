@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from casmas_tf.cli.main import COMMANDS
+from casmas_tf.cli.commands import COMMANDS
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from tests.samples import FLAGS
 

@@ -1,4 +1,7 @@
-"""The recurrent cells that Keras does not have."""
+"""The recurrent cells that Keras does not have.
+
+The QRNN has no zoneout and one layer, and the Turing machine does not learn its starting memory.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

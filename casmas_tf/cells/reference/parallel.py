@@ -1,4 +1,7 @@
-"""Encoders without a recurrence. They are as wide as a cell's two directions together."""
+"""Encoders without a recurrence. They are as wide as a cell's two directions together.
+
+The convolution has no second, static channel. The Transformer has no dropout inside its blocks.
+"""
 
 import abc
 import math

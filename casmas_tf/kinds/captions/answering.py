@@ -75,6 +75,10 @@ class TrainedCaptioner(TrainedModel[CaptionDescription]):
                 answers += caption_features(self.export, "The features of X[{}]".format, clips)
         return answers
 
+    @property
+    def text_columns(self) -> Sequence[str]:
+        return []
+
     def answer_input(self, settings: PredictSettings) -> list[Answer]:
         return self.predict([settings.input])
 

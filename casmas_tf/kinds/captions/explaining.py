@@ -25,10 +25,6 @@ def explain(
     model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
 ) -> dict[str, Any]:
     """Implements `abilities.Explains.explain` for captions."""
-    if not settings.input:
-        raise UserError(
-            "A captioner needs --input: a video, a photo, a file of features, or a folder."
-        )
     used = [member for member in members_of(model.card) if member["weight"]]
     if used and not any(map(is_network, used)):
         raise UserError("This captioner is the linear path alone, which has no attention to show.")

@@ -34,6 +34,7 @@ from casmas_tf.kinds.captions.description import (
     with_exported_fields,
 )
 from casmas_tf.kinds.captions.inspection import inspect_clips
+from casmas_tf.kinds.captions.meteor import coco_module
 from casmas_tf.kinds.captions.videos import cached_features
 from casmas_tf.kinds.captions.wording import WORDING
 from casmas_tf.kinds.kind import Kind
@@ -103,6 +104,7 @@ class CaptionKind(
         return not source.entry and is_for_captions(source.path, settings.encoding)
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> CaptionData:
+        coco_module("cider")  # Otherwise a missing extra would show only after the training.
         listing = splits.list_clips(source, settings.encoding)
         split_clips(listing.clips, settings, str(source.path))  # Fails before a long extraction.
         listing = splits.with_features(listing, functools.partial(cached_features, settings))

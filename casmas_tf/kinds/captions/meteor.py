@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from casmas_tf.errors import UserError
+from casmas_tf.extras import import_extra
 
 REMEDY = "Install Java 8 or later, such as Debian's default-jre-headless, and put it on PATH."
 _JAVA_OPTIONS = (
@@ -25,6 +26,11 @@ _JAVA_OPTIONS = (
 _METEOR_OPTIONS = ("-", "-", "-stdio", "-l", "en", "-norm")
 
 _log = logging.getLogger(__name__)
+
+
+def coco_module(score: str) -> Any:
+    """Returns pycocoevalcap's module for a score, such as "cider"."""
+    return import_extra(f"pycocoevalcap.{score}.{score}", "captioning")
 
 
 def meteor(references: Mapping[int, list[str]], captions: Mapping[int, list[str]]) -> float | None:
@@ -46,9 +52,9 @@ def meteor(references: Mapping[int, list[str]], captions: Mapping[int, list[str]
 @functools.cache
 def _scorer() -> Any:
     """One process serves all calls, since it takes seconds to start."""
-    from pycocoevalcap.meteor import meteor as coco
+    coco = coco_module("meteor")
 
-    class Meteor(coco.Meteor):
+    class Meteor(coco.Meteor):  # type: ignore[name-defined]
         """Runs Java in English and UTF-8. Under a locale with a decimal comma, METEOR fails."""
 
         def __init__(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from casmas_tf.kinds.captions.data.clips import Clip
 from casmas_tf.kinds.captions.data.splits import constant_caption
 from casmas_tf.kinds.captions.data.words import caption_words
-from casmas_tf.kinds.captions.meteor import meteor
+from casmas_tf.kinds.captions.meteor import coco_module, meteor
 from casmas_tf.kinds.kind import scores_record
 from casmas_tf.kinds.records import Scores
 from casmas_tf.metrics import bootstrap
@@ -72,16 +72,14 @@ def evaluate_captions(
 
     CIDEr weighs words by how many of these very clips have them, so give a whole split at once.
     """
-    from pycocoevalcap.bleu.bleu import Bleu
-    from pycocoevalcap.rouge.rouge import Rouge
-
+    bleu, rouge = coco_module("bleu").Bleu(4), coco_module("rouge").Rouge()
     truths, answers = _as_words(references), _as_words([[caption] for caption in captions])
     by_clip = {
-        "rouge_l": 100 * Rouge().compute_score(truths, answers)[1],
+        "rouge_l": 100 * rouge.compute_score(truths, answers)[1],
         "cider": cider_by_clip(captions, references),
     }
     scores = {
-        "bleu4": 100 * Bleu(4).compute_score(truths, answers, verbose=0)[0][3],
+        "bleu4": 100 * bleu.compute_score(truths, answers, verbose=0)[0][3],
         **{name: float(values.mean()) for name, values in by_clip.items()},
     }
     if (score := meteor(truths, answers)) is not None:
@@ -99,10 +97,9 @@ def evaluate_captions(
 
 
 def cider_by_clip(captions: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
-    from pycocoevalcap.cider.cider import Cider
-
+    cider = coco_module("cider").Cider()
     answers = _as_words([[caption] for caption in captions])
-    return 100 * Cider().compute_score(_as_words(references), answers)[1]
+    return 100 * cider.compute_score(_as_words(references), answers)[1]
 
 
 def _as_words(texts: Sequence[Sequence[str]]) -> dict[int, list[str]]:

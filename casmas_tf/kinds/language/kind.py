@@ -62,7 +62,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     unpinned_outputs = ("continuation",)  # It may equal a training line.
     latency_needs_training = True
     # For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
-    # docs/evidence.md has the measurement.
+    # benchmarks/language_search.py has the measurement.
     cell_search_defaults = MappingProxyType(
         {
             "search_rounds": 3,

@@ -1,6 +1,8 @@
 """The language model: a stack of layers between tied input and output vectors.
 
 Its regularizers are those of AWD-LSTM (Merity et al. 2018), with rates that follow `--dropout`.
+Inputs and outputs are dropped at that rate, a layer's inner values at half of it, and whole words
+at a quarter. Each epoch's mean weights stand in for averaged SGD.
 """
 
 import copy

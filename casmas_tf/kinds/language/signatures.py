@@ -1,4 +1,4 @@
-"""The export of a language model. docs/language.md describes its signatures."""
+"""The export of a language model. docs/serving.md describes its signatures."""
 
 import functools
 
@@ -47,7 +47,12 @@ def _traced_once(stack: Stack, width: int) -> ReadStack:
 def _encoder(
     model: LanguageModel, preprocessor: TokenPreprocessor, stacks: list[ReadStack]
 ) -> tf.Module:
-    """Returns the model as a pretrained encoder, which `preprocessing.pretrained` reads."""
+    """Returns the model as a pretrained encoder, which `preprocessing.pretrained` reads.
+
+    `split(texts)` gives ragged tokens, and `vectors(tokens)` the vectors of a flat list of them.
+    `states(vectors, lengths)` gives [tokens, layers + 1, directions * width]. `layer_weights` lists
+    each layer's variables, from the bottom up.
+    """
 
     def vectors(tokens: tf.Tensor) -> tf.Tensor:
         ids, lower = (

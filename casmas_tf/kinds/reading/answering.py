@@ -68,6 +68,10 @@ class TrainedReader(TrainedModel[ReadingDescription]):
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
         return ask(self._answer, questions)
 
+    @property
+    def text_columns(self) -> Sequence[str]:
+        return ["context", "question"]
+
     def read_input(self, settings: PredictSettings) -> Questions:
         """Returns a row for each question."""
         source, familiar = Source.parse(settings.input, "--input"), self.description["columns"]

@@ -70,7 +70,7 @@ class ReadingObjective(Objective):
         return QuestionValidation(task)
 
     def servable(self, model: Ensemble) -> Servable:
-        """docs/reading.md describes the signatures."""
+        """docs/serving.md describes the signatures."""
         members = [member.extract() for member in model.used]
         preprocessor = model.preprocessor.for_export(members)
         answer = tf.function(

@@ -50,6 +50,13 @@ class TrainedTextModel(TrainedModel[TextDescription]):
     def chosen(self, probabilities: np.ndarray) -> np.ndarray:
         return self._answerer.chosen(probabilities)
 
+    @property
+    def text_columns(self) -> Sequence[str]:
+        count = self.description["texts"]
+        if self.description["form"] == "choice":
+            return ["question", *(f"choice{number}" for number in range(1, count))]
+        return ["text"] if count == 1 else ["first", "second"]
+
     def answer_input(self, settings: PredictSettings) -> list[Answer]:
         """Also writes a benchmark submission if one is asked for."""
         model, source, submission = self.export, Source.parse(settings.input, "--input"), None

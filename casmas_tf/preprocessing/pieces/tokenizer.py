@@ -1,4 +1,8 @@
-"""Turns texts into the ids that Hugging Face's `tokenizers` gives for their NFC."""
+"""Turns texts into the ids that Hugging Face's `tokenizers` gives for their NFC.
+
+They differ only in a "word" of over 8,192 characters, or of 512 bytes under byte pairs, and for a
+few characters that are newer than Unicode 14.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

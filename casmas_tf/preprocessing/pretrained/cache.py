@@ -1,6 +1,7 @@
 """One encoder's states on disk, under a key for each sentence.
 
-It is an SQLite file, so a sentence is either whole or absent, whatever interrupts the writing.
+It is an SQLite file, so a sentence is either whole or absent, whatever interrupts the writing. A
+second run waits for the first, so the disk must support file locks.
 """
 
 import contextlib

@@ -14,7 +14,7 @@ class TrainedLanguageModel(FrozenEncoder):
     If the model reads in both directions, the forward and backward values are concatenated.
 
     Attributes:
-        saved: The export's attribute `encoder`, which docs/language.md describes.
+        saved: The export's attribute `encoder`, which `kinds.language.signatures` defines.
     """
 
     def __init__(self, name: str, export: Path) -> None:

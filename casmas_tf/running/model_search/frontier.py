@@ -43,6 +43,8 @@ def keep_frontier(
         _estimated(trials, numbers, task.metric.oriented(_score(task, trials, numbers)))
         for numbers in models
     ]
+    timings = folder.read_timings()
+    exported_ms = timings.get("exported", {}).get(task.name) if timings else None
     built: list[tuple[FrontierModel, Task]] = []
     for place in frontier_of(estimates, _MOST_MODELS):
         numbers = [one for one in with_lead(trials, models[place]) if one in models[place]]
@@ -50,7 +52,7 @@ def keep_frontier(
         record: FrontierModel = {
             "trials": sorted(compress(numbers, (member.weight for member in model.members))),
             "score": task.validation.score(model.validation_outputs()),
-            "latency_ms": float(f"{model.latency_ms():.3g}"),
+            "latency_ms": (place == 0 and exported_ms) or float(f"{model.latency_ms():.3g}"),
             "weights": model.weight_count,
             "exported": place == 0,
         }

@@ -67,7 +67,8 @@ def search_models(
 
     def write_timings() -> None:
         trials = search.trials
-        timings: Timings = {"trials": [trial.latency_ms for trial in trials.ended]}
+        timings: Timings = folder.read_timings() or {"trials": []}
+        timings["trials"] = [trial.latency_ms for trial in trials.ended]
         if not targets:  # No trial has learned those.
             options = choosing.options(tasks, shares, trials, settings.max_weights)
             models = candidates(trials, options, record["chosen"])

@@ -17,6 +17,7 @@ from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.reports import models
+from casmas_tf.reports.hparams import log_trial
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running.model_search import budget, choosing, fine_tuning
 from casmas_tf.running.model_search.trials import (
@@ -303,6 +304,7 @@ class ModelSearch:
         self._board.scalars({**shown, "trials/weights": record["weights"]}, record["number"])
         self._board.text("trials/model", models.trial_line(record), record["number"])
         self._board.flush()
+        log_trial(self._stages.tensorboard, record, trial.latency_ms)
 
     def _work(self) -> float:
         return sum(budget.work_of(self._tasks, one.record) for one in self.trials.networks)

@@ -90,7 +90,7 @@ def test_the_manuals_example(home, trained, tmp_path, monkeypatch):
     shutil.copy(home / f"colours/videos/{clip}.mp4", tmp_path / "holiday.mp4")
     shutil.copytree(home / "run/export/colours", tmp_path / "runs/clips/export/clips")
     monkeypatch.chdir(tmp_path)
-    assert run_python("docs/captions.md")["answer"]["caption"] == [caption]
+    assert run_python("docs/kinds.md")["answer"]["caption"] == [caption]
 
 
 def test_the_report_shows_captions_with_their_attention(home, trained):

@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 import unicodedata
 
 import numpy as np
@@ -16,7 +15,6 @@ from casmas_tf.models.parts import EarlierTask
 from casmas_tf.running.task_building import searchable_task
 from casmas_tf.runs.stored_model import StoredModel
 from tests.kinds.reading.samples import paragraphs, write_squad
-from tests.manual import run_python
 from tests.native import assert_servable
 from tests.tickets import write_csv
 
@@ -127,10 +125,10 @@ def test_a_loaded_reader_answers_pairs_and_columns_as_it_does_a_file(searched, h
     assert reader.predict({name: [row[name]] for name in ("question", "context")}) == expected
 
 
-def test_the_manuals_example_runs(searched, home, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(home / "run/export/homes", "runs/squad/export/squad")
-    assert run_python("docs/reading.md")["found"].keys() == {"answer", "start", "end", "confidence"}
+def test_a_passage_and_its_question_are_given_as_texts(searched, home, casmas):
+    row = {"context": " Ann lives in Oslo.\r\nBo lives in Rome.", "question": "Where does Bo live?"}
+    printed = casmas("predict", f"--model={home}/run", *(f"--text={one}" for one in row.values()))
+    assert [json.loads(printed)] == predicted(casmas, home, [row])
 
 
 def test_an_answer_to_record_is_one_of_its_entities(searched, home, casmas):

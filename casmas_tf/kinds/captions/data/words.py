@@ -1,7 +1,8 @@
 """A caption as words, the same for training and for scoring.
 
 The rules are those of the Penn Treebank tokenizer as the COCO evaluation uses it, so that scores
-can be set beside published ones. That tokenizer itself needs Java.
+can be set beside published ones. That tokenizer itself needs Java. The two differ only around
+brackets and stray slashes.
 """
 
 import re

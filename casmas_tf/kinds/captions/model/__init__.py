@@ -1,1 +1,1 @@
-"""The parts from which a captioner is built. docs/captions.md explains them."""
+"""The parts from which a captioner is built. docs/kinds.md explains them."""

@@ -85,6 +85,7 @@ class MacNetwork(ReferenceNetwork):
     In each step, the control attends to the question's words. The read unit attends to the
     sentences that suit both the control and the memory, and the write unit updates the memory. An
     LSTM encodes the question and each sentence, and a sentence also gets a vector for its age.
+    The write unit has neither self-attention nor a memory gate.
     """
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:

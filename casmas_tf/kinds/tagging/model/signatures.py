@@ -30,7 +30,7 @@ def allowed_moves(description: TaggingDescription) -> np.ndarray:
 
 
 def tagger_servable(model: Ensemble) -> Servable:
-    """docs/tagging.md describes the signatures."""
+    """docs/serving.md describes the signatures."""
     description, members = model.description, [member.extract() for member in model.used]
     networks = [member for member in members if isinstance(member, Network)]
     frozen = model.preprocessor.frozen if networks else None

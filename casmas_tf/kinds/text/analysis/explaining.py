@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from casmas_tf.bars import Bar
-from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import first_rows
 from casmas_tf.kinds.text import predicting
 from casmas_tf.kinds.text.analysis.cues import find_cues
 from casmas_tf.kinds.text.answering import Answerer
-from casmas_tf.kinds.text.data.questions import Question, Questions
+from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.description import described, further_columns
 from casmas_tf.settings import ExplainSettings
@@ -33,7 +32,7 @@ def explain(
     model: ExportedModel, settings: ExplainSettings, build_model: Callable[[], Any]
 ) -> dict[str, Any]:
     """Implements `abilities.Explains.explain` for texts."""
-    questions, target = _questions(model, settings), Target.of(model.card)
+    questions, target = predicting.questions(model, settings), Target.of(model.card)
     asked, classes = questions.asked[: first_rows(len(questions.asked), settings)], target.classes
     answers, rows = Answerer(model).answers(asked), []
 
@@ -62,18 +61,6 @@ def _attributor(
     model.copy_weights_to(network.weights)
     attributor = Attributor(network, rebuilt.preprocessor.reader, rebuilt.objective)
     return lambda question, answer: attributor(question.texts, answer)
-
-
-def _questions(model: ExportedModel, settings: ExplainSettings) -> Questions:
-    if settings.input:
-        return predicting.questions(model, settings)
-    texts = (settings.first, settings.second) if settings.second else (settings.first,)
-    if len(texts) != (wanted := described(model)["texts"]):
-        ways = {1: "--first alone", 2: "--first and --second"}
-        raise UserError(f"This model needs {ways.get(wanted, 'a file of choices as --input')}.")
-    if names := [name for own in further_columns(described(model)) for name in own]:
-        raise UserError(f"This model also reads {', '.join(names)}, so it needs a file as --input.")
-    return Questions([Question(texts)], [{}])
 
 
 def _leading_cues(rows: Sequence[Row]) -> list[dict[str, Any]]:

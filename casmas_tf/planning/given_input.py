@@ -1,0 +1,58 @@
+"""Makes a file of `--text` or of `--input=-`, so that every kind reads them as it reads a file."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from casmas_tf.errors import UserError
+from casmas_tf.files import replacing, write_text
+from casmas_tf.settings.tools import STANDARD_INPUT, InputSettings
+from casmas_tf.terminal import in_words
+
+SomeInput = TypeVar("SomeInput", bound=InputSettings)
+
+_COLUMN_FLAGS = {1: ["text_column"], 2: ["first_column", "second_column"]}
+
+
+@contextlib.contextmanager
+def with_input_file(settings: SomeInput, columns: Sequence[str]) -> Iterator[SomeInput]:
+    """Yields settings whose `input` is a path. A file that is made for it lasts for the context.
+
+    Args:
+        columns: The model's `TrainedModel.text_columns`.
+    """
+    if settings.input and settings.input != STANDARD_INPUT:
+        yield settings
+        return
+    if not columns:
+        raise UserError("This model reads no texts. Give the path of its input as --input.")
+    with tempfile.TemporaryDirectory() as folder:
+        path, changes = Path(folder, "stdin.txt"), dict[str, Any]()
+        if settings.texts:
+            path = path.with_name("--text")
+            write_text(path, _json_lines(settings.texts, columns))
+            changes |= zip(_COLUMN_FLAGS.get(len(columns), ()), columns, strict=False)
+        else:
+            with replacing(path) as scratch, scratch.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        try:
+            yield settings.reading(str(path), **changes)
+        except UserError as error:
+            raise UserError(str(error).replace(folder + os.sep, "")) from None
+
+
+def _json_lines(texts: Sequence[str], columns: Sequence[str]) -> str:
+    if len(texts) % len(columns):
+        raise UserError(
+            f"This model reads {len(columns)} texts for each answer: {in_words(columns)}. Give "
+            "--text once for each, in that order."
+        )
+    starts = range(0, len(texts), len(columns))
+    rows = (dict(zip(columns, texts[start:], strict=False)) for start in starts)
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
