@@ -30,6 +30,7 @@ from tables import paired, print_table
 from casmas_tf.backbone.record import Slice
 from casmas_tf.cells.choice import linear_member
 from casmas_tf.models.task import Task
+from casmas_tf.planning.fine_tuning import without_adversary
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.model_search.members import assemble
@@ -55,7 +56,7 @@ def filling(task: Task, member: MemberSpec, seconds: float) -> MemberSpec:
 
 
 def measured(task: Task, settings: SearchSettings, arm: str, given: argparse.Namespace) -> Record:
-    recipe = fine_tuning.recipe([task])
+    recipe = without_adversary(fine_tuning.recipe([task]))
     two_layers = with_choices(recipe, layers="0 1")
     whole, cut = (
         request_of(task.with_members([linear_member(), one])) for one in (recipe, two_layers)

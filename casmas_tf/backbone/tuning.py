@@ -19,11 +19,13 @@ class TunedLayers:
     Attributes:
         layers: The weights of each trained layer. They are zeros until `start` has been called.
         shared: In a search of slices, the weights that are run instead.
+        moved: While an adversarial step is traced, the change to the trained layers' input.
     """
 
     def __init__(self, backbone: Backbone, part: Slice) -> None:
         self.backbone, self.part = backbone, part
         self.shared: SharedLayers | None = None
+        self.moved: tf.Tensor | None = None
         shapes = {name: list(weight.shape) for name, weight in backbone.layers[0].items()}
         size = backbone.architecture["width"] // backbone.architecture["heads"]
         shapes["heads_kernel"][1] = shapes["heads_bias"][0] = 3 * size * part.heads
@@ -55,6 +57,8 @@ class TunedLayers:
 
     def __call__(self, sequences: Sequences, added: tf.Tensor | None = None) -> tf.Tensor:
         """Returns the last states, [tokens, width]. `added` joins the trained layers' input."""
+        if self.moved is not None:
+            added = self.moved if added is None else added + self.moved
         if self.shared:
             return self.shared(sequences, added)
         states = sequences.states(self.part.frozen_layers)

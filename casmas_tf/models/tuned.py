@@ -23,7 +23,10 @@ _LEAST_LOSS = 0.02  # Otherwise the batches that every slice gets right would de
 
 
 class TunedMember(Member):
-    """A `Slice` of the pretrained encoder, trained under the head that a subclass adds."""
+    """A `Slice` of the pretrained encoder, trained under the head that a subclass adds.
+
+    With the choice "layer_decay", each layer learns at that share of the next one's rate.
+    """
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
@@ -60,7 +63,41 @@ class TunedMember(Member):
 
     @property
     def rate_scales(self) -> Mapping[str, float]:
-        return dict.fromkeys(self.variables.keys() - self.layers.variables.keys(), _HEAD_RATE)
+        decay = float(self.choices.get("layer_decay", 1))
+        scales = {
+            variable.ref(): decay**depth
+            for depth, layer in enumerate(reversed(self.layers.layers))
+            for variable in layer.values()
+        }
+        return {name: scales.get(one.ref(), _HEAD_RATE) for name, one in self.variables.items()}
+
+    def adversarial_loss(
+        self,
+        loss_with: Callable[[tf.Tensor | None], tf.Tensor],
+        inputs: Any,
+        seed: tf.Tensor | None,
+    ) -> tf.Tensor:
+        """Returns `loss_with(seed)`, after moving the token vectors in the worst direction.
+
+        The choice "adversarial" is the length of each sequence's move (Miyato et al. 2017).
+        """
+        if seed is None or not (size := float(self.choices.get("adversarial", 0))):
+            return loss_with(seed)
+        sequences, layers = self.sequences(inputs), self.layers
+        probe = tf.zeros_like(sequences.states(self.frozen_depth))
+        try:
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(probe)
+                layers.moved = probe
+                plain_loss = loss_with(None)
+            slopes = tf.convert_to_tensor(tape.gradient(plain_loss, probe))
+            owners, squares = sequences.layout.owners, tf.reduce_sum(slopes**2, 1, keepdims=True)
+            sums = tf.math.unsorted_segment_sum(squares, owners, tf.size(sequences.lengths))
+            directions = tf.math.divide_no_nan(slopes, tf.gather(tf.sqrt(sums), owners))
+            layers.moved = size * tf.stop_gradient(directions)
+            return loss_with(seed)
+        finally:
+            layers.moved = None
 
     @classmethod
     def seconds_an_example(cls, task: AnyTask, spec: MemberSpec) -> float:

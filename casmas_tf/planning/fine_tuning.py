@@ -1,5 +1,6 @@
 """How the pretrained encoder is fine-tuned, in a search and as the `--cell` of `train`."""
 
+import math
 from collections.abc import Sequence
 
 from casmas_tf.backbone.files import Architecture, find_backbone
@@ -14,6 +15,9 @@ from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.settings import TrainSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
+ADVERSARIAL_COST = 1.65
+"""The time of an adversarial step, in plain steps."""
+
 _FLAGS = {"learning_rate": "learning_rate", "batch_size": "batch_size", "epochs": "retrain_epochs"}
 
 
@@ -27,6 +31,14 @@ def tuning_recipe(
     size = max(architecture["width"] / 384, 1) ** 1.5 * max(architecture["layers"] / 6, 1) ** 0.5
     choices["learning_rate"] = float(f"{float(choices['learning_rate']) / size:.2g}")
     return {"cell": FINE_TUNED.name, "choices": choices, "weight": 1.0}
+
+
+def without_adversary(member: MemberSpec) -> MemberSpec:
+    """Returns plain fine-tuning with at least as much work. It suits what cannot overfit."""
+    if not member["choices"].get("adversarial"):
+        return member
+    epochs = math.ceil(ADVERSARIAL_COST * int(member["choices"]["epochs"]))
+    return with_choices(member, adversarial=0.0, epochs=epochs)
 
 
 def with_recipe(settings: TrainSettings, data: Dataset) -> tuple[TrainSettings, list[MemberSpec]]:

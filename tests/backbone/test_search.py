@@ -6,6 +6,7 @@ import json
 import huggingface_hub
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from casmas_tf import SearchSettings, TextClassifier, TrainSettings, UserError, load, run_search
 from casmas_tf.backbone import choosing, files
@@ -22,6 +23,7 @@ from casmas_tf.running.model_search.blends import HeldOutOutputs, blend_of
 from casmas_tf.running.model_search.members import fresh, train_member
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import searchable_task
+from casmas_tf.spaces.model_spec import with_choices
 from casmas_tf.training.progress import Progress
 from tests.backbone.tiny import LAYERS, PIECES, WIDTH
 from tests.samples import pet_rows, write_rows
@@ -145,6 +147,38 @@ def test_a_fine_tuning_whose_step_would_take_too_much_memory_gets_smaller_batche
     smaller = fine_tuning.recipe([task])["choices"]
     assert (usual["batch_size"], smaller["batch_size"]) == (16, 8)
     assert smaller["learning_rate"] < usual["learning_rate"]
+
+
+def test_an_adversarial_step_raises_the_loss_in_training_alone(tiny_encoder, pets):
+    task, settings = prepared(pets, tiny_encoder)
+    plain = fresh(task, fine_tuning.recipe([task]), settings)
+    member = plain.members[0]
+    member.first_lesson(plain)
+    batch, seed = plain.batch("train", tf.range(16, dtype=tf.int64)), tf.constant([0, 0], tf.int64)
+    losses = []
+    for size in (0.0, 0.01, 0.02):
+        member.choose(adversarial=size)
+        losses.append(float(plain.loss(batch, seed)))
+    assert losses[0] < losses[1] < losses[2]
+    assert float(member.loss(batch, plain.objective, None)) == losses[0]
+
+
+def test_a_fine_tuning_that_is_cut_short_takes_plain_steps(tiny_encoder, pets):
+    task, _ = prepared(pets, tiny_encoder)
+    member = with_choices(fine_tuning.recipe([task]), adversarial=0.5, epochs=2)
+    epoch = 24 * 16 * task.seconds_an_example(member)
+    assert fine_tuning.within_seconds([task], member, 3.4 * epoch) == member
+    short = fine_tuning.within_seconds([task], member, 3.01 * epoch)["choices"]
+    assert (short["adversarial"], short["epochs"], short["epoch_steps"]) == (0, 3, 24)
+
+
+def test_lower_layers_learn_more_slowly_under_layer_decay(tiny_encoder, pets):
+    task, _ = prepared(pets, tiny_encoder)
+    scales = task.with_members(
+        [with_choices(fine_tuning.recipe([task]), layer_decay=0.5)]
+    ).rate_scales
+    by_layer = [scales[f"layer_{number}/merge_kernel"] for number in range(LAYERS)]
+    assert by_layer[-2:] == [0.5, 1] and scales["head_kernel"] > 1
 
 
 def test_with_few_rows_the_cross_validated_outputs_weigh_the_members(tiny_encoder, pets):

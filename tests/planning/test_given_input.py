@@ -65,9 +65,7 @@ def test_explain_takes_the_same_texts(lstm_run, casmas):
     assert [text["tokens"] for text in row["texts"]] == [["a", "dog"], ["a", "cat"]]
 
 
-def test_a_mistake_is_named_and_leaves_no_copy(
-    lstm_run, piped, casmas, tmp_path, monkeypatch
-):
+def test_a_mistake_is_named_and_leaves_no_copy(lstm_run, piped, casmas, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     piped(b"colour,size\nred,3\n")
     error = casmas("predict", f"--model={lstm_run}", "--input=-", status=2)

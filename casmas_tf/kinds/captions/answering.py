@@ -195,7 +195,7 @@ def caption_features(
         origin_of: Says where a clip's features are from, for an error message.
     """
     description = described(model)
-    counted = Bar(clips, "predict", unit=" clips", delay=5, mininterval=2)
+    counted = Bar(clips, "predict", unit=" clips", delay=5)
     pending = (
         (name, _seen(description, read(), origin_of(name)).features) for name, read in counted
     )
@@ -262,7 +262,7 @@ def _caption_videos(
     """Among several files, a damaged one gets no caption but an `error`."""
     rate = require_backbone(model)["frames_per_second"]
     answers: list[dict[str, Any]] = []
-    for video in Bar(videos, "predict", unit=" files", delay=5, mininterval=2):
+    for video in Bar(videos, "predict", unit=" files", delay=5):
         try:
             frames = read_clip(folder / video, rate).frames
         except DamagedVideo as error:

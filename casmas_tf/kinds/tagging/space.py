@@ -34,7 +34,7 @@ MOST_KEPT_WORDS = 600_000
 """The frozen states of so many training words are kept in memory."""
 
 _TOKENS = ("words", STATES)
-_TUNING_BATCH, _TUNING_STEPS = 16, 300
+_TUNING_BATCH, _TUNING_STEPS = 16, 220
 FEWEST_FEATURES, _MOST_NODES, _MOST_RANK = 64, 3, 24
 MOST_TAGS = 2000
 """A CRF's weights, and its work for each token, grow with the square of the number of tags."""
@@ -65,8 +65,9 @@ def tagging_space(tasks: Sequence[TaggingData], settings: ModelSearchSettings) -
 def tuning_choices(tasks: Sequence[TaggingData]) -> Choices:
     """A small task gets more epochs, so that there are enough steps to learn in."""
     steps = max(data.sizes["train"] for data in tasks) / _TUNING_BATCH
-    epochs = min(max(math.ceil(_TUNING_STEPS / steps), 4), 10)
-    return {"learning_rate": 2e-4, "batch_size": _TUNING_BATCH, "epochs": epochs}
+    epochs = min(max(math.ceil(_TUNING_STEPS / steps), 3), 10)
+    choices: Choices = {"learning_rate": 3e-4, "layer_decay": 0.85, "adversarial": 1.0}
+    return {**choices, "batch_size": _TUNING_BATCH, "epochs": epochs}
 
 
 def portfolio() -> list[ModelSpec]:

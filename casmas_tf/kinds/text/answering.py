@@ -125,7 +125,7 @@ class Answerer:
         """Returns each question's decision, with a classifier's `probabilities`."""
         found, classes = list[Answer](), self._target.classes
         _ = self._model.client or self._model.loaded  # Loading would spoil the bar's estimate.
-        bar = Bar(questions, "predict", unit=" rows", delay=5, mininterval=2)
+        bar = Bar(questions, "predict", unit=" rows", delay=5)
         for outputs in self.outputs(bar):
             for shares, values in zip(outputs, self.decisions(outputs), strict=True):
                 found.append(dict(zip(self.keys, values, strict=True)))

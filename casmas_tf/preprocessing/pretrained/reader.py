@@ -98,7 +98,7 @@ class FrozenReader(PieceReader):
                 "Encoding %s sentences adds %s MB to %s.",
                 *(f"{len(missing):,}", f"{size / 1e6:,.1f}", cache.path),
             )
-            bar = Bar(None, "encode", len(missing), unit=" texts", delay=2, mininterval=2)
+            bar = Bar(None, "encode", len(missing), unit=" texts", delay=2)
             with bar:
                 for keys in _batches(missing):
                     states = self.encoder.states(tf.gather(tokens, [places[key] for key in keys]))

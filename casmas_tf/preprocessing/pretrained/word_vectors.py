@@ -56,7 +56,7 @@ def read_vectors(path: Path, flag: str) -> Iterator[tuple[str, np.ndarray]]:
         opener = gzip.open if file.read(len(GZIP_START)) == GZIP_START else open
     width, found = 0, False
     with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="\n") as lines:
-        counted = Bar(lines, "word vectors", unit=" words", delay=5, mininterval=2)
+        counted = Bar(lines, "word vectors", unit=" words", delay=5)
         for number, line in enumerate(counted, start=1):
             fields = line.rstrip("\r\n \t").replace("\t", " ").split(" ")
             counts = number == 1 and len(fields) == 2 and all(map(str.isdigit, fields))

@@ -87,7 +87,10 @@ def opening(
     first_wave = min(0.55 * seconds, 0.9 * (seconds - linear))
     if "backbone" in tasks[0].description and not settings.max_latency_ms:
         share = require(tasks[0].data.kind, ReadsBackbone, "--embeddings").network_share
-        plan["wave"], first_wave = max(2, lanes), min(first_wave, share * seconds)
+        # With few rows a network seldom joins the ensemble, and would only slow the fine-tuning.
+        has_few_rows = all(task.validation.crossed for task in tasks)
+        plan["wave"] = 1 if has_few_rows else max(2, lanes)
+        first_wave = min(first_wave, share * seconds)
     example = sum(task.seconds_an_example(usual) for task in tasks)
     examples = min(seconds / 3, 0.8 * first_wave) / USUAL_EPOCHS / example
     steps = int(examples / int(usual["choices"]["batch_size"]))

@@ -15,7 +15,7 @@ from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.models.tuned import TunedMember
-from casmas_tf.planning.fine_tuning import tuning_recipe
+from casmas_tf.planning.fine_tuning import ADVERSARIAL_COST, tuning_recipe, without_adversary
 from casmas_tf.running.model_search import slice_search
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.trials import Trials
@@ -23,8 +23,8 @@ from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
-# A step keeps about 130 bytes for each number in its layers' states, so this is 700 MB.
-_MOST_STATES_A_STEP, _SMALLEST_BATCH = 5_500_000, 4
+# A step keeps about 130 bytes for each number in its layers' states, so this is 470 MB.
+_MOST_STATES_A_STEP, _SMALLEST_BATCH = 3_600_000, 4
 _TIMED_TOKENS, _STEP_TO_ENCODING = 512, 4.0
 
 
@@ -48,13 +48,18 @@ def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
 
 
 def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) -> MemberSpec:
-    """Shortens a fine-tuning until its work on all tasks is at most `seconds`."""
+    """Shortens a fine-tuning until its work on all tasks is at most `seconds`.
+
+    One that is cut short would not overfit, so it spends no time on adversarial steps.
+    """
     choices = member["choices"]
     size, epochs = int(choices["batch_size"]), int(choices["epochs"])
     longest = max(epoch_steps(task, member) for task in tasks)
     step = size * sum(task.seconds_an_example(member) for task in tasks)
-    if seconds >= epochs * longest * step:
+    cost = ADVERSARIAL_COST if choices.get("adversarial") else 1
+    if seconds >= cost * epochs * longest * step:
         return member
+    member = without_adversary(member)
     steps = max(int(seconds / step), 1)
     epochs = math.ceil(steps / longest)
     return with_choices(member, epochs=epochs, epoch_steps=steps // epochs)

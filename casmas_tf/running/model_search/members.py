@@ -1,6 +1,7 @@
 """Trains the members of an ensemble, and puts them together."""
 
 import dataclasses
+import gc
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -98,6 +99,7 @@ def _fine_tuned(
 
     lesson = member.first_lesson(task)
     history = run("train", lesson, _epochs(spec, settings), epoch_steps(task, spec), 1.0)
+    gc.collect()  # The loop and its callbacks refer to each other, and hold the optimizer's state.
     outputs = task.validation_outputs()
     history[-1] |= judged([(task, others)], [outputs])
     if curve_of(history) and (lesson := member.last_lesson(task, outputs)):

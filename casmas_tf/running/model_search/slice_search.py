@@ -16,6 +16,7 @@ from casmas_tf import interrupts
 from casmas_tf.backbone.record import Slice
 from casmas_tf.backbone.shared_layers import SharedLayers, to_slice
 from casmas_tf.models.task import Task
+from casmas_tf.planning.fine_tuning import without_adversary
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.slice_limits import SliceLimits
 from casmas_tf.running.model_search.slice_space import SliceSpace
@@ -66,7 +67,7 @@ def within_limits(
         return []
     if limits.fits(limits.whole):
         return [recipe]
-    space = SliceSpace(limits)
+    space, recipe = SliceSpace(limits), without_adversary(recipe)
     seconds = _SEARCH_SHARE * seconds - (time.monotonic() - began)
     # With enough time the search costs as much as one fine-tuning, and two of those follow it.
     most = int(recipe["choices"]["epochs"]) * max(epoch_steps(task, recipe) for task in tasks)

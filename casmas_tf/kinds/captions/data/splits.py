@@ -191,7 +191,7 @@ def load_captions(source: Source, listing: Listing, settings: DataSettings) -> C
     digest, counts, means = hashlib.sha256(), [], {}
     widths: dict[int, list[str]] = collections.defaultdict(list)
     sums: dict[int, np.ndarray] = {}
-    for clip in Bar(listing.clips, "check", unit=" clips", delay=5, mininterval=2):
+    for clip in Bar(listing.clips, "check", unit=" clips", delay=5):
         frames = np.ascontiguousarray(clip_frames(store, clip))
         digest.update(json.dumps([clip.name, clip.split, clip.captions]).encode())
         digest.update(frames.data)

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 
@@ -14,8 +15,10 @@ from casmas_tf.cells.encoders import Deferred
 from casmas_tf.kinds.tagging import space
 from casmas_tf.kinds.tagging.model.encoded import EncodedWords, blocks_of, read_depth
 from casmas_tf.kinds.tagging.model.network import SHAPE_ROWS
+from casmas_tf.kinds.tagging.model.objective import Tags
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
 from casmas_tf.models.member import Context, History
+from casmas_tf.models.objective import Batch
 from casmas_tf.models.preprocessor import Examples
 from casmas_tf.models.task import Task
 from casmas_tf.models.tuned import TunedMember
@@ -85,6 +88,10 @@ class TunedChain(StateChain, TunedMember):
 
     def sequences(self, words: EncodedWords) -> Sequences:
         return words.windows.sequences
+
+    def loss(self, batch: Batch, objective: Tags, seed: tf.Tensor | None) -> tf.Tensor:
+        loss_with = functools.partial(super().loss, batch, objective)
+        return self.adversarial_loss(loss_with, batch.inputs, seed)
 
     def first_lesson(self, task: Task) -> Task:
         self._start_from_shares(task)

@@ -37,7 +37,7 @@ def explain(
     answers, rows = Answerer(model).answers(asked), []
 
     attribute = _attributor(model, build_model)
-    counted = Bar(asked, "explain", unit=" rows", delay=10, mininterval=2)
+    counted = Bar(asked, "explain", unit=" rows", delay=10)
     for question, ids, answer in zip(counted, questions.ids, answers, strict=False):
         shares = list(answer.get("probabilities", {"": 0}).values())
         is_single = classes and not target.is_multi_label

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 
 import numpy as np
 import tensorflow as tf
@@ -78,6 +79,10 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
     # Training
 
     def loss(self, batch: Batch, objective: Objective, seed: tf.Tensor | None) -> tf.Tensor:
+        loss_with = functools.partial(self._loss, batch, objective)
+        return self.adversarial_loss(loss_with, batch.inputs, seed)
+
+    def _loss(self, batch: Batch, objective: Objective, seed: tf.Tensor | None) -> tf.Tensor:
         features = self._features(batch.inputs)
         loss = objective.loss(self._head(features, batch.inputs), batch)
         if seed is None or not self._contrastive or batch.targets.taught:
