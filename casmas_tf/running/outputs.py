@@ -158,5 +158,5 @@ def digest_of(servable: Servable, *made_of: object) -> str:
     """Two exports of one model have the same digest, although their files differ."""
     digest = hashlib.sha256(json.dumps([__version__, *made_of], sort_keys=True).encode())
     for variable in servable.weights:
-        digest.update(variable.numpy().tobytes())
+        digest.update(memoryview(variable.value()))  # A copy of a word table would take 400 MB.
     return digest.hexdigest()

@@ -85,6 +85,15 @@ def test_predictions_carry_ids_and_make_a_submission(run, casmas):
     assert "has a text with alternatives, where pairs of texts are expected" in error
 
 
+def test_a_choice_is_given_as_a_question_and_its_alternatives(run, casmas):
+    predict = ["predict", f"--model={run[0]}/run", "--task=copa", "--text=so"]
+    for label, choices in enumerate([("bad", "good"), ("good", "bad")]):
+        row = {"premise": "so", "choice1": choices[0], "choice2": choices[1]}
+        path = write_records(run[0] / f"choice-{label}.jsonl", [row])
+        typed = casmas(*predict, *(f"--text={one}" for one in choices))
+        assert typed == casmas(*predict[:-1], f"--input={path}")
+
+
 def test_runs_compare_by_any_metric_that_suits(run, casmas):
     steps = (f"{run[0]}/run@1", f"{run[0]}/run@4", "--samples=1000")
     assert "Test macro-F1" in casmas("compare", *steps)
