@@ -17,7 +17,10 @@ _NOT_SEARCHED = (
     *("epochs", "examples", "most_features", "held_out", "read_member", "root", "blocks"),
     *("explained", "backbone", "crossed"),
 )
-_IN_TRAITS = ("random_features", "all_layers", "frozen_layers", "layers", "heads", "feed_forward")
+_IN_TRAITS = (
+    *("random_features", "all_layers"),
+    *("frozen_layers", "layers", "heads", "feed_forward", "pairs"),
+)
 
 
 def shown_choices(choices: Choices) -> list[str]:

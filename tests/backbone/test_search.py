@@ -163,10 +163,15 @@ def test_an_adversarial_step_raises_the_loss_in_training_alone(tiny_encoder, pet
     assert float(member.loss(batch, plain.objective, None)) == losses[0]
 
 
-def test_a_fine_tuning_that_is_cut_short_takes_plain_steps(tiny_encoder, pets):
+def test_a_fine_tuning_that_is_cut_short_takes_plain_steps_and_counts_its_last_pass(
+    tiny_encoder, pets
+):
     task, _ = prepared(pets, tiny_encoder)
     member = with_choices(fine_tuning.recipe([task]), adversarial=0.5, epochs=2)
     epoch = 24 * 16 * task.seconds_an_example(member)
+    with_last_pass = fine_tuning.within_seconds([task], member, 3.01 * epoch)["choices"]
+    assert (with_last_pass["epochs"] + 1) * with_last_pass["epoch_steps"] == 3 * 24
+    task.validation.crossed = None
     assert fine_tuning.within_seconds([task], member, 3.4 * epoch) == member
     short = fine_tuning.within_seconds([task], member, 3.01 * epoch)["choices"]
     assert (short["adversarial"], short["epochs"], short["epoch_steps"]) == (0, 3, 24)

@@ -25,6 +25,8 @@ from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 _ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
 # A step keeps about 130 bytes for each number in its layers' states, so this is 470 MB.
 _MOST_STATES_A_STEP, _SMALLEST_BATCH = 3_600_000, 4
+_SHARE_OF_TWO = 0.6  # Two fine-tunings run side by side only if each takes so little of that.
+_REFIT_EPOCHS = 1.5  # With few rows, a fine-tuning ends with a pass that is about so long.
 _TIMED_TOKENS, _STEP_TO_ENCODING = 512, 4.0
 
 
@@ -38,13 +40,19 @@ def recipe(tasks: Sequence[Task], part: Slice | None = None) -> MemberSpec:
     """Returns the `tuning_recipe` of these tasks. Long texts get smaller batches."""
     architecture = tasks[0].description["backbone"]["architecture"]
     member = tuning_recipe([task.data for task in tasks], architecture, part)
-    tuned = cast(type[TunedMember], tasks[0].member_class(member))
-    tokens = max(map(tuned.tokens_an_example, tasks))
-    states = tokens * architecture["layers"] * architecture["width"]
     size, rate = int(member["choices"]["batch_size"]), float(member["choices"]["learning_rate"])
-    while size * states > _MOST_STATES_A_STEP and size > _SMALLEST_BATCH:
+    while _memory_share(tasks, member) > 1 and size > _SMALLEST_BATCH:
         size, rate = size // 2, float(f"{rate * 0.7:.2g}")
-    return with_choices(member, batch_size=size, learning_rate=rate)
+        member = with_choices(member, batch_size=size, learning_rate=rate)
+    return member
+
+
+def _memory_share(tasks: Sequence[Task], member: MemberSpec) -> float:
+    """Returns the share of its allowed memory that a step of the whole encoder takes."""
+    architecture = tasks[0].description["backbone"]["architecture"]
+    tuned = cast(type[TunedMember], tasks[0].member_class(member))
+    tokens = int(member["choices"]["batch_size"]) * max(map(tuned.tokens_an_example, tasks))
+    return tokens * architecture["layers"] * architecture["width"] / _MOST_STATES_A_STEP
 
 
 def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) -> MemberSpec:
@@ -57,12 +65,13 @@ def within_seconds(tasks: Sequence[Task], member: MemberSpec, seconds: float) ->
     longest = max(epoch_steps(task, member) for task in tasks)
     step = size * sum(task.seconds_an_example(member) for task in tasks)
     cost = ADVERSARIAL_COST if choices.get("adversarial") else 1
-    if seconds >= cost * epochs * longest * step:
+    refits = any(task.validation.crossed for task in tasks)
+    if seconds >= cost * (epochs + _REFIT_EPOCHS * refits) * longest * step:
         return member
-    member = without_adversary(member)
-    steps = max(int(seconds / step), 1)
-    epochs = math.ceil(steps / longest)
-    return with_choices(member, epochs=epochs, epoch_steps=steps // epochs)
+    # The last pass over all rows is then limited to an epoch's steps too.
+    member, steps = without_adversary(member), max(int(seconds / step), 1 + refits)
+    epochs = min(max(math.ceil(steps / longest) - refits, 1), int(member["choices"]["epochs"]))
+    return with_choices(member, epochs=epochs, epoch_steps=steps // (epochs + refits))
 
 
 def heads(tasks: Sequence[Task], seconds: float) -> Planned:
@@ -88,7 +97,7 @@ def planned(
     ends = time.monotonic() + seconds
     speed = work_a_second(tasks[0]) if seconds < math.inf else 1.0
     members = slice_search.within_limits(tasks, trials, recipe(tasks), settings, seconds, speed)
-    if len(members) == 1:
+    if len(members) == 1 and _memory_share(tasks, members[0]) <= _SHARE_OF_TWO:
         kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
         others = kind.other_tunings([task.data for task in tasks])
         members += [with_choices(members[0], **choices) for choices in others]

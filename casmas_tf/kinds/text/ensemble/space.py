@@ -20,7 +20,7 @@ STATES = "states"
 """The choice of "tokens" for a network that reads the frozen encoder's last states."""
 
 _MOST_NODES = 3
-_BATCH_SIZE, _SMALL_TASK, _TINY_TASK = 48, 3000, 1000
+_BATCH_SIZE, _SMALL_TASK = 48, 3000
 _MOST_COMPARED_TOKENS = 400  # Comparing a pair's tokens costs the square of their number.
 
 _OF_ALL_TEXTS: dict[str, tuple[Value, ...]] = {
@@ -89,18 +89,21 @@ def frozen_heads(tasks: Sequence[TextData]) -> list[Choices]:
 
 
 def tuning_choices(tasks: Sequence[TextData]) -> Choices:
-    """A small task gets small batches, and a tiny one plain epochs, to have enough steps.
+    """A small task gets small batches, so that it has enough steps to learn in.
 
-    Otherwise two adversarial epochs overfit less than four plain ones, and take less time.
+    On many single texts, two adversarial epochs overfit less than four plain ones, in less time.
+    On few texts, or on pairs, they can keep the task from being learned at all.
     """
-    rows = min(data.sizes["train"] for data in tasks)
-    is_small = rows < _SMALL_TASK
+    is_small = min(data.sizes["train"] for data in tasks) < _SMALL_TASK
     choices: Choices = {
         "learning_rate": 1e-4 if is_small else 1.5e-4,
         "batch_size": 16 if is_small else 32,
-        **({"epochs": 4} if rows < _TINY_TASK else {"epochs": 2, "adversarial": 0.5}),
+        "epochs": 4,
     }
-    return {**choices, **({"pairs": "together"} if _have_pairs(tasks) else {"contrastive": 1.0})}
+    if _have_pairs(tasks):
+        return {**choices, "pairs": "together"}
+    choices["contrastive"] = 1.0
+    return choices if is_small else {**choices, "epochs": 2, "adversarial": 0.5}
 
 
 def other_tunings(tasks: Sequence[TextData]) -> list[Choices]:

@@ -11,8 +11,6 @@ from casmas_tf.models.member import Member
 from casmas_tf.models.task import Task
 from casmas_tf.preprocessing.readers import Tokens
 
-_ROWS_A_CALL = 2000
-
 
 class EncodesTexts(Member):
     """The member can serve an export's signature `encode`."""
@@ -31,6 +29,7 @@ class LearnsValidation(Member):
     """
 
     held_out: tf.Variable
+    rows_a_call = 2000
 
     def make_held_out(self) -> None:
         """Makes the variables with the sizes that the choices give."""
@@ -64,6 +63,6 @@ class LearnsValidation(Member):
         examples = task.examples["validation"]
         if self.frozen_depth:
             examples.encode(rows)
-        batches = even_batches(rows, (examples.texts[row] for row in rows), _ROWS_A_CALL)
+        batches = even_batches(rows, (examples.texts[row] for row in rows), self.rows_a_call)
         learned = [self(examples.inputs(tf.constant(batch))) for batch in batches]
         return self.held_out.numpy()[rows] - np.concatenate(learned)

@@ -38,6 +38,8 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
     (Khosla et al. 2020).
     """
 
+    rows_a_call = 32  # The attention pads all rows to the longest, and takes the square of that.
+
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
         self._texts, outputs = self.description["texts"], len(output_names(self.description))
