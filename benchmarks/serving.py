@@ -20,7 +20,6 @@ from tables import print_table
 
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.sources import Source
-from casmas_tf.export import saved_models
 from casmas_tf.export.cards import import_required
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.timing import served
@@ -54,15 +53,6 @@ def requests(data: Dataset, size: int) -> Iterator[dict[str, Any]]:
             )
 
 
-def exported_anew(model: ExportedModel, folder: Path) -> Path:
-    servable = rebuilding.as_exported(model).servable()
-    model.copy_weights_to(servable.weights)
-    saved_models.save(
-        servable, folder / "model", model.card, kind_named(model.card["kind"]).string_samples
-    )
-    return folder / "model"
-
-
 def rows(model: ExportedModel, task: str) -> Iterator[list[str]]:
     data = reload_data(Source.parse(task), kind_named(model.card["kind"]).description_of(model))
     import_required(model.card)
@@ -70,7 +60,8 @@ def rows(model: ExportedModel, task: str) -> Iterator[list[str]]:
         paths = {f"{model.name}/{model.path.name}": model.path}
         if FLAGS.anew:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            paths["exported anew"] = exported_anew(model, folder)
+            paths["exported anew"] = folder / "model"
+            rebuilding.export_anew(model, folder / "model")
         timers = [stack.enter_context(served(path)).seconds for path in paths.values()]
         for size in map(int, FLAGS.batch_sizes):
             batches, turns = itertools.cycle(requests(data, size)), list[list[float]]()

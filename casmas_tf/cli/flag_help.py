@@ -76,6 +76,6 @@ def _entry(usage: str, help: str) -> str:
 def _usage(field: Field) -> str:
     if is_required(field):
         return f"--{field.name}=...  (required)"
-    if isinstance(field.default, bool):
-        return f"--no{field.name}" if field.default else f"--{field.name}"
+    if field.default is False:
+        return f"--{field.name}"
     return flag_text(field.name, field.default or "...")

@@ -19,8 +19,10 @@ def of_run(result: Any, settings: Any) -> Iterator[str]:
 
     The report has the rest, such as the members, the errors and the thresholds.
     """
-    yield from (f"Note: {note}" for note in [*verdicts.run_cautions(result), QUOTES])
     folder, tasks = RunFolder(settings.run_dir), result["tasks"]
+    alone = filter(models.is_linear_alone, tasks.values() if "search" in result else ())
+    notes = [*verdicts.run_cautions(result), *map(models.linear_alone_text, alone), QUOTES]
+    yield from (f"Note: {note}" for note in dict.fromkeys(notes))
     for (name, task), headline in zip(tasks.items(), headlines(result), strict=True):
         compared = task["comparison"]
         # Cells and seeds are compared in detail, because that is what such a run is for.

@@ -36,6 +36,11 @@ class TrainedModel(abc.ABC, Generic[KindDescription]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.export.path)!r})"
 
+    @property
+    def depends_on_batch(self) -> bool:
+        """Whether an earlier release's export lets the other rows of a call shift an answer."""
+        return False
+
     # Rows in memory
 
     def predict(self, X: Any) -> list[Answer]:

@@ -18,6 +18,7 @@ from casmas_tf.export.versions import drafting, newest_version, remove_drafts
 from casmas_tf.files import EXPORT_CARD, absolute, file_digests
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.planning.model_lookup import chosen_task, exports_in, read_card
+from casmas_tf.products import rebuilding
 from casmas_tf.products.handing_on import check_export
 from casmas_tf.settings import PublishSettings
 
@@ -115,6 +116,8 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
             f"{served.parent} holds a model with other inputs than {model.path}, and its clients "
             "would fail. Publish this one under another --name."
         )
+    if _depends_on_batch(ExportedModel(served, card)):
+        return True
     if file_digests(model.path).items() <= file_digests(served).items():
         return False
     if "digest" not in card or card["digest"] != model.card.get("digest"):
@@ -125,6 +128,11 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
         _log.warning("%s. It is replaced by a new version.", str(error).rstrip("."))
         return True
     return False
+
+
+def _depends_on_batch(model: ExportedModel) -> bool:
+    is_of_one_task = not (model.is_cell or model.is_joint)
+    return is_of_one_task and kind_named(model.card["kind"]).trained_model(model).depends_on_batch
 
 
 def _same_tasks(served: Card, new: Card) -> dict[str, tuple[Any, Any]]:
@@ -171,6 +179,9 @@ def _copy(model: ExportedModel, target: Path) -> None:
     from casmas_tf.export.warmup import WARMUP, write_warmup
 
     _check(model)
+    if _depends_on_batch(model):  # A server joins the rows of different clients.
+        rebuilding.export_anew(model, target)
+        return
     for path in filter(Path.is_file, model.path.rglob("*")):
         copy = target / path.relative_to(model.path)
         copy.parent.mkdir(parents=True, exist_ok=True)

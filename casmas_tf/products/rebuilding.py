@@ -1,6 +1,7 @@
 """From an export back to the model and the settings that made it."""
 
 import dataclasses
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from casmas_tf.data.dataset import Description
@@ -59,6 +60,15 @@ def as_exported(model: ExportedModel) -> "Ensemble":
     if members_of(model.card):
         return task_building.model_of_spec(_description(model), model.card["spec"])
     return untrained(model, model.card["cell"])
+
+
+def export_anew(model: ExportedModel, path: Path) -> None:
+    """Writes the export's weights in the graph that a run would export today."""
+    from casmas_tf.export import saved_models
+
+    servable = as_exported(model).servable()
+    model.copy_weights_to(servable.weights)
+    saved_models.save(servable, path, model.card, kind_named(model.card["kind"]).string_samples)
 
 
 def _description(model: ExportedModel) -> Description:

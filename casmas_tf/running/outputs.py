@@ -1,11 +1,14 @@
 """What a trained task leaves behind: scores, its cell, its weights and its exports."""
 
+import functools
 import hashlib
 import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import tensorflow as tf
 
 from casmas_tf import __version__
 from casmas_tf.backbone.files import HUB
@@ -16,7 +19,9 @@ from casmas_tf.errors import Diverged
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import CELL
 from casmas_tf.export.cell_export import cell_servable
+from casmas_tf.export.samples import sample_inputs
 from casmas_tf.export.saved_models import Servable
+from casmas_tf.export.timing import latency_of
 from casmas_tf.files import read_record, write_json, write_text
 from casmas_tf.kinds.abilities import ExportsCell, Reviews
 from casmas_tf.kinds.records import ExampleResults
@@ -39,13 +44,24 @@ def write_outputs(
     scores = score(task, folder.examples(task.name))
     write_specs(task, folder)
     store_model(task, memory, keep_rows)
-    _record_latency(task, folder)
-    return scores, {**for_the_report(task, folder.examples(task.name)), **export(task, folder)}
+    shown, servable = for_the_report(task, folder.examples(task.name)), task.servable()
+    exported = export(task, folder, servable)
+    _record_latency(task, folder, servable)
+    return scores, {**shown, **exported}
 
 
-def _record_latency(task: Task, folder: RunFolder) -> None:
+def _record_latency(task: Task, folder: RunFolder, servable: Servable) -> None:
+    """A lone network trains in another graph than it answers in, so its export is what is timed."""
+    if task.is_lone:
+        answer = servable.signatures["serving_default"]
+        specs = {spec.name: spec for spec in answer.input_signature}
+        inputs = sample_inputs(specs, kind_named(task.data.kind).string_samples, rows=1)
+        request = map(tf.constant, inputs.values())
+        latency = latency_of(functools.partial(answer.get_concrete_function(), *request))
+    else:
+        latency = task.latency_ms()
     timings: Timings = folder.read_timings() or {"trials": []}
-    timings.setdefault("exported", {})[task.name] = float(f"{task.latency_ms():.3g}")
+    timings.setdefault("exported", {})[task.name] = float(f"{latency:.3g}")
     write_json(folder.timings, timings)
 
 
@@ -108,10 +124,10 @@ def score(task: Task, examples: Path) -> Scored:
     }
 
 
-def export(model: Ensemble, folder: RunFolder) -> Outputs:
+def export(model: Ensemble, folder: RunFolder, servable: Servable | None = None) -> Outputs:
     """Exports a model, and also its trained cell if the kind supports that."""
     places = {"model": folder.model_export(model.name)}
-    save_model(model, places["model"])
+    _save(model, servable or model.servable(), places["model"], card_facts(model))
     if isinstance(kind_named(model.description["kind"]), ExportsCell) and has_encoder(model.cell):
         places["cell"] = folder.cell_export(model.name)
         _save(model, _cell_alone(model), places["cell"], {"kind": CELL})

@@ -179,9 +179,8 @@ def test_a_fine_tuning_that_is_cut_short_takes_plain_steps_and_counts_its_last_p
 
 def test_lower_layers_learn_more_slowly_under_layer_decay(tiny_encoder, pets):
     task, _ = prepared(pets, tiny_encoder)
-    scales = task.with_members(
-        [with_choices(fine_tuning.recipe([task]), layer_decay=0.5)]
-    ).rate_scales
+    spec = with_choices(fine_tuning.recipe([task]), layer_decay=0.5)
+    scales = task.with_members([spec]).members[0].rate_scales
     by_layer = [scales[f"layer_{number}/merge_kernel"] for number in range(LAYERS)]
     assert by_layer[-2:] == [0.5, 1] and scales["head_kernel"] > 1
 

@@ -40,7 +40,7 @@ def test_the_short_help_fits_a_screen_and_its_example_is_a_valid_command(command
 
 def test_the_full_help_has_every_flag_once_under_its_topic_and_kind(casmas):
     text = casmas("search", "--helpfull")
-    shown = re.findall(r"^  --(?:no(?!des))?(\w+)", text, re.MULTILINE)
+    shown = re.findall(r"^  --(\w+)", text, re.MULTILINE)
     assert sorted(shown) == sorted([*SearchSettings.flag_names(), "json", "verbose", "flagfile"])
     (section,) = (part for part in text.split("\n\n") if "  --max_frames" in part)
     assert section.startswith("Tokens and frames, for captions:")

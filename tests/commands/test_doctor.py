@@ -58,7 +58,7 @@ def test_elmo_is_told_from_what_is_not(check, tmp_path):
 def test_elmo_is_absent_without_its_extra(check, tmp_path, monkeypatch):
     folder = pretrained.elmo(tmp_path)
     monkeypatch.setitem(sys.modules, "tensorflow_hub", None)
-    assert check("elmo", f"--elmo={folder}").startswith("absent: Pretrained encoders need")
+    assert check("elmo", f"--elmo={folder}").startswith("absent: Pretrained models outside")
 
 
 @pytest.mark.parametrize(("score", "status"), [(1.0, "ok"), (0.2, "failed"), (None, "absent")])

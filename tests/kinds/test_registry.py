@@ -126,5 +126,5 @@ def test_a_member_from_one_file_is_trained_compared_blended_and_exported(home, c
     (home / "spec.json").write_text(json.dumps({"format": 1, **members[0], "members": members}))
     flags = [f"--model_spec={home}/spec.json", "--baselines=least_squares"]
     printed = casmas("train", data, *flags, f"--run_dir={home}/both")
-    assert "Least-squares fit" in printed and "least_squares" in printed
+    assert "the least-squares fit" in printed and "least_squares" in printed
     assert "Least-squares fit" in (home / "both/report.html").read_text()

@@ -236,7 +236,7 @@ def write_answers(release):
     write_json(release / "answers.json", {"questions": answers, "keras_outputs": outputs})
     description = {
         "flags": {
-            name: interface.describe_flags(name, casmas(name, "--help")) for name in commands
+            name: interface.describe_flags(name, casmas(name, "--helpfull")) for name in commands
         },
         "names": interface.describe_names(),
         "result_keys": {command: sorted(found) for command, found in keys.items() if found},

@@ -135,7 +135,8 @@ def test_keras_files_and_zoo_layers_give_the_released_outputs(unpacked, release)
 @pytest.mark.parametrize(("release", "command", "released"), each("interface", "flags"))
 def test_every_released_flag_keeps_its_default(casmas, release, command, released):
     assert (
-        list(losses(released, interface.describe_flags(command, casmas(command, "--help")))) == []
+        list(losses(released, interface.describe_flags(command, casmas(command, "--helpfull"))))
+        == []
     )
 
 

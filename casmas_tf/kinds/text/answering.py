@@ -138,7 +138,7 @@ class Answerer:
         return self._model.loaded.signatures["serving_default"]
 
     @functools.cached_property
-    def _reads_padding(self) -> bool:
+    def reads_padding(self) -> bool:
         """In an export of casmas 0.2.0, the `similarity` flag reads the padding of the batch."""
         members = (member for member in members_of(self._model.card) if member["weight"])
         has_flag = any(member["choices"].get("similarity") for member in members)
@@ -152,7 +152,7 @@ class Answerer:
             sizes = (len("".join(one.texts).encode(errors="replace")) for one in questions)
             texts, most = self._description["texts"], backbone["max_tokens"]
             return list(batches_by_length([texts * min(size, most) for size in sizes]))
-        if questions[1:] and self._reads_padding:
+        if questions[1:] and self.reads_padding:
             return self._of_equal_length(questions)
         return [list(range(len(questions)))]
 

@@ -34,6 +34,10 @@ class TrainedTextModel(TrainedModel[TextDescription]):
     def _answerer(self) -> Answerer:
         return Answerer(self.export)
 
+    @property
+    def depends_on_batch(self) -> bool:
+        return self._answerer.reads_padding
+
     def question_of(self, row: Any, place: str) -> Question:
         return Question(texts_of(row, ["text"] * self.description["texts"], place))
 

@@ -1,17 +1,19 @@
 """How near each word is to the other text does not depend on the rows beside it."""
 
 import itertools
+import shutil
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from casmas_tf import PublishSettings
+from casmas_tf import PublishSettings, run_publish
 from casmas_tf.kinds.text.answering import Answerer
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.preprocessing.readers import Tokens
+from casmas_tf.settings import ModelChoice
 
 
 @pytest.mark.parametrize(
@@ -38,3 +40,15 @@ def test_a_stored_export_whose_similarity_reads_the_padding_is_asked_without_any
     alone = np.concatenate([answerer.ask([one]) for one in questions])
     assert np.abs(answerer.ask(questions) - alone).max() > 1e-3
     np.testing.assert_allclose(next(answerer.outputs(questions)), alone, atol=1e-5)
+
+
+def test_publishing_such_an_export_mends_it_even_if_it_is_served_already(tmp_path):
+    settings = PublishSettings(model="sick-classifier/2", serving_dir=tmp_path)
+    stored = find_model(settings)
+    shutil.copytree(stored.path, tmp_path / "sick-classifier/1")
+    published = [run_publish(settings)["models"]["sick-classifier"] for _ in range(2)]
+    assert published == [{"version": 2, "changed": True}, {"version": 2, "changed": False}]
+    served = find_model(ModelChoice(model=tmp_path / "sick-classifier/2"))
+    pairs = [("A boy is riding a small horse", "A man"), ("man", "dog"), ("no", "sun")]
+    alone = np.concatenate([Answerer(stored).ask([Question(pair)]) for pair in pairs])
+    np.testing.assert_allclose(Answerer(served).ask(list(map(Question, pairs))), alone, atol=1e-5)

@@ -81,7 +81,7 @@ def test_empty_texts_and_an_export_that_has_left_its_run(clean, tmp_path):
     [
         (["explain", "--model=sick-classifier"], "either a file as --input"),
         (["explain", "--model=sick-classifier", "--first=a"], "2 texts for each answer"),
-        (["explain", "--model=msrvtt-captioner", "--first=a"], "A captioner needs --input"),
+        (["explain", "--model=msrvtt-captioner", "--first=a"], "reads no texts"),
         (["probe", "--model=sick-classifier"], "Give it as --tasks"),
         (["probe", "--model=msrvtt-captioner"], "probe is for texts, and not for captions"),
         (["probe", "--model=sick-classifier", "--tasks=synthetic/shapes"], "not of the model's"),
