@@ -78,4 +78,4 @@ def _usage(field: Field) -> str:
         return f"--{field.name}=...  (required)"
     if field.default is False:
         return f"--{field.name}"
-    return flag_text(field.name, field.default or "...")
+    return flag_text(field.name, "..." if field.default in ("", ()) else field.default)

@@ -142,8 +142,9 @@ class TaskSettings(ColumnSettings):
     )
     metric: str = flag(
         "",
-        "Texts: the metric that ranks cells, picks the best epoch and is reported. The default is "
-        "a benchmark's official metric, or else the first of each list. For classification: "
+        "The metric that chooses a model of texts and is reported, such as accuracy, or macro_f1 "
+        "if rare classes matter. Unless a benchmark has an official metric, the default is the "
+        "first of these lists that suits the labels. For classification: "
         f"{', '.join(CLASS_METRICS)}. For several labels a row: {', '.join(MULTI_LABEL_METRICS)}. "
         "For regression: "
         f"{', '.join(SCORE_METRICS)}.",

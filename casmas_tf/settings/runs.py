@@ -104,8 +104,9 @@ class SearchSettings(MultiTaskSettings, ModelSearchSettings, FinalSettings):
 
     tasks: Sequence[str] = flag(
         (),
-        "The task, or several tasks to find one model or cell for. Each is a folder, a file or "
-        "synthetic/logic. NAME=PATH gives a task a name.",
+        "Your data: a sheet with a text and a label in each row, a folder with a file for each "
+        "split, or synthetic/logic to try casmas. NAME=PATH gives a task a name. With several "
+        "tasks, one model spec or cell is found for them all.",
         REQUIRED,
         defining=False,
     )

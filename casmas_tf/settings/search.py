@@ -150,10 +150,10 @@ class ModelSearchSettings(SearchStageSettings):
     )
     minutes: float = flag(
         0.0,
-        f"How long the run, or each step of a continual run, should take. 0 means "
-        f"{DEFAULT_MINUTES:g}, or 8 in a search for captions or reading. A search with a "
-        "pretrained encoder takes up to 7 for texts, 13 for reading and 14 for tagging. There is "
-        "no limit if --trials is given.",
+        "How long the run, or each step of a continual run, may take. With a pretrained encoder, 0 "
+        "gives a search up to 7 for texts, 13 for reading and 14 for tagging. Otherwise it means "
+        f"{DEFAULT_MINUTES:g}, or 8 in a search for captions or reading. There is no limit if "
+        "--trials is given.",
         at_least(0),
         use=[Use.BUDGET],
     )
