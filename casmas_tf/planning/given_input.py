@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from casmas_tf.data.columns import USUAL_TEXTS
+from casmas_tf.data.tables.plain_text import has_header, undecoded_lines
 from casmas_tf.errors import UserError
 from casmas_tf.files import replacing, write_text
 from casmas_tf.settings.tools import STANDARD_INPUT, InputSettings
@@ -41,10 +43,18 @@ def with_input_file(settings: SomeInput, columns: Sequence[str]) -> Iterator[Som
         else:
             with replacing(path) as scratch, scratch.open("wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file)
+            if _has_titled_table(path, [*columns, *USUAL_TEXTS]):
+                path = path.rename(path.with_suffix(".csv"))
         try:
             yield settings.reading(str(path), **changes)
         except UserError as error:
             raise UserError(str(error).replace(folder + os.sep, "")) from None
+
+
+def _has_titled_table(path: Path, names: Sequence[str]) -> bool:
+    """A `.txt` file is a table only if its header comes first, but piped sheets have titles too."""
+    lines = undecoded_lines(path)
+    return any(has_header([line], names) and line != names[0] for line in lines[1:])
 
 
 def _json_lines(texts: Sequence[str], columns: Sequence[str]) -> str:

@@ -79,6 +79,10 @@ def _of_sequence(result: ContinualResult) -> Headline:
     if "update" in step and (lost := step["update"]["lost"]):
         title = f"The update of {step['task']} has lost {len(lost)} of its classes"
         return Headline("bad", title, [sequences.lost_text(lost), *details])
+    if transfer is None and "added" in step:
+        count = len(step["added"]["new_classes"])
+        classes = f", with {count} new {'class' if count == 1 else 'classes'}" if count else ""
+        return Headline("plain", f"{step['task']} has learned the new rows{classes}", details)
     if transfer is None:
         return Headline("plain", "No earlier task was scored again", details)
     if not any(moved.values()):

@@ -197,6 +197,7 @@ def test_a_class_is_added_after_the_earlier_rows_are_gone(tmp_path, casmas):
     printed = casmas(*flags, f"--from_run={tmp_path}/first", f"--run_dir={tmp_path}/added")
     added = read(tmp_path / "added/result.json")["step_details"][-1]["added"]
     assert added["new_classes"] == ["unsure"] and "--keep_rows had kept" in printed
+    assert "music has learned the new rows, with 1 new class." in printed
     assert [group["examples"] for group in added["groups"].values()] == [40, 13]
     whole = write_domain(tmp_path / "whole", ("bad", "good", "unsure"))
     scored = casmas("evaluate", f"--model={tmp_path}/added", f"--tasks={whole}", "--json")

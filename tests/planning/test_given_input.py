@@ -59,6 +59,12 @@ def test_other_kinds_take_texts_and_lines(model, piped):
     assert expected == getattr(loaded, "annotate", loaded.predict)(REQUESTS)
 
 
+def test_a_piped_sheet_may_have_a_title_above_its_header(piped):
+    piped(b"Requests of May\n\nid,text\n7,Play some jazz\n")
+    (answer,) = run_predict(PredictSettings(model="snips-tagger", input="-"))
+    assert (answer["id"], answer["tokens"]) == ("7", ["Play", "some", "jazz"])
+
+
 def test_explain_takes_the_same_texts(lstm_run, casmas):
     explain = ["explain", f"--model={lstm_run}", "--json"]
     (row,) = json.loads(casmas(*explain, "--text=a dog", "--text=a cat"))["rows"]

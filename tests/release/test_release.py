@@ -134,10 +134,8 @@ def test_keras_files_and_zoo_layers_give_the_released_outputs(unpacked, release)
 
 @pytest.mark.parametrize(("release", "command", "released"), each("interface", "flags"))
 def test_every_released_flag_keeps_its_default(casmas, release, command, released):
-    assert (
-        list(losses(released, interface.describe_flags(command, casmas(command, "--helpfull"))))
-        == []
-    )
+    present = interface.describe_flags(command, casmas(command, "--helpfull"))
+    assert list(losses(released, present)) == []
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
