@@ -85,8 +85,8 @@ def sequence(result: Any, settings: Any) -> Iterator[str]:
     yield from ["", f"{headlines(result)[0].title}."]
     model = [f"--model={settings.run_dir}", f"--task={[*result['tasks']][-1]}"]
     next_command = ("Next", shlex.join(["casmas", "predict", *model, "--input=FILE"]))
-    places = _place_rows(settings.run_dir, exports)
-    yield from table([*sequences.summary_rows(result), *places, next_command])
+    folders = _place_rows(settings.run_dir, exports)
+    yield from table([*sequences.summary_rows(result), *folders, next_command])
 
 
 def predictions(result: Any, settings: Any) -> Iterator[str]:

@@ -19,7 +19,7 @@ def of_run(result: Any, settings: Any) -> Iterator[str]:
 
     The report has the rest, such as the members, the errors and the thresholds.
     """
-    folder, tasks = RunFolder(settings.run_dir), result["tasks"]
+    tasks = result["tasks"]
     alone = filter(models.is_linear_alone, tasks.values() if "search" in result else ())
     notes = [*verdicts.run_cautions(result), *map(models.linear_alone_text, alone), QUOTES]
     yield from (f"Note: {note}" for note in dict.fromkeys(notes))
@@ -38,7 +38,7 @@ def of_run(result: Any, settings: Any) -> Iterator[str]:
             *([("Teacher", teacher)] if (teacher := wording.teacher_text(task)) else []),
             *_model_rows(task),
             *([] if "members" in task else found_by),
-            *_cost_rows(folder, name, task),
+            *_export_rows(settings.run_dir, name, task),
             ("Report", os.path.join(settings.run_dir, "report.html")),
             ("Next", shlex.join([*next_command, "--input=FILE"])),
         ]
@@ -71,11 +71,13 @@ def _baselines_text(task: Any) -> str:
     return ", ".join([*scores, f"a constant answer {wording.constant_score(task)}"])
 
 
-def _cost_rows(folder: RunFolder, name: str, task: Any) -> Rows:
+def _export_rows(run_dir: str, name: str, task: Any) -> Rows:
     """A run of an earlier release has no latency, and an export may have been moved away."""
+    folder = RunFolder(run_dir)
+    places = {part: os.path.join(run_dir, path) for part, path in task["exports"].items()}
     export, timings = folder.model_export(name), folder.read_timings()
     size = sum(path.stat().st_size for path in export.rglob("*") if path.is_file())
-    place = f", {size / 1e6:.3g} MB in {task['exports']['model']}" if size else ""
+    place = f", {size / 1e6:.3g} MB in {places['model']}" if size else ""
     rows = [("Size", f"{task['weights']:,} weights{place}")]
     if timings and (latency := timings.get("exported", {}).get(name)):
         others = timings.get("frontier", {}).get(name, ())
@@ -84,4 +86,5 @@ def _cost_rows(folder: RunFolder, name: str, task: Any) -> Rows:
             f". The report has faster models, from {fastest:.2g} ms" if fastest < latency else ""
         )
         rows.append(("Latency", f"{latency:.3g} ms for one example{offer}"))
-    return rows
+    is_lone_cell = "cell" in places and "members" not in task
+    return [*rows, ("Trained cell", places["cell"])] if is_lone_cell else rows

@@ -84,7 +84,7 @@ class TunedMember(Member):
         if seed is None or not (size := float(self.choices.get("adversarial", 0))):
             return loss_with(seed)
         sequences, layers = self.sequences(inputs), self.layers
-        probe = tf.zeros_like(sequences.states(self.frozen_depth))
+        probe = tf.zeros_like(sequences.states(layers.part.frozen_layers))
         try:
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(probe)

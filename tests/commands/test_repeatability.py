@@ -34,7 +34,7 @@ def test_settings_flags_replay_the_run_to_the_bit_in_processes_that_are_killed(
     # Results go to stdout. On stderr there is progress, and nothing of TensorFlow's.
     for part in (
         "95% interval",
-        "Majority class",
+        "a constant answer",
         "The cell ",
         "too small to rank",
         "again/export/pets/1",

@@ -70,9 +70,8 @@ def scarcity_notes(data: TextData) -> list[str]:
     if data.source.synthetic or (size := len(data.splits["train"])) >= _FEW_EXAMPLES:
         return []
     return [
-        f"{size:,} training examples are few to learn what words mean. --embeddings=auto starts "
-        "from a pretrained encoder. For a smaller English model, try "
-        "--token_table=hf://google/bert_uncased_L-2_H-128_A-2."
+        f"{size:,} training examples are few to learn what words mean. For English, try pretrained "
+        "vectors with --token_table=hf://google/bert_uncased_L-2_H-128_A-2, an 18 MB download."
     ]
 
 

@@ -102,7 +102,7 @@ def tuning_choices(tasks: Sequence[TextData]) -> Choices:
     }
     if _have_pairs(tasks):
         return {**choices, "pairs": "together"}
-    choices["contrastive"] = 1.0
+    choices = {**choices, "contrastive": 1.0}
     return choices if is_small else {**choices, "epochs": 2, "adversarial": 0.5}
 
 
