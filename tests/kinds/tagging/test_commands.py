@@ -2,16 +2,12 @@ import csv
 import json
 import unicodedata
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
 from casmas_tf import ContinualSettings, SearchSettings, run_continual, run_search
-from casmas_tf.data.sources import Source
 from casmas_tf.data.tables import read_table
 from casmas_tf.data.tables.writing import Sheet, write_sheet
-from casmas_tf.kinds.registry import load_data
-from casmas_tf.running.task_building import searchable_task
 from tests.kinds.tagging.trips import trips, write_columns, write_trips
 from tests.native import assert_servable
 from tests.tickets import write_csv
@@ -41,14 +37,6 @@ def test_a_search_learns_spans_of_names_that_it_has_never_seen(searched, home):
     assert {"characters", "case", "crf"} <= network["choices"].keys()
     report = (home / "run/report.html").read_text()
     assert "Sentences of trips" in report and "<small>B-FROM</small>" in report
-
-
-def test_only_the_tokens_in_spans_count_as_evidence_for_a_member(home):
-    settings = SearchSettings(tasks=home / "trips", run_dir="unused", embeddings="learned")
-    task = searchable_task(load_data(Source.parse(str(home / "trips")), settings), settings, {})
-    tags = [tag for sentence in task.data.splits["validation"] for tag in sentence.tags]
-    outputs = np.zeros([len(tags), len(task.description["tags"])])
-    assert task.validation.candidates([outputs]).examples == len(tags) - tags.count("O") < len(tags)
 
 
 def test_the_export_serves_spans_with_character_offsets(searched, home, casmas):

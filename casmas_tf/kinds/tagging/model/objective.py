@@ -20,7 +20,6 @@ from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model.preprocessor import by_sentence
 from casmas_tf.kinds.tagging.model.signatures import best_tags, tagger_servable
 from casmas_tf.metrics.evaluation import Evaluation
-from casmas_tf.models.blending import Candidates
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
@@ -153,13 +152,6 @@ class _TokenValidation(Validation):
 
     def outputs(self, task: Task) -> np.ndarray:
         return _outputs(task, "validation", self.rows.tolist()).astype(float)
-
-    def candidates(self, outputs: Sequence[np.ndarray]) -> Candidates:
-        """Tokens outside all spans are easy. As evidence, they would make luck look like gain."""
-        candidates = super().candidates(outputs)
-        inside = sum(tag != OUTSIDE for sentence in self._sentences for tag in sentence.tags)
-        candidates.examples = max(inside, len(self._sentences))
-        return candidates
 
     def loss(self, outputs: np.ndarray) -> tuple[float, np.ndarray]:
         logs, true = special.log_softmax(outputs, axis=1), self._tags
