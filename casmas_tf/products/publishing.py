@@ -116,8 +116,9 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
             f"{served.parent} holds a model with other inputs than {model.path}, and its clients "
             "would fail. Publish this one under another --name."
         )
-    if _depends_on_batch(ExportedModel(served, card)):
-        return True
+    with contextlib.suppress(UserError):  # A damaged copy is reported and replaced below.
+        if _depends_on_batch(ExportedModel(served, card)):
+            return True
     if file_digests(model.path).items() <= file_digests(served).items():
         return False
     if "digest" not in card or card["digest"] != model.card.get("digest"):

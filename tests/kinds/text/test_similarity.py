@@ -52,3 +52,10 @@ def test_publishing_such_an_export_mends_it_even_if_it_is_served_already(tmp_pat
     pairs = [("A boy is riding a small horse", "A man"), ("man", "dog"), ("no", "sun")]
     alone = np.concatenate([Answerer(stored).ask([Question(pair)]) for pair in pairs])
     np.testing.assert_allclose(Answerer(served).ask(list(map(Question, pairs))), alone, atol=1e-5)
+
+
+def test_a_damaged_served_copy_of_such_an_export_is_replaced(tmp_path):
+    settings = PublishSettings(model="sick-classifier/2", serving_dir=tmp_path)
+    served = shutil.copytree(find_model(settings).path, tmp_path / "sick-classifier/1")
+    (served / "saved_model.pb").write_bytes(b"damaged")
+    assert run_publish(settings)["models"]["sick-classifier"] == {"version": 2, "changed": True}
