@@ -15,7 +15,7 @@ from casmas_tf.reports.leaderboards import leaderboard_table
 from casmas_tf.runs.records import ComparisonRow
 from casmas_tf.terminal import table
 
-QUOTES = (
+PRIVACY_NOTE = (
     "The run's report.html, result.json, examples/, checkpoints/ and tensorboard/ can quote your "
     "rows. Hand on only export/."
 )
@@ -81,10 +81,9 @@ def sequence(result: Any, settings: Any) -> Iterator[str]:
     exports = dict(place for part, place in places.items() if part in parts)
     if "joint_export" in result:
         exports["All tasks in one"] = result["joint_export"]["path"]
-    yield from (f"Note: {caution}" for caution in [*sequences.cautions(result), QUOTES])
+    yield from (f"Note: {caution}" for caution in [*sequences.cautions(result), PRIVACY_NOTE])
     yield from ["", f"{headlines(result)[0].title}."]
-    model = [f"--model={settings.run_dir}", f"--task={[*result['tasks']][-1]}"]
-    next_command = ("Next", shlex.join(["casmas", "predict", *model, "--input=FILE"]))
+    next_command = next_command_row(settings.run_dir, [*result["tasks"]][-1])
     folders = _place_rows(settings.run_dir, exports)
     yield from table([*sequences.summary_rows(result), *folders, next_command])
 
@@ -95,6 +94,12 @@ def predictions(result: Any, settings: Any) -> Iterator[str]:
         return
     unsure = f", of which {result['unsure']:,} are unsure" if "unsure" in result else ""
     yield f"Wrote {result['rows']:,} rows to {settings.output}{unsure}."
+
+
+def next_command_row(run_dir: str, task: str = "") -> tuple[str, str]:
+    """Returns the command that uses a finished run. A run of one task needs no `task`."""
+    model = [f"--model={run_dir}", *([f"--task={task}"] if task else [])]
+    return "Next", shlex.join(["casmas", "predict", *model, "--input=FILE"])
 
 
 def tree_rows(spec: str) -> list[tuple[str, str]]:

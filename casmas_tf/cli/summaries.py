@@ -1,11 +1,10 @@
 """What `search`, `train` and `evaluate` print at their end."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from casmas_tf.cli.printing import QUOTES, comparison_lines, tree_rows
+from casmas_tf.cli.printing import PRIVACY_NOTE, comparison_lines, next_command_row, tree_rows
 from casmas_tf.data.sources import task_title
 from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.reports import models, searches, verdicts, wording
@@ -21,7 +20,7 @@ def of_run(result: Any, settings: Any) -> Iterator[str]:
     """
     tasks = result["tasks"]
     alone = filter(models.is_linear_alone, tasks.values() if "search" in result else ())
-    notes = [*verdicts.run_cautions(result), *map(models.linear_alone_text, alone), QUOTES]
+    notes = [*verdicts.run_cautions(result), *map(models.linear_alone_text, alone), PRIVACY_NOTE]
     yield from (f"Note: {note}" for note in dict.fromkeys(notes))
     for (name, task), headline in zip(tasks.items(), headlines(result), strict=True):
         compared = task["comparison"]
@@ -30,8 +29,6 @@ def of_run(result: Any, settings: Any) -> Iterator[str]:
             yield from ["", *comparison_lines(compared, "test", models.own_name(task))]
         yield from ["", f"{task_title(name, task['synthetic'])}: {headline.title}."]
         found_by = [("Found by", searches.summary(result["search"]))] if "search" in result else []
-        next_command = ["casmas", "predict", f"--model={settings.run_dir}"]
-        next_command += [f"--task={name}"] if len(tasks) > 1 else []
         rows = [
             *wording.score_rows(task)[:1],
             ("Baselines", _baselines_text(task)),
@@ -40,7 +37,7 @@ def of_run(result: Any, settings: Any) -> Iterator[str]:
             *([] if "members" in task else found_by),
             *_export_rows(settings.run_dir, name, task),
             ("Report", os.path.join(settings.run_dir, "report.html")),
-            ("Next", shlex.join([*next_command, "--input=FILE"])),
+            next_command_row(settings.run_dir, name if len(tasks) > 1 else ""),
         ]
         yield from table(rows)
 

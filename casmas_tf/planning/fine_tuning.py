@@ -34,7 +34,7 @@ def tuning_recipe(
 
 
 def without_adversary(member: MemberSpec) -> MemberSpec:
-    """Returns plain fine-tuning with at least as much work. It suits what cannot overfit."""
+    """Turns adversarial steps off, and adds epochs so that the work is at least the same."""
     if not member["choices"].get("adversarial"):
         return member
     epochs = math.ceil(ADVERSARIAL_COST * int(member["choices"]["epochs"]))

@@ -127,7 +127,7 @@ def score(task: Task, examples: Path) -> Scored:
 def export(model: Ensemble, folder: RunFolder, servable: Servable | None = None) -> Outputs:
     """Exports a model, and also its trained cell if the kind supports that."""
     places = {"model": folder.model_export(model.name)}
-    _save(model, servable or model.servable(), places["model"], card_facts(model))
+    save_model(model, places["model"], servable)
     if isinstance(kind_named(model.description["kind"]), ExportsCell) and has_encoder(model.cell):
         places["cell"] = folder.cell_export(model.name)
         _save(model, _cell_alone(model), places["cell"], {"kind": CELL})
@@ -135,9 +135,9 @@ def export(model: Ensemble, folder: RunFolder, servable: Servable | None = None)
     return {"weights": model.weight_count, "exports": relative}
 
 
-def save_model(model: Ensemble, path: Path) -> Servable:
+def save_model(model: Ensemble, path: Path, servable: Servable | None = None) -> Servable:
     """Exports the whole model. Its card has the description, to read files as training did."""
-    return _save(model, model.servable(), path, card_facts(model))
+    return _save(model, servable or model.servable(), path, card_facts(model))
 
 
 def card_facts(model: Ensemble) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 _ENCODING_SHARE, _FEWEST_HEAD_EXAMPLES, _MOST_HEAD_EXAMPLES = 0.3, 2000, 30_000
 # A step keeps about 130 bytes for each number in its layers' states, so this is 470 MB.
 _MOST_STATES_A_STEP, _SMALLEST_BATCH = 3_600_000, 4
-_SHARE_OF_TWO = 0.6  # Two fine-tunings run side by side only if each takes so little of that.
+_SHARE_OF_TWO = 0.6  # A second fine-tuning runs only if each needs this share of that or less.
 _REFIT_EPOCHS = 1.5  # With few rows, a fine-tuning ends with a pass that is about so long.
 _TIMED_TOKENS, _STEP_TO_ENCODING = 512, 4.0
 
