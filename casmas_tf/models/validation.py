@@ -9,6 +9,8 @@ import tensorflow as tf
 from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.models.blending import Candidates
 
+FEW_HELD_OUT = 300
+
 
 class Validation:
     """Judges outputs, so that a trial's model need not be built again to try it in an ensemble.
@@ -31,6 +33,11 @@ class Validation:
         self._task, self.examples = task, task.size("validation")
         evenly = sample_evenly(self.examples, self.most_examples)
         self.rows = np.asarray(evenly if rows is None else rows)
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Whether the rows are too few to tell a network's gain over an encoder from luck."""
+        return self.crossed is not None
 
     def outputs(self, task: Any) -> np.ndarray:
         """Returns the outputs of the task's members for the sample."""

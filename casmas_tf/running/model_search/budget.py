@@ -88,7 +88,7 @@ def opening(
     if "backbone" in tasks[0].description and not settings.max_latency_ms:
         share = require(tasks[0].data.kind, ReadsBackbone, "--embeddings").network_share
         # With few rows a network seldom joins the ensemble, and would only slow the fine-tuning.
-        has_few_rows = all(task.validation.crossed for task in tasks)
+        has_few_rows = all(task.validation.has_few_rows for task in tasks)
         plan["wave"] = 1 if has_few_rows else max(2, lanes)
         first_wave = min(first_wave, share * seconds)
     example = sum(task.seconds_an_example(usual) for task in tasks)

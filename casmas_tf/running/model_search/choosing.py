@@ -20,7 +20,7 @@ from casmas_tf.spaces.model_spec import member_of
 # a network's, its training was not chosen on that split, so there is less luck to allow for.
 _PRICE_OF_A_HEAD, _PRICE_OF_A_SLICE = 0.25, 1.0
 _PRICE_OF_A_SECOND_PASS = 6.0  # Running the encoder's layers twice nearly doubles the latency.
-# With few rows, the other members go on to learn the validation rows, and networks do not.
+# With few rows, luck decides more of a network's gain, and it does not learn the validation rows.
 _PRICE_OF_NETWORKS_ON_FEW_ROWS = 3 * LEAST_EVIDENCE
 _MOST_SLICES = 2
 _NEAR_MISS, _FURTHER_TIMINGS = 1.5, 4
@@ -98,7 +98,7 @@ def options(
     those networks that add enough to it.
     """
     finished = [one for one in trials.networks if one.record["outcome"] == "finished"]
-    found, has_few_rows = list[Option](), all(task.validation.crossed for task in tasks)
+    found, has_few_rows = list[Option](), all(task.validation.has_few_rows for task in tasks)
     networks_price = _PRICE_OF_NETWORKS_ON_FEW_ROWS if has_few_rows else LEAST_EVIDENCE
     for base, price in _foundations(trials):
         if 0 < max_weights < weights_of(base):

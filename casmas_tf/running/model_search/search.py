@@ -188,7 +188,7 @@ class ModelSearch:
         """
         if not self._has_backbone or self._settings.trials:
             return True
-        if all(task.validation.crossed for task in self._tasks):
+        if all(task.validation.has_few_rows for task in self._tasks):
             return False
         latest = {one.record["number"] for one in self.trials.ended[-self.opening["wave"] :]}
         choice = (self._tasks, self.trials.shares, self.trials, self._settings)

@@ -23,7 +23,7 @@ from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
-from casmas_tf.models.validation import Validation
+from casmas_tf.models.validation import FEW_HELD_OUT, Validation
 
 _SAMPLES = 6
 _SENTENCES_AT_ONCE = 1000  # With many tags, the outputs of a whole split would fill the memory.
@@ -149,6 +149,10 @@ class _TokenValidation(Validation):
         super().__init__(task, [place * size // count for place in range(count)])
         self._sentences = [task.data.splits["validation"][row] for row in self.rows]
         self._tags = task.targets["validation"](self.rows).tags.numpy()
+
+    @property
+    def has_few_rows(self) -> bool:
+        return "backbone" in self._task.description and self.examples < FEW_HELD_OUT
 
     def outputs(self, task: Task) -> np.ndarray:
         return _outputs(task, "validation", self.rows.tolist()).astype(float)

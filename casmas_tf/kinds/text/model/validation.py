@@ -14,9 +14,9 @@ from casmas_tf.kinds.text.model.abilities import LearnsValidation
 from casmas_tf.kinds.text.steering import HeldOut, selection_loss
 from casmas_tf.models.blending import Loss
 from casmas_tf.models.task import Task
-from casmas_tf.models.validation import Validation
+from casmas_tf.models.validation import FEW_HELD_OUT, Validation
 
-_FEW_HELD_OUT, _FEW_ROWS, _FOLDS = 300, 2500, 5
+_FEW_ROWS, _FOLDS = 2500, 5
 
 
 def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
@@ -35,7 +35,7 @@ def _has_few_rows(task: Task) -> bool:
     is_plain = not (
         data.teaching or data.addition or (data.selects_on_test and not data.source.given)
     )
-    is_few = held_out < _FEW_HELD_OUT and _FOLDS <= task.size("train") <= _FEW_ROWS
+    is_few = held_out < FEW_HELD_OUT and _FOLDS <= task.size("train") <= _FEW_ROWS
     return "backbone" in task.description and is_plain and is_few
 
 
