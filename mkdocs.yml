@@ -3,6 +3,7 @@ theme: readthedocs
 nav:
   - index.md
   - data.md
+  - labelling.md
   - search.md
   - answers.md
   - continual.md

@@ -127,10 +127,10 @@ def test_an_export_answers_and_a_zoo_cell_is_fine_tuned_in_ten_lines(home, searc
 
 
 def test_the_commands_of_serving_and_the_zoo(home, search_run, casmas):
-    """Conversions take long, and have tests of their own."""
+    """Conversions and `serve` have tests of their own."""
     with_a_run(home, search_run, "sick")
     for words in commands("docs/serving.md"):
-        if words[0] != "export" and "build" not in words:
+        if words[0] not in ("export", "serve") and "build" not in words:
             assert casmas(*(word.replace("serving/sick", "serving/pets") for word in words))
 
 
@@ -150,6 +150,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     for name, (start, end) in sheets.items():
         rows = [[row["text"], row["topic"]] for row in tickets(420)[start:end]]
         write_rows(home / f"{name}.csv", rows, ("text", "label"))
+    write_rows(home / "pile.csv", [[row["text"]] for row in tickets(300, 1)], ("text",))
     write_trips(home / "data/entities")
     for seed, name in enumerate(["squad", "sets", "mine"]):
         write_squad(home / "data" / name, seed, count=15)
@@ -176,7 +177,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
         casmas("train", "--tasks=data/sick", *flags)
 
     left_out = r"=glue/|runs/rte|hf://|runs/bert|--distribute=multi|--ratings|--sheet"
-    left_out += r"|^(score|reproduce|doctor|zoo build)"
+    left_out += r"|^(score|reproduce|doctor|serve|zoo build)"
     done = {}
     for page in ["README.md", "docs/index.md", "docs/search.md", *PAGES]:
         for name, *words in commands(page) if page not in RECORDS else ():

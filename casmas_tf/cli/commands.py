@@ -24,6 +24,13 @@ class Command(NamedTuple):
 
 
 _EVERYDAY = {
+    "suggest": Command(
+        settings.SuggestSettings,
+        printing.suggestions,
+        "Write a sheet of the rows that are most worth labelling next.",
+        "--input=pile.csv --rows=300 --output=tickets.csv",
+        "input rows output model labelled text_column label_column random_share kind embeddings",
+    ),
     "inspect": Command(
         settings.InspectSettings,
         analysis.inspection,
@@ -37,7 +44,7 @@ _EVERYDAY = {
         "Find the best model for your data, compare it with baselines and export it.",
         "--tasks=tickets.csv --run_dir=runs/tickets",
         "tasks run_dir text_column label_column kind metric minutes max_latency_ms max_weights "
-        "embeddings group_column seed",
+        "unlabelled_texts embeddings group_column",
     ),
     "predict": Command(
         settings.PredictSettings,
@@ -78,6 +85,13 @@ _EVERYDAY = {
     ),
 }
 _DEPLOYMENT = {
+    "serve": Command(
+        settings.ServeSettings,
+        lambda result, given: iter(()),
+        "Answer TF Serving's REST API on this machine, without TF Serving.",
+        "--model=runs/tickets",
+        "model port host name task max_body_mb max_rows max_queue",
+    ),
     "publish": Command(
         settings.PublishSettings,
         products.publication,

@@ -1,4 +1,4 @@
-"""What `compare`, `tune`, `continual` and `predict` print."""
+"""What `compare`, `tune`, `continual`, `predict` and `suggest` print."""
 
 import itertools
 import os
@@ -9,11 +9,13 @@ from typing import Any
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import edge_marks
 from casmas_tf.files import json_text
+from casmas_tf.kinds.registry import kind_called
 from casmas_tf.reports import sequences, trials, verdicts
 from casmas_tf.reports.headlines import headlines
 from casmas_tf.reports.leaderboards import leaderboard_table
 from casmas_tf.runs.records import ComparisonRow
-from casmas_tf.terminal import table
+from casmas_tf.settings import flag_text
+from casmas_tf.terminal import in_words, table
 
 PRIVACY_NOTE = (
     "The run's report.html, result.json, examples/, checkpoints/ and tensorboard/ can quote your "
@@ -94,6 +96,22 @@ def predictions(result: Any, settings: Any) -> Iterator[str]:
         return
     unsure = f", of which {result['unsure']:,} are unsure" if "unsure" in result else ""
     yield f"Wrote {result['rows']:,} rows to {settings.output}{unsure}."
+
+
+def suggestions(result: Any, settings: Any) -> Iterator[str]:
+    pile, copied = result["pile"], result["copied"]
+    skipped = [f"{count:,} {why}" for why, count in pile.items() if count and why != "rows"]
+    yield (
+        f"Wrote {result['rows']:,} of {pile['rows']:,} rows to {settings.output}"
+        + (f", and after them {copied:,} that you have labelled." if copied else ".")
+        + (f" Skipped {in_words(skipped)} rows." if skipped else "")
+    )
+    tested = f" The {result['random']:,} random rows will score the model." * bool(result["random"])
+    yield f"Label them from the top, as far as you like.{tested}"
+    names = ("text_column", "first_column", "second_column")
+    columns = [flag_text(name, value) for name in names if (value := getattr(settings, name))]
+    tasks = settings.output if result["kind"] == kind_called("text").name else "THE_TOOLS_EXPORT"
+    yield "Next: " + shlex.join(["casmas", "search", f"--tasks={tasks}", *columns, "--run_dir=RUN"])
 
 
 def next_command_row(run_dir: str, task: str = "") -> tuple[str, str]:

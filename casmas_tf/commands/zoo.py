@@ -17,6 +17,7 @@ from casmas_tf.settings import ZooSettings
 from casmas_tf.zoo.cards import problems_of, seal
 from casmas_tf.zoo.entries import RECIPE, Entry, Zoo, require_entry_name
 from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
+from casmas_tf.zoo.remote import write_index
 
 _TOLD = ("summary", "credit", "terms", "get_data")
 
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 def run_zoo(settings: ZooSettings) -> dict[str, Any]:
-    """Lists, shows, adds, builds or verifies zoo entries, as `settings.action` says.
+    """Lists, shows, adds, builds, verifies or indexes zoo entries, as `settings.action` says.
 
     Returns:
         The `entries` that were acted on, each with the contents of its card.
@@ -32,7 +33,8 @@ def run_zoo(settings: ZooSettings) -> dict[str, Any]:
     Raises:
         UserError: An entry or a run is missing, or an entry does not verify.
     """
-    act = {"list": _list, "show": _show, "add": _add, "build": _build, "verify": _verify}
+    reading = {"list": _list, "show": _show, "verify": _verify}
+    act = {**reading, "add": _add, "build": _build, "index": _index}
     entries = act[settings.action](Zoo(settings.zoo), settings)
     return {
         "format": FORMAT,
@@ -63,7 +65,7 @@ def _show(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
 def _verify(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
     """Verifies the named entries, or else every version of every entry."""
     entries = _show(zoo, settings) or [
-        Entry(path)
+        zoo.whole(path)
         for folder in zoo.folders(own_only=_own_only(zoo, settings))
         for path in versions_in(folder)
     ]
@@ -93,12 +95,21 @@ def _add(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
             kind, cell = SPEC_ONLY, str(require_from_scratch(zoo.cell(settings.cell)))
         facts = trained.write(draft.path) if trained else {}
         seal(draft.path, cast(ZooCard, {**told, "kind": kind, "cell": cell, **facts}))
-        return [Entry(draft.release())]
+        added = Entry(draft.release())
+    write_index(zoo.own)
+    return [added]
+
+
+def _index(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
+    if not (entries := zoo.entries(own_only=True)):
+        raise UserError(f"--zoo: there is no zoo entry in {zoo.own}.")
+    write_index(zoo.own)
+    return entries
 
 
 def _build(zoo: Zoo, settings: ZooSettings) -> list[Entry]:
     """Returns the version that was followed, and then the new one."""
-    entry = zoo.get(settings.names[0])
+    entry, _ = zoo.get(settings.names[0]), zoo.own  # An address is refused before any training.
     entry.require_weights()
     card, run_dir = entry.card, settings.run_dir or f"runs/zoo/{entry.name}"
     flags = [f"--flagfile={entry.path / RECIPE}", f"--run_dir={run_dir}"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from casmas_tf.data.labels import label_key
+from casmas_tf.data.suggestions import REASON, with_original_texts
 from casmas_tf.data.tables import Row, Table, read_shards
 from casmas_tf.data.tables.headers import is_column_number
 from casmas_tf.data.tables.passages import unnested
@@ -110,10 +111,14 @@ class ColumnFinder:
 
     def read(self, paths: Sequence[Path], *more_names: str) -> Table:
         names = [*self._expected, *filter(None, more_names)]
-        return unnested(read_shards(paths, names, self.encoding))
+        return with_original_texts(unnested(read_shards(paths, names, self.encoding)))
 
     def stream(self, paths: Sequence[Path]) -> Stream:
-        return stream_table(paths, self._expected, self.encoding)
+        stream = stream_table(paths, self._expected, self.encoding)
+        if not stream.head.all_named(REASON):
+            return stream
+        rows = (table := self.read(paths)).every_row
+        return Stream(table, len(rows), lambda: iter(rows))
 
     @property
     def _expected(self) -> list[str]:

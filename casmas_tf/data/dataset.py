@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
+from casmas_tf.data import suggestions
 from casmas_tf.data.given_rows import LabelTypes
 from casmas_tf.data.holdout import SLICE
 from casmas_tf.data.sources import Source
@@ -135,7 +136,11 @@ class Dataset:
     @property
     def split_notes(self) -> list[str]:
         """The `reading_notes`, and a note for each split that repeats rows of an earlier one."""
-        notes = list(self.reading_notes)
+        test, train = (
+            [getattr(example, "suggested_as", "") for example in self.splits[split]]
+            for split in ("test", "train")
+        )
+        notes = [*self.reading_notes, *suggestions.split_notes(test, train)]
         if self.repeats is None and self._repeated_in_test:
             notes.append(
                 f"{self._repeated_in_test:,} of the {self.sizes['test']:,} test examples are "

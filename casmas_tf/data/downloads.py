@@ -1,8 +1,9 @@
-"""Fetches a catalog task into the cache, once."""
+"""Fetches files by their checksums, and a catalog task into the cache."""
 
 import logging
 import shutil
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 import filelock
@@ -15,6 +16,10 @@ RETRIES = 3
 _TIMEOUT = 30  # Seconds without a byte.
 
 _log = logging.getLogger(__name__)
+
+
+class NotDownloaded(Exception):
+    """Its message is the cause, as a clause."""
 
 
 def task_folder(name: str) -> Path:
@@ -45,41 +50,62 @@ def fetch(name: str) -> None:
         ) from None
 
 
-def _checked(name: str, download: Download, folder: Path) -> Path:
+def download(
+    address: str,
+    path: Path,
+    sha256: str | None,
+    *,
+    headers: Mapping[str, str] | None = None,
+    is_large: bool = False,
+) -> None:
+    """Fetches a file, unless it is there and has this checksum. It appears only when it is whole.
+
+    Args:
+        is_large: Whether to show a progress bar, and to try again after a failure.
+    """
     import pooch
     import requests
 
-    path = folder / download.name
-    if path.exists():
-        if pooch.file_hash(str(path)) != download.sha256:
-            raise UserError(
-                f"{path} is not the published file of {name}: its SHA-256 is not "
-                f"{download.sha256}. Remove it, and it is downloaded again."
-            )
-        return path
-    _log.info("Downloading %s (%.1f MB) from %s.", name, download.size / 1e6, download.address)
     store = pooch.create(
-        folder,
+        path.parent,
         base_url="",
-        registry={download.name: download.sha256},
-        urls={download.name: download.address},
-        retry_if_failed=RETRIES,
+        registry={path.name: sha256},
+        urls={path.name: address},
+        retry_if_failed=RETRIES * is_large,
     )
     pooch.get_logger().setLevel(logging.WARNING)
+    downloader = pooch.HTTPDownloader(is_large, 2**16, timeout=_TIMEOUT, headers=headers)
     try:
-        store.fetch(download.name, downloader=pooch.HTTPDownloader(True, 2**16, timeout=_TIMEOUT))
+        store.fetch(path.name, downloader=downloader)
     except requests.HTTPError as error:
-        cause = f"the server answers {error.response.status_code} {error.response.reason}"
+        answer = f"{error.response.status_code} {error.response.reason}"
+        raise NotDownloaded(f"the server answers {answer}") from None
     except requests.RequestException as error:
-        cause = f"the connection fails ({type(error).__name__})"
+        raise NotDownloaded(f"the connection fails ({type(error).__name__})") from None
     except ValueError:
-        cause = "what arrives does not have the published checksum"
-    else:
+        raise NotDownloaded("what arrives does not have the published checksum") from None
+
+
+def _checked(name: str, file: Download, folder: Path) -> Path:
+    import pooch
+
+    path = folder / file.name
+    if path.exists():
+        if pooch.file_hash(str(path)) != file.sha256:
+            raise UserError(
+                f"{path} is not the published file of {name}: its SHA-256 is not "
+                f"{file.sha256}. Remove it, and it is downloaded again."
+            )
         return path
-    raise UserError(
-        f"Cannot download {name} in {RETRIES + 1} tries: {cause}. Get {download.address} on "
-        f"another machine, and put it at {path}."
-    )
+    _log.info("Downloading %s (%.1f MB) from %s.", name, file.size / 1e6, file.address)
+    try:
+        download(file.address, path, file.sha256, is_large=True)
+    except NotDownloaded as cause:
+        raise UserError(
+            f"Cannot download {name} in {RETRIES + 1} tries: {cause}. Get {file.address} on "
+            f"another machine, and put it at {path}."
+        ) from None
+    return path
 
 
 def _unpack(file: Path, folder: Path) -> None:

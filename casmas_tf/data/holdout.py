@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from casmas_tf.data.split_files import SPLITS
+from casmas_tf.data.suggestions import RANDOM, TYPICAL, UNCERTAIN
 from casmas_tf.settings.data import SplitSettings
 
 SLICE = "a slice of "
@@ -66,12 +67,26 @@ def by_key(
     settings: SplitSettings,
     classes: Sequence[Collection[str]] = (),
     least: int = 1,
+    reasons: Sequence[str] = (),
 ) -> list[str]:
-    """Gives each row a split by a hash of its key, so that no other row has a say in it."""
+    """Gives each row a split by a hash of its key, so that no other row has a say in it.
+
+    Args:
+        reasons: Why `casmas suggest` picked each row. Its random rows are for the test, and its
+            other rows never are, since a score on those would mislead.
+    """
     seed = f"{settings.split_seed} "
     digests = (hashlib.sha256((seed + key).encode(errors="replace")).digest() for key in keys)
     draws = [int.from_bytes(digest[:6]) / 2**48 for digest in digests]
-    return by_draw(draws, missing, settings.holdout_share, classes, least)
+    share = settings.holdout_share
+    if "test" in missing and any(reasons):
+        marked = list(zip(draws, reasons, strict=True))
+        moved = {
+            d: (2 * share + d) for d, why in marked if why in (TYPICAL, UNCERTAIN) and d < share
+        }
+        moved |= {d: d * share for d, why in marked if why == RANDOM}
+        draws = [moved.get(draw, draw) for draw in draws]
+    return by_draw(draws, missing, share, classes, least)
 
 
 def by_draw(

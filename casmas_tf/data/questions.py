@@ -13,7 +13,7 @@ from casmas_tf.data.tables.table import HEADER_WITHIN
 from casmas_tf.data.tables.writing import Sheet, beside
 from casmas_tf.data.text_files import TextLines, is_binary, opened, plain_name
 from casmas_tf.errors import UserError
-from casmas_tf.settings import InputSettings
+from casmas_tf.settings import ColumnSettings
 
 _TEXT_COLUMNS = ("text", "sentence", "utterance", "query", "prompt")
 
@@ -64,7 +64,7 @@ class Questions(NamedTuple):
 
 
 def read_questions(
-    paths: Sequence[Path], settings: InputSettings, preferred: Sequence[str] = ()
+    paths: Sequence[Path], settings: ColumnSettings, preferred: Sequence[str] = ()
 ) -> Questions:
     """Reads a sheet or its shards, or a plain file with a text on each line.
 

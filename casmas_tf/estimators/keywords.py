@@ -73,6 +73,10 @@ class Keywords:
     shortlist: int | None = None
     shortlist_epochs: int | None = None
 
+    # Distillation
+    teacher: str | None = None
+    unlabelled_texts: str | None = None
+
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class TextKeywords(Keywords):
@@ -91,7 +95,6 @@ class TextKeywords(Keywords):
     numeric_columns: Sequence[str] | None = None
     categorical_columns: Sequence[str] | None = None
 
-    teacher: str | None = None
     teacher_weight: float | None = None
     teacher_temperature: float | None = None
     extra_pairs: str | None = None

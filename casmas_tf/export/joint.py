@@ -5,9 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from casmas_tf.export.saved_models import Servable, signature
-
-DEFAULT = "serving_default"
+from casmas_tf.export.saved_models import DEFAULT, Servable, signature
 
 
 def signature_names(tasks: Mapping[str, Servable]) -> dict[str, str]:

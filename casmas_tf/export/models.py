@@ -28,7 +28,12 @@ class ExportedModel:
     @property
     def name(self) -> str:
         """The name of the folder that holds the model's versions."""
-        return (self.path.parent if self.path.name.isdecimal() else self.path).name
+        return (self.path.parent if self.is_version else self.path).name
+
+    @property
+    def is_version(self) -> bool:
+        """Whether its folder is named by a version's number."""
+        return self.path.name.isdecimal()
 
     @property
     def is_cell(self) -> bool:

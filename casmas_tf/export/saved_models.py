@@ -10,10 +10,13 @@ import tensorflow as tf
 
 from casmas_tf.errors import UserError
 from casmas_tf.export.cards import write_card
+from casmas_tf.export.reusable import make_reusable
 from casmas_tf.export.samples import StringSamples
 from casmas_tf.export.servability import remove_xla_marks, unservable_parts
 from casmas_tf.export.warmup import write_warmup
 from casmas_tf.files import cannot_write, replacing, without_wildcards
+
+DEFAULT = "serving_default"
 
 _log = logging.getLogger(__name__)
 
@@ -68,10 +71,15 @@ def checked_lengths(rows: tf.Tensor, lengths: tf.Tensor, *, least: int | None = 
 
 
 def save(servable: Servable, path: Path, card: Mapping[str, Any], strings: StringSamples) -> None:
-    root = tf.Module()
+    """The model itself can be called as its default signature, and `model.NAME` as any other."""
+    root = tf.train.Checkpoint()  # A `tf.Module` would not let its `variables` be set.
     root.weights = list(servable.weights)
     for name, resource in servable.resources.items():
         setattr(root, name, resource)
+    for name, function in servable.signatures.items():
+        if name != DEFAULT:
+            setattr(root, name, tf.train.Checkpoint())
+        make_reusable(root if name == DEFAULT else getattr(root, name), function, servable.weights)
     with replacing(path) as scratch:
         try:
             tf.saved_model.save(root, str(scratch), signatures=dict(servable.signatures))

@@ -32,23 +32,23 @@ _log = logging.getLogger(__name__)
 
 
 class ModelList:
-    """A serving folder's `models.config`."""
+    """A serving folder's `models.config`. `models` has the `ModelConfig` of each."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / MODELS_CONFIG
         self._text = read_text(self._path) if self._path.exists() else ""
         try:
-            self._models = _parse(self._text)
+            self.models = _parse(self._text)
         except text_format.ParseError as error:
             raise UserError(f"{self._path} is damaged: {error}. Mend it, or delete it.") from None
 
     def include(self, names: Iterable[str], base_path: str) -> None:
         """Adds those that are not listed. The rest of the text stays as it is."""
-        listed, added = {model.name: model for model in self._models}, ""
+        listed, added = {model.name: model for model in self.models}, ""
         for name in names:
             if name not in listed:
                 place = str(PurePosixPath(base_path, name))
-                model = self._models.add(name=name, base_path=place, model_platform="tensorflow")
+                model = self.models.add(name=name, base_path=place, model_platform="tensorflow")
                 fields = textwrap.indent(text_format.MessageToString(model, as_utf8=True), " " * 4)
                 added += f"  config {{\n{fields}  }}\n"
             elif listed[name].model_version_policy.HasField("specific"):
@@ -63,7 +63,7 @@ class ModelList:
         for end in reversed(ends):
             changed = f"{text[:end]}{added}{text[end:]}"
             try:
-                if list(_parse(changed)) == list(self._models):
+                if list(_parse(changed)) == list(self.models):
                     return changed
             except text_format.ParseError:
                 continue

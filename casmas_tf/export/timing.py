@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from casmas_tf.errors import UserError
+from casmas_tf.export.sessions import Session
 from casmas_tf.files import without_wildcards
 
 _TIMINGS = 30
@@ -26,23 +26,14 @@ class Served(NamedTuple):
 
 @contextlib.contextmanager
 def served(path: Path) -> Iterator[Served]:
-    with contextlib.closing(tf.compat.v1.Session(graph=tf.Graph())) as session:
-        try:
-            with session.graph.as_default(), without_wildcards(path) as readable:
-                loaded = tf.compat.v1.saved_model.load(session, ["serve"], str(readable))
-        except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
-            raise UserError(f"The model in {path} is damaged: {error}") from None
-        signature = loaded.signature_def["serving_default"]
-        fetches = [tensor.name for tensor in signature.outputs.values()]
+    with contextlib.closing(Session(path)) as session:
 
         def seconds(request: Mapping[str, Any]) -> float:
-            feed = {signature.inputs[name].name: values for name, values in request.items()}
             began = time.perf_counter()
-            session.run(fetches, feed)
+            session.run("serving_default", request)
             return time.perf_counter() - began
 
-        specs = {n: tf.TensorSpec(t.tensor_shape, t.dtype) for n, t in signature.inputs.items()}
-        yield Served(specs, seconds)
+        yield Served(session.input_specs("serving_default"), seconds)
 
 
 def latency_of(answer: Callable[[], object]) -> float:

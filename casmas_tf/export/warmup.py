@@ -1,6 +1,6 @@
 """The requests that TF Serving runs before it takes traffic, since the first ones are slow."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,20 +33,23 @@ def write_warmup(
             file.write(log.SerializeToString(deterministic=True))
 
 
-def replay_warmup(model: Path, signatures: Mapping[str, Any]) -> list[Any]:
+def replay_warmup(model: Path, run: Callable[[str, Any], Mapping[str, Any]]) -> list[Any]:
     """Runs the warm-up requests, as the server will, and returns all their output tensors.
+
+    Args:
+        run: Takes a signature's name and its inputs, and returns its outputs.
 
     Raises:
         UserError: The file is damaged, or a request fails.
     """
-    outputs, names = [], set()
+    outputs, names = list[Any](), set()
     try:
         for record in tf.data.TFRecordDataset(str(model / WARMUP)).as_numpy_iterator():
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
             names.add(name := request.model_spec.signature_name)
-            inputs = {key: tf.constant(tf.make_ndarray(t)) for key, t in request.inputs.items()}
-            outputs += signatures[name](**inputs).values()
-    except (tf.errors.OpError, DecodeError, KeyError, TypeError) as error:
+            inputs = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
+            outputs += run(name, inputs).values()
+    except (tf.errors.OpError, DecodeError, KeyError, TypeError, ValueError) as error:
         cause = str(error).rpartition("}} ")[2]
         raise UserError(f"The warm-up requests in {model} are damaged: {cause}") from None
     if not names:

@@ -9,12 +9,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from casmas_tf.data.learned import RowHashes
+from casmas_tf.data.piles import Guesses, Pile, PileRow
 from casmas_tf.data.sources import Source
+from casmas_tf.data.tables.writing import Sheet
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.comparing import Answers
 from casmas_tf.export.portable.contents import Contents
-from casmas_tf.kinds.records import Added, Estimate, ExampleResults, Findings, TeacherAnswers
+from casmas_tf.kinds.records import (
+    Added,
+    Estimate,
+    ExampleResults,
+    Findings,
+    TeacherAnswers,
+    TeacherRecord,
+)
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.settings import (
     CompareSettings,
@@ -23,6 +32,7 @@ from casmas_tf.settings import (
     ModelSearchSettings,
     ModelSettings,
     ProbeSettings,
+    SuggestSettings,
     TeacherSettings,
 )
 from casmas_tf.settings.search import DEFAULT_MINUTES
@@ -257,10 +267,15 @@ class Student(abc.ABC):
     """One task that is about to learn from a teacher.
 
     Attributes:
-        extra_examples: The contents of `--extra_pairs`, in a form that JSON can hold.
+        extra_examples: The contents of `--unlabelled_texts`, in a form that JSON can hold.
     """
 
     extra_examples: Sequence[Any]
+
+    @property
+    @abc.abstractmethod
+    def question_count(self) -> int:
+        """How many answers `taught` takes."""
 
     @abc.abstractmethod
     def read_answers(self, path: Path) -> TeacherAnswers:
@@ -278,12 +293,56 @@ class Student(abc.ABC):
     def taught(self, answers: TeacherAnswers) -> Any:
         """Returns the task's data with the teacher's answers added."""
 
+    @staticmethod
+    def unlabelled_source(settings: TeacherSettings) -> Source:
+        source = Source.parse(settings.unlabelled_file, "--unlabelled_texts")
+        if source.path is None or not source.path.is_file() or source.part:
+            raise UserError(
+                f"--unlabelled_texts must be a file, but is {settings.unlabelled_file}."
+            )
+        return source
+
+    def note_left_out(self, kept: int) -> None:
+        if left_out := len(self.extra_examples) - kept:
+            _log.info(
+                "Left out %d of --unlabelled_texts: empty, repeated or in the task.", left_out
+            )
+
+    @staticmethod
+    def record_of(name: str, unlabelled: int, answers: TeacherAnswers) -> TeacherRecord:
+        record: TeacherRecord = {"name": name, "unlabelled": unlabelled}
+        if "test" in answers:
+            record["test"], record["test_interval"] = answers["test"], answers["test_interval"]
+        return record
+
 
 class Teachable(abc.ABC):
     """`--teacher` works."""
 
     @abc.abstractmethod
     def student(self, data: Any, settings: TeacherSettings) -> Student: ...
+
+
+class Suggests(abc.ABC):
+    """`casmas suggest` works.
+
+    Attributes:
+        sheet_suffixes: The formats in which its rows can be labelled.
+    """
+
+    sheet_suffixes: Sequence[str] = (".csv", ".xlsx", ".jsonl")
+
+    @abc.abstractmethod
+    def read_pile(
+        self, source: Source, settings: SuggestSettings, model: ExportedModel | None
+    ) -> Pile: ...
+
+    @abc.abstractmethod
+    def guesses(self, model: ExportedModel, rows: Sequence[PileRow]) -> Guesses: ...
+
+    def sheet_to_label(self, sheet: Sheet, suffix: str) -> Sheet:
+        """Returns the suggested rows in the layout that a file with this suffix should have."""
+        return sheet
 
 
 class Rated(abc.ABC):

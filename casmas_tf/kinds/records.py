@@ -13,9 +13,13 @@ class TeacherScores(TypedDict, total=False):
 
 
 class TeacherAnswers(TeacherScores):
-    """A teacher's outputs for each training example, and then for each unlabelled example."""
+    """A teacher's outputs for each training example, and then for each unlabelled example.
+
+    A tagger answers only unlabelled sentences, with their `tokens` and each tag's number.
+    """
 
     answers: list[list[float]]
+    tokens: NotRequired[list[list[str]]]
 
 
 class TeacherRecord(TeacherScores):

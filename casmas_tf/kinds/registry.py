@@ -46,6 +46,15 @@ def kind_named(name: str) -> AnyKind:
     return KINDS[name]
 
 
+def kind_called(flag: str) -> AnyKind:
+    """Returns the kind that `--kind` names."""
+    named = {name: kind for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
+    if flag not in named:
+        usual = ((*kind.aliases, kind.name)[0] for kind in KINDS.values())
+        raise UserError(f"--kind must be one of {', '.join(usual)}, but is {flag!r}.")
+    return named[flag]
+
+
 def metric_named(name: str) -> Metric:
     """Returns the metric that a result names. A figure such as "hours" gets a plain default."""
     known = (kind.metrics[name] for kind in KINDS.values() if name in kind.metrics)
@@ -60,13 +69,8 @@ def kind_of(source: Source, settings: TaskSettings, like: Description | None = N
     """
     if source.given:
         return kind_named(source.given.kind)
-    if settings.kind:
-        named = {name: kind for kind in KINDS.values() for name in (kind.name, *kind.aliases)}
-        if settings.kind not in named:
-            usual = ((*kind.aliases, kind.name)[0] for kind in KINDS.values())
-            raise UserError(f"--kind must be one of {', '.join(usual)}, but is {settings.kind!r}.")
-        if not source.synthetic:
-            return named[settings.kind]
+    if settings.kind and (named := kind_called(settings.kind)) and not source.synthetic:
+        return named
     kinds = [kind for kind in reversed(KINDS.values()) if kind.recognises(source, settings)]
     if len(kinds) == 1:
         return kinds[0]

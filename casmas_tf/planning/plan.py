@@ -78,6 +78,7 @@ class SearchPlan(Plan):
     Attributes:
         searched: The tasks that judge the trials.
         unseen: The tasks of `--transfer_to`.
+        times_teachers: Whether the teachers' time counts, since the user has given `--minutes`.
     """
 
     command = "search"
@@ -86,6 +87,7 @@ class SearchPlan(Plan):
     searched: Sequence[Dataset]
     unseen: Sequence[Dataset]
     teachers: Teachers
+    times_teachers: bool = False
 
     @property
     def datasets(self) -> Sequence[Dataset]:

@@ -11,6 +11,7 @@ from casmas_tf.planning.defaults import as_begun
 from casmas_tf.planning.given_model import plan_training
 from casmas_tf.planning.plan import Plan
 from casmas_tf.planning.search import plan_search
+from casmas_tf.planning.teachers import with_own_teacher
 from casmas_tf.planning.tuning import plan_tuning
 from casmas_tf.planning.unused_flags import refuse_unused_flags
 from casmas_tf.settings import (
@@ -37,6 +38,8 @@ def resolve(settings: RunSettings, sources: Sequence[Source] | None = None) -> P
     began = time.monotonic()
     if sources is not None:
         settings = dataclasses.replace(settings, tasks=[str(source) for source in sources])
+    if isinstance(settings, SearchSettings):  # A stored run knows only the student's embeddings.
+        settings = with_own_teacher(settings)
     settings = as_begun(settings)
     if sources is None:
         sources = distinct_sources(

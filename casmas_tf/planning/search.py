@@ -21,6 +21,7 @@ from casmas_tf.settings.model import LEARNED
 
 def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPlan:
     require_space(settings, implied_space(settings))
+    given_minutes = settings.minutes
     targets = distinct_sources(settings.transfer_to, "--transfer_to")
     # The target may be one of a sheet's tasks, and the others are then searched.
     sources = [source for source in sources if not (source.part and source in targets)] or sources
@@ -37,7 +38,7 @@ def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPl
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     require_supported(unseen or searched, settings.baselines)
-    teachers = Teachers(settings, [*searched, *unseen])
+    teachers = Teachers(settings, [*searched, *unseen], given_minutes)
     transfer = {"transfer_to": ",".join(source.name for source in targets)} if targets else {}
     return SearchPlan(
         settings=settings,
@@ -46,6 +47,7 @@ def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPl
         searched=searched,
         unseen=unseen,
         teachers=teachers,
+        times_teachers=bool(given_minutes),
     )
 
 

@@ -21,12 +21,23 @@ from casmas_tf.kinds.registry import kind_named, reload_data, require
 from casmas_tf.planning.learned_rows import knowing_its_rows
 from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.stage_records import remembered
-from casmas_tf.settings import DataSettings, FinalSettings, ModelChoice, TrainSettings, flag_text
+from casmas_tf.runs.stage_records import recalled, remembered
+from casmas_tf.settings import (
+    DataSettings,
+    FinalSettings,
+    ModelChoice,
+    SearchSettings,
+    TrainSettings,
+    flag_text,
+)
+from casmas_tf.settings.model import AUTO
 
 SomeSettings = TypeVar("SomeSettings", bound=FinalSettings)
-Training = Callable[[TrainSettings, Source], object]
-"""Carries out a `train` run on a source."""
+Training = Callable[[FinalSettings, Source], object]
+"""Carries out a `train` or `search` run on a source."""
+
+SEARCH = "search:"
+"""Begins a `--teacher` that is searched for. The value of its `--embeddings` follows."""
 
 # Any two sets share a few stock phrases. So few rows cannot move a score beyond its interval.
 _MOST_LEARNED_SHARE = 0.02
@@ -105,28 +116,68 @@ class ModelTeacher(Teacher):
         return cluster.on_chief(self.student.ask, self._model)
 
 
-class PretrainedTeacher(Teacher):
-    """A transformer, which is first fine-tuned in a run of its own inside the student's run."""
+class TrainedTeacher(Teacher):
+    """A model that is first made in a run of its own, inside the student's run."""
+
+    @abc.abstractmethod
+    def run_settings(self, given: dict[str, Any]) -> FinalSettings:
+        """Returns the settings of that run, given those that it shares with the student's."""
 
     def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers:
         run_dir = str(folder.teacher(self.data.source.name))
         given = {name: getattr(self.settings, name) for name in _PASSED_ON}
         given |= {"tasks": str(self.data.source), "threads": folder.threads(self.settings)}
-        if not self.settings.has_default("batch_size"):  # Otherwise its own recipe decides.
-            given["batch_size"] = self.settings.batch_size
-        _log.info("Fine-tuning the teacher on %s.", self.data.source.name)
-        settings = TrainSettings(**given, cell=self.settings.teacher, run_dir=run_dir)
-        train(settings.as_replay(), self.data.source)
+        _log.info("Making the teacher of %s.", self.data.source.name)
+        train(self.run_settings({**given, "run_dir": run_dir}).as_replay(), self.data.source)
         return cluster.on_chief(lambda: self.student.ask(find_model(ModelChoice(model=run_dir))))
 
 
-class Teachers:
-    """The teacher of each of a run's tasks. There are none without `--teacher`."""
+class PretrainedTeacher(TrainedTeacher):
+    """A transformer to fine-tune."""
 
-    def __init__(self, settings: FinalSettings, tasks: Sequence[Dataset]) -> None:
-        if settings.extra_pairs and len(tasks) > 1:
-            raise UserError("--extra_pairs is for a run of one task. --augment serves several.")
-        self._by_task = {d.source.name: _teacher(d, settings) for d in tasks if settings.teacher}
+    def run_settings(self, given: dict[str, Any]) -> FinalSettings:
+        if not self.settings.has_default("batch_size"):  # Otherwise its own recipe decides.
+            given["batch_size"] = self.settings.batch_size
+        return TrainSettings(**given, cell=self.settings.teacher)
+
+
+class SearchedTeacher(TrainedTeacher):
+    """The ensemble of a model search without limits, which may take so many `minutes`."""
+
+    def __init__(self, data: Dataset, settings: FinalSettings, minutes: float) -> None:
+        super().__init__(data, settings)
+        self._minutes = minutes
+
+    def run_settings(self, given: dict[str, Any]) -> FinalSettings:
+        # A flag that is given would be pinned, even with its default value.
+        given = {
+            name: value for name, value in given.items() if value != getattr(SearchSettings, name)
+        }
+        if (embeddings := self.settings.teacher.removeprefix(SEARCH)) not in (AUTO, ""):
+            given["embeddings"] = embeddings
+        given |= {name: getattr(self.settings, name, 0) for name in ("trials", "retrain_epochs")}
+        return SearchSettings(**given, minutes=self._minutes, keep_rows=0)
+
+
+class Teachers:
+    """The teacher of each of a run's tasks. There are none without `--teacher`.
+
+    Args:
+        minutes: Those that the user has given the whole run, if any.
+    """
+
+    def __init__(
+        self, settings: FinalSettings, tasks: Sequence[Dataset], minutes: float = 0.0
+    ) -> None:
+        if settings.unlabelled_file and len(tasks) > 1:
+            raise UserError(
+                "--unlabelled_texts is for a run of one task. --augment serves several."
+            )
+        self._by_task = {
+            data.source.name: _teacher(data, settings, minutes / 2 / len(tasks))
+            for data in tasks
+            if settings.teacher
+        }
 
     @property
     def are_trained(self) -> bool:
@@ -135,12 +186,12 @@ class Teachers:
 
     @property
     def inputs(self) -> dict[str, str]:
-        """The fingerprints of what `--teacher` and `--extra_pairs` point to."""
+        """The fingerprints of what `--teacher` and `--unlabelled_texts` point to."""
         if not (teachers := self._by_task.values()):
             return {}
         return {
             "teacher": _digest([one.fingerprint for one in teachers]),
-            "extra_pairs": _digest([one.student.extra_examples for one in teachers]),
+            "unlabelled_texts": _digest([one.student.extra_examples for one in teachers]),
         }
 
     def teach(self, data: Dataset, folder: RunFolder, train: Training) -> Dataset:
@@ -148,6 +199,10 @@ class Teachers:
         if not (teacher := self._by_task.get(data.source.name)):
             return data
         path = folder.checkpoints() / f"teacher-{data.source.name}.json"
+        # An earlier release let other spellings of the task's rows stay among the unlabelled ones.
+        stored = cluster.on_chief(recalled, path, TeacherAnswers)
+        if stored and len(stored["answers"]) != teacher.student.question_count:
+            cluster.on_chief(path.unlink)
         return teacher.student.taught(
             remembered(path, TeacherAnswers, lambda: teacher.answers(folder, train))
         )
@@ -155,15 +210,25 @@ class Teachers:
 
 def with_resolved_teacher(settings: SomeSettings) -> SomeSettings:
     """Makes the paths absolute, so that the run resumes from any working directory."""
-    teacher, extra = (
+    teacher, texts = (
         str(absolute(text)) if text and absolute(text).exists() else text
-        for text in (settings.teacher, settings.extra_pairs)
+        for text in (settings.teacher, settings.unlabelled_file)
     )
     teacher = pretrained_name(teacher) or teacher
-    return dataclasses.replace(settings, teacher=teacher, extra_pairs=extra)
+    return dataclasses.replace(settings, teacher=teacher, unlabelled_texts=texts, extra_pairs="")
 
 
-def _teacher(data: Dataset, settings: FinalSettings) -> Teacher:
+def with_own_teacher(settings: SearchSettings) -> SearchSettings:
+    """Under a limit, unlabelled texts ask for a teacher that has none."""
+    has_limit = settings.max_weights or settings.max_latency_ms
+    if settings.teacher or not (has_limit and settings.unlabelled_file):
+        return settings
+    return dataclasses.replace(settings, teacher=SEARCH + settings.embeddings)
+
+
+def _teacher(data: Dataset, settings: FinalSettings, minutes: float) -> Teacher:
+    if settings.teacher.startswith(SEARCH):
+        return SearchedTeacher(data, settings, minutes)
     if pretrained_name(settings.teacher):
         return PretrainedTeacher(data, settings)
     return (FileTeacher if absolute(settings.teacher).is_file() else ModelTeacher)(data, settings)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -21,6 +22,7 @@ from casmas_tf.planning.model_lookup import chosen_task, exports_in, read_card
 from casmas_tf.products import rebuilding
 from casmas_tf.products.handing_on import check_export
 from casmas_tf.settings import PublishSettings
+from casmas_tf.settings.products import ServedNames
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class Publication(TypedDict):
 
 def publish(settings: PublishSettings) -> Publication:
     """Adds a version of each model that differs from its newest one in the serving folder."""
-    folder, models = absolute(settings.serving_dir), _chosen(settings)
+    folder, models = absolute(settings.serving_dir), named_models(settings)
     for model in models.values():
         check_export(model, keep_rare_words=settings.keep_rare_words)
     with interrupts.handled(), contextlib.ExitStack() as stack:
@@ -84,8 +86,8 @@ def publish(settings: PublishSettings) -> Publication:
     return {"models": published, "without_padding": unpadded}
 
 
-def _chosen(settings: PublishSettings) -> dict[str, ExportedModel]:
-    """Returns the exports to publish, by the names to serve them under."""
+def named_models(settings: ServedNames) -> dict[str, ExportedModel]:
+    """Returns the exports that `--model` stands for, by the names to serve them under."""
     found = exports_in(settings)
     whole = [model for model in found if not model.is_cell]
     if settings.name and not settings.task and (joint := [m for m in found if m.is_joint]):
@@ -117,7 +119,7 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
             "would fail. Publish this one under another --name."
         )
     with contextlib.suppress(UserError):  # A damaged copy is reported and replaced below.
-        if _depends_on_batch(ExportedModel(served, card)):
+        if depends_on_batch(ExportedModel(served, card)):
             return True
     if file_digests(model.path).items() <= file_digests(served).items():
         return False
@@ -131,7 +133,8 @@ def _differs(model: ExportedModel, served: Path | None) -> bool:
     return False
 
 
-def _depends_on_batch(model: ExportedModel) -> bool:
+def depends_on_batch(model: ExportedModel) -> bool:
+    """Returns whether a server would change the model's answers by joining requests."""
     is_of_one_task = not (model.is_cell or model.is_joint)
     return is_of_one_task and kind_named(model.card["kind"]).trained_model(model).depends_on_batch
 
@@ -161,6 +164,8 @@ def _lost_answers(model: ExportedModel, served: Path | None) -> list[str]:
 
 def _check(model: ExportedModel) -> None:
     """Loads and warms up a model, so that a fault is found here and not by the server."""
+    import tensorflow as tf
+
     from casmas_tf.export.servability import unservable_parts
     from casmas_tf.export.warmup import WARMUP, replay_warmup
 
@@ -170,7 +175,11 @@ def _check(model: ExportedModel) -> None:
             f"TF Serving cannot run {model.path}, because it has {', '.join(parts)}. Export it "
             "again: 'casmas zoo add' does that from a finished run, without training."
         )
-    outputs = replay_warmup(model.path, signatures) if (model.path / WARMUP).exists() else []
+
+    def run(name: str, inputs: Mapping[str, Any]) -> Any:
+        return signatures[name](**{key: tf.constant(values) for key, values in inputs.items()})
+
+    outputs = replay_warmup(model.path, run) if (model.path / WARMUP).exists() else []
     if not all(np.isfinite(one).all() for one in outputs if one.dtype.is_floating):
         raise model.diverged()
 
@@ -180,7 +189,7 @@ def _copy(model: ExportedModel, target: Path) -> None:
     from casmas_tf.export.warmup import WARMUP, write_warmup
 
     _check(model)
-    if _depends_on_batch(model):  # A server joins the rows of different clients.
+    if depends_on_batch(model):  # A server joins the rows of different clients.
         rebuilding.export_anew(model, target)
         return
     for path in filter(Path.is_file, model.path.rglob("*")):

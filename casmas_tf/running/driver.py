@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import shutil
+import time
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from casmas_tf.running.run_setup import run_in_folder, warn_of_small_validation
 from casmas_tf.running.tuning import run as tuning
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ContinualResult, RunResult, TrainResult
-from casmas_tf.settings import TrainSettings
+from casmas_tf.settings import FinalSettings
 
 
 def run(plan: Plan, *, owns_process: bool = True, export: bool = True) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def run(plan: Plan, *, owns_process: bool = True, export: bool = True) -> dict[s
     if isinstance(plan, TunePlan) and tuning.is_worker():
         return tuning.assist(plan, owns_process=owns_process)
 
-    def train_teacher(settings: TrainSettings, source: Source) -> None:
+    def train_teacher(settings: FinalSettings, source: Source) -> None:
         run(resolve(settings, [source]), owns_process=owns_process)
 
     def work(folder: RunFolder) -> RunResult:
@@ -42,7 +43,10 @@ def run(plan: Plan, *, owns_process: bool = True, export: bool = True) -> dict[s
             return _learn_in_turn(plan, folder, export=export)
         assert isinstance(plan, SearchPlan | TrainPlan)
         teach = functools.partial(plan.teachers.teach, folder=folder, train=train_teacher)
-        return _find_and_train(plan, folder, list(map(teach, plan.datasets)))
+        before, datasets = time.monotonic(), list(map(teach, plan.datasets))
+        is_timed = isinstance(plan, SearchPlan) and plan.times_teachers
+        began = plan.began + (0 if is_timed else time.monotonic() - before)
+        return _find_and_train(dataclasses.replace(plan, began=began), folder, datasets)
 
     result = run_in_folder(plan, work, owns_process=owns_process)
     shutil.rmtree(RunFolder(plan.settings.run_dir).trials, ignore_errors=True)

@@ -80,7 +80,7 @@ class RunFolder:
         return self.path / "examples" / training / f"{task}.json"
 
     def teacher(self, task: str) -> Path:
-        """The run in which a pretrained teacher is fine-tuned."""
+        """The run in which a teacher is searched or fine-tuned."""
         return self.path / "teacher" / task
 
     def probes(self, task: str) -> Path:

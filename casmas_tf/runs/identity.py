@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 from casmas_tf.errors import UserError
 from casmas_tf.files import read_record
-from casmas_tf.runs.migrations import upgraded_settings
+from casmas_tf.runs.migrations import upgraded_inputs, upgraded_settings
 from casmas_tf.settings import RunSettings, flag_text
 from casmas_tf.settings.runs import SETTINGS_OF_COMMAND
 
@@ -55,7 +55,8 @@ def read_identity(path: Path) -> Identity:
             f"The run in {path.parent} was made with {' and '.join(unknown)}, which this version "
             "of casmas does not know. Upgrade casmas."
         )
-    return {**stored, "settings": upgraded_settings(stored["settings"], stored["command"])}
+    settings = upgraded_settings(stored["settings"], stored["command"])
+    return {**stored, "settings": settings, "inputs": upgraded_inputs(stored["inputs"])}
 
 
 def differences(stored: Identity, wanted: Identity) -> list[str]:

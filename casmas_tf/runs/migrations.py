@@ -77,6 +77,11 @@ def upgraded_settings(stored: Mapping[str, Any], command: str) -> dict[str, Any]
     return settings
 
 
+def upgraded_inputs(stored: Mapping[str, str]) -> dict[str, str]:
+    """Returns the fingerprints of a `run.json` under the flags' present names."""
+    return {name.replace("extra_pairs", "unlabelled_texts"): hash for name, hash in stored.items()}
+
+
 def values_to_resume(stored: Mapping[str, Any], flags: Collection[str]) -> dict[str, Any]:
     """Returns the defaults under which the command that began a stored run means that run."""
     values = {name: value for name, value in EARLIER_VALUES.items() if name not in stored}

@@ -14,6 +14,7 @@ from casmas_tf.settings.products import DoctorSettings as DoctorSettings
 from casmas_tf.settings.products import ExportSettings as ExportSettings
 from casmas_tf.settings.products import PublishSettings as PublishSettings
 from casmas_tf.settings.products import ReproduceSettings as ReproduceSettings
+from casmas_tf.settings.products import ServeSettings as ServeSettings
 from casmas_tf.settings.products import ZooSettings as ZooSettings
 from casmas_tf.settings.runs import ContinualSettings as ContinualSettings
 from casmas_tf.settings.runs import FinalSettings as FinalSettings
@@ -35,6 +36,7 @@ from casmas_tf.settings.tools import ModelChoice as ModelChoice
 from casmas_tf.settings.tools import PredictSettings as PredictSettings
 from casmas_tf.settings.tools import ProbeSettings as ProbeSettings
 from casmas_tf.settings.tools import ScoreSettings as ScoreSettings
+from casmas_tf.settings.tools import SuggestSettings as SuggestSettings
 from casmas_tf.settings.training import BaselineSettings as BaselineSettings
 from casmas_tf.settings.training import FitSettings as FitSettings
 from casmas_tf.settings.training import MachineSettings as MachineSettings

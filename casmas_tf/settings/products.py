@@ -3,7 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from casmas_tf.settings.base import REQUIRED, Rule, Settings, SettingsError, at_least, flag, one_of
+from casmas_tf.settings.base import (
+    POSITIVE,
+    REQUIRED,
+    Rule,
+    Settings,
+    SettingsError,
+    at_least,
+    flag,
+    one_of,
+)
 from casmas_tf.settings.tools import ModelChoice, ZooChoice
 
 CHECKS = ("gpu", "elmo", "java", "server")
@@ -25,8 +34,8 @@ class ZooSettings(HandingOn, ZooChoice):
 
     action: str = flag(
         "",
-        "list, show, add, build or verify. You can leave out --action=.",
-        one_of("list", "show", "add", "build", "verify"),
+        "list, show, add, build, verify or index. You can leave out --action=.",
+        one_of("list", "show", "add", "build", "verify", "index"),
     )
     names: Sequence[str] = flag(
         (), "Entries, each as NAME or NAME/VERSION. You can leave out --names=."
@@ -59,11 +68,10 @@ class ZooSettings(HandingOn, ZooChoice):
             raise SettingsError("zoo add needs either --model, a run, or --cell, a spec.")
 
 
-class PublishSettings(HandingOn, ModelChoice):
-    """Settings of `casmas publish`."""
+class ServedNames(ModelChoice):
+    """Which of a run's models are served, and under which names."""
 
-    task: str = flag("", "Publish only this one of the run's tasks.")
-    serving_dir: str = flag("", "The folder that TF Serving reads.", REQUIRED)
+    task: str = flag("", "Take only this one of the run's tasks.")
     name: str = flag(
         "",
         "The name to serve the model under. The default is its task's name or its zoo name.",
@@ -72,7 +80,39 @@ class PublishSettings(HandingOn, ModelChoice):
             lambda value: bool(re.fullmatch(r"(\w[\w.-]*)?", value)),
         ),
     )
-    with_cells: bool = flag(False, "Also publish each trained cell, as NAME-cell.")
+    with_cells: bool = flag(False, "Also take each trained cell, as NAME-cell.")
+
+
+class ServeSettings(ServedNames):
+    """Settings of `casmas serve`."""
+
+    model: str = flag(
+        "", "A run folder, an exported model's folder, a zoo name or a folder of publish.", REQUIRED
+    )
+    host: str = flag(
+        "127.0.0.1",
+        "The address to listen on. 0.0.0.0 lets other machines in, without a password.",
+        Rule("an address, such as 127.0.0.1", bool),
+    )
+    port: int = flag(
+        8501,
+        "The port to listen on. 0 takes a free one.",
+        Rule("from 0 to 65535", lambda value: 0 <= value < 2**16),
+    )
+    max_body_mb: float = flag(16.0, "A larger request is refused with status 413.", POSITIVE)
+    max_rows: int = flag(256, "A request with more rows is refused with status 400.", at_least(1))
+    max_queue: int = flag(
+        1024,
+        "The places for waiting requests. A request takes one, and one more for each 250 kB. "
+        "Without a place it is refused with status 503.",
+        at_least(1),
+    )
+
+
+class PublishSettings(HandingOn, ServedNames):
+    """Settings of `casmas publish`."""
+
+    serving_dir: str = flag("", "The folder that TF Serving reads.", REQUIRED)
     base_path: str = flag(
         "/models",
         "Where the server sees --serving_dir. The default suits a container.",

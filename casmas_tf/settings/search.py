@@ -153,7 +153,7 @@ class ModelSearchSettings(SearchStageSettings):
         "How long the run, or each step of a continual run, may take. With a pretrained encoder, 0 "
         "gives a search up to 7 for texts, 13 for reading and 14 for tagging. Otherwise it means "
         f"{DEFAULT_MINUTES:g}, or 8 in a search for captions or reading. There is no limit if "
-        "--trials is given.",
+        "--trials is given. A search for a teacher gets half, or with 0 its own time.",
         at_least(0),
         use=[Use.BUDGET],
     )

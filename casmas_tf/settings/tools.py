@@ -14,7 +14,7 @@ from casmas_tf.settings.data import (
     TaskList,
     TaskSettings,
 )
-from casmas_tf.settings.model import TokenSettings
+from casmas_tf.settings.model import AUTO, TokenSettings
 from casmas_tf.settings.uses import Use
 
 STANDARD_INPUT = "-"
@@ -84,8 +84,8 @@ class ZooChoice(Settings):
 
     zoo: str = flag(
         "",
-        "The folder of your own zoo, which is searched before the bundled zoo. The default is "
-        "$CASMAS_ZOO, or else model_zoo in the working folder.",
+        "A zoo to search before the bundled one: a folder, a web address or hf://OWNER/NAME. The "
+        "default is $CASMAS_ZOO, or else model_zoo in the working folder.",
         defining=False,
     )
 
@@ -209,6 +209,49 @@ class PredictSettings(InputSettings):
         super()._check()
         if self.output and self.submission:
             raise SettingsError("Give either --output or --submission.")
+
+
+class SuggestSettings(ColumnSettings, ModelChoice):
+    """Settings of `casmas suggest`."""
+
+    input: str = flag("", "A sheet of texts, or a file with a text on each line.", REQUIRED)
+    rows: int = flag(
+        200,
+        "How many rows to suggest.",
+        Rule("from 1 to 5000", lambda value: 1 <= value <= 5000),
+    )
+    output: str = flag(
+        "",
+        "The .csv, .xlsx or .jsonl file to write. For spans, .jsonl is for doccano and .json for "
+        "Label Studio.",
+        REQUIRED,
+    )
+    model: str = flag(
+        "", "A run, an export or a zoo name. The rows that it is unsure of are suggested."
+    )
+    labelled: Sequence[str] = flag(
+        (),
+        "Earlier sheets. Their labelled rows are skipped, and copied to the end of the output.",
+    )
+    label_column: str = flag(
+        "", "The column of any labels that the input has. The default is label, or the model's."
+    )
+    random_share: float = flag(
+        0.15,
+        "The share of the rows to draw at random. A search scores its model on those.",
+        Rule("from 0 to 1", lambda value: 0 <= value <= 1),
+    )
+    kind: str = flag("", "text, or tagging for spans. The default is the model's, or else text.")
+    embeddings: str = flag(
+        AUTO,
+        "The encoder that compares the texts: auto, hf://OWNER/NAME or a folder. learned downloads "
+        "nothing, and compares their spelling.",
+    )
+    seed: int = flag(
+        0,
+        "Seed of the random rows and of the clusters.",
+        Rule("from 0 to 2**32 - 1", lambda value: 0 <= value < 2**32),
+    )
 
 
 class ScoreSettings(EncodingSettings):

@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
-from casmas_tf.settings.base import POSITIVE, Rule, Settings, Topic, at_least, flag, one_of
+from casmas_tf.settings.base import (
+    POSITIVE,
+    Rule,
+    Settings,
+    SettingsError,
+    Topic,
+    at_least,
+    flag,
+    one_of,
+)
 from casmas_tf.settings.data import DataSettings
 from casmas_tf.settings.model import ModelSettings
 from casmas_tf.settings.uses import Use
@@ -101,9 +110,10 @@ class TeacherSettings(DataSettings):
 
     teacher: str = flag(
         "",
-        "Texts: also learn from a larger model's answers. Give a run, a zoo name, a file of "
-        "probabilities, or a pretrained transformer such as hf://OWNER/NAME, which is fine-tuned "
-        "first.",
+        "Texts and tagging: also learn from a larger model's answers. Give a run, a zoo name, a "
+        "file of probabilities, or a pretrained transformer such as hf://OWNER/NAME, which is "
+        "fine-tuned first. search:auto first searches without limits, with auto as its "
+        "--embeddings.",
         defining=False,
         use=[Use.ALWAYS],
     )
@@ -111,24 +121,38 @@ class TeacherSettings(DataSettings):
         0.7,
         "The share of the loss that comes from the teacher's answers. The rest comes from labels.",
         Rule("above 0 and at most 1", lambda value: 0 < value <= 1),
-        use=[Use.TEACHER],
+        use=[Use.KIND, Use.TEACHER],
     )
     teacher_temperature: float = flag(
         2.0,
         "The teacher's and the student's logits are divided by this.",
         POSITIVE,
+        use=[Use.KIND, Use.TEACHER],
+    )
+    unlabelled_texts: str = flag(
+        "",
+        "A file of texts without labels, which teach a small model. With --max_weights or "
+        "--max_latency_ms, the best model without limits labels them, unless you give a --teacher.",
+        defining=False,
         use=[Use.TEACHER],
     )
     extra_pairs: str = flag(
-        "",
-        "A file of unlabelled texts for the teacher to answer.",
-        defining=False,
-        use=[Use.TEACHER],
+        "", "Another name for --unlabelled_texts.", defining=False, use=[Use.TEACHER]
     )
     augment: int = flag(
         0,
         "How many altered copies of each training example the teacher answers. The copies make "
         "epochs longer.",
         at_least(0),
-        use=[Use.TEACHER],
+        use=[Use.KIND, Use.TEACHER],
     )
+
+    @property
+    def unlabelled_file(self) -> str:
+        """The file of unlabelled texts, under either of its flag's names."""
+        return self.unlabelled_texts or self.extra_pairs
+
+    def _check(self) -> None:
+        super()._check()
+        if self.unlabelled_texts and self.extra_pairs:
+            raise SettingsError("--extra_pairs is another name for --unlabelled_texts. Give one.")

@@ -54,4 +54,7 @@ class Use(enum.Enum):
     EXACT = "only under --space=cell with --method=exact"
     PENALTY = "only under --method=penalty"
     L2 = "only under --method=l2"
-    TEACHER = "only with a --teacher"
+    TEACHER = (
+        "only with a --teacher. A search with --max_weights or --max_latency_ms makes its own "
+        "teacher for --unlabelled_texts"
+    )

@@ -13,8 +13,8 @@ from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.errors import UserError
 from casmas_tf.files import FORMAT, file_digests, write_text
 from casmas_tf.zoo import wording
-from casmas_tf.zoo.entries import CARD, PAGE, PICTURE, SPEC, Entry
-from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
+from casmas_tf.zoo.entries import PAGE, PICTURE, SPEC, Entry
+from casmas_tf.zoo.records import CARD, SPEC_ONLY, ZooCard
 
 _UNSEALED = "0" * 64
 

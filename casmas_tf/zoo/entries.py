@@ -10,11 +10,12 @@ from casmas_tf.cells.choice import Cell, cell_names, resolve_cell
 from casmas_tf.cells.spec import ACTIVATIONS
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.versions import newest_version, versions_in
-from casmas_tf.files import absolute, as_record, bundled, read_json
+from casmas_tf.files import absolute, as_record, bundled, cannot_write, read_json
 from casmas_tf.runs.migrations import upgraded
-from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
+from casmas_tf.zoo.records import CARD, SPEC_ONLY, ZooCard
+from casmas_tf.zoo.remote import is_address, remote_zoo
 
-CARD, SPEC, PICTURE, PAGE = "card.json", "cell.json", "cell.svg", "README.md"
+SPEC, PICTURE, PAGE = "cell.json", "cell.svg", "README.md"
 RECIPE, FRONT_END = "recipe.flags", "front_end.json"
 _FOLDER = "model_zoo"
 
@@ -51,13 +52,36 @@ class Entry:
 class Zoo:
     """The user's own zoo, and behind it the one that comes with casmas.
 
-    Attributes:
-        own: The folder that is given, or else CASMAS_ZOO, or else model_zoo in the working folder.
+    Args:
+        place: A folder or an address. The default is CASMAS_ZOO, or else ./model_zoo.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] = "") -> None:
-        self.own = absolute(folder or os.environ.get("CASMAS_ZOO") or _FOLDER)
-        self._roots = list(dict.fromkeys([self.own, bundled(_FOLDER)]))
+    def __init__(self, place: str | os.PathLike[str] = "") -> None:
+        self._place = os.fspath(place or os.environ.get("CASMAS_ZOO") or _FOLDER)
+        self._remote = remote_zoo(self._place) if is_address(self._place) else None
+
+    @property
+    def own(self) -> Path:
+        """The folder to add entries to."""
+        if self._remote:
+            raise UserError(
+                f"--zoo: {self._place} can only be read. Add to a folder, and upload that."
+            )
+        return absolute(self._place)
+
+    @property
+    def _roots(self) -> list[Path]:
+        own = self._remote.folder if self._remote else self.own
+        return list(dict.fromkeys([own, bundled(_FOLDER)]))
+
+    def whole(self, path: Path) -> Entry:
+        """Returns a version with all its files. `entries` fetches only the cards."""
+        if self._remote:
+            try:
+                self._remote.fetch(path)
+            except OSError as error:
+                raise cannot_write(path, error.strerror or str(error)) from None
+        return Entry(path)
 
     def folders(self, *, own_only: bool = False) -> list[Path]:
         """Returns each entry's folder. An entry of the user's hides a bundled one of that name."""
@@ -76,7 +100,7 @@ class Zoo:
         if not os.path.exists(places[0]):
             places = [root / name for root in self._roots]
         paths = (newest_version(place, CARD) for place in places if os.path.isdir(place))
-        return next((Entry(path) for path in paths if path), None)
+        return next((self.whole(path) for path in paths if path), None)
 
     def get(self, name: str | os.PathLike[str]) -> Entry:
         if entry := self.find(name):

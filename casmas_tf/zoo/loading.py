@@ -19,8 +19,8 @@ from casmas_tf.export.versions import versions_in
 from casmas_tf.files import read_record, without_wildcards
 from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import require
-from casmas_tf.zoo.entries import CARD, FRONT_END, Entry, Zoo
-from casmas_tf.zoo.records import SPEC_ONLY
+from casmas_tf.zoo.entries import FRONT_END, Entry, Zoo
+from casmas_tf.zoo.records import CARD, SPEC_ONLY
 
 Place = str | os.PathLike[str]
 
@@ -146,7 +146,7 @@ def _for_layers(name: Place, zoo: Place) -> Entry:
     if not members_of(entry.card) or Path(name).name == entry.path.name:
         return entry
     versions = map(Entry, reversed(versions_in(entry.path.parent, CARD)))
-    return next((one for one in versions if not members_of(one.card)), entry)
+    return Zoo(zoo).whole(next((one for one in versions if not members_of(one.card)), entry).path)
 
 
 def _trained(name: Place, zoo: Place) -> Entry:

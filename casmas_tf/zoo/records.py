@@ -6,6 +6,7 @@ from casmas_tf.kinds.records import TaskScores
 from casmas_tf.runs.records import ComparisonRow
 from casmas_tf.spaces.model_spec import ModelSpec
 
+CARD = "card.json"
 SPEC_ONLY = "spec"
 """The `kind` of an entry that has a cell but no weights."""
 

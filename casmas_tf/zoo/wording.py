@@ -6,8 +6,8 @@ from casmas_tf.export.cards import CELL, members_of
 from casmas_tf.kinds.abilities import ExportsCell
 from casmas_tf.kinds.registry import kind_named, metric_named
 from casmas_tf.reports import markdown, verdicts, wording
-from casmas_tf.zoo.entries import CARD, PICTURE, RECIPE
-from casmas_tf.zoo.records import SPEC_ONLY, ZooCard
+from casmas_tf.zoo.entries import PICTURE, RECIPE
+from casmas_tf.zoo.records import CARD, SPEC_ONLY, ZooCard
 
 
 def score_text(card: ZooCard) -> str:

@@ -1,14 +1,19 @@
 import json
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec
 from casmas_tf.export.cards import write_card
+from casmas_tf.extras import tensorflow_hub
+from casmas_tf.files import bundled
 from casmas_tf.runs.stored_model import StoredModel
 from tests.native import assert_servable, natively, ops_of
 from tests.samples import small_task
+
+ZOO_CELL = bundled("model_zoo") / "sick-cell/2"
 
 
 @pytest.fixture(params=["search_run", "lstm_run", "gru_run"])
@@ -34,6 +39,37 @@ def test_alone_in_a_new_process_it_gives_the_trained_models_predictions(run, pet
 def test_a_model_server_can_run_it(run, name):
     assert "MatMul" in ops_of(run / "export" / name / "1")
     assert_servable(run / "export" / name / "1")
+
+
+def test_a_model_is_called_and_fine_tuned_as_a_hub_model_is(lstm_run):
+    model = tensorflow_hub("pretrained").load(str(lstm_run / "export/pets/1"))
+    texts = {"first": tf.constant(["the dog"]), "second": tf.constant(["an old cat"])}
+    with tf.GradientTape() as tape:
+        share = model(texts, training=True)["probabilities"][0, 0]
+    assert share == model.signatures["serving_default"](**texts)["probabilities"][0, 0]
+    slopes = tape.gradient(share, model.trainable_variables)
+    assert len(slopes) == len(model.weights) and not any(slope is None for slope in slopes)
+    assert model.regularization_losses == [] and model.encode(texts["first"]).shape[0] == 1
+
+
+@pytest.mark.parametrize("cell", ["search_run", "lstm_run", "zoo"])
+def test_a_cell_from_hub_load_learns_inside_a_keras_model(cell, request):
+    path = ZOO_CELL if cell == "zoo" else request.getfixturevalue(cell) / "export/pets-cell/1"
+    saved = tensorflow_hub("pretrained").load(str(path))
+    width = saved.signatures["serving_default"].inputs[0].shape[-1]
+    inputs = np.random.default_rng(0).normal(size=[8, 3, width]).astype("float32")
+    lengths = tf.constant([3] * 8)
+    expected = saved.signatures["serving_default"](inputs=inputs, lengths=lengths)["outputs"]
+    np.testing.assert_allclose(saved(inputs), expected, atol=1e-6)
+    np.testing.assert_allclose(saved({"inputs": inputs, "lengths": lengths}), expected, atol=1e-6)
+
+    before = [variable.numpy() for variable in saved.trainable_variables]
+    layers = [keras.layers.TFSMLayer(path, "__call__"), keras.layers.GlobalAveragePooling1D()]
+    model = keras.Sequential(layers)
+    model.compile(keras.optimizers.Adam(0.01), "mse", jit_compile=False)
+    losses = model.fit(inputs, np.zeros(expected.shape[::2]), epochs=5, verbose=0).history["loss"]
+    assert losses[-1] < losses[0] and len(model.trainable_weights) == len(before) > 1
+    assert not any(map(np.array_equal, before, model.get_weights()))
 
 
 def test_the_native_loader_notices_what_python_hides(tmp_path):

@@ -14,6 +14,7 @@ from casmas_tf.planning.teachers import Teachers
 from casmas_tf.running import task_building
 from casmas_tf.runs.folder import RunFolder
 from tests import pretrained
+from tests.kinds.tagging.trips import trips, write_trips
 from tests.native import assert_servable
 from tests.samples import (
     FILLERS,
@@ -24,6 +25,7 @@ from tests.samples import (
     write_records,
     write_rows,
 )
+from tests.tickets import tickets
 
 CLASSES = ["barks", "hoots", "purrs"]
 TEXTS = ("sentence1", "sentence2")
@@ -95,6 +97,44 @@ def test_a_student_learns_from_unlabelled_pairs_what_the_labels_lack(tmp_path):
     sheet(tmp_path / "teacher.tsv", [(a, b, "barks") for a, b, _ in known + extra])
     with pytest.raises(UserError, match="its --teacher was another"):
         run_train(TrainSettings(**options))
+
+
+def test_no_spelling_of_a_held_out_text_enters_the_pile(pets, lstm_run, tmp_path):
+    held_out = [one.texts for split in ("validation", "test") for one in load(pets).splits[split]]
+    rows = [(first.upper(), f"{second}  ") for first, second in held_out] + [("new", "dog")] * 2
+    pile = write_rows(tmp_path / "pile.tsv", rows, TEXTS)
+    data = taught(pets, lstm_run, tmp_path, unlabelled_texts=pile)
+    assert data.teaching.unlabelled == [("new", "dog")]
+
+
+def test_under_a_limit_a_search_makes_its_own_teacher(casmas, tmp_path):
+    rows = [(row["text"], row["topic"]) for row in tickets(500)]
+    task = write_rows(tmp_path / "tickets.tsv", rows[:150], ("text", "label"))
+    (pile := tmp_path / "pile.txt").write_text("".join(f"{text}\n" for text, _ in rows))
+    flags = ["search", f"--tasks={task}", f"--unlabelled_texts={pile}", f"--run_dir={tmp_path}/run"]
+    assert "--max_weights or --max_latency_ms" in casmas(*flags, status=2)
+
+    flags += ["--trials=1", "--retrain_epochs=1", "--baselines=", "--json"]
+    student = json.loads(casmas(*flags, "--max_weights=500"))["tasks"]["tickets"]
+    teacher = json.loads((tmp_path / "run/teacher/tickets/result.json").read_text())["tasks"]
+    assert student["weights"] <= 500 < teacher["tickets"]["weights"]
+    assert student["teacher"]["test"] == pytest.approx(teacher["tickets"]["test"], abs=0.01)
+    assert 330 < student["teacher"]["unlabelled"] <= 350 and student["test"]["accuracy"] > 60
+    assert "--teacher=search:auto" in (tmp_path / "run/settings.flags").read_text()
+    assert json.loads(casmas(*flags, "--max_weights=500"))["tasks"]["tickets"] == student
+
+
+def test_a_tagger_learns_the_sentences_that_its_teacher_has_tagged(casmas, tmp_path):
+    task, sentences = write_trips(tmp_path / "trips"), trips(30, 7) + trips(40, 2)
+    (pile := tmp_path / "pile.txt").write_text("".join(" ".join(a) + "\n" for a, _ in sentences))
+    flags = ["train", f"--tasks={task}", "--cell=linear", "--json"]
+    teacher = json.loads(casmas(*flags, f"--run_dir={tmp_path}/teacher"))["tasks"]["trips"]
+    flags += [f"--run_dir={tmp_path}/student", f"--teacher={tmp_path}/teacher"]
+    assert "needs --unlabelled_texts" in casmas(*flags, status=2)
+    student = json.loads(casmas(*flags, f"--unlabelled_texts={pile}"))["tasks"]["trips"]
+    new = sum(len(set(tags)) > 1 for _, tags in sentences[:30])  # The others are the test's.
+    assert student["teacher"]["unlabelled"] == new and student["examples"]["train"] == 200 + new
+    assert student["teacher"]["test"] == teacher["test"] and student["test"]["span_f1"] > 80
 
 
 def test_the_weight_shares_the_loss_between_labels_and_teacher(pets, tmp_path):

@@ -1,4 +1,4 @@
-"""Writes a sheet as CSV, xlsx or JSON Lines, row by row."""
+"""Writes a sheet as CSV, xlsx, JSON Lines or JSON, row by row."""
 
 import csv
 import datetime
@@ -7,7 +7,7 @@ import json
 import math
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,13 +107,21 @@ def _write_csv(path: Path, columns: Sequence[str], rows: Rows) -> None:
         )
 
 
-def _write_json_lines(path: Path, columns: Sequence[str], rows: Rows) -> None:
+def _json_objects(columns: Sequence[str], rows: Rows) -> Iterator[str]:
     keys = [f"{n}_{at + 1}" if n in columns[:at] else n for at, n in enumerate(columns)]
+    for row in rows:
+        values = (_plain(one) if isinstance(one, float) else one for one in row)
+        yield json.dumps(dict(zip(keys, values, strict=True)), ensure_ascii=False, default=str)
+
+
+def _write_json_lines(path: Path, columns: Sequence[str], rows: Rows) -> None:
     with path.open("w", encoding="utf-8", errors="replace") as file:
-        for row in rows:
-            values = (_plain(one) if isinstance(one, float) else one for one in row)
-            record = dict(zip(keys, values, strict=True))
-            file.write(json.dumps(record, ensure_ascii=False, default=str) + "\n")
+        file.writelines(f"{line}\n" for line in _json_objects(columns, rows))
+
+
+def _write_json(path: Path, columns: Sequence[str], rows: Rows) -> None:
+    objects = ",\n".join(_json_objects(columns, rows))
+    path.write_text(f"[\n{objects}\n]\n", encoding="utf-8", errors="replace")
 
 
 def _write_workbook(path: Path, columns: Sequence[str], rows: Rows) -> None:
@@ -157,4 +165,5 @@ _WRITERS: dict[str, Callable[[Path, Sequence[str], Rows], None]] = {
     ".csv": _write_csv,
     ".xlsx": _write_workbook,
     ".jsonl": _write_json_lines,
+    ".json": _write_json,
 }

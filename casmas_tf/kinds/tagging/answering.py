@@ -25,16 +25,28 @@ from casmas_tf.kinds.tagging.data.schemes import fits_a_scheme
 from casmas_tf.kinds.tagging.data.sentences import Sentence, split_line, with_tabs
 from casmas_tf.kinds.tagging.description import TaggingDescription, metric_of
 from casmas_tf.kinds.trained_model import Answer, TrainedModel
-from casmas_tf.settings import EvaluateSettings, InputSettings, PredictSettings
+from casmas_tf.settings import ColumnSettings, EvaluateSettings, PredictSettings
 
 _TOKENIZED = re.compile(r"\.(in|words|tokens)(\.|$)")  # As in seq.in and test.words.txt.
 
 
-def read_input(settings: InputSettings, description: TaggingDescription) -> Questions:
+def read_input(source: Source, settings: ColumnSettings, text_column: str) -> Questions:
+    """Reads texts or lists of tokens. `text_column` is the one that a model was trained on."""
+    table, column, _ = questions = _find_input(source, settings, text_column)
+    has_tokens = column_key(table.columns[column]) in sheets.TOKEN_KEYS
+
+    def question_in(row: Row) -> str | list[str]:
+        if has_tokens or isinstance(table.value(row, column), list):
+            return sheets.list_in(table, row, column)
+        return questions.text(row)
+
+    return Questions(table, column, question_in)
+
+
+def _find_input(source: Source, settings: ColumnSettings, text_column: str) -> Questions:
     """Tokens win over a text, so that the answer has a tag for each token of the input."""
-    source = Source.parse(settings.input, "--input")
     paths, encoding = list(splits.tagging_files(source).values())[-1], settings.encoding
-    path, text_column = paths[0], description.get("text_column", "")
+    path = paths[0]
     if not settings.text_column and not formats.is_table(path):
         if _TOKENIZED.search(path.name) or (path != source.path and formats.tag_file(path)):
             lines = read_text(path, encoding).removesuffix("\n").split("\n")
@@ -77,15 +89,8 @@ class TrainedTagger(TrainedModel[TaggingDescription]):
         return float(scoring.parts_of(weighted, metric_of(has_spans)).mean()) / 100
 
     def read_input(self, settings: PredictSettings) -> Questions:
-        table, column, _ = questions = read_input(settings, self.description)
-        has_tokens = column_key(table.columns[column]) in sheets.TOKEN_KEYS
-
-        def question_in(row: Row) -> str | list[str]:
-            if has_tokens or isinstance(table.value(row, column), list):
-                return sheets.list_in(table, row, column)
-            return questions.text(row)
-
-        return Questions(table, column, question_in)
+        source = Source.parse(settings.input, "--input")
+        return read_input(source, settings, self.description.get("text_column", ""))
 
     def evaluate(self, source: Source, settings: EvaluateSettings) -> SplitScores:
         description, as_trained = self.description, self.as_trained

@@ -14,13 +14,14 @@ from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents
-from casmas_tf.kinds.abilities import Portable, ReadsBackbone
+from casmas_tf.kinds.abilities import Portable, ReadsBackbone, Suggests, Teachable
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import ExampleResults, Scores
-from casmas_tf.kinds.tagging import answering, scoring, space
+from casmas_tf.kinds.tagging import answering, scoring, space, suggesting
 from casmas_tf.kinds.tagging.data import formats, splits
 from casmas_tf.kinds.tagging.data.splits import TaggingData
 from casmas_tf.kinds.tagging.description import TaggingDescription, describe_tagging, metric_of
+from casmas_tf.kinds.tagging.distillation import TaggingStudent
 from casmas_tf.kinds.tagging.portable import checking
 from casmas_tf.kinds.tagging.wording import WORDING
 from casmas_tf.metrics.evaluation import Evaluation
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
 
 
-class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable):
+class TaggingKind(
+    Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable, Suggests, Teachable
+):
     """Gives each token of a sentence a tag. The tags may mark spans."""
 
     name = TaggingData.kind
@@ -47,6 +50,7 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable
     trained_type = answering.TrainedTagger
     bulky_fields = ("words",)
     backbone_minutes = 14.0
+    sheet_suffixes = (".jsonl", ".json")
 
     split_fingerprint = staticmethod(splits.fingerprint_of)
     describe = staticmethod(describe_tagging)
@@ -55,6 +59,10 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable
     check_members = staticmethod(space.check_members)
     made_up_examples = staticmethod(checking.made_up_examples)
     answers_to_compare = staticmethod(checking.answers_to_compare)
+    read_pile = staticmethod(suggesting.read_pile)
+    guesses = staticmethod(suggesting.guesses)
+    sheet_to_label = staticmethod(suggesting.for_annotation_tool)
+    student = staticmethod(TaggingStudent)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         if settings.first_column:
@@ -144,7 +152,10 @@ class TaggingKind(Kind[TaggingData, TaggingDescription], ReadsBackbone, Portable
         return self.metrics[metric_of(data.has_spans)]
 
     def test_scores(self, data: TaggingData, test: Evaluation) -> Scores:
-        return scoring.tagging_scores(data.splits["test"], test, data.tags[0], data.has_spans)
+        scores = scoring.tagging_scores(data.splits["test"], test, data.tags[0], data.has_spans)
+        if data.teacher:
+            scores["teacher"] = data.teacher
+        return scores
 
     def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
         return scoring.metrics_of(results["test"])

@@ -124,14 +124,17 @@ class Answerer:
     def answers(self, questions: Sequence[Question]) -> list[Answer]:
         """Returns each question's decision, with a classifier's `probabilities`."""
         found, classes = list[Answer](), self._target.classes
-        _ = self._model.client or self._model.loaded  # Loading would spoil the bar's estimate.
-        bar = Bar(questions, "predict", unit=" rows", delay=5)
-        for outputs in self.outputs(bar):
+        for outputs in self.outputs(self.counted(questions)):
             for shares, values in zip(outputs, self.decisions(outputs), strict=True):
                 found.append(dict(zip(self.keys, values, strict=True)))
                 if classes:
                     found[-1]["probabilities"] = dict(zip(classes, _short(shares), strict=True))
         return found
+
+    def counted(self, questions: Sequence[Question]) -> Iterable[Question]:
+        """Returns the questions in a progress bar."""
+        _ = self._model.client or self._model.loaded  # Loading would spoil the bar's estimate.
+        return Bar(questions, "predict", unit=" rows", delay=5)
 
     @functools.cached_property
     def _serve(self) -> Any:

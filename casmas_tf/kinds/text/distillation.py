@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from casmas_tf.data.columns import ColumnFinder
-from casmas_tf.data.sources import Source
+from casmas_tf.data.holdout import content_key
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import Student
-from casmas_tf.kinds.records import TeacherAnswers, TeacherRecord
+from casmas_tf.kinds.records import TeacherAnswers
 from casmas_tf.kinds.text import answering
 from casmas_tf.kinds.text.data import teacher_files
 from casmas_tf.kinds.text.data.augmenting import Texts, altered_copies
@@ -33,27 +33,31 @@ class TextStudent(Student):
     """A text task that is about to learn from a teacher."""
 
     def __init__(self, data: TextData, settings: TeacherSettings) -> None:
-        require_plain("--teacher", data.target, has_columns=bool(data.splits["train"][0].fields))
+        flag = "--unlabelled_texts" if settings.unlabelled_file else "--teacher"
+        require_plain(flag, data.target, has_columns=bool(data.splits["train"][0].fields))
         self._data, self._settings = data, settings
         # Files other than the task's may have other column names.
         self._finder = ColumnFinder(
             familiar=data.files["train"].columns, form=data.form, encoding=settings.encoding
         )
-        self.extra_examples = self._read_extra_examples() if settings.extra_pairs else []
+        self.extra_examples = self._read_extra_examples() if settings.unlabelled_file else []
 
     @functools.cached_property
     def unlabelled(self) -> list[Texts]:
         """The extra and the augmented examples, without any that could leak a held-out one."""
-        labelled = {example.texts for split in self._data.splits.values() for example in split}
-        distinct = dict.fromkeys(self.extra_examples)
-        extra = [texts for texts in distinct if all(texts) and texts not in labelled]
-        if left_out := len(self.extra_examples) - len(extra):
-            _log.info("Left out %d of --extra_pairs: empty, repeated or in the task.", left_out)
+        labelled = {example.content for split in self._data.splits.values() for example in split}
+        distinct = {content_key(*texts): texts for texts in self.extra_examples if all(texts)}
+        extra = [texts for content, texts in distinct.items() if content not in labelled]
+        self.note_left_out(len(extra))
         if not self._settings.augment:
             return extra
         seed = derive_seed(self._settings.split_seed, "augment")
         copies = altered_copies([*self._data.training_texts, *extra], self._settings.augment, seed)
-        return [*extra, *(texts for texts in copies if texts not in labelled)]
+        return [*extra, *(texts for texts in copies if content_key(*texts) not in labelled)]
+
+    @property
+    def question_count(self) -> int:
+        return len(self._questions)
 
     @property
     def _questions(self) -> list[Texts]:
@@ -105,9 +109,7 @@ class TextStudent(Student):
 
     def taught(self, answers: TeacherAnswers) -> TextData:
         settings = self._settings
-        record: TeacherRecord = {"name": settings.teacher, "unlabelled": len(self.unlabelled)}
-        if "test" in answers:
-            record["test"], record["test_interval"] = answers["test"], answers["test_interval"]
+        record = self.record_of(settings.teacher, len(self.unlabelled), answers)
         outputs = np.array(answers["answers"], np.float32)
         extra = list(itertools.takewhile(set(self.extra_examples).__contains__, self.unlabelled))
         copies = len(self.unlabelled) - len(extra)
@@ -116,12 +118,10 @@ class TextStudent(Student):
         return dataclasses.replace(self._data, teaching=teaching)
 
     def _read_extra_examples(self) -> list[Texts]:
-        path = Source.parse(self._settings.extra_pairs, "--extra_pairs").path
-        if path is None or not path.is_file():
-            raise UserError(f"--extra_pairs must be a file, but is {self._settings.extra_pairs}.")
-        rows = read_questions([path], self._finder).texts
+        paths = self.unlabelled_source(self._settings).all_paths()
+        rows = read_questions(paths, self._finder).texts
         if rows and len(rows[0]) != len(self._data.training_texts[0]):
-            raise UserError("--extra_pairs must have as many alternatives as the task has.")
+            raise UserError("--unlabelled_texts must have as many alternatives as the task has.")
         return rows
 
     def _all_rows(self) -> list[Texts]:

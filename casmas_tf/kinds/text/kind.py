@@ -30,13 +30,14 @@ from casmas_tf.kinds.abilities import (
     Probes,
     ReadsBackbone,
     Reviews,
+    Suggests,
     TakesAdditions,
     Teachable,
     UntrainedBaseline,
 )
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import Added, ExampleResults, Scores
-from casmas_tf.kinds.text import predicting, scoring
+from casmas_tf.kinds.text import predicting, scoring, suggesting
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
 from casmas_tf.kinds.text.data import kept as kept_rows
 from casmas_tf.kinds.text.data import notes as data_notes
@@ -89,6 +90,7 @@ class TextKind(
     Teachable,
     Portable,
     HasUntrainedBaseline,
+    Suggests,
 ):
     """Classification and regression of single texts, pairs, choices and marked words."""
 
@@ -98,6 +100,7 @@ class TextKind(
         *("explanation_column", "book", "merge_labels", "unlabelled", "metric", "positive_label"),
         *("group_column", "label_separator", "numeric_columns", "categorical_columns"),
         *("embeddings", "token_table", "max_tokens", "class_weights", "separate_encoders"),
+        *("teacher_weight", "teacher_temperature", "augment"),
     )
     metrics = scoring.METRICS
     wording = WORDING
@@ -127,6 +130,8 @@ class TextKind(
     findings_verdict = staticmethod(findings.verdict)
     findings_lines = staticmethod(findings.lines)
     student = staticmethod(TextStudent)
+    read_pile = staticmethod(suggesting.read_pile)
+    guesses = staticmethod(suggesting.guesses)
 
     def recognises(self, source: Source, settings: TaskSettings) -> bool:
         return source.generator != SHAPES
@@ -276,9 +281,12 @@ class TextKind(
         return cast(scoring.TextResults, {**data.target.record, **results, "keys": keys})
 
     def review(self, task: Any, results: ExampleResults) -> Review:
+        from casmas_tf.kinds.text.review.learning_curve import learning_curve
         from casmas_tf.kinds.text.review.suspects import find_suspects
 
         found = review_results(task, results)
+        if curve := learning_curve(task, results):
+            found["learning_curve"] = curve
         if task.data.classes:
             found["suspects"] = find_suspects(task)
         if task.objective.thresholds:

@@ -181,6 +181,22 @@ def test_the_review_agrees_with_the_mistakes_that_evaluate_writes(home, result, 
         assert one["accuracy"] > one["wanted"] - 5
 
 
+@pytest.mark.parametrize("words", [4, 150])
+def test_more_labels_are_forecast_to_help_only_while_words_are_unseen(tmp_path, words):
+    """A row's first word gives its topic, except in a fifth of the rows."""
+    draws = np.random.default_rng(0).integers([words, 5, 2], size=[500, 3])
+    rows = [
+        {"text": f"{word * 7919:x}z {n}", "topic": "ab"[word % 2 if clean else luck]}
+        for n, (word, clean, luck) in enumerate(draws)
+    ]
+    curve = train(tmp_path, rows)["review"]["learning_curve"]
+    sizes, scores = zip(*curve["points"], strict=True)
+    assert sizes[-1] == curve["rows"] and sizes[0] == sizes[-1] // 8
+    gain = curve["doubled"] - curve["score"]
+    assert (gain > 2.5 and scores[-1] > scores[0] + 10) if words > 4 else 0 <= gain < 1.5
+    assert showing.forecast_text(curve) in (tmp_path / "run/report.html").read_text()
+
+
 def test_the_wrong_training_labels_are_listed_first(result):
     planted = {row["Ticket No"] for row in with_wrong_labels(tickets(1500))[1]}
     listed = result["review"]["suspects"]["rows"]

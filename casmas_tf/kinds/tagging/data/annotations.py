@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from casmas_tf.data.questions import Questions
+from casmas_tf.data.suggestions import GUESS, RANDOM, REASON, TYPICAL, UNCERTAIN
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.data.tables.nested_fields import unpacked
 from casmas_tf.data.token_rules import Splitter
@@ -55,6 +56,7 @@ def read_annotations(
     """Returns the sentences with tags in BIO, and notes on the rows and spans that are left out."""
     split, sentences = Splitter(_RULES), []
     left_out = collections.defaultdict[str, list[int]](list)
+    _require_review(table, column)
     for row in table.rows:
         text, place = _text_of(table, row, text_column), table.place(row)
         try:
@@ -71,7 +73,8 @@ def read_annotations(
         kept = _without_overlaps(_in_code_points(spans, text, pieces, place))
         if lost := len({*spans}) - len(kept):
             left_out["spans that overlap a longer one"] += [row.number] * lost
-        sentences.append(_tagged(text, pieces, kept, place))
+        sentence = _tagged(text, pieces, kept, place)
+        sentences.append(sentence._replace(suggested_as=_reason_of(table, row)))
     return sentences, [
         f"{table.path.name}: left out {len(rows):,} {what} ({table.unit} {abridged(rows)})."
         for what, rows in left_out.items()
@@ -103,6 +106,27 @@ def _text_of(table: Table, row: Row, text_column: str) -> str:
     raise UserError(f"{table.place(row)} has no {names[0]!r}. Name the text with --text_column.")
 
 
+def _reason_of(table: Table, row: Row) -> str:
+    """Both tools export the further fields of a suggested row, and Label Studio under `data`."""
+    column = table.find([REASON, "data"])
+    value = None if column is None else table.value(row, column)
+    reason = value.get(REASON) if isinstance(value, dict) else value
+    return reason if reason in (RANDOM, TYPICAL, UNCERTAIN) else ""
+
+
+def _require_review(table: Table, column: int) -> None:
+    """doccano's export adds `Comments`. Without them, these may be the guesses as written."""
+    guess = table.find([GUESS]) if table.all_named(REASON) else None
+    if guess is None or table.all_named("comments"):
+        return
+    pairs = [(table.value(row, column), table.value(row, guess)) for row in table.rows]
+    if all(spans == guessed for spans, guessed in pairs if guessed is not None):
+        raise UserError(
+            f"The spans in {table.path} are a model's own guesses. Import the file into doccano, "
+            "correct them, and give the export of the approved rows."
+        )
+
+
 def _is_span(item: Any) -> bool:
     if not isinstance(item, dict):
         return isinstance(item, list) and list(map(type, item)) == [int, int, str]
@@ -115,6 +139,8 @@ def _spans_in(table: Table, row: Row, column: int) -> list[_Span] | None:
     """Returns None for a row that Prodigy has not accepted, or that Label Studio has skipped."""
     answer, listed = table.find(["answer"]), unpacked(table.value(row, column)) or []
     if answer is not None and table.value(row, answer) in ("reject", "ignore"):
+        return None
+    if table.value(row, column) is None and _reason_of(table, row):  # It is still to be labelled.
         return None
     if table.columns[column] in ("annotations", "completions") and table.all_named("data"):
         if not (done := [one for one in listed if not one.get("was_cancelled")]):

@@ -15,6 +15,7 @@ class Sentence(NamedTuple):
         place: Names the file and the line, for an error message.
         multiwords: Each written word that stands for several of the tokens, with those tokens.
         weight: How much it counts in a loss.
+        suggested_as: Why `casmas suggest` picked the sentence, if it did.
     """
 
     tokens: tuple[str, ...]
@@ -22,6 +23,7 @@ class Sentence(NamedTuple):
     place: str
     multiwords: tuple[tuple[str, tuple[str, ...]], ...] = ()
     weight: float = 1.0
+    suggested_as: str = ""
 
     @property
     def content(self) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import itertools
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from casmas_tf.data.dataset import Dataset, PublishedSplits
@@ -16,6 +16,7 @@ from casmas_tf.data.tables import SUFFIXES, Table
 from casmas_tf.data.text_files import plain_name
 from casmas_tf.errors import UserError
 from casmas_tf.files import json_digest
+from casmas_tf.kinds.records import TeacherRecord
 from casmas_tf.kinds.tagging.data import conll, formats, sheets
 from casmas_tf.kinds.tagging.data.schemes import OUTSIDE, as_bio, fits_a_scheme
 from casmas_tf.kinds.tagging.data.sentences import Sentence
@@ -34,6 +35,7 @@ class TaggingData(Dataset):
     Attributes:
         has_spans: Whether the tags mark spans. They have then been rewritten as BIO.
         options: Those that read the files again in the same way.
+        teacher: What the result says of a teacher, whose sentences then end the training split.
     """
 
     kind = "tagging"
@@ -41,12 +43,18 @@ class TaggingData(Dataset):
     splits: Mapping[str, Sequence[Sentence]]
     has_spans: bool
     options: formats.Options
+    teacher: TeacherRecord | None = None
 
     @functools.cached_property
     def tags(self) -> list[str]:
         """The tags of the training split, the most frequent first."""
         counts = collections.Counter(tag for one in self.splits["train"] for tag in one.tags)
         return sorted(counts, key=lambda tag: (-counts[tag], tag))
+
+    def learned_examples(self) -> Iterator[Sentence]:
+        """A teacher's sentences are left out, since their true tags are still unknown."""
+        name = self.teacher["name"] if self.teacher else None
+        return (sentence for sentence in super().learned_examples() if sentence.place != name)
 
 
 def tagging_files(source: Source) -> dict[str, list[Path]]:
@@ -98,7 +106,8 @@ def load_tagging(source: Source, settings: DataSettings) -> TaggingData:
     def assign(sentences: Sequence[Sentence], missing: Sequence[str]) -> list[str]:
         if is_current:
             needed = [one.tags for one in sentences] if source.given else []
-            return by_key([one.content for one in sentences], missing, settings, needed)
+            keys, reasons = [one.content for one in sentences], [s.suggested_as for s in sentences]
+            return by_key(keys, missing, settings, needed, reasons=reasons)
         return by_rank([one.tokens for one in sentences], missing, settings)
 
     complete, origins = complete_splits(

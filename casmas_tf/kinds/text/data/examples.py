@@ -16,6 +16,7 @@ from casmas_tf.data.labels import label_key, marked_positions, unlabelled_keys
 from casmas_tf.data.numbers import decimal_mark
 from casmas_tf.data.parts import by_split, rows_of
 from casmas_tf.data.sources import Part
+from casmas_tf.data.suggestions import REASON, added_columns
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.errors import UserError
 from casmas_tf.files import json_digest
@@ -33,6 +34,7 @@ class Example(NamedTuple):
         others: The further alternatives of a choice.
         id: Its value in the file's first id column, if there is one.
         weight: How much it counts in a loss.
+        suggested_as: Why `casmas suggest` picked the row, if it did.
     """
 
     first: str
@@ -44,6 +46,7 @@ class Example(NamedTuple):
     fields: Fields = ()
     id: str = ""
     weight: float = 1.0
+    suggested_as: str = ""
 
     @property
     def content(self) -> str:
@@ -121,8 +124,9 @@ def fingerprint(files: Mapping[str, ExampleFile]) -> str:
     """Changes when an example does, but not when a file is merely moved or saved another way."""
     digest = hashlib.sha256()
     for split in sorted(files):
-        for first, second, label, _, group, others, fields, *_ in files[split].pairs:
+        for first, second, label, _, group, others, fields, *_, reason in files[split].pairs:
             more = [group, *others, *fields] if group or others or fields else []
+            more += [reason] if reason else []
             digest.update(json.dumps([split, first, second, label, *more]).encode())
     return digest.hexdigest()
 
@@ -160,6 +164,7 @@ def _read_all_rows(
     if fields.columns and layout.form == "choice":
         raise UserError(f"{table.path} has alternatives, which cannot have further input columns.")
     blank = " " if table.in_memory else ""  # Its row is kept, and has to remain a pair.
+    reason = table.find([REASON])
 
     def pairs() -> Iterator[Example]:
         for row, weight in table.weighted_rows:
@@ -176,12 +181,13 @@ def _read_all_rows(
                 fields(row),
                 "".join(str(one) for at in ids if (one := table.value(row, at)) is not None),
                 weight,
+                "" if reason is None else table.text(row, reason),
             )
 
     def names(places: Iterable[int | None]) -> list[str]:
         return [table.columns[at] for at in places if at is not None]
 
-    read, examples = {*layout.read, *labels, *fields.columns}, list(pairs())
+    read, examples = {*layout.read, *labels, *fields.columns, *added_columns(table)}, list(pairs())
     may_have_marks = len(labels) == 1 and not table.in_memory
     if may_have_marks and (marked := marked_positions({one.label for one in examples})):
         examples = [one._replace(label=marked.get(one.label, "")) for one in examples]

@@ -30,7 +30,8 @@ def assign_splits(
             held |= dict.fromkeys(map(id, holdout.take(share)), split)
         return [held.get(id(pair), "train") for pair in pairs]
     classes = [target.classes_in(pair.label) or [""] for pair in pairs] if target.classes else []
-    return by_key(_keys_of(pairs), missing, settings, classes)
+    reasons = [pair.suggested_as for pair in pairs]
+    return by_key(_keys_of(pairs), missing, settings, classes, reasons=reasons)
 
 
 def assign_folds(pairs: Sequence[Example], count: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from casmas_tf.data.columns import ColumnFinder, Columns, Layout, id_columns
+from casmas_tf.data.suggestions import added_columns
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.data.words import CLOSING, OPENING
 from casmas_tf.errors import UserError
@@ -78,6 +79,7 @@ def _familiar_texts(columns: Columns) -> str:
 def _is_the_only_text(table: Table, texts: Sequence[int], finder: ColumnFinder) -> bool:
     """Returns False if another column of varied sentences could be the second text of a pair."""
     known = {*texts, *id_columns(table, ()), *itertools.chain(*finder.further_inputs(table))}
+    known.update(added_columns(table))
     for column in set(range(len(table.columns))) - known:
         values = {str(table.value(row, column)) for row in table.rows[:_ROWS_LOOKED_AT]}
         wordy = sum(len(value.split()) >= 3 for value in values) > len(values) / 2

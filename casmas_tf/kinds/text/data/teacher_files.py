@@ -61,8 +61,8 @@ def read_answers(
         if len(texts) != len(answers):
             raise UserError(
                 f"--teacher: {path} has no columns of texts, so it needs a row for each of the "
-                f"{len(texts):,} rows of the training file and then of --extra_pairs, in their "
-                f"order. It has {len(answers):,}."
+                f"{len(texts):,} rows of the training file and then of --unlabelled_texts, in "
+                f"their order. It has {len(answers):,}."
             ) from None
     return dict(zip(texts, answers, strict=True))
 

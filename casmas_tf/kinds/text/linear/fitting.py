@@ -115,10 +115,14 @@ def fit_in_passes(
     return fits
 
 
-def cross_validated(model: LinearPath, examples: Examples) -> np.ndarray:
+def problem_of(model: LinearPath, examples: Examples) -> Problem:
+    return _Design(model).problem(examples)
+
+
+def cross_validated(whole: Problem) -> np.ndarray:
     """Returns each example's outputs from a fit to the other folds. The examples are shuffled."""
-    whole, places = _Design(model).problem(examples), np.arange(len(examples.targets))
-    outputs, size = np.zeros_like(examples.targets), int(np.clip(len(places) // 50, 1, 125))
+    places = np.arange(len(whole.targets))
+    outputs, size = np.zeros_like(whole.targets), int(np.clip(len(places) // 50, 1, 125))
     for fold in range(min(_FOLDS, len(places))):
         held_out = places % _FOLDS == fold
         batches = solver.small_batches([whole.part(places[~held_out])], size)

@@ -93,7 +93,7 @@ class FrozenHead(EncodesTexts, LearnsValidation):
     def stored_variables(self) -> dict[str, tf.Variable]:
         return self.variables | self.held_out_variables
 
-    def _compared(self, tokens: Tokens) -> tf.Tensor:
+    def compared(self, tokens: Tokens) -> tf.Tensor:
         """Returns a row for each text, or for each pair."""
         if (centres := self.variables.get("centres")) is None:
             vectors = tf.math.l2_normalize(tokens.pieces.vectors, axis=1)
@@ -107,7 +107,7 @@ class FrozenHead(EncodesTexts, LearnsValidation):
         return tf.concat([a, b, tf.abs(a - b), _PRODUCT_SCALE * a * b, cosines], axis=1)
 
     def _features(self, tokens: Tokens) -> tf.Tensor:
-        parts = [rows := self._compared(tokens)]
+        parts = [rows := self.compared(tokens)]
         if (frequencies := self.variables.get("frequencies")) is not None:
             angles, scale = rows @ frequencies, frequencies.shape[1] ** -0.5
             parts = [scale * tf.cos(angles), scale * tf.sin(angles)]
@@ -122,7 +122,7 @@ class FrozenHead(EncodesTexts, LearnsValidation):
             self.variables["centres"].assign(means.mean(axis=0))
             self.variables["scales"].assign((len(variances) * variances) ** -0.5)
         if (frequencies := self.variables.get("frequencies")) is not None:
-            variance = max(self._compared(sample).numpy().var(axis=0).sum(), 1e-3)
+            variance = max(self.compared(sample).numpy().var(axis=0).sum(), 1e-3)
             spread, generator = np.sqrt(_SHARPNESS / variance), np.random.default_rng(self.seed)
             frequencies.assign(generator.normal(0, spread, frequencies.shape))
 

@@ -2,18 +2,18 @@
 
 import functools
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.backbone.model import Backbone, Sequences
+from casmas_tf.backbone.vectors import of_like_length
 from casmas_tf.bars import Bar
 from casmas_tf.kinds.text.model.preprocessor import rows_at
 from casmas_tf.preprocessing.readers import Tokens
 
-_LETTERS_A_CALL, _TEXTS_A_BLOCK = 4000, 2048
 _MOST_KEPT_STATES = 150_000_000  # Values of two bytes.
 
 
@@ -87,7 +87,7 @@ class EncodedCorpus:
     def __init__(
         self, backbone: Backbone, texts: Sequence[str], order: Sequence[str], mean_tokens: float
     ) -> None:
-        self._batches = list(_by_length(dict.fromkeys(order), 4 * backbone.max_tokens))
+        self._batches = list(of_like_length(dict.fromkeys(order), backbone.max_tokens))
         self._batch_of = {text: n for n, batch in enumerate(self._batches) for text in batch}
         self._backbone, self._texts, self._turn = backbone, texts, threading.Lock()
         states = len(texts) * mean_tokens * backbone.architecture["width"]
@@ -163,14 +163,3 @@ class _CachedPieces(Pieces):
         found = tf.numpy_function(read, [self._indices], [tf.int32, tf.int32, tf.float16])
         shapes = [None], [None], [None, self._backbone.architecture["width"]]
         return list(map(tf.ensure_shape, found, shapes))
-
-
-def _by_length(texts: Iterable[str], longest: int) -> Iterator[list[str]]:
-    """Batches texts of like length. Each block is sorted alone, so a part costs only its blocks."""
-    texts = list(texts)
-    for start in range(0, len(texts), _TEXTS_A_BLOCK):
-        block = sorted(texts[start : start + _TEXTS_A_BLOCK], key=lambda text: -len(text.encode()))
-        while block:
-            count = max(_LETTERS_A_CALL // min(len(block[0].encode()) + 8, longest), 1)
-            yield block[:count]
-            block = block[count:]

@@ -59,8 +59,24 @@ class Suspects(TypedDict):
     rows: list[ListedRow]
 
 
+class LearningCurve(TypedDict):
+    """How a score grows with the labels.
+
+    Attributes:
+        points: Pairs of a number of training rows and a quick stand-in's score with so many.
+        rows, score: How many training rows the model had, and its test score.
+        doubled: The test score that the model would probably get with twice as many.
+    """
+
+    metric: str
+    points: list[list[float]]
+    rows: int
+    score: float
+    doubled: float
+
+
 class Review(TypedDict):
-    """A regression has only `mistakes`.
+    """A regression has only `mistakes` and the `learning_curve`.
 
     Attributes:
         mistakes: The test split's most confident mistakes, or its largest errors.
@@ -77,6 +93,7 @@ class Review(TypedDict):
     held_out: NotRequired[int]
     label_thresholds: NotRequired[list[float]]
     suspects: NotRequired[Suspects]
+    learning_curve: NotRequired[LearningCurve]
 
 
 def review_results(task: "Task", results: ExampleResults) -> Review:

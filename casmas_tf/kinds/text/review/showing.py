@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from casmas_tf.kinds.text.error_analysis import ClassScores
-from casmas_tf.kinds.text.review.record import Review, Threshold
+from casmas_tf.kinds.text.review.record import LearningCurve, Review, Threshold
+from casmas_tf.kinds.text.scoring import METRICS
 from casmas_tf.terminal import Rows
 
 if TYPE_CHECKING:
@@ -73,4 +74,32 @@ def confidence_figure(review: Review) -> "Figure":
         axes.set_xlim(0, 100)
         axes.spines[["top", "right"]].set_visible(False)
         axes.title.set_fontsize(10)
+    return figure
+
+
+def forecast_text(curve: LearningCurve) -> str:
+    return (
+        f"With twice the {curve['rows']:,} training labels, the test "
+        f"{METRICS[curve['metric']].title} would probably go from {curve['score']:.1f} to about "
+        f"{curve['doubled']:.1f}."
+    )
+
+
+def learning_figure(curve: LearningCurve) -> "Figure":
+    """Draws the stand-in's curve, and the model's score with its forecast."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    axes, rows = figure.subplots(), [curve["rows"], 2 * curve["rows"]]
+    sizes, scores = zip(*curve["points"], strict=True)
+    axes.plot(sizes, scores, "o-", color="grey", label="A quick stand-in")
+    axes.plot(rows[0], curve["score"], "o", color=_BLUE, label="This model", zorder=3)
+    forecast = [curve["score"], curve["doubled"]]
+    axes.plot(rows, forecast, "o:", color=_BLUE, mfc="white", label="Forecast")
+    ticks = [size for size in sizes if size < 0.7 * rows[0]] + rows
+    axes.set(xscale="log", xlabel="Training labels", ylabel=METRICS[curve["metric"]].title)
+    axes.set_xticks(ticks, [f"{int(size):,}" for size in ticks])
+    axes.minorticks_off()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=9, loc="lower right")
     return figure

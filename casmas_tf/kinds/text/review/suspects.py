@@ -8,19 +8,16 @@ on the rows that the linear model doubts most, which removes many that are merel
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.choice import LINEAR_TOKENS
-from casmas_tf.kinds.text.batching import even_batches, shuffled
+from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.confidence import chosen_classes, confidences
-from casmas_tf.kinds.text.description import output_names
 from casmas_tf.kinds.text.linear import costs, fitting
-from casmas_tf.kinds.text.linear.model import LinearPath, texts_of
 from casmas_tf.kinds.text.model.validation import outputs_of
+from casmas_tf.kinds.text.review.plain_linear import plain_problem
 from casmas_tf.kinds.text.review.record import SHOWN_ROWS, Suspects, listed
 from casmas_tf.models.task import Task
-from casmas_tf.preprocessing.words import tokenize
 
 _MOST_SECONDS = 5.0  # By the estimate of `costs`. Of more rows than that, a sample is checked.
-_ROWS_A_CALL, _SECOND_OPINIONS = 2000, 500
+_SECOND_OPINIONS = 500
 _LEAST_ODDS, _SECOND_OPINIONS_WEIGHT = 10.0, 0.5
 _TINY = 1e-9
 
@@ -54,20 +51,8 @@ def find_suspects(task: Task) -> Suspects:
 
 def _cross_validated(task: Task, rows: np.ndarray) -> np.ndarray:
     """Returns probabilities for these training rows, each from a fit without that row."""
-    data, has_columns = task.data, bool(task.preprocessor.columns.names)
-    train, count, batches = data.splits["train"], task.description["texts"], []
-    for batch in even_batches(rows, (train[row].texts for row in rows), _ROWS_A_CALL):
-        texts = [train[row].texts[side] for side in range(count) for row in batch]
-        fields = task.examples["train"].inputs(batch).columns if has_columns else None
-        batches.append(texts_of(tokenize(texts)[:, :LINEAR_TOKENS], count, fields))
-    outputs, labels = len(output_names(task.description)), [train[row].label for row in rows]
-    model = LinearPath.for_texts(
-        batches, is_pair=count > 1, outputs=outputs, most=costs.linear_features(outputs)
-    )
-    targets = data.target.memberships(labels).astype(float)
-    found = fitting.cross_validated(
-        model, fitting.Examples(batches, targets, np.ones(len(rows)), data.target.is_multi_label)
-    )
+    labels = [task.data.splits["train"][row].label for row in rows]
+    found = fitting.cross_validated(plain_problem(task, {"train": rows}))
     calibration = task.objective.calibration(labels, found, np.ones(len(labels)))
     calibrated = task.objective.with_fields(calibration)
     return calibrated.answers(tf.constant(found, tf.float32)).numpy().astype(float)

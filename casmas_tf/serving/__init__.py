@@ -1,0 +1,1 @@
+"""`casmas serve`: TF Serving's REST API on an ASGI server."""

@@ -1,0 +1,1 @@
+"""`casmas suggest`: which rows of a pile of texts to label next."""
