@@ -1,6 +1,7 @@
 """casmas as users install it, away from the checkout. Its dependencies are those of the tests."""
 
 import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -17,6 +18,7 @@ BRIEF_DEMO = (
     "--flagfile=flags/demo.flags --units=8 --nodes=2 --search_rounds=1 --weight_steps=2 "
     "--controller_steps=1 --derive_samples=1 --shortlist=1 --retrain_epochs=1 --baselines="
 )
+NOT_SHIPPED = r"index\.json|banking-intents/|[\w-]+-cell/2/"
 
 
 def run(*command, cwd):
@@ -44,8 +46,11 @@ def test_installed_it_runs_the_demo_and_finds_the_zoo_and_the_flagfiles(
     def casmas(words):
         return json.loads(run(home / "bin/casmas", *words.split(), "--json", cwd=tmp_path))
 
-    for folder in ("flags", "model_zoo"):
-        assert file_digests(packages / "casmas_tf" / folder) == file_digests(ROOT / folder)
+    assert file_digests(packages / "casmas_tf/flags") == file_digests(ROOT / "flags")
+    zoo, whole = packages / "casmas_tf/model_zoo", file_digests(ROOT / "model_zoo")
+    shipped = {name: digest for name, digest in whole.items() if not re.match(NOT_SHIPPED, name)}
+    assert file_digests(zoo) == shipped
+    assert sum(path.stat().st_size for path in zoo.rglob("*")) < 25_000_000
     (entry,) = casmas("zoo show sick-cell")["entries"]
     assert Path(entry["path"]).is_relative_to(packages)
     assert casmas("reproduce 4 --norun")["tables"]["4"]["rows"]

@@ -16,10 +16,14 @@ class TeacherAnswers(TeacherScores):
     """A teacher's outputs for each training example, and then for each unlabelled example.
 
     A tagger answers only unlabelled sentences, with their `tokens` and each tag's number.
+
+    Attributes:
+        knows_validation: Whether the teacher has trained on the student's validation rows.
     """
 
     answers: list[list[float]]
     tokens: NotRequired[list[list[str]]]
+    knows_validation: NotRequired[bool]
 
 
 class TeacherRecord(TeacherScores):

@@ -14,6 +14,8 @@ from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.learned import are_learned
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
+from casmas_tf.export.cards import members_of
+from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import absolute
 from casmas_tf.kinds.abilities import Teachable
 from casmas_tf.kinds.records import TeacherAnswers
@@ -64,6 +66,20 @@ class Teacher(abc.ABC):
     @abc.abstractmethod
     def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers: ...
 
+    def answers_of(self, model: ExportedModel) -> TeacherAnswers:
+        """On the same data, only a member with `held_out` outputs has learned those rows."""
+        is_same = dict(model.card).get("data") == self.data.fingerprint
+        used = (member for member in members_of(model.card) if member["weight"])
+        refitted = any(member["choices"].get("held_out") for member in used)
+        knows = refitted if is_same else self.learned_count(model, "validation") > 0
+        return {**self.student.ask(model), "knows_validation": knows}
+
+    def learned_count(self, model: ExportedModel, split: str) -> int:
+        """Returns how many rows of a split the model's run has learned, unless they are few."""
+        contents = list(map(self.data.content_of, self.data.splits[split]))
+        count = sum(are_learned(contents, knowing_its_rows(model).learned))
+        return count if count > _MOST_LEARNED_SHARE * len(contents) else 0
+
 
 class FileTeacher(Teacher):
     """Answers that were computed elsewhere."""
@@ -103,17 +119,15 @@ class ModelTeacher(Teacher):
                 f"--teacher: {name} has trained on examples that this run holds out. Split them "
                 f"as it did: {flags}."
             )
-        tested = list(map(data.content_of, data.splits["test"]))
-        count = sum(are_learned(tested, knowing_its_rows(self._model).learned))
-        if count > _MOST_LEARNED_SHARE * len(tested):
+        if count := self.learned_count(self._model, "test"):
             raise UserError(
-                f"--teacher: {name} has learned {count:,} of the {len(tested):,} test examples, "
-                "and could pass their labels on. Test on rows that are new to it."
+                f"--teacher: {name} has learned {count:,} of the {data.sizes['test']:,} test "
+                "examples, and could pass their labels on. Test on rows that are new to it."
             )
         self.fingerprint = self._model.card.get("digest") or _digest(self._model.card)
 
     def answers(self, folder: RunFolder, train: Training) -> TeacherAnswers:
-        return cluster.on_chief(self.student.ask, self._model)
+        return cluster.on_chief(self.answers_of, self._model)
 
 
 class TrainedTeacher(Teacher):
@@ -129,7 +143,7 @@ class TrainedTeacher(Teacher):
         given |= {"tasks": str(self.data.source), "threads": folder.threads(self.settings)}
         _log.info("Making the teacher of %s.", self.data.source.name)
         train(self.run_settings({**given, "run_dir": run_dir}).as_replay(), self.data.source)
-        return cluster.on_chief(lambda: self.student.ask(find_model(ModelChoice(model=run_dir))))
+        return cluster.on_chief(lambda: self.answers_of(find_model(ModelChoice(model=run_dir))))
 
 
 class PretrainedTeacher(TrainedTeacher):

@@ -109,7 +109,7 @@ class NetworkSettings(Settings):
     calibrate: bool = flag(
         True,
         "Fit a classifier's confidence to the validation split, and also the thresholds or the "
-        "scale of the scores that suit the metric.",
+        "scale of the scores that suit the metric. A tagger gets the bar for spans that suits F1.",
         use=[Use.ALWAYS],
     )
     separate_encoders: bool = flag(

@@ -1,4 +1,5 @@
 import json
+import re
 
 import keras
 import numpy as np
@@ -10,6 +11,7 @@ from casmas_tf.export.cards import write_card
 from casmas_tf.extras import tensorflow_hub
 from casmas_tf.files import bundled
 from casmas_tf.runs.stored_model import StoredModel
+from tests.manual import ROOT
 from tests.native import assert_servable, natively, ops_of
 from tests.samples import small_task
 
@@ -64,12 +66,13 @@ def test_a_cell_from_hub_load_learns_inside_a_keras_model(cell, request):
     np.testing.assert_allclose(saved({"inputs": inputs, "lengths": lengths}), expected, atol=1e-6)
 
     before = [variable.numpy() for variable in saved.trainable_variables]
-    layers = [keras.layers.TFSMLayer(path, "__call__"), keras.layers.GlobalAveragePooling1D()]
-    model = keras.Sequential(layers)
+    names = {"keras": keras}
+    exec(re.search(r"(?s)class Saved.*?\n\n\n", (ROOT / "docs/serving.md").read_text())[0], names)
+    model = keras.Sequential([names["Saved"](saved), keras.layers.GlobalAveragePooling1D()])
     model.compile(keras.optimizers.Adam(0.01), "mse", jit_compile=False)
     losses = model.fit(inputs, np.zeros(expected.shape[::2]), epochs=5, verbose=0).history["loss"]
     assert losses[-1] < losses[0] and len(model.trainable_weights) == len(before) > 1
-    assert not any(map(np.array_equal, before, model.get_weights()))
+    assert not any(map(np.array_equal, before, saved.trainable_variables))
 
 
 def test_the_native_loader_notices_what_python_hides(tmp_path):

@@ -9,6 +9,7 @@ import tensorflow as tf
 from casmas_tf import SearchSettings, TrainSettings, UserError, run_search, run_train
 from casmas_tf.kinds.text import answering
 from casmas_tf.kinds.text.data.augmenting import altered_copies
+from casmas_tf.kinds.text.distillation import TextStudent
 from casmas_tf.kinds.text.model.objectives import objective_of
 from casmas_tf.planning.teachers import Teachers
 from casmas_tf.running import task_building
@@ -120,8 +121,26 @@ def test_under_a_limit_a_search_makes_its_own_teacher(casmas, tmp_path):
     assert student["weights"] <= 500 < teacher["tickets"]["weights"]
     assert student["teacher"]["test"] == pytest.approx(teacher["tickets"]["test"], abs=0.01)
     assert 330 < student["teacher"]["unlabelled"] <= 350 and student["test"]["accuracy"] > 60
+    assert "drawn from the teacher's" in student["origins"]["validation"]
+    labelled = teacher["tickets"]["examples"]
+    assert student["examples"]["train"] == labelled["train"] + labelled["validation"]
     assert "--teacher=search:auto" in (tmp_path / "run/settings.flags").read_text()
     assert json.loads(casmas(*flags, "--max_weights=500"))["tasks"]["tickets"] == student
+
+
+def test_rows_that_the_teacher_has_learned_do_not_validate_the_student(pets, tmp_path):
+    pile = write_rows(tmp_path / "pile.tsv", [(f"a {n}", "b") for n in range(4000)], TEXTS)
+    settings = TrainSettings(tasks=pets, cell="rnn", run_dir="-", unlabelled_texts=pile, augment=1)
+    student = TextStudent(load(pets), settings)
+    answers = {"answers": [[0.8, 0.0, 0.2]] * student.question_count}
+    assert student.taught(answers).splits == load(pets).splits
+
+    data = student.taught({**answers, "knows_validation": True})
+    labels = [example.label for example in data.splits["validation"]]
+    assert len(labels) == 400 and 60 < labels.count("purrs") < 100 and "hoots" not in labels
+    assert len(data.teaching.answers) == len(data.training_texts)
+    assert not {example.texts for example in data.splits["validation"]} & {*data.training_texts}
+    assert list(data.learned_examples()) == list(load(pets).learned_examples())
 
 
 def test_a_tagger_learns_the_sentences_that_its_teacher_has_tagged(casmas, tmp_path):

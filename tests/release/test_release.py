@@ -43,7 +43,7 @@ UPGRADE_STEPS = {
     "inspect clips": " --data_version=1",
     "extend a search": " --data_version=1",
     "extend a continual run": " --data_version=1",
-    "train a tagger": " --data_version=1 --keep_rare_words",
+    "train a tagger": " --data_version=1 --keep_rare_words --nocalibrate",
     "add a version to a zoo": " --keep_rare_words",
     "convert a search again": " --keep_rare_words",
     "publish beside an earlier publication": " --keep_rare_words",

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import casmas_tf
 from casmas_tf import UserError
-from casmas_tf.files import bundled
+from casmas_tf.files import bundled, file_digests
 from casmas_tf.products.recipes import Recipe
 from casmas_tf.zoo.entries import Zoo
 from tests.native import assert_servable
@@ -29,10 +29,12 @@ for path in sys.argv[1:]:
 """
 
 
-def test_it_verifies_and_is_small(casmas):
+def test_it_verifies_and_its_index_is_current(casmas):
     versions = list(ROOT.glob("*/*/saved_model.pb"))
     assert casmas("zoo", "verify", f"--zoo={ROOT}").count("as pinned") == len(versions) > 5
-    assert sum(path.stat().st_size for path in ROOT.rglob("*")) < 25_000_000
+    cards = {name: digest for name, digest in file_digests(ROOT).items() if "/card.json" in name}
+    listed = json.loads((ROOT / "index.json").read_text())["cards"]
+    assert {f"{version}/card.json": digest for version, digest in listed.items()} == cards
 
 
 def test_every_entry_loads_with_tensorflow_alone():

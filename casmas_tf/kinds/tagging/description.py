@@ -22,6 +22,7 @@ class TaggingDescription(Description, TokenRules):
         words: Those of more than one sentence, in lower case and with 0 for every digit. The most
             frequent comes first.
         encoder: The record of the frozen encoder that `--embeddings` named.
+        span_bonus: What decoding adds to the log probability of each tag that lies in a span.
     """
 
     metric: str
@@ -32,6 +33,7 @@ class TaggingDescription(Description, TokenRules):
     words: NotRequired[list[str]]
     mean_tokens: float
     encoder: NotRequired[dict[str, Any]]
+    span_bonus: NotRequired[float]
 
 
 def metric_of(has_spans: bool) -> str:

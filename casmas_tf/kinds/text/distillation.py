@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,20 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.kinds.abilities import Student
 from casmas_tf.kinds.records import TeacherAnswers
 from casmas_tf.kinds.text import answering
+from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.data import teacher_files
 from casmas_tf.kinds.text.data.augmenting import Texts, altered_copies
+from casmas_tf.kinds.text.data.examples import Example
 from casmas_tf.kinds.text.data.layouts import FORMS
 from casmas_tf.kinds.text.data.questions import read_questions
-from casmas_tf.kinds.text.data.splits import Teaching, TextData, column_finder
+from casmas_tf.kinds.text.data.splits import BY_THE_TEACHER, Teaching, TextData, column_finder
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.description import described, further_columns, require_plain
 from casmas_tf.kinds.text.scoring import evaluate_outputs
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TeacherSettings
+
+_ROWS_A_SPARE_ONE, _FEWEST_SPARE, _MOST_SPARE = 10, 30, 1000
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +57,9 @@ class TextStudent(Student):
         if not self._settings.augment:
             return extra
         seed = derive_seed(self._settings.split_seed, "augment")
-        copies = altered_copies([*self._data.training_texts, *extra], self._settings.augment, seed)
+        spare = set(self._spare(extra))
+        originals = [*self._data.training_texts, *(t for t in extra if t not in spare)]
+        copies = altered_copies(originals, self._settings.augment, seed)
         return [*extra, *(texts for texts in copies if content_key(*texts) not in labelled)]
 
     @property
@@ -115,7 +122,16 @@ class TextStudent(Student):
         copies = len(self.unlabelled) - len(extra)
         weight, temperature = settings.teacher_weight, settings.teacher_temperature
         teaching = Teaching(self.unlabelled, outputs, weight, temperature, record, copies)
-        return dataclasses.replace(self._data, teaching=teaching)
+        data = dataclasses.replace(self._data, teaching=teaching)
+        spare = self._spare(extra) if answers.get("knows_validation") else []
+        return _validated_on(data, teaching, spare, settings.split_seed) if spare else data
+
+    def _spare(self, extra: Sequence[Texts]) -> list[Texts]:
+        """Returns the unlabelled examples that can stand in for the validation split."""
+        count = min(len(extra) // _ROWS_A_SPARE_ONE, _MOST_SPARE)
+        if not self._data.classes or count < _FEWEST_SPARE:
+            return []
+        return [extra[place] for place in shuffled(len(extra))[:count]]
 
     def _read_extra_examples(self) -> list[Texts]:
         paths = self.unlabelled_source(self._settings).all_paths()
@@ -132,3 +148,38 @@ class TextStudent(Student):
         finder, files = column_finder(source, self._settings, form=self._data.form), source.files()
         paths = files.get("train") or next(iter(files.values()))
         return [*read_questions(paths, finder).texts, *self.extra_examples]
+
+
+def _validated_on(
+    data: TextData, teaching: Teaching, spare: Sequence[Texts], seed: int
+) -> TextData:
+    """Trains on the validation rows, and validates on `spare` examples instead.
+
+    A teacher that has learned the validation rows passes their labels on through the texts that are
+    like them. They would then flatter the student by many points, and make it too sure. A spare
+    example's label is drawn from the teacher's probabilities, so it is as often another than the
+    teacher's answer as a true label is.
+    """
+    train, validation = data.splits["train"], data.splits["validation"]
+    of_train, of_unlabelled = np.split(teaching.answers, [len(train)])
+    is_spare = np.array(list(map(set(spare).__contains__, teaching.unlabelled)))
+    draws = np.random.default_rng(derive_seed(seed, "validation")).random([len(spare), 1])
+    places = (of_unlabelled[is_spare].cumsum(axis=1)[:, :-1] < draws).sum(axis=1)
+    drawn = [
+        Example(first, "".join(others[:1]), data.classes[place], 0, others=tuple(others[1:]))
+        for (first, *others), place in zip(
+            itertools.compress(teaching.unlabelled, is_spare), places, strict=True
+        )
+    ]
+    of_validation = data.target.memberships([example.label for example in validation])
+    teaching = dataclasses.replace(
+        teaching,
+        unlabelled=list(itertools.compress(teaching.unlabelled, ~is_spare)),
+        answers=np.concatenate([of_train, of_validation, of_unlabelled[~is_spare]], dtype="f"),
+    )
+    return dataclasses.replace(
+        data,
+        splits={**data.splits, "train": [*train, *validation], "validation": drawn},
+        origins={**data.origins, "validation": BY_THE_TEACHER},
+        teaching=teaching,
+    )

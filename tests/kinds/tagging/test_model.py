@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ import tensorflow as tf
 from hypothesis import given, strategies
 
 from casmas_tf.kinds.tagging import space
+from casmas_tf.kinds.tagging.data.sentences import Sentence
 from casmas_tf.kinds.tagging.model import crf
+from casmas_tf.kinds.tagging.model.objective import Tags
 from casmas_tf.preprocessing.offsets import split_at_tabs, tokenize
 
 LENGTHS, TAGS = [3, 0, 1, 4], 3
@@ -59,6 +62,14 @@ def test_the_best_path_among_a_thousand_tags_needs_no_table_of_all_pairs_for_eac
     scores = np.tile(tf.one_hot([4, 7], 1000) * [[1], [2]], [4000, 1])
     found = crf.best_path(tf.constant(scores), tf.fill([4000], 2), tf.constant(transitions))
     assert found.numpy().tolist() == [6, 7] * 4000
+
+
+def test_the_bar_for_a_span_falls_to_half_of_the_f1():
+    tags = Tags({"metric": "span_f1", "tags": ["O", "B-X"], "has_spans": True})
+    task = mock.Mock(**{"validation.score.return_value": 60.0})
+    outputs, sentence = np.log([[0.72, 0.28], [0.68, 0.32]]), Sentence(("a", "b"), (), "")
+    assert tags.decoded([sentence], outputs) == [["O", "O"]]
+    assert tags.calibrated(task).decoded([sentence], outputs) == [["O", "B-X"]]
 
 
 def test_a_thousand_tags_leave_room_for_features_unless_the_weights_are_limited():

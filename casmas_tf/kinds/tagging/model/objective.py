@@ -26,6 +26,7 @@ from casmas_tf.models.task import Task
 from casmas_tf.models.validation import FEW_HELD_OUT, Validation
 
 _SAMPLES = 6
+_LEAST_F1 = 0.5  # Below that, the probabilities of tokens say too little about spans.
 _SENTENCES_AT_ONCE = 1000  # With many tags, the outputs of a whole split would fill the memory.
 _ENCODED_WORDS_A_CALL = 1500
 _MOST_OUTPUTS = 8_000_000  # A search keeps so many numbers of each trial, and blends them.
@@ -109,6 +110,17 @@ class Tags(Objective):
             for row in rows:
                 names[row] = [self._names[tag] for tag in itertools.islice(tags, lengths[row])]
         return [names[row] for row in range(len(sentences))]
+
+    def calibrated(self, task: Task) -> "Tags":
+        """Lowers the bar for a span from a probability of one half to half of the F1.
+
+        That threshold gives the best F1 (Lipton et al. 2014). With few names to learn from, the
+        most probable tags miss far more spans than they invent.
+        """
+        if not self.description["has_spans"]:
+            return self
+        f1 = max(task.validation.score(task.validation_outputs()) / 100, _LEAST_F1)
+        return Tags({**self.description, "span_bonus": round(math.log(2 / f1 - 1), 2)})
 
     def samples(self, task: Task) -> list[dict[str, Any]]:
         test = task.data.splits["test"]

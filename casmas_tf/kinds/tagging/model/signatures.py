@@ -19,7 +19,13 @@ def best_tags(outputs: tf.Tensor, lengths: tf.Tensor, description: TaggingDescri
     """Returns each token's tag. Tags of spans always form a valid BIO sequence."""
     if not description["has_spans"]:
         return tf.argmax(outputs, axis=1, output_type=tf.int32)
+    outputs += span_bonuses(description)
     return crf.best_path(outputs, lengths, tf.constant(allowed_moves(description)))
+
+
+def span_bonuses(description: TaggingDescription) -> np.ndarray:
+    bonus = description.get("span_bonus", 0.0)
+    return np.array([bonus * (tag != OUTSIDE) for tag in description["tags"]], np.float32)
 
 
 def allowed_moves(description: TaggingDescription) -> np.ndarray:

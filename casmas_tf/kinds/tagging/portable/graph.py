@@ -15,7 +15,7 @@ from casmas_tf.kinds.tagging.description import TaggingDescription
 from casmas_tf.kinds.tagging.model.linear import LinearChain
 from casmas_tf.kinds.tagging.model.network import READ_CHARACTERS, TaggingNetwork
 from casmas_tf.kinds.tagging.model.scorer import TagScorer
-from casmas_tf.kinds.tagging.model.signatures import allowed_moves
+from casmas_tf.kinds.tagging.model.signatures import allowed_moves, span_bonuses
 from casmas_tf.kinds.tagging.portable import client
 from casmas_tf.kinds.tagging.portable.encoded import ENCODER_INPUTS, GivenWords
 from casmas_tf.models.ensemble import Ensemble
@@ -133,7 +133,7 @@ def _best_tags(outputs: tf.Tensor, description: TaggingDescription) -> tf.Tensor
     if not description["has_spans"]:
         return tf.argmax(outputs, axis=1, output_type=tf.int32)
     count, allowed = outputs.shape[1], allowed_moves(description)
-    moves = tf.constant(allowed[:count, :count])
+    moves, outputs = tf.constant(allowed[:count, :count]), outputs + span_bonuses(description)
 
     def ahead(own: tf.Tensor, arriving: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         best = arriving + own

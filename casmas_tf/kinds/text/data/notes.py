@@ -12,7 +12,7 @@ from casmas_tf.data.labels import are_label_sets, label_key, split_labels
 from casmas_tf.data.numbers import read_number
 from casmas_tf.data.tables import column_key
 from casmas_tf.errors import abridged
-from casmas_tf.kinds.text.data.splits import TextData
+from casmas_tf.kinds.text.data.splits import BY_THE_TEACHER, TextData
 
 Split = Callable[[str], Sequence[str]]
 """Splits a text into tokens."""
@@ -33,7 +33,13 @@ def label_notes(data: TextData) -> list[str]:
     if data.source.given:
         return data.split_notes
     of_labels = _of_classes if data.classes else _of_scores
-    return [*data.split_notes, *_unlabelled(data), *of_labels(data), *_unused_columns(data)]
+    notes = [*data.split_notes, *_unlabelled(data), *of_labels(data), *_unused_columns(data)]
+    if data.origins["validation"] == BY_THE_TEACHER:
+        notes.append(
+            "The teacher has learned the validation rows, so the student is chosen and calibrated "
+            f"on {data.sizes['validation']:,} {BY_THE_TEACHER}. Its thresholds rest on those too."
+        )
+    return notes
 
 
 def cutting_notes(

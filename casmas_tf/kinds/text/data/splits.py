@@ -33,6 +33,9 @@ from casmas_tf.kinds.text.data.synthetic import generate_logic
 from casmas_tf.kinds.text.data.targets import Target, find_target, relabel
 from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
 
+BY_THE_TEACHER = "unlabelled texts, with labels drawn from the teacher's probabilities"
+"""The origin of a validation split that stands in for one that a teacher has learned."""
+
 _log = logging.getLogger(__name__)
 
 
@@ -92,6 +95,10 @@ class TextData(Dataset):
     metric_was_chosen: bool = False
     teaching: Teaching | None = None
     addition: Addition | None = None
+
+    def learned_examples(self) -> Iterator[Example]:
+        is_unlabelled = self.origins["validation"] == BY_THE_TEACHER
+        return iter(self.splits["train"]) if is_unlabelled else super().learned_examples()
 
     def learned_keys(self) -> Iterator[str]:
         """Each row counts with its label too, so that `--add_to` can tell a corrected one."""

@@ -25,7 +25,7 @@ from casmas_tf.models.task import Task
 
 _MOST_LEARNED, _MOST_TESTED, _FEWEST = 3200, 800, 40
 _PARTS = (8, 4, 2, 1)
-_PENALTY = 0.5
+_PENALTY, _SHARPNESS = 0.2, 0.7
 _FLATTENING = 0.85  # A real curve is flatter than its last doublings suggest.
 
 
@@ -38,10 +38,10 @@ def learning_curve(task: Task, results: ExampleResults) -> LearningCurve | None:
     rows["test"] = _sample(data.splits["test"], _MOST_TESTED)
     examples = [data.splits[split][row] for split, own in rows.items() for row in own]
     problem = plain_problem(task, rows)
-    kernel = _normalized((problem.features @ problem.features.T).toarray())
+    kernel = _gaussian((problem.features @ problem.features.T).toarray())
     if "backbone" in task.description:
         vectors = _frozen_features(task, rows)
-        kernel += _normalized(vectors @ vectors.T)
+        kernel += _gaussian(vectors @ vectors.T)
     # Suggested rows are harder than most, so they are learned but not scored.
     scored = np.array([one.suggested_as not in (TYPICAL, UNCERTAIN) for one in examples])
     scored[size:] = True
@@ -80,12 +80,13 @@ def _frozen_features(task: Task, rows: dict[str, np.ndarray]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _normalized(kernel: np.ndarray) -> np.ndarray:
-    """Centres the features, and gives them a variance of 1 in all."""
-    kernel -= kernel.mean(axis=0)
-    kernel -= kernel.mean(axis=1, keepdims=True)
-    kernel /= max(np.diag(kernel).mean(), 1e-6)
-    return kernel
+def _gaussian(products: np.ndarray) -> np.ndarray:
+    """Turns the rows' dot products into a Gaussian kernel whose width suits their distances."""
+    squares = np.diag(products).copy()
+    products -= squares / 2
+    products -= squares[:, None] / 2
+    products *= _SHARPNESS / max(-products.mean(), 1e-6)
+    return np.exp(products, out=products)
 
 
 def _held_out(kernel: np.ndarray, targets: np.ndarray, subset: np.ndarray) -> np.ndarray:
