@@ -18,6 +18,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from tables import print_table
+from trainings import COLUMNS
 
 from casmas_tf.data.sources import Source
 from casmas_tf.data.suggestions import RANDOM
@@ -59,7 +60,8 @@ def suggested(vectors: np.ndarray, labels: np.ndarray, seed: int) -> Any:
 
 
 def accuracies(task: Path) -> dict[str, float]:
-    splits = load_data(Source.parse(str(task)), DataSettings()).splits
+    columns: Any = COLUMNS.get(task.name, {})
+    splits = load_data(Source.parse(str(task)), DataSettings(**columns)).splits
     pile, test = [*splits["train"], *splits["validation"]], splits["test"]
     texts, labels = [one.first for one in (*pile, *test)], [one.label for one in (*pile, *test)]
     vectors, test_vectors = np.split(vectors_of(texts, encoder_for("auto", texts)), [len(pile)])

@@ -24,7 +24,7 @@ from casmas_tf.planning.learned_rows import knowing_its_rows
 from casmas_tf.planning.model_lookup import find_model, stored_task
 from casmas_tf.settings import SuggestSettings
 from casmas_tf.suggesting.picking import pick
-from casmas_tf.suggesting.sheets import has_label, is_untouched, sheet_of
+from casmas_tf.suggesting.sheets import has_label, is_untouched, require_labels, sheet_of
 from casmas_tf.suggesting.vectors import encoder_for, vectors_of
 
 _MOST_COMPARED, _MOST_LABELLED = 100_000, 3000
@@ -52,44 +52,28 @@ def run_suggest(settings: SuggestSettings) -> dict[str, Any]:
     if (suffix := os.path.splitext(settings.output)[1].lower()) not in kind.sheet_suffixes:
         raise UserError(f"--output must end in one of {', '.join(kind.sheet_suffixes)}.")
 
-    def read(path: str, flag: str) -> Pile:
-        if (source := Source.parse(path, flag)).synthetic or source.part:
-            raise UserError(f"{flag} must be a whole file.")
-        return kind.read_pile(source, settings, model)
-
-    pile, earlier = (
-        read(settings.input, "--input"),
-        [read(p, "--labelled") for p in settings.labelled],
-    )
-    output = check_output(settings.output, [path for one in (pile, *earlier) for path in one.paths])
-    if output.exists() and not is_untouched(output):
-        raise UserError(
-            f"--output: {output} exists, and may hold your labels. Name a new file. To go on "
-            "from that sheet, give it as --labelled."
-        )
-    every_row = [row for one in (pile, *earlier) for row in one.rows if row.content]
+    pile, *earlier = _read_piles(kind, settings, model)
     known = _known_to(model, [row.content for row in pile.rows]) if model else set()
     labelled = {
-        row.content: row.text for row in every_row if has_label(row) or row.content in known
+        row.content: row.text
+        for sheet in (pile, *earlier)
+        for row in sheet.rows
+        if row.content and (has_label(row) or row.content in known)
     }
     rows, counts, skipped = _unlabelled(pile, labelled)
-    compared = np.arange(len(rows))
     if len(rows) > _MOST_COMPARED:
         _log.info("Of %s texts, a random %s are compared.", f"{len(rows):,}", f"{_MOST_COMPARED:,}")
-        compared = np.random.default_rng(settings.seed).permutation(compared)[:_MOST_COMPARED]
-    rows, scale = (
-        [rows[place] for place in compared.tolist()],
-        counts.sum() / counts[compared].sum(),
-    )
+        sample = np.random.default_rng(settings.seed).permutation(len(rows))[:_MOST_COMPARED]
+        rows = [rows[place] for place in sample.tolist()]
+        counts = counts[sample] * counts.sum() / counts[sample].sum()
     encoder = encoder_for(settings.embeddings, [row.text for row in rows])
     guesses = kind.guesses(model, rows) if model else None
-    doubts = np.array(guesses.doubts) if guesses and guesses.doubts else None
     near = [*labelled.values()][:: 1 + len(labelled) // _MOST_LABELLED]
     picks = pick(
-        counts[compared] * scale,
+        counts,
         settings.rows,
         lambda places: vectors_of([rows[place].text for place in places], encoder),
-        doubts=doubts,
+        doubts=np.array(guesses.doubts) if guesses and guesses.doubts else None,
         labelled=vectors_of(near, encoder) if near else None,
         random_share=settings.random_share,
         seed=settings.seed,
@@ -106,6 +90,27 @@ def run_suggest(settings: SuggestSettings) -> dict[str, Any]:
         "copied": sheet.size - len(picks),
         "pile": {"rows": len(pile.rows), **skipped},
     }
+
+
+def _read_piles(
+    kind: Suggests, settings: SuggestSettings, model: ExportedModel | None
+) -> list[Pile]:
+    """Reads `--input` and then each of `--labelled`, and checks that `--output` loses nothing."""
+    piles = list[Pile]()
+    for flag, paths in {"--input": [settings.input], "--labelled": settings.labelled}.items():
+        for source in (Source.parse(path, flag) for path in paths):
+            if source.synthetic or source.part:
+                raise UserError(f"{flag} must be a whole file.")
+            piles.append(kind.read_pile(source, settings, model))
+    for sheet in piles[1:]:
+        require_labels(sheet, piles[0])
+    output = check_output(settings.output, [path for pile in piles for path in pile.paths])
+    if output.exists() and not is_untouched(output):
+        raise UserError(
+            f"--output: {output} exists, and may hold your labels. Name a new file. To go on "
+            "from that sheet, give it as --labelled."
+        )
+    return piles
 
 
 def _unlabelled(

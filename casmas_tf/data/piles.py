@@ -28,9 +28,10 @@ class PileRow(NamedTuple):
 
 
 class Pile(NamedTuple):
-    """The rows of some files. The `columns` do not include that of the label."""
+    """The rows of some files. The `columns` include the `text_columns`, but not the label's."""
 
     columns: Sequence[str]
+    text_columns: Sequence[str]
     rows: Sequence[PileRow]
     paths: Sequence[Path]
 

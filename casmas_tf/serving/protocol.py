@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from casmas_tf.data.tables.table import MAX_FIELD
 from casmas_tf.export.saved_models import DEFAULT
 
 Tensors = dict[str, np.ndarray]
@@ -126,6 +127,8 @@ def _tensor(name: str, rows: list[Any], spec: Any) -> np.ndarray:
 
 def _bytes(value: str | dict[str, Any]) -> bytes:
     if isinstance(value, str):
+        if len(value) > MAX_FIELD:
+            raise Refusal(f"A text has {len(value):,} characters, and the limit is {MAX_FIELD:,}.")
         return value.encode()
     if _has_names(value) or not isinstance(value["b64"], str):
         raise ValueError('bytes are written as {"b64": "..."}')

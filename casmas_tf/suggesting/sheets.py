@@ -10,6 +10,7 @@ from casmas_tf.data.tables import column_key, read_table
 from casmas_tf.data.tables.writing import Sheet, beside
 from casmas_tf.errors import UserError
 from casmas_tf.suggesting.picking import Pick
+from casmas_tf.terminal import in_words
 
 _OURS = (LABEL, REASON, STANDS_FOR, *GUESS_COLUMNS)
 
@@ -34,13 +35,29 @@ def sheet_of(
     ]
     columns = [*names, *added]
     for sheet in earlier:
-        keys, known = list(map(column_key, sheet.columns)), set(map(column_key, [*columns, *_OURS]))
-        columns += [name for name in sheet.columns if column_key(name) not in known]
+        as_in_pile = dict(zip(sheet.text_columns, pile.text_columns, strict=True))
+        theirs = [as_in_pile.get(name, name) for name in sheet.columns]
+        keys, known = list(map(column_key, theirs)), set(map(column_key, [*columns, *_OURS]))
+        columns += [name for name in theirs if column_key(name) not in known]
         for row in filter(has_label, sheet.rows):
             values = {**dict(zip(keys, row.values, strict=True)), LABEL: row.label}
             rows.append([values.get(column_key(name)) for name in columns])
     rows = [[*row, *[None] * (len(columns) - len(row))] for row in rows]
     return Sheet(columns, rows, len(rows), [path for one in (pile, *earlier) for path in one.paths])
+
+
+def require_labels(sheet: Pile, pile: Pile) -> None:
+    """Refuses an earlier sheet whose rows could not be copied into the pile's."""
+    if not any(map(has_label, sheet.rows)):
+        raise UserError(
+            f"--labelled: {sheet.paths[0]} has no labels. If they are not in the column {LABEL}, "
+            "name theirs as --label_column."
+        )
+    if len(sheet.text_columns) != len(pile.text_columns):
+        raise UserError(
+            f"--labelled: {sheet.paths[0]} has its texts in {in_words(sheet.text_columns)}, but "
+            f"the pile in {in_words(pile.text_columns)}."
+        )
 
 
 def is_untouched(path: Path) -> bool:

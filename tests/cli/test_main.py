@@ -24,7 +24,7 @@ def test_help_shows_only_the_commands_flags_and_imports_no_tensorflow(command):
     )
     text = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert ("--search_rounds=" in text) == (command in ("search", "continual", "tune"))
-    assert ("--input=" in text) == (command in ("predict", "explain"))
+    assert ("--input=" in text) == (command in ("predict", "explain", "suggest"))
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -75,7 +75,7 @@ def test_in_the_report_users_text_stays_text(result):
     page = render_report(result, ["--label_column=<b>"])
     assert "<script>" not in page and "&lt;script&gt;" in page and "=<b>" not in page
     assert f"{result['tasks']['pets']['test']['accuracy']:.1f} (95% interval" in page
-    assert page.count('src="') == page.count('src="data:') == 4
+    assert page.count('src="') == page.count('src="data:') == 5
     assert "href=" not in page and "url(" not in page
 
 

@@ -75,15 +75,19 @@ def test_it_reads_lines_and_pairs_with_an_encoder(suggest, tmp_path, tiny_encode
     suggest("--input=pile.txt", "--output=a.jsonl", f"--embeddings={tiny_encoder}")
     rows = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
     assert [(r["text"], r["stands_for"]) for r in rows] == [("the cat", 2), ("the dog, a cat", 1)]
-    (tmp_path / "pairs.csv").write_text("premise,hypothesis,label\na,b,0\na,c,\n")
+    (tmp_path / "pairs.csv").write_text("premise,hypothesis,label\na,b,0\na,c,-1\n")
     suggest("--input=pairs.csv", "--output=b.csv")
     assert [row["hypothesis"] for row in read_csv(tmp_path / "b.csv")] == ["c"]
+    (tmp_path / "old.csv").write_text("verdict,sentence1,sentence2\n1,d,e\n")
+    suggest("--input=pairs.csv", "--labelled=old.csv", "--label_column=verdict", "--output=c.csv")
+    assert [*read_csv(tmp_path / "c.csv")[1].values()][:3] == ["d", "e", "1"]
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
         (["--output=pile.csv"], "overwrite the input"),
+        (["--output=a.csv", "--labelled=pile.csv"], "has no labels"),
         (["--output=a.json"], ".csv, .xlsx, .jsonl"),
         (["--output=a.csv", "--label_column=Ticket No"], "no text that lacks a label"),
         (["--output=a.csv", "--model=snips-language"], "suggest is for texts and"),

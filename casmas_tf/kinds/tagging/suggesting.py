@@ -30,7 +30,7 @@ def read_pile(source: Source, settings: SuggestSettings, model: ExportedModel | 
         spans = None if label is None else unpacked(table.value(row, label))
         values = [*(table.value(row, at) for at in kept), text]
         rows.append(PileRow(values, text, text, content_key(text), spans or None))
-    return Pile([*(table.columns[at] for at in kept), "text"], rows, [table.path])
+    return Pile([*(table.columns[at] for at in kept), "text"], ["text"], rows, [table.path])
 
 
 def guesses(model: ExportedModel, rows: Sequence[PileRow]) -> Guesses:

@@ -7,6 +7,7 @@ import numpy as np
 
 from casmas_tf.data.columns import USUAL_TEXTS, required_column
 from casmas_tf.data.holdout import content_key
+from casmas_tf.data.labels import label_key, unlabelled_keys
 from casmas_tf.data.piles import Guesses, Pile, PileRow, require_few_rows
 from casmas_tf.data.questions import is_read_by_line
 from casmas_tf.data.sources import Source
@@ -16,7 +17,7 @@ from casmas_tf.kinds.text.answering import Answerer, finder_for
 from casmas_tf.kinds.text.data.questions import QuestionSheet
 from casmas_tf.kinds.text.data.splits import column_finder
 from casmas_tf.kinds.text.description import described
-from casmas_tf.settings import SuggestSettings
+from casmas_tf.settings import SuggestSettings, TaskSettings
 
 
 def read_pile(source: Source, settings: SuggestSettings, model: ExportedModel | None) -> Pile:
@@ -28,7 +29,7 @@ def read_pile(source: Source, settings: SuggestSettings, model: ExportedModel | 
     sheet = QuestionSheet(paths, finder)
     require_few_rows(paths[0], sheet.size)
     table, label = sheet.head, sheet.head.find([finder.given.label, LABEL, finder.familiar.label])
-    if finder.given.label and label is None:
+    if finder.given.label and label is None and not settings.labelled:
         label = required_column(table, finder.given.label, "label")
     kept = [at for at in range(len(table.columns)) if at != label]
     rows = [
@@ -41,7 +42,12 @@ def read_pile(source: Source, settings: SuggestSettings, model: ExportedModel | 
         )
         for row, question in sheet
     ]
-    return Pile([table.columns[at] for at in kept], rows, paths)
+    keys = {str(row.label): label_key(str(row.label)) for row in rows if row.label is not None}
+    # -1 is a class only beside others that do not count from 0.
+    marks = unlabelled_keys({*keys.values()} - {"", "-1"} or {"0"}, TaskSettings.unlabelled)
+    rows = [row._replace(label=None) if keys.get(str(row.label)) in marks else row for row in rows]
+    columns, text_columns = ([table.columns[at] for at in own] for own in (kept, sheet.layout.read))
+    return Pile(columns, text_columns, rows, paths)
 
 
 def guesses(model: ExportedModel, rows: Sequence[PileRow]) -> Guesses:

@@ -7,7 +7,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from casmas_tf import PredictSettings, UserError
+from casmas_tf import UserError
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.kinds.tagging.answering import read_input
@@ -107,7 +107,7 @@ def test_every_export_and_sheet_is_recognised_and_read(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["doccano.jsonl", "prodigy.jsonl", "studio.json", "tokens.xlsx"])
 def test_each_sentence_of_such_a_file_is_one_question(tmp_path, name):
-    table, column, _ = read_input(PredictSettings(model="x", input=written(tmp_path, name)), {})
+    table, column, _ = read_input(Source.parse(str(written(tmp_path, name))), DataSettings(), "")
     expected = each(lambda n: list(tokens(n))) if name == "tokens.xlsx" else each(text)
     assert [table.value(row, column) for row in table.every_row] == expected
 
@@ -115,7 +115,7 @@ def test_each_sentence_of_such_a_file_is_one_question(tmp_path, name):
 @pytest.mark.parametrize("name", ["one.jsonl", "one.json"])
 def test_a_single_row_of_tokens_is_one_sentence(tmp_path, name):
     path = write_records(tmp_path / name, [{"tokens": tokens(1)}])
-    table, *_ = read_input(PredictSettings(model="x", input=path), {})
+    table, *_ = read_input(Source.parse(str(path)), DataSettings(), "")
     assert [row.values for row in table.rows] == [[list(tokens(1))]]
 
 

@@ -55,11 +55,11 @@ class QuestionSheet:
             finder = dataclasses.replace(finder, familiar=Columns(text="text"))
         else:
             self.head, self.size, self._rows = finder.stream(paths)
-        self._layout = find_layout(self.head, finder)
+        self.layout = find_layout(self.head, finder)
         self._fields = FieldReader.find(self.head, finder)
 
     def question(self, row: Row) -> Question:
-        return Question(self._layout.texts(row), self._fields(row))
+        return Question(self.layout.texts(row), self._fields(row))
 
     def __iter__(self) -> Iterator[tuple[Row, Question]]:
         first_empty, empty = "", 0
