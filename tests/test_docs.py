@@ -179,7 +179,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     left_out = r"=glue/|runs/rte|hf://|runs/bert|--distribute=multi|--ratings|--sheet"
     left_out += r"|^(score|reproduce|doctor|serve|zoo build)"
     done = {}
-    for page in ["README.md", "docs/index.md", "docs/search.md", *PAGES]:
+    for page in dict.fromkeys(["README.md", "docs/index.md", "docs/search.md", *PAGES]):
         for name, *words in commands(page) if page not in RECORDS else ():
             if not re.search(left_out, line := " ".join([name, *words])):
                 known = define_flags(COMMANDS[name].settings)

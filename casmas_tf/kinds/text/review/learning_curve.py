@@ -26,7 +26,7 @@ from casmas_tf.models.task import Task
 _MOST_LEARNED, _MOST_TESTED, _FEWEST = 3200, 800, 40
 _PARTS = (8, 4, 2, 1)
 _PENALTY, _SHARPNESS = 0.2, 0.7
-_FLATTENING = 0.85  # A real curve is flatter than its last doublings suggest.
+_STEEPEST = -0.5  # The curve is steeper only while whole classes are missing.
 
 
 def learning_curve(task: Task, results: ExampleResults) -> LearningCurve | None:
@@ -55,7 +55,7 @@ def learning_curve(task: Task, results: ExampleResults) -> LearningCurve | None:
     slope = np.polyfit(np.log2(sizes), np.log2(np.maximum(100 - scores, 0.5)), 1)[0]
     metric = "accuracy" if target.classes else "pearson"
     own_score = example_parts(target, metric, results["test"]).mean()
-    factor = 2 ** (_FLATTENING * np.clip(slope, -1, 0))
+    factor = 2 ** np.clip(slope, _STEEPEST, 0)
     return {
         "metric": metric,
         "points": points,
