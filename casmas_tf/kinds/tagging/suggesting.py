@@ -48,7 +48,9 @@ def for_annotation_tool(sheet: Sheet, suffix: str) -> Sheet:
         tasks = [_task(row) for row in rows if row[REASON] and row[LABEL] is None]
         return sheet._replace(columns=["data", "predictions"], rows=tasks, size=len(tasks))
     for row in rows:
-        row[LABEL] = row.get(GUESS) if row[LABEL] is None else row[LABEL]
+        spans = row.get(GUESS) if row[LABEL] is None else row[LABEL]
+        # doccano reads the rows with pandas, which turns a missing number into NaN.
+        row |= {name: "" for name, value in row.items() if value is None} | {LABEL: spans}
     return sheet._replace(rows=[list(row.values()) for row in rows])
 
 

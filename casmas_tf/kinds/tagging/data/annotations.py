@@ -120,7 +120,7 @@ def _require_review(table: Table, column: int) -> None:
     if guess is None or table.all_named("comments"):
         return
     pairs = [(table.value(row, column), table.value(row, guess)) for row in table.rows]
-    if all(spans == guessed for spans, guessed in pairs if guessed is not None):
+    if all(spans == guessed for spans, guessed in pairs if isinstance(guessed, list)):
         raise UserError(
             f"The spans in {table.path} are a model's own guesses. Import the file into doccano, "
             "correct them, and give the export of the approved rows."

@@ -97,7 +97,9 @@ def learning_figure(curve: LearningCurve) -> "Figure":
     forecast = [curve["score"], curve["doubled"]]
     axes.plot(rows, forecast, "o:", color=_BLUE, mfc="white", label="Forecast")
     ticks = [size for size in sizes if size < 0.7 * rows[0]] + rows
-    axes.set(xscale="log", xlabel="Training labels", ylabel=METRICS[curve["metric"]].title)
+    axes.set(
+        xscale="log", xlabel="Training labels", ylabel=METRICS[curve["metric"]].title.capitalize()
+    )
     axes.set_xticks(ticks, [f"{int(size):,}" for size in ticks])
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
