@@ -1,5 +1,7 @@
 """One loaded version of a model, which answers the rows of several requests together."""
 
+import concurrent.futures
+import functools
 import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -16,6 +18,10 @@ from casmas_tf.export.warmup import WARMUP, replay_warmup
 from casmas_tf.products.publishing import depends_on_batch
 from casmas_tf.serving.protocol import PredictRequest, Refusal, Tensors
 
+# An encoder is a third faster on two small calls at a time than on one large call.
+_BYTES_A_CALL, _BYTES_FOR_AN_ENCODER = 8192, 1500
+_CALLS = concurrent.futures.ThreadPoolExecutor(2)
+
 
 class Version:
     """It is loaded and warmed up on construction, and freed with the last request that holds it.
@@ -30,6 +36,9 @@ class Version:
     def __init__(self, model: ExportedModel) -> None:
         import_required(model.card)
         self._session, self._joins_requests = Session(model.path), not depends_on_batch(model)
+        descriptions = [model.card, *model.card.get("tasks", {}).values()]
+        has_encoder = any("backbone" in description for description in descriptions)
+        self._bytes_a_call = _BYTES_FOR_AN_ENCODER if has_encoder else _BYTES_A_CALL
         specs = {name: self._session.input_specs(name) for name in self._session.signatures}
         self.input_specs = {name: inputs for name, inputs in sorted(specs.items()) if inputs}
         if (model.path / WARMUP).exists():
@@ -66,11 +75,10 @@ class Version:
         """An encoder's memory grows with the square of the longest text, so rows go by length."""
         signature, names = requests[0].signature, list(requests[0].inputs)
         inputs = {name: np.concatenate([one.inputs[name] for one in requests]) for name in names}
-        groups = list(batches_by_length(_bytes_of_rows(inputs)))
-        parts = [
-            self._session.run(signature, {name: rows[group] for name, rows in inputs.items()})
-            for group in groups
-        ]
+        groups = list(batches_by_length(_bytes_of_rows(inputs), self._bytes_a_call))
+        calls = ({name: rows[group] for name, rows in inputs.items()} for group in groups)
+        run = functools.partial(self._session.run, signature)
+        parts = list(_CALLS.map(run, calls) if groups[1:] else map(run, calls))
         order = np.argsort(np.concatenate(groups))
         outputs = {name: _joined([part[name] for part in parts])[order] for name in parts[0]}
         ends = itertools.accumulate((len(one.inputs[names[0]]) for one in requests), initial=0)
