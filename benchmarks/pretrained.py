@@ -95,10 +95,11 @@ def search(name: str, seed: int, given: argparse.Namespace) -> Record:
     }
 
 
-def peer(name: str, program: str, ours: Record, given: argparse.Namespace) -> Record:
-    """A peer gets the same encoder and the same time as casmas's first seed."""
-    model = ours["encoder"].removeprefix("hf://").partition("@")[0]
-    flags = [f"--seconds={ours['seconds']}", f"--model={model}"]
+def peer(name: str, program: str, records: Records, given: argparse.Namespace) -> Record:
+    """A peer gets the same encoder as casmas, and the time of its slowest seed."""
+    ours = records.starting(f"{name} casmas ")
+    model = ours[0]["encoder"].removeprefix("hf://").partition("@")[0]
+    flags = [f"--seconds={max(run['seconds'] for run in ours)}", f"--model={model}"]
     command = [given.peers_python, _HERE / "peers.py", program, copy_of(name, 0, given), *flags]
     output, cost = timed(*command)
     return {"cell": float(output.split()[-1]), **cost}
@@ -106,16 +107,16 @@ def peer(name: str, program: str, ours: Record, given: argparse.Namespace) -> Re
 
 def measure(records: Records, given: argparse.Namespace) -> None:
     for seed, name in itertools.product(range(given.seeds), given.tasks):
-        ours = records.get(f"{name} casmas {seed}", functools.partial(search, name, seed, given))
-        for program in given.peers if given.peers_python and not seed else ():
-            records.get(f"{name} {program} 0", functools.partial(peer, name, program, ours, given))
+        records.get(f"{name} casmas {seed}", functools.partial(search, name, seed, given))
+    for name, program in itertools.product(given.tasks, given.peers if given.peers_python else ()):
+        records.get(f"{name} {program} 0", functools.partial(peer, name, program, records, given))
 
 
 def rows(records: Records, tasks: dict[str, str]) -> Iterator[list[str]]:
     def row(title: str, arm: str, figure: str, form: str, summary: Any = statistics.fmean) -> Any:
         found = (records.starting(f"{name} {arm} ") for name in tasks.values())
-        cells = (form.format(summary([r[figure] for r in own])) if own else "" for own in found)
-        return [title, *cells]
+        figures = ([run[figure] for run in runs if figure in run] for runs in found)
+        return [title, *(form.format(summary(own)) if own else "" for own in figures)]
 
     for arm, title in PEERS.items():
         yield row(title, arm, "cell", "{:.1f}")

@@ -172,14 +172,9 @@ class ModelSearch:
 
     def _seconds_left(self) -> float:
         """Those that the networks' first wave and the end of the run leave."""
-        spent = time.monotonic() - self._began
         networks = self.opening["first_work"] / self._lanes
-        return (
-            self._settings.seconds
-            - spent
-            - networks
-            - budget.ending_seconds(self._tasks, self.usual)
-        )
+        ending = budget.ending_seconds(self._tasks, self.usual)
+        return self._settings.seconds - (time.monotonic() - self._began) - networks - ending
 
     def _networks_pay(self) -> bool:
         """Beside a pretrained encoder, a time limit is spent only while the ensemble gains.

@@ -1,6 +1,5 @@
 """A tag for each token: the loss, the decoding and the scores."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -48,7 +47,8 @@ class Tags(Objective):
         super().__init__(description)
         self.metric, self._names = scoring.METRICS[description["metric"]], description["tags"]
         self._best_tags = tf.function(
-            functools.partial(best_tags, description=description),
+            # Given a `partial`, TensorFlow would look through the whole description at each call.
+            lambda outputs, lengths: best_tags(outputs, lengths, description),
             input_signature=[
                 tf.TensorSpec([None, len(self._names)]),
                 tf.TensorSpec([None], tf.int32),

@@ -26,6 +26,7 @@ from casmas_tf.search.racing import fit_by_adam
 from casmas_tf.spaces.model_spec import MemberSpec
 
 _DROPOUT = 0.1
+_COST_WITH_THE_CRF = 1.25  # The time of a training step, in steps of the layers alone.
 
 
 class StateChain(TagScorer):
@@ -111,6 +112,10 @@ class TunedChain(StateChain, TunedMember):
     @classmethod
     def tokens_an_example(cls, task: Task) -> float:
         return task.examples["train"].mean_pieces
+
+    @classmethod
+    def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
+        return _COST_WITH_THE_CRF * super().seconds_an_example(task, spec)
 
 
 def _trained_on(task: Task, rows: Sequence[int]) -> Task:
