@@ -118,10 +118,12 @@ class ReadsBackbone(SearchesModels):
     Attributes:
         backbone_minutes: How long such a search takes at most, if it is given no budget.
         network_share: The share of that time for the first networks. Most goes to fine-tuning.
+        frontier_seconds: The time to set aside for tracing the frontier's models, if that is slow.
     """
 
     backbone_minutes = 7.0
     network_share = 0.1
+    frontier_seconds = 0.0
 
     @abc.abstractmethod
     def backbone_texts(self, data: Any) -> Sequence[str]:

@@ -108,6 +108,7 @@ def _converted(
             theirs, ours, made_up = (
                 _model_calls(model, stand_in) if client else _cell_calls(model, folder, files)
             )
+            _log.info("Comparing the answers of both models. With an encoder, that takes minutes.")
             found = [
                 _checked(name, theirs(examples), ours(examples), settings)
                 for name, examples in (own_rows or {_MADE_UP: made_up}).items()

@@ -1,5 +1,6 @@
 """Converts a `Graph` to ONNX or to LiteRT."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ def _traced(graph: Graph, names: list[str]) -> Any:
 def _to_onnx(function: Any, path: Path, int8: bool) -> None:
     from_function: Callable[..., Any] = import_extra("tf2onnx.convert", "export").from_function
     import_extra("tf2onnx.handler", "export").tf_op("Erfc")(_Erfc)
+    # Otherwise tf2onnx copies the graph for each of its passes, which nearly doubles its memory.
+    os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
     model, _ = from_function(function, function.input_signature, opset=_OPSET)
     if int8:
         from casmas_tf.export.portable.rounding import round_weights

@@ -61,6 +61,7 @@ class ReadingKind(Kind[ReadingData, ReadingDescription], ReadsBackbone, HasUntra
     bulky_fields = ("words",)
     input_fields = ("form",)
     search_minutes, backbone_minutes = 8.0, 13.0
+    frontier_seconds = 90.0
     network_share = 0.22  # On the frozen states, a network learns far sooner than a fine-tuning.
 
     split_fingerprint = staticmethod(splits.fingerprint_of)

@@ -50,6 +50,7 @@ class TaggingKind(
     trained_type = answering.TrainedTagger
     bulky_fields = ("words",)
     backbone_minutes = 14.0
+    frontier_seconds = 40.0
     sheet_suffixes = (".jsonl", ".json")
 
     split_fingerprint = staticmethod(splits.fingerprint_of)

@@ -138,6 +138,8 @@ def ending_seconds(tasks: Sequence[Task], usual: MemberSpec) -> float:
     for task in tasks:
         answers = WAVE * (task.size("validation") + task.size("test"))
         seconds += _ENDING_SECONDS + _FORWARD_SHARE / 2 * answers * task.seconds_an_example(usual)
+        if "backbone" in task.description:
+            seconds += require(task.data.kind, ReadsBackbone, "--embeddings").frontier_seconds
     return seconds
 
 
