@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from casmas_tf.export.saved_models import DEFAULT
 from casmas_tf.export.sessions import Session
 from casmas_tf.files import without_wildcards
 
@@ -30,10 +31,10 @@ def served(path: Path) -> Iterator[Served]:
 
         def seconds(request: Mapping[str, Any]) -> float:
             began = time.perf_counter()
-            session.run("serving_default", request)
+            session.run(DEFAULT, request)
             return time.perf_counter() - began
 
-        yield Served(session.input_specs("serving_default"), seconds)
+        yield Served(session.input_specs(DEFAULT), seconds)
 
 
 def latency_of(answer: Callable[[], object]) -> float:
