@@ -6,7 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.cells.member_types import LINEAR_MODEL, NAMED_TYPES, NETWORK, PRETRAINED, MemberType
+from casmas_tf.cells.member_types import (
+    ADDED,
+    LINEAR_MODEL,
+    NAMED_TYPES,
+    NETWORK,
+    PRETRAINED,
+    MemberType,
+)
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec, cell_in_json
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.files import absolute
@@ -43,7 +50,8 @@ def member_type(cell: Cell | int) -> MemberType:
     >>> member_type("tanh,0:relu").is_network, member_type("linear").is_network
     (True, False)
     """
-    return PRETRAINED if is_pretrained(cell) else NAMED_TYPES.get(str(cell), NETWORK)
+    named = {ADDED.name: ADDED, **NAMED_TYPES}
+    return PRETRAINED if is_pretrained(cell) else named.get(str(cell), NETWORK)
 
 
 def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:

@@ -36,6 +36,8 @@ PRETRAINED = MemberType("pretrained", "pretrained model", is_network=True)
 LINEAR_MODEL = MemberType("linear", "linear path")
 FROZEN_HEAD = MemberType("frozen", "head on the frozen encoder", reads_backbone=True)
 FINE_TUNED = MemberType("tuned", "fine-tuned encoder", reads_backbone=True, is_fine_tuned=True)
+ADDED = MemberType("added", "head for later rows and classes")
+"""It amends the other members, so only `--add_to` and `--relabel` make one."""
 
 NAMED_TYPES = {
     member_type.name: member_type

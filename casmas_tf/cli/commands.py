@@ -72,8 +72,8 @@ _EVERYDAY = {
         printing.sequence,
         "Add tasks, rows or classes to a model, without forgetting what it has learned.",
         "--from_run=runs/tickets --add_to=tickets --tasks=tickets=may.csv --run_dir=runs/may",
-        "tasks run_dir from_run add_to update remove task_column text_column label_column metric "
-        "minutes embeddings",
+        "tasks run_dir from_run add_to relabel update remove task_column text_column label_column "
+        "metric minutes embeddings",
     ),
     "compare": Command(
         settings.CompareSettings,

@@ -15,6 +15,9 @@ from casmas_tf.data.split_files import SPLITS
 from casmas_tf.settings.data import SplitSettings, Splitting
 from casmas_tf.settings.model import ModelSettings
 
+RELABELLED = "relabelled"
+"""Stands in for the fingerprint of data whose labels the model no longer has."""
+
 
 @dataclasses.dataclass(frozen=True)
 class PublishedSplits:
@@ -87,10 +90,16 @@ class Dataset:
         weights = np.array([getattr(example, "weight", 1.0) for example in self.splits[split]])
         return weights if (weights != 1).any() else None
 
+    @property
+    def learns_validation(self) -> bool:
+        """Whether the validation split has rows of its own, which are not the test rows."""
+        if self.source.given:
+            return self.splits["validation"] != self.splits["train"]
+        return not self.selects_on_test
+
     def learned_examples(self) -> Iterator[Any]:
         """Yields each example that trains a model or chooses it."""
-        is_scored = self.selects_on_test and not self.source.given
-        for split in ("train",) if is_scored else ("train", "validation"):
+        for split in ("train", "validation") if self.learns_validation else ("train",):
             yield from self.splits[split]
 
     def learned_keys(self) -> Iterator[str]:

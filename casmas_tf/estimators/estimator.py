@@ -5,7 +5,6 @@ import contextlib
 import copy
 import os
 import tempfile
-import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,21 +20,18 @@ from casmas_tf.data.sources import Source
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.errors import UserError
 from casmas_tf.estimators import findings
+from casmas_tf.estimators.grown_model import GrownModel
 from casmas_tf.estimators.held_model import HeldModel
 from casmas_tf.estimators.keywords import Keywords
-from casmas_tf.estimators.quiet import messages_dropped, progress_bar, quiet_tensorflow
+from casmas_tf.estimators.quiet import messages_dropped, progress_bar
 from casmas_tf.estimators.targets import read_weights, require_same_length
-from casmas_tf.planning.model_lookup import find_model
 from casmas_tf.planning.plan import Plan, SearchPlan
 from casmas_tf.planning.resolve import resolve
-from casmas_tf.running import driver
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import RunResult
-from casmas_tf.settings import ModelChoice, RunSettings, SearchSettings, TrainSettings
+from casmas_tf.settings import SearchSettings, TrainSettings
 from casmas_tf.spaces.model_spec import ModelSpec
 
-# A run keeps some state in modules, such as its cluster, so two threads take turns.
-_ONE_RUN_AT_A_TIME = threading.Lock()
 _USUAL_SECONDS = 30.0
 
 
@@ -68,7 +64,7 @@ class GivenSplit:
 class Estimator(BaseEstimator, Keywords, abc.ABC):
     """A run of casmas as a scikit-learn estimator. It holds the run in memory, and no folder."""
 
-    _held: HeldModel
+    _held: HeldModel | GrownModel
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation_data: Any = None) -> Self:
         """Searches a model, as `casmas search` does. With `cell` or `model_spec`, trains that.
@@ -96,7 +92,7 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
         Raises:
             UserError: The folder holds files that `save` has not written.
         """
-        return self._fitted().save(path)
+        return self._fitted().finished.save(path)
 
     @property
     def spec_(self) -> ModelSpec:
@@ -113,7 +109,7 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
     def report_(self) -> findings.Report:
         """The run's report, as HTML."""
         self._result("report_")
-        return findings.Report(self._held.report)
+        return findings.Report(self._held.finished.report)
 
     @classmethod
     def holding(cls, held: HeldModel) -> Self:
@@ -135,10 +131,10 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
     @abc.abstractmethod
     def _fit(self, splits: Mapping[str, GivenSplit]) -> None: ...
 
-    def _hold(self, held: HeldModel) -> None:
+    def _hold(self, held: HeldModel | GrownModel) -> None:
         self._held = held
 
-    def _fitted(self) -> HeldModel:
+    def _fitted(self) -> HeldModel | GrownModel:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit first, or open a trained "
@@ -147,7 +143,7 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
         return self._held
 
     def _result(self, attribute: str) -> RunResult:
-        if (result := self._fitted().result) is None:
+        if (result := self._fitted().finished.result) is None:
             raise AttributeError(f"{attribute} needs the model's run, but only its export is here.")
         return result
 
@@ -162,20 +158,14 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
         for name in sorted({*flags} - {*settings_type.flag_names()}):
             raise UserError(f"{name} is for a search, so it cannot go with cell or model_spec.")
         source = Source.in_memory(self.task, given)
-        return self._run(settings_type, source, {"baselines": (), **flags})
-
-    def _run(
-        self, settings_type: type[RunSettings], source: Source, flags: Mapping[str, Any]
-    ) -> HeldModel:
+        flags = {"baselines": (), **flags}
         with tempfile.TemporaryDirectory(prefix="casmas-") as folder:
             settings = settings_type(tasks=[str(source)], run_dir=folder, **flags)
             with messages_dropped():
                 plan = resolve(settings, [source])
             for note in plan.notes:
                 warnings.warn(note, stacklevel=2)
-            with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), self._progress(plan):
-                driver.run(plan, owns_process=False)
-            return HeldModel.read(find_model(ModelChoice(model=folder, task=source.name)))
+            return HeldModel.made_by(plan, source.name, self._progress(plan))
 
     def _progress(self, plan: Plan) -> contextlib.AbstractContextManager[None]:
         def share_done(spent: float) -> float:

@@ -5,7 +5,9 @@ import dataclasses
 import functools
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
@@ -16,10 +18,16 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import read_record, replacing, write_json
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.kinds.trained_model import TrainedModel
-from casmas_tf.planning.model_lookup import run_of
+from casmas_tf.planning.model_lookup import find_model, run_of
+from casmas_tf.planning.plan import Plan
+from casmas_tf.running import driver
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import RunResult
+from casmas_tf.runs.stored_model import sums_folder
+from casmas_tf.settings import ModelChoice
 
+# A run keeps some state in modules, such as its cluster, so two threads take turns.
+_ONE_RUN_AT_A_TIME = threading.Lock()
 _SAVED = "saved.json"
 _LEFT_BY_PROGRAMS = {".lock", ".DS_Store"}
 
@@ -48,6 +56,15 @@ class HeldModel:
     report: str = ""
 
     @classmethod
+    def made_by(
+        cls, plan: Plan, task: str, progress: AbstractContextManager[None] | None = None
+    ) -> Self:
+        """Carries out a plan inside the context `progress`, and reads its folder."""
+        with _ONE_RUN_AT_A_TIME, quiet_tensorflow(), progress or contextlib.nullcontext():
+            driver.run(plan, owns_process=False)
+        return cls.read(find_model(ModelChoice(model=plan.settings.run_dir, task=task)))
+
+    @classmethod
     def read(cls, model: ExportedModel) -> Self:
         run = run_of(model)
         folder = run.path if run else model.path
@@ -59,10 +76,15 @@ class HeldModel:
         report = files.get(run.report.name, b"").decode()
         return dataclasses.replace(held, result=run.read_result(), report=report)
 
+    @property
+    def finished(self) -> Self:
+        """The model with all its files, which a `GrownModel` has yet to make."""
+        return self
+
     @functools.cached_property
     def trained(self) -> TrainedModel[Any]:
         """Loads the export, which needs its files no longer once it is loaded."""
-        with self.on_disk(self.export) as folder, quiet_tensorflow():
+        with self.on_disk(export=True) as folder, quiet_tensorflow():
             export = ExportedModel(folder / self.export, self.card)
             _ = export.loaded
         return kind_named(self.card["kind"]).trained_model(export)
@@ -71,10 +93,12 @@ class HeldModel:
         return {name: value for name, value in vars(self).items() if name != "trained"}
 
     @contextlib.contextmanager
-    def on_disk(self, part: Path = Path()) -> Iterator[Path]:
-        """Yields a temporary folder with the files that lie under `part`."""
+    def on_disk(self, *, export: bool) -> Iterator[Path]:
+        """Yields a temporary folder with only the export that answers, or with no export."""
+        exports = self.export if export else Path(RunFolder("").exports.name)
         with tempfile.TemporaryDirectory(prefix="casmas-") as folder:
-            self._write(Path(folder), part)
+            own = (name for name in self.files if Path(name).is_relative_to(exports) == export)
+            self._write(Path(folder), own)
             yield Path(folder)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -93,15 +117,14 @@ class HeldModel:
         if folder == Path.cwd():
             raise UserError("save cannot replace the working folder. Name a folder inside it.")
         with replacing(folder) as scratch:
-            self._write(scratch, Path())
+            self._write(scratch, self.files)
             write_json(scratch / _SAVED, {"task": self.card["task"], "files": list(self.files)})
         return folder
 
-    def _write(self, folder: Path, part: Path) -> None:
-        for name, content in self.files.items():
-            if Path(name).is_relative_to(part):
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
+    def _write(self, folder: Path, names: Iterable[str]) -> None:
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(self.files[name])
 
 
 def saved_task(folder: Path) -> str:
@@ -124,6 +147,6 @@ def _files_in(folder: Path) -> list[Path]:
 def _is_needed(file: Path, run: RunFolder) -> bool:
     """A finished run can do without its logs, its teachers' runs and its stages' checkpoints."""
     if file.is_relative_to(run.checkpoints()):
-        return file.name == run.stored_model.name
+        return file.name == run.stored_model.name or file.parent == sums_folder(file.parent)
     spare = (run.tensorboard, run.teacher(""), run.path / _SAVED)
     return not any(map(file.is_relative_to, spare))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import unicodedata
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -70,7 +70,8 @@ class Labels:
     def including(self, values: np.ndarray, separator: str = "") -> Self:
         """Adds the labels that are new. No name changes, and no new one resembles an old one."""
         new = values[[value not in self._names for value in values]]
-        if all(isinstance(value, str) for value in self.values) and new.dtype.kind in "biuf":
+        are_texts = len(self.values) and all(isinstance(value, str) for value in self.values)
+        if are_texts and new.dtype.kind in "biuf":
             new = new.astype(str)  # A model that has learned from a file knows 7 as "7".
             new = new[[value not in self._names for value in new]]
         if not len(new := _sorted(new)):
@@ -81,6 +82,22 @@ class Labels:
         joined = np.concatenate([self.values, new], dtype=None if is_alike else object)
         order = range(len(joined)) if self.form in (MATRIX, SPARSE) else _order(joined)
         return dataclasses.replace(self, values=joined[order], names=[names[at] for at in order])
+
+    def relabelled(self, changes: Mapping[Any, Any], separator: str) -> tuple[Self, dict[str, str]]:
+        """Returns the labels after `changes`, and the new name for each old one, or "" for none."""
+        if self.form in (MATRIX, SPARSE):
+            raise UserError("The columns of a matrix of labels cannot be changed. Use fit.")
+        for old in changes:
+            if self.name_of(old) not in self.names:
+                known = ", ".join(map(shown, self.values[:20].tolist()))
+                raise UserError(f"There is no class {shown(old)}. The classes are {known}.")
+        by_name = {self.name_of(old): new for old, new in changes.items()}
+        stays = np.array([name not in by_name for name in self.names])
+        names = [name for name in self.names if name not in by_name]
+        new = label_array([one for one in by_name.values() if one is not None], lambda _: "labels")
+        values = self.values[stays] if stays.any() else new[:0]
+        labels = dataclasses.replace(self, values=values, names=names).including(new, separator)
+        return labels, {n: "" if to is None else labels.name_of(to) for n, to in by_name.items()}
 
     def name_of(self, value: Any) -> str:
         return self._names[value] if value in self._names else _spelled(value)

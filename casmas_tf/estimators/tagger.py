@@ -9,6 +9,7 @@ from casmas_tf.data.given_values import is_list, require_present, shown, text_of
 from casmas_tf.errors import UserError
 from casmas_tf.estimators import targets
 from casmas_tf.estimators.estimator import Estimator, GivenSplit
+from casmas_tf.estimators.grown_model import GrownModel
 from casmas_tf.estimators.held_model import HeldModel
 from casmas_tf.estimators.labels import Labels
 
@@ -86,7 +87,7 @@ class Tagger(Estimator):
         given = GivenRows(KIND, tables, label_types=labels.record)
         self._hold(self._train(given, self._flags()), labels)
 
-    def _hold(self, held: HeldModel, labels: Labels | None = None) -> None:
+    def _hold(self, held: HeldModel | GrownModel, labels: Labels | None = None) -> None:
         super()._hold(held)
         card: Mapping[str, Any] = held.card
         self._labels = labels or Labels.stored(card.get("label_types"), card["tags"])

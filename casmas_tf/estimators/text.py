@@ -19,17 +19,15 @@ from casmas_tf.data.tables import column_key
 from casmas_tf.errors import NothingNew, UserError
 from casmas_tf.estimators import targets
 from casmas_tf.estimators.estimator import Estimator, GivenSplit, given_splits
+from casmas_tf.estimators.grown_model import GrownModel
 from casmas_tf.estimators.held_model import HeldModel
 from casmas_tf.estimators.keywords import ClassKeywords, TextKeywords
 from casmas_tf.estimators.labels import ONE_LABEL, SEPARATOR, Labels
 from casmas_tf.estimators.text_inputs import TextInputs
-from casmas_tf.settings import ContinualSettings
 from casmas_tf.settings.data import CLASS_METRICS, MULTI_LABEL_METRICS, SCORE_METRICS
 
 KIND = "pairs"
 _OF_THE_COLUMNS = ("text_column", "first_column", "second_column")
-# `partial_fit` takes the other settings from the run that it continues.
-_OF_AN_ADDITION = ("seed", "threads", "keep_rows", "keep_rare_words", "calibrate")
 
 
 class _AnswersTexts(Protocol):
@@ -57,12 +55,6 @@ class _TextEstimator(Estimator, TextKeywords):
         if not self.__sklearn_is_fitted__():
             self._fit(splits)
             return self
-        card: Mapping[str, Any] = self._held.card
-        if not self._held.result or "members" not in self.spec_ or card["form"] == "choice":
-            raise UserError(
-                "partial_fit needs the whole run of a model search on texts or pairs, and this "
-                "model is a single network, a choice or only an export. Use fit with all rows."
-            )
         with contextlib.suppress(NothingNew):
             self._add(splits)
         return self
@@ -70,7 +62,7 @@ class _TextEstimator(Estimator, TextKeywords):
     @abc.abstractmethod
     def _add(self, splits: Mapping[str, GivenSplit]) -> None: ...
 
-    def _hold(self, held: HeldModel) -> None:
+    def _hold(self, held: HeldModel | GrownModel) -> None:
         super()._hold(held)
         self._inputs = TextInputs.described(held.card)
 
@@ -98,14 +90,12 @@ class _TextEstimator(Estimator, TextKeywords):
         splits: Mapping[str, GivenSplit],
         labels: Mapping[str, Sequence[Any]],
         label_types: LabelTypes | None = None,
-    ) -> HeldModel:
-        card: Mapping[str, Any] = self._held.card
+    ) -> GrownModel:
+        model = GrownModel.of(self._held, "partial_fit")
+        card: Mapping[str, Any] = model.card
         told = {"metric": card["metric"], "label_separator": card.get("separator", "")}
         given = _given_rows(splits, self._inputs, labels, told, label_types)
-        flags = {name: value for name, value in self._flags().items() if name in _OF_AN_ADDITION}
-        with self._held.on_disk() as earlier:
-            flags |= {"from_run": earlier, "add_to": [card["task"]]}
-            return self._run(ContinualSettings, Source.in_memory(card["task"], given), flags)
+        return model.with_rows(Source.in_memory(card["task"], given))
 
     def _metric_among(self, metrics: Sequence[str]) -> str:
         if self.metric and self.metric not in metrics:
@@ -144,9 +134,11 @@ class TextClassifier(ClassifierMixin, _TextEstimator, ClassKeywords):
     ) -> Self:
         """Learns new rows and new classes without the earlier rows, as `continual --add_to` does.
 
-        A model that is not fitted yet is fitted. Rows that it has learned are not learned twice.
+        A model that is not fitted yet is fitted. Rows that it has learned are not learned twice,
+        and the order of the calls does not matter.
 
         Args:
+            validation_data: It is learned too, unless the model is not fitted yet.
             classes: Labels to list in `classes_` before any row has them. This is never needed.
 
         Raises:
@@ -156,6 +148,26 @@ class TextClassifier(ClassifierMixin, _TextEstimator, ClassKeywords):
         super().partial_fit(X, y, sample_weight, validation_data)
         if announced is not None:
             self._hold(self._held, self._labels.including(announced, self._separator))
+        return self
+
+    def relabel(self, labels: Mapping[Any, Any]) -> Self:
+        """Renames, merges or drops classes, as `continual --relabel` does.
+
+            model.relabel({"lost card": "card", "stolen card": "card", "spam": None})
+
+        Args:
+            labels: The new label of each class that changes, or None to drop the class.
+
+        Raises:
+            UserError: There is no such class, or fewer than two would be left.
+        """
+        model = GrownModel.of(self._fitted(), "relabel")
+        changed, names = self._labels.relabelled(labels, self._separator)
+        card: Mapping[str, Any] = model.card
+        taught = {old: new for old, new in names.items() if old in card["classes"]}
+        if len({names.get(name, name) for name in card["classes"]} - {""}) < 2:
+            raise UserError("relabel would leave fewer than two classes.")
+        self._hold(model.with_names(taught, changed.record), changed)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -210,7 +222,7 @@ class TextClassifier(ClassifierMixin, _TextEstimator, ClassKeywords):
         names = self._names_by_split(splits, given, labels, self._separator)
         self._hold(self._addition(splits, names, labels.record), labels)
 
-    def _hold(self, held: HeldModel, labels: Labels | None = None) -> None:
+    def _hold(self, held: HeldModel | GrownModel, labels: Labels | None = None) -> None:
         super()._hold(held)
         card: Mapping[str, Any] = held.card
         self._separator = card.get("separator", "")

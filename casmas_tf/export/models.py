@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Self
 
 from casmas_tf.data.learned import RowHashes
 from casmas_tf.errors import UserError
@@ -24,6 +25,19 @@ class ExportedModel:
     card: Card
     client: Any = None
     learned: Sequence[RowHashes] = ()
+
+    @classmethod
+    def in_memory(cls, servable: Any, card: Card) -> Self:
+        """Returns a model that answers as its export would, and has no folder."""
+
+        def by_name(function: Any) -> Callable[..., Any]:
+            names = [spec.name for spec in function.input_signature]
+            return lambda **inputs: function(*map(inputs.__getitem__, names))
+
+        model = cls(Path(card["task"]), card)
+        signatures = {name: by_name(one) for name, one in servable.signatures.items()}
+        vars(model)["loaded"] = SimpleNamespace(signatures=signatures, **servable.resources)
+        return model
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ import abc
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,10 @@ from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     import keras
+
+    from casmas_tf.models.parts import EarlierTask, Grown
+
+Arrays = Mapping[str, np.ndarray]
 
 _log = logging.getLogger(__name__)
 
@@ -162,26 +167,58 @@ class HasUntrainedBaseline(abc.ABC):
         """Returns None if the kind has no such rule for this task."""
 
 
+class Remembered(NamedTuple):
+    """What a run has of a task's earlier rows.
+
+    Attributes:
+        kept: What `rows_to_keep` has returned, or nothing.
+        reload: Reads the task's data again, if it is still in its place.
+    """
+
+    has_sums: bool
+    learned: Sequence[RowHashes] = ()
+    kept: Mapping[str, Any] = MappingProxyType({})
+    reload: Callable[[], Any] = lambda: None
+
+
 class TakesAdditions(abc.ABC):
-    """`continual --add_to` works. The kind's `ModelParts` must have `building_on`."""
+    """`continual --add_to` and `--relabel` work. The kind's `ModelParts` must have `sums_of`.
+
+    A mapping of `names` has the new name of each class that changes, or "" to drop it.
+    """
 
     @abc.abstractmethod
     def load_addition(
-        self,
-        source: Source,
-        settings: DataSettings,
-        before: Any,
-        kept: Mapping[str, Any],
-        learned: Sequence[RowHashes],
+        self, source: Source, settings: DataSettings, before: Any, known: Remembered
     ) -> Any:
-        """Reads new rows for the task described as `before`, and joins the `kept` rows to them.
+        """Reads new rows for the task described as `before`.
 
-        A row that the task has `learned` is not learned twice, and never validates or tests it.
+        A row that the task has learned is not learned twice, and never validates or tests it.
         """
 
     @abc.abstractmethod
-    def scores_apart(self, data: Any, results: ExampleResults) -> Added:
-        """Scores the earlier and the new classes of `load_addition`'s data separately."""
+    def grown(self, earlier: "EarlierTask", sums: Arrays, data: Any) -> "Grown":
+        """Teaches a stored model the data of `load_addition`. Earlier releases stored no sums."""
+
+    @abc.abstractmethod
+    def scores_apart(self, data: Any, predicted: Sequence[str]) -> Added:
+        """Names the data's new classes, and scores any test answers for those apart."""
+
+    @abc.abstractmethod
+    def rows_to_keep(self, data: Any, count: int) -> Mapping[str, Any]:
+        """Returns up to so many test rows of each class, which later additions are tested on."""
+
+    @abc.abstractmethod
+    def checked_names(self, description: Any, names: Mapping[str, str]) -> dict[str, str]:
+        """Returns the user's `names` in the classes' own spelling, or raises a `UserError`."""
+
+    @abc.abstractmethod
+    def relabelled(self, earlier: "EarlierTask", sums: Arrays, names: Mapping[str, str]) -> "Grown":
+        """Renames, merges and drops a stored model's classes."""
+
+    @abc.abstractmethod
+    def relabelled_rows(self, kept: Any, after: Any, names: Mapping[str, str]) -> Mapping[str, Any]:
+        """Does the same to the `kept` rows of a task that is now described as `after`."""
 
 
 class Reviews(abc.ABC):

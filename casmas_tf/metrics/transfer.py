@@ -10,14 +10,16 @@ Matrix = Sequence[Mapping[str, float | None]]
 
 
 def final_score(matrix: Matrix, metrics: Mapping[str, Metric]) -> float:
-    """Returns the mean score of the tasks after the last step.
+    """Returns the mean score of the tasks after the last step that scored any.
 
     >>> metrics = dict.fromkeys("ab", Metric("accuracy", "accuracy"))
     >>> final_score([{"a": 80.0}, {"a": 70.0, "b": 60.0}], metrics)
     65.0
     """
-    scores = [(metrics[name], score) for name, score in matrix[-1].items() if score is not None]
-    return mean_over_tasks(scores)
+    rows = (
+        [(metrics[n], score) for n, score in row.items() if score is not None] for row in matrix
+    )
+    return mean_over_tasks([*filter(None, rows)][-1])
 
 
 def backward_transfer(

@@ -25,6 +25,13 @@ class EarlierTask(NamedTuple):
     weights: Mapping[str, np.ndarray]
 
 
+class Grown(NamedTuple):
+    """A `model` that has taken more rows or other classes, and its `sums`."""
+
+    model: EarlierTask
+    sums: Mapping[str, np.ndarray]
+
+
 @dataclasses.dataclass(frozen=True)
 class ModelParts:
     """What a kind gives to `Ensemble`. The last three fields serve continual learning.
@@ -35,15 +42,15 @@ class ModelParts:
         members: The class for each name of a `MemberType`. A kind with several objectives may give
             several classes, and the first one that feeds the objective is taken.
         lone_members: Those classes that differ for a lone network on the shared weights.
-        building_on: Looks among earlier tasks for one that is worth reading. Under `--add_to`, that
-            is the first one. It returns the task, now able to train the members that read the
-            earlier task, and those members: a linear model and then any networks, best first. Each
-            has the earlier task's name as its choice "reads". The linear model's choice "explained"
-            is the share of a constant answer's loss that the earlier task's answers remove. The
-            list is empty if no earlier task is related to this one.
+        building_on: Looks among earlier tasks for one that is worth reading. It returns the task,
+            now able to train the members that read the earlier task, and those members: a linear
+            model and then any networks, best first. Each has the earlier task's name as its choice
+            "reads". The linear model's choice "explained" is the share of a constant answer's loss
+            that the earlier task's answers remove. The list is empty if no task is related.
         share_equal_weights: Makes models that have not been called yet use one variable for all
             weights that are equal, so that their joint export holds each only once.
-        rows_to_keep: Returns up to so many rows of each class, which `--add_to` reads later.
+        sums_of: Returns the arrays from which `--add_to` goes on, without the task's rows. It is
+            told whether the model was chosen under a limit on its size or latency.
     """
 
     preprocessor: Callable[[Any, SharedWeights | None, Any], Preprocessor]
@@ -54,7 +61,7 @@ class ModelParts:
         lambda task, earlier: (task, [])
     )
     share_equal_weights: Callable[[Sequence[AnyEnsemble]], None] = lambda models: None
-    rows_to_keep: Callable[[AnyTask, int], Mapping[str, Any]] = lambda task, count: {}
+    sums_of: Callable[[AnyTask, bool], Mapping[str, np.ndarray]] = lambda task, is_limited: {}
 
     def member_class(self, cell: str, objective: Objective, *, is_lone: bool) -> type[Member]:
         sort = member_type(cell)

@@ -5,19 +5,18 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from casmas_tf.cells.choice import member_type, resolve_cell
+from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.data.dataset import Dataset
+from casmas_tf.data.dataset import RELABELLED, Dataset
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.cards import ALL_TASKS
-from casmas_tf.kinds.abilities import SearchesModels, TakesAdditions
+from casmas_tf.kinds.abilities import Remembered, SearchesModels, TakesAdditions
 from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
 from casmas_tf.planning.earlier_run import EarlierRun
 from casmas_tf.planning.embeddings import with_embeddings
-from casmas_tf.planning.learned_rows import learned_rows_of
+from casmas_tf.planning.growing import flags_kept_by, load_addition, relabellings
 from casmas_tf.planning.plan import ContinualPlan
 from casmas_tf.planning.space import implied_space, require_space, with_space
 from casmas_tf.runs.folder import RunFolder, require_distinct_files
@@ -50,19 +49,20 @@ def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> Co
             earlier_data[source.name] = _same_data(source, stored, settings)
         else:
             like = stored or latest
-            kept_flags[source.name] = kept = _kept_flags(stored, settings) if stored else {}
+            kept_flags[source.name] = kept = flags_kept_by(stored, settings) if stored else {}
             own = dataclasses.replace(settings, **kept)
-            if stored and source.name in settings.add_to:
-                new_data.append(_addition(source, own, stored))
+            if origin and source.name in settings.add_to:
+                new_data.append(load_addition(source, own, origin.memory))
             else:
                 new_data.append(load_data(source, own, like.description if like else None))
-    if not new_data and not settings.remove:
+    relabelled = relabellings(settings, known)
+    if not (new_data or settings.remove or relabelled):
         raise UserError(
             f"{settings.from_run} has learned all of --tasks already. Name a new task, or learn "
             "one again with --update=NAME."
         )
     for name, stored in known.items():
-        needed = name not in (*earlier_data, *(data.source.name for data in new_data[:1]))
+        needed = name not in (*earlier_data, *relabelled, *(d.source.name for d in new_data[:1]))
         if needed and (data := _find_again(name, stored, settings)):
             earlier_data[name] = data
     if settings.method in RIVALS:
@@ -94,6 +94,22 @@ def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> Co
         earlier_data=earlier_data,
         cells=cells,
         kept_flags=kept_flags,
+        relabelled=relabelled,
+    )
+
+
+def plan_finishing(origin: EarlierRun, settings: ContinualSettings) -> ContinualPlan:
+    """Returns the run that only scores and exports, for steps that were taken in memory."""
+    settings = origin.pass_on(settings)
+    inputs = {"from_run": origin.fingerprint}
+    return ContinualPlan(
+        settings=settings,
+        inputs=inputs,
+        origin=origin,
+        new_data=[],
+        earlier_data={},
+        cells={},
+        kept_flags={},
     )
 
 
@@ -132,18 +148,6 @@ def _check_rival(
         raise UserError(f"--method={settings.method} cannot train one network on {named}.")
 
 
-def _addition(source: Source, settings: ContinualSettings, stored: StoredTask) -> Dataset:
-    if all(member_type(member["cell"]).is_network for member in stored.members):
-        raise UserError(
-            f"--add_to: {source.name} was not learned under --space=model. Learn it again from all "
-            f"its rows with --update={source.name}."
-        )
-    kind = require(stored.description["kind"], TakesAdditions, "--add_to")
-    return kind.load_addition(
-        source, settings, stored.description, stored.kept_rows, learned_rows_of(stored)
-    )
-
-
 def _reloaded(source: Source, stored: StoredTask) -> Dataset:
     """Reads a stored task's data as its last step did."""
     description = stored.description
@@ -151,17 +155,8 @@ def _reloaded(source: Source, stored: StoredTask) -> Dataset:
         return reload_data(source, description)
     settings = kind_named(description["kind"]).settings_as_described(description)
     kind = require(description["kind"], TakesAdditions, "--add_to")
-    earlier = stored.learned[:-1]
-    return kind.load_addition(source, settings, description, stored.joined_rows, earlier)
-
-
-def _kept_flags(stored: StoredTask, settings: ContinualSettings) -> dict[str, Any]:
-    """A task that is learned again keeps settings such as its metric, unless a flag gives one."""
-    before = kind_named(stored.description["kind"]).flags_to_update(stored.description)
-    kept = {name: value for name, value in before.items() if not getattr(settings, name)}
-    if stored.description["task"] in settings.add_to:  # Its networks go on with their own tokens.
-        kept["tokenizer"] = stored.description["tokenizer"]
-    return kept
+    known = Remembered(True, stored.learned[:-1], stored.joined_rows)
+    return kind.load_addition(source, settings, description, known)
 
 
 def _with_updates(
@@ -217,6 +212,8 @@ def _find_again(name: str, stored: StoredTask, settings: ContinualSettings) -> D
         cause = "has changed"
     except UserError:
         cause = "is gone or cannot be read"
+    if stored.description["data"] == RELABELLED:
+        cause = "has the labels from before --relabel"
     if settings.method in RIVALS and settings.tasks and name not in settings.update:
         raise UserError(
             f"--method={settings.method} trains on the earlier tasks too, but the data of {name} "

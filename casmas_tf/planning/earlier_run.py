@@ -23,6 +23,7 @@ _SHAPES = ("units", "input_size", "nodes", "embeddings", "separate_encoders", "w
 _NOT_INHERITED = (
     "update",
     "add_to",
+    "relabel",
     "remove",
     "rescore_cell",
     "class_weights",

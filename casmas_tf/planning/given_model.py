@@ -14,7 +14,7 @@ from casmas_tf.cells.choice import (
     preset_of,
     tuned_export,
 )
-from casmas_tf.cells.member_types import FINE_TUNED
+from casmas_tf.cells.member_types import ADDED, FINE_TUNED
 from casmas_tf.data.sources import Source
 from casmas_tf.data.task_lists import only_source
 from casmas_tf.errors import UserError
@@ -70,7 +70,11 @@ def plan_training(settings: TrainSettings, sources: Sequence[Source]) -> TrainPl
 
 
 def _read_spec(settings: TrainSettings) -> ModelSpec:
-    return read_record(absolute(settings.model_spec), ModelSpec)
+    """A model that is trained afresh has no later rows or classes."""
+    spec = read_record(absolute(settings.model_spec), ModelSpec)
+    if "members" in spec:
+        spec["members"] = [one for one in spec["members"] if one["cell"] != ADDED.name]
+    return spec
 
 
 def _with_model_spec(settings: TrainSettings) -> TrainSettings:

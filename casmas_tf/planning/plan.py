@@ -145,6 +145,7 @@ class ContinualPlan(Plan):
         earlier_data: The data of those tasks of `origin` whose examples can still be found.
         cells: The cell for each task to be learned, if `--cells` gives them.
         kept_flags: For each task to be learned, the settings that it keeps from its last step.
+        relabelled: For each task of `--relabel`, the new name of each class that changes.
     """
 
     command = "continual"
@@ -156,6 +157,7 @@ class ContinualPlan(Plan):
     earlier_data: dict[str, Dataset]
     cells: dict[str, CellSpec]
     kept_flags: dict[str, dict[str, Any]]
+    relabelled: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
 
     @property
     def datasets(self) -> Sequence[Dataset]:

@@ -48,9 +48,10 @@ def require_space(settings: ModelSearchSettings, space: str) -> None:
         return
     if space == "cell" and settings.method in RIVALS:
         raise UserError(f"--method={settings.method} needs --space=model.")
-    if settings.add_to and (space, settings.method) != ("model", "exact"):
+    if (settings.add_to or settings.relabel) and (space, settings.method) != ("model", "exact"):
+        flag = "add_to" if settings.add_to else "relabel"
         raise UserError(
-            "--add_to needs --space=model and --method=exact. To learn the task again from all "
+            f"--{flag} needs --space=model and --method=exact. To learn the task again from all "
             "its rows, use --update."
         )
 

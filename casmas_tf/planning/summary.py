@@ -37,6 +37,7 @@ def budget_of(plan: Plan) -> str:
     settings = plan.settings
     changes = [f"{in_words(settings.remove)} removed"] if settings.remove else []
     changes += [f"rows added to {in_words(settings.add_to)}"] if settings.add_to else []
+    changes += [f"classes of {in_words(plan.relabelled)} changed"] if plan.relabelled else []
     if not plan.learns_afresh:
         return ", ".join(changes)
     if settings.method in RIVALS:

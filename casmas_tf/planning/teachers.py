@@ -170,7 +170,7 @@ class SearchedTeacher(TrainedTeacher):
         if (embeddings := self.settings.teacher.removeprefix(SEARCH)) not in (AUTO, ""):
             given["embeddings"] = embeddings
         given |= {name: getattr(self.settings, name, 0) for name in ("trials", "retrain_epochs")}
-        return SearchSettings(**given, minutes=self._minutes, keep_rows=0)
+        return SearchSettings(**given, minutes=self._minutes)
 
 
 class Teachers:

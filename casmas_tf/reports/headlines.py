@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from casmas_tf.cells.member_types import FROZEN_HEAD, LINEAR_MODEL
 from casmas_tf.data.sources import task_title
+from casmas_tf.errors import abridged
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.reports import models, sequences, trials, verdicts, wording
 from casmas_tf.runs.records import ComparedTask, ContinualResult, RunResult
@@ -83,6 +84,11 @@ def _of_sequence(result: ContinualResult) -> Headline:
         count = len(step["added"]["new_classes"])
         classes = f", with {count} new {'class' if count == 1 else 'classes'}" if count else ""
         return Headline("plain", f"{step['task']} has learned the new rows{classes}", details)
+    if names := step.get("relabelled"):
+        changes = [
+            f"{old} is now {new}" if new else f"{old} is dropped" for old, new in names.items()
+        ]
+        return Headline("plain", f"In {step['task']}, {abridged(changes)}", details)
     if transfer is None:
         return Headline("plain", "No earlier task was scored again", details)
     if not any(moved.values()):

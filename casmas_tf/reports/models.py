@@ -15,7 +15,7 @@ from casmas_tf.terminal import Rows, counted, in_words
 _NOT_SEARCHED = (
     *("trial", "vectors", "batch_size", "epoch_steps", "max_tokens", "token_table", "embeddings"),
     *("epochs", "examples", "most_features", "held_out", "read_member", "root", "blocks"),
-    *("explained", "backbone", "crossed"),
+    *("explained", "backbone", "crossed", "slope", "shift"),
 )
 _IN_TRAITS = (
     *("random_features", "all_layers"),
@@ -104,8 +104,10 @@ def member_rows(task: Trained) -> Rows:
             [
                 member_name(one),
                 f"{one['weight']:.2f}",
-                metric.text(one["alone"]),
-                "" if one["without"] is None else metric.text(one["without"]),
+                *(
+                    "" if own is None else metric.text(own)
+                    for own in (one["alone"], one["without"])
+                ),
             ]
             for one in task["members"]
             if one["weight"]

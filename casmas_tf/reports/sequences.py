@@ -11,8 +11,8 @@ from casmas_tf.runs.records import ContinualResult, Step
 from casmas_tf.terminal import Rows
 
 _ADDED = (
-    "It learned from the new rows and from the few earlier rows that --keep_rows had kept in the "
-    "run's checkpoint, and was tested on both. No row is in an export."
+    "It was tested only on the added rows, and on any that --keep_rows had kept. To test all its "
+    "classes, use casmas evaluate."
 )
 
 
@@ -25,7 +25,8 @@ def series_names(steps: Sequence[Step]) -> list[dict[str, str]]:
     names: list[dict[str, str]] = [{}]
     for number, step in enumerate(steps, start=1):
         task, current = step["task"], dict(names[-1])
-        if task in current and not ("update" in step and step["update"]["same_test"]):
+        same_test = "update" in step and step["update"]["same_test"]
+        if task in current and step["scores"][task] and not same_test:
             current[task] = f"{task} (test rows of step {number})"
         names.append(current if task in current else {**current, task: task})
     return names[1:]
@@ -81,7 +82,9 @@ def changes(result: ContinualResult) -> list[dict[str, float]]:
         for name, score in scores.items():
             if score is not None and name == step["task"]:
                 when_learned[name] = score
-            elif score is not None:
+            elif name == step["task"]:
+                when_learned.pop(name, None)
+            elif score is not None and name in when_learned:
                 metric = metric_named(result["tasks"][name]["metric"])
                 gains[-1][name] = metric.gain(score, over=when_learned[name])
     return gains
@@ -91,6 +94,7 @@ def summary_rows(result: ContinualResult) -> Rows:
     """Returns the measures of the run as a whole, each as a heading and a text."""
     left_out = [name for name, task in result["tasks"].items() if not task["rescored"]]
     without = f" (without {', '.join(left_out)})" if left_out else ""
+    without = " (at an earlier step)" if len(left_out) == len(result["tasks"]) else without
     transfer = result["backward_transfer"]
     rows = [
         ("Method", result["method"]),
@@ -174,9 +178,11 @@ def cautions(result: ContinualResult) -> list[str]:
     """Returns each caution once, with the names of the tasks that it applies to."""
     notes: dict[str, list[str]] = {}
     for name, task in result["tasks"].items():
-        gone = [] if task["rescored"] else ["Not rescored, since the data was not at hand."]
         step = result["step_details"][task["learned_in_step"] - 1]
-        update, added = step.get("update"), [_ADDED] if "added" in step else []
+        is_tested = task["scored_in_step"] >= task["learned_in_step"]
+        cause = "the data was not at hand" if is_tested else "it has no test rows for what changed"
+        gone = [] if task["rescored"] else [f"Not rescored, since {cause}."]
+        update, added = step.get("update"), [_ADDED] if "added" in step and is_tested else []
         lost = [lost_text(update["lost"])] if update and update["lost"] else []
         for note in (*lost, *gone, *added, *wording.cautions(task)):
             notes.setdefault(note, []).append(name)

@@ -68,7 +68,6 @@ class FinalTrainings:
         ready: Gives the first seed's model of those contenders that a search has trained already.
         baseline_epochs, baseline_steps: The most epochs that a baseline has time for, and the most
             steps of each. 0 is no limit.
-        keep_rows: The value of `--keep_rows`, after a model search.
     """
 
     data: Dataset
@@ -81,7 +80,6 @@ class FinalTrainings:
     ready: Mapping[str, Callable[[], Assembled]] = dataclasses.field(default_factory=dict)
     baseline_epochs: int = 0
     baseline_steps: int = 0
-    keep_rows: int = 0
 
     def run(self) -> ComparedTask:
         """Returns the task's entry in the result. Only the model's first seed is exported."""
@@ -132,7 +130,7 @@ class FinalTrainings:
         task, training = self._train(OWN, self.settings.seed, self.stages)
         memory = self.stages.checkpoints / self.folder.stored_model.name
         scores, exports = cluster.on_chief(
-            outputs.write_outputs, task, self.folder, memory, self.keep_rows
+            outputs.write_outputs, task, self.folder, memory, self.settings
         )
         return {"cell": str(task.cell), **scores, **exports, **training}
 

@@ -6,14 +6,16 @@ import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf import __version__
 from casmas_tf.backbone.files import HUB
 from casmas_tf.cells.choice import has_encoder
 from casmas_tf.cells.spec import cell_to_json
+from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.learned import hash_rows
 from casmas_tf.errors import Diverged
 from casmas_tf.export import saved_models
@@ -23,7 +25,7 @@ from casmas_tf.export.samples import sample_inputs
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.export.timing import latency_of
 from casmas_tf.files import read_record, write_json, write_text
-from casmas_tf.kinds.abilities import ExportsCell, Reviews
+from casmas_tf.kinds.abilities import ExportsCell, Reviews, TakesAdditions
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.models.ensemble import Ensemble
@@ -31,19 +33,20 @@ from casmas_tf.models.task import Task
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import Outputs, Scored, Timings
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
+from casmas_tf.settings import FitSettings
 from casmas_tf.training.callbacks import LOWER_RATE
 
 _log = logging.getLogger(__name__)
 
 
 def write_outputs(
-    task: Task, folder: RunFolder, memory: Path, keep_rows: int
+    task: Task, folder: RunFolder, memory: Path, settings: FitSettings
 ) -> tuple[Scored, Outputs]:
     """Scores and exports a trained task, and stores its weights in the file `memory`."""
     _log.info("Scoring the test split and exporting.")
     scores = score(task, folder.examples(task.name))
     write_specs(task, folder)
-    store_model(task, memory, keep_rows)
+    store_model(task, memory, settings)
     shown, servable = for_the_report(task, folder.examples(task.name)), task.servable()
     exported = export(task, folder, servable)
     _record_latency(task, folder, servable)
@@ -65,10 +68,24 @@ def _record_latency(task: Task, folder: RunFolder, servable: Servable) -> None:
     write_json(folder.timings, timings)
 
 
-def store_model(task: Task, path: Path, keep_rows: int = 0) -> None:
+def store_model(task: Task, path: Path, settings: FitSettings) -> None:
     """Writes the file from which `task_building.load_model` builds the model again."""
     weights = {name: variable.numpy() for name, variable in task.variables.items()}
-    StoredModel().with_task(task.name, stored_task(task, task.units, keep_rows), weights).save(path)
+    stored = stored_task(task, task.units, getattr(settings, "keep_rows", 0))
+    model = StoredModel().with_task(task.name, stored, weights)
+    model.with_sums(task.name, sums_of(task, settings)).save(path)
+
+
+def sums_of(task: Task, settings: FitSettings) -> Mapping[str, np.ndarray]:
+    is_limited = any(getattr(settings, name, 0) for name in ("max_weights", "max_latency_ms"))
+    return task.parts.sums_of(task, is_limited)
+
+
+def kept_rows(data: Dataset, count: int) -> Mapping[str, Any]:
+    """Rows in memory have no test split to keep rows of."""
+    kind = kind_named(data.kind)
+    can_keep = count and isinstance(kind, TakesAdditions) and not data.source.given
+    return cast(TakesAdditions, kind).rows_to_keep(data, count) if can_keep else {}
 
 
 def stored_task(task: Task, units: int, keep_rows: int = 0) -> StoredTask:
@@ -81,7 +98,7 @@ def stored_task(task: Task, units: int, keep_rows: int = 0) -> StoredTask:
         task.description,
         {**spec["choices"], "units": units},
         spec.get("members", []),
-        kept_rows=task.parts.rows_to_keep(task, keep_rows) if keep_rows else {},
+        kept_rows=kept_rows(data, 0 if task.is_lone else keep_rows),
         learned=[hash_rows(data.learned_keys(), salt=data.fingerprint)],
     )
 

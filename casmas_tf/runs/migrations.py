@@ -85,6 +85,7 @@ def upgraded_inputs(stored: Mapping[str, str]) -> dict[str, str]:
 def values_to_resume(stored: Mapping[str, Any], flags: Collection[str]) -> dict[str, Any]:
     """Returns the defaults under which the command that began a stored run means that run."""
     values = {name: value for name, value in EARLIER_VALUES.items() if name not in stored}
+    values["keep_rows"] = stored.get("keep_rows", 0)  # Its default was once 20.
     # A kind that now has a model space once fell back to the cell search, without being told to.
     if stored.get("space") == "cell":
         values |= {"space": "cell", "pinned": stored.get("pinned", ())}

@@ -15,9 +15,12 @@ History: TypeAlias = list[dict[str, float]]
 
 
 class MemberRecord(MemberSpec):
-    """A member, with its validation score `alone` and that of the others `without` it."""
+    """A member, with its validation score `alone` and that of the others `without` it.
 
-    alone: float
+    A model that has taken later rows or other classes has neither.
+    """
+
+    alone: float | None
     without: float | None
 
 
@@ -246,6 +249,7 @@ class Step(Widths):
         alone: Under `--space=model`, the test score of the model that the step found without
             reading another task.
         added: What `--add_to` has brought.
+        relabelled: The new name of each class that `--relabel` has changed, or "" if it is dropped.
         retrained: The members of the earlier tasks that the step has trained again.
     """
 
@@ -259,6 +263,7 @@ class Step(Widths):
     update: NotRequired[Update]
     alone: NotRequired[float]
     added: NotRequired[Added]
+    relabelled: NotRequired[dict[str, str]]
     retrained: NotRequired[dict[str, list[MemberRecord]]]
 
 

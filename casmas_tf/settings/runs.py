@@ -156,8 +156,8 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
     tasks: Sequence[str] = flag(
         (),
         "The tasks, in the order in which to learn them. Each is a folder, a file or "
-        "synthetic/logic. NAME=PATH gives a task a name. Required, except with --update or "
-        "--remove.",
+        "synthetic/logic. NAME=PATH gives a task a name. Required, except with --update, "
+        "--relabel or --remove.",
         defining=False,
     )
     from_run: str = flag(
@@ -176,6 +176,11 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
         "Tasks of --from_run that get more rows or classes from --tasks=NAME=PATH. Their earlier "
         "data is not needed.",
     )
+    relabel: Sequence[str] = flag(
+        (),
+        "Classes of --from_run to rename, each as TASK/OLD=NEW. Classes with the same new name are "
+        "merged, and TASK/OLD= drops one. TASK/ can be left out if the run has only one task.",
+    )
     remove: Sequence[str] = flag(
         (), "Tasks of --from_run to leave out. The weights that only they read are freed."
     )
@@ -187,10 +192,10 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
 
     def _check(self) -> None:
         super()._check()
-        if not self.tasks and not self.update and not self.remove:
+        if not (self.tasks or self.update or self.relabel or self.remove):
             raise SettingsError("--tasks is required. It lists the tasks in the order to learn.")
         changes = {"update": self.update, "add_to": self.add_to, "remove": self.remove}
-        for name, tasks in changes.items():
+        for name, tasks in {**changes, "relabel": self.relabel}.items():
             if tasks and not self.from_run:
                 raise SettingsError(f"--{name} needs --from_run, the run that holds the task.")
         for one, other in itertools.combinations(changes, 2):
@@ -247,6 +252,7 @@ class TuneSettings(TunerSettings, ContinualSettings):
     keep_rows: ClassVar[int] = 0  # type: ignore[misc]
     pinned: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
     add_to: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
+    relabel: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
     remove: ClassVar[Sequence[str]] = ()  # type: ignore[misc]
 
     def _check(self) -> None:

@@ -180,9 +180,9 @@ class ModelSearchSettings(SearchStageSettings):
         use=[Use.KIND, Use.MODEL_SPACE],
     )
     keep_rows: int = flag(
-        20,
-        "How many rows of each class and split to keep in the run's checkpoint, so that continual "
-        "--add_to can teach the task more without its data. They are never exported.",
+        0,
+        "How many test rows of each class to keep in the run's checkpoint, so that continual "
+        "--add_to can test the earlier classes too. They are never exported.",
         at_least(0),
         use=[Use.MODEL_SPACE],
     )

@@ -14,6 +14,7 @@ from casmas_tf.cli.main import parse_flags, to_settings
 from casmas_tf.data.sources import Source
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.kinds.registry import load_data
+from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.pretrained.pieces import EncodedCorpus
 from casmas_tf.models.blending import Blend
 from casmas_tf.planning.resolve import resolve
@@ -26,6 +27,7 @@ from casmas_tf.running.task_building import searchable_task
 from casmas_tf.spaces.model_spec import with_choices
 from casmas_tf.training.progress import Progress
 from tests.backbone.tiny import LAYERS, PIECES, WIDTH
+from tests.portable import AWKWARD, assert_same_answers, converted
 from tests.samples import pet_rows, write_rows
 
 
@@ -228,6 +230,8 @@ def test_new_classes_join_the_members_on_the_encoder_without_the_old_rows(
     model = TextClassifier(embeddings=str(tiny_encoder), **options)
     monkeypatch.setattr(Blend, "weights", property(lambda blend: np.maximum(blend[0], 0.01)))
     model.fit(*rows(["dog", "cat"], 120)).partial_fit(*rows(["owl"], 40))
-    assert [one["cell"] for one in model.spec_["members"]] == ["linear", "frozen", "tuned"]
-    assert all(one["choices"]["reads"] for one in model.spec_["members"])
+    assert [one["cell"] for one in model.spec_["members"]] == ["linear", "frozen", "tuned", "added"]
+    assert model.spec_["members"][-1]["choices"]["features"] == "encoder"
     assert load(model.save(tmp_path / "saved")).score(*rows(["dog", "cat", "owl"], 30)) > 0.9
+    _, exported = converted(tmp_path / "saved", tmp_path / "onnx", "onnx")
+    assert_same_answers(exported, tmp_path / "onnx", [Question((t,)) for t in AWKWARD], 1e-3)

@@ -104,7 +104,8 @@ def test_a_task_that_reads_earlier_ones_runs_in_a_small_runtime(
     grown, task, texts, format, tmp_path
 ):
     _, model = converted(grown, tmp_path, format, task=task)
-    assert any("reads" in one["choices"] for one in model.card["spec"]["members"] if one["weight"])
+    last = model.card["spec"]["members"][-1]
+    assert "reads" in last["choices"] if task == "toys" else last["cell"] == "added"
     rows = review_rows("new", 8) if task == "toys" else order_rows(8, 5)
     assert_same_answers(model, tmp_path, [Question(tuple(row[:texts])) for row in rows])
 
@@ -129,13 +130,12 @@ def test_an_unrelated_task_gets_the_model_of_a_separate_search(grown, model_run)
     assert read(grown / "examples/step-4/order.json") == read(model_run / "examples/order.json")
 
 
-def test_added_rows_adapt_the_networks_and_leave_their_vectors_frozen(grown, home):
+def test_added_rows_leave_the_searched_members_as_they_are(grown, home):
     task = read(grown / "result.json")["tasks"]["order"]
-    assert all(one["choices"]["reads"] == "order" for one in task["members"])
-    assert len(task["members"]) > 1 and task["test"]["accuracy"] > 90
+    assert task["members"][-1]["cell"] == "added" and task["test"]["accuracy"] > 90
     before, after = (memory_of(run).arrays_of("order") for run in (home / "order", grown))
-    tables = [stored for name, stored in after.items() if name.endswith("_vectors")]
-    assert tables and set(tables) <= set(before.values())
+    assert before.items() < after.items()
+    assert len(list(grown.glob("checkpoints/sums/*"))) == 4
 
 
 def test_one_export_serves_every_task_and_stores_shared_weights_once(line, grown, home):
@@ -186,11 +186,10 @@ def test_publishing_a_longer_run_renews_the_joint_model_and_no_earlier_task(
 
 def test_a_class_is_added_after_the_earlier_rows_are_gone(tmp_path, casmas):
     data, secret = write_domain(tmp_path / "music", train=300), review_rows("music train", 300)
-    casmas("train", f"--tasks={data}", "--cell=linear", f"--run_dir={tmp_path}/bare")
-    small = ["--trials=1", "--units=8", "--retrain_epochs=1", "--baselines="]
+    small = ["--trials=1", "--units=8", "--retrain_epochs=1", "--baselines=", "--keep_rows=20"]
     casmas("search", f"--tasks={data}", *small, f"--run_dir={tmp_path}/first")
     shutil.rmtree(data)
-    rows = review_rows("more", 200, (None, None, "unsure"))
+    rows, before = review_rows("more", 200, (None, None, "unsure")), contents(tmp_path / "first")
     more = write_rows(tmp_path / "more.tsv", rows, ("text", "label"))
 
     flags = ["continual", "--add_to=music", f"--tasks=music={more}"]
@@ -203,19 +202,31 @@ def test_a_class_is_added_after_the_earlier_rows_are_gone(tmp_path, casmas):
     scored = casmas("evaluate", f"--model={tmp_path}/added", f"--tasks={whole}", "--json")
     recalls = [one["recall"] for one in json.loads(scored)["tasks"]["whole"]["classes"]]
     assert len(recalls) == 3 and min(recalls) > 75
+    stored = b"".join(contents(tmp_path / "added/checkpoints").values())
+    assert not any(text.encode() in stored for text, _ in secret)
+    assert contents(tmp_path / "first") == before
 
-    kept = memory_of(tmp_path / "added").tasks["music"].kept_rows["rows"]["train"]
-    texts = {row["texts"][0] for row in kept} & {text for text, _ in secret}
-    exported = b"".join(contents(tmp_path / "added/export").values())
-    assert len(texts) == 40 and not any(text.encode() in exported for text in texts)
-
-    refusal = casmas(*flags, f"--from_run={tmp_path}/bare", f"--run_dir={tmp_path}/no", status=2)
-    assert "kept no rows of the classes bad, good" in refusal
     later = [f"--from_run={tmp_path}/added", f"--tasks={whole}", f"--run_dir={tmp_path}/later"]
     assert "came in parts" in casmas("continual", *later, "--method=joint", status=2)
     assert "came in parts" in casmas("continual", *later[::2], "--update=music", status=2)
     result = json.loads(casmas("continual", *later, "--json"))
     assert result["tasks"]["music"]["rescored"] and result["backward_transfer"] == 0
+
+    shutil.rmtree(tmp_path / "first/checkpoints/sums")
+    refusal = casmas(*flags, f"--from_run={tmp_path}/first", f"--run_dir={tmp_path}/no", status=2)
+    assert "kept no rows of the classes bad, good" in refusal
+
+
+def test_classes_are_renamed_and_no_other_task_changes(line, home, tmp_path, casmas):
+    flags = [f"--from_run={line}", "--relabel=toys/Loved it=z=1", f"--run_dir={tmp_path}"]
+    assert "loved it is now z=1." in casmas("continual", *flags)
+    toys, result = home / "toys", read(tmp_path / "result.json")
+    assert [task["rescored"] for task in result["tasks"].values()] == [True, True, False]
+    found, expected = (answers(run, "toys", toys) for run in (tmp_path, line))
+    np.testing.assert_allclose(found, expected[:, ::-1], atol=1e-6)
+    flags = [f"--model={tmp_path}", "--task=toys", f"--tasks={toys}", "--json"]
+    scored = json.loads(casmas("evaluate", *flags))["tasks"]["toys"]
+    assert list(scored["new_classes"]["labels"]) == ["loved it"]
 
 
 def test_removing_a_task_frees_what_only_it_reads_and_names_its_readers(
@@ -259,6 +270,10 @@ def test_a_model_that_reads_another_can_be_explained_and_trained_alone(
         (["--remove=books,films,toys"], "would leave no task"),
         (["--add_to=films", "--tasks=new=synthetic/logic"], "Give them as --tasks=films=PATH"),
         (["--add_to=films", "--tasks=films=synthetic/logic"], "as many texts as those of films"),
+        (["--relabel=bad=poor"], "takes TASK/OLD=NEW"),
+        (["--relabel=films/bed=poor"], "no class 'bed'. Did you mean"),
+        (["--relabel=films/bad="], "fewer than two classes"),
+        (["--relabel=films/bad=poor", "--update=films"], "in a run of its own"),
         (["--add_to=films", "--remove=films"], "both name films"),
         (["--tasks=all-tasks=synthetic/logic"], "Give that task another name"),
         (["--update=films", "--space=model", "--method=l2"], "--method=l2 needs --space=cell"),

@@ -10,8 +10,9 @@ from casmas_tf import TrainSettings, run_train
 from casmas_tf.data.learned import UNKNOWN_ROWS, hash_rows
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
+from casmas_tf.kinds.abilities import Remembered
 from casmas_tf.kinds.registry import kind_named
-from casmas_tf.kinds.text.data.kept import rows_to_keep
+from casmas_tf.kinds.text.data.additions import rows_to_keep
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import DataSettings
 from tests.samples import load
@@ -55,16 +56,16 @@ def test_a_score_on_learned_rows_alone_and_one_without_the_run_say_so(run, tmp_p
     assert "cannot tell whether" in evaluate(casmas, export, tmp_path / "a.csv", rows)["notes"][0]
 
 
-def added(run, path, rows, *, keeps=2, learned=None):
+def added(run, path, rows, *, has_sums=True, learned=None):
     stored, before = (
         StoredModel.load(run / "checkpoints/model.npz").tasks["sheet"],
         load(run.parent / "sheet.csv"),
     )
     assert stored.learned == [hash_rows(before.learned_keys(), before.fingerprint)]
-    kept = rows_to_keep(before, keeps, {}) if keeps else {}
+    kept = {"rows": {"train": rows_to_keep(before, 2)["rows"]["test"]}} if learned else {}
     source, learned = Source.parse(str(write_csv(path, rows))), learned or stored.learned
     data = kind_named("pairs").load_addition(
-        source, DataSettings(), stored.description, kept, learned
+        source, DataSettings(), stored.description, Remembered(has_sums, learned, kept)
     )
     return before, {s: {one.first for one in own if one.row} for s, own in data.splits.items()}
 
@@ -81,8 +82,8 @@ def test_a_grown_sheet_adds_only_its_new_and_its_corrected_rows(run, tmp_path):
     assert sum(map(len, splits.values())) == 400 - len(learned) + 1
 
 
-def test_without_kept_rows_the_learned_ones_train_again_and_are_never_tested(run, tmp_path):
-    before, splits = added(run, tmp_path / "grown.csv", ROWS, keeps=0)
+def test_without_sums_or_rows_the_learned_ones_train_again_and_are_never_tested(run, tmp_path):
+    before, splits = added(run, tmp_path / "grown.csv", ROWS, has_sums=False)
     learned = {one.first for split in ("train", "validation") for one in before.splits[split]}
     assert learned < splits["train"]
 

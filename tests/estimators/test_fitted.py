@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from casmas_tf import Tagger, TextClassifier, TextRegressor, UserError, load
-from casmas_tf.estimators import estimator
+from casmas_tf.running import driver
 from tests.estimators.rows import LABELS, NEW_TEXTS, SENTENCES, TEXTS, THINGS
 from tests.tickets import write_csv
 
@@ -99,8 +99,8 @@ def test_a_fit_prints_one_bar_and_leaves_the_process_as_it_was(capfd, monkeypatc
         during.append(state())
         return driver_run(plan, **keywords)
 
-    frozen, during, driver_run = gc.get_freeze_count(), [], estimator.driver.run
-    monkeypatch.setattr(estimator.driver, "run", run)
+    frozen, during, driver_run = gc.get_freeze_count(), [], driver.run
+    monkeypatch.setattr(driver, "run", run)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(logging.root, "handlers", [])
     before, threads = state(), threading.enumerate()

@@ -88,7 +88,7 @@ POOLINGS = [{"pooling": "attention", "tokens": "words+subwords"}, {"pooling": "m
 # the linear path and of networks with these choices, and "encoder" for one with every member on the
 # pretrained encoder.
 EACH_CLASS = [
-    ("choice", [COMPARING], "WordNetwork LinearMember"),
+    ("choice", [COMPARING], "WordNetwork LinearMember AddedHead"),
     ("choice", "encoder", "WordNetwork FrozenHead FrozenHead TunedTextMember LinearMember"),
     ("pair", "conv", "PoolingNetwork"),
     ("pair", "bert", "CrossEncoder"),
@@ -198,6 +198,15 @@ def fit_each_member(task, settings):
     return task, fits
 
 
+def with_added_head(task):
+    """Sums fit it, as `tests/kinds/text/test_growing.py` checks."""
+    choices = {"features": "words", "slope": 0.9, "shift": 0.0, "trust": 0.5}
+    grown = task.with_members([*task.specs, {"cell": "added", "choices": choices, "weight": 1.0}])
+    for name, variable in task.variables.items():
+        grown.variables[name].assign(variable)
+    return grown
+
+
 def shaken(task):
     """Two steps leave many weights near 0, where a mistake would not show in the answers."""
     generator = np.random.default_rng(0)
@@ -208,7 +217,7 @@ def shaken(task):
 
 
 def stored_and_rebuilt(task, settings, path):
-    outputs.store_model(task, path)
+    outputs.store_model(task, path, settings)
     return load_model(StoredModel.load(path), task.name, settings)
 
 
@@ -233,6 +242,7 @@ def life(request, toy_kind, tmp_path_factory):
     (form, cell, classes), folder = request.param, tmp_path_factory.mktemp("life")
     task, settings = new_model(form, cell, folder)
     task, fits = fit_each_member(task, settings)
+    task = with_added_head(task) if "AddedHead" in classes else task
     model = stored_and_rebuilt(shaken(task), settings, folder / "model.npz")
     rebuilt = outputs.save_model(model, export := folder / "export/1")
     return Life(classes, task, fits, rebuilt, export, saved_models.load(export))

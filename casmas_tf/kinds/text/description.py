@@ -51,6 +51,8 @@ class TextDescription(Description, TargetRecord):
         numeric_columns, categorical_columns: What the model reads beside the texts, in order.
         quantiles: For each numeric column, the distinct quantiles of its training values.
         categories: For each categorical column, its most frequent training values.
+        searched_classes: If rows were added or classes renamed, those of the searched members.
+        former_classes: The class that each earlier name now belongs to, or "" if it was dropped.
     """
 
     form: str
@@ -78,6 +80,8 @@ class TextDescription(Description, TargetRecord):
     categorical_columns: NotRequired[list[str]]
     quantiles: NotRequired[list[list[float]]]
     categories: NotRequired[list[list[str]]]
+    searched_classes: NotRequired[list[str]]
+    former_classes: NotRequired[dict[str, str]]
 
 
 def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
@@ -105,8 +109,6 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
         "columns": dataclasses.asdict(data.files["train"].columns),
         "unlabelled": list(settings.unlabelled),
     }
-    if data.addition:  # The earlier weights give scores on the earlier scale.
-        description["score_scale"] = data.addition.score_scale
     if data.target.is_multi_label:
         description["separator"] = data.target.separator
     if data.splits["train"][0].fields:
@@ -151,12 +153,17 @@ def _with_columns(
     }
 
 
+def member_classes(description: TextDescription) -> list[str]:
+    """Returns the classes that a model's members were trained on."""
+    return description.get("searched_classes", description["classes"])
+
+
 def output_names(description: TextDescription) -> list[str]:
-    """Names a model's outputs. A later task starts from an earlier task's output of that name."""
+    """Names a member's outputs. A later task starts from an earlier task's output of that name."""
     if description["form"] == "choice":
         return ["(choice)"]
-    keys = [label_key(label) for label in description["classes"]] or ["(score)"]
-    return keys if len({*keys}) == len(keys) else list(description["classes"])
+    keys = [label_key(label) for label in member_classes(description)] or ["(score)"]
+    return keys if len({*keys}) == len(keys) else list(member_classes(description))
 
 
 def texts_read(description: TextDescription) -> int:

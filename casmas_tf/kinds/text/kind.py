@@ -15,7 +15,6 @@ from casmas_tf.cells.choice import has_encoder
 from casmas_tf.data.columns import CLIP_COLUMNS, Columns
 from casmas_tf.data.dataset import Description
 from casmas_tf.data.labels import label_key
-from casmas_tf.data.learned import RowHashes
 from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
@@ -23,6 +22,7 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents
 from casmas_tf.export.samples import sample_text
 from casmas_tf.kinds.abilities import (
+    Arrays,
     Explains,
     ExportsCell,
     HasUntrainedBaseline,
@@ -36,12 +36,11 @@ from casmas_tf.kinds.abilities import (
     UntrainedBaseline,
 )
 from casmas_tf.kinds.kind import Claim, Kind
-from casmas_tf.kinds.records import Added, ExampleResults, Scores
+from casmas_tf.kinds.records import ExampleResults, Scores
 from casmas_tf.kinds.text import predicting, scoring, suggesting
 from casmas_tf.kinds.text.analysis import explaining, findings, probing
-from casmas_tf.kinds.text.data import kept as kept_rows
+from casmas_tf.kinds.text.data import additions, splits
 from casmas_tf.kinds.text.data import notes as data_notes
-from casmas_tf.kinds.text.data import splits
 from casmas_tf.kinds.text.data.examples import example_keys, examples_fingerprint
 from casmas_tf.kinds.text.data.layouts import find_layout
 from casmas_tf.kinds.text.data.splits import TextData
@@ -54,6 +53,7 @@ from casmas_tf.kinds.text.description import (
 )
 from casmas_tf.kinds.text.distillation import TextStudent
 from casmas_tf.kinds.text.ensemble import space
+from casmas_tf.kinds.text.growing.classes import checked_names
 from casmas_tf.kinds.text.inspection import inspect_texts
 from casmas_tf.kinds.text.linear import costs
 from casmas_tf.kinds.text.overlap import word_overlap
@@ -74,7 +74,7 @@ from casmas_tf.spaces.model_spec import Choices
 if TYPE_CHECKING:
     import keras
 
-    from casmas_tf.models.parts import ModelParts
+    from casmas_tf.models.parts import EarlierTask, Grown, ModelParts
 
 _log = logging.getLogger(__name__)
 
@@ -129,6 +129,11 @@ class TextKind(
     probe = staticmethod(probing.probe)
     findings_verdict = staticmethod(findings.verdict)
     findings_lines = staticmethod(findings.lines)
+    load_addition = staticmethod(additions.load_addition)
+    rows_to_keep = staticmethod(additions.rows_to_keep)
+    relabelled_rows = staticmethod(additions.relabelled_rows)
+    scores_apart = staticmethod(additions.scores_apart)
+    checked_names = staticmethod(checked_names)
     student = staticmethod(TextStudent)
     read_pile = staticmethod(suggesting.read_pile)
     guesses = staticmethod(suggesting.guesses)
@@ -242,21 +247,15 @@ class TextKind(
 
         return for_networks(description, data, fixed, settings.vocabulary_size, earlier)
 
-    def load_addition(
-        self,
-        source: Source,
-        settings: DataSettings,
-        before: TextDescription,
-        kept: Mapping[str, Any],
-        learned: Sequence[RowHashes],
-    ) -> TextData:
-        data = kept_rows.load_addition(source, settings, before, kept, learned)
-        assert data.addition
-        kept_sizes = {split: len(rows) for split, rows in data.addition.stands_for.items()}
-        return data.without_repeats(settings, spared=kept_sizes)
+    def grown(self, earlier: "EarlierTask", sums: Arrays, data: TextData) -> "Grown":
+        from casmas_tf.kinds.text.growing.learning import grown
 
-    def scores_apart(self, data: TextData, results: ExampleResults) -> Added:
-        return kept_rows.scores_apart(data, results["test"]["predicted"])
+        return grown(self.model_parts(), earlier, sums, data)
+
+    def relabelled(self, earlier: "EarlierTask", sums: Arrays, names: Mapping[str, str]) -> "Grown":
+        from casmas_tf.kinds.text.growing.learning import relabelled
+
+        return relabelled(self.model_parts(), earlier, sums, names)
 
     def untrained_baseline(self, data: TextData) -> UntrainedBaseline | None:
         return word_overlap(data) if data.answers_from_a_list else None
@@ -287,7 +286,7 @@ class TextKind(
         found = review_results(task, results)
         if curve := learning_curve(task, results):
             found["learning_curve"] = curve
-        if task.data.classes:
+        if task.data.classes and not task.data.addition:  # Added rows may have a single class.
             found["suspects"] = find_suspects(task)
         if task.objective.thresholds:
             found["label_thresholds"] = task.objective.thresholds

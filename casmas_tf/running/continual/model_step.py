@@ -12,6 +12,7 @@ from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.running.continual.trained import (
     TrainedTask,
+    earlier_task,
     ensembles_like,
     score_on_test,
     trained_ensemble,
@@ -46,11 +47,10 @@ def learn_model(
 ) -> Callable[[], TrainedTask]:
     """Runs the trials, on all workers. Returns the function with which the chief ends the step."""
     began, name = time.monotonic(), data.source.name
-    is_addition = name in settings.add_to
     space, (task,) = prepare_search([data], settings, stages, earlier=ensembles_like(memory, data))
-    task, readers = task.parts.building_on(task, _readable(memory, name, is_addition))
-    linear, networks = readers[:1], readers[1:] if is_addition else readers[1:2]
-    if readers and not is_addition:
+    task, readers = task.parts.building_on(task, _readable(memory, name))
+    linear, networks = readers[:1], readers[1:2]
+    if readers:
         _log.info("%s builds on %s.", name, readers[0]["choices"]["reads"])
 
     has_budget = bool(settings.trials or settings.minutes)
@@ -72,56 +72,35 @@ def learn_model(
         return choosing.choose([task], [1.0], trials_run, settings)
 
     with search.lanes():
-        alone: list[int] = []
-        if not is_addition:
-            if is_small and is_close and not (has_budget or is_pretrained):
-                search.fit_linear()
-            else:
-                search.run(seconds_to_come)
-            alone = cluster.on_chief(choose)
+        if is_small and is_close and not (has_budget or is_pretrained):
+            search.fit_linear()
+        else:
+            search.run(seconds_to_come)
+        alone = cluster.on_chief(choose)
         search.try_earlier(linear)
-        if linear and not is_addition and _is_worth_reading(task, trials_run, settings):
+        if linear and _is_worth_reading(task, trials_run, settings):
             trials_run.linear = len(trials_run.ended) - 1
         search.try_earlier(networks)
 
     def finish() -> TrainedTask:
         with on_its_own():
-            if is_addition:  # Its networks have earned their place before, on more examples.
-                ended = [one.record for one in trials_run.ended]
-                chosen = [one["number"] for one in ended if one["outcome"] == "finished"]
-            else:
-                chosen = choose() if readers else alone
+            chosen = choose() if readers else alone
             ensemble = _ensemble(task, trials_run, chosen)
             trained = trained_ensemble(ensemble, settings, search.record(chosen))
-            if not is_addition:
-                separate = ensemble if alone == chosen else _ensemble(task, trials_run, alone)
-                if separate is not ensemble and settings.calibrate:
-                    separate.task.calibrate()
-                trained.record["alone"] = score_on_test(separate.task)
+            separate = ensemble if alone == chosen else _ensemble(task, trials_run, alone)
+            if separate is not ensemble and settings.calibrate:
+                separate.task.calibrate()
+            trained.record["alone"] = score_on_test(separate.task)
             return trained
 
     return finish
 
 
-def _readable(memory: StoredModel, name: str, is_addition: bool) -> list[EarlierTask]:
+def _readable(memory: StoredModel, name: str) -> list[EarlierTask]:
     """A task that is learned again must not read what its old rows taught, even through others."""
-    if is_addition:
-        names = [name]
-    else:
-        others = [other for other, task in memory.tasks.items() if task.members and other != name]
-        names = [other for other in others if name not in memory.tasks_read_by(other)]
-    return [
-        EarlierTask(
-            other,
-            memory.tasks[other].description,
-            memory.tasks[other].members,
-            {
-                variable.removeprefix(f"tasks/{other}/"): memory.weights[stored]
-                for variable, stored in memory.arrays_of(other).items()
-            },
-        )
-        for other in names
-    ]
+    others = [other for other, task in memory.tasks.items() if task.members and other != name]
+    names = [other for other in others if name not in memory.tasks_read_by(other)]
+    return [earlier_task(memory, other) for other in names]
 
 
 def _is_worth_reading(task: Task, trials: Trials, settings: ContinualSettings) -> bool:

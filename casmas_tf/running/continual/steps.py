@@ -24,6 +24,7 @@ from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running import outputs
 from casmas_tf.running.continual import rivals
 from casmas_tf.running.continual.cell_step import learn_cell
+from casmas_tf.running.continual.growing_step import learn_addition, learn_names
 from casmas_tf.running.continual.joint_export import export_jointly
 from casmas_tf.running.continual.model_step import learn_model
 from casmas_tf.running.continual.result import ensemble_sizes, summarize
@@ -31,9 +32,8 @@ from casmas_tf.running.continual.trained import TrainedTask
 from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import load_model
-from casmas_tf.runs.archives import previous_of
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import ContinualResult, Scored, TaskOutputs, Update
+from casmas_tf.runs.records import ContinualResult, Scored, Step, TaskOutputs, Update
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import ContinualSettings
@@ -48,7 +48,7 @@ class ContinualRun:
     def __init__(self, plan: ContinualPlan, folder: RunFolder) -> None:
         self._plan, self._folder, self._settings = plan, folder, plan.settings
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
-        self._data = dict(plan.earlier_data)
+        self._data = {n: data for n, data in plan.earlier_data.items() if n not in plan.relabelled}
         self._cells: dict[str, Ensemble] = {}
         self._first = len(plan.start.steps) + 1
 
@@ -57,9 +57,14 @@ class ContinualRun:
         plan = self._plan
         if plan.origin:
             cluster.on_chief(plan.origin.copy_examples, self._folder, self._settings.remove)
+        for number, name in enumerate(plan.relabelled, start=self._first):
+            if number > len(self._memory.steps):
+                _log.info("Step %d: the classes of %s.", number, name)
+                cluster.on_chief(self._relabel, number, name)
+                self._memory = StoredModel.resume(self._folder.stored_model) or self._memory
         is_joint = self._settings.method in RIVALS and self._settings.method != "replay"
         groups = [plan.new_data] if is_joint and plan.new_data else [[d] for d in plan.new_data]
-        for number, group in enumerate(groups, start=self._first):
+        for number, group in enumerate(groups, start=self._first + len(plan.relabelled)):
             if number > len(self._memory.steps):
                 _log.info("Step %d: %s.", number, ", ".join(data.source.title for data in group))
                 cluster.on_chief(self._end_steps, number, group, self._learn(number, group))
@@ -93,8 +98,9 @@ class ContinualRun:
             result["joint_export"] = export_jointly(self._memory, self._settings, self._folder)
         if self._settings.remove:
             result["removed"] = self._plan.removal(self._memory)
+        if self._settings.remove or not self._folder.stored_model.exists():
             self._memory.save(self._folder.stored_model)
-        previous_of(self._folder.stored_model).unlink(missing_ok=True)
+        self._memory.tidy(self._folder.stored_model)
         return result
 
     def _learn(
@@ -108,6 +114,10 @@ class ContinualRun:
         )
         if settings.method in RIVALS:
             return on_its_own()(lambda: self._joint.learn(names, self._memory, stages))
+        if name in settings.add_to:
+            return on_its_own()(
+                lambda: {name: learn_addition(data, self._memory, settings.keep_rows)}
+            )
         if settings.space == "model":
             finish = learn_model(data, self._memory, settings, self._folder, stages)
             return lambda: {name: finish()}
@@ -116,6 +126,18 @@ class ContinualRun:
         cell = self._plan.cells.get(name)
         trained = learn_cell(data, cell, self._recall_cells(), settings, stages)
         return lambda: {name: trained}
+
+    def _relabel(self, number: int, name: str) -> None:
+        """The task's data has the earlier labels, so it is no longer scored."""
+        trained = learn_names(name, self._plan.relabelled[name], self._memory)
+        self._memory = trained.stored_in(self._memory)
+        scores = {one: self._score(one, number, has_changed=False) for one in self._memory.tasks}
+        self._record({**trained.record, "scores": scores})
+        self._memory.save(self._folder.stored_model, keep_previous=True)
+
+    def _record(self, step: Step) -> None:
+        self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, step))
+        self._show(len(self._memory.steps))
 
     def _end_steps(
         self, first: int, group: Sequence[Dataset], finish: Callable[[], Mapping[str, TrainedTask]]
@@ -143,23 +165,21 @@ class ContinualRun:
             if name in self._settings.add_to:
                 results = read_record(self._folder.examples(name, number), ExampleResults)
                 kind = require(group[place].kind, TakesAdditions, "--add_to")
-                record["added"] = kind.scores_apart(group[place], results)
-            self._memory = dataclasses.replace(self._memory, steps=(*self._memory.steps, record))
-            self._show(number)
+                record["added"] = kind.scores_apart(
+                    group[place], results["test"].get("predicted", [])
+                )
+            self._record(record)
         # Last, because it marks the steps as taken.
         self._memory.save(self._folder.stored_model, keep_previous=True)
 
     def _store(self, name: str, trained: TrainedTask) -> None:
         stored, before = trained.stored, self._memory.tasks.get(name)
-        if before and name in self._settings.add_to:
-            stored = dataclasses.replace(stored, joined_rows=before.kept_rows)
-        # Only an ensemble that is learned afresh forgets its earlier rows.
-        if before and (name in self._settings.add_to or not stored.members):
-            stored = dataclasses.replace(
-                stored, learned=[*learned_rows_of(before), *stored.learned]
+        if before and not stored.members:  # The shared weights do not forget its earlier rows.
+            learned = [*learned_rows_of(before), *stored.learned]
+            trained = dataclasses.replace(
+                trained, stored=dataclasses.replace(stored, learned=learned)
             )
-        store = self._memory.with_ensemble if stored.members else self._memory.with_task
-        self._memory = store(name, stored, trained.weights)
+        self._memory = trained.stored_in(self._memory)
         self._cells.pop(name, None)
 
     def _settings_of(self, name: str) -> ContinualSettings:

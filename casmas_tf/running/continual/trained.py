@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from casmas_tf.data.dataset import Dataset
+from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.running import outputs
 from casmas_tf.running.model_search.members import Assembled
-from casmas_tf.runs.records import SearchRecord, Step
+from casmas_tf.runs.records import SearchRecord, Step, Training
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.settings import ContinualSettings
 
@@ -21,11 +22,25 @@ class TrainedTask:
 
     Attributes:
         record: The step's record, which still lacks the scores.
+        sums: What `ModelParts.sums_of` gives.
     """
 
     stored: StoredTask
     weights: Mapping[str, np.ndarray]
     record: Step
+    sums: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    def stored_in(self, memory: StoredModel) -> StoredModel:
+        name = self.record["task"]
+        if not self.stored.members:
+            return memory.with_task(name, self.stored, self.weights)
+        return memory.with_ensemble(name, self.stored, self.weights).with_sums(name, self.sums)
+
+    def unscored_in(self, memory: StoredModel) -> StoredModel:
+        """Stores it with its step, which has no test rows. The other tasks keep their scores."""
+        scores = {**memory.steps[-1]["scores"], self.record["task"]: None}
+        step: Step = {**self.record, "scores": scores}
+        return dataclasses.replace(self.stored_in(memory), steps=(*memory.steps, step))
 
 
 def trained_ensemble(
@@ -35,20 +50,33 @@ def trained_ensemble(
     task = ensemble.task
     if settings.calibrate:
         task.calibrate()
-    record: Step = {
-        "task": task.name,
-        "method": settings.method,
-        "cell": str(task.cell),
-        "units": task.units,
+    stored = outputs.stored_task(task, task.units, settings.keep_rows)
+    record = ensemble_step(stored, settings.method, ensemble.training, search)
+    weights = {name: one.numpy() for name, one in task.variables.items()}
+    return TrainedTask(stored, weights, record, outputs.sums_of(task, settings))
+
+
+def ensemble_step(
+    stored: StoredTask, method: str, training: Training, search: SearchRecord | None = None
+) -> Step:
+    return {
+        "task": stored.description["task"],
+        "method": method,
+        "cell": stored.cell,
+        "units": stored.units,
         "new_units": 0,
         "offered_units": 0,
         "search": search,
-        "training": ensemble.training,
+        "training": training,
         "rescore_cell": "own",
         "scores": {},
     }
-    stored = outputs.stored_task(task, task.units, settings.keep_rows)
-    return TrainedTask(stored, {name: one.numpy() for name, one in task.variables.items()}, record)
+
+
+def earlier_task(memory: StoredModel, name: str) -> EarlierTask:
+    arrays = memory.arrays_of(name).items()
+    weights = {own.removeprefix(f"tasks/{name}/"): memory.weights[stored] for own, stored in arrays}
+    return EarlierTask(name, memory.tasks[name].description, memory.tasks[name].members, weights)
 
 
 def score_on_test(task: Task) -> float:

@@ -45,7 +45,6 @@ def search_models(
             prepared=task,
             baseline_epochs=limits["baseline_epochs"],
             baseline_steps=limits["baseline_steps"],
-            keep_rows=settings.keep_rows,
         )
         for final, task in zip(finals, targets or tasks, strict=True)
     ]

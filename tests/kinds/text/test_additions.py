@@ -1,18 +1,21 @@
 """A task of any form reads an earlier task's linear path, and takes more rows."""
 
+import dataclasses
 import random
 
 import pytest
 
 from casmas_tf.data.sources import Source
-from casmas_tf.kinds.registry import kind_named, load_data
+from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.parts import EarlierTask
-from casmas_tf.running.task_building import searchable_task
+from casmas_tf.planning.growing import load_addition
+from casmas_tf.running import outputs
+from casmas_tf.running.continual.growing_step import learn_addition
+from casmas_tf.running.task_building import load_model, searchable_task
+from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import SearchSettings
 from tests.reviews import OPINIONS, review_rows
 from tests.samples import solve, write_records
-
-KIND = kind_named("pairs")
 
 
 def scored(text, good, generator):
@@ -65,9 +68,11 @@ def test_few_rows_are_enough_after_a_related_task_and_added_rows_keep_that(recor
     second = solved(few, settings, first)
     assert score(second) > score(first) - 5 > score(solved(few, settings)) + 10
 
-    more = source("more", train=30, test=100)
-    joined = KIND.load_addition(
-        more, settings, second.description, second.parts.rows_to_keep(second, 3), ()
-    )
-    assert 100 < joined.sizes["test"] <= 115
-    assert score(solved(joined, settings, second)) > score(first) - 5
+    stored = tmp_path / "model.npz"
+    outputs.store_model(second, stored, dataclasses.replace(settings, keep_rows=3))
+    more = dataclasses.replace(source("more", train=30, test=100), name="few")
+    memory = StoredModel.load(stored)
+    added = load_addition(more, settings, memory)
+    assert 100 < added.sizes["test"] <= 115
+    grown = load_model(learn_addition(added, memory).stored_in(memory), "few", data=added)
+    assert score(grown) > score(first) - 5

@@ -8,6 +8,7 @@ import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,21 +62,19 @@ class Teaching:
 
 @dataclasses.dataclass(frozen=True)
 class Addition:
-    """What a task that is given more rows knows of its earlier self. Kept rows end each split.
+    """What the rows of `--add_to` come with.
 
     Attributes:
-        classes, score_scale: As the task had them before.
-        stands_for: For each split, how many of the earlier rows each kept row stands for.
-        weights: For each split, how much each kept row counts in a loss.
-        unlearning, heads: For each kept validation row, what `KeptRow` says.
+        classes: Those that the task had before.
+        kept: For each split, how many of its last rows are ones that the run had kept.
+        earlier: If the run has no sums, those of its learned rows that can still be had.
+        fields: What the task's description is to say of how the rows were read.
     """
 
     classes: Sequence[str]
-    score_scale: list[float] | None
-    stands_for: Mapping[str, Sequence[float]]
-    weights: Mapping[str, Sequence[float]]
-    unlearning: Sequence[Sequence[float]]
-    heads: Sequence[Mapping[str, Sequence[float]]] = ()
+    kept: Mapping[str, int]
+    earlier: Sequence[Example]
+    fields: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,9 +95,9 @@ class TextData(Dataset):
     teaching: Teaching | None = None
     addition: Addition | None = None
 
-    def learned_examples(self) -> Iterator[Example]:
-        is_unlabelled = self.origins["validation"] == BY_THE_TEACHER
-        return iter(self.splits["train"]) if is_unlabelled else super().learned_examples()
+    @property
+    def learns_validation(self) -> bool:
+        return self.origins["validation"] != BY_THE_TEACHER and super().learns_validation
 
     def learned_keys(self) -> Iterator[str]:
         """Each row counts with its label too, so that `--add_to` can tell a corrected one."""

@@ -2,26 +2,27 @@
 
 import copy
 import dataclasses
-import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 
 from casmas_tf.cells.choice import linear_member, member_type
 from casmas_tf.cells.member_types import LINEAR_MODEL, NETWORK
 from casmas_tf.kinds.text.batching import shuffled
-from casmas_tf.kinds.text.data import kept
-from casmas_tf.kinds.text.data.splits import TextData
-from casmas_tf.kinds.text.description import TextDescription, Vocabularies, output_names
+from casmas_tf.kinds.text.description import (
+    TextDescription,
+    Vocabularies,
+    member_classes,
+    output_names,
+)
 from casmas_tf.kinds.text.ensemble.network import reads_table
 from casmas_tf.kinds.text.ensemble.space import STATES
 from casmas_tf.kinds.text.linear import continuing, fitting
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
-from casmas_tf.kinds.text.linear.member import LinearMember, examples_of, path_of
+from casmas_tf.kinds.text.linear.member import examples_of, path_of
 from casmas_tf.kinds.text.linear.model import LinearPath
-from casmas_tf.kinds.text.model.abilities import LearnsValidation
 from casmas_tf.models.member import Member
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
@@ -34,7 +35,6 @@ _FINE_TUNING_RATE = 0.5
 _DOUBT_OF_A_ROOT = 0.6
 _OF_BLOCKS = re.compile(r"member_\d+/(kernel|root/kernel|block_\d+/values)")
 _OF_ONE_TRAINING = ("trial", "epochs", "epoch_steps", "examples", "held_out", "crossed")
-_EPOCHS_OF_AN_ADDITION = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Parent:
             variable.assign(task.weights[f"member_{place}/{name}"])
         matrix = np.array(outputs)[:, None] == np.array(output_names(description))
         if len(set(outputs)) < len(outputs):  # Under --nomerge_labels, the spelling counts.
-            matrix &= np.array(theirs["classes"])[:, None] == np.array(description["classes"])
+            matrix &= np.array(member_classes(theirs))[:, None] == np.array(description["classes"])
         return cls(task, path, matrix.astype(float))
 
     @property
@@ -81,25 +81,6 @@ class Parent:
             found.append({"cell": member["cell"], "choices": choices, "weight": 1.0})
         return found
 
-    def pretrained_members(self, description: TextDescription) -> list[MemberSpec]:
-        """Returns the members on the pretrained encoder that go on learning the same task."""
-        ours, theirs = description.get("backbone"), self.description.get("backbone")
-        if not (ours and theirs and ours["digest"] == theirs["digest"]):
-            return []
-        found: list[MemberSpec] = []
-        for place, member in enumerate(self.task.members):
-            if member["weight"] and member_type(member["cell"]).reads_backbone:
-                choices = {k: v for k, v in member["choices"].items() if k not in _OF_ONE_TRAINING}
-                if member_type(member["cell"]).is_fine_tuned:
-                    choices["epochs"] = _EPOCHS_OF_AN_ADDITION
-                    if "reads" not in choices:
-                        choices["learning_rate"] = _FINE_TUNING_RATE * float(
-                            choices["learning_rate"]
-                        )
-                choices |= {"reads": self.task.name, "read_member": place}
-                found.append({"cell": member["cell"], "choices": choices, "weight": 1.0})
-        return found
-
     def vocabulary(self, network: MemberSpec) -> Vocabularies:
         """Returns the vocabulary of the frozen vectors that one of `networks` reads."""
         theirs = self.description
@@ -109,12 +90,10 @@ class Parent:
 
     def start(self, member: Member) -> None:
         """Gives a member the weights of the one that it reads. A network's columns start afresh."""
-        is_same_task = member_type(member.spec["cell"]).reads_backbone
         for name, variable in member.variables.items():
             values = self.task.weights.get(f"member_{member.choices['read_member']}/{name}")
-            if values is not None and (is_same_task or not name.startswith("column_")):
-                is_last = name.startswith(("head_", "column_"))
-                variable.assign(values @ self.matrix if is_last else values)
+            if values is not None and not name.startswith("column_"):
+                variable.assign(values @ self.matrix if name.startswith("head_") else values)
 
     def fit(
         self,
@@ -122,43 +101,25 @@ class Parent:
         train: fitting.Examples,
         validation: fitting.Examples,
         fit: Callable[[LinearPath, fitting.Examples, fitting.Examples], list[fitting.Fit]],
-        data: TextData,
-        validation_rows: np.ndarray,
     ) -> tuple[ReadingPath, list[fitting.Fit]]:
         """Fits `change` to what the earlier weights get wrong, and returns the new task's path."""
         matrix = self.matrix
-        if isinstance(self.path, LinearPath) and not data.addition:
+        if isinstance(self.path, LinearPath):
             rows = len(train.targets)
             share = min(rows / self.description.get("training_examples", rows), 1)
             matrix = matrix * (1 - _DOUBT_OF_A_ROOT * share)
         start = continuing.inherited(self.path, matrix, change.columns)
         if isinstance(self.path, ReadingPath):
-            if data.addition:
-                start.own["emphasis"].assign(self.path.own["emphasis"])
-            else:  # A path must not be changed once it has been called, so this calls a copy.
-                even = continuing.inherited(self.path, matrix, change.columns)
-                start.own["emphasis"].assign(continuing.best_emphasis(even, train))
-        is_new = (self.matrix == 0).all(axis=0) & np.array([bool(data.addition)])
+            # A path must not be changed once it has been called, so this calls a copy.
+            even = continuing.inherited(self.path, matrix, change.columns)
+            start.own["emphasis"].assign(continuing.best_emphasis(even, train))
         train, validation = (
             one._replace(offsets=continuing.outputs_of(start, one).reshape(one.targets.shape))
             for one in (train, validation)
         )
-        if data.addition and data.addition.unlearning and data.form != "choice":
-            changes = np.array(data.addition.unlearning) @ self.matrix
-            changes = np.pad(changes, [(data.sizes["validation"] - len(changes), 0), (0, 0)])
-            validation = validation._replace(offsets=validation.offsets + changes[validation_rows])
-        change.set_room(start, train, is_stiff=not is_new.any())
-        if is_new.any():  # A new class has no earlier weights to stay near.
-            change.inverse_penalties = LinearPath.inverse_penalties[1:]
+        change.set_room(start, train)
         fits = fit(change, train, validation)
-        path = change.as_path(is_softmax=not train.independent)
-        if is_new.any():
-            # The earlier weights know the kept training rows, so those rows push too little
-            # against the new classes. Held-out rows show by how much.
-            bias = continuing.best_shift(fits[-1].validation_outputs, is_new, validation)
-            path.own["bias"].assign_add(bias)
-            fits[-1] = fits[-1]._replace(validation_outputs=fits[-1].validation_outputs + bias)
-        return path, fits
+        return change.as_path(is_softmax=not train.independent), fits
 
     def _fits(self, member: MemberSpec, description: TextDescription) -> bool:
         same = ["encoder", "form"]
@@ -173,8 +134,7 @@ class Parent:
 
 def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[MemberSpec]]:
     """Implements `ModelParts.building_on`. It leaves a `Parent` as the task's `earlier`."""
-    description, is_addition = task.description, task.data.addition
-    parent = Parent.by_name(earlier[0], description) if is_addition else _best_parent(task, earlier)
+    description, parent = task.description, _best_parent(task, earlier)
     if parent is None:
         return task, []
     task, networks = copy.copy(task), parent.networks(description)
@@ -186,22 +146,7 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[
         )
         task.preprocessor = task.preprocessor.with_vocabularies_of(task.description)
     linear = with_choices(linear_member(), reads=parent.task.name, explained=round(parent.gain, 3))
-    pretrained = parent.pretrained_members(description) if is_addition else []
-    return task.with_members(task.specs), [linear, *networks, *pretrained]
-
-
-def rows_to_keep(task: Task, count: int) -> Mapping[str, Any]:
-    """Implements `ModelParts.rows_to_keep`. `Parent.fit` reads the rows' `unlearning`."""
-    if task.is_lone:
-        return {}
-    unlearnings = {
-        None if isinstance(member, LinearMember) else place: functools.partial(
-            member.unlearning, task
-        )
-        for place, member in enumerate(task.members)
-        if isinstance(member, LearnsValidation) and member.held_out.shape[0]
-    }
-    return kept.rows_to_keep(task.data, count, unlearnings)
+    return task.with_members(task.specs), [linear, *networks]
 
 
 def _best_parent(task: Task, earlier: Sequence[EarlierTask]) -> Parent | None:

@@ -20,6 +20,7 @@ from casmas_tf.kinds.text.description import TextDescription
 from casmas_tf.kinds.text.ensemble.network import word_networks
 from casmas_tf.kinds.text.ensemble.words import Lexicon
 from casmas_tf.kinds.text.linear.member import LinearMember
+from casmas_tf.kinds.text.model.abilities import Amends
 from casmas_tf.kinds.text.model.preprocessor import TextExamples, TextPreprocessor, rows_at
 from casmas_tf.kinds.text.pretrained.pieces import EncodedCorpus, Pieces
 from casmas_tf.models.task import Task
@@ -144,7 +145,7 @@ class EnsemblePreprocessor(TextPreprocessor):
     def for_export(self, members: Sequence[Any]) -> tuple[Reader, Servable]:
         """`zoo.load_cell` expects a plain cell to come first. A linear path reads only words."""
         reader, networks = self.reader, word_networks(members)
-        if all(isinstance(member, LinearMember) for member in members):
+        if all(isinstance(member, LinearMember | Amends) for member in members):
             reader = EnsembleReader({**self.description, "encoder": {}})
         weights = [*networks[0].encoder.extract().variables.values()] if networks else []
         weights += [variable for member in members for variable in member.weights]

@@ -92,18 +92,6 @@ def find_mapping(
     return learned if learned.gain > _LEAST_LEARNED_GAIN else None
 
 
-def best_shift(outputs: np.ndarray, moved: np.ndarray, examples: fitting.Examples) -> np.ndarray:
-    """Returns the bias, equal for all `moved` outputs and else 0, that gives the least loss."""
-
-    def loss(point: np.ndarray) -> float:
-        shift, sharpness = point
-        shifted = sharpness * (outputs + shift * moved)
-        losses, _ = solver.losses(shifted, examples.targets, independent=examples.independent)
-        return float(losses @ examples.weights + np.sum((point - [0, 1]) ** 2) / 2)
-
-    return (optimize.minimize(loss, [0.0, 1.0]).x[0] * moved).astype(np.float32)
-
-
 def inherited(earlier: LinearPath | ReadingPath, matrix: np.ndarray, columns: int) -> ReadingPath:
     """Returns the path that gives `earlier`'s outputs times `matrix`, ignoring any columns.
 
@@ -142,14 +130,12 @@ class Change(LinearPath):
         values = items.normalised(items.frequencies) * scales
         return Features(items.bag.rows, places, values, figures_of(items, columns, self.columns))
 
-    def set_room(self, start: ReadingPath, examples: fitting.Examples, *, is_stiff: bool) -> None:
+    def set_room(self, start: ReadingPath, examples: fitting.Examples) -> None:
         """Gives room to features that are rare, lean towards a label, or mattered to earlier tasks.
 
         The leaning plays the part of the log-count ratio in NBSVM (Wang and Manning 2012).
-
-        Args:
-            is_stiff: Whether to take room from features that earlier tasks have seen often, as in
-                a diagonal Laplace approximation. So the change stays out of earlier blocks' way.
+        Features that earlier tasks have seen often lose room, as in a diagonal Laplace
+        approximation. So the change stays out of earlier blocks' way.
         """
         self.start, idf = start, self.variables["idf"].numpy()
         features = fitting.features_of(self, examples)[0]
@@ -165,8 +151,7 @@ class Change(LinearPath):
         kernel, stiffness = _earlier_at(start, keys)
         room = _BASE_ROOM + _ROOM_BY_LABELS * leaning + _ROOM_BY_EARLIER * np.sum(kernel**2, axis=1)
         room *= (idf / _USUAL_IDF) ** 2
-        if is_stiff:
-            room /= 1 + _STIFFNESS * stiffness * room
+        room /= 1 + _STIFFNESS * stiffness * room
         if examples.targets.shape[1] == 1:
             room *= _ROOM_FOR_SCORES
         self.variables["idf"].assign(np.sqrt(room))

@@ -72,7 +72,7 @@ class LinearMember(EncodesTexts, LearnsValidation):
         shape: dict[str, Any] = {"is_pair": self._texts > 1, "outputs": self.path.outputs}
         if task.earlier and "reads" in self.choices:
             change = Change.for_texts(counted, **shape, most=most)
-            path, fits = task.earlier.fit(change, train, validation, solve, data, held_out)
+            path, fits = task.earlier.fit(change, train, validation, solve)
             self.choose(**path.choices)
         else:
             path = LinearPath.for_texts(counted, **shape, most=most)

@@ -1,6 +1,6 @@
 """A linear layer over TF-IDF features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,6 +58,16 @@ def texts_of(words: tf.RaggedTensor, texts: int, columns: tf.Tensor | None = Non
     places = tf.range(tf.size(words.flat_values, tf.int64))
     owners = tf.searchsorted(ends, places, side="right", out_type=tf.int64)
     return Texts(owners, words.flat_values, tf.size(ends, tf.int64), columns, max(texts - 1, 1))
+
+
+def items_of(texts: Texts, is_pair: bool, word_idf: Callable[[tf.Tensor], tf.Tensor]) -> Items:
+    """`word_idf` weighs the words that the texts of a pair share, given their keys."""
+    if is_pair:
+        pairs = Pairs(*texts[:3])
+        bag = pairs.items()
+        return Items(bag, tf.ones_like(bag.keys, tf.float32), pairs.overlap(word_idf))
+    bag, counts = features.counted(features.text_items(texts.owners, texts.words))
+    return Items(bag, 1 + tf.math.log(counts), tf.zeros([texts.count, 0]))
 
 
 class LinearPath:
@@ -129,14 +139,10 @@ class LinearPath:
         return self.features_of(self.items(texts), texts.columns)
 
     def items(self, texts: Texts) -> Items:
-        if self.is_pair:
-            pairs = Pairs(*texts[:3])
-            rarest = tf.reduce_max(self.variables["idf"])
-            overlap = pairs.overlap(lambda keys: self._lookup(keys, rarest)[1])
-            bag = pairs.items()
-            return Items(bag, tf.ones_like(bag.keys, tf.float32), overlap)
-        bag, counts = features.counted(features.text_items(texts.owners, texts.words))
-        return Items(bag, 1 + tf.math.log(counts), tf.zeros([texts.count, 0]))
+        def word_idf(keys: tf.Tensor) -> tf.Tensor:
+            return self._lookup(keys, tf.reduce_max(self.variables["idf"]))[1]
+
+        return items_of(texts, self.is_pair, word_idf)
 
     def features_of(self, items: Items, columns: tf.Tensor | None) -> Features:
         places, idf = self._lookup(items.bag.keys, 0.0)

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.kinds.text.batching import even_batches
+from casmas_tf.kinds.text.description import member_classes
 from casmas_tf.models.member import Member
 from casmas_tf.models.task import Task
 from casmas_tf.preprocessing.readers import Tokens
@@ -31,12 +32,15 @@ class LearnsValidation(Member):
     held_out: tf.Variable
     rows_a_call = 2000
 
+    @property
+    def held_out_width(self) -> int:
+        return len(member_classes(self.description)) or 1
+
     def make_held_out(self) -> None:
         """Makes the variables with the sizes that the choices give."""
 
         def zeros(rows: Any) -> tf.Variable:
-            shape = [int(rows), len(self.description["classes"]) or 1]
-            return tf.Variable(tf.zeros(shape), trainable=False)
+            return tf.Variable(tf.zeros([int(rows), self.held_out_width]), trainable=False)
 
         self.held_out = zeros(self.choices.get("held_out", 0))
         self.crossed = zeros(self.choices["crossed"]) if self.choices.get("crossed") else None
@@ -66,3 +70,11 @@ class LearnsValidation(Member):
         batches = even_batches(rows, (examples.texts[row] for row in rows), self.rows_a_call)
         learned = [self(examples.inputs(tf.constant(batch))) for batch in batches]
         return self.held_out.numpy()[rows] - np.concatenate(learned)
+
+
+class Amends(LearnsValidation):
+    """A model's last member, which changes the others' sum. Its `held_out` is the whole model's."""
+
+    @abc.abstractmethod
+    def amended(self, searched: tf.Tensor, own: Any) -> tf.Tensor:
+        """Returns the model's outputs, given the other members' weighted sum and its own."""

@@ -30,7 +30,6 @@ class SplitLabels:
 
     Attributes:
         given_weights: For each labelled example, how much the user has said that it counts.
-        stands_for: The same, but a kept row counts as all the earlier rows that it stands for.
     """
 
     def __init__(self, objective: Any, data: TextData, split: str) -> None:
@@ -43,14 +42,8 @@ class SplitLabels:
         self._truths = objective.truths(labels)
         self._weights = data.weights(split)
         self.given_weights = np.ones(self._labelled) if self._weights is None else self._weights
-        self.stands_for = self.given_weights.astype(float)
         if self._weights is not None:
             self._weights = np.r_[self._weights, np.ones(len(labels) - self._labelled)]
-        if data.addition:  # The kept rows come after the new ones.
-            kept, counts = data.addition.weights[split], data.addition.stands_for[split]
-            weights = np.r_[np.ones(len(labels) - len(kept)), kept]
-            self._weights = weights if self._weights is None else weights * self._weights
-            self.stands_for[self._labelled - len(counts) :] = counts
 
     def __call__(self, indices: tf.Tensor) -> BatchLabels:
         labels = BatchLabels(rows_at(self._truths, indices))
@@ -62,13 +55,17 @@ class SplitLabels:
             labels = labels._replace(taught=taught)
         return labels
 
+    def unweighted(self, rows: np.ndarray) -> np.ndarray:
+        """Returns what the outputs should stand for by the labels alone, [rows, outputs]."""
+        return self._objective.solver_targets(self._truths.numpy()[rows])
+
     def for_solver(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns what the outputs should stand for, and how much each example counts."""
         truths, by_class = self._truths.numpy()[rows], self._objective.class_weights
         weights = np.array(by_class)[truths] if by_class else np.ones(len(rows))
         if self._weights is not None:
             weights = weights * self._weights[rows]
-        targets = self._objective.solver_targets(truths)
+        targets = self.unweighted(rows)
         if teaching := self._teaching:
             shares = np.where(rows < self._labelled, teaching.weight, 1)[:, None]
             targets += shares * (self._objective.as_targets(teaching.answers[rows]) - targets)

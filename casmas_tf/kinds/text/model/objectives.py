@@ -16,6 +16,7 @@ from casmas_tf.kinds.text.counts import Counts
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.ensemble.network import joint_outputs
+from casmas_tf.kinds.text.model.abilities import Amends
 from casmas_tf.kinds.text.model.labels import SplitLabels
 from casmas_tf.kinds.text.model.signatures import text_servable
 from casmas_tf.kinds.text.model.validation import TextValidation, outputs_of, validation_of
@@ -62,9 +63,14 @@ class TextObjective(Objective):
     def combine(self, members: Sequence[Any], inputs: Tokens) -> tf.Tensor:
         """The networks that can share one loop over the tokens do so."""
         joint = joint_outputs(members, inputs)
-        outputs = (joint[member] if member in joint else member(inputs) for member in members)
-        weighted = zip(members, outputs, strict=True)
-        return tf.add_n([member.weight * values for member, values in weighted])
+        return self.blend({one: joint[one] if one in joint else one(inputs) for one in members})
+
+    def blend(self, outputs: Mapping[Any, Any]) -> tf.Tensor:
+        """Returns a model's outputs, given those of each member."""
+        *others, last = outputs
+        if isinstance(last, Amends):
+            return last.amended(self.blend({one: outputs[one] for one in others}), outputs[last])
+        return tf.add_n([member.weight * values for member, values in outputs.items()])
 
     def loss(self, outputs: tf.Tensor, batch: Batch) -> tf.Tensor:
         """Compares the outputs with the batch's labels, and with any teacher's answers."""

@@ -5,9 +5,11 @@ from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription, for_linear
 from casmas_tf.kinds.text.ensemble.network import WordNetwork
-from casmas_tf.kinds.text.ensemble.parent import building_on, rows_to_keep
+from casmas_tf.kinds.text.ensemble.parent import building_on
 from casmas_tf.kinds.text.ensemble.preprocessor import EnsemblePreprocessor
 from casmas_tf.kinds.text.ensemble.sharing import share_equal_weights
+from casmas_tf.kinds.text.growing import learning
+from casmas_tf.kinds.text.growing.head import AddedHead
 from casmas_tf.kinds.text.linear.member import LinearMember
 from casmas_tf.kinds.text.model import fine_tuning
 from casmas_tf.kinds.text.model.network import PoolingNetwork
@@ -50,9 +52,10 @@ PARTS = _TextParts(
         "network": WordNetwork,
         "frozen": FrozenHead,
         "tuned": TunedTextMember,
+        "added": AddedHead,
     },
     lone_members={"network": PoolingNetwork, "pretrained": fine_tuning.CrossEncoder},
     building_on=building_on,
     share_equal_weights=share_equal_weights,
-    rows_to_keep=rows_to_keep,
+    sums_of=learning.sums_of,
 )

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.data.holdout import assign_folds
-from casmas_tf.kinds.text.model.abilities import LearnsValidation
+from casmas_tf.kinds.text.model.abilities import Amends, LearnsValidation
 from casmas_tf.kinds.text.steering import HeldOut, selection_loss
 from casmas_tf.models.blending import Loss
 from casmas_tf.models.task import Task
@@ -23,6 +23,8 @@ def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
     """Returns the outputs for some examples. For validation examples, they are held-out ones."""
     outputs = task.preprocessor.outputs(task, task.examples[split], rows)
     if split == "validation" or (split == "test" and task.data.selects_on_test):
+        if isinstance(last := task.used[-1], Amends):
+            return last.held_out.numpy()[rows].astype(float) if last.held_out.shape[0] else outputs
         for member in task.used:
             if isinstance(member, LearnsValidation) and member.held_out.shape[0]:
                 outputs += member.weight * member.unlearning(task, rows)
@@ -32,9 +34,7 @@ def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
 def _has_few_rows(task: Task) -> bool:
     """Cross-validation learns the validation rows, so it needs a test split that is not those."""
     data, held_out = task.data, task.size("validation")
-    is_plain = not (
-        data.teaching or data.addition or (data.selects_on_test and not data.source.given)
-    )
+    is_plain = not (data.teaching or (data.selects_on_test and not data.source.given))
     is_few = held_out < FEW_HELD_OUT and _FOLDS <= task.size("train") <= _FEW_ROWS
     return "backbone" in task.description and is_plain and is_few
 
@@ -67,7 +67,7 @@ class TextValidation(Validation):
     def may_be_learned(self) -> bool:
         """Whether a member that fits itself ends by learning the validation split too."""
         data = self._task.data
-        return data.validation_is_a_slice or bool(data.addition or self.crossed)
+        return data.validation_is_a_slice or bool(self.crossed)
 
     def folds(self, train: int, validation: int) -> np.ndarray:
         """Returns the fold of so many rows of each split. Without few rows, there is only one."""
@@ -122,7 +122,7 @@ class TextValidation(Validation):
         if not objective.has_rule:
             return objective
         targets, _ = self._labels.for_solver(self.rows)
-        held_out = HeldOut(targets, self._labels.stands_for[self.rows], self._shares)
+        held_out = HeldOut(targets, self._labels.given_weights[self.rows], self._shares)
         return objective.with_fields(objective.rule(outputs, held_out))
 
     @functools.cached_property
@@ -135,12 +135,12 @@ class TextValidation(Validation):
 
     @functools.cached_property
     def _shares(self) -> np.ndarray | None:
-        """Each class's share of the training examples. A kept row counts as all it stands for."""
+        """Each class's share of the training examples."""
         task, target = self._task, self._task.objective.target
         if not target.classes or task.description["form"] == "choice":
             return None
-        counts, stands_for = dict.fromkeys(target.classes, 1.0), task.targets["train"].stands_for
-        for example, count in zip(task.data.splits["train"], stands_for, strict=True):
+        counts, weights = dict.fromkeys(target.classes, 1.0), task.targets["train"].given_weights
+        for example, count in zip(task.data.splits["train"], weights, strict=True):
             for name in target.classes_in(example.label):
                 counts[name] += count
-        return np.array([*counts.values()]) / (1 + stands_for.sum())
+        return np.array([*counts.values()]) / (1 + weights.sum())

@@ -15,13 +15,16 @@ from casmas_tf.export.portable.contents import Contents, tokenizer_json
 from casmas_tf.export.portable.sequences import pieces_json
 from casmas_tf.kinds.text.description import TextDescription, further_columns
 from casmas_tf.kinds.text.ensemble.network import WordNetwork
+from casmas_tf.kinds.text.growing.head import FEATURES, WORDS, AddedHead
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
 from casmas_tf.kinds.text.linear.member import LinearMember
 from casmas_tf.kinds.text.linear.model import LinearPath
 from casmas_tf.kinds.text.portable import client, graph
 from casmas_tf.models.ensemble import Ensemble
+from casmas_tf.models.member import Member
 
 _FINAL_SIGMA = r"(?<=[\p{Lu}\p{Ll}])Σ(?![\p{Lu}\p{Ll}])"
+_NO_FEATURES = {"keys": np.array([-1]), "idf": np.ones(1), "further_keys": np.zeros(0, np.int64)}
 
 
 def text_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]) -> Contents:
@@ -52,6 +55,7 @@ def text_contents(exported: ExportedModel, build_model: Callable[[], Ensemble]) 
         "rarest": float(arrays["idf"].max()) if arrays else 0.0,
         "composes": words.composes(description),
         "parts": parts,
+        "buckets": FEATURES,
         "table_splitting": description.get("token_table", {}).get("splitting", {}),
         "lists": {name: own or [] for name, own in lists.items() if name in parts},
     }
@@ -80,17 +84,17 @@ def _tokenizer(description: TextDescription, known: list[str]) -> dict[str, Any]
 
 def _restored(
     exported: ExportedModel, model: Ensemble
-) -> tuple[list[tuple[float, graph.Part]], dict[str, np.ndarray]]:
+) -> tuple[dict[Member, graph.Part], dict[str, np.ndarray]]:
     """Returns the members with the export's weights, and the arrays of the linear features."""
     if model.is_lone:
         network = model.members[0].extract()
         exported.copy_weights_to(network.weights)
-        return [(1.0, functools.partial(graph.lone_outputs, network))], {}
+        return {network: functools.partial(graph.lone_outputs, network)}, {}
     ours, theirs = model.servable().weights, list(exported.loaded.weights)
     if len(ours) != len(theirs):
         raise exported.cannot_rebuild()
     stored = {id(variable): values.numpy() for variable, values in zip(ours, theirs, strict=True)}
-    parts, arrays = list[tuple[float, graph.Part]](), dict[str, np.ndarray]()
+    parts, arrays = dict[Member, graph.Part](), dict[str, np.ndarray]()
     for member in model.used:
         for variable in [*member.weights, *member.common_variables.values()]:
             if not isinstance(member, LinearMember):
@@ -100,11 +104,14 @@ def _restored(
         elif isinstance(member, LinearMember):
             flat, arrays = _flattened(member.path, [stored[id(v)] for v in member.weights])
             part = functools.partial(graph.linear_outputs, flat, model.description["texts"])
+        elif isinstance(member, AddedHead):
+            part = functools.partial(graph.added_outputs, member)
+            arrays = arrays or (_NO_FEATURES if member.source == WORDS else {})
         elif member.frozen_depth is not None:
             part = functools.partial(graph.member_outputs, member)
         else:
             raise UserError(f"A model with the member {member.spec['cell']} cannot be converted.")
-        parts.append((member.weight, part))
+        parts[member] = part
     return parts, arrays
 
 

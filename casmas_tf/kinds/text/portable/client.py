@@ -37,7 +37,8 @@ class Model:
         self.run = Runtime(folder / settings["files"]["model"])
         self.tokenizer = Tokenizer(folder / "tokenizer.json")
         self.ids = {name: dict(zip(own, count())) for name, own in settings["lists"].items()}
-        if "feature_columns" in self.run.inputs:
+        self.reads_features = not {"feature_columns", "sketch"}.isdisjoint(self.run.inputs)
+        if self.reads_features:
             self.features = dict(np.load(folder / "features.npz"))
         pieces = folder / "pieces.json"
         self.pieces = Pieces(pieces) if pieces.exists() else None
@@ -79,7 +80,7 @@ class Model:
             inputs |= self.network_inputs(
                 [own[: self.settings["max_tokens"]] for own in words], marked
             )
-        if "feature_columns" in self.run.inputs:
+        if self.reads_features:
             inputs |= self.linear_inputs(words)
         return self.run(inputs)["answer"][0]
 
@@ -150,12 +151,19 @@ class Model:
                 rest = rest[len(piece.encode(errors="surrogateescape")) or 1 :]
 
     def linear_inputs(self, texts: Sequence[list[str]]) -> dict[str, np.ndarray]:
-        """Returns the entries of a sparse matrix, with a row for the text or for each pair."""
-        half, entries = len(texts) // 2, [(0, 0, 0.0)]
+        """Returns the entries of a sparse matrix, with a row for the text or for each pair.
+
+        A model that has taken later rows also reads the "sketch", with all items in a few buckets.
+        """
+        half, entries, buckets = len(texts) // 2, [(0, 0, 0.0)], self.settings["buckets"]
+        sketch = np.zeros([max(half, 1), buckets], np.float32)
         pairs = [self.compared(*two) for two in zip(texts[:half], texts[half:], strict=False)]
         for row, (counts, _) in enumerate(pairs or [(self.items(texts[0]), [])]):
             keys = np.array(list(counts), np.int64)
             frequencies = 1 + np.log(list(counts.values()))
+            signed = frequencies * (1 - 2 * (keys // 4 // buckets % 2))
+            lengths = np.sqrt(np.bincount(keys % 4, frequencies**2))[keys % 4]
+            np.add.at(sketch[row], keys // 4 % buckets, signed / lengths)
             # Columns come in two blocks. The second is that of a model that reads an earlier task.
             first, idf = places_in(self.features["keys"], keys), self.features["idf"]
             second = places_in(self.features["further_keys"], keys)
@@ -170,6 +178,7 @@ class Model:
                 ]
         rows, places, scaled = zip(*entries, strict=True)
         return {
+            "sketch": sketch,
             "feature_rows": np.array(rows, np.int32),
             "feature_columns": np.array(places, np.int32),
             "feature_values": np.array(scaled, np.float32),

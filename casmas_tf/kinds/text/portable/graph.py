@@ -12,6 +12,7 @@ from casmas_tf.export.portable.sequences import sequence_inputs
 from casmas_tf.kinds.text.description import texts_read
 from casmas_tf.kinds.text.ensemble.network import WordNetwork, word_networks
 from casmas_tf.kinds.text.ensemble.words import Lexicon, Words
+from casmas_tf.kinds.text.growing.head import FEATURES, WORDS, AddedHead
 from casmas_tf.kinds.text.linear.features import OVERLAP_FIGURES
 from casmas_tf.kinds.text.model.network import PoolingNetwork
 from casmas_tf.kinds.text.portable.pieces import APART, TOGETHER, GivenPieces
@@ -85,8 +86,8 @@ def part_names(model: Ensemble) -> list[str]:
     return sorted(names | {"table_subwords"} if reads_table else names)
 
 
-def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
-    """`parts` stand for the model's members, each after its weight."""
+def text_graph(model: Ensemble, parts: Mapping[Member, Part]) -> Graph:
+    """`parts` stand for the model's members."""
     features, texts = model.preprocessor.columns, texts_read(model.description)
     pairs, fields = max(texts // 2, 1), sum(spec.shape[1] for spec in features.inputs.values())
 
@@ -96,7 +97,7 @@ def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
         tokens = Tokens(
             None, None, columns=columns, pieces=backbone and GivenPieces(backbone, given)
         )
-        outputs = tf.add_n([weight * part(given, tokens) for weight, part in parts])
+        outputs = model.objective.blend({one: part(given, tokens) for one, part in parts.items()})
         return {"answer": model.objective.answers(outputs)}
 
     integers = {
@@ -105,6 +106,7 @@ def text_graph(model: Ensemble, parts: Sequence[tuple[float, Part]]) -> Graph:
         **{"feature_rows": [None], "feature_columns": [None]},
     }
     floats = {"feature_values": [None], "figures": [pairs, OVERLAP_FIGURES], "columns": [1, fields]}
+    floats["sketch"] = [pairs, FEATURES]
     inputs = {name: tf.TensorSpec(shape, tf.int32) for name, shape in integers.items()}
     inputs |= sequence_inputs(APART, model.description["texts"]) | sequence_inputs(TOGETHER, pairs)
     return Graph(answer, inputs | {name: tf.TensorSpec(shape) for name, shape in floats.items()})
@@ -130,6 +132,14 @@ def network_outputs(
     words = GivenWords(given, network.lexicon, tokens.columns)
     states = encoded(plain, words.padded(network.inputs(words)), words.lengths)
     return network.head(words, network.pooled(words, words.unpadded(states)))
+
+
+def added_outputs(head: AddedHead, given: Given, tokens: Tokens) -> tf.Tensor | None:
+    if head.source != WORDS:
+        return head(tokens)
+    figures = given["figures"] if head.description["texts"] > 1 else None
+    features = head.word_features(given["sketch"], figures, tokens.columns)
+    return features @ head.variables["kernel"]
 
 
 def member_outputs(member: Member, given: Given, tokens: Tokens) -> tf.Tensor:

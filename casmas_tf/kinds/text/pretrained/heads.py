@@ -1,6 +1,5 @@
 """A linear model of the frozen encoder's vectors, or of random features of them."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import tensorflow as tf
 
 from casmas_tf.kinds.text.batching import shuffled
 from casmas_tf.kinds.text.description import output_names
-from casmas_tf.kinds.text.linear import continuing, fitting
+from casmas_tf.kinds.text.linear import fitting
 from casmas_tf.kinds.text.linear.solver import Problem, Ridge
 from casmas_tf.kinds.text.model.abilities import EncodesTexts, LearnsValidation
 from casmas_tf.kinds.text.model.validation import validation_of
@@ -18,10 +17,12 @@ from casmas_tf.models.task import Task
 from casmas_tf.preprocessing.readers import Tokens
 from casmas_tf.spaces.model_spec import MemberSpec
 
+KERNEL_SHARPNESS = 0.7
+"""The Gaussian kernel is exp(-this * squared distance / mean squared distance)."""
+
 _INVERSE_PENALTIES = (0.3, 2.0, 15.0, 100.0, 700.0)
 _RIDGE_INVERSE_PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)
 _PRODUCT_SCALE, _COSINE_SCALE, _BIAS_FEATURE = 10.0, 3.0, 3.0
-_SHARPNESS = 0.7  # The kernel is exp(-this * squared distance / mean squared distance).
 _LOGIT_SCALE = 10.0  # Least squares gives probabilities, which a blend takes for logits.
 _ROWS_A_CALL = 2048
 
@@ -58,19 +59,15 @@ class FrozenHead(EncodesTexts, LearnsValidation):
 
     def fit(self, task: Task) -> History:
         validation, size = validation_of(task), task.size("train")
-        refit, goes_on = validation.may_be_learned, bool(task.earlier) and "reads" in self.choices
+        refit = validation.may_be_learned
         rows = {
             "train": np.sort(shuffled(size)[: int(self.choices.get("examples", size))]),
             "validation": np.arange(task.size("validation")) if refit else validation.rows,
         }
         batches = [one for split, own in rows.items() for one in _batches(task, split, own)]
-        if goes_on:
-            task.earlier.start(self)
-        else:
-            self._adapt_features(batches[0])
+        self._adapt_features(batches[0])
         labels = (task.targets[split].for_solver(own) for split, own in rows.items())
         problem = self._problem(task, batches, *map(np.concatenate, zip(*labels, strict=True)))
-        problem = self._from_earlier(task, problem) if goes_on else problem
         fits, kernel = fitting.choose_penalty(
             problem,
             _RIDGE_INVERSE_PENALTIES if isinstance(problem, Ridge) else _INVERSE_PENALTIES,
@@ -78,14 +75,7 @@ class FrozenHead(EncodesTexts, LearnsValidation):
             lambda outputs: validation.logs(outputs)["validation_loss"],
             refit=refit,
         )
-        if goes_on and (is_new := ~task.earlier.matrix.any(axis=0)).any():
-            # The earlier weights know the kept rows, so those push too little against a new class.
-            targets, weights = task.targets["validation"].for_solver(rows["validation"])
-            held_out = fitting.Examples((), targets, weights, task.objective.target.is_multi_label)
-            shift = continuing.best_shift(fits[-1].validation_outputs, is_new, held_out)
-            kernel[-1] += shift / _BIAS_FEATURE
-            fits[-1] = fits[-1]._replace(validation_outputs=fits[-1].validation_outputs + shift)
-        self.variables["head_kernel"].assign_add(kernel)
+        self.variables["head_kernel"].assign(kernel)
         self.keep_held_out(task, fits[-1].validation_outputs if refit else None)
         return [{**fit.setting, **validation.logs(fit.validation_outputs)} for fit in fits]
 
@@ -98,32 +88,30 @@ class FrozenHead(EncodesTexts, LearnsValidation):
         if (centres := self.variables.get("centres")) is None:
             vectors = tf.math.l2_normalize(tokens.pieces.vectors, axis=1)
         else:
-            scaled = (_unit_means(tokens) - centres) * self.variables["scales"]
+            scaled = (unit_means(tokens) - centres) * self.variables["scales"]
             vectors = tf.reshape(scaled, [-1, centres.shape.num_elements()])
-        if self._texts == 1:
-            return vectors
-        a, b = paired(vectors, self._texts)
-        cosines = _COSINE_SCALE * tf.reduce_sum(a * b, axis=1, keepdims=True)
-        return tf.concat([a, b, tf.abs(a - b), _PRODUCT_SCALE * a * b, cosines], axis=1)
+        return compared_rows(vectors, self._texts)
 
     def _features(self, tokens: Tokens) -> tf.Tensor:
         parts = [rows := self.compared(tokens)]
         if (frequencies := self.variables.get("frequencies")) is not None:
-            angles, scale = rows @ frequencies, frequencies.shape[1] ** -0.5
-            parts = [scale * tf.cos(angles), scale * tf.sin(angles)]
+            parts = [fourier_features(rows, frequencies)]
         parts += [] if tokens.columns is None else [tokens.columns]
         return tf.concat([*parts, _BIAS_FEATURE * tf.ones_like(rows[:, :1])], axis=1)
 
     def _adapt_features(self, sample: Tokens) -> None:
         """Gives all layers the same variance, and the kernel a width that suits the texts."""
         if "centres" in self.variables:
-            means = _unit_means(sample).numpy()
+            means = unit_means(sample).numpy()
             variances = np.maximum(means.var(axis=0).sum(axis=1, keepdims=True), 1e-3)
             self.variables["centres"].assign(means.mean(axis=0))
             self.variables["scales"].assign((len(variances) * variances) ** -0.5)
         if (frequencies := self.variables.get("frequencies")) is not None:
             variance = max(self.compared(sample).numpy().var(axis=0).sum(), 1e-3)
-            spread, generator = np.sqrt(_SHARPNESS / variance), np.random.default_rng(self.seed)
+            spread, generator = (
+                np.sqrt(KERNEL_SHARPNESS / variance),
+                np.random.default_rng(self.seed),
+            )
             frequencies.assign(generator.normal(0, spread, frequencies.shape))
 
     def _problem(
@@ -137,16 +125,19 @@ class FrozenHead(EncodesTexts, LearnsValidation):
             features, _LOGIT_SCALE * (targets - 0.5) if target.classes else targets, weights
         )
 
-    def _from_earlier(self, task: Task, problem: Problem) -> Problem:
-        """Leaves only the change to fit. Kept validation rows count as they did when held out."""
-        offsets, place = (
-            problem.outputs(self.variables["head_kernel"].numpy()),
-            str(self.choices["read_member"]),
-        )
-        for row, changes in enumerate(reversed(task.data.addition.heads), start=1):
-            if place in changes and task.description["form"] != "choice":
-                offsets[-row] += changes[place] @ task.earlier.matrix
-        return dataclasses.replace(problem, offsets=offsets)
+
+def compared_rows(vectors: tf.Tensor, texts: int) -> tf.Tensor:
+    """Turns a unit vector for each text into a row for each text, or for each pair."""
+    if texts == 1:
+        return vectors
+    a, b = paired(vectors, texts)
+    cosines = _COSINE_SCALE * tf.reduce_sum(a * b, axis=1, keepdims=True)
+    return tf.concat([a, b, tf.abs(a - b), _PRODUCT_SCALE * a * b, cosines], axis=1)
+
+
+def fourier_features(rows: tf.Tensor, frequencies: tf.Variable) -> tf.Tensor:
+    angles, scale = rows @ frequencies, frequencies.shape[1] ** -0.5
+    return tf.concat([scale * tf.cos(angles), scale * tf.sin(angles)], axis=1)
 
 
 def by_example(rows: np.ndarray, texts: int) -> np.ndarray:
@@ -154,7 +145,7 @@ def by_example(rows: np.ndarray, texts: int) -> np.ndarray:
     return np.hstack(np.split(rows, max(texts - 1, 1))).reshape(rows.shape)
 
 
-def _unit_means(tokens: Tokens) -> tf.Tensor:
+def unit_means(tokens: Tokens) -> tf.Tensor:
     return tf.math.l2_normalize(tf.cast(tokens.pieces.layer_means, tf.float32), axis=2)
 
 

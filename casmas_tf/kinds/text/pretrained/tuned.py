@@ -54,12 +54,6 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
         self._contrastive = float(self.choices.get("contrastive", 0)) * has_classes
         self.make_held_out()
 
-    def start(self, task: Task) -> None:
-        if task.earlier and "reads" in self.choices:
-            task.earlier.start(self)
-        else:
-            super().start(task)
-
     def sequences(self, tokens: Tokens) -> Sequences:
         is_apart = self._texts == 1 or self._compares
         return tokens.pieces.apart if is_apart else tokens.pieces.together(self._texts)
@@ -93,10 +87,8 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
 
     def first_lesson(self, task: Task) -> Task:
         """The head is fitted first. Otherwise its early errors would distort the layers."""
-        if not (task.earlier and "reads" in self.choices):
-            self._fit_head(task)
-        is_plain = not (task.data.teaching or task.data.addition)
-        return self._lesson(task, np.arange(task.size("train"))) if is_plain else task
+        self._fit_head(task)
+        return task if task.data.teaching else self._lesson(task, np.arange(task.size("train")))
 
     def last_lesson(self, task: Task, outputs: np.ndarray) -> Task | None:
         """With few rows, it ends by learning the validation rows, among the others."""

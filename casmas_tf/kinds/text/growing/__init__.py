@@ -1,0 +1,1 @@
+"""How a trained model of texts takes more rows and classes, without its earlier rows."""
