@@ -16,8 +16,7 @@ from casmas_tf.cli.main import main
 from casmas_tf.export import saved_models
 from casmas_tf.kinds import registry
 from casmas_tf.models.task import Task
-from casmas_tf.planning import search as search_planning
-from casmas_tf.planning.defaults import with_defaults
+from casmas_tf.planning import embeddings
 from casmas_tf.reports import report
 from casmas_tf.reports.tensorboard import Board
 from tests.backbone.tiny import write_tiny_encoder
@@ -125,13 +124,13 @@ def each_sort_of_model_timed_once():
 @pytest.fixture(scope="session", autouse=True)
 def no_download_unasked():
     """A search in this process starts from a pretrained encoder only if its test names one."""
-    resolve = search_planning._with_embeddings
+    resolve = embeddings.with_default
 
-    def learned_by_default(settings, datasets):
-        return resolve(with_defaults(settings, {"embeddings": "learned"}), datasets)
+    def learned_by_default(settings, datasets, *, searches_models):
+        return resolve(settings, datasets, searches_models=False)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search_planning, "_with_embeddings", learned_by_default)
+        patch.setattr(embeddings, "with_default", learned_by_default)
         yield
 
 

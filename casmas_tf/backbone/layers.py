@@ -7,7 +7,7 @@ attention sees them padded.
 import functools
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,8 @@ from casmas_tf.backbone.files import Architecture
 from casmas_tf.cells.products import multiply
 from casmas_tf.errors import UserError
 
-Weights = Mapping[str, tf.Tensor | tf.Variable]
+Weights = Mapping[str, Any]
+"""A layer's tensors. Beside a kernel there may be a list of the factors of its changes."""
 
 _ACTIVATIONS = {
     "gelu": tf.nn.gelu,
@@ -127,4 +128,7 @@ def run_layer(
 
 
 def _dense(values: tf.Tensor, weights: Weights, name: str) -> tf.Tensor:
-    return tf.nn.bias_add(multiply(values, weights[f"{name}_kernel"]), weights[f"{name}_bias"])
+    products = multiply(values, weights[f"{name}_kernel"])
+    for down, up in weights.get(f"{name}_changes", ()):
+        products += tf.matmul(values, down, transpose_b=True) @ up
+    return tf.nn.bias_add(products, weights[f"{name}_bias"])

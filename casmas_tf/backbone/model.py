@@ -9,11 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.backbone.checkpoint import Arrays, Checkpoint
-from casmas_tf.backbone.files import TOKENIZER, BackboneFiles, find_backbone
+from casmas_tf.backbone.files import TOKENIZER, BackboneFiles
 from casmas_tf.backbone.layers import Layout, activated, normalized, run_layer
-from casmas_tf.backbone.record import BackboneRecord
+from casmas_tf.backbone.record import BackboneRecord, files_of
 from casmas_tf.data.sampling import sample_evenly
-from casmas_tf.errors import UserError
 from casmas_tf.extras import loading
 from casmas_tf.preprocessing.pieces.scripts import pieces_in, scripts_of
 from casmas_tf.preprocessing.pieces.tokenizer import PieceTokenizer
@@ -22,6 +21,8 @@ _SMALL_TABLE = 64_000  # Pieces. A table of at most so many is kept whole.
 _BYTES_A_TOKEN = 48  # At most. The rest of a long document need not be split.
 _MEASURED_TEXTS = 2000
 _LOADING = threading.Lock()
+
+_Variables = dict[str, tf.Variable]
 
 
 class Backbone:
@@ -47,8 +48,7 @@ class Backbone:
         rows[kept] = np.arange(len(kept))
         self.rows = tf.Variable(rows, trainable=False)
         self.table = tf.Variable(checkpoint.word_table(kept), trainable=False)
-        self.embeddings = _frozen(checkpoint.embeddings(self.max_tokens))
-        self.layers = [_frozen(checkpoint.layer(n)) for n in range(self.architecture["layers"])]
+        self.embeddings, self.layers = _frozen_layers(files)
         self._projections = [(_frozen(own), name) for own, name in checkpoint.projections()]
         prefix = tokenizer(tf.constant([files.prefix.rstrip()])).values.numpy().tolist()
         self.opening: list[int] = [*tokenizer.before, *prefix]
@@ -198,14 +198,7 @@ def describe_backbone(
 def backbone_of(record: BackboneRecord) -> Backbone:
     """Loads a stored model's encoder again, from the hub's cache if it is still there."""
     with _LOADING:
-        files = find_backbone(record["name"])
-        backbone = _loaded(files, tuple(record["scripts"])) if files else None
-    if not backbone or backbone.files.digest != record["digest"]:
-        raise UserError(
-            f"{record['name']} no longer has the weights that the task was learned with. Put those "
-            "back, or start a new run."
-        )
-    return backbone
+        return _loaded(files_of(record), tuple(record["scripts"]))
 
 
 @functools.lru_cache(2)
@@ -215,9 +208,17 @@ def _loaded(files: BackboneFiles, scripts: tuple[str, ...]) -> Backbone:
 
 
 @functools.lru_cache(2)
+def _frozen_layers(files: BackboneFiles) -> tuple[_Variables, list[_Variables]]:
+    """Tasks in other scripts have other word tables, and share these."""
+    checkpoint, count = Checkpoint(files), files.architecture["layers"]
+    layers = [_frozen(checkpoint.layer(number)) for number in range(count)]
+    return _frozen(checkpoint.embeddings(files.max_tokens)), layers
+
+
+@functools.lru_cache(2)
 def _tokenizer(files: BackboneFiles) -> PieceTokenizer:
     return PieceTokenizer(files.json(TOKENIZER))
 
 
-def _frozen(arrays: Arrays) -> dict[str, tf.Variable]:
+def _frozen(arrays: Arrays) -> _Variables:
     return {name: tf.Variable(values, trainable=False) for name, values in arrays.items()}

@@ -1,10 +1,20 @@
 """What a model stores of its pretrained encoder, and which part of it a member uses."""
 
+import itertools
+import statistics
 from typing import NamedTuple, Self, TypedDict
 
-from casmas_tf.backbone.files import Architecture
+from casmas_tf.backbone.files import Architecture, BackboneFiles, find_backbone
 from casmas_tf.errors import UserError
 from casmas_tf.spaces.model_spec import Choices
+
+KERNELS = ("heads", "merge", "expand", "contract")
+"""The kernels of a layer, in the order in which it applies them."""
+
+Ranks = tuple[int, ...]
+"""The rank of a change at each of the `KERNELS`, layer after layer."""
+
+_MOST_MEAN_RANK = 40  # Of the changes that a task reads. They then add a seventh to the products.
 
 
 class BackboneRecord(TypedDict):
@@ -26,6 +36,22 @@ class BackboneRecord(TypedDict):
     max_tokens: int
     mean_tokens: float
     cut_share: float
+
+
+def files_of(record: BackboneRecord) -> BackboneFiles:
+    """Finds a stored model's encoder again, or raises a `UserError` that says why it cannot."""
+    remedy = "Put it back as it was, or start a new run."
+    try:
+        files = find_backbone(record["name"])
+    except UserError as error:
+        raise UserError(f"The run's encoder cannot be had. {error} {remedy}") from None
+    if not files:
+        raise UserError(f"The run's encoder {record['name']} is missing. {remedy}")
+    if files.digest != record["digest"]:
+        raise UserError(
+            f"{record['name']} no longer has the weights that the task was learned with. {remedy}"
+        )
+    return files
 
 
 def cutting_notes(record: BackboneRecord) -> list[str]:
@@ -93,3 +119,53 @@ class Slice(NamedTuple):
         """Returns the weights of the trained layers' kernels, which decide what they cost."""
         attention = 4 * self.heads * architecture["width"] // architecture["heads"]
         return len(self.layers) * architecture["width"] * (attention + 2 * self.feed_forward)
+
+
+class Changes(NamedTuple):
+    """The changes that a member applies to frozen layers. Its choices have a digit for each rank.
+
+    >>> Changes.of({"rank": 4, "read_changes": "2011 0400", "change": "1102"}).line
+    ((2, 0, 1, 1), (0, 4, 0, 0), (1, 1, 0, 2))
+
+    Attributes:
+        rank: The rank at which its own change starts, or 0 if it trains the layers themselves.
+        read, own: The earlier tasks' changes, and its own once that is trained.
+        on_tuned: Whether the frozen layers are those that an earlier search has fine-tuned.
+    """
+
+    rank: int
+    read: tuple[Ranks, ...]
+    own: Ranks
+    on_tuned: bool
+
+    @classmethod
+    def of(cls, choices: Choices) -> Self:
+        read = tuple(tuple(map(int, one)) for one in str(choices.get("read_changes", "")).split())
+        own = tuple(map(int, str(choices.get("change", ""))))
+        return cls(int(choices.get("rank", 0)), read, own, bool(choices.get("on_tuned")))
+
+    @classmethod
+    def continuing(cls, earlier: Choices) -> Choices:
+        """Returns the choices with which a new change goes on top of an earlier task's member.
+
+        Past a limit, it reads only the first changes of that member's line.
+        """
+        changes = cls.of(earlier)
+        sums = itertools.accumulate(map(statistics.fmean, changes.line))
+        read = [
+            one for one, rank in zip(changes.line, sums, strict=True) if rank <= _MOST_MEAN_RANK
+        ]
+        same = {name: value for name, value in earlier.items() if name in _OF_A_LINE}
+        on_tuned = changes.on_tuned or not changes.rank
+        return {**same, "read_changes": " ".join(map(digits, read)), "on_tuned": on_tuned}
+
+    @property
+    def line(self) -> tuple[Ranks, ...]:
+        return (*self.read, self.own) if self.own else self.read
+
+
+_OF_A_LINE = (*Slice._fields, "pairs", "reads", "read_member")
+
+
+def digits(ranks: Ranks) -> str:
+    return "".join(map(str, ranks))

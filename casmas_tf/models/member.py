@@ -118,6 +118,10 @@ class Member(abc.ABC):
         """Returns the batch's mean training loss."""
         return objective.loss(self(batch.inputs, seed), batch)
 
+    def penalty(self) -> tf.Tensor | float:
+        """Returns what training adds to the loss."""
+        return 0.0
+
     @property
     def rate_scales(self) -> Mapping[str, float]:
         """For some variables, the factor by which their learning rate differs from the others'."""

@@ -13,7 +13,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.models.member import Member
 from casmas_tf.models.objective import AnyEnsemble, AnyTask, Objective
 from casmas_tf.models.preprocessor import Preprocessor
-from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 
 class EarlierTask(NamedTuple):
@@ -23,6 +23,23 @@ class EarlierTask(NamedTuple):
     description: Description
     members: Sequence[MemberSpec]
     weights: Mapping[str, np.ndarray]
+
+    def tuned_member(self, description: Description) -> MemberSpec | None:
+        """Returns its best fine-tuned member, if a task so described has the same encoder."""
+        ours, theirs = description.get("backbone"), self.description.get("backbone")
+        places = [n for n, one in enumerate(self.members) if member_type(one["cell"]).is_fine_tuned]
+        if not (places and ours and theirs and ours["digest"] == theirs["digest"]):
+            return None
+        place = max(places, key=lambda place: self.members[place]["weight"])
+        return with_choices(
+            {**self.members[place], "weight": 1.0}, reads=self.name, read_member=place
+        )
+
+    def weights_for(self, member: Member) -> dict[str, np.ndarray]:
+        """Returns the weights of the member that this one reads, under the names that both have."""
+        prefix = f"member_{member.choices['read_member']}/"
+        names = (name for name in member.stored_variables if prefix + name in self.weights)
+        return {name: self.weights[prefix + name] for name in names}
 
 
 class Grown(NamedTuple):
@@ -44,9 +61,10 @@ class ModelParts:
         lone_members: Those classes that differ for a lone network on the shared weights.
         building_on: Looks among earlier tasks for one that is worth reading. It returns the task,
             now able to train the members that read the earlier task, and those members: a linear
-            model and then any networks, best first. Each has the earlier task's name as its choice
-            "reads". The linear model's choice "explained" is the share of a constant answer's loss
-            that the earlier task's answers remove. The list is empty if no task is related.
+            model, networks with the best first, and the fine-tuned member for a change to go on.
+            Each has the earlier task's name as its choice "reads", and the task's `earlier` can
+            `start` it. The linear model's choice "explained" is the share of a constant answer's
+            loss that the earlier task's answers remove. The list is empty if no task is related.
         share_equal_weights: Makes models that have not been called yet use one variable for all
             weights that are equal, so that their joint export holds each only once.
         sums_of: Returns the arrays from which `--add_to` goes on, without the task's rows. It is

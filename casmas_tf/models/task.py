@@ -75,7 +75,7 @@ class Task(Ensemble):
 
     def loss(self, batch: Batch, seed: tf.Tensor) -> tf.Tensor:
         (member,) = self.members
-        return member.loss(batch, self.objective, seed)
+        return member.loss(batch, self.objective, seed) + member.penalty()
 
     def reward_fn(self, batch: Batch) -> Callable[[], tf.Tensor]:
         return self.members[0].reward_fn(batch, self.objective)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from casmas_tf.backbone.changes import NewChange
 from casmas_tf.backbone.model import Backbone, Sequences
-from casmas_tf.backbone.record import Slice
+from casmas_tf.backbone.record import Changes, Slice, digits
 from casmas_tf.backbone.shared_layers import SharedLayers
-from casmas_tf.backbone.tuning import TunedLayers
+from casmas_tf.backbone.tuning import ChangedLayers, TunedLayers
 from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.models.member import Context, Member
 from casmas_tf.models.objective import AnyTask, Batch
@@ -19,6 +20,7 @@ from casmas_tf.spaces.model_spec import MemberSpec
 
 _HEAD_RATE = 10.0  # The head starts from nothing, so it must learn faster than the layers.
 _SAMPLE_TOKENS = 4000
+_COST_OF_A_CHANGE = 0.8  # The frozen kernels need no gradients.
 _LEAST_LOSS = 0.02  # Otherwise the batches that every slice gets right would decide.
 
 
@@ -26,13 +28,21 @@ class TunedMember(Member):
     """A `Slice` of the pretrained encoder, trained under the head that a subclass adds.
 
     With the choice "layer_decay", each layer learns at that share of the next one's rate.
+
+    With "rank", the layers stay frozen, and it trains a change to them at the "change_rate". See
+    `Changes` and `NewChange`, whose conditions are the choices "sparsity" and "orthogonal".
     """
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
         self.backbone: Backbone = context.preprocessor.backbone
         part = Slice.of(self.choices, self.backbone.architecture)
-        self.layers, self.frozen_depth = TunedLayers(self.backbone, part), part.frozen_layers
+        self.layers: Any
+        if (changes := Changes.of(self.choices)).rank:
+            self.layers = ChangedLayers(self.backbone, part, changes, seed)
+        else:
+            self.layers = TunedLayers(self.backbone, part)
+        self.frozen_depth = self.layers.frozen_depth
         self.variables |= self.layers.variables
 
     @abc.abstractmethod
@@ -46,6 +56,31 @@ class TunedMember(Member):
 
     def start(self, task: AnyTask) -> None:
         self.layers.start(lambda: self.sample(task))
+        if self.new_change and "reads" in self.choices:
+            task.earlier.start(self)
+        if self.new_change and self.choices.get("orthogonal"):
+            self.new_change.avoid(self.layers.line)
+
+    @property
+    def new_change(self) -> NewChange | None:
+        return getattr(self.layers, "new", None)
+
+    def finish_change(self) -> None:
+        """Replaces the change that was trained with the components that were kept of it."""
+        self.layers.finish()
+        del self.variables["new_change"]
+        self.variables |= self.layers.variables
+        self.choose(change=digits(self.layers.line[-1].ranks))
+
+    def penalty(self) -> tf.Tensor | float:
+        strength = float(self.choices.get("sparsity", 0))
+        return strength * self.new_change.norms() if self.new_change and strength else 0.0
+
+    @property
+    def weights(self) -> list[tf.Variable]:
+        of_layers = self.layers.variables
+        others = [variable for name, variable in self.variables.items() if name not in of_layers]
+        return [*self.layers.weights, *others]
 
     def sample(self, task: AnyTask) -> Sequences:
         """Returns the training sequences by which heads and units are ranked."""
@@ -69,6 +104,9 @@ class TunedMember(Member):
             for depth, layer in enumerate(reversed(self.layers.layers))
             for variable in layer.values()
         }
+        if self.new_change:
+            rate = float(self.choices["change_rate"]) / float(self.choices["learning_rate"])
+            scales[self.new_change.change.values.ref()] = rate
         return {name: scales.get(one.ref(), _HEAD_RATE) for name, one in self.variables.items()}
 
     def adversarial_loss(
@@ -103,7 +141,8 @@ class TunedMember(Member):
     def seconds_an_example(cls, task: AnyTask, spec: MemberSpec) -> float:
         architecture = task.description["backbone"]["architecture"]
         part = Slice.of(spec["choices"], architecture)
-        return cls.tokens_an_example(task) * part.training_seconds(architecture)
+        share = _COST_OF_A_CHANGE if spec["choices"].get("rank") else 1
+        return share * cls.tokens_an_example(task) * part.training_seconds(architecture)
 
     # What a search of slices asks
 

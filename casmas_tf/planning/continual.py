@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 
+from casmas_tf.backbone.record import files_of
 from casmas_tf.cells.choice import resolve_cell
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.dataset import RELABELLED, Dataset
@@ -14,8 +15,8 @@ from casmas_tf.errors import UserError, suggestion
 from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.kinds.abilities import Remembered, SearchesModels, TakesAdditions
 from casmas_tf.kinds.registry import kind_named, load_data, reload_data, require
+from casmas_tf.planning import embeddings
 from casmas_tf.planning.earlier_run import EarlierRun
-from casmas_tf.planning.embeddings import with_embeddings
 from casmas_tf.planning.growing import flags_kept_by, load_addition, relabellings
 from casmas_tf.planning.plan import ContinualPlan
 from casmas_tf.planning.space import implied_space, require_space, with_space
@@ -38,6 +39,8 @@ def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> Co
             "belong to later tasks."
         )
     known = _remaining(origin.memory.tasks if origin else {}, settings)
+    for record in filter(None, (task.description.get("backbone") for task in known.values())):
+        files_of(record)
     sources = _with_updates(list(sources), settings, known)
     require_distinct_files([*known, *(source.name for source in sources)])
 
@@ -67,7 +70,8 @@ def plan_continual(settings: ContinualSettings, sources: Sequence[Source]) -> Co
             earlier_data[name] = data
     if settings.method in RIVALS:
         _check_rival(settings, new_data, known)
-    settings, notes = with_embeddings(settings, new_data, may_do_without=True)
+    of_models = implied_space(settings) == "model" and settings.method not in RIVALS
+    settings, notes = embeddings.with_default(settings, new_data, searches_models=of_models)
     settings = with_space(settings, new_data)
     if settings.space == "model" and ALL_TASKS in map(str.casefold, (*known, *kept_flags)):
         raise UserError(

@@ -13,12 +13,22 @@ from casmas_tf.data.words import COMPOSING
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.abilities import ReadsBackbone
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.planning.defaults import with_defaults
 from casmas_tf.settings import ModelSettings, RunSettings
 from casmas_tf.settings.model import AUTO, LEARNED
 
 _SomeRun = TypeVar("_SomeRun", bound=RunSettings)
 
 _log = logging.getLogger(__name__)
+
+
+def with_default(
+    settings: _SomeRun, datasets: Sequence[Dataset], *, searches_models: bool
+) -> tuple[_SomeRun, list[str]]:
+    """Like `with_embeddings`. Only a search of whole models downloads an encoder unasked."""
+    if not searches_models:
+        settings = with_defaults(settings, {"embeddings": LEARNED})
+    return with_embeddings(settings, datasets, may_do_without=True)
 
 
 def with_embeddings(

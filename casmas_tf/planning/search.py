@@ -8,15 +8,13 @@ from casmas_tf.data.sources import Source
 from casmas_tf.data.task_lists import distinct_sources
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.registry import load_data
+from casmas_tf.planning import embeddings
 from casmas_tf.planning.baselines import require_supported, with_resolved_baselines
-from casmas_tf.planning.defaults import with_defaults
-from casmas_tf.planning.embeddings import require_backbone, with_embeddings
 from casmas_tf.planning.plan import SearchPlan
 from casmas_tf.planning.space import implied_space, require_space, with_space
 from casmas_tf.planning.teachers import Teachers, with_resolved_teacher
 from casmas_tf.runs.folder import require_distinct_files
 from casmas_tf.settings import SearchSettings
-from casmas_tf.settings.model import LEARNED
 
 
 def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPlan:
@@ -32,9 +30,12 @@ def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPl
     )
     searched = [load_data(source, settings) for source in sources]
     unseen = [load_data(source, settings) for source in targets]
-    settings, notes = _with_embeddings(settings, [*searched, *unseen])
+    of_models = implied_space(settings) == "model" and len({d.kind for d in searched + unseen}) == 1
+    settings, notes = embeddings.with_default(
+        settings, searched + unseen, searches_models=of_models
+    )
     settings = with_resolved_baselines(with_space(settings, [*searched, *unseen]))
-    require_backbone(settings, unseen or searched, settings.baselines)
+    embeddings.require_backbone(settings, unseen or searched, settings.baselines)
     _require_unseen(unseen, searched)
     require_distinct_files(source.name for source in (*sources, *targets))
     require_supported(unseen or searched, settings.baselines)
@@ -49,15 +50,6 @@ def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPl
         teachers=teachers,
         times_teachers=bool(given_minutes),
     )
-
-
-def _with_embeddings(
-    settings: SearchSettings, datasets: Sequence[Dataset]
-) -> tuple[SearchSettings, list[str]]:
-    """Only a search of whole models downloads an encoder unasked."""
-    if implied_space(settings) == "cell" or len({data.kind for data in datasets}) > 1:
-        settings = with_defaults(settings, {"embeddings": LEARNED})
-    return with_embeddings(settings, datasets, may_do_without=True)
 
 
 def _require_unseen(unseen: Sequence[Dataset], searched: Sequence[Dataset]) -> None:

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from casmas_tf.backbone.record import Changes
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, LINEAR_MODEL, NETWORK
 from casmas_tf.kinds.registry import metric_named
@@ -20,6 +21,16 @@ _NOT_SEARCHED = (
 _IN_TRAITS = (
     *("random_features", "all_layers"),
     *("frozen_layers", "layers", "heads", "feed_forward", "pairs"),
+    *(
+        "rank",
+        "room",
+        "change",
+        "read_changes",
+        "on_tuned",
+        "change_rate",
+        "sparsity",
+        "orthogonal",
+    ),
 )
 
 
@@ -43,7 +54,9 @@ def trial_line(trial: ModelTrial) -> str:
 
 def _trial_text(trial: ModelTrial) -> str:
     sort = member_type(trial["cell"])
-    return ", ".join([sort.title if sort.reads_backbone else trial["cell"], *member_details(trial)])
+    own = next(iter(trial["by_task"].values()), trial) if "rank" in trial["choices"] else trial
+    details = member_details({**trial, "choices": own["choices"]})
+    return ", ".join([sort.title if sort.reads_backbone else trial["cell"], *details])
 
 
 def member_details(member: Mapping[str, Any]) -> list[str]:
@@ -139,6 +152,12 @@ def _traits(member: Mapping[str, Any]) -> list[str]:
         features = choices.get("random_features")
         traits = [f"{features:,} random features" if features else "linear"]
         return traits + (["on all layers"] if choices.get("all_layers") else [])
+    if sort is FINE_TUNED and (changes := Changes.of(choices)).rank:
+        kernels = counted(sum(map(bool, changes.own)), "kernel")
+        traits = [f"a change of {sum(changes.own)} components at {kernels}"] if changes.own else []
+        return traits + (
+            [f"on {counted(len(changes.read), 'earlier change')}"] if changes.read else []
+        )
     if sort is FINE_TUNED:
         sizes = {
             "frozen layer": choices.get("frozen_layers"),

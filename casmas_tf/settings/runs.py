@@ -17,7 +17,7 @@ from casmas_tf.settings.base import (
     one_of,
 )
 from casmas_tf.settings.data import TaskList
-from casmas_tf.settings.model import AUTO, EMBEDDINGS_HELP
+from casmas_tf.settings.model import AUTO, EMBEDDINGS_HELP, LEARNED
 from casmas_tf.settings.search import RIVALS, MethodSettings, ModelSearchSettings, MultiTaskSettings
 from casmas_tf.settings.tools import ZooChoice
 from casmas_tf.settings.training import (
@@ -160,6 +160,12 @@ class ContinualSettings(MethodSettings, ModelSearchSettings, RunSettings):
         "--relabel or --remove.",
         defining=False,
     )
+    embeddings: str = flag(
+        AUTO,
+        f"{EMBEDDINGS_HELP} Under --space=cell and in joint training the default is learned.",
+        Rule("a name or a path", bool),
+        use=[Use.KIND, Use.TOKEN_VECTORS],
+    )
     from_run: str = flag(
         "",
         "A finished continual, search or train run to add the tasks to. That run is not changed. "
@@ -242,6 +248,9 @@ class TuneSettings(TunerSettings, ContinualSettings):
         "One task tunes `train`. Several tasks, or --from_run, tune `continual`. Each task is a "
         "folder, a file or synthetic/logic.",
         defining=False,
+    )
+    embeddings: str = flag(
+        LEARNED, EMBEDDINGS_HELP, Rule("a name or a path", bool), use=[Use.KIND, Use.TOKEN_VECTORS]
     )
     # A tuning trains single cells, so these are constants here, and no flags.
     space: ClassVar[str] = "cell"  # type: ignore[misc]

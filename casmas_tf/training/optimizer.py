@@ -79,6 +79,11 @@ class SparseAdam:
         }
         return {**slots, "skipped": self.skipped, "skipped_in_a_row": self.skipped_in_a_row}
 
+    def mean_squares(self, variable: tf.Variable) -> tf.Variable:
+        """Returns the moving average of a variable's squared gradient."""
+        name = next(name for name, own in self.variables.items() if own is variable)
+        return self._slots[name]["square"]
+
     def apply(
         self,
         loss: tf.Tensor,

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from casmas_tf.cells.choice import member_type
 from casmas_tf.kinds.reading import space
 from casmas_tf.models.member import Context, History, Member, Network
 from casmas_tf.models.task import Task
@@ -14,15 +13,6 @@ from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 from casmas_tf.spaces.search_space import Value
 
 _FINE_TUNING_RATE = 0.001
-
-
-def take_earlier_weights(member: Member, task: Task) -> bool:
-    """Returns whether the member "reads" an earlier task, and so has been given its weights."""
-    earlier = task.earlier if "reads" in member.choices and task.earlier else {}
-    weights = earlier.get(member_type(member.spec["cell"]), {})
-    for name, values in weights.items():
-        member.stored_variables[name].assign(values)
-    return bool(weights)
 
 
 class ReadingMember(Member):
@@ -43,7 +33,8 @@ class ReadingMember(Member):
         self._choices = {**self.usual, **self.choices}
 
     def start(self, task: Task) -> None:
-        take_earlier_weights(self, task)
+        if task.earlier and "read_member" in self.choices:
+            task.earlier.start(self)
 
     def fit(self, task: Task) -> History:
         return fit_by_adam(task)

@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Callable
 
+from casmas_tf.backbone.tuning import share_layers
 from casmas_tf.export import joint, saved_models
 from casmas_tf.export.cards import ALL_TASKS, TASKS
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.models.tuned import TunedMember
 from casmas_tf.running import outputs
 from casmas_tf.running.task_building import load_model
 from casmas_tf.runs.folder import RunFolder
@@ -24,6 +26,9 @@ def export_jointly(
     tasks = [load_model(memory, name, settings) for name in names]
     for parts in {task.description["kind"]: task.parts for task in tasks}.values():
         parts.share_equal_weights([task for task in tasks if task.parts is parts])
+    share_layers(
+        [one.layers for task in tasks for one in task.used if isinstance(one, TunedMember)]
+    )
     servables = {task.name: task.servable() for task in tasks}
     signatures, servable = joint.signature_names(servables), joint.joint_servable(servables)
 

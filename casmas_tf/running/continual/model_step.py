@@ -7,9 +7,14 @@ import time
 from collections.abc import Callable, Sequence
 
 from casmas_tf import cluster
+from casmas_tf.cells.choice import member_type
+from casmas_tf.cells.member_types import FINE_TUNED, LINEAR_MODEL, NETWORK
 from casmas_tf.data.dataset import Dataset
+from casmas_tf.kinds.abilities import SearchesModels
+from casmas_tf.kinds.registry import require
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
+from casmas_tf.running.continual.rooms import rooms_of
 from casmas_tf.running.continual.trained import (
     TrainedTask,
     earlier_task,
@@ -27,6 +32,7 @@ from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.search.ensembles import LEAST_EVIDENCE, evidence
 from casmas_tf.settings import ContinualSettings
 from casmas_tf.settings.search import DEFAULT_MINUTES
+from casmas_tf.spaces.model_spec import MemberSpec
 
 _EXAMPLES_A_TRIAL = 25  # A small validation split cannot tell more networks apart.
 _FEW_EXAMPLES, _CLOSELY_RELATED = 1000, 0.05
@@ -49,51 +55,92 @@ def learn_model(
     began, name = time.monotonic(), data.source.name
     space, (task,) = prepare_search([data], settings, stages, earlier=ensembles_like(memory, data))
     task, readers = task.parts.building_on(task, _readable(memory, name))
-    linear, networks = readers[:1], readers[1:2]
+    linear, networks, tuned = (
+        [one for one in readers if member_type(one["cell"]) is sort][:1]
+        for sort in (LINEAR_MODEL, NETWORK, FINE_TUNED)
+    )
     if readers:
         _log.info("%s builds on %s.", name, readers[0]["choices"]["reads"])
 
     has_budget = bool(settings.trials or settings.minutes)
+    # Under a limit the whole encoder may not fit, so the step fine-tunes a slice as a search does.
+    is_limited = bool(settings.max_weights or settings.max_latency_ms)
+    shares_encoder = "backbone" in task.description and not is_limited
     is_pretrained = bool(settings.token_table) or settings.names_pretrained
     is_small = task.size("train") < _FEW_EXAMPLES
     is_close = bool(linear) and float(linear[0]["choices"]["explained"]) > _CLOSELY_RELATED
     if not has_budget:
-        trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.WAVE)
-        settings = dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
+        settings = _with_usual_budget(settings, task)
     search = ModelSearch([task], [1.0], space, settings, folder, stages, began)
     trials_run = search.trials
 
     def seconds_to_come() -> float:
-        seconds = sum(budget.expected_work([task], one, budget.USUAL_EPOCHS) for one in networks)
+        later = [] if shares_encoder else networks
+        seconds = sum(budget.expected_work([task], one, budget.USUAL_EPOCHS) for one in later)
         seconds += sum(task.size("train") * task.seconds_an_example(one) for one in linear)
         return seconds + budget.ending_seconds([task], search.usual)
 
     def choose() -> list[int]:
         return choosing.choose([task], [1.0], trials_run, settings)
 
-    with search.lanes():
-        if is_small and is_close and not (has_budget or is_pretrained):
-            search.fit_linear()
-        else:
-            search.run(seconds_to_come)
-        alone = cluster.on_chief(choose)
-        search.try_earlier(linear)
-        if linear and _is_worth_reading(task, trials_run, settings):
+    def read_linear_path(members: Sequence[MemberSpec]) -> None:
+        search.try_earlier(members)
+        if members and _is_worth_reading(task, trials_run, settings):
             trials_run.linear = len(trials_run.ended) - 1
-        search.try_earlier(networks)
+
+    alone = None
+    with search.lanes():
+        if shares_encoder:
+            rooms = rooms_of(task, search.planned_heads(), tuned[0] if tuned else None)
+            search.fit_heads(rooms.heads, rooms.linear)
+            read_linear_path([*filter(None, (task.within(one, rooms.linear) for one in linear))])
+            search.try_change(rooms.change)
+            if has_budget or not is_small:
+                trials_run.network_room = max(
+                    rooms.linear - trials_run.ended[0].record["weights"], 0
+                )
+                search.try_networks(seconds_to_come)
+        else:
+            if is_small and is_close and not (has_budget or is_pretrained):
+                search.fit_heads([])
+            else:
+                search.run(seconds_to_come)
+            alone = cluster.on_chief(choose)
+            read_linear_path(linear)
+            search.try_earlier(networks)
 
     def finish() -> TrainedTask:
         with on_its_own():
-            chosen = choose() if readers else alone
-            ensemble = _ensemble(task, trials_run, chosen)
+            chosen = alone if alone and not readers else choose()
+            # Later tasks build on a change, even if this task answers as well without it.
+            spare = [one.record["number"] for one in trials_run.slices if shares_encoder]
+            if is_small and is_close and tuned:
+                chosen = _with_change(trials_run, chosen, spare)
+            ensemble = _ensemble(task, trials_run, chosen, spare)
             trained = trained_ensemble(ensemble, settings, search.record(chosen))
-            separate = ensemble if alone == chosen else _ensemble(task, trials_run, alone)
-            if separate is not ensemble and settings.calibrate:
-                separate.task.calibrate()
-            trained.record["alone"] = score_on_test(separate.task)
+            if alone:
+                separate = ensemble if alone == chosen else _ensemble(task, trials_run, alone)
+                if separate is not ensemble and settings.calibrate:
+                    separate.task.calibrate()
+                trained.record["alone"] = score_on_test(separate.task)
             return trained
 
     return finish
+
+
+def _with_usual_budget(settings: ContinualSettings, task: Task) -> ContinualSettings:
+    if "backbone" in task.description:
+        kind = require(task.data.kind, SearchesModels, "--space=model")
+        return dataclasses.replace(settings, minutes=kind.usual_minutes(has_backbone=True))
+    trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.WAVE)
+    return dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
+
+
+def _with_change(trials: Trials, chosen: Sequence[int], change: Sequence[int]) -> list[int]:
+    """A change that has learned from relatives takes the place of heads that have few rows."""
+    if not change or change[0] in chosen:
+        return list(chosen)
+    return [trials.linear, *change]
 
 
 def _readable(memory: StoredModel, name: str) -> list[EarlierTask]:
@@ -113,8 +160,10 @@ def _is_worth_reading(task: Task, trials: Trials, settings: ContinualSettings) -
     return not (too_large or too_slow or (is_worse and task.size("train") >= _FEW_EXAMPLES))
 
 
-def _ensemble(task: Task, trials: Trials, chosen: Sequence[int]) -> Assembled:
-    """Unlike a search, a step keeps no network that it does not export."""
+def _ensemble(
+    task: Task, trials: Trials, chosen: Sequence[int], spare: Sequence[int] = ()
+) -> Assembled:
+    """Unlike a search, a step keeps no network that it does not export. `spare` get no weight."""
     numbers = [number for number in choosing.with_lead(trials, chosen) if number in chosen]
-    trained = [trials.trained(number, task.name) for number in numbers]
-    return assemble(task, trained, range(len(trained)))
+    trained = [trials.trained(number, task.name) for number in dict.fromkeys([*numbers, *spare])]
+    return assemble(task, trained, range(len(numbers)))

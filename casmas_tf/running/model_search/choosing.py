@@ -126,6 +126,9 @@ def options(
             depth = max(one.record.get("frozen_weights", 0) for one in base)
             if depth and any(one.record.get("frozen_weights", 0) > depth for one in networks):
                 return False
+            added = sum(o.record["weights"] - o.record.get("frozen_weights", 0) for o in networks)
+            if trials.network_room is not None and added > trials.network_room:
+                return False
             return is_diverse and not 0 < max_weights < weights_of([*base, *networks])
 
         best = np.inf

@@ -91,13 +91,20 @@ def heads(tasks: Sequence[Task], seconds: float) -> Planned:
 
 
 def planned(
-    tasks: Sequence[Task], trials: Trials, settings: ModelSearchSettings, seconds: float
+    tasks: Sequence[Task],
+    trials: Trials,
+    settings: ModelSearchSettings,
+    seconds: float,
+    given: MemberSpec | None = None,
 ) -> Planned:
-    """Returns the fine-tunings that are worth so many seconds of this machine."""
+    """Returns the fine-tunings worth so many seconds of this machine, or shortens the `given`."""
     ends = time.monotonic() + seconds
     speed = work_a_second(tasks[0]) if seconds < math.inf else 1.0
-    members = slice_search.within_limits(tasks, trials, recipe(tasks), settings, seconds, speed)
-    if len(members) == 1 and _memory_share(tasks, members[0]) <= _SHARE_OF_TWO:
+    if given:
+        members = [given]
+    else:
+        members = slice_search.within_limits(tasks, trials, recipe(tasks), settings, seconds, speed)
+    if not given and len(members) == 1 and _memory_share(tasks, members[0]) <= _SHARE_OF_TWO:
         kind = require(tasks[0].data.kind, ReadsBackbone, "Fine-tuning")
         others = kind.other_tunings([task.data for task in tasks])
         members += [with_choices(members[0], **choices) for choices in others]

@@ -13,6 +13,7 @@ from casmas_tf.models.blending import Blend
 from casmas_tf.models.task import Task
 from casmas_tf.models.tuned import TunedMember
 from casmas_tf.running.model_search.blends import HeldOutOutputs, blend_of, foundation_of
+from casmas_tf.running.model_search.placement import Placement
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import remove_archive
 from casmas_tf.runs.records import History, MemberRecord, Training
@@ -27,6 +28,7 @@ from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
 
 _FEWEST_STEPS = 24
 _RATE_OF_A_REFIT = 0.6
+_OF_A_SEQUENCE = ("reads", "read_changes", "on_tuned", "change")
 _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
 
 
@@ -93,7 +95,17 @@ def _fine_tuned(
         loop = Loop([Phase("weights", steps, step)], epochs=epochs)
         state = {"weights": optimizer.variables, "optimizer": optimizer.state}
         shown = [Progress("fine-tune", ("loss",))] if stages.shows_progress else []
-        loop.run([stages.checkpointer(stage, state, settings), *shown])
+        placing = []
+        if change := member.new_change:
+            state["placement"] = {"gates": change.gates}
+            if stage == "train" and "room" in spec["choices"]:
+                squares, room = (
+                    optimizer.mean_squares(change.change.values),
+                    spec["choices"]["room"],
+                )
+                strategy = getattr(settings, "strategy", "reinforce")
+                placing.append(Placement(change, squares, int(room), strategy, member.seed))
+        loop.run([*placing, stages.checkpointer(stage, state, settings), *shown])
         skipped += int(optimizer.skipped)
         return loop.history
 
@@ -104,6 +116,8 @@ def _fine_tuned(
     history[-1] |= judged([(task, others)], [outputs])
     if curve_of(history) and (lesson := member.last_lesson(task, outputs)):
         run("refit", lesson, 1, epoch_steps(lesson, spec), _RATE_OF_A_REFIT)
+    if member.new_change:
+        member.finish_change()
     for stage in ("train", "refit"):
         remove_archive(stages.checkpoints / f"{stage}.npz")
     outcome = "finished" if curve_of(history) else "diverged"
@@ -157,7 +171,7 @@ def train_ensemble(
     A member from a continual run no longer reads the earlier task.
     """
     members = [
-        {**one, "choices": {k: v for k, v in one["choices"].items() if k != "reads"}}
+        {**one, "choices": {k: v for k, v in one["choices"].items() if k not in _OF_A_SEQUENCE}}
         for one in members
     ]
     trained: dict[int, TrainedMember] = {}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from casmas_tf import cluster, interrupts
-from casmas_tf.cells.choice import is_network, linear_member, member_type
+from casmas_tf.cells.choice import is_network, linear_member
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
@@ -122,12 +122,19 @@ class ModelSearch:
         """
         slices = list[Proposal]()
         if self._has_backbone:
-            slices = self._try_heads()
+            self.fit_heads(self.planned_heads())
+            slices = self._fine_tunings()
         else:
-            self.fit_linear()
+            self.fit_heads([])
         if slices and self._settings.max_latency_ms:  # Networks must be timed on quiet cores.
             self._wave(slices)
             slices = []
+        self.try_networks(seconds_to_come, slices)
+
+    def try_networks(
+        self, seconds_to_come: Callable[[], float], slices: Sequence[Proposal] = ()
+    ) -> None:
+        """Runs waves of networks. Any `slices` join the first."""
         first_work = self.opening["first_work"] or math.inf
         self._wave([*slices, *cluster.on_chief(self._propose, first_work, len(slices))])
         allowance = math.inf
@@ -140,26 +147,35 @@ class ModelSearch:
         ):
             self._wave(wave)
 
-    def fit_linear(self) -> None:
-        """Runs trial 0 alone."""
-        self._wave([Proposal(0, "linear", self._linear())])
-
-    def _try_heads(self) -> list[Proposal]:
-        """Runs the linear path and the heads on the frozen encoder. Returns the fine-tunings."""
-        path, settings = self._stages.checkpoints, self._settings
-        heads = remembered(
-            path / "heads.json",
+    def planned_heads(self) -> list[MemberSpec]:
+        return remembered(
+            self._stages.checkpoints / "heads.json",
             fine_tuning.Planned,
             lambda: fine_tuning.heads(self._tasks, self._seconds_left()),
-        )
-        first = [Proposal(0, "linear", self._linear()), *self._numbered(heads["members"], 1)]
+        )["members"]
+
+    def fit_heads(self, heads: Sequence[MemberSpec], linear_room: int = 0) -> None:
+        """Runs trial 0, which is the linear path, and these heads on the frozen encoder."""
+        linear = self._linear()
+        linear = (linear_room and self._tasks[0].within(linear, linear_room)) or linear
+        first = [Proposal(0, "linear", linear), *self._numbered(heads, 1)]
         # Under a limit on the weights, the linear path's size decides the heads' room.
-        for wave in filter(None, (first[:1], first[1:]) if settings.max_weights else (first,)):
+        for wave in filter(
+            None, (first[:1], first[1:]) if self._settings.max_weights else (first,)
+        ):
             self._wave(wave)
+
+    def try_change(self, member: MemberSpec) -> None:
+        """Trains a change to the frozen encoder, for as long as there is time."""
+        if proposals := self._fine_tunings(member):
+            self._wave(proposals)
+
+    def _fine_tunings(self, given: MemberSpec | None = None) -> list[Proposal]:
+        plan = self._tasks, self.trials, self._settings
         slices = remembered(
-            path / "slices.json",
+            self._stages.checkpoints / "slices.json",
             fine_tuning.Planned,
-            lambda: fine_tuning.planned(self._tasks, self.trials, settings, self._seconds_left()),
+            lambda: fine_tuning.planned(*plan, self._seconds_left(), given),
         )
         return self._numbered(slices["members"], len(self.trials.ended))
 
@@ -197,9 +213,6 @@ class ModelSearch:
                 limits = {"epoch_steps": self.opening["epoch_steps"], "trial": number}
             else:
                 limits = {"examples": self.opening["linear_examples"]}
-            if member_type(member["cell"]).is_fine_tuned:
-                seconds = self._settings.seconds / 2
-                member, limits = fine_tuning.within_seconds(self._tasks, member, seconds), {}
             limited = with_choices(member, **{name: most for name, most in limits.items() if most})
             proposals.append(Proposal(number, EARLIER, limited))
         if proposals:

@@ -78,6 +78,7 @@ class Trials:
         shares: How much each task counts.
         ended: All trials so far, by number.
         linear: The number of the linear path that networks are judged beside, and exported with.
+        network_room: The most weights that an ensemble's networks may add together, if limited.
     """
 
     def __init__(
@@ -92,6 +93,7 @@ class Trials:
         self._stages, self._pool = stages.within("trials"), pool
         self.ended: list[Trial] = []
         self.linear = 0
+        self.network_room: int | None = None
 
     @property
     def networks(self) -> list[Trial]:
@@ -160,6 +162,9 @@ class Trials:
             if settings.max_weights and is_limited:  # The linear path keeps its room.
                 room = settings.max_weights - self.ended[self.linear].record["weights"]
                 member = task.within(proposal.member, room)
+            elif sort.is_network and self.network_room is not None:
+                shared = float_count(task.with_members([proposal.member]).frozen_weights)
+                member = task.within(proposal.member, shared + self.network_room)
             if member is None:
                 outcome = "too large"
                 break

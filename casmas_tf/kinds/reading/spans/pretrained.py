@@ -4,7 +4,6 @@ import tensorflow as tf
 
 from casmas_tf.backbone.model import Sequences
 from casmas_tf.cells.dropout import dropout
-from casmas_tf.kinds.reading.member import take_earlier_weights
 from casmas_tf.kinds.reading.space import ROLES
 from casmas_tf.kinds.reading.spans.linear import LinearSpans
 from casmas_tf.kinds.reading.spans.matching import FEATURES, MIDDLE_LAYER, SIMILARITIES, Matching
@@ -70,10 +69,6 @@ class TunedSpans(TunedMember):
         self.add("head_kernel", [width + FEATURES, ROLES], 0.0)
         self.add("head_bias", [ROLES], 0.0)
         self.add("length_weights", [ASK_ROWS, LENGTHS], 0.0)
-
-    def start(self, task: Task) -> None:
-        if not take_earlier_weights(self, task):
-            super().start(task)
 
     def sequences(self, read: Matching) -> Sequences:
         return read.together.sequences

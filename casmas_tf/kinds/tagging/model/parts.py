@@ -5,6 +5,7 @@ from casmas_tf.kinds.tagging.model.network import TaggingNetwork, TunedNetwork
 from casmas_tf.kinds.tagging.model.objective import Tags
 from casmas_tf.kinds.tagging.model.preprocessor import SentencePreprocessor
 from casmas_tf.kinds.tagging.model.pretrained import FrozenChain, TunedChain
+from casmas_tf.kinds.tagging.model.transfer import building_on
 from casmas_tf.models.parts import ModelParts
 
 PARTS = ModelParts(
@@ -17,4 +18,5 @@ PARTS = ModelParts(
         "frozen": FrozenChain,
         "tuned": TunedChain,
     },
+    building_on=building_on,
 )

@@ -95,7 +95,8 @@ class TunedChain(StateChain, TunedMember):
         return self.adversarial_loss(loss_with, batch.inputs, seed)
 
     def first_lesson(self, task: Task) -> Task:
-        self._start_from_shares(task)
+        if not self.variables["head_kernel"].numpy().any():  # Else an earlier task has taught it.
+            self._start_from_shares(task)
         return task
 
     def scores(self, words: EncodedWords, seed: tf.Tensor | None) -> Deferred:  # type: ignore[override]

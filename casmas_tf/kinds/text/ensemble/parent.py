@@ -89,10 +89,11 @@ class Parent:
         return {"words": theirs.get("words", []), "subwords": theirs.get("subwords", [])}
 
     def start(self, member: Member) -> None:
-        """Gives a member the weights of the one that it reads. A network's columns start afresh."""
-        for name, variable in member.variables.items():
-            values = self.task.weights.get(f"member_{member.choices['read_member']}/{name}")
-            if values is not None and not name.startswith("column_"):
+        """Gives a member the weights of the one that it reads. Its columns start afresh."""
+        for name, values in self.task.weights_for(member).items():
+            if (variable := member.variables.get(name)) is not None and not name.startswith(
+                "column_"
+            ):
                 variable.assign(values @ self.matrix if name.startswith("head_") else values)
 
     def fit(
@@ -146,7 +147,8 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[
         )
         task.preprocessor = task.preprocessor.with_vocabularies_of(task.description)
     linear = with_choices(linear_member(), reads=parent.task.name, explained=round(parent.gain, 3))
-    return task.with_members(task.specs), [linear, *networks]
+    tuned = parent.task.tuned_member(description)
+    return task.with_members(task.specs), [linear, *networks, *filter(None, [tuned])]
 
 
 def _best_parent(task: Task, earlier: Sequence[EarlierTask]) -> Parent | None:

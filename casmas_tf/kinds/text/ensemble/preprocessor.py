@@ -24,6 +24,7 @@ from casmas_tf.kinds.text.model.abilities import Amends
 from casmas_tf.kinds.text.model.preprocessor import TextExamples, TextPreprocessor, rows_at
 from casmas_tf.kinds.text.pretrained.pieces import EncodedCorpus, Pieces
 from casmas_tf.models.task import Task
+from casmas_tf.models.tuned import TunedMember
 from casmas_tf.preprocessing.pretrained.reader import FrozenReader
 from casmas_tf.preprocessing.readers import Prepared, Reader, Tokens
 from casmas_tf.preprocessing.words import tokenize
@@ -139,7 +140,9 @@ class EnsemblePreprocessor(TextPreprocessor):
         return self.graph_of_texts(task)(texts, fields)
 
     def _reads_cache(self, task: Task) -> bool:
-        depths = (member.frozen_depth for member in task.used)
+        depths = (
+            member.frozen_depth for member in task.used if not isinstance(member, TunedMember)
+        )
         return bool(self.backbone) and len(self.backbone.layers) in depths
 
     def for_export(self, members: Sequence[Any]) -> tuple[Reader, Servable]:

@@ -87,7 +87,8 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
 
     def first_lesson(self, task: Task) -> Task:
         """The head is fitted first. Otherwise its early errors would distort the layers."""
-        self._fit_head(task)
+        if "reads" not in self.choices:
+            self._fit_head(task)
         return task if task.data.teaching else self._lesson(task, np.arange(task.size("train")))
 
     def last_lesson(self, task: Task, outputs: np.ndarray) -> Task | None:

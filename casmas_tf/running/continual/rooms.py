@@ -1,0 +1,77 @@
+"""Divides the few weights that a task may add to a shared encoder among its members."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from casmas_tf.backbone.record import Changes
+from casmas_tf.cells.choice import linear_member
+from casmas_tf.errors import UserError
+from casmas_tf.export.saved_models import float_count
+from casmas_tf.models.task import Task
+from casmas_tf.running.model_search import fine_tuning
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+
+_SHARE_OF_THE_ENCODER, _FEWEST_WEIGHTS = 0.02, 100_000
+_OF_THE_CHANGE, _OF_THE_HEADS = 0.6, 0.15
+_MOST_RANK = 8
+# A task of so many training tokens gets all the room for its change, and a smaller one less.
+_MANY_TOKENS, _LEAST_OF_THE_ROOM = 400_000, 0.25
+_CHANGE_RATE, _SPARSITY = 2e-3, 1e-3
+_FEW_ROWS, _BATCH_AFTER_A_RELATIVE = 1000, 8
+
+
+class Rooms(NamedTuple):
+    """The members that fit, and the weights that they leave to the `linear` path and networks."""
+
+    linear: int
+    heads: Sequence[MemberSpec]
+    change: MemberSpec
+
+
+def rooms_of(task: Task, heads: Sequence[MemberSpec], earlier: MemberSpec | None) -> Rooms:
+    """`earlier` is the fine-tuned member of a related task, as `building_on` offers it."""
+    backbone = task.preprocessor.backbone
+    encoder = float_count(backbone.weights(len(backbone.layers)))
+    total = max(int(_SHARE_OF_THE_ENCODER * encoder), _FEWEST_WEIGHTS)
+    change, taken = _change(task, earlier, int(_OF_THE_CHANGE * total))
+    kept, left = list[MemberSpec](), int(_OF_THE_HEADS * total)
+    for head in heads:
+        if (size := _own_weights(task, head)) <= left:
+            kept.append(head)
+            left, taken = left - size, taken + size
+    if not task.within(linear_member(), total - taken):
+        raise UserError(
+            f"{task.name} has too many outputs for the {total:,} weights that a task may add to "
+            "the shared encoder. Learn it with casmas search, and continue from that run."
+        )
+    return Rooms(total - taken, kept, change)
+
+
+def _own_weights(task: Task, member: MemberSpec) -> int:
+    """Counts a new member's weights, without those of the pretrained encoder."""
+    model = task.with_members([member])
+    return model.weight_count - float_count(model.frozen_weights)
+
+
+def _change(task: Task, earlier: MemberSpec | None, room: int) -> tuple[MemberSpec, int]:
+    """Returns the member that trains a change, and the most weights that it adds."""
+    member = fine_tuning.recipe([task])
+    width = task.description["backbone"]["architecture"]["width"]
+    member = with_choices(member, rank=1, change_rate=_CHANGE_RATE * min(384 / width, 1))
+    member = with_choices(member, sparsity=_SPARSITY, orthogonal=True)
+    if earlier:
+        member = with_choices(member, **Changes.continuing(earlier["choices"]))
+        if task.size("train") < _FEW_ROWS and task.validation.crossed:
+            size = min(int(member["choices"]["batch_size"]), _BATCH_AFTER_A_RELATIVE)
+            member = with_choices(member, epochs=1, batch_size=size, contrastive=0.0)
+    built = task.with_members([member]).members[0]
+    of_a_rank = float_count([built.layers.new.change.values])
+    head = float_count(v for n, v in built.variables.items() if n not in built.layers.variables)
+    tokens = task.size("train") * built.tokens_an_example(task)
+    share = np.clip(math.sqrt(tokens / _MANY_TOKENS), _LEAST_OF_THE_ROOM, 1)
+    most = max(int(share * (room - head)), of_a_rank)
+    rank = min(math.ceil(1.5 * most / of_a_rank), _MOST_RANK, width // 4)
+    return with_choices(member, rank=rank, room=most), head + most
