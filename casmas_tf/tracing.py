@@ -1,11 +1,12 @@
 """Shortens the time that goes into preparing graphs. Every trial of a search has its own."""
 
 import contextlib
+import contextvars
 import functools
 import gc
 import itertools
 from collections.abc import Callable, Iterator
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import tensorflow as tf
 from tensorflow.python.eager import context
@@ -13,6 +14,7 @@ from tensorflow.python.eager import context
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _runs = itertools.count()
+_shared = contextvars.ContextVar[dict[Any, Any] | None]("shared", default=None)
 
 
 def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -31,6 +33,39 @@ def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
     def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
         own = traced if tf.inside_function() else function
         return cast(_Result, own(*arguments, **options))
+
+    return call
+
+
+@contextlib.contextmanager
+def functions_shared() -> Iterator[None]:
+    """Inside this context, graphs call one copy of each function that is `shared_in_exports`."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def shared_in_exports(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Keeps a large function out of each task's graph in the export of many tasks.
+
+    That export would otherwise take seconds a task to write, and as long again to load.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        if (shared := _shared.get()) is None:
+            return function(*arguments, **options)
+        if function not in shared:
+            shared[function] = tf.function(
+                function,
+                autograph=False,
+                reduce_retracing=True,
+                experimental_attributes={"_noinline": True},
+            )
+            shared[function]._omit_frequent_tracing_warning = True
+        return cast(_Result, shared[function](*arguments, **options))
 
     return call
 

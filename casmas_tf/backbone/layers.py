@@ -15,6 +15,7 @@ import tensorflow as tf
 from casmas_tf.backbone.files import Architecture
 from casmas_tf.cells.products import multiply
 from casmas_tf.errors import UserError
+from casmas_tf.tracing import shared_in_exports
 
 Weights = Mapping[str, Any]
 """A layer's tensors. Beside a kernel there may be a list of the factors of its changes."""
@@ -107,6 +108,7 @@ class Activity(NamedTuple):
     units: tf.Tensor
 
 
+@shared_in_exports
 def run_layer(
     states: tf.Tensor, layout: Layout, weights: Weights, architecture: Architecture
 ) -> Activity:

@@ -16,6 +16,7 @@ from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.extras import loading
 from casmas_tf.preprocessing.pieces.scripts import pieces_in, scripts_of
 from casmas_tf.preprocessing.pieces.tokenizer import PieceTokenizer
+from casmas_tf.tracing import shared_in_exports
 
 _SMALL_TABLE = 64_000  # Pieces. A table of at most so many is kept whole.
 _BYTES_A_TOKEN = 48  # At most. The rest of a long document need not be split.
@@ -70,6 +71,7 @@ class Backbone:
         """What an export must hold beside the weights."""
         return {"piece_rows": self.rows, "piece_tables": self.tokenizer.tracked}
 
+    @shared_in_exports
     def split(self, texts: tf.Tensor, *, whole: bool = False) -> tf.RaggedTensor:
         """Returns the ids of each text's pieces. Unless `whole`, a long text's end is left out."""
         texts = texts if whole else tf.strings.substr(texts, 0, self.most_bytes)

@@ -1,11 +1,16 @@
 """Joins the models of several tasks into one, which takes each row's task as an input."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from casmas_tf.export.saved_models import DEFAULT, Servable, signature
+
+_BRANCHES = 5
+
+_Outputs = dict[str, tf.Tensor]
 
 
 def signature_names(tasks: Mapping[str, Servable]) -> dict[str, str]:
@@ -86,6 +91,24 @@ def _by_task(functions: Mapping[str, Any]) -> Any:
             parts = [_widened(part, width) for part in parts]
         return tf.dynamic_stitch(rows, parts)
 
+    def routed(own: Sequence[Any], places: tf.Tensor, inputs: Sequence[tf.Tensor]) -> _Outputs:
+        """Many tasks form a tree, so that a request passes by few branches."""
+        if len(own) == 1:
+            return padded(own[0](*inputs), tf.size(places))
+        size = math.ceil(len(own) / _BRANCHES)
+        groups = [own[start : start + size] for start in range(0, len(own), size)]
+        rows = tf.dynamic_partition(tf.range(tf.size(places)), places // size, len(groups))
+
+        def answers(group: Sequence[Any], at: tf.Tensor) -> _Outputs:
+            def taken() -> _Outputs:
+                parts = [tf.gather(one, at) for one in inputs]
+                return routed(group, tf.gather(places, at) % size, parts)
+
+            return _branch(tf.size(at) > 0, taken, lambda: padded({}, tf.size(at)))
+
+        found = list(map(answers, groups, rows))
+        return {name: stitched(name, rows, [one[name] for one in found]) for name in widest}
+
     @signature(task=tf.TensorSpec([None], tf.string), **specs)
     def serve(task: tf.Tensor, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         matches = tf.equal(task[:, None], list(functions))
@@ -101,19 +124,18 @@ def _by_task(functions: Mapping[str, Any]) -> Any:
         ]
         with tf.control_dependencies(checks):
             places = tf.argmax(tf.cast(matches, tf.int32), axis=1, output_type=tf.int32)
-        rows = tf.dynamic_partition(tf.range(tf.size(task)), places, len(functions))
-
-        def answers(function: Any, own: tf.Tensor) -> dict[str, tf.Tensor]:
-            return tf.cond(
-                tf.size(own) > 0,
-                lambda: padded(function(*(tf.gather(one, own) for one in inputs)), tf.size(own)),
-                lambda: padded({}, tf.size(own)),
-            )
-
-        found = list(map(answers, functions.values(), rows))
-        return {name: stitched(name, rows, [one[name] for one in found]) for name in widest}
+        return routed(list(functions.values()), places, inputs)
 
     return serve
+
+
+def _branch(is_taken: tf.Tensor, taken: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    """Like `tf.cond`, which would visit every op of the branch that is not taken."""
+    outputs = tf.cond(is_taken, taken, otherwise)
+    ops = reversed(tf.compat.v1.get_default_graph().get_operations())
+    branch = next(op for op in ops if op.type in ("If", "StatelessIf"))
+    branch._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
+    return outputs
 
 
 def _widened(values: tf.Tensor, width: tf.Tensor | int) -> tf.Tensor:

@@ -54,6 +54,8 @@ def _search_budget(settings: ModelSearchSettings) -> str:
         return counted(settings.search_rounds, "round")
     limits = {"trial": settings.trials, "minute": settings.minutes}
     budget = " within ".join(counted(count, unit) for unit, count in limits.items() if count)
+    if not budget and settings.names_pretrained:
+        return "its usual length"
     return budget or f"up to {counted(DEFAULT_MINUTES, 'minute')}"
 
 

@@ -7,10 +7,12 @@ import tensorflow as tf
 
 from casmas_tf.data.words import COMPOSING, FULL_WIDTH, OWN_TOKENS, SPACES, TO_ORDINARY_WIDTH
 from casmas_tf.preprocessing.composing import composed
+from casmas_tf.tracing import shared_in_exports
 
 UNKNOWN = 0
 
 
+@shared_in_exports
 def tokenize(
     texts: tf.Tensor | Sequence[str], *, lower: bool = True, version: int = 3
 ) -> tf.RaggedTensor:

@@ -79,6 +79,10 @@ class RunFolder:
         """The per-example results of a step, a baseline or a further seed."""
         return self.path / "examples" / training / f"{task}.json"
 
+    def review(self, task: str) -> Path:
+        """What a continual run's report shows of a task, from the step that learned it."""
+        return self.examples_of(task, "reviews")
+
     def teacher(self, task: str) -> Path:
         """The run in which a teacher is searched or fine-tuned."""
         return self.path / "teacher" / task

@@ -14,8 +14,10 @@ from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import JointExport
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import ContinualSettings
+from casmas_tf.tracing import functions_shared
 
 
+@functions_shared()
 def export_jointly(
     memory: StoredModel, settings: ContinualSettings, folder: RunFolder
 ) -> JointExport:

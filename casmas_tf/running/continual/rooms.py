@@ -20,7 +20,7 @@ _MOST_RANK = 8
 # A task of so many training tokens gets all the room for its change, and a smaller one less.
 _MANY_TOKENS, _LEAST_OF_THE_ROOM = 400_000, 0.25
 _CHANGE_RATE, _SPARSITY = 2e-3, 1e-3
-_FEW_ROWS, _BATCH_AFTER_A_RELATIVE = 1000, 8
+_FEW_ROWS, _LONG, _SMALL_BATCH = 1000, 60, 8
 
 
 class Rooms(NamedTuple):
@@ -65,9 +65,12 @@ def _change(task: Task, earlier: MemberSpec | None, room: int) -> tuple[MemberSp
     if earlier:
         member = with_choices(member, **Changes.continuing(earlier["choices"]))
         if task.size("train") < _FEW_ROWS and task.validation.crossed:
-            size = min(int(member["choices"]["batch_size"]), _BATCH_AFTER_A_RELATIVE)
+            size = min(int(member["choices"]["batch_size"]), _SMALL_BATCH)
             member = with_choices(member, epochs=1, batch_size=size, contrastive=0.0)
     built = task.with_members([member]).members[0]
+    if built.tokens_an_example(task) > _LONG:
+        size = min(int(member["choices"]["batch_size"]), _SMALL_BATCH)
+        member = with_choices(member, by_length=True, batch_size=size, contrastive=0.0)
     of_a_rank = float_count([built.layers.new.change.values])
     head = float_count(v for n, v in built.variables.items() if n not in built.layers.variables)
     tokens = task.size("train") * built.tokens_an_example(task)

@@ -11,7 +11,7 @@ from casmas_tf.cells.drawing import cells_figure
 from casmas_tf.cells.spec import edge_marks
 from casmas_tf.continual import blocks
 from casmas_tf.data.dataset import Dataset
-from casmas_tf.files import read_record, replacing
+from casmas_tf.files import read_record, replacing, write_json
 from casmas_tf.kinds.abilities import TakesAdditions
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named, require
@@ -33,7 +33,7 @@ from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import load_model
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import ContinualResult, Scored, Step, TaskOutputs, Update
+from casmas_tf.runs.records import ContinualResult, Outputs, Scored, Step, TaskOutputs, Update
 from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import ContinualSettings
@@ -80,7 +80,10 @@ class ContinualRun:
             self._memory = self._memory.cut_to(blocks.shapes_read(self._recall_cells()))
         steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Ensemble]()
         for name, stored in self._memory.tasks.items():
-            model, examples = self._recall(name), self._folder.examples(name, len(steps))
+            # A task on the encoder is not run again, which would take longer than it took to learn.
+            review, examples = self._folder.review(name), self._folder.examples(name, len(steps))
+            is_reviewed = review.exists() and bool(steps[-1]["scores"].get(name))
+            model = load_model(self._memory, name) if is_reviewed else self._recall(name)
             outputs.write_specs(model, self._folder)
             if stored.members:
                 own = ensemble_sizes(self._memory, name)
@@ -90,7 +93,9 @@ class ContinualRun:
             else:
                 own = {"stored_weights": blocks.weights_added(model, cells)}
                 cells.append(model)
-            if export and isinstance(model, Task) and steps[-1]["scores"].get(name):
+            if export and is_reviewed:
+                own = {**own, **read_record(review, Outputs)}
+            elif export and isinstance(model, Task) and steps[-1]["scores"].get(name):
                 own = {**own, **outputs.for_the_report(model, examples)}
             sizes[name] = {**own, **outputs.export(model, self._folder)} if export else own
         result = summarize(steps, sizes)
@@ -131,7 +136,7 @@ class ContinualRun:
         """The task's data has the earlier labels, so it is no longer scored."""
         trained = learn_names(name, self._plan.relabelled[name], self._memory)
         self._memory = trained.stored_in(self._memory)
-        scores = {one: self._score(one, number, has_changed=False) for one in self._memory.tasks}
+        scores = {one: self._score(one, number) for one in self._memory.tasks}
         self._record({**trained.record, "scores": scores})
         self._memory.save(self._folder.stored_model, keep_previous=True)
 
@@ -158,7 +163,7 @@ class ContinualRun:
                 record["update"] = self._update_record(before[name], trained[name].stored)
             changed = [name] if place else trained
             record["scores"] = {
-                other: self._score(other, number, has_changed=other in changed)
+                other: self._score(other, number, trained[other] if other in changed else None)
                 for other in self._memory.tasks
                 if other not in names[place + 1 :]
             }
@@ -174,6 +179,7 @@ class ContinualRun:
 
     def _store(self, name: str, trained: TrainedTask) -> None:
         stored, before = trained.stored, self._memory.tasks.get(name)
+        self._folder.review(name).unlink(missing_ok=True)
         if before and not stored.members:  # The shared weights do not forget its earlier rows.
             learned = [*learned_rows_of(before), *stored.learned]
             trained = dataclasses.replace(
@@ -203,15 +209,19 @@ class ContinualRun:
         same = all(before.get(key) == after.get(key) for key in ("data", "splitting", "metric"))
         return {"lost": lost, "same_test": same}
 
-    def _score(self, name: str, number: int, *, has_changed: bool) -> Scored | None:
+    def _score(self, name: str, number: int, trained: TrainedTask | None = None) -> Scored | None:
         """An ensemble that a step has not touched keeps its scores, so a step's time stays even."""
         if not (data := self._data.get(name)):
             return None
         examples, before = (self._folder.examples(name, step) for step in (number, number - 1))
-        is_frozen = self._memory.tasks[name].members and not has_changed and before.exists()
+        is_frozen = self._memory.tasks[name].members and not trained and before.exists()
         if is_frozen and (scores := self._memory.steps[-1]["scores"].get(name)):
             with replacing(examples) as scratch:
                 shutil.copyfile(before, scratch)
+            return scores
+        if trained and trained.task:
+            scores = outputs.score(trained.task, examples)
+            write_json(self._folder.review(name), outputs.for_the_report(trained.task, examples))
             return scores
         task = self._recall(name)
         if self._settings.rescore_cell == "latest":

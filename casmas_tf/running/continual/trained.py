@@ -23,12 +23,14 @@ class TrainedTask:
     Attributes:
         record: The step's record, which still lacks the scores.
         sums: What `ModelParts.sums_of` gives.
+        task: The model, if it has encoded texts that scoring it would encode again.
     """
 
     stored: StoredTask
     weights: Mapping[str, np.ndarray]
     record: Step
     sums: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    task: Task | None = None
 
     def stored_in(self, memory: StoredModel) -> StoredModel:
         name = self.record["task"]
@@ -53,7 +55,8 @@ def trained_ensemble(
     stored = outputs.stored_task(task, task.units, settings.keep_rows)
     record = ensemble_step(stored, settings.method, ensemble.training, search)
     weights = {name: one.numpy() for name, one in task.variables.items()}
-    return TrainedTask(stored, weights, record, outputs.sums_of(task, settings))
+    encoded = task if "backbone" in task.description else None
+    return TrainedTask(stored, weights, record, outputs.sums_of(task, settings), encoded)
 
 
 def ensemble_step(

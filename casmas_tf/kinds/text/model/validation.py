@@ -21,13 +21,15 @@ _FEW_ROWS, _FOLDS = 2500, 5
 
 def outputs_of(task: Task, split: str, rows: np.ndarray) -> np.ndarray:
     """Returns the outputs for some examples. For validation examples, they are held-out ones."""
+    is_held_out = split == "validation" or (split == "test" and task.data.selects_on_test)
+    amending = [one for one in task.used if isinstance(one, Amends)]
+    members = (one for one in amending or task.used if isinstance(one, LearnsValidation))
+    learners = [one for one in members if is_held_out and one.held_out.shape[0]]
+    if learners == (amending or task.used):
+        return np.sum([one.weight * one.held_out.numpy()[rows] for one in learners], 0, float)
     outputs = task.preprocessor.outputs(task, task.examples[split], rows)
-    if split == "validation" or (split == "test" and task.data.selects_on_test):
-        if isinstance(last := task.used[-1], Amends):
-            return last.held_out.numpy()[rows].astype(float) if last.held_out.shape[0] else outputs
-        for member in task.used:
-            if isinstance(member, LearnsValidation) and member.held_out.shape[0]:
-                outputs += member.weight * member.unlearning(task, rows)
+    for member in learners:
+        outputs += member.weight * member.unlearning(task, rows)
     return outputs
 
 

@@ -28,6 +28,7 @@ _VECTOR_LENGTH = 6.0  # That of a usual mean state. Otherwise long texts would g
 _TEMPERATURE = 0.1
 _PROBED_TOKENS, _PROBED_TOKENS_A_CALL, _PROBE_INVERSE_PENALTY = 20_000, 1500, 0.5
 _VALIDATION_PASSES = 3
+_LENGTH_NOISE = 0.1
 
 
 class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
@@ -35,7 +36,8 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
 
     The choice "pairs" says whether a pair is read "together", as one sequence, or "apart".
     "contrastive" is the weight of a second loss, which draws the vectors of a class together
-    (Khosla et al. 2020).
+    (Khosla et al. 2020). With "by_length", a batch has rows of like length, which saves the
+    attention's work on padding.
     """
 
     rows_a_call = 32  # The attention pads all rows to the longest, and takes the square of that.
@@ -52,6 +54,7 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
         target = context.objective.target
         has_classes = bool(target.classes) and not target.is_multi_label and self._texts == 1
         self._contrastive = float(self.choices.get("contrastive", 0)) * has_classes
+        self._by_length = bool(self.choices.get("by_length"))
         self.make_held_out()
 
     def sequences(self, tokens: Tokens) -> Sequences:
@@ -108,14 +111,19 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
         """
         data, rows = task.data, rows[shuffled(len(rows))]
         examples = [*data.splits["train"], *data.splits["validation"]]
-        if self._contrastive:
+        adjacent = 2 if self._contrastive else 1
+        if self._by_length:  # The noise parts the copies of a row.
+            lengths = np.log1p([sum(map(len, examples[row].texts)) for row in rows])
+            noise = np.random.default_rng(0).normal(0, _LENGTH_NOISE, len(rows))
+            rows, adjacent = rows[np.argsort(lengths + noise)], int(self.choices["batch_size"])
+        elif self._contrastive:
             rows = np.array(sorted(rows, key=lambda row: examples[row].label))
         data = dataclasses.replace(data, splits={"train": [examples[row] for row in rows]})
         train = dataclasses.replace(
             task.examples["train"],
             size=len(rows),
             inputs=lambda indices: task.examples["train"].tokens_at(rows_at(rows, indices)),
-            adjacent=2 if self._contrastive else 1,
+            adjacent=adjacent,
         )
         lesson = copy.copy(task)
         lesson.examples = {**task.examples, "train": train}

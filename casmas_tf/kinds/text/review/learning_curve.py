@@ -30,8 +30,10 @@ _STEEPEST = -0.5  # The curve is steeper only while whole classes are missing.
 
 
 def learning_curve(task: Task, results: ExampleResults) -> LearningCurve | None:
-    """Returns None for too few rows, for choices, and for a task that lacks its earlier rows."""
+    """Returns None for too few rows, for choices, and for one that has learned from other rows."""
     data, target = task.data, task.data.target
+    if "backbone" in task.description and any("reads" in one.choices for one in task.used):
+        return None
     rows = {"train": _sample(data.splits["train"], _MOST_LEARNED)}
     if data.addition or data.form == "choice" or (size := len(rows["train"])) < _FEWEST:
         return None

@@ -17,7 +17,7 @@ from casmas_tf.kinds.text.review.record import SHOWN_ROWS, Suspects, listed
 from casmas_tf.models.task import Task
 
 _MOST_SECONDS = 5.0  # By the estimate of `costs`. Of more rows than that, a sample is checked.
-_SECOND_OPINIONS = 500
+_SECOND_OPINIONS, _MOST_ENCODED_TOKENS = 500, 15_000
 _LEAST_ODDS, _SECOND_OPINIONS_WEIGHT = 10.0, 0.5
 _TINY = 1e-9
 
@@ -30,7 +30,9 @@ def find_suspects(task: Task) -> Suspects:
     labels = [train[row].label for row in rows]
     unseen, members = _cross_validated(task, rows), target.memberships(labels)
 
-    doubted = np.argsort(confidences(target, unseen, members), kind="stable")[:_SECOND_OPINIONS]
+    tokens = task.description["backbone"]["mean_tokens"] if task.frozen_weights else 1
+    asked = min(_SECOND_OPINIONS, max(int(_MOST_ENCODED_TOKENS / tokens), SHOWN_ROWS))
+    doubted = np.argsort(confidences(target, unseen, members), kind="stable")[:asked]
     outputs = tf.constant(outputs_of(task, "train", rows[doubted]), tf.float32)
     opinions = [unseen[doubted], task.objective.answers(outputs).numpy().astype(float)]
     chosen = chosen_classes(target, opinions[0])
