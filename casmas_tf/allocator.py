@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
 
@@ -33,6 +34,12 @@ def memory_for(units: int) -> Iterator[None]:
         for option, value in _USUAL.items():
             libc.mallopt(option, value)
         release_freed()
+
+
+def collect_garbage() -> None:
+    """Frees the graphs and models of a stage that has ended, which refer to each other."""
+    gc.collect()
+    release_freed()
 
 
 def release_freed() -> None:

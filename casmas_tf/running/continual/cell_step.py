@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from casmas_tf import allocator
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual import blocks, methods
 from casmas_tf.continual.watching import EarlierScores, ZeroRows
@@ -43,6 +44,8 @@ def learn_cell(
         task = begin(settings.nodes, with_search_seed(settings))
         search = search_cell([task], settings, stages, methods.protections(task, others, settings))
         cell = CellSpec.parse(search["cell"])
+        del task
+        allocator.collect_garbage()
     task = begin(cell, settings)
     pruning = methods.pruning(task, used, settings)
     watched = [learned for learned in others if isinstance(learned, Task)]

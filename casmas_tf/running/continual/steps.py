@@ -6,7 +6,7 @@ import logging
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 
-from casmas_tf import cluster
+from casmas_tf import allocator, cluster
 from casmas_tf.cells.drawing import cells_figure
 from casmas_tf.cells.spec import edge_marks
 from casmas_tf.continual import blocks
@@ -71,6 +71,7 @@ class ContinualRun:
                 self._memory = StoredModel.resume(self._folder.stored_model) or self._memory
             self._data |= {data.source.name: data for data in group}
             cluster.on_chief(shutil.rmtree, self._folder.checkpoints(number), True)
+            allocator.collect_garbage()
 
     def finish(self, *, export: bool) -> ContinualResult:
         """Builds every task from the final weights, exports it, and returns the run's result."""
@@ -87,17 +88,18 @@ class ContinualRun:
             outputs.write_specs(model, self._folder)
             if stored.members:
                 own = ensemble_sizes(self._memory, name)
-                # The steps have only passed its scores on. This shows that they hold.
-                if isinstance(model, Task):
-                    steps[-1]["scores"][name] = outputs.score(model, examples)
             else:
                 own = {"stored_weights": blocks.weights_added(model, cells)}
-                cells.append(model)
+                cells.append(load_model(self._memory, name, self._settings))
+            # The steps have only passed its scores on. This shows that they hold.
+            if self._is_frozen(name) and isinstance(model, Task):
+                steps[-1]["scores"][name] = outputs.score(model, examples)
             if export and is_reviewed:
                 own = {**own, **read_record(review, Outputs)}
             elif export and isinstance(model, Task) and steps[-1]["scores"].get(name):
                 own = {**own, **outputs.for_the_report(model, examples)}
             sizes[name] = {**own, **outputs.export(model, self._folder)} if export else own
+            allocator.collect_garbage()
         result = summarize(steps, sizes)
         if export and self._settings.space == "model" and len(cells) < len(sizes):
             result["joint_export"] = export_jointly(self._memory, self._settings, self._folder)
@@ -210,11 +212,11 @@ class ContinualRun:
         return {"lost": lost, "same_test": same}
 
     def _score(self, name: str, number: int, trained: TrainedTask | None = None) -> Scored | None:
-        """An ensemble that a step has not touched keeps its scores, so a step's time stays even."""
+        """A frozen task that a step has not touched keeps its scores, so a step's time stays even."""
         if not (data := self._data.get(name)):
             return None
         examples, before = (self._folder.examples(name, step) for step in (number, number - 1))
-        is_frozen = self._memory.tasks[name].members and not trained and before.exists()
+        is_frozen = self._is_frozen(name) and not trained and before.exists()
         if is_frozen and (scores := self._memory.steps[-1]["scores"].get(name)):
             with replacing(examples) as scratch:
                 shutil.copyfile(before, scratch)
@@ -230,19 +232,27 @@ class ContinualRun:
         assert isinstance(task, Task)
         return outputs.score(task, examples)
 
+    def _is_frozen(self, name: str) -> bool:
+        return bool(self._memory.tasks[name].members) or self._settings.method == "exact"
+
     def _recall(self, name: str) -> Ensemble:
-        """Returns a task with the latest weights. A cell is scored often, so it is traced once."""
+        """Returns a task with the latest weights. One that is scored at every step is kept."""
         if learned := self._cells.get(name):
             self._memory.restore(learned.variables)
             return learned
         learned = load_model(self._memory, name, self._settings, self._data.get(name))
-        if not self._memory.tasks[name].members:
+        if not self._is_frozen(name):
             self._cells[name] = learned
         return learned
 
     def _recall_cells(self) -> list[Ensemble]:
-        """Returns the tasks that run on the shared weights."""
-        return [self._recall(name) for name, task in self._memory.tasks.items() if not task.members]
+        """Returns the tasks that run on the shared weights. Frozen ones come without their data."""
+        memory, settings = self._memory, self._settings
+        return [
+            load_model(memory, name, settings) if self._is_frozen(name) else self._recall(name)
+            for name, task in memory.tasks.items()
+            if not task.members
+        ]
 
     def _show(self, number: int) -> None:
         board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
