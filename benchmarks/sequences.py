@@ -1,4 +1,4 @@
-"""Measures continual learning under --space=model, on the 16 domains of `reviews`.
+"""Measures continual learning without a download, on the 16 domains of `reviews`.
 
     python benchmarks/sequences.py
     python benchmarks/sequences.py --data=FOLDER --study_dir=runs/sequences --records=NEW
@@ -8,7 +8,6 @@ time, and resumes. All parts together take about two hours on two cores, and nee
 """
 
 import argparse
-import collections
 import contextlib
 import functools
 import itertools
@@ -28,16 +27,17 @@ from tables import print_table
 
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.export.cards import ALL_TASKS
-from casmas_tf.files import write_text
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.runs.stored_model import StoredModel
 from casmas_tf.settings import DataSettings
 from casmas_tf.settings.search import RIVALS
 
 _HERE = Path(__file__).parent
+_MAIN = "import runpy; runpy.run_module('casmas_tf', run_name='__main__')"
 _ORDERS, _UNSEEN_DOMAINS = 3, 4
 _UNRELATED = ("sick", "trec", "banking77")
 _BUDGET = "--trials=4"  # The most that a step spends on a task of this size by default.
+_LEARNED = "--embeddings=learned"
 _CELL_SEARCH = ("--search_rounds=1", "--weight_steps=8", "--controller_steps=2", "--shortlist=1")
 
 
@@ -45,42 +45,49 @@ class Study:
     """Each method makes one measurement."""
 
     def __init__(self, data: Path, home: Path) -> None:
-        self._data, self._home = data, home
+        self._data, self.home = data, home
 
     def domains(self, order: int) -> list[Path]:
         folders = sorted((self._data / "reviews").iterdir())
         return random.Random(order).sample(folders, len(folders))
 
-    def run(self, name: str, command: str, *flags: object) -> tuple[Any, Record]:
-        """Returns a fresh run's result, and its seconds, peak memory and seconds for each step."""
-        folder = self._home / name
+    def run(self, name: str, command: str, *flags: object, patch: str = "") -> tuple[Any, Record]:
+        """Returns a fresh run's result, and its seconds, peak memory and the same for each step.
+
+        `patch` is Python code that the run's process executes first.
+        """
+        folder = self.home / name
         shutil.rmtree(folder, ignore_errors=True)
-        arguments = [sys.executable, "-m", "casmas_tf", command, *flags, f"--run_dir={folder}"]
-        began, marks = time.monotonic(), []
+        arguments = [sys.executable, "-c", patch + _MAIN, command, *flags, f"--run_dir={folder}"]
+        began, marks, peaks = time.monotonic(), [], []
         with subprocess.Popen([*map(str, arguments)], stderr=subprocess.PIPE, text=True) as process:
             for line in process.stderr or ():
                 print(line, end="", file=sys.stderr)
                 if line.startswith(("Step ", "Exporting")):
                     marks.append(time.monotonic())
+                    peaks.append(_peak_gb(process.pid))
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise subprocess.CalledProcessError(status, str(arguments))
         return json.loads((folder / "result.json").read_text()), {
             "seconds": time.monotonic() - began,
-            "gb": usage.ru_maxrss * 1024 / 1e9,
+            "gb": max([usage.ru_maxrss * 1024 / 1e9, *peaks]),
+            "step_gb": peaks[1:],
             "step_seconds": [end - start for start, end in itertools.pairwise(marks)],
         }
 
     def search(self, task: Path, *flags: str) -> Record:
         given = (f"--tasks={task}", "--baselines=linear", *flags)
-        result, cost = self.run(f"separate/{task.name}", "search", "--embeddings=learned", *given)
+        result, cost = self.run(f"separate/{task.name}", "search", _LEARNED, *given)
         (found,) = result["tasks"].values()
         scores = {row["name"]: row["score"] for row in found["comparison"]}
         return {**scores, "seconds": cost["seconds"], "gb": cost["gb"], "weights": found["weights"]}
 
     def sequence(self, name: str, order: int, *flags: str) -> Record:
-        domains, folder = self.domains(order), self._home / f"{name}-{order}"
-        result, cost = self.run(folder.name, "continual", _listed("tasks", domains), *flags)
+        domains, folder = self.domains(order), self.home / f"{name}-{order}"
+        result, cost = self.run(
+            folder.name, "continual", listed("tasks", domains), _LEARNED, *flags
+        )
         then, now = (
             [(folder / f"examples/step-{step}/{one.name}.json").read_bytes() for step, one in own]
             for own in (enumerate(domains, 1), ((len(domains), one) for one in domains))
@@ -95,68 +102,44 @@ class Study:
         }
         if name == "exact":
             record["exported_weights"] = result["joint_export"]["weights"]
-            record["ms"] = _latencies(folder, [domains[1].name, domains[-1].name], domains[1])
+            record["ms"] = latencies(folder, [domains[1].name, domains[-1].name], domains[1])
         return record
 
     def second(self, order: int) -> Record:
         """Learns an order's last domain in second place, since domains differ in text length."""
         first, *_, last = self.domains(order)
-        _, cost = self.run("second", "continual", _listed("tasks", [first, last]))
+        _, cost = self.run("second", "continual", listed("tasks", [first, last]), _LEARNED)
         return {"task": last.name, "step_seconds": cost["step_seconds"]}
 
     def late(self) -> Record:
         """Learns unrelated tasks after the reviews."""
-        tasks = _listed("tasks", [self._data / name for name in _UNRELATED])
-        result, _ = self.run(
-            "late", "continual", f"--from_run={self._home}/exact-0", tasks, _BUDGET
-        )
+        tasks = listed("tasks", [self._data / name for name in _UNRELATED])
+        result, _ = self.run("late", "continual", f"--from_run={self.home}/exact-0", tasks, _BUDGET)
         found = {name: result["tasks"][name] for name in _UNRELATED}
         return {n: {"score": t["test"]["accuracy"], "reads": t["reads"]} for n, t in found.items()}
-
-    def addition(self, seed: int) -> Record:
-        """A third of Banking77's classes arrives after the other rows have been deleted."""
-        whole = self._data / "banking77"
-        data: Any = load_data(single_source([str(whole)]), DataSettings())
-        later = random.Random(seed).sample(data.classes, round(len(data.classes) / 3))
-        lines = collections.defaultdict(list)
-        for split, file in data.files.items():
-            for one in file.pairs:
-                path = self._home / ("later" if one.label in later else "first") / f"{split}.jsonl"
-                lines[path].append(json.dumps({"text": one.first, "label": one.label}) + "\n")
-        for path, own in lines.items():
-            write_text(path, "".join(own))
-        self.run("two-thirds", "continual", f"--tasks=intents={self._home}/first", _BUDGET)
-        shutil.rmtree(self._home / "first")
-        flags = (f"--from_run={self._home}/two-thirds", f"--tasks=intents={self._home}/later")
-        _, cost = self.run("added", "continual", *flags, "--add_to=intents")
-
-        from casmas_tf import EvaluateSettings, run_evaluate
-
-        scored = run_evaluate(EvaluateSettings(model=str(self._home / "added"), tasks=str(whole)))
-        (task,) = scored["tasks"].values()
-        recalls = {one["label"]: one["recall"] for one in task["classes"]}  # Equally large classes.
-        return {
-            "all": task["test"]["accuracy"],
-            "earlier": statistics.fmean(v for name, v in recalls.items() if name not in later),
-            "new": statistics.fmean(recalls[name] for name in later),
-            "seconds": cost["seconds"],
-        }
 
     def transfer(self) -> Record:
         """Searches one spec on twelve domains, and trains it on each of the other four."""
         domains = self.domains(0)
-        unseen = _listed("transfer_to", domains[-_UNSEEN_DOMAINS:])
-        flags = (_listed("tasks", domains[:-_UNSEEN_DOMAINS]), unseen, "--baselines=linear")
-        result, cost = self.run("transfer", "search", "--embeddings=learned", *flags, _BUDGET)
+        unseen = listed("transfer_to", domains[-_UNSEEN_DOMAINS:])
+        flags = (listed("tasks", domains[:-_UNSEEN_DOMAINS]), unseen, "--baselines=linear")
+        result, cost = self.run("transfer", "search", _LEARNED, *flags, _BUDGET)
         scores = {name: task["test"]["accuracy"] for name, task in result["tasks"].items()}
         return {"scores": scores, "seconds": cost["seconds"], "chosen": result["search"]["chosen"]}
 
 
-def _listed(flag: str, paths: list[Path]) -> str:
+def _peak_gb(process: int) -> float:
+    """Returns a process's peak memory since the last call."""
+    status = Path(f"/proc/{process}/status").read_text()
+    Path(f"/proc/{process}/clear_refs").write_text("5")
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+
+
+def listed(flag: str, paths: list[Path]) -> str:
     return f"--{flag}={','.join(map(str, paths))}"
 
 
-def _latencies(run: Path, tasks: list[str], data: Path) -> list[float]:
+def latencies(run: Path, tasks: list[str], data: Path) -> list[float]:
     """Returns the milliseconds for one text, in each task's export and then in the joint export.
 
     All take turns on the same texts, since lengths and the machine's speed vary.
@@ -189,7 +172,6 @@ def measure(records: Records, data: Path, home: Path, parts: list[str]) -> None:
         "cell 0": run(study.sequence, "cell", 0, *_CELL_SEARCH),
         **{f"early {name}": run(study.search, data / name, _BUDGET) for name in _UNRELATED},
         "late 0": study.late,
-        "addition 0": run(study.addition, 0),
         "transfer 0": study.transfer,
     }
     for part in parts or dict.fromkeys(key.split()[0] for key in jobs):
@@ -234,7 +216,7 @@ def print_others(records: Records) -> None:
             f"{one['ms'][0]} ms, the last in {seconds[-1]:.1f} s and {one['ms'][1]} ms. "
             f"{one['exported_weights']:,} weights serve all tasks, in {one['ms'][2:]} ms."
         )
-    for prefix in ("second ", "early ", "late ", "addition ", "transfer "):
+    for prefix in ("second ", "early ", "late ", "transfer "):
         for one in records.starting(prefix):
             print(json.dumps(one))
 

@@ -184,7 +184,7 @@ def test_a_changed_or_missing_encoder_is_refused_before_any_work(home, first, tm
         with pytest.raises(UserError, match="no longer has the weights"):
             resolve(settings)
         weights.unlink()
-        with pytest.raises(UserError, match="encoder .* is missing"):
+        with pytest.raises(UserError, match=r"encoder .* is missing"):
             resolve(settings)
     finally:
         weights.write_bytes(original)

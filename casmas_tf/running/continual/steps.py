@@ -212,7 +212,7 @@ class ContinualRun:
         return {"lost": lost, "same_test": same}
 
     def _score(self, name: str, number: int, trained: TrainedTask | None = None) -> Scored | None:
-        """A frozen task that a step has not touched keeps its scores, so a step's time stays even."""
+        """A frozen task that a step has not touched keeps its scores, which saves their time."""
         if not (data := self._data.get(name)):
             return None
         examples, before = (self._folder.examples(name, step) for step in (number, number - 1))
