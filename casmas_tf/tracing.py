@@ -14,7 +14,20 @@ from tensorflow.python.eager import context
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _runs = itertools.count()
+_lasting = list[Any]()
 _shared = contextvars.ContextVar[dict[Any, Any] | None]("shared", default=None)
+
+
+def forgettable(function: Any) -> Any:
+    """Registers a module's `tf.function`, which keeps a trace for every shape that it has seen."""
+    _lasting.append(function)
+    return function
+
+
+def forget_traces() -> None:
+    """Frees those traces. That pays when a model has grown out of its shapes."""
+    for function in _lasting:
+        function._function_cache.clear()
 
 
 def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -23,10 +36,10 @@ def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
     Python takes about half a millisecond to add an op to a graph. TensorFlow inlines the call, so
     the graph runs as fast as before.
 
-    The trace is kept for good, so `function` must get all tensors and variables as arguments.
+    The trace is kept until `forget_traces`, so `function` must get all tensors and variables as arguments.
     Eager calls are not traced, because their shapes change from call to call.
     """
-    traced = tf.function(function, autograph=False)
+    traced = forgettable(tf.function(function, autograph=False))
     traced._omit_frequent_tracing_warning = True  # A trace for each shape is what is wanted.
 
     @functools.wraps(function)

@@ -1,13 +1,16 @@
 """What the loops inside XLA programs have in common."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
-compiled = functools.partial(tf.function, jit_compile=True, autograph=False)
+from casmas_tf.tracing import forgettable
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    return forgettable(tf.function(function, jit_compile=True, autograph=False))
 
 
 def scan(

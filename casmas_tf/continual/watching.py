@@ -51,24 +51,36 @@ class EarlierScores(keras.callbacks.Callback):
     """Logs each earlier task's reward on a fixed sample of its validation split, as `task` learns.
 
     It overwrites the shared weights of the `earlier` models. Nothing is chosen by these scores.
+
+    Args:
+        known: If the earlier tasks are frozen, their scores so far. Missing ones are added to it.
     """
 
-    def __init__(self, task: Task, earlier: Sequence[Task]) -> None:
+    def __init__(self, task: Task, earlier: Sequence[Task], known: dict[str, float] | None) -> None:
         super().__init__()
-        self._task, self._earlier = task, earlier
-        self._rewards = tf.function(self._trace_rewards, autograph=False)
+        self._task, self._earlier, self._constant = task, earlier, {}
+        if known is not None:
+            known |= _rewards([one for one in earlier if one.name not in known])
+            self._earlier, self._constant = (), {one.name: known[one.name] for one in earlier}
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        logs.update({name: float(reward) for name, reward in self._rewards().items()})
-
-    def _trace_rewards(self) -> dict[str, tf.Tensor]:
-        latest, rewards = self._task.shared.variables, {}
+        latest = self._task.shared.variables
         for old in self._earlier:
             for name, variable in old.shared.variables.items():
                 if name in latest:
                     variable.assign(latest[name][tuple(map(slice, variable.shape))])
-            indices = batch_indices(old.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
-            batch = old.batch("validation", indices)
-            reward = tf.cast(old.reward_fn(batch)(), tf.float64)
-            rewards[f"earlier/{old.name}"] = old.metric.scale * reward
-        return rewards
+        rewards = self._constant | _rewards(self._earlier)
+        logs.update({f"earlier/{name}": reward for name, reward in rewards.items()})
+
+
+def _rewards(tasks: Sequence[Task]) -> dict[str, float]:
+    """One task runs at a time, so that the memory does not grow with their number."""
+
+    def reward(task: Task) -> tf.Tensor:
+        indices = batch_indices(task.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
+        return task.reward_fn(task.batch("validation", indices))()
+
+    return {
+        one.name: one.metric.scale * float(one.traced("reward", lambda one=one: reward(one))())
+        for one in tasks
+    }

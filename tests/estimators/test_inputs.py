@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from casmas_tf import Tagger, TextClassifier, TextRegressor, UserError
-from casmas_tf.estimators import estimator
 from casmas_tf.estimators.labels import Labels
 from casmas_tf.estimators.targets import read_labels
+from casmas_tf.running import driver
 from tests.estimators.rows import LABELS, SENTENCES, TEXTS
 
 Mood = enum.Enum("Mood", "SAD GLAD")
@@ -35,7 +35,7 @@ def planned(monkeypatch):
             model.fit(*arguments, **keywords)
         return stopped.value.args[0]
 
-    monkeypatch.setattr(estimator.driver, "run", stop)
+    monkeypatch.setattr(driver, "run", stop)
     return plan_of
 
 

@@ -35,6 +35,7 @@ CHANGED = (
     # A threshold must now be proved, and the recorded runs have too few rows for most.
     r"review[/.]thresholds(/\d+/|\[\]\.)(threshold|answered|accuracy) (is gone|was )",
     r"^/result/tasks/pets/weights was 1029, and is now 1057$",  # With the frozen word vectors.
+    r"/keep_rows(/default)? was 20, and is now 0$",
     r"/tokenizer(/default)? was 2, and is now 3$",
     r"/notes was \[\], and is now \['\d+ of the \d+ test examples are training [^']*'\]$",
 )

@@ -1,12 +1,14 @@
 """A step under `--space=cell`: searches a cell on the shared weights, and trains it there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from casmas_tf import allocator
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual import blocks, methods
+from casmas_tf.continual.condition import Condition
 from casmas_tf.continual.watching import EarlierScores, ZeroRows
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.models.ensemble import Ensemble
@@ -19,41 +21,57 @@ from casmas_tf.runs.records import Step
 from casmas_tf.settings import ContinualSettings, FitSettings
 
 
+class _Start(NamedTuple):
+    """A task with the earlier tasks' weights, of whose units those read the first `used`."""
+
+    task: Task
+    used: int
+    protections: list[Condition]
+    scores: EarlierScores
+
+
 def learn_cell(
     data: Dataset,
     cell: CellSpec | None,
-    earlier: Sequence[Ensemble],
+    recall: Callable[[], Sequence[Ensemble]],
     settings: ContinualSettings,
     stages: Stages,
+    known_scores: dict[str, float],
 ) -> TrainedTask:
-    """Learns a task after the `earlier` ones. Without a `cell`, one is searched."""
-    name = data.source.name
-    # A task that is learned again starts from its old weights, which are not protected.
-    earlier = sorted(earlier, key=lambda learned: learned.name == name)
-    others = [learned for learned in earlier if learned.name != name]
-    used = methods.units_in_use(others)
-    width = methods.working_width(used, settings)
+    """Learns a task after those that `recall` builds. Without a `cell`, one is searched.
 
-    def begin(cell: CellSpec | int, seeded: FitSettings) -> Task:
-        task = task_building.new_task(data, cell, seeded, width)
+    Each of those holds a copy of the shared weights, so none is kept while a stage trains.
+    `known_scores` lasts for the run, and is for `EarlierScores`.
+    """
+    name = data.source.name
+
+    def begin(cell: CellSpec | int, seeded: FitSettings) -> _Start:
+        # A task that is learned again starts from its old weights, which are not protected.
+        earlier = sorted(recall(), key=lambda learned: learned.name == name)
+        others = [learned for learned in earlier if learned.name != name]
+        used = methods.units_in_use(others)
+        task = task_building.new_task(data, cell, seeded, methods.working_width(used, settings))
         blocks.inherit(task, earlier)
-        return task
+        watched = [one for one in others if isinstance(one, Task) and isinstance(cell, CellSpec)]
+        scores = EarlierScores(task, watched, known_scores if settings.method == "exact" else None)
+        return _Start(task, used, methods.protections(task, others, settings), scores)
 
     search = None
     if cell is None:
-        task = begin(settings.nodes, with_search_seed(settings))
-        search = search_cell([task], settings, stages, methods.protections(task, others, settings))
-        cell = CellSpec.parse(search["cell"])
-        del task
+        task, _, protections, scores = begin(settings.nodes, with_search_seed(settings))
         allocator.collect_garbage()
-    task = begin(cell, settings)
-    pruning = methods.pruning(task, used, settings)
-    watched = [learned for learned in others if isinstance(learned, Task)]
+        search = search_cell([task], settings, stages, protections)
+        cell = CellSpec.parse(search["cell"])
+        del task, protections, scores
+        allocator.collect_garbage()
+    task, used, protections, scores = begin(cell, settings)
+    allocator.collect_garbage()
+    pruning, width = methods.pruning(task, used, settings), task.shared.units
     training = stages.train(
         task,
         settings,
-        [*methods.protections(task, others, settings), *([pruning] if pruning else [])],
-        watchers=[ZeroRows(task), EarlierScores(task, watched)],
+        [*protections, *([pruning] if pruning else [])],
+        watchers=[ZeroRows(task), scores],
         keep_after=pruning.share if pruning else 0.0,
     )
     if settings.calibrate:

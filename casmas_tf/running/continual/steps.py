@@ -38,6 +38,9 @@ from casmas_tf.runs.stored_model import StoredModel, StoredTask
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import ContinualSettings
 from casmas_tf.settings.search import RIVALS
+from casmas_tf.tracing import forget_traces
+
+_NARROW = 64  # Units. Such small traces cost less to keep than to make again.
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ class ContinualRun:
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
         self._data = {n: data for n, data in plan.earlier_data.items() if n not in plan.relabelled}
         self._cells: dict[str, Ensemble] = {}
+        self._known_scores: dict[str, float] = {}
         self._first = len(plan.start.steps) + 1
 
     def learn(self) -> None:
@@ -71,7 +75,7 @@ class ContinualRun:
                 self._memory = StoredModel.resume(self._folder.stored_model) or self._memory
             self._data |= {data.source.name: data for data in group}
             cluster.on_chief(shutil.rmtree, self._folder.checkpoints(number), True)
-            allocator.collect_garbage()
+            self._free(self._memory.steps[number - 1])
 
     def finish(self, *, export: bool) -> ContinualResult:
         """Builds every task from the final weights, exports it, and returns the run's result."""
@@ -99,7 +103,7 @@ class ContinualRun:
             elif export and isinstance(model, Task) and steps[-1]["scores"].get(name):
                 own = {**own, **outputs.for_the_report(model, examples)}
             sizes[name] = {**own, **outputs.export(model, self._folder)} if export else own
-            allocator.collect_garbage()
+            self._free(next(step for step in reversed(steps) if step["task"] == name))
         result = summarize(steps, sizes)
         if export and self._settings.space == "model" and len(cells) < len(sizes):
             result["joint_export"] = export_jointly(self._memory, self._settings, self._folder)
@@ -131,7 +135,7 @@ class ContinualRun:
         if number > 1:  # The first step is a plain search, with the same random numbers.
             settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
         cell = self._plan.cells.get(name)
-        trained = learn_cell(data, cell, self._recall_cells(), settings, stages)
+        trained = learn_cell(data, cell, self._recall_cells, settings, stages, self._known_scores)
         return lambda: {name: trained}
 
     def _relabel(self, number: int, name: str) -> None:
@@ -189,6 +193,7 @@ class ContinualRun:
             )
         self._memory = trained.stored_in(self._memory)
         self._cells.pop(name, None)
+        self._known_scores.pop(name, None)
 
     def _settings_of(self, name: str) -> ContinualSettings:
         if name in self._plan.kept_flags:
@@ -232,6 +237,12 @@ class ContinualRun:
         assert isinstance(task, Task)
         return outputs.score(task, examples)
 
+    def _free(self, step: Step) -> None:
+        """Under exact, each task of a cell has its own width, with traces that no other needs."""
+        if step["new_units"] and step["units"] > _NARROW and self._settings.method == "exact":
+            forget_traces()
+        allocator.collect_garbage()
+
     def _is_frozen(self, name: str) -> bool:
         return bool(self._memory.tasks[name].members) or self._settings.method == "exact"
 
@@ -246,13 +257,8 @@ class ContinualRun:
         return learned
 
     def _recall_cells(self) -> list[Ensemble]:
-        """Returns the tasks that run on the shared weights. Frozen ones come without their data."""
-        memory, settings = self._memory, self._settings
-        return [
-            load_model(memory, name, settings) if self._is_frozen(name) else self._recall(name)
-            for name, task in memory.tasks.items()
-            if not task.members
-        ]
+        """Returns the tasks that run on the shared weights."""
+        return [self._recall(name) for name, task in self._memory.tasks.items() if not task.members]
 
     def _show(self, number: int) -> None:
         board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
