@@ -36,7 +36,7 @@ def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
     Python takes about half a millisecond to add an op to a graph. TensorFlow inlines the call, so
     the graph runs as fast as before.
 
-    The trace is kept until `forget_traces`, so `function` must get all tensors and variables as arguments.
+    The trace outlives its caller, so `function` must get all tensors and variables as arguments.
     Eager calls are not traced, because their shapes change from call to call.
     """
     traced = forgettable(tf.function(function, autograph=False))

@@ -59,7 +59,8 @@ def running(settings: FitSettings, threads: int, *, owns_process: bool = True) -
     """The context in which a run uses TensorFlow. Only a process's owner sets it up."""
     with contextlib.ExitStack() as stack:
         if owns_process:
-            stack.enter_context(memory_for(settings.units))
+            method = getattr(settings, "space", ""), getattr(settings, "method", "")
+            stack.enter_context(memory_for(settings.units, grows=method == ("cell", "exact")))
             stack.enter_context(old_objects_frozen())
             configure_devices(threads)
         if settings.distribute == "mirrored":

@@ -8,6 +8,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.reading.spans import states
 from casmas_tf.kinds.registry import kind_named, load_data
 from casmas_tf.models.parts import EarlierTask
+from casmas_tf.running.continual.rooms import rooms_of
 from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.running.task_building import searchable_task
 from tests.backbone.tiny import MAX_TOKENS
@@ -58,8 +59,10 @@ def test_a_later_task_goes_on_from_the_members_on_the_same_encoder_only(task, tm
     weights = {name: variable.numpy() + 0.01 for name, variable in model.own_variables.items()}
     earlier = EarlierTask("homes", model.description, model.specs, weights)
     later, members = task.parts.building_on(task, [earlier])
-    assert [member["cell"] for member in members] == ["linear", "tuned", "tanh"]
-    for name, variable in later.with_members([members[1]]).members[0].variables.items():
+    assert [member["cell"] for member in members] == ["linear", "tanh", "tuned"]
+    (changed,) = later.with_members([rooms_of(later, [], members[2]).change]).members
+    assert changed.variables.pop("new_change").trainable
+    for name, variable in changed.variables.items():
         np.testing.assert_array_equal(variable, weights[f"member_2/{name}"])
     plain = prepared(tmp_path, "learned")
     assert [member["cell"] for member in task.parts.building_on(plain, [earlier])[1]] == ["linear"]
