@@ -93,7 +93,7 @@ def main() -> None:
             job = functools.partial(measure, data, given.study_dir, seed, given.embeddings)
             records.get(f"{given.embeddings} {seed}", job)
     found = records.starting("")
-    names = [name for name in found[0] if name != "key"]
+    names = [name for name in next(iter(found), ()) if name != "key"]
     rows = [[one["key"], *(f"{one[name]:.3g}" for name in names)] for one in found]
     print_table(["embeddings and seed", *names], rows)
 

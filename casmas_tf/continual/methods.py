@@ -1,20 +1,16 @@
 """What each `--method` does in a step: how wide the model is, and which conditions hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+
+import numpy as np
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.continual.blocks import entries_read
 from casmas_tf.continual.condition import Condition
 from casmas_tf.continual.frozen_blocks import FrozenBlocks
 from casmas_tf.continual.penalties import BlockSparsity, L2Pull, OrthogonalChange, SparseChange
 from casmas_tf.continual.unit_pruning import UnitPruning
-from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.task import Task
 from casmas_tf.settings import MethodSettings
-
-
-def units_in_use(tasks: Sequence[Ensemble]) -> int:
-    return max((one.shared.units for one in tasks), default=0)
 
 
 def working_width(used: int, settings: MethodSettings) -> int:
@@ -27,14 +23,17 @@ def working_width(used: int, settings: MethodSettings) -> int:
 
 
 def protections(
-    task: Task, others: Sequence[Ensemble], settings: MethodSettings
+    task: Task, entries: Mapping[str, np.ndarray], settings: MethodSettings
 ) -> list[Condition]:
-    """Returns the conditions that apply both in the search and in the final training."""
+    """Returns the conditions that apply both in the search and in the final training.
+
+    `entries` marks those of the shared weights that other tasks read, if there are any.
+    """
     shared = list(task.shared.variables.values())
-    if not others:
+    if not entries:
         strength = settings.sparsity_weight * (settings.method == "penalty")
         return [BlockSparsity(shared, strength)] if strength else []
-    read = list(entries_read(task, others).values())
+    read = list(entries.values())
     if settings.method == "exact":
         return [FrozenBlocks(zip(shared, read, strict=True))]
     penalties = {

@@ -1,6 +1,6 @@
 """Callbacks that add to each epoch's logs what a step does to the shared weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -33,35 +33,40 @@ class ZeroRows(keras.callbacks.Callback):
         self._starts = {name: value.read_value() for name, value in self._variables.items()}
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
-        changes = {name: self._variables[name] - start for name, start in self._starts.items()}
-        logs["zero_rows"] = self._share(self._variables)
-        logs["zero_rows_of_change"] = self._share(changes)
+        logs["zero_rows"] = self._share(dict.fromkeys(self._starts, 0.0))
+        logs["zero_rows_of_change"] = self._share(self._starts)
 
-    def _share(self, weights: dict[str, tf.Tensor]) -> float:
+    def _share(self, origins: Mapping[str, tf.Tensor | float]) -> float:
         sizes = []
-        for name, values in weights.items():
+        for name, variable in self._variables.items():
             if "kernel" in name:
-                read = matrices(tf.constant(self._read[name], tf.float32), name).numpy().any(-1)
-                rows = matrices(tf.convert_to_tensor(values), name).numpy()[read]
-                sizes.append(np.sqrt(np.square(rows).mean(-1)))
+                read = matrices(tf.constant(self._read[name], tf.float16), name).numpy().any(-1)
+                squares = matrices(tf.math.squared_difference(variable, origins[name]), name)
+                sizes.append(np.sqrt(tf.reduce_mean(squares, -1).numpy()[read]))
         return float(np.mean(np.concatenate(sizes) < _NEARLY_ZERO))
 
 
 class EarlierScores(keras.callbacks.Callback):
     """Logs each earlier task's reward on a fixed sample of its validation split, as `task` learns.
 
-    It overwrites the shared weights of the `earlier` models. Nothing is chosen by these scores.
+    It overwrites the shared weights of the models that it watches. The scores choose nothing.
 
     Args:
         known: If the earlier tasks are frozen, their scores so far. Missing ones are added to it.
     """
 
-    def __init__(self, task: Task, earlier: Sequence[Task], known: dict[str, float] | None) -> None:
+    def __init__(self, task: Task, known: dict[str, float] | None = None) -> None:
         super().__init__()
-        self._task, self._earlier, self._constant = task, earlier, {}
-        if known is not None:
-            known |= _rewards([one for one in earlier if one.name not in known])
-            self._earlier, self._constant = (), {one.name: known[one.name] for one in earlier}
+        self._task, self._known = task, known
+        self._earlier, self._constant = list[Task](), dict[str, float]()
+
+    def watch(self, earlier: Task) -> None:
+        if self._known is None:
+            self._earlier.append(earlier)
+            return
+        if earlier.name not in self._known:
+            self._known[earlier.name] = _reward(earlier)
+        self._constant[earlier.name] = self._known[earlier.name]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         latest = self._task.shared.variables
@@ -69,18 +74,13 @@ class EarlierScores(keras.callbacks.Callback):
             for name, variable in old.shared.variables.items():
                 if name in latest:
                     variable.assign(latest[name][tuple(map(slice, variable.shape))])
-        rewards = self._constant | _rewards(self._earlier)
+        rewards = self._constant | {one.name: _reward(one) for one in self._earlier}
         logs.update({f"earlier/{name}": reward for name, reward in rewards.items()})
 
 
-def _rewards(tasks: Sequence[Task]) -> dict[str, float]:
-    """One task runs at a time, so that the memory does not grow with their number."""
-
-    def reward(task: Task) -> tf.Tensor:
+def _reward(task: Task) -> float:
+    def trace() -> tf.Tensor:
         indices = batch_indices(task.size("validation"), _SAMPLE, 0, tf.zeros([], tf.int64))
         return task.reward_fn(task.batch("validation", indices))()
 
-    return {
-        one.name: one.metric.scale * float(one.traced("reward", lambda one=one: reward(one))())
-        for one in tasks
-    }
+    return task.metric.scale * float(task.traced("reward", trace)())

@@ -30,13 +30,11 @@ def load(model: str | os.PathLike[str], *, task: str = "", zoo: str = "") -> Any
     export = find_model(choice, saved_task(absolute(model)))
     kind = kind_named(export.card["kind"])
     trained = kind.trained_model(export)
+    with quiet_tensorflow():  # It starts here, so that no first use of the model has to wait.
+        if kind.name not in (tagger.KIND, text.KIND):
+            _ = export.loaded
+            return trained
     if kind.name == tagger.KIND:
         return tagger.Tagger.holding(HeldModel.read(export))
-    if kind.name == text.KIND:
-        estimator_type = (
-            text.TextClassifier if trained.description["classes"] else text.TextRegressor
-        )
-        return estimator_type.holding(HeldModel.read(export))
-    with quiet_tensorflow():
-        _ = export.loaded
-    return trained
+    estimator_type = text.TextClassifier if trained.description["classes"] else text.TextRegressor
+    return estimator_type.holding(HeldModel.read(export))

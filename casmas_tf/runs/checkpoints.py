@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf import cluster, interrupts
@@ -16,6 +17,16 @@ Variables = Mapping[str, Mapping[str, tf.Variable]]
 """Named groups of named variables."""
 
 _REMEDY = "Delete it to run that stage again."
+
+
+class _Unread:
+    """NumPy copies a variable only when it writes it, so never all of them at once."""
+
+    def __init__(self, variable: tf.Variable) -> None:
+        self._variable = variable
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self._variable.numpy())
 
 
 class Checkpoints(keras.callbacks.Callback):
@@ -70,7 +81,7 @@ class Checkpoints(keras.callbacks.Callback):
             self._restore(archive)
 
     def _state(self) -> Archive:
-        arrays = {name: variable.numpy() for name, variable in self._variables.items()}
+        arrays: Any = {name: _Unread(variable) for name, variable in self._variables.items()}
         return Archive(arrays, {"loop": self.model.get_state()})
 
     def _restore(self, archive: Archive) -> None:

@@ -110,7 +110,8 @@ def test_at_step_3_the_penalties_cover_an_edge_that_only_task_1_uses(task):
     settings, third = dataclasses.replace(SETTINGS, method="penalty"), task("c", 8)
 
     def values_after_moving(edge, others):
-        penalties = methods.protections(third, others, settings)
+        read = blocks.entries_read(third, others) if others else {}
+        penalties = methods.protections(third, read, settings)
         third.variables[EDGES][edge].assign(third.variables[EDGES][edge] + 0.1)
         return [penalty.value() for penalty in penalties]
 
@@ -121,7 +122,11 @@ def test_at_step_3_the_penalties_cover_an_edge_that_only_task_1_uses(task):
 def test_the_search_too_moves_every_entry_but_the_frozen_ones(task):
     earlier, second = [task("a", 3, FORK)], task("b", 8)
     before = {name: variable.numpy() for name, variable in second.shared.variables.items()}
-    search = Search([second], SETTINGS, methods.protections(second, earlier, SETTINGS))
+    search = Search(
+        [second],
+        SETTINGS,
+        methods.protections(second, blocks.entries_read(second, earlier), SETTINGS),
+    )
     for number in tf.range(20, dtype=tf.int64):
         search.turns.weight_step(number)
     for name, read in blocks.entries_read(second, earlier).items():

@@ -1,6 +1,6 @@
 """A step under `--space=cell`: searches a cell on the shared weights, and trains it there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,10 +22,9 @@ from casmas_tf.settings import ContinualSettings, FitSettings
 
 
 class _Start(NamedTuple):
-    """A task with the earlier tasks' weights, of whose units those read the first `used`."""
+    """A task with the earlier tasks' weights."""
 
     task: Task
-    used: int
     protections: list[Condition]
     scores: EarlierScores
 
@@ -33,40 +32,50 @@ class _Start(NamedTuple):
 def learn_cell(
     data: Dataset,
     cell: CellSpec | None,
-    recall: Callable[[], Sequence[Ensemble]],
+    widths: Mapping[str, int],
+    recall: Callable[[str], Ensemble],
     settings: ContinualSettings,
     stages: Stages,
     known_scores: dict[str, float],
 ) -> TrainedTask:
-    """Learns a task after those that `recall` builds. Without a `cell`, one is searched.
+    """Learns a task after some earlier ones. Without a `cell`, one is searched.
 
-    Each of those holds a copy of the shared weights, so none is kept while a stage trains.
-    `known_scores` lasts for the run, and is for `EarlierScores`.
+    Args:
+        widths: The units that each earlier task reads.
+        recall: Builds one of them. Each holds a copy of the shared weights, so a frozen one is
+            dropped before the next is built.
+        known_scores: As in `EarlierScores`. It lasts for the run.
     """
     name = data.source.name
+    others = [other for other in widths if other != name]
+    used = max(map(widths.__getitem__, others), default=0)
+    width = methods.working_width(used, settings)
 
     def begin(cell: CellSpec | int, seeded: FitSettings) -> _Start:
+        task, read = task_building.new_task(data, cell, seeded, width), dict[str, np.ndarray]()
+        scores = EarlierScores(task, known_scores if settings.method == "exact" else None)
+        for other in map(recall, others):
+            blocks.inherit(task, [other])
+            read = {
+                n: read.get(n, own) | own for n, own in blocks.entries_read(task, [other]).items()
+            }
+            if isinstance(other, Task) and isinstance(cell, CellSpec):
+                scores.watch(other)
+            del other
+            allocator.collect_garbage()
         # A task that is learned again starts from its old weights, which are not protected.
-        earlier = sorted(recall(), key=lambda learned: learned.name == name)
-        others = [learned for learned in earlier if learned.name != name]
-        used = methods.units_in_use(others)
-        task = task_building.new_task(data, cell, seeded, methods.working_width(used, settings))
-        blocks.inherit(task, earlier)
-        watched = [one for one in others if isinstance(one, Task) and isinstance(cell, CellSpec)]
-        scores = EarlierScores(task, watched, known_scores if settings.method == "exact" else None)
-        return _Start(task, used, methods.protections(task, others, settings), scores)
+        blocks.inherit(task, [recall(name)] if name in widths else [])
+        return _Start(task, methods.protections(task, read, settings), scores)
 
     search = None
     if cell is None:
-        task, _, protections, scores = begin(settings.nodes, with_search_seed(settings))
-        allocator.collect_garbage()
+        task, protections, scores = begin(settings.nodes, with_search_seed(settings))
         search = search_cell([task], settings, stages, protections)
         cell = CellSpec.parse(search["cell"])
         del task, protections, scores
         allocator.collect_garbage()
-    task, used, protections, scores = begin(cell, settings)
-    allocator.collect_garbage()
-    pruning, width = methods.pruning(task, used, settings), task.shared.units
+    task, protections, scores = begin(cell, settings)
+    pruning = methods.pruning(task, used, settings)
     training = stages.train(
         task,
         settings,

@@ -135,7 +135,8 @@ class ContinualRun:
         if number > 1:  # The first step is a plain search, with the same random numbers.
             settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
         cell = self._plan.cells.get(name)
-        trained = learn_cell(data, cell, self._recall_cells, settings, stages, self._known_scores)
+        widths = {n: task.units for n, task in self._memory.tasks.items() if not task.members}
+        trained = learn_cell(data, cell, widths, self._recall, settings, stages, self._known_scores)
         return lambda: {name: trained}
 
     def _relabel(self, number: int, name: str) -> None:
