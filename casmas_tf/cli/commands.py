@@ -72,7 +72,7 @@ _EVERYDAY = {
         printing.sequence,
         "Add tasks, rows or classes to a model, without forgetting what it has learned.",
         "--from_run=runs/tickets --add_to=tickets --tasks=tickets=may.csv --run_dir=runs/may",
-        "tasks run_dir from_run add_to relabel update remove task_column text_column label_column "
+        "tasks run_dir from_run add_to relabel update remove text_column label_column "
         "metric minutes embeddings",
     ),
     "compare": Command(

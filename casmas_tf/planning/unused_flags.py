@@ -8,7 +8,7 @@ from casmas_tf.kinds.registry import KINDS, AnyKind, kind_named
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, RunSettings, Settings, flag_text
 from casmas_tf.settings.data import SCORE_METRICS
-from casmas_tf.settings.model import AUTO
+from casmas_tf.settings.model import AUTO, LEARNED
 from casmas_tf.settings.search import RIVALS
 from casmas_tf.settings.uses import Use
 
@@ -49,6 +49,8 @@ def _reasons(
     reasons = {}
     for name in (name for name in given.flag_names() if not given.has_default(name)):
         needed = given.use_of(name)
+        if name == "embeddings" and getattr(given, name) == LEARNED:  # It asks for no download.
+            needed = [use for use in needed if use is not Use.KIND]
         if Use.KIND in needed and not any(name in kind.flags for kind in kinds):
             readers = (kind for kind in KINDS.values() if name in kind.flags)
             reasons[name] = f"only on {_examples(readers)}, and not on {_examples(kinds)}"

@@ -139,8 +139,9 @@ class StoredModel:
 
     def arrays_of(self, name: str) -> dict[str, str]:
         """Returns the name of the stored array for each of a task's own variables."""
-        own = {stored: stored for stored in self.weights if stored.startswith(f"tasks/{name}/")}
-        return dict(self.tasks[name].parts or own)
+        if parts := self.tasks[name].parts:
+            return dict(parts)
+        return {stored: stored for stored in self.weights if stored.startswith(f"tasks/{name}/")}
 
     def weights_read(self, name: str) -> dict[str, int]:
         """Returns the number of weights in each array that an ensemble reads."""

@@ -230,7 +230,8 @@ def test_new_classes_join_the_members_on_the_encoder_without_the_old_rows(
     model = TextClassifier(embeddings=str(tiny_encoder), **options)
     monkeypatch.setattr(Blend, "weights", property(lambda blend: np.maximum(blend[0], 0.01)))
     model.fit(*rows(["dog", "cat"], 120)).partial_fit(*rows(["owl"], 40))
-    assert [one["cell"] for one in model.spec_["members"]] == ["linear", "frozen", "tuned", "added"]
+    used = [one["cell"] for one in model.spec_["members"] if one["weight"]]
+    assert used == ["linear", "frozen", "tuned", "added"]
     assert model.spec_["members"][-1]["choices"]["features"] == "encoder"
     assert load(model.save(tmp_path / "saved")).score(*rows(["dog", "cat", "owl"], 30)) > 0.9
     _, exported = converted(tmp_path / "saved", tmp_path / "onnx", "onnx")

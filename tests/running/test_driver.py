@@ -18,7 +18,7 @@ class Seen(Exception):
 def test_only_the_owner_of_the_process_sets_it_up(owns_process, tmp_path, monkeypatch):
     setups = []
 
-    def note(*arguments):
+    def note(*arguments, **options):
         setups.append(arguments)
         return contextlib.nullcontext()
 

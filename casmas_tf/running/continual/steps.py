@@ -223,7 +223,8 @@ class ContinualRun:
             return None
         examples, before = (self._folder.examples(name, step) for step in (number, number - 1))
         is_frozen = self._is_frozen(name) and not trained and before.exists()
-        if is_frozen and (scores := self._memory.steps[-1]["scores"].get(name)):
+        last = self._memory.steps[-1] if is_frozen else None
+        if last and last["rescore_cell"] == "own" and (scores := last["scores"].get(name)):
             with replacing(examples) as scratch:
                 shutil.copyfile(before, scratch)
             return scores

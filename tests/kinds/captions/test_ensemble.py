@@ -296,7 +296,9 @@ def test_an_ensemble_takes_only_the_best_network_of_each_cell(task):
 
     cells = {"linear": 9, "tanh,0:relu,0:tanh": 1.1, "tanh,0:tanh,0:relu": 1, "relu": 2}
     ended = [trial(number, *entry) for number, entry in enumerate(cells.items())]
-    trials = types.SimpleNamespace(ended=ended, networks=ended[1:], heads=[], slices=[], linear=0)
+    trials = types.SimpleNamespace(
+        ended=ended, networks=ended[1:], heads=[], slices=[], linear=0, network_room=None
+    )
     assert choose([task], [1], trials, SearchSettings(tasks="x", run_dir="x")) == [0, 2, 3]
 
 
