@@ -6,7 +6,7 @@
 The first form prints the kept records. The second measures what `--records` lacks, one run at a
 time, and resumes. It needs a quiet machine, and each run of a sequence takes up to an hour or two.
 
-- `reviews`: the 16 domains in three orders.
+- `reviews0`, `reviews1` and `reviews2`: the 16 domains in three orders.
 - `separate`: a default search of each domain, with a sixteenth of the first order's time.
 - `without`: the first order without one of the two conditions.
 - `mixed`: five tasks of different sorts in turn, and a default search of each.
@@ -15,13 +15,13 @@ time, and resumes. It needs a quiet machine, and each run of a sequence takes up
 
 import argparse
 import functools
-import json
 import random
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pretrained import written
 from records import Record, Records
 from sequences import Study, latencies, listed
 from tables import print_table
@@ -29,11 +29,11 @@ from trainings import COLUMNS
 
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.export.cards import ALL_TASKS
-from casmas_tf.files import write_text
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.settings import DataSettings
 
 _ORDERS = 3
+_PARTS = ["reviews0", "reviews1", "reviews2", "separate", "without", "mixed", "hundred"]
 _MIXED = ("banking77", "sst2", "ag_news", "sick", "wnut17")
 _SIZES = {"train": 140, "validation": 40, "test": 70}
 _CLASSES_A_TASK = 4
@@ -54,14 +54,6 @@ rooms._change = change
 def rows_of(data: Path, name: str) -> Any:
     settings = DataSettings(**COLUMNS.get(name, {}))
     return load_data(single_source([str(data / name)]), settings).splits
-
-
-def written(folder: Path, splits: dict[str, Sequence[Any]]) -> Path:
-    for split, rows in splits.items():
-        columns = ("text",) if len(rows[0].texts) == 1 else ("first", "second")
-        lines = (dict(zip(columns, row.texts, strict=True), label=row.label) for row in rows)
-        write_text(folder / f"{split}.jsonl", "".join(f"{json.dumps(one)}\n" for one in lines))
-    return folder
 
 
 def small_tasks(data: Path, home: Path) -> list[Path]:
@@ -118,7 +110,7 @@ def search(study: Study, task: Path, *flags: str) -> Record:
 
 def measure(records: Records, data: Path, home: Path, parts: Sequence[str]) -> None:
     study, job = Study(data, home), functools.partial
-    for order in range(_ORDERS if "reviews" in parts else 0):
+    for order in (order for order in range(_ORDERS) if f"reviews{order}" in parts):
         records.get(f"reviews {order}", job(sequence, study, "reviews", study.domains(order)))
     for domain in study.domains(0) if "separate" in parts else ():
         minutes = records.starting("reviews 0")[0]["seconds"] / 60 / len(study.domains(0))
@@ -168,9 +160,7 @@ def main() -> None:
     parser.add_argument(
         "--records", type=Path, default=Path(__file__).parent / "records/changes.jsonl"
     )
-    parser.add_argument(
-        "--parts", nargs="+", default=["reviews", "separate", "without", "mixed", "hundred"]
-    )
+    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
     given = parser.parse_args()
     records = Records(given.records)
     if given.data:

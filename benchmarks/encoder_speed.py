@@ -62,7 +62,10 @@ def our_works(given: argparse.Namespace) -> tuple[list[str], Works]:
     texts = texts[:: max(len(texts) // _TEXTS, 1)][:_TEXTS]
     spec = with_choices(fine_tuning.recipe([task]), batch_size=_BATCH_SIZE)
     _, step = members.network_step(members.fresh(task, spec, settings), settings, 10**6)
-    numbers, corpus = itertools.count(), EncodedCorpus(task.preprocessor.backbone, texts, texts, 1)
+    numbers, corpus = (
+        itertools.count(),
+        EncodedCorpus(task.preprocessor.backbone, texts, [texts], 1),
+    )
 
     def encode() -> None:
         corpus._pooled.clear()

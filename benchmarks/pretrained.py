@@ -17,7 +17,7 @@ import random
 import shutil
 import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,10 @@ def copy_of(name: str, seed: int, given: argparse.Namespace) -> Path:
         splits["validation"] = [example for own in drawn for example in own[: int(rows) // 5]]
         splits["train"] = [example for own in drawn for example in own[int(rows) // 5 :]]
     # Under its own name, a task of GLUE would get its official metric in place of accuracy.
-    folder = given.study_dir / f"data-{seed}" / f"{name.replace('/', '-')}-rows"
+    return written(given.study_dir / f"data-{seed}" / f"{name.replace('/', '-')}-rows", splits)
+
+
+def written(folder: Path, splits: Mapping[str, Sequence[Any]]) -> Path:
     for split, examples in splits.items():
         columns = ("text",) if len(examples[0].texts) == 1 else ("first", "second")
         lines = (dict(zip(columns, one.texts, strict=True), label=one.label) for one in examples)

@@ -104,6 +104,11 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def copy_file(source: Path, path: Path) -> None:
+    with replacing(path) as scratch:
+        shutil.copyfile(source, scratch)
+
+
 def write_json(path: Path, content: Mapping[str, Any], *, indent: int | None = 2) -> None:
     write_text(path, json_text({"format": FORMAT, **content}, indent=indent) + "\n")
 

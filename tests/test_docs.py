@@ -16,7 +16,7 @@ from tests import clips
 from tests.kinds.reading.samples import write_babi, write_squad
 from tests.kinds.tagging.trips import write_trips
 from tests.manual import ROOT, blocks, commands, flags_page, run_python
-from tests.samples import SMALL_SEARCH, pet_rows, write_rows
+from tests.samples import SMALL_SEARCH, SOUNDS, pet_rows, write_rows
 from tests.tickets import tickets
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
@@ -138,9 +138,11 @@ def test_the_commands_of_serving_and_the_zoo(home, search_run, casmas):
 def test_every_command_runs_cut_down_on_generated_data(home, casmas):
     """Except those that download, that take a filled-in sheet, or that other tests run whole."""
     names = ["sick", "SICK", "snli", "qnli", "glue/QNLI", "claims", "sick_v2"]
+    inferences = dict(zip(SOUNDS.values(), ["entailment", "neutral", "contradiction"], strict=True))
     for seed, name in enumerate(names):
         for part, split in enumerate(["train", "dev", "test"]):
-            write_rows(home / f"data/{name}/{split}.tsv", pet_rows(40, 3 * seed + part))
+            rows = [(*texts, inferences[sound]) for *texts, sound in pet_rows(40, 3 * seed + part)]
+            write_rows(home / f"data/{name}/{split}.tsv", rows)
     sheets = {
         "tickets": (0, 300),
         "may": (300, 400),

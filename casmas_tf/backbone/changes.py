@@ -74,7 +74,7 @@ def flattened(factors: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
     return np.concatenate([one.ravel() for pair in factors for one in pair], dtype=np.float32)
 
 
-class Stretch(NamedTuple):
+class Prefix(NamedTuple):
     """The first components of a change, so many at each kernel."""
 
     change: Change
@@ -86,7 +86,7 @@ class Stretch(NamedTuple):
             yield None if not rank else (down, up) if rank == most else (down[:rank], up[:rank])
 
 
-def as_stretches(lines: Sequence[Sequence[Change]]) -> list[list[Stretch]]:
+def as_prefixes(lines: Sequence[Sequence[Change]]) -> list[list[Prefix]]:
     """Joins the changes that some tasks read, so that each is held once and applied with others.
 
     A task reads a line of changes, of which its own is the last. Lines that begin alike share a
@@ -109,11 +109,11 @@ def as_stretches(lines: Sequence[Sequence[Change]]) -> list[list[Stretch]]:
         places.append([place_of[key] for key in keys])
     joined = list(map(Change.joined, runs))
 
-    def stretch(place: int, count: int) -> Stretch:
+    def prefix(place: int, count: int) -> Prefix:
         ranks = np.sum([change.ranks for change in runs[place][:count]], axis=0)
-        return Stretch(joined[place], tuple(ranks.tolist()))
+        return Prefix(joined[place], tuple(ranks.tolist()))
 
-    return [[stretch(at, len([*same])) for at, same in itertools.groupby(own)] for own in places]
+    return [[prefix(at, len([*same])) for at, same in itertools.groupby(own)] for own in places]
 
 
 class NewChange:

@@ -121,10 +121,10 @@ class Slice(NamedTuple):
         return len(self.layers) * architecture["width"] * (attention + 2 * self.feed_forward)
 
 
-class Changes(NamedTuple):
+class ChangeRanks(NamedTuple):
     """The changes that a member applies to frozen layers. Its choices have a digit for each rank.
 
-    >>> Changes.of({"rank": 4, "read_changes": "2011 0400", "change": "1102"}).line
+    >>> ChangeRanks.of({"rank": 4, "read_changes": "2011 0400", "change": "1102"}).line
     ((2, 0, 1, 1), (0, 4, 0, 0), (1, 1, 0, 2))
 
     Attributes:

@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from casmas_tf.backbone.changes import Change, NewChange, Stretch, as_stretches, shapes_of
+from casmas_tf.backbone.changes import Change, NewChange, Prefix, as_prefixes, shapes_of
 from casmas_tf.backbone.layers import Weights, run_layer
 from casmas_tf.backbone.model import Backbone, Sequences
 from casmas_tf.backbone.narrowing import narrowed_layers
-from casmas_tf.backbone.record import KERNELS, Changes, Slice
+from casmas_tf.backbone.record import KERNELS, ChangeRanks, Slice
 from casmas_tf.backbone.shared_layers import SharedLayers
 
 
@@ -97,7 +97,7 @@ class ChangedLayers(TunedLayers):
         new: The task's own change, until `finish` has moved it to the `line`.
     """
 
-    def __init__(self, backbone: Backbone, part: Slice, changes: Changes, seed: int) -> None:
+    def __init__(self, backbone: Backbone, part: Slice, changes: ChangeRanks, seed: int) -> None:
         self._is_copy = changes.on_tuned
         super().__init__(backbone, part)
         shapes = shapes_of(self.layers)
@@ -122,18 +122,18 @@ class ChangedLayers(TunedLayers):
 
     @property
     def weights(self) -> list[tf.Variable]:
-        changes = [one.change for one in self.stretches] + ([self.new.change] if self.new else [])
+        changes = [one.change for one in self.prefixes] + ([self.new.change] if self.new else [])
         copied = super().variables.values() if self._is_copy else ()
         return [*copied, *(change.values for change in changes)]
 
     @functools.cached_property
-    def stretches(self) -> list[Stretch]:
+    def prefixes(self) -> list[Prefix]:
         """The `line` as one change, so that a late task runs nearly as fast as an early one.
 
         It is built at the first use, which may be in a traced function, from the values of then.
         """
         with tf.init_scope():
-            return as_stretches([self.line])[0]
+            return as_prefixes([self.line])[0]
 
     def start(self, sample: Callable[[], Sequences]) -> None:
         """Nothing is copied from the pretrained encoder."""
@@ -142,10 +142,10 @@ class ChangedLayers(TunedLayers):
         assert self.new
         self._still_traced = self.new  # Graphs hold their variables weakly.
         self.line, self.new = [*self.line, self.new.finished()], None
-        vars(self).pop("stretches", None)
+        vars(self).pop("prefixes", None)
 
     def _running(self) -> Iterator[Weights]:
-        parts = [one.factors() for one in self.stretches] + (
+        parts = [one.factors() for one in self.prefixes] + (
             [self.new.factors()] if self.new else []
         )
         by_kernel = zip(*parts, strict=True)
@@ -164,5 +164,5 @@ def share_layers(all_layers: Sequence[TunedLayers]) -> None:
             contents = tuple(own.numpy().tobytes() for own in tf.nest.flatten(one.layers))
             one.layers = copies.setdefault(contents, one.layers)
     changed = [one for one in all_layers if isinstance(one, ChangedLayers)]
-    for one, stretches in zip(changed, as_stretches([one.line for one in changed]), strict=True):
-        one.stretches = stretches
+    for one, prefixes in zip(changed, as_prefixes([one.line for one in changed]), strict=True):
+        one.prefixes = prefixes

@@ -50,8 +50,9 @@ def member_type(cell: Cell | int) -> MemberType:
     >>> member_type("tanh,0:relu").is_network, member_type("linear").is_network
     (True, False)
     """
-    named = {ADDED.name: ADDED, **NAMED_TYPES}
-    return PRETRAINED if is_pretrained(cell) else named.get(str(cell), NETWORK)
+    if cell == ADDED.name:
+        return ADDED
+    return PRETRAINED if is_pretrained(cell) else NAMED_TYPES.get(str(cell), NETWORK)
 
 
 def resolve_cell(text: str, *, others: Sequence[str] = ()) -> Cell:

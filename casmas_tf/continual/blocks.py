@@ -11,20 +11,18 @@ from casmas_tf.models.ensemble import Ensemble
 Index = tuple[np.ndarray, ...]
 
 
-def inherit(task: Ensemble, earlier: Sequence[Ensemble]) -> None:
-    """Copies the weights that earlier tasks read into `task`. Its other weights stay fresh.
+def inherit(task: Ensemble, old: Ensemble) -> None:
+    """Copies the weights that an earlier task reads into `task`. Its other weights stay.
 
-    A task-specific variable is copied from the earlier tasks' variables of the same name, matching
-    words, classes and units. If several tasks have an entry, the latest task's value is used.
+    A task-specific variable is copied from the earlier task's variable of the same name, matching
+    words, classes and units.
     """
     for name, variable in task.variables.items():
-        values = variable.numpy()
-        for old in earlier:
-            old_name = name.replace(f"tasks/{task.name}/", f"tasks/{old.name}/", 1)
-            if old_name in old.variables:
-                here, there = _overlap(task, name, old, old_name)
-                values[here] = old.variables[old_name].numpy()[there]
-        variable.assign(values)
+        old_name = name.replace(f"tasks/{task.name}/", f"tasks/{old.name}/", 1)
+        if old_name in old.variables:
+            values, (here, there) = variable.numpy(), _overlap(task, name, old, old_name)
+            values[here] = old.variables[old_name].numpy()[there]
+            variable.assign(values)
 
 
 def entries_read(task: Ensemble, readers: Sequence[Ensemble]) -> dict[str, np.ndarray]:

@@ -30,7 +30,7 @@ def load(model: str | os.PathLike[str], *, task: str = "", zoo: str = "") -> Any
     export = find_model(choice, saved_task(absolute(model)))
     kind = kind_named(export.card["kind"])
     trained = kind.trained_model(export)
-    with quiet_tensorflow():  # It starts here, so that no first use of the model has to wait.
+    with quiet_tensorflow():  # Starting it takes seconds, which a first use should not wait for.
         if kind.name not in (tagger.KIND, text.KIND):
             _ = export.loaded
             return trained

@@ -41,6 +41,16 @@ class EarlierTask(NamedTuple):
         names = (name for name in member.stored_variables if prefix + name in self.weights)
         return {name: self.weights[prefix + name] for name in names}
 
+    def start(self, member: Member) -> None:
+        for name, values in self.weights_for(member).items():
+            member.stored_variables[name].assign(values)
+
+    def without(self, *beginnings: str) -> "EarlierTask":
+        """Leaves out each member's weights whose names begin so."""
+        named = self.weights.items()
+        kept = {n: values for n, values in named if not n.partition("/")[2].startswith(beginnings)}
+        return self._replace(weights=kept)
+
 
 class Grown(NamedTuple):
     """A `model` that has taken more rows or other classes, and its `sums`."""

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from casmas_tf.backbone.changes import NewChange
 from casmas_tf.backbone.model import Backbone, Sequences
-from casmas_tf.backbone.record import Changes, Slice, digits
+from casmas_tf.backbone.record import ChangeRanks, Slice, digits
 from casmas_tf.backbone.shared_layers import SharedLayers
 from casmas_tf.backbone.tuning import ChangedLayers, TunedLayers
 from casmas_tf.data.sampling import sample_evenly
@@ -30,7 +30,7 @@ class TunedMember(Member):
     With the choice "layer_decay", each layer learns at that share of the next one's rate.
 
     With "rank", the layers stay frozen, and it trains a change to them at the "change_rate". See
-    `Changes` and `NewChange`, whose conditions are the choices "sparsity" and "orthogonal".
+    `ChangeRanks` and `NewChange`, whose conditions are the choices "sparsity" and "orthogonal".
     """
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
@@ -38,7 +38,7 @@ class TunedMember(Member):
         self.backbone: Backbone = context.preprocessor.backbone
         part = Slice.of(self.choices, self.backbone.architecture)
         self.layers: Any
-        if (changes := Changes.of(self.choices)).rank:
+        if (changes := ChangeRanks.of(self.choices)).rank:
             self.layers = ChangedLayers(self.backbone, part, changes, seed)
         else:
             self.layers = TunedLayers(self.backbone, part)

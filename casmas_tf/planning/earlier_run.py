@@ -7,9 +7,8 @@ from collections.abc import Collection
 from typing import Any, cast
 
 from casmas_tf.cells.choice import resolve_cell
-from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
-from casmas_tf.files import replacing, write_text
+from casmas_tf.files import copy_file
 from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.planning.space import implied_space, pinned_flags
@@ -148,14 +147,13 @@ class EarlierRun:
         """Copies the per-example results of the earlier steps, which cannot be computed again."""
         for name in self.memory.tasks.keys() - removed:
             if (path := self.folder.review(name)).is_file() and not target.stored_model.exists():
-                write_text(target.review(name), read_text(path))
+                copy_file(path, target.review(name))
         kept = [(n, s) for n, s in enumerate(self.memory.steps, 1) if s["task"] not in removed]
         for number, (old_number, step) in enumerate(kept, start=1):
             for name in [name for name in step["scores"] if name not in removed]:
                 for path in (self.folder.examples(name), self.folder.examples(name, old_number)):
                     if path.is_file():
-                        with replacing(target.examples(name, number)) as scratch:
-                            scratch.write_bytes(path.read_bytes())
+                        copy_file(path, target.examples(name, number))
 
 
 def _first_step_of(result: TrainResult, units: int) -> Step:

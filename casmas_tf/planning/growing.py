@@ -25,6 +25,12 @@ def flags_kept_by(stored: StoredTask, settings: ContinualSettings) -> dict[str, 
 def load_addition(source: Source, settings: ContinualSettings, memory: StoredModel) -> Dataset:
     stored = memory.tasks[source.name]
     kind, reload = _growing_kind(stored, "--add_to"), functools.partial(unchanged_data, stored)
+    before = kind_named(stored.description["kind"]).flags_to_update(stored.description)
+    if [*settings.class_weights] != [*before["class_weights"]]:
+        raise UserError(
+            f"--add_to keeps the class weights that {source.name} was learned with. Leave out "
+            f"--class_weights, or learn it again from all its rows with --update={source.name}."
+        )
     has_sums = memory.has_sums(source.name)
     known = Remembered(has_sums, learned_rows_of(stored), stored.kept_rows, reload)
     return kind.load_addition(source, settings, stored.description, known)

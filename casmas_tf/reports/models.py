@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from casmas_tf.backbone.record import Changes
+from casmas_tf.backbone.record import ChangeRanks
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, LINEAR_MODEL, NETWORK
 from casmas_tf.kinds.registry import metric_named
@@ -152,7 +152,7 @@ def _traits(member: Mapping[str, Any]) -> list[str]:
         features = choices.get("random_features")
         traits = [f"{features:,} random features" if features else "linear"]
         return traits + (["on all layers"] if choices.get("all_layers") else [])
-    if sort is FINE_TUNED and (changes := Changes.of(choices)).rank:
+    if sort is FINE_TUNED and (changes := ChangeRanks.of(choices)).rank:
         kernels = counted(sum(map(bool, changes.own)), "kernel")
         traits = [f"a change of {sum(changes.own)} components at {kernels}"] if changes.own else []
         return traits + (

@@ -20,7 +20,7 @@ class Use(enum.Enum):
     )
     TRIALS = (
         "only where networks are tried, under --space=model. Joint training has one fixed network, "
-        "and --add_to keeps a task's networks, which --update would search again"
+        "and --add_to trains none, where --update would search again"
     )
     PROPOSALS = "only where cells or networks are searched"
     NEW_CELLS = "only on new cells, which a search or joint training makes"
@@ -30,11 +30,11 @@ class Use(enum.Enum):
     NETWORK = "only on a network, and this run trains none"
     NEW_NETWORK = (
         "only on a network that a search makes, or that --cell or --baselines names. The members "
-        "of --model_spec and the networks of --add_to keep their own choices"
+        "of --model_spec keep their own choices, and --add_to trains no network"
     )
     LEARNING_RATE = (
-        "only on a new network, or on a --cell that is fine-tuned. The members of --model_spec and "
-        "the networks of --add_to keep their own choices"
+        "only on a new network, or on a --cell that is fine-tuned. The members of --model_spec "
+        "keep their own choices, and --add_to trains no network"
     )
     BATCHES = "only on a new network or a pretrained teacher, and this run trains neither"
     OWN_ENCODER = (

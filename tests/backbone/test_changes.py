@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from casmas_tf import ContinualSettings, TrainSettings, UserError, run_continual, run_train
 from casmas_tf.backbone import record
-from casmas_tf.backbone.changes import Change, as_stretches
-from casmas_tf.backbone.record import Changes
+from casmas_tf.backbone.changes import Change, as_prefixes
+from casmas_tf.backbone.record import ChangeRanks
 from casmas_tf.backbone.tuning import share_layers
 from casmas_tf.export import joint
 from casmas_tf.export.saved_models import Servable, signature
@@ -52,11 +52,11 @@ def test_lines_that_begin_alike_hold_each_change_once_and_apply_their_own_sum():
     ranks = {"a": (1, 2), "b": (2, 0), "c": (0, 1), "d": (1, 1), "e": (2, 2)}
     names = ["a", "ab", "ac", "abd", "e", "acd", "ab"]
     lines = [[random_change(ord(one), ranks[one]) for one in name] for name in names]
-    stretches = as_stretches(lines)
-    assert list(map(len, stretches)) == [1, 1, 2, 1, 1, 2, 1]
-    held = {id(one.change): one.change.ranks for own in stretches for one in own}
+    prefixes = as_prefixes(lines)
+    assert list(map(len, prefixes)) == [1, 1, 2, 1, 1, 2, 1]
+    held = {id(one.change): one.change.ranks for own in prefixes for one in own}
     assert list(held.values()) == [(4, 3), (1, 2), (2, 2)]
-    for line, own in zip(lines, stretches, strict=True):
+    for line, own in zip(lines, prefixes, strict=True):
         for kernel in range(2):
             expected = sum(down.T @ up for down, up in (one.arrays()[kernel] for one in line))
             factors = filter(None, ([*one.factors()][kernel] for one in own))
@@ -67,8 +67,12 @@ def test_lines_that_begin_alike_hold_each_change_once_and_apply_their_own_sum():
 def test_a_long_line_is_read_only_up_to_a_limit(monkeypatch):
     monkeypatch.setattr(record, "_MOST_MEAN_RANK", 3)
     earlier = {"rank": 4, "read_changes": "22 11", "change": "20", "heads": 3, "epochs": 9}
-    assert Changes.continuing(earlier) == {"heads": 3, "read_changes": "22 11", "on_tuned": False}
-    assert Changes.continuing({"heads": 3})["on_tuned"]
+    assert ChangeRanks.continuing(earlier) == {
+        "heads": 3,
+        "read_changes": "22 11",
+        "on_tuned": False,
+    }
+    assert ChangeRanks.continuing({"heads": 3})["on_tuned"]
 
 
 @pytest.mark.parametrize("strategy", ["reinforce", "random"])

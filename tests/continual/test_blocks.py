@@ -48,7 +48,7 @@ def test_entries_are_owned_by_edge_row_and_column(task):
 def test_a_task_starts_on_what_earlier_ones_read_and_is_fresh_elsewhere(task):
     old, new = task("a", 2, FORK, ["No", "Yes"]), task("b", 5, 3, ["maybe", "no"])
     fresh = {name: variable.numpy() for name, variable in new.variables.items()}
-    blocks.inherit(new, [old])
+    blocks.inherit(new, old)
 
     fresh[EDGES][:2, :2, :, :2] = old.variables[EDGES][:2]
     np.testing.assert_array_equal(new.variables[EDGES], fresh[EDGES])

@@ -2,12 +2,10 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from casmas_tf.cells.choice import linear_member, member_type
 from casmas_tf.cells.member_types import LINEAR_MODEL, NETWORK, MemberType
 from casmas_tf.kinds.reading.space import STATES
-from casmas_tf.models.member import Member
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
@@ -29,21 +27,13 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> _Offer:
     return max(offers, key=lambda offer: offer[1][0]["choices"]["explained"], default=(task, []))
 
 
-class _Earlier(NamedTuple):
-    task: EarlierTask
-
-    def start(self, member: Member) -> None:
-        for name, values in self.task.weights_for(member).items():
-            member.stored_variables[name].assign(values)
-
-
 def _starting_from(task: Task, other: EarlierTask) -> _Offer:
     """Offers the linear path, which may start at zero, the first network and a fine-tuned encoder.
 
     The last of those is judged on this task.
     """
     task, by_type = copy.copy(task), dict[MemberType, MemberSpec]()
-    task.earlier, tuned = _Earlier(other), other.tuned_member(task.description)
+    task.earlier, tuned = other, other.tuned_member(task.description)
     records = [one.get("backbone") for one in (task.description, other.description)]
     is_same = len({record and record["digest"] for record in records}) == 1
     dropped = _OF_A_SEARCH if is_same else (*_OF_A_SEARCH, "backbone")

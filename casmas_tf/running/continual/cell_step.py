@@ -55,7 +55,7 @@ def learn_cell(
         task, read = task_building.new_task(data, cell, seeded, width), dict[str, np.ndarray]()
         scores = EarlierScores(task, known_scores if settings.method == "exact" else None)
         for other in map(recall, others):
-            blocks.inherit(task, [other])
+            blocks.inherit(task, other)
             read = {
                 n: read.get(n, own) | own for n, own in blocks.entries_read(task, [other]).items()
             }
@@ -63,8 +63,8 @@ def learn_cell(
                 scores.watch(other)
             del other
             allocator.collect_garbage()
-        # A task that is learned again starts from its old weights, which are not protected.
-        blocks.inherit(task, [recall(name)] if name in widths else [])
+        if name in widths:  # It starts from its old weights, which are not protected.
+            blocks.inherit(task, recall(name))
         return _Start(task, methods.protections(task, read, settings), scores)
 
     search = None

@@ -14,7 +14,7 @@ from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
-from casmas_tf.running.continual.rooms import rooms_of
+from casmas_tf.running.continual.rooms import FEW_EXAMPLES, rooms_of
 from casmas_tf.running.continual.trained import (
     TrainedTask,
     earlier_task,
@@ -35,11 +35,7 @@ from casmas_tf.settings.search import DEFAULT_MINUTES
 from casmas_tf.spaces.model_spec import MemberSpec
 
 _EXAMPLES_A_TRIAL = 25  # A small validation split cannot tell more networks apart.
-_FEW_EXAMPLES, _CLOSELY_RELATED = 1000, 0.05
-"""From few training examples, a fresh network adds nothing to what a close relative has taught.
-
-Their validation split is also too small to tell that reading the relative does harm.
-"""
+_CLOSELY_RELATED = 0.05  # The share of the loss that a relative's answers remove.
 
 _log = logging.getLogger(__name__)
 
@@ -67,7 +63,7 @@ def learn_model(
     is_limited = bool(settings.max_weights or settings.max_latency_ms)
     shares_encoder = "backbone" in task.description and not is_limited
     is_pretrained = bool(settings.token_table) or settings.names_pretrained
-    is_small = task.size("train") < _FEW_EXAMPLES
+    is_small = task.size("train") < FEW_EXAMPLES
     is_close = bool(linear) and float(linear[0]["choices"]["explained"]) > _CLOSELY_RELATED
     if not has_budget:
         settings = _with_usual_budget(settings, task)
@@ -157,7 +153,7 @@ def _is_worth_reading(task: Task, trials: Trials, settings: ContinualSettings) -
     too_slow = 0 < settings.max_latency_ms < (reading.latency_ms or 0)
     log_ratio = math.log((reading.record["loss"] or math.inf) / (own.record["loss"] or math.inf))
     is_worse = evidence(log_ratio, len(own.outputs[task.name])) > LEAST_EVIDENCE
-    return not (too_large or too_slow or (is_worse and task.size("train") >= _FEW_EXAMPLES))
+    return not (too_large or too_slow or (is_worse and task.size("train") >= FEW_EXAMPLES))
 
 
 def _ensemble(

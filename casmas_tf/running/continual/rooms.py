@@ -1,12 +1,13 @@
 """Divides the few weights that a task may add to a shared encoder among its members."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from casmas_tf.backbone.record import Changes
+from casmas_tf.backbone.record import ChangeRanks
 from casmas_tf.cells.choice import linear_member
 from casmas_tf.errors import UserError
 from casmas_tf.export.saved_models import float_count
@@ -20,7 +21,13 @@ _MOST_RANK = 8
 # A task of so many training tokens gets all the room for its change, and a smaller one less.
 _MANY_TOKENS, _LEAST_OF_THE_ROOM = 400_000, 0.25
 _CHANGE_RATE, _SPARSITY = 2e-3, 1e-3
-_FEW_ROWS, _LONG, _SMALL_BATCH = 1000, 60, 8
+_LONG, _SMALL_BATCH = 60, 8
+
+FEW_EXAMPLES = 1000
+"""From so few, a fresh network or a long training adds nothing to what a relative has taught.
+
+Their validation split is also too small to tell that reading the relative does harm.
+"""
 
 
 class Rooms(NamedTuple):
@@ -62,15 +69,15 @@ def _change(task: Task, earlier: MemberSpec | None, room: int) -> tuple[MemberSp
     width = task.description["backbone"]["architecture"]["width"]
     member = with_choices(member, rank=1, change_rate=_CHANGE_RATE * min(384 / width, 1))
     member = with_choices(member, sparsity=_SPARSITY, orthogonal=True)
+    small_batch = min(int(member["choices"]["batch_size"]), _SMALL_BATCH)
+    in_small_batches = functools.partial(with_choices, batch_size=small_batch, contrastive=0.0)
     if earlier:
-        member = with_choices(member, **Changes.continuing(earlier["choices"]))
-        if task.size("train") < _FEW_ROWS and task.validation.crossed:
-            size = min(int(member["choices"]["batch_size"]), _SMALL_BATCH)
-            member = with_choices(member, epochs=1, batch_size=size, contrastive=0.0)
+        member = with_choices(member, **ChangeRanks.continuing(earlier["choices"]))
+        if task.size("train") < FEW_EXAMPLES and task.validation.crossed:
+            member = in_small_batches(member, epochs=1)
     built = task.with_members([member]).members[0]
     if built.tokens_an_example(task) > _LONG:
-        size = min(int(member["choices"]["batch_size"]), _SMALL_BATCH)
-        member = with_choices(member, by_length=True, batch_size=size, contrastive=0.0)
+        member = in_small_batches(member, by_length=True)
     of_a_rank = float_count([built.layers.new.change.values])
     head = float_count(v for n, v in built.variables.items() if n not in built.layers.variables)
     tokens = task.size("train") * built.tokens_an_example(task)

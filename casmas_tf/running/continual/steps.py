@@ -11,7 +11,7 @@ from casmas_tf.cells.drawing import cells_figure
 from casmas_tf.cells.spec import edge_marks
 from casmas_tf.continual import blocks
 from casmas_tf.data.dataset import Dataset
-from casmas_tf.files import read_record, replacing, write_json
+from casmas_tf.files import copy_file, read_record, write_json
 from casmas_tf.kinds.abilities import TakesAdditions
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named, require
@@ -225,8 +225,7 @@ class ContinualRun:
         is_frozen = self._is_frozen(name) and not trained and before.exists()
         last = self._memory.steps[-1] if is_frozen else None
         if last and last["rescore_cell"] == "own" and (scores := last["scores"].get(name)):
-            with replacing(examples) as scratch:
-                shutil.copyfile(before, scratch)
+            copy_file(before, examples)
             return scores
         if trained and trained.task:
             scores = outputs.score(trained.task, examples)

@@ -2,24 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from casmas_tf.models.member import Member
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec
 
 _BY_TAG = ("head_kernel", "head_bias", "shape_scores", "transitions")
-
-
-class _Earlier(NamedTuple):
-    task: EarlierTask
-    has_same_tags: bool
-
-    def start(self, member: Member) -> None:
-        for name, values in self.task.weights_for(member).items():
-            if self.has_same_tags or name not in _BY_TAG:
-                member.variables[name].assign(values)
 
 
 def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[MemberSpec]]:
@@ -37,5 +26,5 @@ def building_on(task: Task, earlier: Sequence[EarlierTask]) -> tuple[Task, list[
         return task, []
     other, tuned = max(offers, key=lambda offer: len({*tags_of(offer[0])} & {*tags_of(task)}))
     task = copy.copy(task)
-    task.earlier = _Earlier(other, tags_of(other) == tags_of(task))
+    task.earlier = other if tags_of(other) == tags_of(task) else other.without(*_BY_TAG)
     return task, [tuned]

@@ -38,9 +38,8 @@ class KeptRow(TypedDict):
 
 
 class KeptRows(TypedDict):
-    """The `classes` of a task, and the kept `rows` by split. Earlier releases kept others."""
+    """The kept `rows` by split. Earlier releases kept those of other splits than the test too."""
 
-    classes: list[str]
     rows: dict[str, list[KeptRow]]
 
 
@@ -60,7 +59,7 @@ def rows_to_keep(data: TextData, count: int) -> KeptRows:
         for own in by_class.values()
         for one in own[:count]
     ]
-    return {"classes": list(data.classes), "rows": {"test": rows}}
+    return {"rows": {"test": rows}}
 
 
 def relabelled_rows(kept: Any, after: TextDescription, names: Mapping[str, str]) -> KeptRows:
@@ -72,7 +71,7 @@ def relabelled_rows(kept: Any, after: TextDescription, names: Mapping[str, str])
             if classes or target.is_multi_label:
                 label = target.separator.join(sorted(classes, key=target.classes.index))
                 rows[split].append({**row, "label": label})
-    return {"classes": after["classes"], "rows": rows}
+    return {"rows": rows}
 
 
 def load_addition(

@@ -98,29 +98,29 @@ class Parent:
 
     def fit(
         self,
-        change: continuing.Change,
+        block: continuing.NewBlock,
         train: fitting.Examples,
         validation: fitting.Examples,
         fit: Callable[[LinearPath, fitting.Examples, fitting.Examples], list[fitting.Fit]],
     ) -> tuple[ReadingPath, list[fitting.Fit]]:
-        """Fits `change` to what the earlier weights get wrong, and returns the new task's path."""
+        """Fits `block` to what the earlier weights get wrong, and returns the new task's path."""
         matrix = self.matrix
         if isinstance(self.path, LinearPath):
             rows = len(train.targets)
             share = min(rows / self.description.get("training_examples", rows), 1)
             matrix = matrix * (1 - _DOUBT_OF_A_ROOT * share)
-        start = continuing.inherited(self.path, matrix, change.columns)
+        start = continuing.inherited(self.path, matrix, block.columns)
         if isinstance(self.path, ReadingPath):
             # A path must not be changed once it has been called, so this calls a copy.
-            even = continuing.inherited(self.path, matrix, change.columns)
+            even = continuing.inherited(self.path, matrix, block.columns)
             start.own["emphasis"].assign(continuing.best_emphasis(even, train))
         train, validation = (
             one._replace(offsets=continuing.outputs_of(start, one).reshape(one.targets.shape))
             for one in (train, validation)
         )
-        change.set_room(start, train)
-        fits = fit(change, train, validation)
-        return change.as_path(is_softmax=not train.independent), fits
+        block.set_room(start, train)
+        fits = fit(block, train, validation)
+        return block.as_path(is_softmax=not train.independent), fits
 
     def _fits(self, member: MemberSpec, description: TextDescription) -> bool:
         same = ["encoder", "form"]

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -91,8 +90,11 @@ class EnsemblePreprocessor(TextPreprocessor):
         count, mean_tokens = self.description["texts"], self.description["backbone"]["mean_tokens"]
         texts = [text for split in splits.values() for example in split.texts for text in example]
         # Samples of a split are its first rows in this order, so they are encoded together.
-        order = [split.texts[row] for split in splits.values() for row in shuffled(split.size)]
-        corpus = EncodedCorpus(self.backbone, texts, [*itertools.chain(*order)], mean_tokens)
+        orders = (
+            (text for row in shuffled(split.size) for text in split.texts[row])
+            for split in splits.values()
+        )
+        corpus = EncodedCorpus(self.backbone, texts, orders, mean_tokens)
         words_at = splits["train"].tokens_at
 
         def tokens_at(indices: tf.Tensor, start: int = 0) -> Tokens:

@@ -46,8 +46,8 @@ class AddedHead(Amends):
         super().__init__(spec, context, seed)
         self._texts, self._target = self.description["texts"], context.objective.target
         self.source = self.choices.get("features")
-        self.is_plain = self.description["form"] == "choice" or not self._target.classes
-        self.outputs = 1 if self.is_plain else len(self._target.classes)
+        self.has_one_output = self.description["form"] == "choice" or not self._target.classes
+        self.outputs = 1 if self.has_one_output else len(self._target.classes)
         membership = tf.eye(len(output_names(self.description)), self.outputs)
         self.variables["membership"] = tf.Variable(membership, trainable=False)
         self.width = FEATURES + len(context.preprocessor.columns.names) + 1
@@ -77,7 +77,7 @@ class AddedHead(Amends):
         if errors:
             outputs += errors[0] * tf.maximum(sharpness, self._certainty(outputs, sharpness))
             outputs = trust * outputs + (1 - trust) * whole
-        if self.is_plain:
+        if self.has_one_output:
             return outputs
         is_searched = tf.reduce_max(self.variables["membership"], axis=0)
         if not self._target.is_multi_label:
@@ -87,7 +87,7 @@ class AddedHead(Amends):
 
     def _certainty(self, outputs: tf.Tensor, sharpness: tf.Tensor) -> tf.Tensor | float:
         """With this factor, an error of one half makes even the surest answer a tie."""
-        if self.is_plain:
+        if self.has_one_output:
             return 0.0
         if self._target.is_multi_label:
             return 2 * tf.abs(outputs)
@@ -96,7 +96,7 @@ class AddedHead(Amends):
     def _calibrated(self, searched: tf.Tensor) -> tf.Tensor:
         """Returns the searched members' calibrated outputs, by today's classes."""
         outputs = float(self.choices["slope"]) * searched + float(self.choices["shift"])
-        if self.is_plain:
+        if self.has_one_output:
             return outputs
         membership = self.variables["membership"]
         kept = outputs + 1e4 * (tf.reduce_max(membership, axis=1) - 1)

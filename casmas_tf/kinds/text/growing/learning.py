@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
-from scipy import special
 
 from casmas_tf.cells.member_types import ADDED
 from casmas_tf.kinds.abilities import Arrays
@@ -18,6 +17,7 @@ from casmas_tf.kinds.text.description import TextDescription, texts_read
 from casmas_tf.kinds.text.growing import classes
 from casmas_tf.kinds.text.growing.head import ENCODER, WORDS, AddedHead, frequencies_of
 from casmas_tf.kinds.text.growing.sums import Solution, Sums
+from casmas_tf.kinds.text.linear import solver
 from casmas_tf.kinds.text.pretrained.heads import by_example
 from casmas_tf.models.member import Context
 from casmas_tf.models.parts import EarlierTask, Grown, ModelParts
@@ -114,7 +114,7 @@ class _Growing:
     def plus(self, sums: Sums, split: str, rows: np.ndarray) -> Sums:
         """Adds rows, and the searched members' errors on those whose class they know."""
         task, head = self._task, _head(self._task, _source_of(sums), sums.scales)
-        is_exclusive = not (head.is_plain or task.objective.target.is_multi_label)
+        is_exclusive = not (head.has_one_output or task.objective.target.is_multi_label)
         for own, tokens in _batches(task, split, rows, head):
             targets, weights = task.targets[split].unweighted(own), _weights(task, split)[own]
             judged = targets if is_exclusive else np.ones([len(own), head.outputs])
@@ -166,7 +166,7 @@ class _Growing:
         outputs = task.preprocessor.outputs(task, task.examples[split], rows)
         if not (target := task.objective.target).classes:
             return outputs
-        return special.expit(outputs) if target.is_multi_label else special.softmax(outputs, axis=1)
+        return solver.probabilities(outputs, target.is_multi_label)
 
     def _restored(self, model: EarlierTask) -> Task:
         task = self._task.with_members(model.members)

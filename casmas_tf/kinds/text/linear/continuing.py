@@ -110,7 +110,7 @@ def inherited(earlier: LinearPath | ReadingPath, matrix: np.ndarray, columns: in
     return path
 
 
-class Change(LinearPath):
+class NewBlock(LinearPath):
     """A new block while it is fitted, before it is pruned.
 
     Its variable "idf" holds the scale of each feature. Under the solver's L2 penalty, a feature

@@ -11,7 +11,7 @@ from casmas_tf.kinds.text.batching import even_batches, shuffled
 from casmas_tf.kinds.text.description import TextDescription, output_names
 from casmas_tf.kinds.text.linear import costs, fitting
 from casmas_tf.kinds.text.linear.blocks import ReadingPath
-from casmas_tf.kinds.text.linear.continuing import Change
+from casmas_tf.kinds.text.linear.continuing import NewBlock
 from casmas_tf.kinds.text.linear.model import LinearPath, Texts, texts_of
 from casmas_tf.kinds.text.model.abilities import EncodesTexts, LearnsValidation
 from casmas_tf.kinds.text.model.columns import ColumnFeatures
@@ -71,8 +71,8 @@ class LinearMember(EncodesTexts, LearnsValidation):
         most = int(self.choices.get("most_features", costs.linear_features(self.path.outputs)))
         shape: dict[str, Any] = {"is_pair": self._texts > 1, "outputs": self.path.outputs}
         if task.earlier and "reads" in self.choices:
-            change = Change.for_texts(counted, **shape, most=most)
-            path, fits = task.earlier.fit(change, train, validation, solve)
+            block = NewBlock.for_texts(counted, **shape, most=most)
+            path, fits = task.earlier.fit(block, train, validation, solve)
             self.choose(**path.choices)
         else:
             path = LinearPath.for_texts(counted, **shape, most=most)

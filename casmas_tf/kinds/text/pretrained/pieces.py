@@ -78,17 +78,26 @@ class EncodedCorpus:
     """Keeps the frozen encoder's results in memory, so that each text is encoded once.
 
     Args:
-        order: The same texts. Neighbours in this order are encoded together.
+        splits: The same texts. Neighbours in a split are encoded together, and never with another
+            split's texts, which may not be needed.
 
     Attributes:
         keeps_states: Whether the corpus is small enough to keep its tokens' states too.
     """
 
     def __init__(
-        self, backbone: Backbone, texts: Sequence[str], order: Sequence[str], mean_tokens: float
+        self,
+        backbone: Backbone,
+        texts: Sequence[str],
+        splits: Iterable[Iterable[str]],
+        mean_tokens: float,
     ) -> None:
-        self._batches = list(of_like_length(dict.fromkeys(order), backbone.max_tokens))
-        self._batch_of = {text: n for n, batch in enumerate(self._batches) for text in batch}
+        self._batches, self._batch_of = list[list[str]](), dict[str, int]()
+        for split in splits:
+            new = [text for text in dict.fromkeys(split) if text not in self._batch_of]
+            for batch in of_like_length(new, backbone.max_tokens):
+                self._batch_of |= dict.fromkeys(batch, len(self._batches))
+                self._batches.append(batch)
         self._backbone, self._texts, self._turn = backbone, texts, threading.Lock()
         states = len(texts) * mean_tokens * backbone.architecture["width"]
         self.keeps_states = states <= _MOST_KEPT_STATES

@@ -95,14 +95,18 @@ class TunedTextMember(TunedMember, EncodesTexts, LearnsValidation):
         return task if task.data.teaching else self._lesson(task, np.arange(task.size("train")))
 
     def last_lesson(self, task: Task, outputs: np.ndarray) -> Task | None:
-        """With few rows, it ends by learning the validation rows, among the others."""
+        """With few rows, it ends by learning the validation rows, among the others.
+
+        A change on a relative's has seen each row only once, so its last lesson is short.
+        """
         self.keep_held_out(task, outputs if task.validation.crossed else None)
         if not task.validation.crossed:
             return None
-        train, validation = np.arange(task.size("train")), np.arange(task.size("validation"))
-        return self._lesson(
-            task, np.r_[train, np.tile(len(train) + validation, _VALIDATION_PASSES)]
-        )
+        train = np.arange(task.size("train"))
+        validation = len(train) + np.arange(task.size("validation"))
+        if "reads" in self.choices:
+            return self._lesson(task, np.r_[shuffled(len(train))[: len(validation)], validation])
+        return self._lesson(task, np.r_[train, np.tile(validation, _VALIDATION_PASSES)])
 
     def _lesson(self, task: Task, rows: np.ndarray) -> Task:
         """Returns the task that trains on these rows of the first two splits, end to end.
