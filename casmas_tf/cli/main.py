@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import casmas_tf
-from casmas_tf import settings
+from casmas_tf import restarts, settings
 from casmas_tf.cli.commands import COMMANDS, GROUPS
 from casmas_tf.cli.flag_help import full_help, short_help
 from casmas_tf.cli.noise import native_log_hidden
@@ -28,7 +28,9 @@ class _CheckFailed(Exception):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 1 for a failed check or a lost worker, 2 for a user's mistake, or 128 + a signal."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        with restarts.allowed():
+            return main(sys.argv[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -52,10 +52,10 @@ class EarlierScores(keras.callbacks.Callback):
     It overwrites the shared weights of the models that it watches. The scores choose nothing.
 
     Args:
-        known: If the earlier tasks are frozen, their scores so far. Missing ones are added to it.
+        known: If the earlier tasks are frozen, the logs of an epoch since then, or none.
     """
 
-    def __init__(self, task: Task, known: dict[str, float] | None = None) -> None:
+    def __init__(self, task: Task, known: Mapping[str, float] | None = None) -> None:
         super().__init__()
         self._task, self._known = task, known
         self._earlier, self._constant = list[Task](), dict[str, float]()
@@ -63,10 +63,9 @@ class EarlierScores(keras.callbacks.Callback):
     def watch(self, earlier: Task) -> None:
         if self._known is None:
             self._earlier.append(earlier)
-            return
-        if earlier.name not in self._known:
-            self._known[earlier.name] = _reward(earlier)
-        self._constant[earlier.name] = self._known[earlier.name]
+        else:
+            known = self._known.get(f"earlier/{earlier.name}")
+            self._constant[earlier.name] = known or _reward(earlier)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         latest = self._task.shared.variables

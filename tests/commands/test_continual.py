@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -169,6 +171,16 @@ def test_a_run_broken_off_in_step_2_resumes_there(
     assert result["step_details"] == result_of(whole)["step_details"][:2]
     last = result["step_details"][1]["task"]
     assert stored_tests(tmp_path, 2, last) == stored_tests(whole, 2, last)
+
+
+def test_the_command_goes_on_in_a_fresh_process_once_its_memory_has_grown(six, tasks, tmp_path):
+    options = json.loads((six / "run.json").read_text())["settings"]
+    options |= {"tasks": tasks[:2], "cells": tasks[0].parent, "run_dir": tmp_path}
+    code = "import casmas_tf.restarts as r; r._MOST_GROWTH = -1; import casmas_tf.__main__"
+    command = [sys.executable, "-c", code, "continual", *ContinualSettings(**options).as_flags()]
+    messages = subprocess.run(command, check=True, capture_output=True, text=True).stderr
+    assert messages.count("Resuming it.") == 2 and messages.count("Step 2") == 1
+    assert result_of(tmp_path)["step_details"] == result_of(six)["step_details"][:2]
 
 
 def test_adding_a_task_later_equals_learning_it_in_one_run(six, tasks, tmp_path):

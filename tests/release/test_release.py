@@ -21,6 +21,7 @@ import pytest
 
 from casmas_tf.runs.stored_model import StoredModel
 from tests.release import interface, stored
+from tests.samples import write_rows
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob(f"*/{stored.ARCHIVE}"))
 # These keys must stay, but their values may change: the version, hashes of newly written files,
@@ -206,6 +207,28 @@ def test_an_earlier_runs_rows_are_recognised(casmas, tmp_path, monkeypatch):
     printed = casmas("evaluate", "--model=runs/trips", "--tasks=trips=grown.conll", "--json")
     tested = json.loads(Path("runs/trips/result.json").read_text())["tasks"]["trips"]["examples"]
     assert json.loads(printed)["tasks"]["trips"]["examples"] == {"test": tested["test"] + 1}
+
+
+def test_a_run_that_kept_rows_takes_a_class_without_its_data(casmas, tmp_path, monkeypatch):
+    monkeypatch.chdir(stored.unpack(Path(__file__).with_name("0.2.0"), tmp_path))
+    rows = [(f"no opinion on volume {number} yet", "unsure") for number in range(40)]
+    write_rows(Path("unsure.tsv"), rows, ("text", "label"))
+
+    def answers(run, sheet):
+        flags = [f"--model={run}", "--task=books", f"--input={sheet}", "--output=answers.jsonl"]
+        casmas("predict", *flags)
+        lines = Path("answers.jsonl").read_text().splitlines()
+        Path("answers.jsonl").unlink()
+        return [json.loads(line)["label"] for line in lines]
+
+    flags = ["--from_run=runs/added", "--add_to=books", "--tasks=books=unsure.tsv"]
+    assert "--update=books" in casmas(
+        "continual", *flags, "--class_weights=balanced", "--run_dir=new", status=2
+    )
+    casmas("continual", *flags, "--run_dir=new")
+    assert set(answers("new", "unsure.tsv")) == {"unsure"}
+    before, after = (answers(run, "data/books/test.tsv") for run in ("runs/added", "new"))
+    assert len(set(before)) == 2 and after == before
 
 
 PUBLISH, ZOO_ADD, EXPORT = "publish --serving_dir=new", "zoo add a --zoo=new", "export --output=new"

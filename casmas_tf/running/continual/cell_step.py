@@ -36,7 +36,7 @@ def learn_cell(
     recall: Callable[[str], Ensemble],
     settings: ContinualSettings,
     stages: Stages,
-    known_scores: dict[str, float],
+    before: Step | None,
 ) -> TrainedTask:
     """Learns a task after some earlier ones. Without a `cell`, one is searched.
 
@@ -44,16 +44,18 @@ def learn_cell(
         widths: The units that each earlier task reads.
         recall: Builds one of them. Each holds a copy of the shared weights, so a frozen one is
             dropped before the next is built.
-        known_scores: As in `EarlierScores`. It lasts for the run.
+        before: The latest step.
     """
     name = data.source.name
     others = [other for other in widths if other != name]
     used = max(map(widths.__getitem__, others), default=0)
     width = methods.working_width(used, settings)
+    history = before["training"]["history"] if before and before["method"] == "exact" else []
+    known = history[-1] if history else {}
 
     def begin(cell: CellSpec | int, seeded: FitSettings) -> _Start:
         task, read = task_building.new_task(data, cell, seeded, width), dict[str, np.ndarray]()
-        scores = EarlierScores(task, known_scores if settings.method == "exact" else None)
+        scores = EarlierScores(task, known if settings.method == "exact" else None)
         for other in map(recall, others):
             blocks.inherit(task, other)
             read = {

@@ -21,6 +21,7 @@ from casmas_tf.planning.learned_rows import learned_rows_of
 from casmas_tf.planning.plan import ContinualPlan
 from casmas_tf.reports import sequences
 from casmas_tf.reports.tensorboard import Board
+from casmas_tf.restarts import restart_if_grown
 from casmas_tf.running import outputs
 from casmas_tf.running.continual import rivals
 from casmas_tf.running.continual.cell_step import learn_cell
@@ -53,7 +54,6 @@ class ContinualRun:
         self._memory = StoredModel.resume(folder.stored_model) or plan.start
         self._data = {n: data for n, data in plan.earlier_data.items() if n not in plan.relabelled}
         self._cells: dict[str, Ensemble] = {}
-        self._known_scores: dict[str, float] = {}
         self._first = len(plan.start.steps) + 1
 
     def learn(self) -> None:
@@ -69,13 +69,16 @@ class ContinualRun:
         is_joint = self._settings.method in RIVALS and self._settings.method != "replay"
         groups = [plan.new_data] if is_joint and plan.new_data else [[d] for d in plan.new_data]
         for number, group in enumerate(groups, start=self._first + len(plan.relabelled)):
-            if number > len(self._memory.steps):
+            if is_new := number > len(self._memory.steps):
                 _log.info("Step %d: %s.", number, ", ".join(data.source.title for data in group))
                 cluster.on_chief(self._end_steps, number, group, self._learn(number, group))
                 self._memory = StoredModel.resume(self._folder.stored_model) or self._memory
             self._data |= {data.source.name: data for data in group}
             cluster.on_chief(shutil.rmtree, self._folder.checkpoints(number), True)
-            self._free(self._memory.steps[number - 1])
+            if is_new:
+                self._free(self._memory.steps[number - 1])
+                if cluster.current().size == 1:
+                    restart_if_grown()
 
     def finish(self, *, export: bool) -> ContinualResult:
         """Builds every task from the final weights, exports it, and returns the run's result."""
@@ -136,7 +139,8 @@ class ContinualRun:
             settings = dataclasses.replace(settings, seed=derive_seed(settings.seed, number))
         cell = self._plan.cells.get(name)
         widths = {n: task.units for n, task in self._memory.tasks.items() if not task.members}
-        trained = learn_cell(data, cell, widths, self._recall, settings, stages, self._known_scores)
+        before = self._memory.steps[-1] if number > 1 else None
+        trained = learn_cell(data, cell, widths, self._recall, settings, stages, before)
         return lambda: {name: trained}
 
     def _relabel(self, number: int, name: str) -> None:
@@ -194,7 +198,6 @@ class ContinualRun:
             )
         self._memory = trained.stored_in(self._memory)
         self._cells.pop(name, None)
-        self._known_scores.pop(name, None)
 
     def _settings_of(self, name: str) -> ContinualSettings:
         if name in self._plan.kept_flags:
