@@ -7,9 +7,9 @@ The first form prints the kept records. The second measures what `--records` lac
 time, and resumes. It needs a quiet machine, and each run of a sequence takes up to an hour or two.
 
 - `reviews0`, `reviews1` and `reviews2`: the 16 domains in three orders.
-- `separate`: a default search of each domain, with a sixteenth of the first order's time.
+- `separate`: a default search of each domain, with a sixteenth of the time of `reviews1`.
 - `without`: the first order without one of the two conditions.
-- `mixed`: five tasks of different sorts in turn, and a default search of each.
+- `mixed`: five tasks of different sorts in turn. `pretrained.py` and `tagging.py` search each.
 - `hundred`: a hundred small tasks. The tenth and the last are equally large parts of SST-2.
 """
 
@@ -113,7 +113,7 @@ def measure(records: Records, data: Path, home: Path, parts: Sequence[str]) -> N
     for order in (order for order in range(_ORDERS) if f"reviews{order}" in parts):
         records.get(f"reviews {order}", job(sequence, study, "reviews", study.domains(order)))
     for domain in study.domains(0) if "separate" in parts else ():
-        minutes = records.starting("reviews 0")[0]["seconds"] / 60 / len(study.domains(0))
+        minutes = records.starting("reviews 1")[0]["seconds"] / 60 / len(study.domains(0))
         records.get(f"separate {domain.name}", job(search, study, domain, f"--minutes={minutes}"))
     for condition, change in _WITHOUT.items() if "without" in parts else ():
         without = job(sequence, study, "without", study.domains(0), _PATCH.format(change))
@@ -121,8 +121,6 @@ def measure(records: Records, data: Path, home: Path, parts: Sequence[str]) -> N
     if "mixed" in parts:
         tasks = [written(home / n, rows_of(data, n)) if n in COLUMNS else data / n for n in _MIXED]
         records.get("mixed", job(sequence, study, "mixed", tasks))
-        for task in tasks:
-            records.get(f"alone {task.name}", job(search, study, task))
     if "hundred" in parts:
         records.get("hundred", job(sequence, study, "hundred", small_tasks(data, home / "small")))
 
@@ -137,15 +135,10 @@ def print_records(records: Records) -> None:
         for one in records.starting("")
         if "final_score" in one
     ]
-    for prefix in ("separate", "alone"):
-        if own := records.starting(prefix):
-            score, seconds = (
-                statistics.fmean(r["score"] for r in own),
-                sum(r["seconds"] for r in own),
-            )
-            rows.append(
-                [f"{len(own)} searches: {prefix}", f"{score:.1f}", f"{seconds / 60:.0f}", *[""] * 4]
-            )
+    if searches := records.starting("separate"):
+        score = statistics.fmean(one["score"] for one in searches)
+        minutes = sum(one["seconds"] for one in searches) / 60
+        rows.append([f"{len(searches)} searches", f"{score:.1f}", f"{minutes:.0f}", *[""] * 4])
     sizes = ["Most weights added", "MB for all tasks", "ms of two tasks: own exports, joint export"]
     print_table(["Run", "Mean score", "Minutes", "GB", *sizes], rows)
     for one in records.starting("hundred"):

@@ -3,7 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -24,6 +24,18 @@ _COST_OF_A_CHANGE = 0.8  # The frozen kernels need no gradients.
 _LEAST_LOSS = 0.02  # Otherwise the batches that every slice gets right would decide.
 
 
+class ChangeRecipe(NamedTuple):
+    """How a kind trains a change to an encoder of 384 units.
+
+    Attributes:
+        many_tokens: A task of so many training tokens gets all the room for its change.
+    """
+
+    rate: float = 2e-3
+    sparsity: float = 1e-3
+    many_tokens: int = 400_000
+
+
 class TunedMember(Member):
     """A `Slice` of the pretrained encoder, trained under the head that a subclass adds.
 
@@ -32,6 +44,8 @@ class TunedMember(Member):
     With "rank", the layers stay frozen, and it trains a change to them at the "change_rate". See
     `ChangeRanks` and `NewChange`, whose conditions are the choices "sparsity" and "orthogonal".
     """
+
+    change_recipe = ChangeRecipe()
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)

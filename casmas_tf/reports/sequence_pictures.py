@@ -69,7 +69,10 @@ def blocks_figure(memory: StoredModel) -> Figure:
 def reuse_figure(result: ContinualResult) -> Figure:
     tasks = {name: task for name, task in result["tasks"].items() if "reads" in task}
     figure = Figure(figsize=(8, 1.1 + 0.24 * len(tasks)), layout="constrained")
-    sizes, gains = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    widths = [3, 2] if "forward_transfer" in result else [1]
+    sizes, *others = figure.subplots(
+        1, len(widths), sharey=True, squeeze=False, width_ratios=widths
+    )[0]
     places, reused = range(len(tasks)), [task["reused_weights"] for task in tasks.values()]
     sizes.barh(places, reused, color=_REUSED, label="reused")
     added = [task["stored_weights"] for task in tasks.values()]
@@ -78,11 +81,12 @@ def reuse_figure(result: ContinualResult) -> Figure:
     sizes.invert_yaxis()
     sizes.set_xlabel("weights")
     sizes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    points = [task.get("forward_transfer", 0.0) for task in tasks.values()]
-    gains.barh(places, points, color=[_LOSS if one < 0 else _ADDED for one in points])
-    gains.axvline(0, color="#555555", linewidth=0.8)
-    gains.set_xlabel("forward transfer")
-    for axes in (sizes, gains):
+    for gains in others:
+        points = [task.get("forward_transfer", 0.0) for task in tasks.values()]
+        gains.barh(places, points, color=[_LOSS if one < 0 else _ADDED for one in points])
+        gains.axvline(0, color="#555555", linewidth=0.8)
+        gains.set_xlabel("forward transfer")
+    for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper left", ncols=2, frameon=False)
     return figure

@@ -1,5 +1,6 @@
 """A continual run in words and tables, the same in the terminal and in the report."""
 
+import re
 from collections.abc import Sequence
 
 from casmas_tf.cells.choice import is_network
@@ -10,6 +11,7 @@ from casmas_tf.reports import wording
 from casmas_tf.runs.records import ContinualResult, Step
 from casmas_tf.terminal import Rows
 
+_FEW_STEPS = 8
 _ADDED = (
     "It was tested only on the added rows, and on any that --keep_rows had kept. To test all its "
     "classes, use casmas evaluate."
@@ -49,8 +51,14 @@ def columns(result: ContinualResult) -> dict[str, str]:
 
 
 def matrix_rows(result: ContinualResult) -> Rows:
-    """Returns a heading, and then for each step the test score of every task so far."""
+    """Returns a heading, and then for each step the test score of every task so far.
+
+    It returns nothing for many tasks whose scores have never changed.
+    """
     steps, names = result["step_details"], columns(result)
+    is_constant = not any(any(gains.values()) for gains in changes(result))
+    if is_constant and _FEW_STEPS < len(steps) == len(result["tasks"]):
+        return []
     titles = [task_title(s, result["tasks"][task]["synthetic"]) for s, task in names.items()]
     rows = [["Test score after", *titles]]
     for number, (step, series) in enumerate(zip(steps, series_names(steps), strict=True), start=1):
@@ -147,7 +155,9 @@ def reuse_rows(result: ContinualResult) -> Rows:
                 ]
             )
     sizes = ["Weights reused", "Weights added"]
-    return rows and [["Task", "Networks", "Reads", *sizes, "Test alone", "Forward transfer"], *rows]
+    gains = ["Test alone", "Forward transfer"] if "forward_transfer" in result else []
+    headings = ["Task", "Networks", "Reads", *sizes, *gains]
+    return rows and [headings, *(row[: len(headings)] for row in rows)]
 
 
 def added_rows(result: ContinualResult) -> Rows:
@@ -176,7 +186,7 @@ def removal_lines(result: ContinualResult) -> list[str]:
 
 def cautions(result: ContinualResult) -> list[str]:
     """Returns each caution once, with the names of the tasks that it applies to."""
-    notes: dict[str, list[str]] = {}
+    notes: dict[str, dict[str, list[str]]] = {}
     for name, task in result["tasks"].items():
         step = result["step_details"][task["learned_in_step"] - 1]
         is_tested = task["scored_in_step"] >= task["learned_in_step"]
@@ -185,9 +195,12 @@ def cautions(result: ContinualResult) -> list[str]:
         update, added = step.get("update"), [_ADDED] if "added" in step and is_tested else []
         lost = [lost_text(update["lost"])] if update and update["lost"] else []
         for note in (*lost, *gone, *added, *wording.cautions(task)):
-            notes.setdefault(note, []).append(name)
+            notes.setdefault(re.sub(r"[\d.]+%", "", note), {}).setdefault(note, []).append(name)
     lines = removal_lines(result)
-    lines += [f"{', '.join(names)}: {note}" for note, names in notes.items()]
+    for (note, names), *others in (alike.items() for alike in notes.values()):
+        further = ", ".join(name for _, names in others for name in names)
+        ending = further and f" So it is for {further}, with other shares."
+        lines.append(f"{', '.join(names)}: {note}{ending}")
     if any(step["rescore_cell"] == "latest" for step in result["step_details"]):
         lines.append(
             "Earlier tasks were scored with the latest task's cell (--rescore_cell=latest). "

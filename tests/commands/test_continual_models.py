@@ -11,6 +11,7 @@ from casmas_tf import ContinualSettings, PredictSettings, run_continual, run_pre
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.kinds.text.data.questions import Question
+from casmas_tf.reports import sequences
 from casmas_tf.running.continual.steps import ContinualRun
 from casmas_tf.running.model_search import budget
 from casmas_tf.runs.stored_model import StoredModel
@@ -97,6 +98,20 @@ def test_related_tasks_gain_from_earlier_ones_and_add_only_a_small_block(line):
     assert origins == ["linear", "earlier"]
     report = (line / "report.html").read_text()
     assert "What each task reused and added" in report and "Forward transfer: +" in report
+
+
+def test_the_summary_of_many_tasks_leaves_out_what_only_repeats(line, monkeypatch):
+    result = read(line / "result.json")
+    monkeypatch.setattr(sequences, "_FEW_STEPS", 2)
+    assert sequences.matrix_rows(result) == []
+    result["steps"][-1]["books"] -= 1
+    assert len(sequences.matrix_rows(result)) == 4
+    del result["forward_transfer"]
+    assert {len(row) for row in sequences.reuse_rows(result)} == {5}
+    for task, share in zip(result["tasks"].values(), (7, 7, 12), strict=True):
+        task["notes"] = [f"{share}% are long."]
+    said = "books, films: 7% are long. So it is for toys, with other shares."
+    assert [one for one in sequences.cautions(result) if "long" in one] == [said]
 
 
 @pytest.mark.parametrize(("task", "texts", "format"), [("toys", 1, "onnx"), ("order", 2, "litert")])

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -12,15 +12,14 @@ from casmas_tf.cells.choice import linear_member
 from casmas_tf.errors import UserError
 from casmas_tf.export.saved_models import float_count
 from casmas_tf.models.task import Task
+from casmas_tf.models.tuned import TunedMember
 from casmas_tf.running.model_search import fine_tuning
 from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 _SHARE_OF_THE_ENCODER, _FEWEST_WEIGHTS = 0.02, 100_000
 _OF_THE_CHANGE, _OF_THE_HEADS = 0.6, 0.15
 _MOST_RANK = 8
-# A task of so many training tokens gets all the room for its change, and a smaller one less.
-_MANY_TOKENS, _LEAST_OF_THE_ROOM = 400_000, 0.25
-_CHANGE_RATE, _SPARSITY = 2e-3, 1e-3
+_LEAST_OF_THE_ROOM = 0.25  # What the change of a task with very few tokens may use.
 _LONG, _SMALL_BATCH = 60, 8
 
 FEW_EXAMPLES = 1000
@@ -67,8 +66,9 @@ def _change(task: Task, earlier: MemberSpec | None, room: int) -> tuple[MemberSp
     """Returns the member that trains a change, and the most weights that it adds."""
     member = fine_tuning.recipe([task])
     width = task.description["backbone"]["architecture"]["width"]
-    member = with_choices(member, rank=1, change_rate=_CHANGE_RATE * min(384 / width, 1))
-    member = with_choices(member, sparsity=_SPARSITY, orthogonal=True)
+    recipe = cast(type[TunedMember], task.member_class(member)).change_recipe
+    member = with_choices(member, rank=1, change_rate=recipe.rate * min(384 / width, 1))
+    member = with_choices(member, sparsity=recipe.sparsity, orthogonal=True)
     small_batch = min(int(member["choices"]["batch_size"]), _SMALL_BATCH)
     in_small_batches = functools.partial(with_choices, batch_size=small_batch, contrastive=0.0)
     if earlier:
@@ -81,7 +81,7 @@ def _change(task: Task, earlier: MemberSpec | None, room: int) -> tuple[MemberSp
     of_a_rank = float_count([built.layers.new.change.values])
     head = float_count(v for n, v in built.variables.items() if n not in built.layers.variables)
     tokens = task.size("train") * built.tokens_an_example(task)
-    share = np.clip(math.sqrt(tokens / _MANY_TOKENS), _LEAST_OF_THE_ROOM, 1)
+    share = np.clip(math.sqrt(tokens / recipe.many_tokens), _LEAST_OF_THE_ROOM, 1)
     most = max(int(share * (room - head)), of_a_rank)
     rank = min(math.ceil(1.5 * most / of_a_rank), _MOST_RANK, width // 4)
     return with_choices(member, rank=rank, room=most), head + most

@@ -21,7 +21,7 @@ from casmas_tf.models.member import Context, History
 from casmas_tf.models.objective import Batch
 from casmas_tf.models.preprocessor import Examples
 from casmas_tf.models.task import Task
-from casmas_tf.models.tuned import TunedMember
+from casmas_tf.models.tuned import ChangeRecipe, TunedMember
 from casmas_tf.search.racing import fit_by_adam
 from casmas_tf.spaces.model_spec import MemberSpec
 
@@ -82,6 +82,10 @@ class FrozenChain(StateChain):
 
 class TunedChain(StateChain, TunedMember):
     """The trained layers also read a vector for each word's shape, and so see it in context."""
+
+    # Every word has a label, so there is more to learn. But the loss is a mean over words of which
+    # most are easy, and the usual penalty would outweigh it.
+    change_recipe = ChangeRecipe(rate=4e-3, sparsity=1e-4, many_tokens=100_000)
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)

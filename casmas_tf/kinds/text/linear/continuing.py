@@ -15,7 +15,7 @@ from casmas_tf.kinds.text.linear.model import Features, Items, LinearPath, Texts
 # What earlier outputs must explain of the new labels, to be read. Classes of the same name need a
 # log-likelihood ratio. A learned mapping is more often a coincidence, and needs a share of loss.
 _LEAST_EVIDENCE_BY_NAME, _LEAST_LEARNED_GAIN = 3.0, 0.1
-_AS_GOOD = 0.8
+_SURE_GAIN, _AS_GOOD = 0.5, 0.8
 _SCALES = (0.25, 0.5, 1.0, 2.0)
 
 _USUAL_IDF = 2.5
@@ -89,7 +89,10 @@ def find_mapping(
     evidence = len(examples.targets) * (constant - losses[scale])
     if evidence > _LEAST_EVIDENCE_BY_NAME and named.gain > _AS_GOOD * learned.gain:
         return named
-    return learned if learned.gain > _LEAST_LEARNED_GAIN else None
+    # Many outputs of any model say something of the words, and so of a few classes.
+    spare_outputs = max(by_name.shape[0] / max(by_name.shape[1], 2), 1)
+    least_gain = min(_LEAST_LEARNED_GAIN * spare_outputs**0.5, _SURE_GAIN)
+    return learned if learned.gain > least_gain else None
 
 
 def inherited(earlier: LinearPath | ReadingPath, matrix: np.ndarray, columns: int) -> ReadingPath:
