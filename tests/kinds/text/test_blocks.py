@@ -40,3 +40,18 @@ def test_earlier_outputs_are_mapped_by_name_or_by_fitting_or_not_at_all():
     swapped = mapping(1.5 * targets[:, ::-1] + noise).matrix
     assert swapped[0, 1] > 0.3 and swapped[0, 0] < -0.3
     assert mapping(noise) is None
+
+
+def test_a_model_of_many_classes_must_explain_more_of_the_labels_to_be_read():
+    generator = np.random.default_rng(0)
+    targets = np.eye(2)[generator.integers(2, size=4000)]
+    examples = fitting.Examples([], targets, np.ones(4000))
+
+    def mapping(classes, signal):
+        outputs = generator.normal(size=[4000, classes])
+        outputs[:, :2] += signal * targets
+        return continuing.find_mapping(outputs, np.zeros([classes, 2]), examples)
+
+    assert mapping(classes=2, signal=0.9) is not None
+    assert mapping(classes=50, signal=0.9) is None
+    assert mapping(classes=50, signal=2.5) is not None
