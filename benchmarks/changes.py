@@ -14,6 +14,7 @@ time, and resumes. It needs a quiet machine, and each run of a sequence takes up
 """
 
 import argparse
+import collections
 import functools
 import random
 import statistics
@@ -37,6 +38,7 @@ _PARTS = ["reviews0", "reviews1", "reviews2", "separate", "without", "mixed", "h
 _MIXED = ("banking77", "sst2", "ag_news", "sick", "wnut17")
 _SIZES = {"train": 140, "validation": 40, "test": 70}
 _CLASSES_A_TASK = 4
+_RARE = 0.05  # A class with a smaller share might have no training row in a part.
 _WITHOUT = {
     "sparsity": "del member['choices']['sparsity'], member['choices']['room']",
     "orthogonality": "del member['choices']['orthogonal']",
@@ -61,6 +63,8 @@ def small_tasks(data: Path, home: Path) -> list[Path]:
     generator, size = random.Random(0), sum(_SIZES.values())
 
     def parts(name: str, rows: list[Any], count: int) -> Iterator[Path]:
+        counts = collections.Counter(row.label for row in rows)
+        rows = [row for row in rows if counts[row.label] > _RARE * len(rows)]
         rows = generator.sample(rows, len(rows))
         for part in range(count):
             own = iter(rows[part * size :])

@@ -109,6 +109,11 @@ def copy_file(source: Path, path: Path) -> None:
         shutil.copyfile(source, scratch)
 
 
+def copy_folder(source: Path, path: Path) -> None:
+    with replacing(path) as scratch:
+        shutil.copytree(source, scratch)
+
+
 def write_json(path: Path, content: Mapping[str, Any], *, indent: int | None = 2) -> None:
     write_text(path, json_text({"format": FORMAT, **content}, indent=indent) + "\n")
 

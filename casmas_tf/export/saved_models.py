@@ -96,6 +96,18 @@ def save(servable: Servable, path: Path, card: Mapping[str, Any], strings: Strin
         write_card(scratch, card)
 
 
+def is_whole(path: Path) -> bool:
+    """Reads the graph, and every variable against its checksum. That is far quicker than `load`."""
+    try:
+        unservable_parts(path)
+        reader = tf.train.load_checkpoint(str(path / "variables" / "variables"))
+        for name in reader.get_variable_to_shape_map():
+            reader.get_tensor(name)
+    except (UserError, ValueError, IndexError, RuntimeError, tf.errors.OpError):
+        return False
+    return True
+
+
 def load(path: Path) -> Any:
     try:
         with without_wildcards(path) as readable:

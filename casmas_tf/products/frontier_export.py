@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TypedDict
 
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
-from casmas_tf.files import absolute, replacing
+from casmas_tf.files import absolute, copy_folder
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.planning.model_lookup import read_card, run_of
 from casmas_tf.products.handing_on import check_description
@@ -94,8 +93,7 @@ def require_free(model: ExportedModel, settings: ExportSettings) -> None:
 
 
 def copy(model: ExportedModel, settings: ExportSettings) -> Copied:
-    with replacing(output := absolute(settings.output)) as scratch:
-        shutil.copytree(model.path, scratch)
+    copy_folder(model.path, output := absolute(settings.output))
     files = sorted(path.name for path in output.iterdir())
     return {"output": str(output), "task": model.card["task"], "files": files}
 

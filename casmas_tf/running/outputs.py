@@ -17,14 +17,14 @@ from casmas_tf.cells.choice import has_encoder
 from casmas_tf.cells.spec import cell_to_json
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.data.learned import hash_rows
-from casmas_tf.errors import Diverged
+from casmas_tf.errors import Diverged, UserError
 from casmas_tf.export import saved_models
 from casmas_tf.export.cards import CELL
 from casmas_tf.export.cell_export import cell_servable
 from casmas_tf.export.samples import sample_inputs
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.export.timing import latency_of
-from casmas_tf.files import read_record, write_json, write_text
+from casmas_tf.files import EXPORT_CARD, copy_folder, read_json, read_record, write_json, write_text
 from casmas_tf.kinds.abilities import ExportsCell, Reviews, TakesAdditions
 from casmas_tf.kinds.records import ExampleResults
 from casmas_tf.kinds.registry import kind_named
@@ -141,10 +141,22 @@ def score(task: Task, examples: Path) -> Scored:
     }
 
 
-def export(model: Ensemble, folder: RunFolder, servable: Servable | None = None) -> Outputs:
-    """Exports a model, and also its trained cell if the kind supports that."""
-    places = {"model": folder.model_export(model.name)}
-    save_model(model, places["model"], servable)
+def export(
+    model: Ensemble,
+    folder: RunFolder,
+    servable: Servable | None = None,
+    earlier: RunFolder | None = None,
+) -> Outputs:
+    """Exports a model, and also its trained cell if the kind supports that.
+
+    If the `earlier` run has exported the same model, that is copied, which is far quicker.
+    """
+    places, servable = {"model": folder.model_export(model.name)}, servable or model.servable()
+    twin = earlier and earlier.model_export(model.name)
+    if twin and _is_export_of(twin, model, servable):
+        copy_folder(twin, places["model"])
+    else:
+        save_model(model, places["model"], servable)
     if isinstance(kind_named(model.description["kind"]), ExportsCell) and has_encoder(model.cell):
         places["cell"] = folder.cell_export(model.name)
         _save(model, _cell_alone(model), places["cell"], {"kind": CELL})
@@ -173,18 +185,30 @@ def _cell_alone(model: Ensemble) -> Servable:
 
 
 def _save(model: Ensemble, servable: Servable, path: Path, facts: Mapping[str, Any]) -> Servable:
-    cell, description = str(model.cell), model.description
+    description = model.description
     card = {
         "task": model.name,
         "synthetic": description["synthetic"],
-        "cell": cell,
+        "cell": str(model.cell),
         "units": model.units,
-        "digest": digest_of(servable, cell, sorted(servable.signatures), description),
+        "digest": _digest(model, servable),
         "spec": model.spec,
     }
     strings = kind_named(description["kind"]).string_samples
     saved_models.save(servable, path, {**card, **facts}, strings)
     return servable
+
+
+def _is_export_of(path: Path, model: Ensemble, servable: Servable) -> bool:
+    try:
+        digest = read_json(path / EXPORT_CARD).get("digest")
+    except UserError:
+        return False
+    return digest == _digest(model, servable) and saved_models.is_whole(path)
+
+
+def _digest(model: Ensemble, servable: Servable) -> str:
+    return digest_of(servable, str(model.cell), sorted(servable.signatures), model.description)
 
 
 def digest_of(servable: Servable, *made_of: object) -> str:

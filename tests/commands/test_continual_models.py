@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import ContinualSettings, PredictSettings, run_continual, run_predict
+from casmas_tf.export import saved_models
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.interrupts import Interrupted
 from casmas_tf.kinds.text.data.questions import Question
@@ -181,6 +182,24 @@ def test_one_export_serves_every_task_and_stores_shared_weights_once(line, grown
     np.testing.assert_allclose(pairs["probabilities"], expected, atol=1e-5)
     with pytest.raises(tf.errors.InvalidArgumentError, match="must be one of books, films, toys"):
         serve(task=["order"], text=["a dog"])
+
+
+def test_an_export_that_has_not_changed_is_copied_unless_it_is_damaged(line, tmp_path, monkeypatch):
+    earlier = shutil.copytree(line, tmp_path / "earlier")
+    (damaged,) = (earlier / "export/films/1/variables").glob("*.data*")
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    written, save = [], saved_models.save
+
+    def counting(servable, path, *rest):
+        written.append(path.parent.name)
+        save(servable, path, *rest)
+
+    monkeypatch.setattr(saved_models, "save", counting)
+    later = tmp_path / "later"
+    run_continual(ContinualSettings(from_run=earlier, relabel=["toys/loved it=fun"], run_dir=later))
+    assert written == ["films", "toys", "all-tasks"]
+    copied, original = (list(contents(run / "export/books").values()) for run in (later, line))
+    assert copied == original
 
 
 def test_publishing_a_longer_run_renews_the_joint_model_and_no_earlier_task(

@@ -87,6 +87,7 @@ class ContinualRun:
         if self._settings.remove:
             self._memory = self._memory.cut_to(blocks.shapes_read(self._recall_cells()))
         steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Ensemble]()
+        origin = self._plan.origin.folder if self._plan.origin else None
         for name, stored in self._memory.tasks.items():
             # A task on the encoder is not run again, which would take longer than it took to learn.
             review, examples = self._folder.review(name), self._folder.examples(name, len(steps))
@@ -105,7 +106,9 @@ class ContinualRun:
                 own = {**own, **read_record(review, Outputs)}
             elif export and isinstance(model, Task) and steps[-1]["scores"].get(name):
                 own = {**own, **outputs.for_the_report(model, examples)}
-            sizes[name] = {**own, **outputs.export(model, self._folder)} if export else own
+            if export:
+                own = {**own, **outputs.export(model, self._folder, earlier=origin)}
+            sizes[name] = own
             self._free(next(step for step in reversed(steps) if step["task"] == name))
         result = summarize(steps, sizes)
         if export and self._settings.space == "model" and len(cells) < len(sizes):
