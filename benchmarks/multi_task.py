@@ -106,11 +106,15 @@ def measure(records: Records, given: argparse.Namespace, seed: int) -> None:
         search = job(searched_slice, own, settings, given.seconds * len(own))
         return records.get(f"slice/{seed}/{'+'.join(one.name for one in own)}", search)["slice"]
 
-    for task in unseen:
+    @functools.cache  # Two searches often end at the same slice.
+    def alone(place: int, **part: str | float) -> dict[str, float]:
+        return trained([[unseen[place]]], settings, part)
+
+    for place, task in enumerate(unseen):
         arms = {f"Slice of {one.name}": slice_of([one]) for one in searched}
         arms |= {MAS: slice_of(searched), "Its own slice": slice_of([task]), "Whole encoder": {}}
         for arm, part in arms.items():
-            records.get(f"score/{seed}/{arm}/{task.name}", job(trained, [[task]], settings, part))
+            records.get(f"score/{seed}/{arm}/{task.name}", job(alone, place, **part))
     in_stages = [tasks[: count + 1] for count in range(len(tasks))]
     for arm, stages in {"MT-DNN": [tasks], "ERNIE 2.0": in_stages}.items():
         records.get(f"score/{seed}/Whole encoder, as in {arm}/", job(trained, stages, settings, {}))

@@ -1,6 +1,6 @@
 """Finds the weights that tasks share, although their widths, cells, words and classes differ."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -25,26 +25,26 @@ def inherit(task: Ensemble, old: Ensemble) -> None:
             variable.assign(values)
 
 
-def entries_read(task: Ensemble, readers: Sequence[Ensemble]) -> dict[str, np.ndarray]:
+def entries_read(task: Ensemble, readers: Iterable[Ensemble]) -> dict[str, np.ndarray]:
     """For each of the task's shared variables, which entries any of the `readers` reads."""
     masks = {name: np.zeros(value.shape, bool) for name, value in task.shared.variables.items()}
-    for name, mask in masks.items():
-        for reader in readers:
+    for reader in readers:
+        for name, mask in masks.items():
             if name in reader.variables:
                 mask[_overlap(task, name, reader, name)[0]] = True
     return masks
 
 
-def weights_added(task: Ensemble, earlier: Sequence[Ensemble]) -> int:
+def weights_added(task: Ensemble, earlier: Iterable[Ensemble]) -> int:
     """Counts the task's own weights, and the shared weights that no earlier task reads."""
     read, read_before = entries_read(task, [task]), entries_read(task, earlier)
     shared = sum(int(np.sum(read[name] & ~read_before[name])) for name in read)
     return shared + sum(value.shape.num_elements() for value in task.own_variables.values())
 
 
-def shapes_read(tasks: Sequence[Ensemble]) -> dict[str, tuple[int, ...]]:
+def shapes_read(tasks: Iterable[Ensemble]) -> dict[str, tuple[int, ...]]:
     """Returns the shape of the leading part of each shared weight that any of the tasks reads."""
-    variables = [entry for one in tasks for entry in one.shared.variables.items()]
+    variables = (entry for one in tasks for entry in one.shared.variables.items())
     shapes = ((name, tuple(variable.shape)) for name, variable in variables)
     return dict(sorted(shapes, key=lambda entry: entry[1]))  # The largest comes last, and stays.
 

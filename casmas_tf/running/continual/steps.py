@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from casmas_tf import allocator, cluster
 from casmas_tf.cells.drawing import cells_figure
@@ -84,9 +84,10 @@ class ContinualRun:
         """Builds every task from the final weights, exports it, and returns the run's result."""
         if export:
             _log.info("Exporting every task.")
+        cells = self._cell_tasks()
         if self._settings.remove:
-            self._memory = self._memory.cut_to(blocks.shapes_read(self._recall_cells()))
-        steps, sizes, cells = self._memory.steps, dict[str, TaskOutputs](), list[Ensemble]()
+            self._memory = self._memory.cut_to(blocks.shapes_read(self._in_turn(cells)))
+        steps, sizes = self._memory.steps, dict[str, TaskOutputs]()
         origin = self._plan.origin.folder if self._plan.origin else None
         for name, stored in self._memory.tasks.items():
             # A task on the encoder is not run again, which would take longer than it took to learn.
@@ -97,8 +98,8 @@ class ContinualRun:
             if stored.members:
                 own = ensemble_sizes(self._memory, name)
             else:
-                own = {"stored_weights": blocks.weights_added(model, cells)}
-                cells.append(load_model(self._memory, name, self._settings))
+                earlier = self._in_turn(cells[: cells.index(name)])
+                own = {"stored_weights": blocks.weights_added(model, earlier)}
             # The steps have only passed its scores on. This shows that they hold.
             if self._is_frozen(name) and isinstance(model, Task):
                 steps[-1]["scores"][name] = outputs.score(model, examples)
@@ -239,7 +240,7 @@ class ContinualRun:
             return scores
         task = self._recall(name)
         if self._settings.rescore_cell == "latest":
-            latest = str(self._recall_cells()[-1].cell)
+            latest = str(self._recall(self._cell_tasks()[-1]).cell)
             task = load_model(self._memory, name, self._settings, data, latest)
         assert isinstance(task, Task)
         return outputs.score(task, examples)
@@ -263,9 +264,15 @@ class ContinualRun:
             self._cells[name] = learned
         return learned
 
-    def _recall_cells(self) -> list[Ensemble]:
+    def _cell_tasks(self) -> list[str]:
         """Returns the tasks that run on the shared weights."""
-        return [self._recall(name) for name, task in self._memory.tasks.items() if not task.members]
+        return [name for name, task in self._memory.tasks.items() if not task.members]
+
+    def _in_turn(self, names: Sequence[str]) -> Iterator[Ensemble]:
+        """Builds one model at a time, since each holds a copy of the shared weights."""
+        for name in names:
+            yield load_model(self._memory, name, self._settings)
+            allocator.collect_garbage()
 
     def _show(self, number: int) -> None:
         board, steps = Board(self._folder.tensorboard / "continual"), self._memory.steps
