@@ -7,7 +7,7 @@ The first form prints the kept records. The second measures what `--records` lac
 time, and resumes. It needs a quiet machine, and each run of a sequence takes up to an hour or two.
 
 - `reviews0`, `reviews1` and `reviews2`: the 16 domains in three orders.
-- `separate`: a default search of each domain, with a sixteenth of the time of `reviews1`.
+- `separate`: a default search of each domain, with a sixteenth of the time of `reviews0`.
 - `without`: the first order without one of the two conditions.
 - `mixed`: five tasks of different sorts in turn. `pretrained.py` and `tagging.py` search each.
 - `hundred`: a hundred small tasks. The tenth and the last are equally large parts of SST-2.
@@ -117,7 +117,7 @@ def measure(records: Records, data: Path, home: Path, parts: Sequence[str]) -> N
     for order in (order for order in range(_ORDERS) if f"reviews{order}" in parts):
         records.get(f"reviews {order}", job(sequence, study, "reviews", study.domains(order)))
     for domain in study.domains(0) if "separate" in parts else ():
-        minutes = records.starting("reviews 1")[0]["seconds"] / 60 / len(study.domains(0))
+        minutes = records.starting("reviews 0")[0]["seconds"] / 60 / len(study.domains(0))
         records.get(f"separate {domain.name}", job(search, study, domain, f"--minutes={minutes}"))
     for condition, change in _WITHOUT.items() if "without" in parts else ():
         without = job(sequence, study, "without", study.domains(0), _PATCH.format(change))

@@ -14,6 +14,7 @@ def make_reusable(holder: Any, function: Any, weights: Sequence[tf.Variable]) ->
     """
     specs = {spec.name: spec for spec in function.input_signature}
     main, *others = (name for name in specs if name != "lengths")
+    traced = function.get_concrete_function()
 
     @tf.function(autograph=False)
     def call(inputs: Any, training: bool = False) -> Any:
@@ -22,7 +23,7 @@ def make_reusable(holder: Any, function: Any, weights: Sequence[tf.Variable]) ->
             if "lengths" in specs:
                 shape = tf.shape(inputs[main])
                 inputs["lengths"] = tf.fill(shape[:1], shape[1])
-        outputs = function(*(inputs[name] for name in specs))
+        outputs = traced(*(inputs[name] for name in specs))
         return outputs if len(outputs) > 1 else next(iter(outputs.values()))
 
     stand_alone = not others and ("lengths" not in specs or specs[main].shape[1] is None)
@@ -30,7 +31,6 @@ def make_reusable(holder: Any, function: Any, weights: Sequence[tf.Variable]) ->
         for training in (False, True):
             call.get_concrete_function(form, training)
     places = {variable.ref(): place for place, variable in enumerate(weights)}
-    used = function.get_concrete_function().variables
     holder.__call__, holder.regularization_losses = call, []
-    holder.variables = sorted(used, key=lambda variable: places.get(variable.ref(), len(places)))
+    holder.variables = sorted(traced.variables, key=lambda one: places.get(one.ref(), len(places)))
     holder.trainable_variables = [variable for variable in holder.variables if variable.trainable]

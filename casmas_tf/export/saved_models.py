@@ -80,9 +80,11 @@ def save(servable: Servable, path: Path, card: Mapping[str, Any], strings: Strin
         if name != DEFAULT:
             setattr(root, name, tf.train.Checkpoint())
         make_reusable(root if name == DEFAULT else getattr(root, name), function, servable.weights)
+    # Given a `tf.function`, saving would trace the whole model a second time.
+    traced = {name: one.get_concrete_function() for name, one in servable.signatures.items()}
     with replacing(path) as scratch:
         try:
-            tf.saved_model.save(root, str(scratch), signatures=dict(servable.signatures))
+            tf.saved_model.save(root, str(scratch), signatures=traced)
             inputs = {
                 key: {spec.name: spec for spec in function.input_signature}
                 for key, function in servable.signatures.items()

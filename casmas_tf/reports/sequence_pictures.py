@@ -78,7 +78,7 @@ def reuse_figure(result: ContinualResult) -> Figure:
     added = [task["stored_weights"] for task in tasks.values()]
     sizes.barh(places, added, left=reused, color=_ADDED, label="added")
     sizes.set_yticks(places, list(tasks), parse_math=False)
-    sizes.invert_yaxis()
+    sizes.set_ylim(len(tasks) - 0.4, -0.6)
     sizes.set_xlabel("weights")
     sizes.xaxis.set_major_formatter(EngFormatter(sep=""))
     for gains in others:

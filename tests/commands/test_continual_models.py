@@ -149,6 +149,7 @@ def test_an_unrelated_task_gets_the_model_of_a_separate_search(grown, model_run)
 def test_added_rows_leave_the_searched_members_as_they_are(grown, home):
     task = read(grown / "result.json")["tasks"]["order"]
     assert task["members"][-1]["cell"] == "added" and task["test"]["accuracy"] > 90
+    assert "class_sizes" not in task
     before, after = (memory_of(run).arrays_of("order") for run in (home / "order", grown))
     assert before.items() < after.items()
     assert len(list(grown.glob("checkpoints/sums/*"))) == 4

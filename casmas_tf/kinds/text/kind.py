@@ -178,7 +178,8 @@ class TextKind(
 
     def warn_about(self, data: TextData) -> None:
         splits.warn_of_left_out(data.files.values())
-        for caution in lopsided_cautions(data.target.metric, data.class_sizes("train")):
+        sizes = {} if data.addition else data.class_sizes("train")
+        for caution in lopsided_cautions(data.target.metric, sizes):
             _log.warning("%s: %s", data.source.name, caution)
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
@@ -265,7 +266,8 @@ class TextKind(
 
     def test_scores(self, data: TextData, test: Evaluation) -> Scores:
         scores = scoring.text_scores(data.target, test, data.trivial_answer)
-        scores["class_sizes"] = data.class_sizes("train")
+        if not data.addition:  # Added rows say nothing of the balance of all that it has learned.
+            scores["class_sizes"] = data.class_sizes("train")
         if data.form == "choice":
             scores["chance"] = 100 / len(data.classes)
         if data.teaching:
