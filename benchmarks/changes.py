@@ -8,7 +8,7 @@ time, and resumes. It needs a quiet machine, and each run of a sequence takes up
 
 - `reviews0`, `reviews1` and `reviews2`: the 16 domains in three orders.
 - `separate`: a default search of each domain, with a sixteenth of the time of `reviews0`.
-- `without`: the first order without one of the two conditions.
+- `without`: the first half of `reviews1` without one of the two conditions.
 - `mixed`: five tasks of different sorts in turn. `pretrained.py` and `tagging.py` search each.
 - `hundred`: a hundred small tasks. The tenth and the last are equally large parts of SST-2.
 """
@@ -33,7 +33,7 @@ from casmas_tf.export.cards import ALL_TASKS
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.settings import DataSettings
 
-_ORDERS = 3
+_ORDERS, _ABLATED = 3, 8
 _PARTS = ["reviews0", "reviews1", "reviews2", "separate", "without", "mixed", "hundred"]
 _MIXED = ("banking77", "sst2", "ag_news", "sick", "wnut17")
 _SIZES = {"train": 140, "validation": 40, "test": 70}
@@ -120,7 +120,8 @@ def measure(records: Records, data: Path, home: Path, parts: Sequence[str]) -> N
         minutes = records.starting("reviews 0")[0]["seconds"] / 60 / len(study.domains(0))
         records.get(f"separate {domain.name}", job(search, study, domain, f"--minutes={minutes}"))
     for condition, change in _WITHOUT.items() if "without" in parts else ():
-        without = job(sequence, study, "without", study.domains(0), _PATCH.format(change))
+        half = study.domains(1)[:_ABLATED]
+        without = job(sequence, study, "without", half, _PATCH.format(change))
         records.get(f"without {condition}", without)
     if "mixed" in parts:
         tasks = [written(home / n, rows_of(data, n)) if n in COLUMNS else data / n for n in _MIXED]
