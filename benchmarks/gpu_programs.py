@@ -18,10 +18,11 @@ import tensorflow as tf
 
 from casmas_tf.cells import chunks
 from casmas_tf.cells.architecture import to_architecture
+from casmas_tf.cells.equation_node import CellShape
 from casmas_tf.cells.packing import CHUNK_STEPS, GPU_LADDER
 from casmas_tf.cells.space import cell_space
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.cells.wiring import NodeRecord
+from casmas_tf.cells.wiring import CellWeights
 from casmas_tf.files import write_text
 from casmas_tf.search.controller import Controller
 
@@ -56,7 +57,11 @@ def chunk_programs(loop: str, units: int, rows: int, precision: str) -> list[Any
         [tf.zeros(shape, dtype) for _ in range(_NODES)]
         for shape in ([units, 2 * units], [2 * units, units])
     )
-    records, cell = [NodeRecord(grid, grid, grid)] * _NODES, to_architecture(_CELL)
+    records, cell = [grid] * 3 * _NODES, to_architecture(_CELL)
+
+    def wired(kernels: list[tf.Tensor], architecture: tf.Tensor) -> CellWeights:
+        return CellWeights(kernels, architecture, CellShape(units))
+
     form = (CountedForm if loop == _LOOPS[0] else chunks.Form)(in_columns=False, for_gpu=True)
     forward, backward = (
         functools.partial(one.python_function, form=form, with_states=False)
@@ -64,10 +69,13 @@ def chunk_programs(loop: str, units: int, rows: int, precision: str) -> list[Any
     )
     return [
         program(
-            lambda *given: forward(*given, record=True),
+            lambda *given: forward(*given[:-2], wired(*given[-2:]), record=True),
             *(tf.concat([grid, grid], 2), slots, state, ahead, cell),
         ),
-        program(lambda *given: backward(*given), grid, slots, records, state, back, cell),
+        program(
+            lambda *given: backward(*given[:-2], wired(*given[-2:])),
+            *(grid, slots, records, state, back, cell),
+        ),
     ]
 
 

@@ -24,6 +24,7 @@ class ActiveCell:
 
     def __init__(self, cell: CellSpec | int) -> None:
         self.nodes = cell if isinstance(cell, int) else cell.nodes
+        self.equations = "" if isinstance(cell, int) else cell.equations
         self._fixed = None if isinstance(cell, int) else to_architecture(cell)
         self._chosen = threading.local()
 

@@ -2,6 +2,7 @@
 
 An architecture has shape [nodes, 4]. Row l holds node l's parent (0 for node 0), the code of its
 activation, whether it counts towards the output, and whether it counts towards the next state.
+Equations are not part of it. A node that has them gets the first activation's code.
 """
 
 import numpy as np
@@ -53,16 +54,18 @@ def picks_of(space: SearchSpace, architectures: tf.Tensor) -> tf.Tensor:
 
 def to_architecture(spec: CellSpec) -> tf.Tensor:
     parents = tf.constant([[0, *spec.parents]])
-    activations = tf.constant([[ACTIVATIONS.index(name) for name in spec.activations]])
+    codes = [ACTIVATIONS.index(name) if name in ACTIVATIONS else 0 for name in spec.activations]
+    activations = tf.constant([codes])
     return build_architectures(parents, activations, output=spec.output, state=spec.state)[0]
 
 
-def to_spec(architecture: tf.Tensor) -> CellSpec:
+def to_spec(architecture: tf.Tensor, equations: str = "") -> CellSpec:
     """The inverse of `to_architecture`, up to options that change nothing about the cell."""
     parents, activations, in_output, in_state = np.asarray(architecture).T.tolist()
     inner = any(in_output[parent] for parent in parents[1:])
+    first, *later = (ACTIVATIONS[code] for code in activations)
     return CellSpec(
-        tuple(ACTIVATIONS[code] for code in activations),
+        (equations or first, *later),
         tuple(parents[1:]),
         output="all" if inner else "leaves",
         state="output" if in_state == in_output else "last",

@@ -124,6 +124,15 @@ def require_recurrent(cell: Cell, purpose: str, others: Sequence[str] = ()) -> N
         )
 
 
+def require_papers_cell(cell: CellSpec, source: str) -> None:
+    """The tasks of a continual run under `--space=cell` share the weights of the paper's nodes."""
+    if cell.equations:
+        raise UserError(
+            f"{source} has a cell with equations, whose weights tasks cannot share under "
+            "--space=cell. Learn the tasks under --space=model, or begin with such a search."
+        )
+
+
 def require_from_scratch(cell: Cell) -> Cell:
     if is_pretrained(cell):
         raise UserError(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import tensorflow as tf
 
 from casmas_tf.cells.packing import CHUNK_STEPS, WIDE_UNITS, has_gpu
-from casmas_tf.cells.wiring import NodeRecord, Wiring, masked, record_fields
+from casmas_tf.cells.wiring import CellWeights, Wiring, record_widths
 from casmas_tf.cells.xla_loops import at_step, barrier, compiled, scan
 
 
@@ -60,7 +60,7 @@ class Slots(NamedTuple):
     Attributes:
         carry: [CHUNK_STEPS, rows], as in `Layout`.
         steps: How many of the steps hold a token.
-        initial: [CHUNK_STEPS, rows, units], the state before a first token. The default is zeros.
+        initial: [CHUNK_STEPS, rows, state_size], the state before a first token, or else zeros.
         mask: [CHUNK_STEPS, rows, units], the recurrent dropout mask, as in `Wiring.step`.
     """
 
@@ -75,31 +75,30 @@ def forward_chunk(
     projected: tf.Tensor,
     slots: Slots,
     state: tf.Tensor,
-    kernels: list[tf.Tensor],
-    architecture: tf.Tensor,
+    cell: CellWeights,
     form: Form,
     *,
     with_states: bool,
     record: bool,
 ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """Returns the last state, the outputs, and with `record` the fields of each node's record.
+    """Returns the last state, the outputs, and with `record` the steps' records.
 
-    `state` is [rows, units]. The kernels and the records are in the layout of the `form`.
+    `state` is [rows, state_size]. The kernels and the records are in the layout of the `form`.
     """
-    wiring = Wiring(architecture, in_columns=form.in_columns, keep=form.keep)
+    wiring = Wiring(cell, in_columns=form.in_columns, keep=form.keep)
     projected, initial, mask = map(form.turned, (projected, slots.initial, slots.mask))
 
     def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         inputs, carried, first, own_mask = at_step(index, (projected, slots.carry, initial, mask))
         state = tf.where(form.per_row(carried), state, 0.0 if first is None else first)
         # Fused into node 0, these two would keep XLA from vectorising it.
-        output, state, records = wiring.step(form.keep(inputs), form.keep(state), kernels, own_mask)
+        output, state, records = wiring.step(form.keep(inputs), form.keep(state), own_mask)
         if with_states:
             output = tf.concat([form.keep(output), form.keep(state)], wiring.axis)
-        return state, [output, *tf.nest.flatten(records if record else [])]
+        return state, [output, *(records if record else [])]
 
     steps = form.trips(slots.steps, CHUNK_STEPS)
-    count = record_fields(wiring.nodes) if record else 0
+    count = len(record_widths(cell)) if record else 0
     state, (outputs, *records) = scan(
         step, form.turned(state), steps, results=1 + count, size=CHUNK_STEPS
     )
@@ -110,23 +109,22 @@ def forward_chunk(
 def backward_chunk(
     upstream: tf.Tensor,
     slots: Slots,
-    records: list[NodeRecord],
+    records: list[tf.Tensor],
     to_state: tf.Tensor,
-    kernels: list[tf.Tensor],
-    architecture: tf.Tensor,
+    cell: CellWeights,
     form: Form,
     *,
     with_states: bool,
 ) -> tuple[tf.Tensor, list[tf.Tensor], list[tf.Tensor]]:
-    """Runs the steps in reverse. `kernels` are the transposes of those of `forward_chunk`.
+    """Runs the steps in reverse. The kernels are the transposes of those of `forward_chunk`.
 
     Returns:
         The gradient of the state before the chunk.
         For each slot, the gradient of node 0's products and, `with_states`, of the state before it.
         In columns, each kernel's gradient. Otherwise, the gradients of the later nodes' products.
     """
-    wiring = Wiring(architecture, in_columns=form.in_columns, keep=form.keep)
-    has_states = upstream.shape[2] > to_state.shape[1]
+    wiring, units = Wiring(cell, in_columns=form.in_columns, keep=form.keep), cell.shape.units
+    has_states = upstream.shape[2] > units
     upstream, mask = map(form.turned, (upstream, slots.mask))
 
     def step(index: tf.Tensor, to_state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
@@ -134,9 +132,9 @@ def backward_chunk(
             index, (upstream, slots.carry, records, mask)
         )
         if has_states:
-            to_output, to_own_state = tf.split(to_output, 2, wiring.axis)
+            to_output, to_own_state = tf.split(to_output, [units, -1], wiring.axis)
             to_state += to_own_state
-        to_state, to_products = wiring.step_back(to_output, to_state, current, kernels, own_mask)
+        to_state, to_products = wiring.step_back(to_output, to_state, current, own_mask)
         results = [*to_products, to_state] if with_states else to_products
         return tf.where(form.per_row(carried), to_state, 0.0), results
 
@@ -150,8 +148,9 @@ def backward_chunk(
 
     def kernel_gradients(steps: int) -> list[tf.Tensor]:
         gradients = []
-        for node, to_products, kernel in zip(records, results, kernels, strict=False):
-            factors = masked(node.source, mask), to_products
+        for factors, kernel in zip(
+            wiring.factors(records, results, mask), cell.kernels, strict=True
+        ):
             narrow = (tf.cast(one[:steps], kernel.dtype) for one in factors)
             gradients.append(tf.cast(tf.einsum("tur,tpr->up", *narrow), tf.float32))
         return gradients

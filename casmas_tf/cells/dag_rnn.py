@@ -13,6 +13,7 @@ from casmas_tf.cells.fast_unroll import fast_unroll
 from casmas_tf.cells.packing import Layout, ladder_for, pack
 from casmas_tf.cells.shared_spec import SearchedCell, SharedSpec
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.wiring import CellWeights
 
 
 @keras.saving.register_keras_serializable(package="casmas")
@@ -56,7 +57,7 @@ class DagRNN(keras.layers.RNN):
         """Returns the last output, every step's output in the order of reading, and the state."""
         if isinstance(self.cell, DagCell) and (not training or self.compute_dtype == "float64"):
             return super().inner_loop(sequences, initial_state, mask, training)
-        mask, initial = tf.nest.flatten(mask)[0], tf.cast(initial_state[0], tf.float32)
+        mask, initial = tf.nest.flatten(mask)[0], tf.cast(tf.concat(initial_state, 1), tf.float32)
         real = tf.ones(tf.shape(sequences)[:2], tf.bool) if mask is None else tf.cast(mask, tf.bool)
         if training and self.cell.dropout:
             sequences *= self.cell.get_dropout_mask(sequences[:, 0])[:, None]
@@ -75,12 +76,17 @@ class DagRNN(keras.layers.RNN):
         # A masked step repeats the output before it. Row 0 is for the steps that have none.
         results = tf.pad(results, [[1, 0], [0, 0]])
         rows = tf.where(counts > 0, tf.cumsum(lengths, exclusive=True)[:, None] + counts, 0)
-        state = tf.where(
-            lengths[:, None] > 0, _rows(results, rows[:, -1])[:, -self.units :], initial
-        )
+        state = initial
+        if self._needs_state:
+            last = _rows(results, rows[:, -1])[:, -initial.shape[1] :]
+            state = tf.where(lengths[:, None] > 0, last, initial)
         rows = tf.where(real, rows, 0) if self.zero_output_for_mask else rows
         outputs = _rows(results, rows if self.return_sequences else rows[:, -1:])[..., : self.units]
-        return outputs[:, -1], outputs, [state]
+        return outputs[:, -1], outputs, tf.split(state, len(initial_state), axis=1)
+
+    @property
+    def _needs_state(self) -> bool:
+        return bool(self.return_state or self.stateful)
 
     def _unroll(
         self, tokens: tf.Tensor, layout: Layout, initial: tf.Tensor, training: bool
@@ -89,19 +95,19 @@ class DagRNN(keras.layers.RNN):
         cell, spec = self.cell, self.cell.spec
         is_shared = isinstance(spec, SharedSpec)
         architecture = spec.architecture if is_shared else to_architecture(spec)
-        mask = cell.get_recurrent_dropout_mask(initial) if training else None
-        needs_state = self.return_state or self.stateful
+        mask = cell.get_recurrent_dropout_mask(initial[:, : self.units]) if training else None
+        kernels = [tf.cast(kernel, tf.float32) for kernel in cell.node_kernels(architecture)]
+        is_output = not is_shared and spec.state == "output" and initial.shape[1] == self.units
         with products.in_precision(self.compute_dtype):
             return fast_unroll(
                 tf.cast(cell.project(tokens), tf.float32),
                 None,
-                tf.cast(cell.node_kernels(architecture), tf.float32),
-                architecture,
+                CellWeights(kernels, architecture, cell.shape),
                 layout,
                 training=bool(training),
                 initial=initial,
                 mask=None if mask is None else tf.cast(mask, tf.float32),
-                with_states=needs_state and (is_shared or spec.state != "output"),
+                with_states=self._needs_state and not is_output,
             )
 
     def get_config(self) -> dict[str, Any]:

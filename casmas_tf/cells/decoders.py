@@ -9,11 +9,13 @@ import tensorflow as tf
 
 from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.causal import CausalLayer
+from casmas_tf.cells.dag_cell import as_matrix
 from casmas_tf.cells.dropout import dropout
+from casmas_tf.cells.equation_node import projected_input
 from casmas_tf.cells.packing import ladder_for, pack
 from casmas_tf.cells.products import narrowed, times
 from casmas_tf.cells.shared_cell import SharedCell
-from casmas_tf.cells.wiring import Wiring
+from casmas_tf.cells.wiring import CellWeights, Wiring
 
 
 class Stepper(NamedTuple):
@@ -34,15 +36,16 @@ class Stepper(NamedTuple):
 
 
 class SearchedWeights(NamedTuple):
-    """The `Stepper.weights` of a searched cell. `kernels` has one for each node."""
+    """The `Stepper.weights` of a searched cell."""
 
-    input_kernel: tf.Tensor
+    input_kernel: tf.Tensor | None
     bias: tf.Tensor
-    kernels: list[tf.Tensor]
-    architecture: tf.Tensor
+    steps: CellWeights
 
 
 class Decoder(CausalLayer):
+    drops_state = False
+
     def __init__(self, cell: keras.layers.Layer, input_size: int) -> None:
         self.cell, self.input_size = cell, input_size
         self.output_size, self.state_size = cell.output_size, sum(tf.nest.flatten(cell.state_size))
@@ -66,11 +69,16 @@ class Decoder(CausalLayer):
         seed: tf.Tensor | None = None,
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Only a searched cell uses `dropout_rate`. Of the others, `awd_lstm` drops weights."""
-        step = self.stepper(seed)
+        """`dropout_rate` acts on the state, as in a searched cell, if that only feeds products."""
+        step, mask = self.stepper(seed), tf.ones_like(state)
+        if self.drops_state:
+            kept = dropout(mask[:, : self.output_size], dropout_rate, seed)
+            mask = tf.concat([kept, mask[:, self.output_size :]], axis=1)
         first = tf.zeros([tf.shape(state)[0], self.output_size])
         steps = tf.transpose(inputs, [1, 0, 2])
-        outputs, states = tf.scan(lambda last, own: step(own, last[1]), steps, (first, state))
+        outputs, states = tf.scan(
+            lambda last, own: step(own, mask * last[1]), steps, (first, state)
+        )
         last = tf.gather_nd(states, tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1))
         return tf.transpose(outputs, [1, 0, 2]), last
 
@@ -79,18 +87,17 @@ class SharedDecoder(Decoder):
     """A decoder on the shared weights, which runs the active cell."""
 
     def __init__(self, active: ActiveCell, *, input_size: int, units: int, seed: int) -> None:
-        super().__init__(SharedCell(units, active.nodes, seed=seed), input_size)
+        super().__init__(SharedCell(units, active.nodes, active.equations, seed=seed), input_size)
         self.active = active
 
     def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
-        cell, architecture = self.cell, self.active.architecture
+        kernel, steps = self.cell.input_kernel, self.cell.of(self.active.architecture)
         weights = SearchedWeights(
-            narrowed(tf.reshape(cell.input_kernel.value, [self.input_size, -1])),
-            tf.reshape(cell.bias.value, [-1]),
-            tf.unstack(narrowed(cell.node_kernels(architecture))),
-            architecture,
+            None if kernel is None else narrowed(as_matrix(kernel.value)),
+            tf.reshape(self.cell.bias.value, [-1]),
+            steps._replace(kernels=list(map(narrowed, steps.kernels))),
         )
-        return Stepper(_shared_step, weights, cell.units)
+        return Stepper(_shared_step, weights, self.state_size)
 
     def unroll(
         self,
@@ -101,10 +108,9 @@ class SharedDecoder(Decoder):
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         (rows, steps, _), is_training = tf.unstack(tf.shape(inputs)), seed is not None
-        mask = dropout(tf.ones_like(state), dropout_rate, seed) if is_training else None
-        layout, _ = pack(
-            tf.fill([rows], steps), rows if is_training else ladder_for(self.state_size)
-        )
+        units = self.output_size
+        mask = dropout(tf.ones([rows, units]), dropout_rate, seed) if is_training else None
+        layout, _ = pack(tf.fill([rows], steps), rows if is_training else ladder_for(units))
         unroll = self.cell.bind(
             tf.reshape(inputs, [-1, self.input_size]),
             None,
@@ -114,8 +120,8 @@ class SharedDecoder(Decoder):
             mask=mask,
             with_states=True,
         )
-        both = tf.reshape(unroll(self.active.architecture), [rows, steps, 2 * self.state_size])
-        outputs, states = tf.split(both, 2, axis=2)
+        both = tf.reshape(unroll(self.active.architecture), [rows, steps, units + self.state_size])
+        outputs, states = tf.split(both, [units, self.state_size], axis=2)
         return outputs, tf.gather(states, lengths - 1, batch_dims=1)
 
     def extract(self) -> "PlainDecoder":
@@ -154,5 +160,6 @@ def keras_step(
 def _shared_step(
     weights: SearchedWeights, inputs: tf.Tensor, state: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    input_kernel, bias, kernels, architecture = weights
-    return Wiring(architecture).step(times(inputs, input_kernel) + bias, state, kernels)[:2]
+    kernel, bias, steps = weights
+    products = None if kernel is None else times(inputs, kernel)
+    return Wiring(steps).step(projected_input(steps.shape, inputs, products, bias), state)[:2]

@@ -12,9 +12,10 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 Point = tuple[float, float]
 
 COLORS = {"tanh": "#a6cee3", "relu": "#fdbf6f", "sigmoid": "#b2df8a", "identity": "#e4e4e4"}
+COLORS["equations"] = "#cab2d6"
 _INK = "#333333"
 _COLUMN, _ROW = 1.45, 0.62  # Inches, as are all the coordinates.
-_WIDTH, _HEIGHT = 1.0, 0.36
+_WIDTH, _HEIGHT, _LINE, _LETTER = 1.0, 0.36, 0.2, 0.085
 _LEAF, _LEVEL, _SIDE_BY_SIDE = 1.15, 0.75, 3
 _EDGES: dict[str, dict[str, Any]] = {
     "kept": {"color": "#1b7837", "linewidth": 2.0, "linestyle": "-"},
@@ -26,7 +27,9 @@ class Tree(Protocol):
     """The parts of a `CellSpec` that a picture shows."""
 
     @property
-    def activations(self) -> Sequence[str]: ...
+    def labels(self) -> Sequence[str]: ...
+    @property
+    def equation_lines(self) -> Sequence[str]: ...
     @property
     def edges(self) -> Sequence[tuple[int, int]]: ...
     @property
@@ -47,16 +50,21 @@ def cell_figure(spec: Tree) -> Figure:
     starts = {"input": (-_COLUMN, middle + _ROW / 2), "state": (-_COLUMN, middle - _ROW / 2)}
 
     left, right, bottom, top = -_COLUMN - 0.7, end[0] + 0.7, -(rows - 1) * _ROW - 0.7, 0.7
+    under, lines = bottom + 0.05, spec.equation_lines
+    bottom -= _LINE * len(lines)
+    right = max([right, *(left + 0.4 + _LETTER * len(line) for line in lines)])
     figure = Figure(figsize=(right - left, top - bottom), dpi=110)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
 
+    for number, line in enumerate(lines):
+        axes.text(left + 0.2, under - number * _LINE, line, family="monospace", va="top")
     for label, place in starts.items():
         _box(axes, place, label, "white")
         _arrow(axes, place, places[0])
     for node, place in places.items():
         carried = "\n→ state" if spec.state == "last" and node == len(places) - 1 else ""
-        activation = spec.activations[node]
+        activation = spec.labels[node]
         _box(axes, place, f"{node}  {activation}{carried}", COLORS[activation])
     for node, parent in spec.edges:
         _arrow(axes, places[parent], places[node])
@@ -97,7 +105,7 @@ def cells_figure(cells: Mapping[str, Tree], marks: Mapping[str, Mapping[int, str
         shift = middle - (len(spec.leaves) - 1) * _LEAF / 2
         at = {node: (x + shift, y + top) for node, (x, y) in places[name].items()}
         axes.text(middle, top + 0.5, name, ha="center", va="center", fontsize=12, weight="bold")
-        for node, activation in enumerate(spec.activations):
+        for node, activation in enumerate(spec.labels):
             _box(axes, at[node], f"{node}  {activation}", COLORS[activation])
         for node, parent in spec.edges:
             start = (at[parent][0], at[parent][1] - _HEIGHT / 2)
@@ -112,7 +120,7 @@ def cells_figure(cells: Mapping[str, Tree], marks: Mapping[str, Mapping[int, str
 def _places(spec: Tree) -> dict[int, Point]:
     """Each leaf gets a row of its own, and a parent sits level with the middle of its children."""
     places: dict[int, Point] = {}
-    free_rows = iter(range(len(spec.activations)))
+    free_rows = iter(range(len(spec.labels)))
 
     def place(node: int, depth: int) -> float:
         heights = [place(child, depth + 1) for child in spec.children(node)]
@@ -130,7 +138,8 @@ def _box(axes: Axes, center: Point, label: str, color: str) -> None:
     axes.add_patch(
         FancyBboxPatch(corner, _WIDTH, _HEIGHT, boxstyle=style, facecolor=color, edgecolor=_INK)
     )
-    axes.text(*center, label, ha="center", va="center", fontsize=8 if "\n" in label else 11)
+    size = 8 if "\n" in label else 10 if label.endswith("equations") else 11
+    axes.text(*center, label, ha="center", va="center", fontsize=size)
 
 
 def _arrow(axes: Axes, source: Point, target: Point, linestyle: str = "-") -> None:

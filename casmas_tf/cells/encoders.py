@@ -125,7 +125,8 @@ class SharedEncoder(RecurrentEncoder):
 
     def __init__(self, active: ActiveCell, *, input_size: int, units: int, seed: int) -> None:
         seeds = (derive_seed(seed, direction) for direction in DIRECTIONS)
-        super().__init__([SharedCell(units, active.nodes, seed=one) for one in seeds], input_size)
+        cells = [SharedCell(units, active.nodes, active.equations, seed=one) for one in seeds]
+        super().__init__(cells, input_size)
         self.active = active
 
     def bind(self, inputs: Vectors, lengths: tf.Tensor, seed: tf.Tensor | None = None) -> Deferred:
@@ -186,17 +187,16 @@ class JointEncoder(PlainEncoder):
     """
 
     def unroll_both(self, rows: tf.Tensor, reversed_rows: tf.Tensor) -> list[tf.Tensor]:
-        (count, steps, _), units = tf.unstack(tf.shape(rows)), self.cells[0].units
+        (count, steps, _), first = tf.unstack(tf.shape(rows)), self.cells[0]
         halves = [
-            tf.reshape(
-                cell.project(tf.reshape(read, [-1, self.input_size])), [count, steps, 2 * units]
-            )
+            cell.project(tf.reshape(read, [-1, self.input_size]))
             for cell, read in zip(self.cells, (rows, reversed_rows), strict=True)
         ]
-        projected = tf.transpose(tf.stack(halves), [2, 0, 1, 3])
+        projected = tf.reshape(halves, [2, count, steps, halves[0].shape[1]])
+        projected = tf.transpose(projected, [2, 0, 1, 3])
         projected = tf.pad(projected, [[0, -steps % STEPS_A_TURN], [0, 0], [0, 0], [0, 0]])
         kernels = [
-            [one.value for one in (cell.state_kernel, *cell.edge_kernels)] for cell in self.cells
+            [one.value for one in (*cell.first_kernels, *cell.edge_kernels)] for cell in self.cells
         ]
-        (outputs,) = joint_unroll([BothWays(str(self.cells[0].spec), projected, kernels)])
+        (outputs,) = joint_unroll([BothWays(str(first.spec), first.shape, projected, kernels)])
         return tf.unstack(tf.transpose(outputs[:steps], [1, 2, 0, 3]), 2)

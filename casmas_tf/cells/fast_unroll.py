@@ -17,7 +17,7 @@ from casmas_tf.cells.chunks import Form, Slots, backward_chunk, forward_chunk
 from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.packing import CHUNK_STEPS, Layout
 from casmas_tf.cells.products import narrowed
-from casmas_tf.cells.wiring import masked, node_records, record_fields
+from casmas_tf.cells.wiring import CellWeights, Wiring, record_widths
 from casmas_tf.tracing import traced_once
 
 
@@ -26,8 +26,7 @@ class _Run(NamedTuple):
 
     projected: tf.Tensor
     places: tf.Tensor | None
-    kernels: tf.Tensor
-    architecture: tf.Tensor
+    cell: CellWeights
     layout: Layout
     initial: tf.Tensor | None
     mask: tf.Tensor | None
@@ -52,8 +51,7 @@ class _Run(NamedTuple):
 def fast_unroll(
     projected: tf.Tensor,
     places: tf.Tensor | None,
-    kernels: tf.Tensor,
-    architecture: tf.Tensor,
+    cell: CellWeights,
     layout: Layout,
     *,
     training: bool,
@@ -64,25 +62,24 @@ def fast_unroll(
     """The cell's output at every token, [tokens, units].
 
     Args:
-        projected: The input's part of node 0's products, [tokens, 2 * units].
+        projected: What `projected_input` gives, [tokens, width].
         places: Each token's row of `projected`, if tokens share rows.
-        kernels: The state's, then one for each of the cell's edges, [nodes, units, 2 * units].
-        architecture: [nodes, 4].
         layout: The order in which the tokens are read.
         training: Whether to keep what the backward pass needs. Without it the forward pass is
             faster, and a backward pass has to repeat it.
-        initial: The state before each sequence's first token, [sequences, units], or else zeros.
+        initial: The state before each sequence's first token, [sequences, state_size], or zeros.
         mask: Each sequence's recurrent dropout mask, [sequences, units], as in `Wiring.step`.
-        with_states: Whether each token's output is followed by its state, [tokens, 2 * units].
+        with_states: Whether each token's output is followed by its state.
     """
-    form, mask = Form.for_width(kernels.shape[1]), None if mask is None else tf.stop_gradient(mask)
+    form, mask = Form.for_width(cell.shape.units), None if mask is None else tf.stop_gradient(mask)
 
     @custom_gradient
     def unroll(*arguments: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
         # An enclosing tape would otherwise prepare to differentiate the loops itself.
-        projected, kernels, *initial = map(tf.stop_gradient, arguments)
-        first, kernels = initial[0] if initial else None, narrowed(kernels)
-        run = _Run(projected, places, kernels, architecture, layout, first, mask, with_states, form)
+        projected, *kernels = map(tf.stop_gradient, arguments)
+        first = None if initial is None else kernels.pop()
+        narrow = cell._replace(kernels=list(map(narrowed, kernels)))
+        run = _Run(projected, places, narrow, layout, first, mask, with_states, form)
         outputs, records = _forward(run, record=training)
 
         def gradients(upstream: tf.Tensor) -> list[tf.Tensor]:
@@ -91,14 +88,14 @@ def fast_unroll(
 
         return outputs, gradients
 
-    return unroll(projected, kernels, *([] if initial is None else [initial]))
+    return unroll(projected, *cell.kernels, *([] if initial is None else [initial]))
 
 
 @traced_once
 def _forward(run: _Run, *, record: bool) -> tuple[tf.Tensor, list[tf.Tensor]]:
-    """Returns the outputs, and a tensor list of chunks for each field of each node's record."""
-    layout, (nodes, units, _) = run.layout, run.kernels.shape
-    kernels = tf.unstack(_transposed(run.kernels) if run.form.in_columns else run.kernels)
+    """Returns the outputs, and a tensor list of chunks for each value of a step's record."""
+    layout, shape = run.layout, run.cell.shape
+    cell = run.cell.transposed() if run.form.in_columns else run.cell
     projected, reads = _with_spare_row(run.projected), run.reads(spare=tf.shape(run.projected)[0])
 
     def chunk(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
@@ -107,64 +104,67 @@ def _forward(run: _Run, *, record: bool) -> tuple[tf.Tensor, list[tf.Tensor]]:
             inputs,
             run.slots(index),
             state,
-            kernels,
-            run.architecture,
+            cell,
             run.form,
             with_states=run.with_states,
             record=record,
         )
 
-    state = tf.zeros([tf.shape(layout.tokens)[2], units])
-    count = record_fields(nodes) if record else 0
+    state = tf.zeros([tf.shape(layout.tokens)[2], shape.state_size])
+    count = len(record_widths(cell)) if record else 0
     _, (outputs, *records) = _over_chunks(chunk, state, layout, 1 + count)
-    return tf.gather(_flat(outputs, 2 * units if run.with_states else units), layout.slots), records
+    outputs = _flat(outputs, shape.units + run.with_states * shape.state_size)
+    return tf.gather(outputs, layout.slots), records
 
 
 @traced_once
 def _backward(upstream: tf.Tensor, records: list[tf.Tensor], run: _Run) -> list[tf.Tensor]:
     """Returns the gradients of `projected`, of the kernels, and of any initial state."""
-    layout, form, (nodes, units, _) = run.layout, run.form, run.kernels.shape
-    kernels = tf.unstack(run.kernels if form.in_columns else _transposed(run.kernels))
+    layout, form, state_size = run.layout, run.form, run.cell.shape.state_size
+    cell = run.cell if form.in_columns else run.cell.transposed()
     upstream, has_initial = _with_spare_row(upstream), run.initial is not None
-    shape = [CHUNK_STEPS, units, None] if form.in_columns else [CHUNK_STEPS, None, units]
+    shapes = [
+        [CHUNK_STEPS, width, None] if form.in_columns else [CHUNK_STEPS, None, width]
+        for width in record_widths(cell)
+    ]
 
     def chunk(index: tf.Tensor, carried: Any) -> Any:
         (to_state, to_kernels), slots = carried, run._replace(initial=None).slots(index)
-        kept = node_records([tf.ensure_shape(_item(one, index), shape) for one in records])
+        kept = list(map(tf.ensure_shape, (_item(one, index) for one in records), shapes))
         to_state, to_slots, rest = backward_chunk(
             tf.gather(upstream, tf.gather(layout.tokens, index)),
             slots,
             kept,
             to_state,
-            kernels,
-            run.architecture,
+            cell,
             form,
             with_states=has_initial,
         )
 
-        def over_slots(*factors: tf.Tensor) -> tf.Tensor:
+        def over_slots(factors: Sequence[tf.Tensor]) -> tf.Tensor:
             flat = [tf.reshape(one[: slots.steps], [-1, one.shape[-1]]) for one in factors]
-            narrow = (tf.cast(one, run.kernels.dtype) for one in flat)
+            narrow = (tf.cast(one, cell.kernels[0].dtype) for one in flat)
             return tf.cast(tf.matmul(*narrow, transpose_a=True), tf.float32)
 
         if not form.in_columns:  # Out here, TensorFlow drops a product whose result nobody uses.
-            sources = [masked(node.source, slots.mask) for node in kept]
-            rest = list(map(over_slots, sources, [to_slots[0], *rest]))
+            factors = Wiring(cell).factors(kept, [to_slots[0], *rest], slots.mask)
+            rest = list(map(over_slots, factors))
         return (to_state, list(map(tf.add, to_kernels, rest))), to_slots
 
-    zeros = tf.zeros([tf.shape(layout.tokens)[2], units]), [tf.zeros([units, 2 * units])] * nodes
+    to_state = tf.zeros([tf.shape(layout.tokens)[2], state_size])
+    zeros = to_state, [tf.zeros(kernel.shape) for kernel in run.cell.kernels]
     (_, to_kernels), lists = _over_chunks(chunk, zeros, layout, 1 + has_initial, reverse=True)
-    to_slots = _flat(lists[0], 2 * units)
+    to_slots = _flat(lists[0], run.projected.shape[1])
     if run.places is None:
         to_projected = tf.gather(to_slots, layout.slots)
     else:
         reads, sources = tf.reshape(run.reads(spare=-1), [-1]), tf.shape(run.projected)[0]
         to_projected = tf.math.unsorted_segment_sum(to_slots, reads, sources)
-    gradients = [to_projected, tf.stack(to_kernels)]
+    gradients = [to_projected, *to_kernels]
     if has_initial:  # A spare slot counts for the first sequence, but its gradient is zero.
         starts = tf.reshape(tf.where(layout.carry, -1, layout.sequences), [-1])
         count = tf.shape(run.initial)[0]
-        gradients.append(tf.math.unsorted_segment_sum(_flat(lists[1], units), starts, count))
+        gradients.append(tf.math.unsorted_segment_sum(_flat(lists[1], state_size), starts, count))
     return gradients
 
 
@@ -212,10 +212,6 @@ def _flat(chunks: tf.Tensor, width: int) -> tf.Tensor:
         input_handle=chunks, element_shape=-1, element_dtype=tf.float32
     )
     return tf.reshape(grid, [-1, width])
-
-
-def _transposed(kernels: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(kernels, [0, 2, 1])
 
 
 def _with_spare_row(tokens: tf.Tensor) -> tf.Tensor:

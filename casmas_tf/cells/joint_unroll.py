@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from casmas_tf.cells.equation_node import CellShape, EquationNode
 from casmas_tf.cells.spec import CLIP, CellSpec
 from casmas_tf.tracing import traced_once
 
@@ -23,12 +24,13 @@ class BothWays(NamedTuple):
 
     Attributes:
         spec: The text of the cell's spec.
-        projected: The inputs' part of node 0's products, [steps, directions, texts, 2 * units].
+        projected: What `projected_input` gives, [steps, directions, texts, width].
             `steps` is a multiple of `STEPS_A_TURN`.
-        kernels: For each direction, one for each node: [units, 2, units].
+        kernels: For each direction, node 0's and then each edge's.
     """
 
     spec: str
+    shape: CellShape
     projected: tf.Tensor
     kernels: Sequence[Sequence[tf.Tensor]]
 
@@ -36,29 +38,27 @@ class BothWays(NamedTuple):
 @traced_once
 def joint_unroll(cells: Sequence[BothWays]) -> list[tf.Tensor]:
     """Returns each cell's outputs, [steps, directions, texts, units]. They equal `DagCell`'s."""
-    widths = [cell.kernels[0][0].shape[0] for cell in cells]
+    shapes, parts = [cell.shape for cell in cells], [cell.projected.shape[3] for cell in cells]
+    widths = [shape.units for shape in shapes]
     kernels = [
-        [
-            tf.reshape(tf.stack(both), [2, units, 2 * units])
-            for both in zip(*cell.kernels, strict=True)
-        ]
-        for cell, units in zip(cells, widths, strict=True)
+        [tf.reshape(both, [2, both[0].shape[0], -1]) for both in zip(*cell.kernels, strict=True)]
+        for cell in cells
     ]
     projected = tf.concat([cell.projected for cell in cells], axis=3)
     steps, _, texts, _ = tf.unstack(tf.shape(projected))
     turns = steps // STEPS_A_TURN
-    projected = tf.reshape(projected, [turns, STEPS_A_TURN, 2, texts, 2 * sum(widths)])
+    projected = tf.reshape(projected, [turns, STEPS_A_TURN, 2, texts, sum(parts)])
     specs = [CellSpec.parse(cell.spec) for cell in cells]
 
-    def turn(index: tf.Tensor, states: Sequence[tf.Tensor], outputs: tf.TensorArray) -> Any:
+    def turn(index: tf.Tensor, states: Sequence[Any], outputs: tf.TensorArray) -> Any:
         found = []
         for row in tf.unstack(tf.gather(projected, index), STEPS_A_TURN):
-            inputs = tf.split(row, [2 * width for width in widths], axis=2)
-            results, states = zip(*map(_step, specs, kernels, inputs, states), strict=True)
+            inputs = tf.split(row, parts, axis=2)
+            results, states = zip(*map(_step, specs, shapes, kernels, inputs, states), strict=True)
             found.append(tf.concat(results, axis=2))
         return index + 1, list(states), outputs.write(index, tf.stack(found))
 
-    first = [tf.zeros([2, texts, width]) for width in widths]
+    first = [[tf.zeros([2, texts, one.units])] * (one.state_size // one.units) for one in shapes]
     outputs = tf.TensorArray(tf.float32, turns, element_shape=[STEPS_A_TURN, 2, None, sum(widths)])
     outputs = tf.while_loop(lambda index, *_: index < turns, turn, (0, first, outputs))[2]
     return tf.split(tf.reshape(outputs.stack(), [steps, 2, texts, sum(widths)]), widths, axis=3)
@@ -70,12 +70,21 @@ def batched_product(left: tf.Tensor, right: tf.Tensor, *, adjoint_b: bool = Fals
 
 
 def _step(
-    spec: CellSpec, kernels: Sequence[tf.Tensor], inputs: tf.Tensor, state: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
-    nodes = list[tf.Tensor]()
-    for node, (name, kernel) in enumerate(zip(spec.activations, kernels, strict=True)):
-        source = nodes[spec.parents[node - 1]] if node else state
-        products = batched_product(source, kernel)
+    spec: CellSpec,
+    shape: CellShape,
+    kernels: Sequence[tf.Tensor],
+    inputs: tf.Tensor,
+    states: Sequence[tf.Tensor],
+) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    nodes, (state, *memory) = list[tf.Tensor](), states
+    if spec.equations:
+        (value, *memory), _ = EquationNode(shape).step(
+            inputs, states, lambda source, place: batched_product(source, kernels[place])
+        )
+        nodes.append(value)
+    for node in range(len(nodes), spec.nodes):
+        name, source = spec.activations[node], nodes[spec.parents[node - 1]] if node else state
+        products = batched_product(source, kernels[node - spec.nodes])
         gate, candidate = tf.split(products if node else products + inputs, 2, axis=2)
         candidate = _FUNCTIONS[name](candidate) if name in _FUNCTIONS else candidate
         value = source + tf.sigmoid(gate) * (candidate - source)
@@ -89,4 +98,4 @@ def _step(
 
     output = mean(spec.output_nodes)
     next_state = output if spec.state_nodes == spec.output_nodes else mean(spec.state_nodes)
-    return output, tf.ensure_shape(next_state, state.shape)
+    return output, [tf.ensure_shape(one, state.shape) for one in (next_state, *memory)]

@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from casmas_tf.cells.architecture import edge_count, edge_indices, to_spec
 from casmas_tf.cells.axes import Axes, Role
-from casmas_tf.cells.dag_cell import DagCell, GatedCell
+from casmas_tf.cells.dag_cell import DagCell, GatedCell, as_matrix
 from casmas_tf.cells.fast_unroll import fast_unroll
 from casmas_tf.cells.packing import Layout
 from casmas_tf.cells.products import multiply
-from casmas_tf.cells.wiring import Wiring
+from casmas_tf.cells.wiring import CellWeights, Wiring
 
 AXES: dict[str, Axes] = {
     "input_kernel": (Role.FIXED, Role.FIXED, Role.WRITES),
@@ -28,8 +28,8 @@ class SharedCell(GatedCell):
     how the optimizer knows to leave the others alone.
     """
 
-    def __init__(self, units: int, nodes: int, *, seed: int | None = None, **kwargs: Any) -> None:
-        super().__init__(units, seed=seed, **kwargs)
+    def __init__(self, units: int, nodes: int, equations: str = "", **kwargs: Any) -> None:
+        super().__init__(units, equations, **kwargs)
         self.nodes = nodes
 
     def build(self, input_shape: Sequence[Any]) -> None:
@@ -40,9 +40,8 @@ class SharedCell(GatedCell):
     def call(
         self, inputs: tf.Tensor, states: Sequence[tf.Tensor], architecture: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
-        """One step: `inputs` [batch, features] and [state] to the output and [next state]."""
-        kernels = tf.unstack(self.node_kernels(architecture))
-        output, state, _ = Wiring(architecture).step(self.project(inputs), states[0], kernels)
+        """One step: `inputs` and [state with any memory] to the output and [the next one]."""
+        output, state, _ = Wiring(self.of(architecture)).step(self.project(inputs), states[0])
         return output, [state]
 
     def bind(
@@ -54,26 +53,28 @@ class SharedCell(GatedCell):
             places: Each token's row of `inputs`, unless each has its own.
             **options: As in `fast_unroll`.
         """
-        kernel = tf.reshape(self.input_kernel.value, [-1, 2 * self.units])
-        projected = tf.nn.bias_add(multiply(inputs, kernel), tf.reshape(self.bias.value, [-1]))
+        projected = self.project(inputs, multiply)
         return lambda architecture: fast_unroll(
-            projected, places, self.node_kernels(architecture), architecture, layout, **options
+            projected, places, self.of(architecture), layout, **options
         )
+
+    def of(self, architecture: tf.Tensor) -> CellWeights:
+        return CellWeights(self.node_kernels(architecture), architecture, self.shape)
 
     def extract(self, architecture: tf.Tensor) -> DagCell:
         """A `DagCell` with a copy of this architecture's weights, and no others."""
-        cell = DagCell(self.units, to_spec(architecture), name=self.name)
-        cell.build((None, self.input_kernel.shape[0]))
+        cell = DagCell(self.units, to_spec(architecture, self.shape.equations), name=self.name)
+        cell.build((None, self.input_size))
         edges = self.edge_kernels.numpy()[edge_indices(architecture).numpy()]
-        first = [self.input_kernel.numpy(), self.state_kernel.numpy(), self.bias.numpy()]
+        first = [one.numpy() for one in self.trainable_weights if one is not self.edge_kernels]
         cell.set_weights([*first, *edges])
         return cell
 
-    def node_kernels(self, architecture: tf.Tensor) -> tf.Tensor:
-        """Returns the state's kernel and the kernel of each edge, [nodes, units, 2 * units]."""
+    def node_kernels(self, architecture: tf.Tensor) -> list[tf.Tensor]:
+        """Returns node 0's kernels and then each edge's, as matrices."""
         edges = tf.gather(self.edge_kernels.value, edge_indices(architecture))
-        kernels = tf.concat([tf.expand_dims(self.state_kernel, 0), edges], axis=0)
-        return tf.reshape(kernels, [self.nodes, self.units, 2 * self.units])
+        first = (kernel.value for kernel in self.first_kernels)
+        return list(map(as_matrix, [*first, *tf.unstack(edges, self.nodes - 1)]))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "nodes": self.nodes}
+        return {**super().get_config(), "nodes": self.nodes, "equations": self.shape.equations}

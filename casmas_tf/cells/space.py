@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 
+from casmas_tf.cells import equations
 from casmas_tf.cells.choice import is_network
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
 from casmas_tf.errors import UserError
@@ -13,10 +14,38 @@ from casmas_tf.spaces.search_space import Choice, SearchSpace, Value
 
 Options = Mapping[str, tuple[Value, ...]]
 
-_OF_A_NODE = ("parent", "activation")
+_OF_A_NODE = ("parent", "activation", "equation")
+
+_ON_X, _ON_H = "x=2*sigmoid(W(h))*x", "h=2*sigmoid(W(x))*h"
+EQUATIONS = {
+    "mogrifier": ("", _ON_X, _ON_H, f"{_ON_X};{_ON_H}", f"{_ON_H};{_ON_X}"),
+    "write_gate": tuple(
+        f"i=sigmoid({one})" for one in ("W(x,h)", "W(h)", "W(x,h,c)", "W(x)*W(h)", "norm(W(x,h))")
+    ),
+    "forget_gate": (
+        *(f"f=sigmoid({one}+1)" for one in ("W(x,h)", "W(x)", "W(h)", "W(x,h,c)", "norm(W(x,h))")),
+        "f=1-i",
+    ),
+    "candidate": (
+        *("z=tanh(W(x,h))", "z=tanh(W(x))", "z=W(x)", "z=relu(W(x,h))", "z=tanh(norm(W(x,h)))"),
+        *("z=tanh(W(x)+sigmoid(W(x,h))*W(h))", "z=tanh(W(x)*(W(h)+1))"),
+    ),
+    "memory": ("c=f*c+i*z", "c=f*h+i*z", "c=norm(f*c+i*z)"),
+    "output": (
+        *(f"h=sigmoid({one})*tanh(c)" for one in ("W(x,h)", "W(x)", "W(x,c)", "norm(W(x,h))")),
+        *(f"h=sigmoid(W(x,h))*{one}" for one in ("c", "norm(c)", "tanh(c)+W(x)")),
+        *("h=c", "h=tanh(W(x,h))*tanh(c)"),
+    ),
+}
+"""The wider space of node 0. Its equations are one option of each part, in this order."""
+
+KNOWN_CELLS = (equations.MOGRIFIER_LSTM, *equations.POINTS.values())
+"""The points of that space from which a search starts, best first."""
 
 
-def cell_space(nodes: int, output: str = "leaves", state: str = "output") -> SearchSpace:
+def cell_space(
+    nodes: int, output: str = "leaves", state: str = "output", *, with_equations: bool = False
+) -> SearchSpace:
     """Declares node 0's activation, and then each later node's parent and activation.
 
     >>> cell_space(nodes=3).sizes
@@ -25,22 +54,27 @@ def cell_space(nodes: int, output: str = "leaves", state: str = "output") -> Sea
     Args:
         output: Which nodes every cell of the space averages into its output, as in `CellSpec`.
         state: What every cell carries to the next step, as in `CellSpec`.
+        with_equations: Whether node 0 has `EQUATIONS` in place of an activation.
     """
-    choices = []
-    for node in range(nodes):
+    parts = enumerate(EQUATIONS.items() if with_equations else (), start=2 * nodes)
+    choices = [Choice(part, "equation", options, column) for column, (part, options) in parts]
+    for node in range(with_equations, nodes):
         if node:
             choices.append(Choice(f"node_{node}", "parent", tuple(range(node)), column=node))
         choices.append(Choice(f"node_{node}", "activation", ACTIVATIONS, column=nodes + node))
     return SearchSpace(tuple(choices), {"output": output, "state": state})
 
 
-def model_space(options: Options, fixed: Choices, settings: ModelSearchSettings) -> SearchSpace:
+def model_space(
+    options: Options, fixed: Choices, settings: ModelSearchSettings, *, with_equations: bool = False
+) -> SearchSpace:
     """Declares a network's `options`, "nodes" among them. A pinned flag leaves only one option."""
     pinned = {name: getattr(settings, name) for name in settings.pinned}
     options = {
         name: (pinned.pop(name),) if name in pinned else own for name, own in options.items()
     }
-    cells = cell_space(int(options["nodes"][-1]), settings.cell_output, settings.cell_state)
+    shape = int(options["nodes"][-1]), settings.cell_output, settings.cell_state
+    cells = cell_space(*shape, with_equations=with_equations)
     first = 1 + max(choice.column for choice in cells.choices)
     own = [Choice("network", *entry, column) for column, entry in enumerate(options.items(), first)]
     return SearchSpace((*own, *cells.choices), {**cells.fixed, **fixed, **pinned})
@@ -53,7 +87,8 @@ def input_width(choices: Choices) -> int:
 
 def cell_seconds(spec: MemberSpec) -> float:
     """Estimates what an encoder's cell adds to a training step for each token."""
-    return 0.7e-9 * (CellSpec.parse(spec["cell"]).nodes + 1) * int(spec["choices"]["units"]) ** 2
+    nodes = CellSpec.parse(spec["cell"]).cost_in_nodes
+    return 0.7e-9 * (nodes + 1) * int(spec["choices"]["units"]) ** 2
 
 
 def numbered_networks(members: Sequence[MemberSpec]) -> list[tuple[int, MemberSpec]]:
@@ -95,7 +130,8 @@ def member_at(space: SearchSpace, picks: Sequence[int]) -> MemberSpec:
     'tanh,0:relu'
     """
     values = [choice.options[pick] for choice, pick in zip(space.choices, picks, strict=True)]
-    parents, activations = ([values[i] for i in space.indices_of(name)] for name in _OF_A_NODE)
+    parents, activations, lines = ([values[i] for i in space.indices_of(n)] for n in _OF_A_NODE)
+    activations[:0] = [";".join(str(line) for line in lines if line)] if lines else []
     choices = {**space.fixed, **{c.name: v for c, v in zip(space.choices, values, strict=True)}}
     nodes = int(choices.get("nodes", len(activations)))
     cell = CellSpec(
@@ -117,6 +153,9 @@ def picks_near(space: SearchSpace, cell_text: str, choices: Choices) -> list[int
         **{(f"node_{n}", "activation"): name for n, name in enumerate(cell.activations)},
         **{(f"node_{node}", "parent"): parent for node, parent in cell.edges},
     }
+    for part, options in EQUATIONS.items():
+        used = (option for option in options if f";{option};" in f";{cell.equations};")
+        of_nodes[part, "equation"] = max(used, key=len, default="")
     named = {**choices, "nodes": cell.nodes}
     values = [of_nodes.get((c.part, c.name), named.get(c.name)) for c in space.choices]
     return [

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from casmas_tf.cells.equations import Equations, are_equations
 from casmas_tf.errors import UserError, suggestion
 
 # An activation's position is its code in architecture tensors and in stored controllers.
@@ -21,7 +22,7 @@ FORMAT = 1
 CLIP = 10.0
 
 _EXPECTED = (
-    "Expected node 0's activation, then parent:activation for each later node, "
+    "Expected node 0's activation or equations, then parent:activation for each later node, "
     "as in 'tanh,0:relu,0:identity'."
 )
 
@@ -40,8 +41,14 @@ class CellSpec:
     ├── 1 relu → output
     └── 2 identity → output
 
+    In place of its activation, node 0 can have equations, as the manual describes. They can
+    keep a memory `c` beside the state `h`.
+
+    >>> print(CellSpec.parse("c = c + tanh(W(x, h)); h = sigmoid(W(x)) * norm(c), 0:relu"))
+    c=c+tanh(W(x,h));h=sigmoid(W(x))*norm(c),0:relu
+
     Attributes:
-        activations: One for each node.
+        activations: One for each node. The first may be the text of equations.
         parents: One for each node after the first: `parents[0]` is the parent of node 1.
         output: The nodes whose mean is the output: the "leaves", or "all" after the first.
         state: What is carried to the next step: the "output", or the "last" node.
@@ -62,8 +69,12 @@ class CellSpec:
                 f"A cell of {self.nodes} nodes needs {self.nodes - 1} parents, "
                 f"but has {len(self.parents)}."
             )
+        if self.equations:
+            text = Equations.parse(self.equations).text
+            object.__setattr__(self, "activations", (text, *self.activations[1:]))
         for node, activation in enumerate(self.activations):
-            _check_choice(f"The activation of node {node}", activation, ACTIVATIONS)
+            if node or not self.equations:
+                _check_choice(f"The activation of node {node}", activation, ACTIVATIONS)
         for node, parent in self.edges:
             if type(parent) is not int or not 0 <= parent < node:
                 raise UserError(
@@ -78,6 +89,20 @@ class CellSpec:
     @property
     def nodes(self) -> int:
         return len(self.activations)
+
+    @property
+    def equations(self) -> str:
+        """Those of node 0, or "" for a cell of the paper's space."""
+        return self.activations[0] if are_equations(str(self.activations[0])) else ""
+
+    @property
+    def equation_lines(self) -> list[str]:
+        return Equations.parse(self.equations).lines if self.equations else []
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Each node's activation, or the word "equations"."""
+        return ("equations", *self.activations[1:]) if self.equations else self.activations
 
     @property
     def edges(self) -> tuple[tuple[int, int], ...]:
@@ -102,6 +127,23 @@ class CellSpec:
     def nonlinear_nodes(self) -> int:
         """The number of nodes whose activation is not the identity."""
         return self.nodes - self.activations.count("identity")
+
+    def weights(self, input_size: int, units: int) -> int:
+        """Counts the weights of one direction.
+
+        >>> CellSpec.parse("tanh,0:relu").weights(input_size=3, units=2)
+        32
+        """
+        later = 2 * units * units * (self.nodes - 1)
+        if self.equations:
+            return later + Equations.parse(self.equations).weights(input_size, units)
+        return later + 2 * units * (input_size + units + 1)
+
+    @property
+    def cost_in_nodes(self) -> float:
+        """A node of the paper has two dense layers. Equations count by how many they have."""
+        first = len(Equations.parse(self.equations).layers) / 2 if self.equations else 1
+        return first + self.nodes - 1
 
     def unnumbered(self, node: int = 0) -> str:
         """A text that is the same for cells that differ only in the numbering of their nodes.
@@ -128,7 +170,8 @@ class CellSpec:
 
         Raises `UserError` if the text is not a valid spec.
         """
-        first, *rest = (part.strip() for part in text.lower().split(","))
+        # Only equations have brackets, and the commas among those part no nodes.
+        first, *rest = (part.strip() for part in re.split(r",(?!.*\))", text.lower(), flags=re.S))
         activations, parents = [first], []
         options: dict[str, str] = {}
         try:
@@ -174,9 +217,11 @@ class CellSpec:
             roles = ["output"] if node in self.output_nodes else []
             roles += ["state"] if self.state == "last" and node in self.state_nodes else []
             note = f" ({notes[node]})" if notes and node in notes else ""
-            result = [f"{node} {self.activations[node]}{note}"]
+            result = [f"{node} {self.labels[node]}{note}"]
             result[0] += f" → {', '.join(roles)}" if roles else ""
             children = self.children(node)
+            stem = "│   " if children else "    "
+            result += [] if node else [stem + line for line in self.equation_lines]
             for child in children:
                 branch, stem = ("└── ", "    ") if child == children[-1] else ("├── ", "│   ")
                 head, *tail = lines(child)

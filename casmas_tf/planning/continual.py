@@ -7,7 +7,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 
 from casmas_tf.backbone.record import files_of
-from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.choice import require_papers_cell, resolve_cell
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.dataset import RELABELLED, Dataset
 from casmas_tf.data.sources import Source
@@ -249,6 +249,7 @@ def _given_cells(settings: ContinualSettings, names: Iterable[str]) -> dict[str,
             raise UserError(
                 f"--cells: {path} holds {cell}, which has no edges to share. Give a spec."
             )
+        require_papers_cell(cell, f"--cells: {path}")
         if cell.nodes != settings.nodes:
             raise UserError(
                 f"--cells: {path} has {cell.nodes} nodes, but the run has "

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Collection
 from typing import Any, cast
 
-from casmas_tf.cells.choice import resolve_cell
+from casmas_tf.cells.choice import require_papers_cell, resolve_cell
 from casmas_tf.errors import UserError
 from casmas_tf.files import copy_file
 from casmas_tf.kinds.abilities import SearchesModels
@@ -84,6 +84,7 @@ class EarlierRun:
                     f"--from_run: {settings.from_run} trained {cell}, which has no edges to "
                     "share. Start from a search, or from a train run of a cell spec."
                 )
+            require_papers_cell(cell, f"--from_run: {settings.from_run}")
             inherited = {**inherited, "nodes": cell.nodes}
         return cls(folder, memory, inherited)
 

@@ -10,8 +10,10 @@ from casmas_tf.cells import chunks, packing
 from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.architecture import edge_indices, to_architecture, to_spec
 from casmas_tf.cells.encoders import SharedEncoder
+from casmas_tf.cells.equation_node import CellShape
 from casmas_tf.cells.fast_unroll import fast_unroll
 from casmas_tf.cells.spec import CellSpec
+from casmas_tf.cells.wiring import CellWeights
 from tests.cells import numpy_cell
 
 FEATURES, UNITS = 5, 6
@@ -38,7 +40,8 @@ def outputs_and_gradients(encoder, training, inputs, lengths):
         tape.watch(inputs)
         outputs = encoder(inputs, lengths, tf.constant([1, 2]) if training else None)
         loss = tf.reduce_sum(outputs * tf.random.stateless_normal(tf.shape(outputs), [1, 2]))
-    gradients = tape.gradient(loss, {"inputs": inputs, **encoder.variables})
+    sources = {"inputs": inputs, **encoder.variables}  # A cell of one node reads no edge.
+    gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
     return outputs, tf.nest.map_structure(tf.convert_to_tensor, gradients)
 
 
@@ -103,8 +106,9 @@ def test_every_form_gives_the_same_with_a_first_state_and_a_mask(form, monkeypat
         monkeypatch.setattr(chunks.Form, "for_width", lambda units: form)
         with tf.GradientTape() as tape:
             tape.watch(given)
+            cell = CellWeights(tf.unstack(given[1]), architecture, CellShape(UNITS))
             options = {"training": True, "initial": given[2], "mask": mask, "with_states": True}
-            outputs = fast_unroll(given[0], None, given[1], architecture, layout, **options)
+            outputs = fast_unroll(given[0], None, cell, layout, **options)
             loss = tf.reduce_sum(tf.sin(outputs))
         return [outputs, *tape.gradient(loss, given)]
 
@@ -117,8 +121,9 @@ def test_on_a_gpu_xla_knows_how_many_steps_the_loop_takes(for_gpu):
     """Otherwise the host has to read the loop's condition from the GPU after every step."""
     slots = chunks.Slots(tf.ones([packing.CHUNK_STEPS, 2], tf.bool), tf.constant(3))
     program = chunks.forward_chunk.experimental_get_compiler_ir(
-        *(tf.zeros([packing.CHUNK_STEPS, 2, 8]), slots, tf.zeros([2, 4]), [tf.zeros([4, 8])]),
-        *(to_architecture(CellSpec.parse("tanh")), chunks.Form(False, for_gpu)),
+        *(tf.zeros([packing.CHUNK_STEPS, 2, 8]), slots, tf.zeros([2, 4])),
+        CellWeights([tf.zeros([4, 8])], to_architecture(CellSpec.parse("tanh")), CellShape(4)),
+        chunks.Form(False, for_gpu),
         with_states=False,
         record=False,
     )(stage="optimized_hlo")

@@ -12,8 +12,10 @@ import tokenizers
 
 from casmas_tf import ExportSettings, SearchSettings, UserError, run_export
 from casmas_tf.cells.choice import REFERENCE_CELLS, linear_member
+from casmas_tf.cells.equations import MOGRIFIER_LSTM
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.cells.space import member_at, picks_near
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.data.sources import Source
 from casmas_tf.export.cards import write_card
 from casmas_tf.export.portable import converting
@@ -273,6 +275,14 @@ def test_every_reference_cell(cell, format, pets, tmp_path):
         with pytest.raises(UserError, match="XNNPack"):
             converted(tmp_path / "model", tmp_path / "out", format)
         return
+    _, model = converted(tmp_path / "model", tmp_path / "out", format)
+    assert_same_answers(model, tmp_path / "out", questions(2))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_cell_with_equations(format, pets, tmp_path):
+    cell = CellSpec.parse(MOGRIFIER_LSTM.replace("tanh(c)", "norm(c)"))
+    outputs.save_model(small_task(pets, cell)[0], tmp_path / "model/1")
     _, model = converted(tmp_path / "model", tmp_path / "out", format)
     assert_same_answers(model, tmp_path / "out", questions(2))
 

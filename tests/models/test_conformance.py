@@ -17,6 +17,7 @@ from casmas_tf.cells.choice import (
     linear_member,
     resolve_cell,
 )
+from casmas_tf.cells.equations import MOGRIFIER_LSTM
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.sources import Source
 from casmas_tf.export import saved_models
@@ -44,7 +45,7 @@ from tests.native import merged
 
 pytestmark = pytest.mark.usefixtures("toy_kind")
 
-CELL = "relu,0:tanh"
+CELL, WIDE = "relu,0:tanh", f"{MOGRIFIER_LSTM},0:tanh"
 TEXTS = [
     "dog",
     "Where is Mary?",
@@ -103,19 +104,20 @@ EACH_CLASS = [
     ("stories", "mac", "MacNetwork"),
     ("captions", [{}], "SamplingNetwork KernelPath"),
     ("captions", "rnn", "BeamNetwork"),
+    ("captions", [{"cell": WIDE}], "SamplingNetwork KernelPath"),
     ("language", CELL, "LanguageModel"),
     ("series", [{}], "SeriesNetwork LeastSquares"),
 ]
 VARIANTS = {
     "pair": [[COMPARING, *POOLINGS], CELL, *(cell for cell in REFERENCE_CELLS if cell != "conv")],
-    "single": [POOLINGS, CELL, "encoder"],
+    "single": [POOLINGS, CELL, "encoder", WIDE, [{"cell": WIDE}]],
     "marked": [[COMPARING, *POOLINGS], CELL, "encoder"],
     "choice": [CELL],
-    "tagging": [[{"crf": False, "characters": "cnn"}], "lstm", "conv", "transformer"],
-    "spans": [[{"alignment": False}], "gru", "conv", "transformer"],
-    "stories": ["conv"],
-    "captions": [[{"attention": False}, {"segments": 12}], CELL, "lstm"],
-    "language": [*RECURRENT_CELLS, "transformer", "transformer_xl"],
+    "tagging": [[{"crf": False, "characters": "cnn"}], "lstm", "conv", "transformer", WIDE],
+    "spans": [[{"alignment": False}], "gru", "conv", "transformer", WIDE],
+    "stories": ["conv", WIDE],
+    "captions": [[{"attention": False}, {"segments": 12}], CELL, "lstm", WIDE],
+    "language": [*RECURRENT_CELLS, "transformer", "transformer_xl", WIDE],
 }
 CASES = [
     *EACH_CLASS,
@@ -144,7 +146,10 @@ def new_model(form, cell, folder):
     settings = SearchSettings(nodes=2, **flags)
     data = load_data(Source.parse(str(path)), settings)
     space = kind_named(data.kind).model_space([data], with_space(settings, [data]))
-    networks = [member_at(space, picks_near(space, CELL, choices)) for choices in cell]
+    networks = [
+        {**member_at(space, picks_near(space, CELL, choices)), "cell": choices.get("cell", CELL)}
+        for choices in cell
+    ]
     task = searchable_task(data, settings, space.fixed)
     return task.with_members([*networks, linear_member()]), settings
 

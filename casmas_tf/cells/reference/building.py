@@ -39,7 +39,9 @@ def reference_decoder(
     name: str, *, input_size: int, units: int, seed: int, place: str
 ) -> PlainDecoder:
     kind = recurrent.WeightDroppedDecoder if name == "awd_lstm" else PlainDecoder
-    return kind(reference_cell(name, input_size, units, seed, place), input_size)
+    decoder = kind(reference_cell(name, input_size, units, seed, place), input_size)
+    decoder.drops_state = name in ("rnn", "lstm", "coupled_lstm")  # `awd_lstm` drops weights.
+    return decoder
 
 
 def reference_cell(

@@ -91,7 +91,9 @@ class SamplingNetwork(CaptionNetwork, Voter):
         description, choices = task.description, spec["choices"]
         most, width = description["max_frames"], input_width(choices)
         steps = min(int(choices.get("segments", most)), most)
-        a_step = 1e-9 * (CellSpec.parse(spec["cell"]).nodes + 1) * int(choices["units"]) ** 2
+        a_step = (
+            1e-9 * (CellSpec.parse(spec["cell"]).cost_in_nodes + 1) * int(choices["units"]) ** 2
+        )
         a_word = a_step + 5e-9 * steps * width + len(description["words"]) * (4e-9 + 0.1e-9 * width)
         a_frame = a_step + 0.05e-9 * description["feature_width"] * width
         return 3e-4 + task.targets["train"].mean_length * a_word + steps * a_frame

@@ -9,7 +9,7 @@ from casmas_tf.cells.chunks import Form
 from casmas_tf.cells.decoders import SearchedWeights
 from casmas_tf.cells.gradients import custom_gradient
 from casmas_tf.cells.products import times
-from casmas_tf.cells.wiring import NodeRecord, Wiring, node_records, record_fields
+from casmas_tf.cells.wiring import CellWeights, Wiring, record_widths
 from casmas_tf.cells.xla_loops import at_step, compiled, scan
 from casmas_tf.kinds.captions.model.attention import Attention, Encoded, Reader
 
@@ -21,11 +21,12 @@ def unroll_captions(
 
     The results past each caption's length must not be used.
 
-    A reference cell is differentiated automatically. What its loop keeps for the backward pass
-    cannot leave XLA, so that pass repeats the forward one.
+    A cell outside the paper's space is differentiated automatically. What its loop keeps for the
+    backward pass cannot leave XLA, so that pass repeats the forward one.
     """
-    if isinstance(reader.cell.weights, SearchedWeights):
-        return _unroll_searched(reader.attention, reader.cell.weights, encoded, vectors, lengths)
+    weights = reader.cell.weights
+    if isinstance(weights, SearchedWeights) and not weights.steps.shape.equations:
+        return _unroll_searched(reader.attention, weights, encoded, vectors, lengths)
     arguments = (reader, encoded, vectors, tf.reduce_max(lengths))
 
     @custom_gradient
@@ -73,12 +74,12 @@ def _backward(arguments: Sequence[Any], upstream: list[tf.Tensor]) -> list[tf.Te
 
 
 class _Loop(NamedTuple):
-    """What both compiled loops read. `kernels` are the context's, and then one for each node."""
+    """What both compiled loops read."""
 
     attention: Attention
     encoded: Encoded
-    kernels: list[tf.Tensor]
-    architecture: tf.Tensor
+    context_kernel: tf.Tensor
+    cell: CellWeights
     longest: tf.Tensor
     form: Form
 
@@ -109,21 +110,19 @@ def _unroll_searched(
         loop = _Loop(
             Attention(query_kernel, vector),
             Encoded(keys, values, encoded.real),
-            kernels,
-            cell.architecture,
+            kernels[0],
+            cell.steps._replace(kernels=kernels[1:]),
             tf.reduce_max(lengths),
-            Form.for_width(cell.bias.shape[0] // 2),
+            Form.for_width(cell.steps.shape.units),
         )
-        outputs, contexts, *fields = _searched_forward(projected, loop)
+        outputs, contexts, *records = _searched_forward(projected, loop)
 
         def gradients(*upstream: tf.Tensor) -> list[tf.Tensor]:
-            records = node_records(fields)
             to_read, to_products = _searched_backward(
                 [*map(tf.convert_to_tensor, upstream)], records, loop
             )
-            sources = [contexts, *(record.source for record in records)]
-            to_kernels = []
-            for factors in zip(sources, [to_products[0], *to_products], strict=True):
+            of_nodes, to_kernels = Wiring(loop.cell).factors(records, to_products), []
+            for factors in [(contexts, to_products[0]), *of_nodes]:
                 narrow = (tf.cast(tf.gather_nd(one, real), kernels[0].dtype) for one in factors)
                 to_kernels.append(tf.matmul(*narrow, transpose_a=True))
             return [to_products[0], *to_read, *to_kernels]
@@ -131,51 +130,49 @@ def _unroll_searched(
         return [outputs, contexts], gradients
 
     return unroll(
-        projected, *attention, encoded.keys, encoded.values, context_kernel, *cell.kernels
+        projected, *attention, encoded.keys, encoded.values, context_kernel, *cell.steps.kernels
     )
 
 
 @compiled
 def _searched_forward(projected: tf.Tensor, loop: _Loop) -> list[tf.Tensor]:
-    """Returns the outputs, the contexts, and the fields of each node's record."""
-    wiring = Wiring(loop.architecture, keep=loop.form.keep)
-    context_kernel, *kernels = loop.kernels
+    """Returns the outputs, the contexts, and the steps' records."""
+    wiring = Wiring(loop.cell, keep=loop.form.keep)
 
     def step(index: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         context = loop.attention.context(loop.encoded, state)
-        inputs = loop.form.keep(at_step(index, projected) + times(context, context_kernel))
-        output, state, records = wiring.step(inputs, state, kernels)
-        return state, [output, context, *tf.nest.flatten(records)]
+        inputs = loop.form.keep(at_step(index, projected) + times(context, loop.context_kernel))
+        output, state, record = wiring.step(inputs, state)
+        return state, [output, context, *record]
 
-    size, state = projected.shape[0], tf.zeros([tf.shape(projected)[1], kernels[0].shape[0]])
-    steps, count = loop.form.trips(loop.longest, size), 2 + record_fields(wiring.nodes)
+    size, state = projected.shape[0], tf.zeros([tf.shape(projected)[1], loop.cell.shape.units])
+    steps, count = loop.form.trips(loop.longest, size), 2 + len(record_widths(loop.cell))
     return scan(step, state, steps, results=count, size=size)[1]
 
 
 @compiled
 def _searched_backward(
-    upstream: list[tf.Tensor], records: list[NodeRecord], loop: _Loop
+    upstream: list[tf.Tensor], records: list[tf.Tensor], loop: _Loop
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
     """Returns the gradients of the attention's weights, keys and values, and of the products."""
-    wiring = Wiring(loop.architecture, keep=loop.form.keep)
     read = [*loop.attention, loop.encoded.keys, loop.encoded.values]
 
     def step(index: tf.Tensor, carried: Any) -> tuple[Any, list[tf.Tensor]]:
         (to_state, to_read), (to_output, to_context) = carried, at_step(index, upstream)
         # In here, XLA folds each transpose into its product.
-        context_kernel, *kernels = map(tf.transpose, loop.kernels)
+        wiring = Wiring(loop.cell.transposed(), keep=loop.form.keep)
         current = at_step(index, records)
-        to_state, to_products = wiring.step_back(to_output, to_state, current, kernels)
+        to_state, to_products = wiring.step_back(to_output, to_state, current)
         with tf.GradientTape() as tape:
-            tape.watch([state := current[0].source, *read])
+            tape.watch([state := current[0], *read])  # A record begins with node 0's source.
             context = loop.attention.context(loop.encoded, state)
-        to_context += times(to_products[0], context_kernel)
+        to_context += times(to_products[0], tf.transpose(loop.context_kernel))
         through_query, *added = tape.gradient(context, [state, *read], to_context)
         return (to_state + through_query, list(map(tf.add, to_read, added))), to_products
 
     size, zeros = upstream[0].shape[0], (tf.zeros_like(upstream[0][0]), [*map(tf.zeros_like, read)])
     steps = loop.form.trips(loop.longest, size)
     (_, to_read), to_products = scan(
-        step, zeros, steps, results=wiring.nodes, size=size, reverse=True
+        step, zeros, steps, results=loop.cell.architecture.shape[0], size=size, reverse=True
     )
     return to_read, to_products

@@ -9,7 +9,7 @@ from casmas_tf.cells.alignment import compared
 from casmas_tf.cells.architecture import edge_indices, to_architecture
 from casmas_tf.cells.dropout import dropout
 from casmas_tf.cells.encoders import Deferred, SharedEncoder, padded
-from casmas_tf.cells.joint_unroll import BothWays, joint_unroll
+from casmas_tf.cells.joint_unroll import BothWays, batched_product, joint_unroll
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
@@ -216,7 +216,7 @@ class WordNetwork(Network, EncodesTexts):
         """The figures are fitted to the trainings that `benchmarks/trainings.py` records."""
         description, choices = task.description, spec["choices"]
         width = int(choices["units"]) / 48
-        micros = 3.4 + 6 * width * CellSpec.parse(spec["cell"]).nodes
+        micros = 3.4 + 6 * width * CellSpec.parse(spec["cell"]).cost_in_nodes
         if description["texts"] > 1 and choices.get("alignment"):
             micros += width * (2.6 + description["mean_tokens"] / 2)
         micros *= 1.8 if choices.get("adversarial") else 1
@@ -260,15 +260,16 @@ class WordNetwork(Network, EncodesTexts):
 
     def both_ways(self, words: Words, inputs: tf.Tensor) -> BothWays:
         """Prepares the cell for `joint_unroll`."""
-        cells, shape = self.encoder.cells, [-1, 2 * self.units]
-        kernel = tf.concat([tf.reshape(cell.input_kernel.value, shape) for cell in cells], axis=1)
-        bias = tf.reshape([cell.bias.value for cell in cells], [-1])
-        rows = tf.pad(tf.reshape(inputs @ kernel + bias, shape), [[1, 0], [0, 0]])
+        cells = self.encoder.cells
+        both = tf.concat([cell.project(inputs, batched_product) for cell in cells], axis=1)
+        rows = tf.pad(tf.reshape(both, [-1, both.shape[1] // 2]), [[1, 0], [0, 0]])
         kernels = [
-            [cell.state_kernel.value, *(cell.edge_kernels.value[at] for at in self._edges)]
+            [one.value for one in cell.first_kernels]
+            + [cell.edge_kernels.value[at] for at in self._edges]
             for cell in cells
         ]
-        return BothWays(str(self.cell), tf.gather(rows, words.both_ways[0]), kernels)
+        projected = tf.gather(rows, words.both_ways[0])
+        return BothWays(str(self.cell), cells[0].shape, projected, kernels)
 
     def pooled(self, words: Words, states: tf.Tensor) -> tf.Tensor:
         """Returns one vector for each text. An empty text gets zeros."""
