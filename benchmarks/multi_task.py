@@ -15,7 +15,6 @@ tasks at once (MT-DNN, Liu et al. 2019), and with tasks added in stages (ERNIE 2
 
 import argparse
 import collections
-import concurrent.futures
 import dataclasses
 import functools
 import logging
@@ -36,6 +35,7 @@ from casmas_tf.models.task import Task
 from casmas_tf.planning.fine_tuning import without_adversary
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.running.model_search import fine_tuning, members
+from casmas_tf.running.model_search.lanes import Lanes
 from casmas_tf.running.model_search.trials import Proposal, Trials
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import searchable_task
@@ -60,7 +60,7 @@ def searched_slice(tasks: Sequence[Task], settings: SearchSettings, seconds: flo
     table, whole = (float_count(backbone.weights(depth)) for depth in (0, len(backbone.layers)))
     settings = dataclasses.replace(settings, max_weights=table + (whole - table) // 3)
     linear = with_choices(linear_member(), most_features=_TINY_LINEAR_PATH)
-    with tempfile.TemporaryDirectory() as folder, concurrent.futures.ThreadPoolExecutor(1) as pool:
+    with tempfile.TemporaryDirectory() as folder, Lanes(1) as pool:
         stages = Stages(Path(folder), Path(folder), shows_progress=False)
         trials = Trials(tasks, [1.0] * len(tasks), settings, stages, pool)
         trials.run([Proposal(0, "linear", linear)])

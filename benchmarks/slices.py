@@ -14,7 +14,6 @@ the same recipe, with as many epochs as fill the time that the other arms share 
 """
 
 import argparse
-import concurrent.futures
 import dataclasses
 import functools
 import itertools
@@ -33,6 +32,7 @@ from casmas_tf.models.task import Task
 from casmas_tf.planning.fine_tuning import without_adversary
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.running.model_search import fine_tuning
+from casmas_tf.running.model_search.lanes import Lanes
 from casmas_tf.running.model_search.members import assemble
 from casmas_tf.running.model_search.slice_limits import latencies_ms, request_of
 from casmas_tf.running.model_search.trials import Proposal, Trials
@@ -65,7 +65,7 @@ def measured(task: Task, settings: SearchSettings, arm: str, given: argparse.Nam
     limit = before["cut"] if given.limit == TWO_LAYERS else before["whole"] / 3
     strategy = RANDOM if arm == RANDOM else CONTROLLER
     settings = dataclasses.replace(settings, strategy=strategy, max_latency_ms=limit)
-    with tempfile.TemporaryDirectory() as folder, concurrent.futures.ThreadPoolExecutor(1) as pool:
+    with tempfile.TemporaryDirectory() as folder, Lanes(1) as pool:
         stages = Stages(Path(folder), Path(folder), shows_progress=False)
         trials = Trials([task], [1.0], settings, stages, pool)
         trials.run([Proposal(0, "linear", linear_member())])

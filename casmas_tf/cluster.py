@@ -1,9 +1,11 @@
 """The processes of a run. All run the same program, and only the first, the chief, touches files.
 
-Every process must make the same calls to this module, in the same order.
+Every process must make the same calls to this module, in the same order. A new thread is on its
+own, so it can train while the main thread talks to the other processes.
 """
 
 import contextlib
+import contextvars
 import json
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -30,20 +32,21 @@ class Cluster:
         """
 
 
-_joined = [Cluster()]
+_ALONE = Cluster()
+_joined = contextvars.ContextVar("cluster", default=_ALONE)
 
 
 def current() -> Cluster:
-    return _joined[-1]
+    return _joined.get()
 
 
 @contextlib.contextmanager
 def joined(cluster: Cluster) -> Iterator[None]:
-    _joined.append(cluster)
+    token = _joined.set(cluster)
     try:
         yield
     finally:
-        _joined.pop()
+        _joined.reset(token)
 
 
 def is_chief() -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from casmas_tf.cells.choice import linear_member
 from casmas_tf.data.learned import RowHashes
 from casmas_tf.data.piles import Guesses, Pile, PileRow
 from casmas_tf.data.sources import Source
@@ -75,9 +76,11 @@ class SearchesModels(abc.ABC):
 
     Attributes:
         search_minutes: How long `casmas search` takes if it is given no budget.
+        final_share: If not 0, a model is one network, and there is no linear path. The trials are
+            then short, and the best is trained afresh for at most this share of the time.
     """
 
-    search_minutes = DEFAULT_MINUTES
+    search_minutes, final_share = DEFAULT_MINUTES, 0.0
 
     def usual_minutes(self, has_backbone: bool) -> float:
         """Returns how long `casmas search` takes at most, if it is given no budget."""
@@ -90,6 +93,10 @@ class SearchesModels(abc.ABC):
     def portfolio(self, tasks: Sequence[Any], zoo: str) -> list[ModelSpec]:
         """Returns the networks to try first, best first. `zoo` is the value of `--zoo`."""
         return [{"cell": "tanh", "choices": {}}]
+
+    def first_member(self, fixed: Choices) -> MemberSpec:
+        """Returns the simplest member of a space with these `fixed` choices."""
+        return linear_member()
 
     def least_weights(self, data: Any) -> int:
         """Returns the number of weights of the smallest model that there can be for a task."""

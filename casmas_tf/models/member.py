@@ -140,6 +140,11 @@ class Member(abc.ABC):
         return self.variables
 
     @property
+    def carried_variables(self) -> Mapping[str, tf.Variable]:
+        """Those that a training step changes without a gradient. A checkpoint must hold them."""
+        return {}
+
+    @property
     def common_variables(self) -> Mapping[str, tf.Variable]:
         """Further variables that a model stores only once, however many members have them."""
         return {}

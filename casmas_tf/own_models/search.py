@@ -14,6 +14,7 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.cells.shared_spec import SharedSpec
+from casmas_tf.cells.space import KNOWN_CELLS, cell_at, cell_space, picks_near
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual.condition import Condition
 from casmas_tf.errors import UserError, suggestion
@@ -31,8 +32,9 @@ from casmas_tf.own_models.fitting import (
 from casmas_tf.own_models.rounds import Rounds
 from casmas_tf.reports.tensorboard import Board, LogController
 from casmas_tf.runs.records import History
-from casmas_tf.search.derive import rank
+from casmas_tf.search.derive import Ranked, rank
 from casmas_tf.search.model_reward import ModelReward
+from casmas_tf.search.proposals import PROPOSERS, Picks
 from casmas_tf.search.shortlist import distinct_cells, plan_rounds
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import CellSearchSettings, TrainingSettings
@@ -43,6 +45,8 @@ _OPTIONS = [
     for name in CellSearchSettings.flag_names()
     if name in _OF_TRAINING or name not in TrainingSettings.flag_names()
 ]
+_OF_TRIALS = (*_OF_TRAINING, "strategy", "shortlist", "shortlist_epochs")
+_DRAWS = 64
 
 _log = logging.getLogger(__name__)
 
@@ -55,8 +59,9 @@ class FoundCell:
         cell: The best cell.
         models: For each data set, the model that was trained with that cell, at its best epoch.
         scores: Each of those models' validation scores.
-        ranking: The finalists with their mean scores under the shared weights, the best first.
-        history: The logs of each round of the search.
+        ranking: The finalists with their mean scores, the best first. Those are scores under the
+            shared weights, or with `trials` after a short training.
+        history: The logs of each round of the paper's search.
     """
 
     cell: CellSpec
@@ -87,6 +92,7 @@ def search_cell(
     run_dir: str | os.PathLike[str] | None = None,
     initial_model: keras.Model | None = None,
     verbose: int = 0,
+    trials: int = 0,
     **options: Any,
 ) -> FoundCell:
     """Searches a recurrent cell for your model, and trains the model with it.
@@ -106,6 +112,8 @@ def search_cell(
         run_dir: A folder for checkpoints and TensorBoard. The same call resumes from it.
         initial_model: A model from an earlier search, whose weights every model starts from.
         verbose: As in `model.fit`.
+        trials: If given, so many cells with equations are tried in place of the paper's search,
+            beginning with known ones such as the LSTM. Each trains for `shortlist_epochs`.
         **options: The flags of the cell search, such as `nodes`, `search_rounds` and `shortlist`,
             and `seed`, `batch_size` and `retrain_epochs`.
 
@@ -123,11 +131,15 @@ def search_cell(
             f"{', '.join(_OPTIONS)}. The optimizer is the one that build compiles the model with."
         )
     settings = CellSearchSettings(**options)
+    if trials < 0:
+        raise UserError(f"trials must be 0 or more, but is {trials!r}.")
+    for name in options.keys() - _OF_TRIALS if trials else ():
+        raise UserError(f"{name} has no effect with trials. These have: {', '.join(_OF_TRIALS)}.")
     with contextlib.ExitStack() as stack:
         folder = absolute(run_dir or stack.enter_context(tempfile.TemporaryDirectory()))
         data = _data_sets(build, train, validation, initial_model, settings.batch_size)
         made = callbacks if callable(callbacks) else for_every_model(callbacks)
-        search = _Search(data, metric, mode, made, settings, folder, verbose)
+        search = _Search(data, metric, mode, made, settings, folder, verbose, trials)
         return search.run(with_board=bool(run_dir))
 
 
@@ -163,6 +175,8 @@ class _Search:
     settings: CellSearchSettings
     folder: Path
     verbose: int
+    trials: int
+    _histories: dict[CellSpec, dict[str, History]] = dataclasses.field(default_factory=dict)
 
     def run(self, *, with_board: bool) -> FoundCell:
         shared, rewards = SharedSpec(self.settings.nodes), {}
@@ -174,8 +188,9 @@ class _Search:
         rounds = Rounds(shared, rewards, validation, self.settings)
         self._claim_folder()
         board = Board(self.folder / "tensorboard") if with_board else None
-        history = self._search({name: one.model for name, one in rewards.items()}, rounds, board)
-        ranking = rounds.ranking()
+        models = {name: one.model for name, one in rewards.items()}
+        history = [] if self.trials else self._search(models, rounds, board)
+        ranking = self._try_equations(rounds) if self.trials else rounds.ranking()
         cell = self._shortlist(distinct_cells(entry.cell for entry in ranking), rounds)
 
         _log.info("Training %s.", cell)
@@ -190,6 +205,7 @@ class _Search:
             **{name: getattr(self.settings, name) for name in _OPTIONS},
             "metric": self.metric,
             "mode": self.mode,
+            "trials": self.trials,
             "train": {name: own.train.fingerprint for name, own in self.data.items()},
             "validation": {name: own.validation.fingerprint for name, own in self.data.items()},
         }
@@ -229,31 +245,52 @@ class _Search:
             verbose=self.verbose,
         )
 
+    def _try_equations(self, rounds: Rounds) -> list[Ranked]:
+        """Tries the known cells, and then what the strategy proposes from all results so far."""
+        space, settings = cell_space(1, with_equations=True), self.settings
+        known = [picks_near(space, cell, {}) for cell in KNOWN_CELLS]
+        proposer = PROPOSERS[settings.strategy](space, known, settings.seed)
+        tried = dict[CellSpec, Picks]()
+        for number in range(self.trials):
+            offers = [] if settings.strategy == "random" else known
+            for picks in [*offers, *proposer.propose(number, _DRAWS)]:
+                if (cell := cell_at(space, picks)) not in tried:
+                    tried[cell] = picks
+                    break
+            ranking = self._ranked(list(tried), settings.shortlist_epochs, rounds)
+            places = {entry.cell: place for place, entry in enumerate(ranking)}
+            proposer.learn(list(tried.values()), [places[cell] for cell in tried])
+        return ranking
+
     def _shortlist(self, ranked: list[CellSpec], rounds: Rounds) -> CellSpec:
         """Trains the best cells separately, and drops the worse half after each round."""
-        settings, seed = self.settings, derive_seed(self.settings.seed, "shortlist")
-
-        def score(cell: CellSpec, name: str, metric: Metric, epochs: int) -> float:
-            model = self.data[name].build(cell, seed)
-            conditions = [one for one in self.callbacks_for(model) if isinstance(one, Condition)]
-            stage = f"shortlist-{ranked.index(cell) + 1}"
-            history = self._fit(model, name, stage, epochs, conditions, seed=seed)
-            scores = [logs[f"val_{metric.name}"] for logs in history[:epochs]]
-            return metric.best(list(filter(math.isfinite, scores)) or [math.nan])
-
-        cells = ranked[: settings.shortlist]
+        settings, cells = self.settings, ranked[: self.settings.shortlist]
         for count, epochs in plan_rounds(
             len(cells), settings.shortlist_epochs, settings.retrain_epochs
         ):
             _log.info("Training %d cells for %d epochs.", count, epochs)
-            cells = cells[:count]
-            scores = [
-                [score(cell, name, metric, epochs) for cell in cells]
-                for name, metric in zip(self.data, rounds.metrics, strict=True)
-            ]
-            ranking = rank(cells, tf.constant(scores, tf.float64), rounds.combine, rounds.metrics)
-            cells = [entry.cell for entry in ranking]
+            cells = [entry.cell for entry in self._ranked(cells[:count], epochs, rounds)]
         return cells[0]
+
+    def _ranked(self, cells: list[CellSpec], epochs: int, rounds: Rounds) -> list[Ranked]:
+        """Ranks cells by so many epochs of training. A cell's earlier epochs are not repeated."""
+        seed = derive_seed(self.settings.seed, "shortlist")
+
+        def score(cell: CellSpec, name: str, metric: Metric) -> float:
+            histories = self._histories.setdefault(cell, {})
+            if len(histories.get(name, ())) < epochs:
+                model = self.data[name].build(cell, seed)
+                given = [one for one in self.callbacks_for(model) if isinstance(one, Condition)]
+                stage = f"shortlist-{list(self._histories).index(cell) + 1}"
+                histories[name] = self._fit(model, name, stage, epochs, given, seed=seed)
+            scores = [logs[f"val_{metric.name}"] for logs in histories[name][:epochs]]
+            return metric.best(list(filter(math.isfinite, scores)) or [math.nan])
+
+        scores = [
+            [score(cell, name, metric) for cell in cells]
+            for name, metric in zip(self.data, rounds.metrics, strict=True)
+        ]
+        return rank(cells, tf.constant(scores, tf.float64), rounds.combine, rounds.metrics)
 
     def _train(self, name: str, cell: CellSpec, metric: Metric) -> tuple[keras.Model, float]:
         seed = derive_seed(self.settings.seed, "train")

@@ -79,7 +79,9 @@ def with_space(settings: _Searching, datasets: Sequence[Dataset]) -> _Searching:
             if not settings.minutes and not settings.trials:
                 values["minutes"] = _usual_minutes(settings, datasets)
             rival = FROZEN_HEAD.name if has_backbone(settings, datasets) else "lstm"
-            settings = with_defaults(settings, {"baselines": ("linear", rival)})
+            is_single = any(getattr(kind, "final_share", 0) for kind in kinds)
+            baselines = (rival,) if is_single else ("linear", rival)
+            settings = with_defaults(settings, {"baselines": baselines})
     if "space" in settings.flag_names():
         values["space"] = space
     return dataclasses.replace(settings, **values)

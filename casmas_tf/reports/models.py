@@ -16,7 +16,7 @@ from casmas_tf.terminal import Rows, counted, in_words
 _NOT_SEARCHED = (
     *("trial", "vectors", "batch_size", "epoch_steps", "max_tokens", "token_table", "embeddings"),
     *("epochs", "examples", "most_features", "held_out", "read_member", "root", "blocks"),
-    *("explained", "backbone", "crossed", "slope", "shift", "by_length"),
+    *("explained", "backbone", "crossed", "slope", "shift", "by_length", "layer_weights"),
 )
 _IN_TRAITS = (
     *("random_features", "all_layers"),

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import cast
 
 from casmas_tf import cluster
-from casmas_tf.cells.choice import Cell, member_type
+from casmas_tf.cells.choice import Cell, is_network, member_type
+from casmas_tf.cells.equations import POINTS
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
 from casmas_tf.kinds.abilities import HasUntrainedBaseline
@@ -15,8 +16,8 @@ from casmas_tf.kinds.registry import kind_named
 from casmas_tf.models.task import Task
 from casmas_tf.running import outputs, task_building
 from casmas_tf.running.model_search import fine_tuning
+from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.running.model_search.members import Assembled, train_ensemble
-from casmas_tf.running.model_search.trials import on_its_own
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.comparison import OWN, Contender, compare_contenders
 from casmas_tf.runs.folder import RunFolder
@@ -61,13 +62,16 @@ def train_model(
 class FinalTrainings:
     """Trains, scores and compares a model and its baselines. Finished trainings are not repeated.
 
+    Beside an ensemble, a baseline that equations can express is the ensemble's first network with
+    that cell. So it has the same dropout, learning rate, epochs and everything else.
+
     A search fills in the attributes from `model` on.
 
     Attributes:
         prepared: As in `train_model`.
         ready: Gives the first seed's model of those contenders that a search has trained already.
-        baseline_epochs, baseline_steps: The most epochs that a baseline has time for, and the most
-            steps of each. 0 is no limit.
+        baseline_epochs, baseline_steps: The most epochs that another baseline has time for, and the
+            most steps of each. 0 is no limit.
     """
 
     data: Dataset
@@ -112,10 +116,8 @@ class FinalTrainings:
         settings = dataclasses.replace(self.settings, seed=seed)
         if label in self.ready and seed == self.settings.seed:
             task, training = self.ready[label]()
-        elif label == OWN:
-            task, training = train_model(
-                self.data, self.model, settings, stages, prepared=self.prepared
-            )
+        elif model := self.model if label == OWN else self._like_the_model(label):
+            task, training = train_model(self.data, model, settings, stages, prepared=self.prepared)
         else:
             epochs = self.baseline_epochs or settings.retrain_epochs
             limited = dataclasses.replace(settings, retrain_epochs=epochs)
@@ -125,6 +127,12 @@ class FinalTrainings:
         if settings.calibrate:
             task.calibrate()
         return task, training
+
+    def _like_the_model(self, label: str) -> list[MemberSpec]:
+        if label not in POINTS or not isinstance(self.model, list) or not is_network(self.model[0]):
+            return []
+        member: MemberSpec = {**self.model[0], "cell": POINTS[label], "weight": 1.0}
+        return [member]
 
     def _exported(self) -> Trained:
         task, training = self._train(OWN, self.settings.seed, self.stages)
@@ -143,7 +151,10 @@ class FinalTrainings:
         def train() -> SeedRecord:
             task, training = self._train(label, seed, stages)
             scores = cluster.on_chief(outputs.score, task, examples)
-            trained = {"cell": str(task.cell), "weights": task.weight_count}
+            trained = {
+                "cell": label if label in POINTS else str(task.cell),
+                "weights": task.weight_count,
+            }
             return self._record(cast(Trained, {**trained, **training, **scores}), seed, examples)
 
         return stages.once(SeedRecord, train, "train")

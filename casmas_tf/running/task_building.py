@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from casmas_tf.backbone.files import find_backbone
-from casmas_tf.cells.choice import Cell, linear_member, member_type, resolve_cell
+from casmas_tf.cells.choice import Cell, member_type, resolve_cell
 from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import kind_named, require
@@ -59,7 +59,7 @@ def searchable_task(
     is_shared = "embeddings" not in fixed and has_backbone(settings, [data])
     description = _described(data, settings, is_shared, earlier)
     description = searcher.describe_for_search(description, data, settings, fixed, earlier)
-    task = Task(kind.model_parts(), description, [linear_member()], None, 0, data)
+    task = Task(kind.model_parts(), description, [searcher.first_member(fixed)], None, 0, data)
     task.preprocessor.load_pretrained()
     return task
 

@@ -118,8 +118,8 @@ class Timings(TypedDict):
 class SearchRecord(TypedDict):
     """How a search found its `cell`. Both rankings have the best cell first.
 
-    A model search has `trials` in place of rankings, and its `history` has an entry for each wave
-    of trials. `chosen` has the numbers of the trials that make up the ensemble.
+    A model search has `trials` in place of rankings, and its `history` has an entry for each.
+    `chosen` has the numbers of the trials that make up the ensemble.
     """
 
     cell: str

@@ -16,7 +16,7 @@ Picks = Sequence[int]
 
 _CONTROLLER_UNITS = 32
 _PRIOR_COUNT = 0.4  # What each option starts with, beside the portfolio's count of it.
-_UPDATES, _LEARNING_RATE = 4, 0.01
+_LEARNING_RATE = 0.01
 _PRIOR_DRAWS, _PRIOR_PULL = 64, 0.1
 _PARENTS = 3
 
@@ -30,9 +30,9 @@ class Proposer:
     def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
         """Receives all trials so far. A trial that has no result has an infinite loss."""
 
-    def propose(self, wave: int, count: int) -> list[Picks]:
+    def propose(self, turn: int, count: int) -> list[Picks]:
         """Returns `count` models, which may repeat."""
-        return self._draw(tf.constant([self._seed, wave]), count).numpy().tolist()
+        return self._draw(tf.constant([self._seed, turn]), count).numpy().tolist()
 
     def _draw(self, seed: tf.Tensor, count: int) -> tf.Tensor:
         return uniform_picks(self.space, seed, count=count)
@@ -41,7 +41,8 @@ class Proposer:
 class ControllerProposer(Proposer):
     """Samples from the controller, which starts near the portfolio and learns by REINFORCE.
 
-    There are far too few trials to learn from each once, so every update reads all of them. A
+    There are far too few trials to learn from each once, so every update reads all of them, and
+    each new trial brings one update. A
     trial's advantage is its rank among them, because the scale of losses differs between tasks.
     Such updates alone would soon leave only one likely model. So fresh draws from the controller's
     starting distribution join each update, with a small positive advantage.
@@ -59,13 +60,15 @@ class ControllerProposer(Proposer):
         self._optimizer = SparseAdam(
             self.controller.named_variables, learning_rate=_LEARNING_RATE, gradient_norm=5.0
         )
+        self._updates = 0
 
     def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
         advantages = (len(losses) + 1) / 2 - stats.rankdata(losses)
         pulls = np.full(_PRIOR_DRAWS, _PRIOR_PULL / _PRIOR_DRAWS)
         weights = tf.constant(np.concatenate([advantages / len(losses) ** 2, pulls]), tf.float32)
         generator = np.random.default_rng([self._seed, len(losses)])
-        for _ in range(_UPDATES):
+        while self._updates < len(losses):
+            self._updates += 1
             drawn = [generator.choice(len(own), _PRIOR_DRAWS, p=own) for own in self._priors]
             given = tf.constant(np.concatenate([picks, np.transpose(drawn)]), tf.int32)
             with tf.GradientTape() as tape:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from casmas_tf.cells.variables import assign_all, copies_of
 from casmas_tf.models.task import Task
+from casmas_tf.models.validation import Validation
 from casmas_tf.training.loop import Loop, Phase
 from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.steps import steps_per_epoch, weight_step
@@ -22,7 +23,6 @@ _STEADY_EXAMPLES = 500
 _FIRST_FALL = 0.95
 _JUDGED_AFTER = (2, 4)
 LINEAR_EPOCHS, _LINEAR_STEPS, LINEAR_RATE = 8, 200, 0.02
-_KEPT_SHARE = 0.75  # Early losses say little about the final one, so only clear losers are stopped.
 
 
 def has_peaked(curve: Curve, examples: int) -> bool:
@@ -31,8 +31,8 @@ def has_peaked(curve: Curve, examples: int) -> bool:
     return len(curve) >= _FEWEST_EPOCHS and min(curve[-patience:]) >= min(curve[:-patience])
 
 
-def is_behind(curve: Curve, rivals: Sequence[Curve]) -> bool:
-    """Returns whether a trial is in the worst quarter of earlier trials after as many epochs.
+def is_behind(curve: Curve, rivals: Sequence[Curve], kept: float = Validation.kept_share) -> bool:
+    """Returns whether a trial is not among the `kept` share of earlier ones after as many epochs.
 
     >>> rivals = [[0.9, 0.7, 0.1], [0.9, 0.6], [0.8, 0.5]]
     >>> is_behind([1.0, 0.68], rivals), is_behind([1.0, 0.62], rivals), is_behind([1.0], rivals)
@@ -41,7 +41,7 @@ def is_behind(curve: Curve, rivals: Sequence[Curve]) -> bool:
     if len(curve) not in _JUDGED_AFTER or len(rivals) < _FEWEST_RIVALS:
         return False
     losses = [min(rival[: len(curve)]) for rival in rivals]
-    return min(curve) > float(np.quantile(losses, _KEPT_SHARE))
+    return min(curve) > float(np.quantile(losses, kept))
 
 
 def curve_of(history: Sequence[Mapping[str, float]]) -> Curve:
@@ -88,7 +88,8 @@ class Race(keras.callbacks.Callback):
         has_begun = bool(history) and history[-1]["loss"] < _FIRST_FALL * history[0]["loss"]
         if len(curve) == self.params["epochs"] or (has_begun and has_peaked(curve, examples)):
             return "finished"
-        return "stopped" if is_behind(curve, self._rivals) else ""
+        kept = self._tasks[0][0].validation.kept_share
+        return "stopped" if is_behind(curve, self._rivals, kept) else ""
 
     def on_train_begin(self, logs: Mapping[str, float] | None = None) -> None:
         self.model.stop_training = bool(self.outcome(self.model.history))

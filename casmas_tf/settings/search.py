@@ -143,8 +143,7 @@ class ModelSearchSettings(SearchStageSettings):
         "model",
         "model searches the whole model, and ends with an ensemble. cell is the paper's search of "
         "the cell alone. If --space is left out, --search_rounds, --weight_steps, "
-        "--controller_steps, or a flag that works only with cells, means cell. Language "
-        "models have only cell.",
+        "--controller_steps, or a flag that works only with cells, means cell.",
         one_of("model", "cell"),
         use=[Use.ALWAYS],
     )
@@ -152,7 +151,7 @@ class ModelSearchSettings(SearchStageSettings):
         0.0,
         "How long the run, or each step of a continual run, may take. With a pretrained encoder, 0 "
         "gives a search up to 7 for texts, 13 for reading and 14 for tagging. Otherwise it means "
-        f"{DEFAULT_MINUTES:g}, or 8 in a search for captions or reading. There is no limit if "
+        f"{DEFAULT_MINUTES:g}, or 8 for captions, reading or plain text. There is no limit if "
         "--trials is given. A search for a teacher gets half, or with 0 its own time.",
         at_least(0),
         use=[Use.BUDGET],

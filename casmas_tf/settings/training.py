@@ -47,7 +47,7 @@ class MachineSettings(Settings):
     distribute: str = flag(
         "none",
         "mirrored shares each step among this machine's GPUs. multi_worker shares it among the "
-        "processes that TF_CONFIG lists.",
+        "processes that TF_CONFIG lists. In a model search, each gets trials of its own instead.",
         one_of("none", "mirrored", "multi_worker"),
         defining=False,
     )

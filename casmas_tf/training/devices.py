@@ -90,7 +90,7 @@ def _mirrored() -> tf.distribute.Strategy:
             halves = [tf.config.LogicalDeviceConfiguration()] * 2
             tf.config.set_logical_device_configuration(cpu, halves)
     devices = [device.name for device in tf.config.list_logical_devices(kind)]
-    _log.info("Sharing each step among %s.", ", ".join(devices))
+    _log.info("Sharing the work among %s.", ", ".join(devices))
     return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
 
 

@@ -6,6 +6,7 @@ first device, and updates it once from the summed gradients. So all else is as o
 
 import concurrent.futures
 import contextlib
+import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -14,23 +15,28 @@ import tensorflow as tf
 from casmas_tf import cluster
 
 _Item = TypeVar("_Item")
-_strategies: list[tf.distribute.Strategy] = []
+_spread = contextvars.ContextVar[tf.distribute.Strategy | None]("strategy", default=None)
 
 
 @contextlib.contextmanager
 def spread_over(strategy: tf.distribute.Strategy) -> Iterator[None]:
-    """Runs the steps that are traced inside this context on the replicas of `strategy`."""
-    _strategies.append(strategy)
+    """Runs the steps that this thread traces inside this context on the replicas of `strategy`."""
+    token = _spread.set(strategy)
     try:
         yield
     finally:
-        _strategies.pop()
+        _spread.reset(token)
 
 
 def within_process() -> contextlib.AbstractContextManager[None]:
     """Leaves a strategy that needs other workers for one device, and keeps a mirrored one."""
+    return spread_over(_strategy() if mirrored_devices() else tf.distribute.get_strategy())
+
+
+def mirrored_devices() -> Sequence[str]:
+    """Returns the devices of `--distribute=mirrored`, and otherwise none."""
     is_mirrored = isinstance(_strategy(), tf.distribute.MirroredStrategy)
-    return spread_over(_strategy() if is_mirrored else tf.distribute.get_strategy())
+    return _strategy().extended.worker_devices if is_mirrored else ()
 
 
 def count() -> int:
@@ -68,4 +74,4 @@ def each(work: Callable[[_Item], Any], items: Sequence[_Item]) -> list[Any]:
 
 
 def _strategy() -> tf.distribute.Strategy:
-    return _strategies[-1] if _strategies else tf.distribute.get_strategy()
+    return _spread.get() or tf.distribute.get_strategy()

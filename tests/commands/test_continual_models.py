@@ -64,7 +64,7 @@ def line(home):
         show(self, number)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(budget, "WAVE", 1)
+        patch.setattr(budget, "AT_ONCE", 1)
         patch.setattr(ContinualRun, "_show", breaking)
         with pytest.raises(Interrupted):
             run_continual(settings)

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -17,11 +18,15 @@ from casmas_tf import (
     run_train,
     zoo,
 )
+from casmas_tf.cells import equations
 from casmas_tf.errors import UserError
 from casmas_tf.export import timing
 from casmas_tf.export.servability import unservable_parts
 from casmas_tf.interrupts import Interrupted
+from casmas_tf.planning.resolve import resolve
 from casmas_tf.running.model_search import budget
+from casmas_tf.running.model_search.trials import Trials
+from casmas_tf.running.task_building import searchable_task
 from casmas_tf.runs.flagfiles import parse_flags, to_settings
 from casmas_tf.search.racing import Race
 from tests.samples import MODEL_SEARCH, SMALL_SEARCH, order_rows, pet_rows, write_rows
@@ -55,6 +60,38 @@ def test_the_ensemble_beats_the_linear_path_and_its_export_gives_the_scored_answ
     assert not unservable_parts(export) and timing.weight_count(export) == task["weights"]
     assert (model_run / task["exports"]["cell"] / "saved_model.pb").exists()
     assert not (model_run / "checkpoints/trials").exists()
+
+
+def test_the_lstm_baseline_is_the_best_network_with_another_cell(model_run):
+    task = read(model_run / "result.json")["tasks"]["order"]
+    plan = resolve(SearchSettings(tasks=f"order={data_of(model_run)}", run_dir="-", **MODEL_SEARCH))
+    lead, (baseline,) = task["members"][0], task["trainings"]["lstm"]
+    prepared = searchable_task(plan.datasets[0], plan.settings, lead["choices"])
+    twin = prepared.with_members([{**lead, "cell": equations.LSTM, "weight": 1.0}])
+    assert baseline["cell"] == "lstm" and baseline["weights"] == twin.weight_count
+
+
+def test_no_lane_waits_for_a_slow_trial(toy_kind, series, tmp_path, monkeypatch):
+    known, train, overtaken = {}, Trials._train, threading.Event()
+
+    def slow_at_4(trials, proposal, rank):
+        if proposal.number == 5:
+            overtaken.set()
+        assert proposal.number != 4 or overtaken.wait(timeout=120)
+        known[proposal.number] = len(trials.ended)
+        return train(trials, proposal, rank)
+
+    monkeypatch.setattr(Trials, "_train", slow_at_4)
+    options = {
+        "trials": 6,
+        "retrain_epochs": 1,
+        "units": 4,
+        "nodes": 1,
+        "baselines": "",
+        "threads": 2,
+    }
+    run_search(SearchSettings(tasks=series / "total.series", run_dir=tmp_path, **options))
+    assert known == {0: 0, 1: 1, 2: 1, 3: 1, 4: 1, 5: 3, 6: 3}
 
 
 def test_the_linear_paths_validation_score_is_from_before_it_learned_those_rows(model_run):
@@ -176,7 +213,7 @@ def test_several_tasks_share_a_spec_that_is_transferred_within_the_limits(
 ):
     """Also with a token table, and with --minutes on a machine that has time for nothing more."""
     monkeypatch.setattr(budget, "ending_seconds", lambda *_: 1e6)
-    monkeypatch.setattr(budget, "WAVE", 1)
+    monkeypatch.setattr(budget, "AT_ONCE", 1)
     words, generator = ["dog", "cat", "the", "old"], np.random.default_rng(0)
     table = tmp_path / "vectors.txt"
     table.write_text(

@@ -8,7 +8,7 @@ import tensorflow as tf
 from casmas_tf import ContinualSettings
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.products.recipes import Recipe
-from casmas_tf.running.model_search.trials import on_its_own
+from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.training import replicas
 from tests.samples import rows, word_task, write_rows
@@ -59,7 +59,7 @@ def test_a_run_stores_its_plan_and_replays_what_was_inherited(model_run, pets, t
     assert resolve(Recipe.read("continual", flags).settings).identity == joint.identity
 
 
-def test_a_trial_keeps_the_mirrored_devices():
+def test_a_final_training_keeps_the_mirrored_devices():
     mirrored = tf.distribute.MirroredStrategy(["CPU:0"])
     with replicas.spread_over(mirrored), on_its_own():
         assert replicas._strategy() is mirrored

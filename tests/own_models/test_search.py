@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec, DagRNN, FrozenBlocks, SparseChange, UserError, search_cell
+from casmas_tf.cells import equations
 from casmas_tf.own_models.fitting import for_every_model
 
 RANDOM = np.random.default_rng(0)
@@ -128,3 +129,13 @@ def test_mistakes_are_named_before_any_training(given, message, tmp_path):
     with pytest.raises(UserError, match=message):
         search_cell(**{"build": regressor, **DATA, **SMALL, **given}, run_dir=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_trials_try_the_known_cells_and_then_new_equations(monkeypatch):
+    monkeypatch.setattr("casmas_tf.own_models.search.KNOWN_CELLS", [equations.GRU])
+    found = search_cell(regressor, **DATA, trials=2, shortlist_epochs=1, retrain_epochs=2)
+    cells = [cell for cell, _ in found.ranking]
+    assert len({cell.equations for cell in cells} - {"", equations.GRU}) == 1
+    assert CellSpec.parse(equations.GRU) in cells and found.score < Y.var() / 2
+    with pytest.raises(UserError, match="search_rounds has no effect with trials"):
+        search_cell(regressor, **DATA, trials=2, search_rounds=1)

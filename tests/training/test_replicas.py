@@ -97,10 +97,23 @@ def test_two_workers_train_as_one_device_does(pets, workers, casmas, tmp_path):
     assert_same_to_rounding(tmp_path / "two", tmp_path / "one")
 
 
+def test_each_device_has_trials_of_its_own(model_run, start, tmp_path):
+    flags = [f"--flagfile={model_run}/settings.flags", "--baselines=", "--distribute=mirrored"]
+    start(["search", *flags, f"--run_dir={tmp_path}"]).ended()
+    ours, theirs = (
+        json.loads((one / "result.json").read_text())["search"]["trials"][1:]
+        for one in (tmp_path, model_run)
+    )
+    # Had they shared their steps, they would have drawn other dropout masks.
+    for one, other in zip(ours, theirs, strict=True):
+        first, expected = (own["by_task"]["order"]["history"][0] for own in (one, other))
+        assert first["loss"] == pytest.approx(expected["loss"], abs=1e-4)
+
+
 def test_two_workers_share_the_trials_of_a_model_search(model_run, workers, tmp_path):
     both = workers(["search", f"--flagfile={model_run}/settings.flags", "--baselines="])
     logs = [process.ended()[1] for process in both]
-    assert "Trial 1:" in logs[0] and "Trial 2:" not in logs[0] and "Trial 2:" in logs[1]
+    assert "Trial 2:" in logs[0] and "Trial 1:" not in logs[0] and "Trial 1:" in logs[1]
     ours, theirs = (
         json.loads((one / "result.json").read_text())["search"]
         for one in (tmp_path / "two", model_run)

@@ -17,9 +17,8 @@ from casmas_tf.settings import EvaluateSettings, PredictSettings
 _TOKENS_AT_ONCE, _CHARACTERS_A_WORD = 40_000, 5
 
 
-def passage_batches(lines: Sequence[str], unit: str) -> Iterator[list[str]]:
-    """Yields the passages of a split in order, as many at a time as suits the memory."""
-    passages = list(corpus.passages_of(lines))
+def passage_batches(passages: list[str], unit: str) -> Iterator[list[str]]:
+    """Yields the passages in order, as many at a time as suits the memory."""
     longest = max(map(len, passages)) // (_CHARACTERS_A_WORD if unit == "words" else 1)
     count = max(_TOKENS_AT_ONCE // (longest + 1), 1)
     return (passages[start : start + count] for start in range(0, len(passages), count))
@@ -48,6 +47,6 @@ class TrainedLanguageModel(TrainedModel[LanguageDescription]):
         load = functools.partial(corpus.load_corpus, source, self.as_trained)
         rows = ScoredRows.of_files(self, read, load, content_key)
         score = self.export.loaded.signatures["score"]
-        batches = passage_batches(rows.examples, self.description["unit"])
+        batches = passage_batches(list(corpus.passages_of(rows.examples)), self.description["unit"])
         test = scoring.evaluation_of(score(text=passages) for passages in batches)
         return rows.with_scores(scoring.language_scores(test))

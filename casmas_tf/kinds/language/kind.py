@@ -13,8 +13,9 @@ from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
 from casmas_tf.files import json_digest
+from casmas_tf.kinds.abilities import SearchesModels
 from casmas_tf.kinds.kind import Claim, Kind
-from casmas_tf.kinds.language import answering, corpus, scoring
+from casmas_tf.kinds.language import answering, corpus, scoring, space
 from casmas_tf.kinds.language.corpus import Corpus
 from casmas_tf.kinds.language.description import LanguageDescription, describe_corpus
 from casmas_tf.kinds.records import ExampleResults, Scores
@@ -22,11 +23,13 @@ from casmas_tf.kinds.wording import ConstantAnswer, Wording
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.settings import (
     DataSettings,
+    ModelSearchSettings,
     ModelSettings,
     TaskSettings,
     TrainingSettings,
 )
-from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
+from casmas_tf.spaces.search_space import SearchSpace
 
 if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
@@ -44,7 +47,7 @@ class _LanguageWording(Wording):
         return {"classes": []}
 
 
-class LanguageKind(Kind[Corpus, LanguageDescription]):
+class LanguageKind(Kind[Corpus, LanguageDescription], SearchesModels):
     """Predicts each token of a plain text from those before it."""
 
     name = Corpus.kind
@@ -61,6 +64,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
     bulky_fields = ("tokens", "counts")
     unpinned_outputs = ("continuation",)  # It may equal a training line.
     latency_needs_training = True
+    search_minutes, final_share = 8.0, space.FINAL_SHARE
     # For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
     # benchmarks/language_search.py has the measurement.
     cell_search_defaults = MappingProxyType(
@@ -108,6 +112,28 @@ class LanguageKind(Kind[Corpus, LanguageDescription]):
         batch_size = getattr(settings, "batch_size", TrainingSettings.batch_size)
         own = {name: getattr(settings, name) for name in ("language_layers", "both_directions")}
         return {**super().model_choices(settings), **own, "batch_size": batch_size}
+
+    def model_space(self, tasks: Sequence[Corpus], settings: ModelSearchSettings) -> SearchSpace:
+        return space.language_space(tasks, settings)
+
+    def portfolio(self, tasks: Sequence[Corpus], zoo: str) -> list[ModelSpec]:
+        return space.portfolio()
+
+    def first_member(self, fixed: Choices) -> MemberSpec:
+        return {"cell": "tanh", "choices": fixed, "weight": 1.0}
+
+    def check_members(self, members: Sequence[MemberSpec]) -> None:
+        space.check_members(members)
+
+    def describe_for_search(
+        self,
+        description: LanguageDescription,
+        data: Corpus,
+        settings: ModelSettings,
+        fixed: Choices,
+        earlier: Sequence[Any],
+    ) -> LanguageDescription:
+        return {**description, "window": int(fixed.get("max_tokens", description["window"]))}
 
     def check_cell_supported(self, cell: Cell) -> None:
         require_recurrent(cell, "model language", ATTENTION_CELLS)

@@ -18,18 +18,22 @@ from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.pieces import in_pieces
 from casmas_tf.cells.products import multiply
+from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.cells.variables import uniform_variable
+from casmas_tf.kinds.language import space
 from casmas_tf.kinds.language.stack import Stack, layer_names
 from casmas_tf.models.member import Context, Network
-from casmas_tf.models.objective import Batch, Objective
+from casmas_tf.models.objective import AnyTask, Batch, Objective
 from casmas_tf.models.preprocessor import Examples
-from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 
 # Each is multiplied by the dropout rate. AWD-LSTM's own penalties, 2 and 1, suit a training of
 # hundreds of epochs. In a short one they cost up to 4% of the perplexity.
 _WORD_DROPOUT, _SIZE_PENALTY, _CHANGE_PENALTY = 0.25, 0.5, 0.25
 _EXACT_TOKENS, _SAMPLED_TOKENS = 1024, 512
 _ROWS_AT_ONCE = 512
+_SHRINKING, _NARROWEST = 0.85, 8
 
 
 class Windows(NamedTuple):
@@ -55,7 +59,10 @@ class LanguageModel(Network):
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
         description, choices, shared = self.description, self.choices, context.shared
-        assert shared, "a language model is a lone network"
+        if not shared:
+            self.choose(units=(units := space.units_of(spec)))
+            shared = SharedWeights(CellSpec.parse(spec["cell"]), units=units, seed=seed)
+        self._layers = shared
         self._rate, self._size = float(choices["dropout"]), description["vocabulary_size"]
         self.width, self._streams = int(choices["input_size"]), int(choices["batch_size"])
         self.stacks: list[Stack] = []
@@ -86,8 +93,30 @@ class LanguageModel(Network):
 
     @property
     def stored_variables(self) -> dict[str, tf.Variable]:
-        """It has no encoder, and its layers are stored with the shared weights."""
-        return self.variables
+        """It has no encoder. A lone network's layers are stored with the shared weights."""
+        return self.variables | ({} if self.shared else self._layers.variables)
+
+    @property
+    def carried_variables(self) -> dict[str, tf.Variable]:
+        return {"state": self.variables["state"]}
+
+    @classmethod
+    def seconds_an_example(cls, task: AnyTask, spec: MemberSpec) -> float:
+        a_token = space.seconds_a_token(
+            int(spec["choices"]["input_size"]), space.layer_weights(spec)
+        )
+        return task.description["window"] * a_token
+
+    @classmethod
+    def within(cls, task: AnyTask, spec: MemberSpec, max_weights: int) -> MemberSpec | None:
+        """The token vectors and the layers get narrower together. Given units stay."""
+        width, tokens = int(spec["choices"]["input_size"]), task.description["vocabulary_size"]
+        if tokens * (width + 1) + space.layer_weights(spec) <= max_weights:
+            return spec
+        narrower = int(_SHRINKING * width)
+        weights = int(_SHRINKING**2 * int(spec["choices"]["layer_weights"]))
+        smaller = with_choices(spec, input_size=narrower, layer_weights=weights)
+        return cls.within(task, smaller, max_weights) if narrower >= _NARROWEST else None
 
     def extract(self) -> Self:
         plain = copy.copy(self)

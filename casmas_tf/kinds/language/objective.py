@@ -1,5 +1,7 @@
 """The next token: how a language model is scored, shown and exported."""
 
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -7,9 +9,11 @@ import tensorflow as tf
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.language import scoring
 from casmas_tf.kinds.language.answering import passage_batches
+from casmas_tf.kinds.language.corpus import passages_of
 from casmas_tf.kinds.language.decoding import read_texts
 from casmas_tf.kinds.language.description import LanguageDescription
 from casmas_tf.kinds.language.signatures import language_servable
+from casmas_tf.kinds.language.validation import Passages
 from casmas_tf.metrics.evaluation import Evaluation
 from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.objective import Objective
@@ -25,14 +29,29 @@ class NextToken(Objective):
     metric = scoring.PERPLEXITY
 
     def evaluate(self, task: Task, split: str) -> Evaluation:
+        passages = list(passages_of(task.data.splits[split]))
+        return scoring.evaluation_of(self.scores_of(task, passages))
+
+    def scores_of(self, task: Task, passages: list[str]) -> Iterator[dict[str, tf.Tensor]]:
+        """Yields what the signature `score` gives, batch by batch."""
         preprocessor, (model,) = task.preprocessor, task.members
         score = task.traced(
             "scores",
             lambda texts: read_texts(preprocessor, model, model.stacks[0].read, texts).scores,
             tf.TensorSpec([None], tf.string),
         )
-        batches = passage_batches(task.data.splits[split], self.description["unit"])
-        return scoring.evaluation_of(score(tf.constant(passages)) for passages in batches)
+        return (
+            score(tf.constant(one)) for one in passage_batches(passages, self.description["unit"])
+        )
+
+    def validation(self, task: Task) -> Passages:
+        return Passages(task)
+
+    def typical_request(self, task: Task) -> Callable[[], object]:
+        """An untrained model seldom ends a line, so it takes as long as a trained one may."""
+        lines = sorted(task.data.splits["validation"], key=len)
+        answer = task.servable().signatures["serving_default"]
+        return functools.partial(answer, tf.constant([lines[len(lines) // 2]]))
 
     def samples(self, task: Task) -> list[dict[str, Any]]:
         """Continues the first halves of some test lines."""

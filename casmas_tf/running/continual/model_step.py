@@ -23,9 +23,10 @@ from casmas_tf.running.continual.trained import (
     trained_ensemble,
 )
 from casmas_tf.running.model_search import budget, choosing
+from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.search import ModelSearch, prepare_search
-from casmas_tf.running.model_search.trials import Trials, on_its_own
+from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.stored_model import StoredModel
@@ -101,6 +102,8 @@ def learn_model(
                 search.fit_heads([])
             else:
                 search.run(seconds_to_come)
+            if not trials_run.has_linear_path:
+                search.train_at_length(search.at_length([task], seconds_to_come()))
             alone = cluster.on_chief(choose)
             read_linear_path(linear)
             search.try_earlier(networks)
@@ -128,7 +131,7 @@ def _with_usual_budget(settings: ContinualSettings, task: Task) -> ContinualSett
     if "backbone" in task.description:
         kind = require(task.data.kind, SearchesModels, "--space=model")
         return dataclasses.replace(settings, minutes=kind.usual_minutes(has_backbone=True))
-    trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.WAVE)
+    trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.AT_ONCE)
     return dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
 
 

@@ -30,7 +30,7 @@ from casmas_tf.running.continual.joint_export import export_jointly
 from casmas_tf.running.continual.model_step import learn_model
 from casmas_tf.running.continual.result import ensemble_sizes, summarize
 from casmas_tf.running.continual.trained import TrainedTask
-from casmas_tf.running.model_search.trials import on_its_own
+from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import load_model
 from casmas_tf.runs.folder import RunFolder

@@ -1,7 +1,7 @@
 """Turns `--minutes` into a plan of trials.
 
 Work is counted in the seconds that `Task.seconds_an_example` estimates, which depend on no
-clock. The first wave of trials shows how much work this machine does in a second. From that the
+clock. The first trials show how much work this machine does in a second. From that the
 run computes once how much work it has time for, and stores it, so that resuming is exact.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from casmas_tf.cells.choice import linear_member
-from casmas_tf.kinds.abilities import ReadsBackbone
+from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.members import epoch_steps
@@ -18,12 +18,13 @@ from casmas_tf.runs.records import ModelTrial
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of, with_choices
 
-WAVE = 4
+AT_ONCE = 4
 USUAL_EPOCHS = 7.0
 
 _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 22.0
 _TRACING_SECONDS = 4.0
 _LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
+_SHORT_TRIALS = 20  # Where trials are short, they are cut so that there is time for so many.
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
@@ -32,8 +33,8 @@ class Opening(TypedDict):
     """What is decided before anything is measured.
 
     Attributes:
-        wave: The number of trials in a wave.
-        first_work: The work that the first wave may cost, or 0 for no limit.
+        wave: How many networks are under way at once, queued or in training.
+        first_work: The work that the first so many may cost, or 0 for no limit.
         epoch_steps, linear_examples, baseline_epochs, baseline_steps: Limits for data that is too
             large for the time. A network's epoch has at most so many steps, the linear path learns
             from at most so many examples, and a baseline has at most so many epochs of so many
@@ -68,7 +69,7 @@ def opening(
         spent: The seconds that reading the data has taken.
     """
     plan: Opening = {
-        "wave": max(WAVE, lanes),
+        "wave": max(AT_ONCE, 2 * lanes),
         "first_work": 0.0,
         "epoch_steps": 0,
         "linear_examples": 0,
@@ -79,27 +80,34 @@ def opening(
         return plan
     fixed = max(spent, _STARTING_SECONDS) + ending_seconds(tasks, usual)
     seconds = max(settings.seconds - fixed, 10.0)
-    linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in tasks)
+    final, epochs = final_share(tasks), usual_epochs(usual)
+    fitted = [] if final else tasks
+    linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in fitted)
     if linear > (most := _LINEAR_SHARE * seconds):
         largest = max(task.size("train") for task in tasks)
         plan["linear_examples"], linear = max(int(largest * most / linear), 1), most
 
-    first_wave = min(0.55 * seconds, 0.9 * (seconds - linear))
+    first_seconds = min(0.55 * seconds, 0.9 * (seconds - linear), (1 - final) * seconds)
     if "backbone" in tasks[0].description and not settings.max_latency_ms:
         share = require(tasks[0].data.kind, ReadsBackbone, "--embeddings").network_share
         # With few rows a network seldom joins the ensemble, and would only slow the fine-tuning.
         has_few_rows = all(task.validation.has_few_rows for task in tasks)
         plan["wave"] = 1 if has_few_rows else max(2, lanes)
-        first_wave = min(first_wave, share * seconds)
+        first_seconds = min(first_seconds, share * seconds)
     example = sum(task.seconds_an_example(usual) for task in tasks)
-    examples = min(seconds / 3, 0.8 * first_wave) / USUAL_EPOCHS / example
+    a_trial = first_seconds * lanes / _SHORT_TRIALS if final else seconds / 3
+    examples = min(a_trial, 0.8 * first_seconds) / epochs / example
     steps = int(examples / int(usual["choices"]["batch_size"]))
     if steps < max(epoch_steps(task, usual) for task in tasks):
         plan["epoch_steps"] = max(steps, 8)
         usual = with_choices(usual, epoch_steps=plan["epoch_steps"])
-    plan["first_work"] = max(first_wave, expected_work(tasks, usual, USUAL_EPOCHS)) * lanes
+    plan["first_work"] = max(first_seconds, expected_work(tasks, usual, epochs)) * lanes
 
-    plain: MemberSpec = {**usual, "cell": "tanh,0:tanh", "choices": _LIKE_AN_LSTM}
+    plain: MemberSpec = {
+        **usual,
+        "cell": "tanh,0:tanh",
+        "choices": {**usual["choices"], **_LIKE_AN_LSTM} if final else _LIKE_AN_LSTM,
+    }
     epoch = sum(
         (task.size("train") + _FORWARD_SHARE * task.size("validation"))
         * task.seconds_an_example(plain)
@@ -111,6 +119,14 @@ def opening(
         whole = max(task.size("train") for task in tasks) / settings.batch_size
         plan["baseline_steps"] = math.ceil(epochs * whole)
     return plan
+
+
+def final_share(tasks: Sequence[Task]) -> float:
+    return require(tasks[0].data.kind, SearchesModels, "--space=model").final_share
+
+
+def usual_epochs(member: MemberSpec) -> float:
+    return min(USUAL_EPOCHS, int(member["choices"].get("epochs", USUAL_EPOCHS)))
 
 
 def expected_work(tasks: Sequence[Task], member: MemberSpec, epochs: float) -> float:
@@ -136,7 +152,7 @@ def ending_seconds(tasks: Sequence[Task], usual: MemberSpec) -> float:
     """Estimates the time that it takes to score and export the tasks' ensembles."""
     seconds = 0.0
     for task in tasks:
-        answers = WAVE * (task.size("validation") + task.size("test"))
+        answers = AT_ONCE * (task.size("validation") + task.size("test"))
         seconds += _ENDING_SECONDS + _FORWARD_SHARE / 2 * answers * task.seconds_an_example(usual)
         if "backbone" in task.description:
             seconds += require(task.data.kind, ReadsBackbone, "--embeddings").frontier_seconds
@@ -151,4 +167,16 @@ def within_work(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: 
         work = min(work, expected_work(tasks, member, USUAL_EPOCHS + 0.5))
     start, first = (expected_work(tasks, member, count) for count in (0, 1))
     most = max(int((work - start) / (first - start)), 1)
-    return with_choices(member, epochs=most) if most < epochs else member
+    is_longer = most < int(member["choices"].get("epochs", epochs))
+    return with_choices(member, epochs=most) if is_longer else member
+
+
+def at_length(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
+    """Returns a short trial's network with all `epochs`, or with as many steps as `work` buys."""
+    whole = max(task.size("train") for task in tasks) / int(member["choices"]["batch_size"])
+    member = with_choices(member, epochs=epochs, epoch_steps=math.ceil(whole))
+    start, cost = (expected_work(tasks, member, count) for count in (0, epochs))
+    if (passes := epochs * (work - start) / (cost - start)) >= epochs:
+        return member
+    epochs = min(max(math.ceil(passes), 2), epochs)
+    return with_choices(member, epochs=epochs, epoch_steps=max(int(whole * passes / epochs), 8))

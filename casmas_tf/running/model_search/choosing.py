@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casmas_tf.cells.choice import is_network, linear_member
+from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import UserError
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.blends import foundation_of
@@ -39,19 +39,20 @@ class Option(NamedTuple):
 
 
 def require_possible_limits(tasks: Sequence[Task], settings: ModelSearchSettings) -> None:
-    """Refuses a `--max_weights` or `--max_latency_ms` that even the linear path cannot meet."""
+    """Refuses a `--max_weights` or `--max_latency_ms` that the tasks' first member cannot meet."""
+    name = "network" if is_network(tasks[0].specs[0]) else "linear model"
     for task in tasks if settings.max_weights else ():
-        if not task.within(linear_member(), settings.max_weights):
+        if not task.within(task.specs[0], settings.max_weights):
             raise UserError(
-                f"--max_weights={settings.max_weights} cannot be met. Even the smallest linear "
-                f"model of {task.name} has more."
+                f"--max_weights={settings.max_weights} cannot be met. Even the smallest {name} of "
+                f"{task.name} has more."
             )
     limit = settings.max_latency_ms
-    least = max(task.with_members([linear_member()]).latency_ms() for task in tasks) if limit else 0
+    least = max(task.with_members(task.specs).latency_ms() for task in tasks) if limit else 0
     if least > limit:
         raise UserError(
             f"--max_latency_ms={limit:g} cannot be met. The least that is possible on this machine "
-            f"is about {least:.2f} ms, with the linear model alone."
+            f"is about {least:.2f} ms, with the {name} alone."
         )
 
 
@@ -67,6 +68,8 @@ def choose(
     Args:
         targets: The tasks of `--transfer_to`, on which it must be fast enough too.
     """
+    if not trials.has_linear_path:
+        return [best_network(trials).record["number"]]
     limit, too_slow = settings.max_latency_ms, list[set[int]]()
     for numbers, _ in options(tasks, shares, trials, settings.max_weights):
         if any(slow <= set(numbers) for slow in too_slow):
@@ -80,6 +83,17 @@ def choose(
             return numbers
         too_slow.append(set(numbers))
     return [trials.linear]
+
+
+def best_network(trials: Trials) -> Trial:
+    """Each has been checked against the limits before it was trained."""
+    if scored := [one for one in trials.networks if one.record["loss"] is not None]:
+        return min(scored, key=lambda one: one.record["loss"] or 0.0)
+    outcomes = sorted({one.record["outcome"] for one in trials.networks})
+    raise UserError(
+        f"No network has a result: {' or '.join(outcomes) or 'there was no time'}. Raise the "
+        "limits or --minutes, or lower --learning_rate."
+    )
 
 
 def _is_fast_enough(model: Task, limit: float) -> bool:

@@ -77,7 +77,7 @@ def train_member(
     phases = [Phase("weights", epoch_steps(task, spec), step)]
     race = Race([(task, others)], rivals)
     loop = Loop(phases, epochs=_epochs(spec, settings), steps_per_call=_STEPS_A_CALL)
-    state = {**race.state, "optimizer": optimizer.state}
+    state = {**race.state, "optimizer": optimizer.state, "carried": member.carried_variables}
     loop.run([stages.checkpointer("train", state, settings), race])
     remove_archive(stages.checkpoints / "train.npz")
     return as_trained(task, loop.history, race.outcome(loop.history), int(optimizer.skipped))

@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 
 from casmas_tf import cluster
 from casmas_tf.cells.choice import is_network, linear_member, member_type
+from casmas_tf.cells.equations import POINTS
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
-from casmas_tf.running.final_training import FinalTrainings, run_all
+from casmas_tf.running.final_training import FinalTrainings, Model, run_all
 from casmas_tf.running.model_search import budget, choosing
 from casmas_tf.running.model_search.frontier import candidates, keep_frontier
+from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.search import ModelSearch, prepare_search
-from casmas_tf.running.model_search.trials import Trials, on_its_own
+from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.comparison import OWN
 from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings
@@ -49,17 +51,21 @@ def search_models(
         for final, task in zip(finals, targets or tasks, strict=True)
     ]
 
-    def train_baselines() -> None:
-        for final in finals:
+    def train_baselines(model: Model = "") -> None:
+        """Trains those that take after the found `model`, or without one the other networks."""
+        for final in finals if cluster_size == 1 else ():  # Or else the chief does so afterwards.
             quiet = dataclasses.replace(final.stages, shows_progress=False)
             for label, cell in final.baselines.items():
-                if member_type(cell).is_network:
-                    dataclasses.replace(final, stages=quiet).further(label, settings.seed)
+                if member_type(cell).is_network and (cell in POINTS) == bool(model):
+                    own = dataclasses.replace(final, stages=quiet, model=model)
+                    own.further(label, settings.seed)
 
     def seconds_to_come() -> float:
         beside.result()
-        transfer = budget.WAVE * budget.expected_work(targets, search.usual, budget.USUAL_EPOCHS)
-        return transfer + budget.ending_seconds(targets or tasks, search.usual)
+        later = budget.AT_ONCE * bool(targets) + sum(cell in POINTS for cell in settings.baselines)
+        work = budget.expected_work(targets or tasks, search.usual, budget.USUAL_EPOCHS)
+        ending = budget.ending_seconds(targets or tasks, search.usual)
+        return ending + (later * work if search.trials.has_linear_path else 0.0)
 
     def choose() -> SearchRecord:
         return search.record(choosing.choose(tasks, shares, search.trials, settings, targets))
@@ -68,7 +74,7 @@ def search_models(
         trials = search.trials
         timings: Timings = folder.read_timings() or {"trials": []}
         timings["trials"] = [trial.latency_ms for trial in trials.ended]
-        if not targets:  # No trial has learned those.
+        if trials.has_linear_path and not targets:  # No trial has learned those.
             options = choosing.options(tasks, shares, trials, settings.max_weights)
             models = candidates(trials, options, record["chosen"])
             timings["frontier"] = {
@@ -77,22 +83,35 @@ def search_models(
             }
         write_json(folder.timings, timings)
 
-    # The baselines take a lane beside the first trials. A cluster's chief trains them afterwards.
-    is_alone = cluster.current().size == 1
-    with search.lanes() as pool:
-        beside = pool.submit(train_baselines if is_alone else lambda: None)
+    cluster_size, single = cluster.current().size, list[MemberSpec]()
+    with search.lanes() as lanes:
+        beside = lanes.start(train_baselines)
         search.run(seconds_to_come)
+        if not search.trials.has_linear_path:
+            single = [search.at_length(targets or tasks, seconds_to_come())]
+            beside = lanes.start(train_baselines, single)
+            if not targets:
+                search.train_at_length(single[0])
         beside.result()
     record = cluster.on_chief(stages.once, SearchRecord, choose, "search")
-    results = run_all(_with_found(final, search.trials, record, settings) for final in finals)
+    found = [_with_found(final, search.trials, record, settings, single) for final in finals]
+    results = run_all(found)
     cluster.on_chief(on_its_own()(write_timings))
     return record, results
 
 
 def _with_found(
-    final: FinalTrainings, trials: Trials, record: SearchRecord, settings: SearchSettings
+    final: FinalTrainings,
+    trials: Trials,
+    record: SearchRecord,
+    settings: SearchSettings,
+    single: list[MemberSpec],
 ) -> FinalTrainings:
-    """Tells the final trainings what was found, and which models are trained already."""
+    """Tells the final trainings what was found, and which models are trained already.
+
+    Args:
+        single: The network with its long training, if the model is one network.
+    """
     task, chosen, members = final.prepared, record["chosen"], list[MemberSpec]()
     assert task
     for number in choosing.with_lead(trials, chosen):
@@ -101,7 +120,7 @@ def _with_found(
         if settings.max_weights:  # It gets as many weights as it had in the search.
             member = task.within(member, trial["weights"]) or {**member, "weight": 0.0}
         members.append(member)
-    if not any(one["weight"] for one in members if not is_network(one)):
+    if not single and not any(one["weight"] for one in members if not is_network(one)):
         # A task with more classes needs a larger linear path than the searched tasks had.
         members = [task.within(linear_member(), settings.max_weights) or linear_member()]
 
@@ -111,7 +130,7 @@ def _with_found(
     ready: dict[str, Callable[[], Assembled]] = {}
     if not settings.transfer_to:
         ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
-        if not settings.max_weights:
+        if not settings.max_weights and not single:
             for one in [trials.ended[0], *trials.heads[:1]]:  # These are the baselines.
                 ready[one.record["cell"]] = functools.partial(alone, one.record["number"])
-    return dataclasses.replace(final, model=members, ready=ready)
+    return dataclasses.replace(final, model=single or members, ready=ready)

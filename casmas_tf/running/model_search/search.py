@@ -1,6 +1,5 @@
-"""The model search: waves of trials, until the budget is spent."""
+"""The model search: trial after trial, until the budget is spent."""
 
-import concurrent.futures
 import contextlib
 import logging
 import math
@@ -20,14 +19,8 @@ from casmas_tf.reports import models
 from casmas_tf.reports.hparams import log_trial
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running.model_search import budget, choosing, fine_tuning
-from casmas_tf.running.model_search.trials import (
-    EARLIER,
-    Proposal,
-    Trial,
-    Trials,
-    on_its_own,
-    open_lanes,
-)
+from casmas_tf.running.model_search.lanes import Lanes, on_its_own
+from casmas_tf.running.model_search.trials import EARLIER, FINAL, Proposal, Trial, Trials
 from casmas_tf.running.run_setup import log_notes
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import searchable_task
@@ -36,11 +29,10 @@ from casmas_tf.runs.records import SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings
-from casmas_tf.spaces.model_spec import MemberSpec, with_choices
+from casmas_tf.spaces.model_spec import MemberSpec, member_of, with_choices
 from casmas_tf.spaces.search_space import SearchSpace
 
 _DRAWS_A_TRIAL, _OPENING = 16, "opening.json"
-_BUSY_SHARE = 0.92  # Lanes wait for each other at the end of a wave.
 
 _log = logging.getLogger(__name__)
 
@@ -71,6 +63,9 @@ class ModelSearch:
     Everything follows from the seed, the stored plan and the trials' results. So a resumed search
     simply begins again, and finds its earlier trials on disk.
 
+    A fixed number of trials is under way, more than there are lanes. When the oldest has ended, the
+    next is proposed. So no lane waits, and no proposal depends on which trial was quicker.
+
     Args:
         shares: How much each task counts.
         began: The `time.monotonic()` from which `--minutes` counts.
@@ -89,7 +84,8 @@ class ModelSearch:
         self._tasks, self._space, self._settings = tasks, space, settings
         self._stages, self._began = stages, began
         self._has_backbone = "backbone" in space.fixed
-        self._pool, self._lanes = open_lanes(folder, settings)
+        self._pool = Lanes(folder.threads(settings))
+        self._lanes = self._pool.total
         kind = require(tasks[0].data.kind, SearchesModels, "--space=model")
         portfolio = kind.portfolio([task.data for task in tasks], settings.zoo)
         if self._has_backbone and isinstance(kind, ReadsBackbone):
@@ -108,44 +104,74 @@ class ModelSearch:
         self._board = Board(stages.tensorboard / "search")
 
     @contextlib.contextmanager
-    def lanes(self) -> Iterator[concurrent.futures.Executor]:
+    def lanes(self) -> Iterator[Lanes]:
         """Trials run inside this context. It gives their threads, for other work to share."""
         alone = on_its_own() if cluster.current().size == 1 else contextlib.nullcontext()
         with self._pool, alone, interrupts.deferred():
             yield self._pool
 
     def run(self, seconds_to_come: Callable[[], float]) -> None:
-        """Runs all trials.
+        """Runs all trials. For a model of one network, `train_at_length` must follow.
 
         Args:
-            seconds_to_come: Estimates the work after the search. It is asked after the first wave.
+            seconds_to_come: Estimates the work after the search. It is asked after some trials.
         """
         slices = list[Proposal]()
         if self._has_backbone:
             self.fit_heads(self.planned_heads())
             slices = self._fine_tunings()
-        else:
+        elif self.trials.has_linear_path:
             self.fit_heads([])
         if slices and self._settings.max_latency_ms:  # Networks must be timed on quiet cores.
-            self._wave(slices)
+            self._run_all(slices)
             slices = []
         self.try_networks(seconds_to_come, slices)
 
     def try_networks(
         self, seconds_to_come: Callable[[], float], slices: Sequence[Proposal] = ()
     ) -> None:
-        """Runs waves of networks. Any `slices` join the first."""
-        first_work = self.opening["first_work"] or math.inf
-        self._wave([*slices, *cluster.on_chief(self._propose, first_work, len(slices))])
-        allowance = math.inf
+        """Tries networks while there is time. Any `slices` begin before them."""
+        trials, allowance, pays = self.trials, None, True
+        self._begin(slices)
+        self._begin(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
+        telling = min(trials.count, len(trials.ended) + len(slices) + max(self._at_once // 2, 2))
+        while trials.running:
+            self._show(trials.end_oldest())
+            if len(trials.ended) < telling:
+                continue
+            allowance = self._allowance(seconds_to_come) if allowance is None else allowance
+            if pays := pays and self._networks_pay():
+                self._begin(cluster.on_chief(self._propose, allowance - self._work()))
+
+    def at_length(self, targets: Sequence[Task], seconds_to_come: float) -> MemberSpec:
+        """Returns the best short trial's network, with as long a training as there is time for."""
+
+        def plan() -> budget.Allowance:
+            seconds = max(self._left() - seconds_to_come, self._final_seconds(targets) / 2)
+            return {"work": seconds * self._speed()}
+
+        work, path = math.inf, self._stages.checkpoints / "final.json"
         if self._settings.seconds < math.inf:
-            path = self._stages.checkpoints / "allowance.json"
-            allowed = remembered(path, budget.Allowance, lambda: self._allow(seconds_to_come()))
-            allowance = allowed["work"]
-        while self._networks_pay() and (
-            wave := cluster.on_chief(self._propose, allowance - self._work())
-        ):
-            self._wave(wave)
+            work = remembered(path, budget.Allowance, plan)["work"]
+        best = member_of(choosing.best_network(self.trials).record)
+        member = budget.at_length(targets, best, work, self._settings.retrain_epochs)
+        return with_choices(member, trial=self.trials.count)
+
+    def train_at_length(self, member: MemberSpec) -> None:
+        self._run_all([Proposal(self.trials.count, FINAL, member)])
+
+    def _final_seconds(self, targets: Sequence[Task]) -> float:
+        """Returns the time to set aside for `train_at_length`."""
+        if not (share := budget.final_share(targets)):
+            return 0.0
+        epochs = self._settings.retrain_epochs
+        whole = budget.at_length(targets, self.usual, math.inf, epochs)
+        seconds = budget.expected_work(targets, whole, epochs) / (self._speed() or 1)
+        return min(seconds, share * self._settings.seconds)
+
+    @property
+    def _at_once(self) -> int:
+        return self.opening["wave"]
 
     def planned_heads(self) -> list[MemberSpec]:
         return remembered(
@@ -160,15 +186,12 @@ class ModelSearch:
         linear = (linear_room and self._tasks[0].within(linear, linear_room)) or linear
         first = [Proposal(0, "linear", linear), *self._numbered(heads, 1)]
         # Under a limit on the weights, the linear path's size decides the heads' room.
-        for wave in filter(
-            None, (first[:1], first[1:]) if self._settings.max_weights else (first,)
-        ):
-            self._wave(wave)
+        for proposals in (first[:1], first[1:]) if self._settings.max_weights else (first,):
+            self._run_all(proposals)
 
     def try_change(self, member: MemberSpec) -> None:
         """Trains a change to the frozen encoder, for as long as there is time."""
-        if proposals := self._fine_tunings(member):
-            self._wave(proposals)
+        self._run_all(self._fine_tunings(member))
 
     def _fine_tunings(self, given: MemberSpec | None = None) -> list[Proposal]:
         plan = self._tasks, self.trials, self._settings
@@ -187,7 +210,7 @@ class ModelSearch:
         ]
 
     def _seconds_left(self) -> float:
-        """Those that the networks' first wave and the end of the run leave."""
+        """Those that the first networks and the end of the run leave."""
         networks = self.opening["first_work"] / self._lanes
         ending = budget.ending_seconds(self._tasks, self.usual)
         return self._settings.seconds - (time.monotonic() - self._began) - networks - ending
@@ -201,12 +224,12 @@ class ModelSearch:
             return True
         if all(task.validation.has_few_rows for task in self._tasks):
             return False
-        latest = {one.record["number"] for one in self.trials.ended[-self.opening["wave"] :]}
+        latest = {one.record["number"] for one in self.trials.networks[-self._at_once :]}
         choice = (self._tasks, self.trials.shares, self.trials, self._settings)
         return bool(latest & set(cluster.on_chief(choosing.choose, *choice)))
 
     def try_earlier(self, members: Sequence[MemberSpec]) -> None:
-        """Runs a wave of models that read an earlier task, within the limits for large data."""
+        """Runs models that read an earlier task, within the limits for large data."""
         proposals = []
         for number, member in enumerate(members, start=len(self.trials.ended)):
             if is_network(member):
@@ -215,8 +238,7 @@ class ModelSearch:
                 limits = {"examples": self.opening["linear_examples"]}
             limited = with_choices(member, **{name: most for name, most in limits.items() if most})
             proposals.append(Proposal(number, EARLIER, limited))
-        if proposals:
-            self._wave(proposals)
+        self._run_all(proposals)
 
     def record(self, chosen: list[int]) -> SearchRecord:
         """Returns the record of the search, whose ensemble has the trials with these numbers."""
@@ -253,23 +275,20 @@ class ModelSearch:
         limited = [task.within(member, limit // 2 if is_shared else limit) for task in self._tasks]
         return min(filter(None, limited), key=lambda one: int(one["choices"]["most_features"]))
 
-    def _propose(self, work: float, others: int = 0) -> list[Proposal]:
-        """Returns the next wave, with the costliest trial first so that the lanes end together.
-
-        Args:
-            others: How many trials come before these in the same wave.
-        """
-        networks = [one.record for one in self.trials.networks]
-        count = self.opening["wave"]
+    def _propose(self, work: float) -> list[Proposal]:
+        """Returns as many networks as may begin now, which together cost at most `work`."""
+        networks, running = [one.record for one in self.trials.networks], self._running()
+        count = self._at_once - len(running)
         if self._settings.trials:
-            count = min(count, self._settings.trials - len(networks))
+            count = min(count, self._settings.trials - len(networks) - len(running))
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
             return []
         tried = list(map(self._picks_of, networks))
         if networks:
             losses = [math.inf if trial["loss"] is None else trial["loss"] for trial in networks]
             self._proposer.learn(list(map(list, tried)), losses)
-        drawn = self._members(self._proposer.propose(len(self.history), _DRAWS_A_TRIAL * count))
+        tried += map(self._picks_of, running)
+        drawn = self._members(self._proposer.propose(len(tried), _DRAWS_A_TRIAL * count))
         offers = [("portfolio", one) for one in self._members(self._portfolio)]
         offers += [(self._settings.strategy, one) for one in drawn]
         chosen, work_a_lane = list[tuple[str, MemberSpec]](), work / self._lanes
@@ -283,11 +302,14 @@ class ModelSearch:
                     member = budget.within_work(self._tasks, member, 1.2 * work_a_lane, epochs)
                 chosen.append((origin, member))
                 work -= cost
-        chosen.sort(key=lambda offer: -self._expected_work(offer[1]))
+        chosen.sort(key=lambda offer: -self._expected_work(offer[1]))  # So the lanes end together.
         return [
             Proposal(number, origin, with_choices(member, trial=number))
-            for number, (origin, member) in enumerate(chosen, len(self.trials.ended) + others)
+            for number, (origin, member) in enumerate(chosen, self.trials.count)
         ]
+
+    def _running(self) -> list[MemberSpec]:
+        return [one.member for one in self.trials.running if is_network(one.member)]
 
     def _picks_of(self, model: Mapping[str, Any]) -> tuple[int, ...]:
         return tuple(picks_near(self._space, model["cell"], model["choices"]))
@@ -297,16 +319,19 @@ class ModelSearch:
         members = [member_at(self._space, own) for own in picks]
         return [with_choices(one, **limit) for one in members]
 
-    def _wave(self, proposals: Sequence[Sequence[Any]]) -> None:
-        self.trials.run([Proposal(*one) for one in proposals])
-        for trial in self.trials.ended[len(self.trials.ended) - len(proposals) :]:
+    def _run_all(self, proposals: Sequence[Proposal]) -> None:
+        for trial in self.trials.run(proposals):
             self._show(trial)
-        losses = [one.record["loss"] for one in self.trials.ended]
-        best = min(loss for loss in losses if loss is not None)
-        self.history.append({"trials": len(losses) - 1, "loss": best})
+
+    def _begin(self, proposals: Sequence[Sequence[Any]]) -> None:
+        for proposal in proposals:
+            self.trials.begin(Proposal(*proposal))
 
     def _show(self, trial: Trial) -> None:
         record = trial.record
+        losses = (one.record["loss"] for one in self.trials.ended[: record["number"] + 1])
+        if known := [loss for loss in losses if loss is not None]:
+            self.history.append({"trials": record["number"], "loss": min(known)})
         values = {"score": record["score"], "loss": record["loss"], "latency_ms": trial.latency_ms}
         shown = {f"trials/{name}": value for name, value in values.items() if value is not None}
         self._board.scalars({**shown, "trials/weights": record["weights"]}, record["number"])
@@ -315,23 +340,36 @@ class ModelSearch:
         log_trial(self._stages.tensorboard, record, trial.latency_ms)
 
     def _work(self) -> float:
+        """That of all networks, with an estimate for those that are running."""
+        return self._ended_work() + sum(map(self._expected_work, self._running()))
+
+    def _ended_work(self) -> float:
         return sum(budget.work_of(self._tasks, one.record) for one in self.trials.networks)
 
     def _expected_work(self, member: MemberSpec) -> float:
         """Expects as many epochs as the latest trials have had, some of which were stopped."""
         latest = [
-            one.record["by_task"].values() for one in self.trials.networks[-2 * budget.WAVE :]
+            one.record["by_task"].values() for one in self.trials.networks[-2 * budget.AT_ONCE :]
         ]
         epochs = [len(own["history"]) for trial in latest for own in trial]
-        return budget.expected_work(
-            self._tasks, member, statistics.fmean(epochs or [budget.USUAL_EPOCHS])
-        )
+        usual = statistics.fmean(epochs or [budget.usual_epochs(member)])
+        return budget.expected_work(self._tasks, member, usual)
+
+    def _allowance(self, seconds_to_come: Callable[[], float]) -> float:
+        if self._settings.seconds == math.inf:
+            return math.inf
+        path = self._stages.checkpoints / "allowance.json"
+        return remembered(path, budget.Allowance, lambda: self._allow(seconds_to_come()))["work"]
 
     def _allow(self, seconds_to_come: float) -> budget.Allowance:
+        seconds = self._left() - seconds_to_come - self._final_seconds(self._tasks)
+        return {"work": self._ended_work() + self._speed() * self._lanes * seconds}
+
+    def _speed(self) -> float:
+        """Returns the work that one lane has done in a second."""
+        return self._ended_work() / (sum(one.seconds for one in self.trials.networks) or math.inf)
+
+    def _left(self) -> float:
         # If the run was broken off before, its stored trials have had their time too.
         stored = sum(trial.seconds for trial in self.trials.ended) / self._lanes
-        spent = max(time.monotonic() - self._began, stored)
-        seconds_left = self._settings.seconds - spent - seconds_to_come
-        seconds = sum(one.seconds for one in self.trials.networks) or math.inf
-        speed = self._work() / seconds * self._lanes * _BUSY_SHARE
-        return {"work": self._work() + speed * seconds_left}
+        return self._settings.seconds - max(time.monotonic() - self._began, stored)

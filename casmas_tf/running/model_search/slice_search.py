@@ -17,10 +17,11 @@ from casmas_tf.backbone.record import Slice
 from casmas_tf.backbone.shared_layers import SharedLayers, to_slice
 from casmas_tf.models.task import Task
 from casmas_tf.planning.fine_tuning import without_adversary
+from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.running.model_search.members import epoch_steps
 from casmas_tf.running.model_search.slice_limits import SliceLimits
 from casmas_tf.running.model_search.slice_space import SliceSpace
-from casmas_tf.running.model_search.trials import Trials, on_its_own
+from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.search.enas import build_strategy
 from casmas_tf.search.rewards import MultiTaskReward, TaskReward
 from casmas_tf.search.turns import TaskTurns

@@ -1,18 +1,17 @@
 """Runs trials side by side, on this machine's cores and on the workers of a cluster."""
 
-import concurrent.futures
-import contextlib
+import copy
 import dataclasses
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from casmas_tf import allocator, cluster, interrupts
+from casmas_tf import allocator, cluster
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, MemberType
 from casmas_tf.export.saved_models import float_count
@@ -20,19 +19,20 @@ from casmas_tf.metrics.metric import mean_over_tasks
 from casmas_tf.models.task import Task
 from casmas_tf.reports import models
 from casmas_tf.running.model_search.blends import HeldOutOutputs, foundation_of
+from casmas_tf.running.model_search.budget import final_share
+from casmas_tf.running.model_search.lanes import Lanes
 from casmas_tf.running.model_search.members import TrainedMember, fresh, train_member
-from casmas_tf.running.run_setup import MOST_LANES
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import Archive, from_all, latest_archive, read_archive, write_archive
-from casmas_tf.runs.folder import RunFolder
 from casmas_tf.runs.records import ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
-from casmas_tf.settings import ModelSearchSettings, RunSettings
+from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of
-from casmas_tf.training import replicas
 
 EARLIER = "earlier"
 """The origin of a trial that reads an earlier task of a continual run."""
+FINAL = "final"
+"""The origin of the long training of the best short trial."""
 
 _REMEDY = "Delete it to run that trial again."
 
@@ -76,8 +76,10 @@ class Trials:
 
     Attributes:
         shares: How much each task counts.
-        ended: All trials so far, by number.
+        ended: The first trials, by number.
+        running: The proposals of the later trials, which are queued or in training.
         linear: The number of the linear path that networks are judged beside, and exported with.
+        has_linear_path: If not, the model is one network.
         network_room: The most weights that an ensemble's networks may add together, if limited.
     """
 
@@ -87,13 +89,17 @@ class Trials:
         shares: Sequence[float],
         settings: ModelSearchSettings,
         stages: Stages,
-        pool: concurrent.futures.Executor,
+        lanes: Lanes,
     ) -> None:
         self._tasks, self.shares, self._settings = tasks, shares, settings
-        self._stages, self._pool = stages.within("trials"), pool
-        self.ended: list[Trial] = []
-        self.linear = 0
+        self._stages, self._lanes = stages.within("trials"), lanes
+        self.ended, self.running, self._jobs = list[Trial](), list[Proposal](), dict[int, Any]()
+        self.linear, self.has_linear_path = 0, not final_share(tasks)
         self.network_room: int | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.ended) + len(self.running)
 
     @property
     def networks(self) -> list[Trial]:
@@ -113,28 +119,42 @@ class Trials:
         finished = (one for one in self.ended if one.record["outcome"] == "finished")
         return [one for one in finished if member_type(one.record["cell"]) is sort]
 
-    def _foundation(self, task: Task) -> np.ndarray:
+    def _foundation(self, task: Task) -> np.ndarray | None:
         """Returns the outputs that a further member must add to. Under a limit, few members fit."""
+        if not self.has_linear_path:
+            return None
         is_limited = self._settings.max_weights or self._settings.max_latency_ms
         base = [self.ended[self.linear], *([] if is_limited else self.heads + self.slices)]
         return foundation_of(task.validation, [one.held_out(task.name) for one in base]).outputs
 
-    def run(self, proposals: Sequence[Proposal]) -> None:
-        """Runs a wave. Its trials race only against earlier waves, so any order will do."""
-        stored = {one.number: self._stored(one.number) for one in proposals}
-        missing = [one for one in proposals if not stored[one.number]]
-        workers = cluster.current()
-        with interrupts.deferred(), on_its_own():
-            own = missing[workers.rank :: workers.size]
-            jobs = [self._pool.submit(self._train, one, workers.rank) for one in own]
-            concurrent.futures.wait(jobs)
-            archives = [job.result() for job in jobs]
-        allocator.release_freed()
-        for archive in from_all(archives):
-            if workers.size > 1:
+    def run(self, proposals: Sequence[Proposal]) -> list[Trial]:
+        """Runs these trials to their end."""
+        for proposal in proposals:
+            self.begin(proposal)
+        return [self.end_oldest() for _ in proposals]
+
+    def begin(self, proposal: Proposal) -> None:
+        """Queues a trial. It knows only the trials that have `ended` by now, whenever it runs."""
+        workers, stored = cluster.current(), self._stored(proposal.number)
+        job = None
+        if not stored and proposal.number % workers.size == workers.rank:
+            known = copy.copy(self)
+            known.ended = list(self.ended)
+            job = self._lanes.start(known._train, proposal, workers.rank)
+        self._jobs[proposal.number] = stored or job
+        self.running.append(proposal)
+
+    def end_oldest(self) -> Trial:
+        """Waits for the oldest running trial. So trials end in order, however long each takes."""
+        trial = job = self._jobs.pop(self.running.pop(0).number)
+        if not isinstance(trial, Trial):
+            (archive,) = from_all([job.result()] if job else [])
+            if cluster.current().size > 1:
                 cluster.on_chief(self._store, archive)
-            stored[archive.header["record"]["number"]] = _trial(archive)
-        self.ended += [trial for trial in stored.values() if trial]
+            trial = _trial(archive)
+            allocator.release_freed()
+        self.ended.append(trial)
+        return trial
 
     def trained(self, number: int, task: str) -> TrainedMember:
         """Reads a trial's model of one task back from disk."""
@@ -154,14 +174,14 @@ class Trials:
         sort = member_type(proposal.member["cell"])
         is_raced, is_limited = sort.is_network, sort.is_network or sort.reads_backbone
         # An adapted network starts where an earlier one ended, so it does not race fresh ones.
-        rivals = [] if proposal.origin == EARLIER else self.networks
+        rivals = [] if proposal.origin in (EARLIER, FINAL) else self.networks
         trained, sizes, latencies, outcome = dict[str, TrainedMember](), [0], list[float](), ""
         frozen = 0
         for task in self._tasks:
             member: MemberSpec | None = proposal.member
             if settings.max_weights and is_limited:  # The linear path keeps its room.
-                room = settings.max_weights - self.ended[self.linear].record["weights"]
-                member = task.within(proposal.member, room)
+                taken = self.ended[self.linear].record["weights"] if self.has_linear_path else 0
+                member = task.within(proposal.member, settings.max_weights - taken)
             elif sort.is_network and self.network_room is not None:
                 shared = float_count(task.with_members([proposal.member]).frozen_weights)
                 member = task.within(proposal.member, shared + self.network_room)
@@ -171,7 +191,7 @@ class Trials:
             own = fresh(task, member, settings)
             # A slice was timed when it was planned, and another trial may be slowing it now.
             is_unproven = is_limited and bool(settings.max_latency_ms) and not sort.is_fine_tuned
-            is_timed_first = is_raced or is_unproven
+            is_timed_first = (is_raced and self.has_linear_path) or is_unproven
             if is_timed_first:
                 latencies.append(own.latency_ms())
                 if 0 < settings.max_latency_ms < latencies[-1]:
@@ -187,7 +207,7 @@ class Trials:
             )
             sizes.append(own.weight_count)
             frozen = max(frozen, float_count(own.frozen_weights))
-            latencies += [] if is_timed_first else [own.latency_ms()]
+            latencies += [own.latency_ms()] if not (is_raced or is_timed_first) else []
         arrays = {f"outputs/{name}": one.outputs for name, one in trained.items()}
         for name, one in trained.items():
             arrays |= {f"weights/{name}/{path}": values for path, values in one.weights.items()}
@@ -257,19 +277,3 @@ def _trial(archive: Archive) -> Trial:
         header["latency_ms"],
         archive.under("crossed/"),
     )
-
-
-def open_lanes(
-    folder: RunFolder, settings: RunSettings
-) -> tuple[concurrent.futures.ThreadPoolExecutor, int]:
-    """Returns this process's threads for trials, and how many all workers have together."""
-    is_mirrored = settings.distribute == "mirrored"  # Then a trial has all devices to itself.
-    lanes = 1 if is_mirrored else min(folder.threads(settings), MOST_LANES)
-    return concurrent.futures.ThreadPoolExecutor(lanes), sum(cluster.gather(lanes))
-
-
-@contextlib.contextmanager
-def on_its_own() -> Iterator[None]:
-    """Inside this context, a process trains on its own devices and talks to no other worker."""
-    with cluster.joined(cluster.Cluster()), replicas.within_process():
-        yield
