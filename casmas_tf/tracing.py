@@ -27,7 +27,8 @@ def forgettable(function: Any) -> Any:
 def forget_traces() -> None:
     """Frees those traces. That pays when a model has grown out of its shapes."""
     for function in _lasting:
-        function._function_cache.clear()
+        with function._lock:  # Another thread may be tracing it.
+            function._function_cache.clear()
 
 
 def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

@@ -76,8 +76,8 @@ class SearchesModels(abc.ABC):
 
     Attributes:
         search_minutes: How long `casmas search` takes if it is given no budget.
-        final_share: If not 0, a model is one network, and there is no linear path. The trials are
-            then short, and the best is trained afresh for at most this share of the time.
+        final_share: If not 0, a model is one network, and there is no linear path. The best
+            trial is then trained afresh, for at most this share of the time.
     """
 
     search_minutes, final_share = DEFAULT_MINUTES, 0.0

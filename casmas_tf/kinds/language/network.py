@@ -114,7 +114,7 @@ class LanguageModel(Network):
         if tokens * (width + 1) + space.layer_weights(spec) <= max_weights:
             return spec
         narrower = int(_SHRINKING * width)
-        weights = int(_SHRINKING**2 * int(spec["choices"]["layer_weights"]))
+        weights = int(_SHRINKING**2 * int(spec["choices"].get("layer_weights", 0)))
         smaller = with_choices(spec, input_size=narrower, layer_weights=weights)
         return cls.within(task, smaller, max_weights) if narrower >= _NARROWEST else None
 

@@ -15,7 +15,7 @@ WINDOW = 24
 """How many tokens gradients flow back through, unless `--max_tokens` is given."""
 
 _BATCH_SIZE, _DROPOUT, _MOST_NODES = 32, 0.3, 2
-_TRIAL_EPOCHS, _TRIAL_PASSES, _FEWEST_PASSES = 4, 2, 4
+_FEWEST_PASSES = 4
 _SOFTMAX_TOKENS = 1900  # About so many tokens' logits are computed for a batch.
 FINAL_SHARE = 0.55
 
@@ -37,7 +37,7 @@ _SIZES = (
 
 
 def language_space(tasks: Sequence[Corpus], settings: ModelSearchSettings) -> SearchSpace:
-    """A short trial would always favour a small model and no dropout, so those are not searched.
+    """A trial's first epochs favour a small model and no dropout, so those are not searched.
 
     The model is the largest that suits the corpus, and that there is time to train.
     """
@@ -53,12 +53,10 @@ def language_space(tasks: Sequence[Corpus], settings: ModelSearchSettings) -> Se
     size = max(filter(fits, _SIZES), default=_SIZES[0])
     batch_size = settings.batch_size if "batch_size" in settings.pinned else _BATCH_SIZE
     window = settings.max_tokens if "max_tokens" in settings.pinned else WINDOW
-    epochs = min(_TRIAL_EPOCHS, settings.retrain_epochs)
     fixed: dict[str, Value] = {
         **{name: getattr(settings, name) for name in ("language_layers", "both_directions")},
         **{"input_size": size.input_size, "layer_weights": size.layer_weights},
-        **{"dropout": _DROPOUT, "batch_size": batch_size, "max_tokens": window, "epochs": epochs},
-        "epoch_steps": -(-_TRIAL_PASSES * max(counts) // (_TRIAL_EPOCHS * batch_size * window)),
+        **{"dropout": _DROPOUT, "batch_size": batch_size, "max_tokens": window},
     }
     options = {"nodes": tuple(range(1, _MOST_NODES + 1)), "learning_rate": size.learning_rates}
     return model_space(options, fixed, settings, with_equations=True)

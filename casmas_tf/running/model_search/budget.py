@@ -24,7 +24,10 @@ USUAL_EPOCHS = 7.0
 _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 22.0
 _TRACING_SECONDS = 4.0
 _LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
-_SHORT_TRIALS = 20  # Where trials are short, they are cut so that there is time for so many.
+# Before a final training, trials are cut short so that there is time for so many.
+_FEWEST_TRIALS, SHORT_EPOCHS = 12, 5
+MOST_TRIALS = 100
+"""Each new cell leaves 20 MB in XLA's cache, which TensorFlow never empties."""
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
@@ -80,7 +83,8 @@ def opening(
         return plan
     fixed = max(spent, _STARTING_SECONDS) + ending_seconds(tasks, usual)
     seconds = max(settings.seconds - fixed, 10.0)
-    final, epochs = final_share(tasks), usual_epochs(usual)
+    final = final_share(tasks)
+    epochs = SHORT_EPOCHS if final else USUAL_EPOCHS
     fitted = [] if final else tasks
     linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in fitted)
     if linear > (most := _LINEAR_SHARE * seconds):
@@ -95,7 +99,7 @@ def opening(
         plan["wave"] = 1 if has_few_rows else max(2, lanes)
         first_seconds = min(first_seconds, share * seconds)
     example = sum(task.seconds_an_example(usual) for task in tasks)
-    a_trial = first_seconds * lanes / _SHORT_TRIALS if final else seconds / 3
+    a_trial = first_seconds * lanes / _FEWEST_TRIALS if final else seconds / 3
     examples = min(a_trial, 0.8 * first_seconds) / epochs / example
     steps = int(examples / int(usual["choices"]["batch_size"]))
     if steps < max(epoch_steps(task, usual) for task in tasks):
@@ -172,7 +176,7 @@ def within_work(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: 
 
 
 def at_length(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
-    """Returns a short trial's network with all `epochs`, or with as many steps as `work` buys."""
+    """Returns a trial's network with all `epochs`, or with as many steps as `work` buys."""
     whole = max(task.size("train") for task in tasks) / int(member["choices"]["batch_size"])
     member = with_choices(member, epochs=epochs, epoch_steps=math.ceil(whole))
     start, cost = (expected_work(tasks, member, count) for count in (0, epochs))

@@ -11,7 +11,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.blends import foundation_of
 from casmas_tf.running.model_search.members import Assembled, assemble
-from casmas_tf.running.model_search.trials import Trial, Trials, weights_of
+from casmas_tf.running.model_search.trials import FINAL, Trial, Trials, weights_of
 from casmas_tf.search.ensembles import LEAST_EVIDENCE, ensembles, evidence
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import member_of
@@ -86,9 +86,10 @@ def choose(
 
 
 def best_network(trials: Trials) -> Trial:
-    """Each has been checked against the limits before it was trained."""
+    """Returns the final training if there is one. Every trial has been within the limits."""
     if scored := [one for one in trials.networks if one.record["loss"] is not None]:
-        return min(scored, key=lambda one: one.record["loss"] or 0.0)
+        # The best of many trainings would have had more luck than the baselines.
+        return min(scored, key=lambda one: (one.record["origin"] != FINAL, one.record["loss"]))
     outcomes = sorted({one.record["outcome"] for one in trials.networks})
     raise UserError(
         f"No network has a result: {' or '.join(outcomes) or 'there was no time'}. Raise the "

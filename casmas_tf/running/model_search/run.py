@@ -114,7 +114,7 @@ def _with_found(
     """
     task, chosen, members = final.prepared, record["chosen"], list[MemberSpec]()
     assert task
-    for number in choosing.with_lead(trials, chosen):
+    for number in [] if single else choosing.with_lead(trials, chosen):
         trial = record["trials"][number]
         member = member_of(trial, weight=float(number in chosen))
         if settings.max_weights:  # It gets as many weights as it had in the search.

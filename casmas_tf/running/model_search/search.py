@@ -144,7 +144,7 @@ class ModelSearch:
                 self._begin(cluster.on_chief(self._propose, allowance - self._work()))
 
     def at_length(self, targets: Sequence[Task], seconds_to_come: float) -> MemberSpec:
-        """Returns the best short trial's network, with as long a training as there is time for."""
+        """Returns the best trial's network, with as long a training as there is time for."""
 
         def plan() -> budget.Allowance:
             seconds = max(self._left() - seconds_to_come, self._final_seconds(targets) / 2)
@@ -154,6 +154,8 @@ class ModelSearch:
         if self._settings.seconds < math.inf:
             work = remembered(path, budget.Allowance, plan)["work"]
         best = member_of(choosing.best_network(self.trials).record)
+        for target in targets if self._settings.max_weights else ():
+            best = target.within(best, self._settings.max_weights) or best
         member = budget.at_length(targets, best, work, self._settings.retrain_epochs)
         return with_choices(member, trial=self.trials.count)
 
@@ -278,9 +280,8 @@ class ModelSearch:
     def _propose(self, work: float) -> list[Proposal]:
         """Returns as many networks as may begin now, which together cost at most `work`."""
         networks, running = [one.record for one in self.trials.networks], self._running()
-        count = self._at_once - len(running)
-        if self._settings.trials:
-            count = min(count, self._settings.trials - len(networks) - len(running))
+        most = self._settings.trials or budget.MOST_TRIALS
+        count = min(self._at_once, most - len(networks)) - len(running)
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
             return []
         tried = list(map(self._picks_of, networks))
@@ -316,6 +317,8 @@ class ModelSearch:
 
     def _members(self, picks: Sequence[Sequence[int]]) -> list[MemberSpec]:
         limit = {"epoch_steps": steps} if (steps := self.opening["epoch_steps"]) else {}
+        if limit and not self.trials.has_linear_path:
+            limit["epochs"] = min(budget.SHORT_EPOCHS, self._settings.retrain_epochs)
         members = [member_at(self._space, own) for own in picks]
         return [with_choices(one, **limit) for one in members]
 

@@ -28,11 +28,12 @@ from casmas_tf.runs.records import ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of
+from casmas_tf.tracing import forget_traces
 
 EARLIER = "earlier"
 """The origin of a trial that reads an earlier task of a continual run."""
 FINAL = "final"
-"""The origin of the long training of the best short trial."""
+"""The origin of the training with which a search for one network ends."""
 
 _REMEDY = "Delete it to run that trial again."
 
@@ -221,6 +222,8 @@ class Trials:
             "latency_ms": max(latencies, default=None),
         }
         _log.info("%s", models.trial_line(record))
+        if not self.has_linear_path:  # The next trial has other equations.
+            forget_traces()
         archive = Archive(arrays, header)
         if not rank:
             self._store(archive)

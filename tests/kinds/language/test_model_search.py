@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from casmas_tf import ContinualSettings, SearchSettings, UserError, run_continual, run_search
@@ -5,6 +7,10 @@ from casmas_tf.cells import equations
 from casmas_tf.cells.space import KNOWN_CELLS
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.language import space
+from casmas_tf.kinds.registry import kind_named
+from casmas_tf.planning.resolve import resolve
+from casmas_tf.running.model_search import budget
+from casmas_tf.running.task_building import searchable_task
 from tests.kinds.language.test_language import write_story
 from tests.samples import write_cells
 
@@ -23,16 +29,35 @@ def searched(home):
     return run_search(SearchSettings(**given, **SMALL))
 
 
-def test_the_best_short_trial_is_trained_at_length_beside_an_lstm(searched, home, casmas):
+def test_the_best_trial_is_trained_afresh_beside_an_lstm(searched, home, casmas):
     *short, final = searched["search"]["trials"]
     task = searched["tasks"]["story"]
     assert {trial["cell"] for trial in short} == set(KNOWN_CELLS[:2])
     assert final["cell"] == task["cell"] == min(short, key=lambda trial: trial["loss"])["cell"]
-    assert final["choices"]["epoch_steps"] > short[0]["choices"]["epoch_steps"]
+    assert searched["search"]["chosen"] == [final["number"]]
     assert [row["name"] for row in task["comparison"]] == ["cell", "lstm"]
     assert all(row["score"] < 1.3 for row in task["comparison"])
     answer = casmas("predict", f"--model={home}/run", "--text=At dawn, the old owl", "--json")
     assert "then hoots." in str(answer)
+
+
+def test_the_final_training_gets_as_many_steps_as_there_is_work_for(home):
+    plan = resolve(SearchSettings(tasks=home / "story.txt", run_dir="-", **SMALL))
+    (data,), kind = plan.datasets, kind_named("language")
+    choices = kind.model_space([data], plan.settings).fixed
+    tasks = [searchable_task(data, plan.settings, choices)]
+    choices = {**choices, "epochs": 2, "epoch_steps": 8}
+    short = {"cell": equations.GRU, "choices": choices, "weight": 1.0}
+    whole = budget.at_length(tasks, short, math.inf, 12)
+    start, cost = (budget.expected_work(tasks, whole, epochs) for epochs in (0, 12))
+    assert whole["choices"]["epochs"] == 12 and whole["choices"]["epoch_steps"] > 30
+    cut = budget.at_length(tasks, short, start + (cost - start) * 0.3, 12)["choices"]
+    steps = 0.3 * 12 * whole["choices"]["epoch_steps"]
+    assert cut["epochs"] * cut["epoch_steps"] == pytest.approx(steps, rel=0.05)
+
+    assert tasks[0].with_members([short]).weight_count > 2000
+    assert tasks[0].with_members([tasks[0].within(short, 2000)]).weight_count <= 2000
+    assert tasks[0].within(short, 100) is None
 
 
 def test_a_later_corpus_changes_no_answer(searched, home):
