@@ -15,7 +15,6 @@ from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.language import space
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.task import Task
-from casmas_tf.running.model_search import budget
 from casmas_tf.running.model_search.members import fresh, train_member
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import searchable_task
@@ -39,7 +38,7 @@ def _lines(data: Path, name: str) -> dict[str, list[str]]:
 
 
 def write_corpus(data: Path, name: str, home: Path) -> Path:
-    """Writes the start of each split. Of the Penn Treebank, that is a fifth of the training text."""
+    """Writes the start of each split. That is a fifth of the Penn Treebank's training text."""
     (folder := home / name).mkdir(parents=True, exist_ok=True)
     for split, lines in _lines(data, name).items():
         kept, words = list[str](), 0
@@ -52,26 +51,24 @@ def write_corpus(data: Path, name: str, home: Path) -> Path:
 
 class Corpus:
     def __init__(self, data: Path, name: str) -> None:
-        self._data, self._name = data, name
+        self._data, self.name = data, name
 
     @functools.cached_property
     def _prepared(self) -> tuple[Task, SearchSettings, dict[str, Any]]:
-        folder = write_corpus(self._data, self._name, Path(tempfile.mkdtemp()))
+        folder = write_corpus(self._data, self.name, Path(tempfile.mkdtemp()))
         settings = SearchSettings(tasks=[str(folder)], run_dir="-", kind="language")
         data = load_data(single_source(settings.tasks), settings)
         fixed = dict(space.language_space([data], settings).fixed)
         return searchable_task(data, settings, fixed), settings, fixed
 
-    def train(self, cell: str, seed: int, *, at_length: bool = False, **choices: Any) -> Record:
-        """Returns each epoch's validation perplexity, and `at_length` the test perplexity too."""
+    def train(self, cell: str, seed: int, **choices: Any) -> Record:
+        """Returns each epoch's validation perplexity, and the best epoch's test perplexity."""
         task, settings, fixed = self._prepared
         member: MemberSpec = {"cell": cell, "choices": {**fixed, **choices}, "weight": 1.0}
-        if at_length:
-            member = budget.at_length([task], member, math.inf, settings.retrain_epochs)
         settings, began = dataclasses.replace(settings, seed=seed), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             stages = Stages(Path(folder), Path(folder), shows_progress=False)
             trained = train_member(own := fresh(task, member, settings), settings, stages)
         curve = [math.exp(loss) for loss in curve_of(trained.training["history"])]
         record = {"validation": curve, "seconds": time.perf_counter() - began}
-        return record | ({"test": own.evaluate("test").scores["perplexity"]} if at_length else {})
+        return record | {"test": own.evaluate("test").scores["perplexity"]}

@@ -1,4 +1,4 @@
-"""Times `model.fit` with `DagRNN` against `keras.layers.RNN(DagCell)` and Keras's LSTM.
+"""Times `model.fit` with `DagRNN` against `keras.layers.RNN(DagCell)`, and against Keras's LSTM.
 
     python benchmarks/keras_layer.py --units=256
 
@@ -15,6 +15,7 @@ import numpy as np
 from tables import print_table
 
 from casmas_tf import DagCell, DagRNN
+from casmas_tf.cells.equations import LSTM
 
 _CELL = "tanh,0:relu,1:sigmoid,1:identity,2:tanh,2:relu"
 _BATCH, _BATCHES, _STEPS, _WORDS, _TURNS = 64, 6, 50, 1000, 5
@@ -52,20 +53,22 @@ def main() -> None:
         layers = (
             DagRNN(units, _CELL),
             keras.layers.RNN(DagCell(units, _CELL)),
+            DagRNN(units, LSTM),
             keras.layers.LSTM(units),
         )
         fits = [fitter(keras.layers.Bidirectional(one) if both else one, tokens) for one in layers]
         turns = [[fit() for fit in fits] for _ in range(_TURNS)]
-        ratios = sorted(plain / fast for fast, plain, _ in turns)
+        ratios = [sorted(turn[slow] / turn[slow - 1] for turn in turns) for slow in (1, 3)]
         rows.append(
             [
                 f"{np.count_nonzero(tokens, axis=1).mean():.0f} of {_STEPS}",
                 "both" if both else "one",
                 *(f"{statistics.median(column):.0f} ms" for column in zip(*turns, strict=True)),
-                f"{statistics.median(ratios):.1f} ({ratios[0]:.1f} to {ratios[-1]:.1f})",
+                *(f"{statistics.median(r):.1f} ({r[0]:.1f} to {r[-1]:.1f})" for r in ratios),
             ]
         )
-    heads = ["Unmasked steps", "Directions", "`DagRNN`", "`RNN(DagCell)`", "`LSTM`", "Speed-up"]
+    heads = ["Unmasked steps", "Directions", "`DagRNN`", "`RNN(DagCell)`", "Our LSTM", "Keras's"]
+    heads += ["Speed-up", "Speed-up of the LSTM"]
     print_table(heads, rows)
 
 
