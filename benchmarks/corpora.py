@@ -57,7 +57,7 @@ class Corpus:
     def _prepared(self) -> tuple[Task, SearchSettings, dict[str, Any]]:
         folder = write_corpus(self._data, self.name, Path(tempfile.mkdtemp()))
         settings = SearchSettings(tasks=[str(folder)], run_dir="-", kind="language")
-        data = load_data(single_source(settings.tasks), settings)
+        data: Any = load_data(single_source(settings.tasks), settings)
         fixed = dict(space.language_space([data], settings).fixed)
         return searchable_task(data, settings, fixed), settings, fixed
 

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import math
-import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from casmas_tf.reports.hparams import log_trial
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running.model_search import budget, choosing, fine_tuning
 from casmas_tf.running.model_search.lanes import Lanes, on_its_own
+from casmas_tf.running.model_search.spending import Spending
 from casmas_tf.running.model_search.trials import EARLIER, FINAL, Proposal, Trial, Trials
 from casmas_tf.running.run_setup import log_notes
 from casmas_tf.running.stages import Stages
@@ -100,6 +100,10 @@ class ModelSearch:
             lambda: budget.opening(tasks, self.usual, settings, self._lanes, spent),
         )
         self.trials = Trials(tasks, shares, settings, stages, self._pool)
+        self._at_once = self.opening["wave"]
+        self._spending = Spending(
+            tasks, self.trials, self.usual, settings, self._lanes, began, stages.checkpoints
+        )
         self.history: list[dict[str, float]] = []
         self._board = Board(stages.tensorboard / "search")
 
@@ -139,21 +143,16 @@ class ModelSearch:
             self._show(trials.end_oldest())
             if len(trials.ended) < telling:
                 continue
-            allowance = self._allowance(seconds_to_come) if allowance is None else allowance
+            if allowance is None:
+                allowance = self._spending.allowance(seconds_to_come)
             if pays := pays and self._networks_pay():
-                self._begin(cluster.on_chief(self._propose, allowance - self._work()))
+                self._begin(cluster.on_chief(self._propose, allowance - self._spending.work()))
 
     def at_length(self, targets: Sequence[Task], seconds_to_come: float) -> MemberSpec:
         """Returns the best trial's network, with as long a training as there is time for."""
-
-        def plan() -> budget.Allowance:
-            seconds = max(self._left() - seconds_to_come, self._final_seconds(targets) / 2)
-            return {"work": seconds * self._speed()}
-
-        work, path = math.inf, self._stages.checkpoints / "final.json"
-        if self._settings.seconds < math.inf:
-            work = remembered(path, budget.Allowance, plan)["work"]
-        best = member_of(choosing.best_network(self.trials).record)
+        trial = choosing.best_network(self.trials).record
+        best, work = member_of(trial), self._spending.final_allowance(targets, seconds_to_come)
+        work = max(work, budget.work_of(self._tasks, trial))
         for target in targets if self._settings.max_weights else ():
             best = target.within(best, self._settings.max_weights) or best
         member = budget.at_length(targets, best, work, self._settings.retrain_epochs)
@@ -161,19 +160,6 @@ class ModelSearch:
 
     def train_at_length(self, member: MemberSpec) -> None:
         self._run_all([Proposal(self.trials.count, FINAL, member)])
-
-    def _final_seconds(self, targets: Sequence[Task]) -> float:
-        """Returns the time to set aside for `train_at_length`."""
-        if not (share := budget.final_share(targets)):
-            return 0.0
-        epochs = self._settings.retrain_epochs
-        whole = budget.at_length(targets, self.usual, math.inf, epochs)
-        seconds = budget.expected_work(targets, whole, epochs) / (self._speed() or 1)
-        return min(seconds, share * self._settings.seconds)
-
-    @property
-    def _at_once(self) -> int:
-        return self.opening["wave"]
 
     def planned_heads(self) -> list[MemberSpec]:
         return remembered(
@@ -270,7 +256,9 @@ class ModelSearch:
         if not (limit := self._settings.max_weights):
             return member
         # It leaves half of the weights to the networks, if both it and a network fit into a half.
-        smallest = min(self._members(self._proposer.propose(0, 20)), key=self._expected_work)
+        smallest = min(
+            self._members(self._proposer.propose(0, 20)), key=self._spending.expected_work
+        )
         is_shared = all(
             task.within(one, limit // 2) for task in self._tasks for one in (member, smallest)
         )
@@ -279,7 +267,10 @@ class ModelSearch:
 
     def _propose(self, work: float) -> list[Proposal]:
         """Returns as many networks as may begin now, which together cost at most `work`."""
-        networks, running = [one.record for one in self.trials.networks], self._running()
+        networks, running = (
+            [one.record for one in self.trials.networks],
+            self.trials.running_networks,
+        )
         most = self._settings.trials or budget.MOST_TRIALS
         count = min(self._at_once, most - len(networks)) - len(running)
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
@@ -294,7 +285,7 @@ class ModelSearch:
         offers += [(self._settings.strategy, one) for one in drawn]
         chosen, work_a_lane = list[tuple[str, MemberSpec]](), work / self._lanes
         for origin, member in offers:
-            picks, cost = self._picks_of(member), self._expected_work(member)
+            picks, cost = self._picks_of(member), self._spending.expected_work(member)
             # A trial must also fit into one lane's part of the time that is left.
             if picks not in tried and len(chosen) < count and cost <= min(work, work_a_lane):
                 tried.append(picks)
@@ -303,14 +294,12 @@ class ModelSearch:
                     member = budget.within_work(self._tasks, member, 1.2 * work_a_lane, epochs)
                 chosen.append((origin, member))
                 work -= cost
-        chosen.sort(key=lambda offer: -self._expected_work(offer[1]))  # So the lanes end together.
+        # The costliest begins first, so that the lanes end together.
+        chosen.sort(key=lambda offer: -self._spending.expected_work(offer[1]))
         return [
             Proposal(number, origin, with_choices(member, trial=number))
             for number, (origin, member) in enumerate(chosen, self.trials.count)
         ]
-
-    def _running(self) -> list[MemberSpec]:
-        return [one.member for one in self.trials.running if is_network(one.member)]
 
     def _picks_of(self, model: Mapping[str, Any]) -> tuple[int, ...]:
         return tuple(picks_near(self._space, model["cell"], model["choices"]))
@@ -341,38 +330,3 @@ class ModelSearch:
         self._board.text("trials/model", models.trial_line(record), record["number"])
         self._board.flush()
         log_trial(self._stages.tensorboard, record, trial.latency_ms)
-
-    def _work(self) -> float:
-        """That of all networks, with an estimate for those that are running."""
-        return self._ended_work() + sum(map(self._expected_work, self._running()))
-
-    def _ended_work(self) -> float:
-        return sum(budget.work_of(self._tasks, one.record) for one in self.trials.networks)
-
-    def _expected_work(self, member: MemberSpec) -> float:
-        """Expects as many epochs as the latest trials have had, some of which were stopped."""
-        latest = [
-            one.record["by_task"].values() for one in self.trials.networks[-2 * budget.AT_ONCE :]
-        ]
-        epochs = [len(own["history"]) for trial in latest for own in trial]
-        usual = statistics.fmean(epochs or [budget.usual_epochs(member)])
-        return budget.expected_work(self._tasks, member, usual)
-
-    def _allowance(self, seconds_to_come: Callable[[], float]) -> float:
-        if self._settings.seconds == math.inf:
-            return math.inf
-        path = self._stages.checkpoints / "allowance.json"
-        return remembered(path, budget.Allowance, lambda: self._allow(seconds_to_come()))["work"]
-
-    def _allow(self, seconds_to_come: float) -> budget.Allowance:
-        seconds = self._left() - seconds_to_come - self._final_seconds(self._tasks)
-        return {"work": self._ended_work() + self._speed() * self._lanes * seconds}
-
-    def _speed(self) -> float:
-        """Returns the work that one lane has done in a second."""
-        return self._ended_work() / (sum(one.seconds for one in self.trials.networks) or math.inf)
-
-    def _left(self) -> float:
-        # If the run was broken off before, its stored trials have had their time too.
-        stored = sum(trial.seconds for trial in self.trials.ended) / self._lanes
-        return self._settings.seconds - max(time.monotonic() - self._began, stored)

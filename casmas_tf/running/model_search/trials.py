@@ -107,6 +107,10 @@ class Trials:
         return [one for one in self.ended if is_network(one.record)]
 
     @property
+    def running_networks(self) -> list[MemberSpec]:
+        return [one.member for one in self.running if is_network(one.member)]
+
+    @property
     def heads(self) -> list[Trial]:
         """The heads on the frozen encoder that have a result."""
         return self._finished(FROZEN_HEAD)
