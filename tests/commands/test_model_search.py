@@ -123,7 +123,8 @@ def test_a_search_that_is_broken_off_inside_a_trial_resumes_to_the_same_result(
     scored, on_epoch_end = [], Race.on_epoch_end
 
     def breaking(self, epoch, logs):
-        scored.append(epoch)
+        is_trial = not self._tasks[0][0].cell.equations  # The LSTM baseline is raced too.
+        scored.extend([epoch] * is_trial)
         if len(scored) == 5:
             raise Interrupted(2)
         on_epoch_end(self, epoch, logs)

@@ -299,6 +299,7 @@ def test_an_ensemble_takes_only_the_best_network_of_each_cell(task):
     trials = types.SimpleNamespace(
         ended=ended, networks=ended[1:], heads=[], slices=[], linear=0, network_room=None
     )
+    trials.has_linear_path = True
     assert choose([task], [1], trials, SearchSettings(tasks="x", run_dir="x")) == [0, 2, 3]
 
 
