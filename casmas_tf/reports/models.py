@@ -9,14 +9,23 @@ from casmas_tf.backbone.record import ChangeRanks
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, LINEAR_MODEL, NETWORK
 from casmas_tf.kinds.registry import metric_named
-from casmas_tf.runs.records import FrontierModel, ModelTrial, SearchRecord, Trained, Training
+from casmas_tf.runs.records import FINAL, FrontierModel, ModelTrial, SearchRecord, Trained, Training
 from casmas_tf.spaces.model_spec import Choices, MemberSpec
 from casmas_tf.terminal import Rows, counted, in_words
 
 _NOT_SEARCHED = (
     *("trial", "vectors", "batch_size", "epoch_steps", "max_tokens", "token_table", "embeddings"),
     *("epochs", "examples", "most_features", "held_out", "read_member", "root", "blocks"),
-    *("explained", "backbone", "crossed", "slope", "shift", "by_length", "layer_weights"),
+    *(
+        "explained",
+        "backbone",
+        "crossed",
+        "slope",
+        "shift",
+        "by_length",
+        "layer_weights",
+        "language_layers",
+    ),
 )
 _IN_TRAITS = (
     *("random_features", "all_layers"),
@@ -219,6 +228,7 @@ def worth_rows(search: SearchRecord) -> Rows:
     The worth is the mean validation score of finished trials with the choice, less the rest's.
     """
     scored = [one for one in search["trials"] if is_network(one) and one["outcome"] == "finished"]
+    scored = [one for one in scored if one["origin"] != FINAL]  # It has trained for longer.
     chosen = [trial for trial in scored if trial["number"] in search["chosen"]] or scored
     best_choices = _searched(min(chosen, key=lambda trial: trial["loss"] or 0.0)) if chosen else {}
     worths, rows = {}, {}

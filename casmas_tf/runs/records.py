@@ -60,6 +60,10 @@ class TrialOnTask(Training):
     choices: Choices
 
 
+FINAL = "final"
+"""The origin of the trial with which a search for one network ends."""
+
+
 class ModelTrial(TypedDict):
     """One model that a model search has tried. Trial 0 is the linear path.
 

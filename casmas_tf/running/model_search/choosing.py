@@ -11,7 +11,8 @@ from casmas_tf.errors import UserError
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.blends import foundation_of
 from casmas_tf.running.model_search.members import Assembled, assemble
-from casmas_tf.running.model_search.trials import FINAL, Trial, Trials, weights_of
+from casmas_tf.running.model_search.trials import Trial, Trials, weights_of
+from casmas_tf.runs.records import FINAL
 from casmas_tf.search.ensembles import LEAST_EVIDENCE, ensembles, evidence
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import member_of

@@ -20,12 +20,12 @@ from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running.model_search import budget, choosing, fine_tuning
 from casmas_tf.running.model_search.lanes import Lanes, on_its_own
 from casmas_tf.running.model_search.spending import Spending
-from casmas_tf.running.model_search.trials import EARLIER, FINAL, Proposal, Trial, Trials
+from casmas_tf.running.model_search.trials import EARLIER, Proposal, Trial, Trials
 from casmas_tf.running.run_setup import log_notes
 from casmas_tf.running.stages import Stages
 from casmas_tf.running.task_building import searchable_task
 from casmas_tf.runs.folder import RunFolder
-from casmas_tf.runs.records import SearchRecord
+from casmas_tf.runs.records import FINAL, SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings

@@ -24,7 +24,7 @@ from casmas_tf.running.model_search.lanes import Lanes
 from casmas_tf.running.model_search.members import TrainedMember, fresh, train_member
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import Archive, from_all, latest_archive, read_archive, write_archive
-from casmas_tf.runs.records import ModelTrial, TrialOnTask
+from casmas_tf.runs.records import FINAL, ModelTrial, TrialOnTask
 from casmas_tf.search.racing import curve_of
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of
@@ -32,8 +32,6 @@ from casmas_tf.tracing import forget_traces
 
 EARLIER = "earlier"
 """The origin of a trial that reads an earlier task of a continual run."""
-FINAL = "final"
-"""The origin of the training with which a search for one network ends."""
 
 _REMEDY = "Delete it to run that trial again."
 
