@@ -40,7 +40,16 @@ def traced_once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments,
     The trace outlives its caller, so `function` must get all tensors and variables as arguments.
     Eager calls are not traced, because their shapes change from call to call.
     """
-    traced = forgettable(tf.function(function, autograph=False))
+
+    @functools.wraps(function)
+    def without_variables(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        result = function(*arguments, **options)
+        # TensorFlow takes an argument that was loaded from a SavedModel for the trace's own
+        # variable, and would refuse every later call once that variable is freed.
+        tf.compat.v1.get_default_graph()._watched_variables.clear()
+        return result
+
+    traced = forgettable(tf.function(without_variables, autograph=False))
     traced._omit_frequent_tracing_warning = True  # A trace for each shape is what is wanted.
 
     @functools.wraps(function)

@@ -1,3 +1,5 @@
+import gc
+
 import keras
 import numpy as np
 import pytest
@@ -71,3 +73,15 @@ def test_a_non_finite_step_is_skipped_and_counted(loss, gradient):
     apply(tf.constant(0.0), {"w": tf.ones([3, 2])})
     np.testing.assert_allclose(variable, START - 0.1, atol=1e-5)
     assert (int(optimizer.skipped), int(optimizer.skipped_in_a_row)) == (2, 0)
+
+
+def test_a_step_still_traces_after_a_loaded_variable_of_its_shape_is_freed(tmp_path):
+    def step(variable):
+        optimizer = SparseAdam({"w": variable}, learning_rate=0.1, gradient_norm=1.0)
+        tf.function(lambda: optimizer.apply(0.0, rows([0], [[1] * 13])))()
+        return float(variable[0, 0])
+
+    tf.saved_model.save(tf.train.Checkpoint(w=tf.Variable(tf.zeros([2, 13]))), str(tmp_path))
+    first = step(tf.saved_model.load(str(tmp_path)).w)
+    gc.collect()
+    assert step(tf.Variable(tf.zeros([2, 13]))) == first == pytest.approx(-0.1)
