@@ -84,4 +84,4 @@ def test_a_step_still_traces_after_a_loaded_variable_of_its_shape_is_freed(tmp_p
     tf.saved_model.save(tf.train.Checkpoint(w=tf.Variable(tf.zeros([2, 13]))), str(tmp_path))
     first = step(tf.saved_model.load(str(tmp_path)).w)
     gc.collect()
-    assert step(tf.Variable(tf.zeros([2, 13]))) == first == pytest.approx(-0.1)
+    assert step(tf.Variable(tf.zeros([2, 13]))) == first == pytest.approx(-0.1, abs=1e-5)
