@@ -124,13 +124,19 @@ def require_recurrent(cell: Cell, purpose: str, others: Sequence[str] = ()) -> N
         )
 
 
-def require_papers_cell(cell: CellSpec, source: str) -> None:
+def require_papers_cell(cell: Cell, source: str) -> CellSpec:
     """The tasks of a continual run under `--space=cell` share the weights of the paper's nodes."""
+    if isinstance(cell, str):
+        raise UserError(
+            f"{source} has {cell}, which has no edges to share. Take the cell of a search, or a "
+            "spec such as tanh,0:relu."
+        )
     if cell.equations:
         raise UserError(
             f"{source} has a cell with equations, whose weights tasks cannot share under "
             "--space=cell. Learn the tasks under --space=model, or begin with such a search."
         )
+    return cell
 
 
 def require_from_scratch(cell: Cell) -> Cell:

@@ -15,7 +15,7 @@ from casmas_tf.cells.equation_node import projected_input
 from casmas_tf.cells.packing import ladder_for, pack
 from casmas_tf.cells.products import narrowed, times
 from casmas_tf.cells.shared_cell import SharedCell
-from casmas_tf.cells.wiring import CellWeights, Wiring
+from casmas_tf.cells.wiring import CellWeights, Wiring, masked
 
 
 class Stepper(NamedTuple):
@@ -70,14 +70,14 @@ class Decoder(CausalLayer):
         dropout_rate: float = 0.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """`dropout_rate` acts on the state, as in a searched cell, if that only feeds products."""
-        step, mask = self.stepper(seed), tf.ones_like(state)
-        if self.drops_state:
-            kept = dropout(mask[:, : self.output_size], dropout_rate, seed)
-            mask = tf.concat([kept, mask[:, self.output_size :]], axis=1)
+        step, mask = self.stepper(seed), None
+        if self.drops_state and seed is not None:
+            kept, memory = tf.split(tf.ones_like(state), [self.output_size, -1], axis=1)
+            mask = tf.concat([dropout(kept, dropout_rate, seed), memory], axis=1)
         first = tf.zeros([tf.shape(state)[0], self.output_size])
         steps = tf.transpose(inputs, [1, 0, 2])
         outputs, states = tf.scan(
-            lambda last, own: step(own, mask * last[1]), steps, (first, state)
+            lambda last, own: step(own, masked(last[1], mask)), steps, (first, state)
         )
         last = tf.gather_nd(states, tf.stack([lengths - 1, tf.range(tf.size(lengths))], axis=1))
         return tf.transpose(outputs, [1, 0, 2]), last
@@ -91,7 +91,7 @@ class SharedDecoder(Decoder):
         self.active = active
 
     def stepper(self, seed: tf.Tensor | None = None) -> Stepper:
-        kernel, steps = self.cell.input_kernel, self.cell.of(self.active.architecture)
+        kernel, steps = self.cell.input_kernel, self.cell.weights_of(self.active.architecture)
         weights = SearchedWeights(
             None if kernel is None else narrowed(as_matrix(kernel.value)),
             tf.reshape(self.cell.bias.value, [-1]),

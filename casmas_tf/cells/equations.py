@@ -13,7 +13,7 @@ COUPLED_LSTM = "i=sigmoid(W(x,h));f=1-i;z=tanh(W(x,h));c=f*c+i*z;h=sigmoid(W(x,h
 GRU = "i=sigmoid(W(x,h));f=1-i;z=tanh(W(x)+sigmoid(W(x,h))*W(h));c=f*h+i*z;h=c"
 MOGRIFIER_LSTM = f"x=2*sigmoid(W(h))*x;h=2*sigmoid(W(x))*h;{LSTM}"
 
-POINTS = {"lstm": LSTM, "coupled_lstm": COUPLED_LSTM, "gru": GRU}
+REFERENCE_EQUATIONS = {"lstm": LSTM, "coupled_lstm": COUPLED_LSTM, "gru": GRU}
 """The reference cells that equations can express."""
 
 X, H, C = range(3)

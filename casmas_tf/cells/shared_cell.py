@@ -41,7 +41,9 @@ class SharedCell(GatedCell):
         self, inputs: tf.Tensor, states: Sequence[tf.Tensor], architecture: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """One step: `inputs` and [state with any memory] to the output and [the next one]."""
-        output, state, _ = Wiring(self.of(architecture)).step(self.project(inputs), states[0])
+        output, state, _ = Wiring(self.weights_of(architecture)).step(
+            self.project(inputs), states[0]
+        )
         return output, [state]
 
     def bind(
@@ -55,10 +57,10 @@ class SharedCell(GatedCell):
         """
         projected = self.project(inputs, multiply)
         return lambda architecture: fast_unroll(
-            projected, places, self.of(architecture), layout, **options
+            projected, places, self.weights_of(architecture), layout, **options
         )
 
-    def of(self, architecture: tf.Tensor) -> CellWeights:
+    def weights_of(self, architecture: tf.Tensor) -> CellWeights:
         return CellWeights(self.node_kernels(architecture), architecture, self.shape)
 
     def extract(self, architecture: tf.Tensor) -> DagCell:

@@ -39,7 +39,7 @@ EQUATIONS = {
 }
 """The wider space of node 0. Its equations are one option of each part, in this order."""
 
-KNOWN_CELLS = (equations.MOGRIFIER_LSTM, *equations.POINTS.values())
+KNOWN_CELLS = (equations.MOGRIFIER_LSTM, *equations.REFERENCE_EQUATIONS.values())
 """The points of that space from which a search starts, best first."""
 
 

@@ -71,16 +71,19 @@ class ExportsCell(abc.ABC):
         """
 
 
+FINAL_SHARE = 0.55
+
+
 class SearchesModels(abc.ABC):
     """`--space=model` works: the search also chooses what surrounds the cell.
 
     Attributes:
         search_minutes: How long `casmas search` takes if it is given no budget.
-        final_share: If not 0, a model is one network, and there is no linear path. The best
-            trial is then trained afresh, for at most this share of the time.
+        has_linear_path: If not, a model is one network. The best trial is then trained afresh,
+            and up to `FINAL_SHARE` of the time is set aside for that.
     """
 
-    search_minutes, final_share = DEFAULT_MINUTES, 0.0
+    search_minutes, has_linear_path = DEFAULT_MINUTES, True
 
     def usual_minutes(self, has_backbone: bool) -> float:
         """Returns how long `casmas search` takes at most, if it is given no budget."""

@@ -244,12 +244,7 @@ def _given_cells(settings: ContinualSettings, names: Iterable[str]) -> dict[str,
         path = run.cell(name) if run.identity.exists() else run.path / f"{name}.json"
         if not path.is_file():
             raise UserError(f"--cells has no cell for {name}: there is no file {path}.")
-        cell = resolve_cell(str(path))
-        if isinstance(cell, str):
-            raise UserError(
-                f"--cells: {path} holds {cell}, which has no edges to share. Give a spec."
-            )
-        require_papers_cell(cell, f"--cells: {path}")
+        cell = require_papers_cell(resolve_cell(str(path)), f"--cells: {path}")
         if cell.nodes != settings.nodes:
             raise UserError(
                 f"--cells: {path} has {cell.nodes} nodes, but the run has "

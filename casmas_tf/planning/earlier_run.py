@@ -79,12 +79,7 @@ class EarlierRun:
                 inherited["minutes"] = 0.0
         # An ensemble reads no shared weights, so it leaves their shapes open.
         for task in [task for task in memory.tasks.values() if not task.members][:1]:
-            if isinstance(cell := resolve_cell(task.cell), str):
-                raise UserError(
-                    f"--from_run: {settings.from_run} trained {cell}, which has no edges to "
-                    "share. Start from a search, or from a train run of a cell spec."
-                )
-            require_papers_cell(cell, f"--from_run: {settings.from_run}")
+            cell = require_papers_cell(resolve_cell(task.cell), f"--from_run: {settings.from_run}")
             inherited = {**inherited, "nodes": cell.nodes}
         return cls(folder, memory, inherited)
 

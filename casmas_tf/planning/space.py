@@ -79,8 +79,8 @@ def with_space(settings: _Searching, datasets: Sequence[Dataset]) -> _Searching:
             if not settings.minutes and not settings.trials:
                 values["minutes"] = _usual_minutes(settings, datasets)
             rival = FROZEN_HEAD.name if has_backbone(settings, datasets) else "lstm"
-            is_single = any(getattr(kind, "final_share", 0) for kind in kinds)
-            baselines = (rival,) if is_single else ("linear", rival)
+            searchers = (require(data.kind, SearchesModels, "--space=model") for data in datasets)
+            baselines = (*["linear"] * all(kind.has_linear_path for kind in searchers), rival)
             settings = with_defaults(settings, {"baselines": baselines})
     if "space" in settings.flag_names():
         values["space"] = space

@@ -8,7 +8,7 @@ from typing import cast
 
 from casmas_tf import cluster
 from casmas_tf.cells.choice import Cell, is_network, member_type
-from casmas_tf.cells.equations import POINTS
+from casmas_tf.cells.equations import REFERENCE_EQUATIONS
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
 from casmas_tf.kinds.abilities import HasUntrainedBaseline
@@ -129,9 +129,13 @@ class FinalTrainings:
         return task, training
 
     def _like_the_model(self, label: str) -> list[MemberSpec]:
-        if label not in POINTS or not isinstance(self.model, list) or not is_network(self.model[0]):
+        if (
+            label not in REFERENCE_EQUATIONS
+            or not isinstance(self.model, list)
+            or not is_network(self.model[0])
+        ):
             return []
-        member: MemberSpec = {**self.model[0], "cell": POINTS[label], "weight": 1.0}
+        member: MemberSpec = {**self.model[0], "cell": REFERENCE_EQUATIONS[label], "weight": 1.0}
         return [member]
 
     def _exported(self) -> Trained:
@@ -152,7 +156,7 @@ class FinalTrainings:
             task, training = self._train(label, seed, stages)
             scores = cluster.on_chief(outputs.score, task, examples)
             trained = {
-                "cell": label if label in POINTS else str(task.cell),
+                "cell": label if label in REFERENCE_EQUATIONS else str(task.cell),
                 "weights": task.weight_count,
             }
             return self._record(cast(Trained, {**trained, **training, **scores}), seed, examples)

@@ -141,7 +141,7 @@ def test_mistakes_are_named_before_anything_is_written(
 
     new = "--tasks=synthetic/logic"
     assert "made for --units=8, not --units=64" in error(new, "--units=64")
-    assert "trained lstm" in error(new, origin=lstm_run)
+    assert "has lstm, which has no edges" in error(new, origin=lstm_run)
     assert "outside --from_run" in error(new, run=added / "more")
     assert "has learned all of --tasks" in error(f"--tasks={pets}")
     assert "--update=pets, or add" in error(f"--tasks=pets={folder}/tags")

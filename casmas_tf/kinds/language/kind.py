@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, require_recurrent
+from casmas_tf.cells.equations import COUPLED_LSTM
 from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
@@ -64,7 +65,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription], SearchesModels):
     bulky_fields = ("tokens", "counts")
     unpinned_outputs = ("continuation",)  # It may equal a training line.
     latency_needs_training = True
-    search_minutes, final_share = 8.0, space.FINAL_SHARE
+    search_minutes, has_linear_path = 8.0, False
     # For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
     # benchmarks/language_search.py has the measurement.
     cell_search_defaults = MappingProxyType(
@@ -120,7 +121,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription], SearchesModels):
         return space.portfolio()
 
     def first_member(self, fixed: Choices) -> MemberSpec:
-        return {"cell": "tanh", "choices": fixed, "weight": 1.0}
+        return {"cell": COUPLED_LSTM, "choices": fixed, "weight": 1.0}
 
     def check_members(self, members: Sequence[MemberSpec]) -> None:
         space.check_members(members)

@@ -114,8 +114,10 @@ class LanguageModel(Network):
         if tokens * (width + 1) + space.layer_weights(spec) <= max_weights:
             return spec
         narrower = int(_SHRINKING * width)
-        weights = int(_SHRINKING**2 * int(spec["choices"].get("layer_weights", 0)))
-        smaller = with_choices(spec, input_size=narrower, layer_weights=weights)
+        smaller = with_choices(spec, input_size=narrower)
+        if weights := int(spec["choices"].get("layer_weights", 0)):
+            smaller = with_choices(smaller, layer_weights=int(_SHRINKING**2 * weights))
+            smaller["choices"] = {k: v for k, v in smaller["choices"].items() if k != "units"}
         return cls.within(task, smaller, max_weights) if narrower >= _NARROWEST else None
 
     def extract(self) -> Self:

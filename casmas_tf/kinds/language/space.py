@@ -1,11 +1,13 @@
 """The language models that a model search may choose from. It searches their cell above all."""
 
+import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from casmas_tf.cells.space import KNOWN_CELLS, check_network, model_space, numbered_networks
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.errors import UserError
+from casmas_tf.kinds.abilities import FINAL_SHARE
 from casmas_tf.kinds.language.corpus import END, Corpus, tokens_of
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, ModelSpec
@@ -17,7 +19,6 @@ WINDOW = 24
 _BATCH_SIZE, _DROPOUT, _MOST_NODES = 32, 0.3, 2
 _FEWEST_PASSES = 4
 _SOFTMAX_TOKENS = 1900  # About so many tokens' logits are computed for a batch.
-FINAL_SHARE = 0.55
 
 
 class Size(NamedTuple):
@@ -26,18 +27,18 @@ class Size(NamedTuple):
     tokens: int
     input_size: int
     layer_weights: int
-    learning_rates: tuple[float, ...]
+    learning_rate: float
 
 
 _SIZES = (
-    Size(0, 64, 100_000, (0.008, 0.012)),
-    Size(250_000, 128, 300_000, (0.004, 0.006)),
-    Size(700_000, 256, 800_000, (0.003, 0.002)),
+    Size(0, 64, 100_000, 0.01),
+    Size(250_000, 128, 300_000, 0.005),
+    Size(700_000, 256, 800_000, 0.003),
 )
 
 
 def language_space(tasks: Sequence[Corpus], settings: ModelSearchSettings) -> SearchSpace:
-    """A trial's first epochs favour a small model and no dropout, so those are not searched.
+    """A trial's first epochs favour small models, high rates and no dropout, so those are fixed.
 
     The model is the largest that suits the corpus, and that there is time to train.
     """
@@ -55,10 +56,11 @@ def language_space(tasks: Sequence[Corpus], settings: ModelSearchSettings) -> Se
     window = settings.max_tokens if "max_tokens" in settings.pinned else WINDOW
     fixed: dict[str, Value] = {
         **{name: getattr(settings, name) for name in ("language_layers", "both_directions")},
-        **{"input_size": size.input_size, "layer_weights": size.layer_weights},
+        **{"input_size": size.input_size, "learning_rate": size.learning_rate},
         **{"dropout": _DROPOUT, "batch_size": batch_size, "max_tokens": window},
+        **({} if "units" in settings.pinned else {"layer_weights": size.layer_weights}),
     }
-    options = {"nodes": tuple(range(1, _MOST_NODES + 1)), "learning_rate": size.learning_rates}
+    options = {"nodes": tuple(range(1, _MOST_NODES + 1))}
     return model_space(options, fixed, settings, with_equations=True)
 
 
@@ -81,10 +83,12 @@ def units_of(member: MemberSpec) -> int:
     if "units" in choices:
         return int(choices["units"])
     width, wanted = int(choices["input_size"]), int(choices["layer_weights"])
-    counts = [
-        cell.weights(width, units) + units * width for units in range(1, int(wanted**0.5) + 2)
-    ]
-    return 1 + min(range(len(counts)), key=lambda place: abs(counts[place] - wanted))
+
+    def excess(units: int) -> int:
+        return cell.weights(width, units) + units * width - wanted
+
+    above = bisect.bisect_left(range(wanted + 1), 0, lo=2, key=excess)
+    return min(above - 1, above, key=lambda units: abs(excess(units)))
 
 
 def layer_weights(member: MemberSpec) -> int:

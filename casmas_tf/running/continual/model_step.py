@@ -102,8 +102,6 @@ def learn_model(
                 search.fit_heads([])
             else:
                 search.run(seconds_to_come)
-            if not trials_run.has_linear_path:
-                search.train_at_length(search.at_length([task], seconds_to_come()))
             alone = cluster.on_chief(choose)
             read_linear_path(linear)
             search.try_earlier(networks)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from casmas_tf.cells.choice import linear_member
-from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
+from casmas_tf.kinds.abilities import FINAL_SHARE, ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.members import epoch_steps
@@ -25,9 +25,10 @@ _STARTING_SECONDS, _ENDING_SECONDS = 8.0, 22.0
 _TRACING_SECONDS = 4.0
 _LINEAR_SHARE = 0.7  # On large data, more examples for the linear path pay better than networks.
 # Before a final training, trials are cut short so that there is time for so many.
-_FEWEST_TRIALS, SHORT_EPOCHS = 12, 5
-MOST_TRIALS = 100
-"""Each new cell leaves 20 MB in XLA's cache, which TensorFlow never empties."""
+# More and shorter trials would favour the cells that only start quickly, such as the GRU.
+_FEWEST_TRIALS, SHORT_EPOCHS = 6, 5
+MOST_EQUATIONS = 100
+"""The equations of each trial leave 20 MB in XLA's cache, which TensorFlow never empties."""
 _FORWARD_SHARE = 0.3  # Answering an example, as a share of training on it.
 _LIKE_AN_LSTM = {"units": 64}  # With two nodes, such a network costs as much as the baseline.
 
@@ -50,6 +51,12 @@ class Opening(TypedDict):
     linear_examples: int
     baseline_epochs: int
     baseline_steps: int
+
+
+class Narrowed(TypedDict):
+    """The size at which a model of one network meets `--max_latency_ms`."""
+
+    max_weights: int
 
 
 class Allowance(TypedDict):
@@ -83,7 +90,7 @@ def opening(
         return plan
     fixed = max(spent, _STARTING_SECONDS) + ending_seconds(tasks, usual)
     seconds = max(settings.seconds - fixed, 10.0)
-    final = final_share(tasks)
+    final = 0.0 if has_linear_path(tasks) else FINAL_SHARE
     epochs = SHORT_EPOCHS if final else USUAL_EPOCHS
     fitted = [] if final else tasks
     linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in fitted)
@@ -125,8 +132,8 @@ def opening(
     return plan
 
 
-def final_share(tasks: Sequence[Task]) -> float:
-    return require(tasks[0].data.kind, SearchesModels, "--space=model").final_share
+def has_linear_path(tasks: Sequence[Task]) -> bool:
+    return require(tasks[0].data.kind, SearchesModels, "--space=model").has_linear_path
 
 
 def usual_epochs(member: MemberSpec) -> float:
@@ -169,18 +176,21 @@ def within_work(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: 
     seen = USUAL_EPOCHS * int(member["choices"]["batch_size"])
     if any(seen * epoch_steps(task, member) < 2 * task.size("train") for task in tasks):
         work = min(work, expected_work(tasks, member, USUAL_EPOCHS + 0.5))
-    start, first = (expected_work(tasks, member, count) for count in (0, 1))
-    most = max(int((work - start) / (first - start)), 1)
-    is_longer = most < int(member["choices"].get("epochs", epochs))
-    return with_choices(member, epochs=most) if is_longer else member
+    most = max(int(_epochs_for(tasks, member, work)), 1)
+    is_cut = most < int(member["choices"].get("epochs", epochs))
+    return with_choices(member, epochs=most) if is_cut else member
 
 
-def at_length(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
+def lengthened(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
     """Returns a trial's network with all `epochs`, or with as many steps as `work` buys."""
     whole = max(task.size("train") for task in tasks) / int(member["choices"]["batch_size"])
     member = with_choices(member, epochs=epochs, epoch_steps=math.ceil(whole))
-    start, cost = (expected_work(tasks, member, count) for count in (0, epochs))
-    if (passes := epochs * (work - start) / (cost - start)) >= epochs:
+    if (passes := _epochs_for(tasks, member, work)) >= epochs:
         return member
     epochs = min(max(math.ceil(passes), 2), epochs)
     return with_choices(member, epochs=epochs, epoch_steps=max(int(whole * passes / epochs), 8))
+
+
+def _epochs_for(tasks: Sequence[Task], member: MemberSpec, work: float) -> float:
+    start, first = (expected_work(tasks, member, count) for count in (0, 1))
+    return (work - start) / (first - start)

@@ -1,6 +1,7 @@
 """Chooses the trials that make up the ensemble, within the limits on its size and latency."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import UserError
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.blends import foundation_of
+from casmas_tf.running.model_search.budget import has_linear_path
 from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.trials import Trial, Trials, weights_of
 from casmas_tf.runs.records import FINAL
@@ -48,13 +50,30 @@ def require_possible_limits(tasks: Sequence[Task], settings: ModelSearchSettings
                 f"--max_weights={settings.max_weights} cannot be met. Even the smallest {name} of "
                 f"{task.name} has more."
             )
-    limit = settings.max_latency_ms
-    least = max(task.with_members(task.specs).latency_ms() for task in tasks) if limit else 0
-    if least > limit:
-        raise UserError(
-            f"--max_latency_ms={limit:g} cannot be met. The least that is possible on this machine "
-            f"is about {least:.2f} ms, with the {name} alone."
-        )
+    if settings.max_latency_ms and has_linear_path(tasks):
+        weights_for_latency(tasks, settings)
+
+
+def weights_for_latency(tasks: Sequence[Task], settings: ModelSearchSettings) -> int:
+    """Returns a `--max_weights` under which the tasks' first member meets `--max_latency_ms`.
+
+    A network is halved until it does. A linear model is not, as its size hardly slows it.
+    """
+    limit, most = settings.max_latency_ms, settings.max_weights
+    name, least = "network" if is_network(tasks[0].specs[0]) else "linear model", math.inf
+    while all(specs := [t.within(t.specs[0], most) if most else t.specs[0] for t in tasks]):
+        models = [
+            task.with_members([spec]) for task, spec in zip(tasks, specs, strict=True) if spec
+        ]
+        if (least := min(least, max(model.latency_ms() for model in models))) <= limit:
+            return most
+        if has_linear_path(tasks):
+            break
+        most = max(model.weight_count for model in models) // 2
+    raise UserError(
+        f"--max_latency_ms={limit:g} cannot be met. The least that is possible on this machine "
+        f"is about {least:.2f} ms, with the {name} alone."
+    )
 
 
 def choose(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from casmas_tf import cluster
 from casmas_tf.cells.choice import is_network, linear_member, member_type
-from casmas_tf.cells.equations import POINTS
+from casmas_tf.cells.equations import REFERENCE_EQUATIONS
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
 from casmas_tf.running.final_training import FinalTrainings, Model, run_all
@@ -15,7 +15,6 @@ from casmas_tf.running.model_search.frontier import candidates, keep_frontier
 from casmas_tf.running.model_search.lanes import on_its_own
 from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.search import ModelSearch, prepare_search
-from casmas_tf.running.model_search.trials import Trials
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.comparison import OWN
 from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings
@@ -56,13 +55,15 @@ def search_models(
         for final in finals if cluster_size == 1 else ():  # Or else the chief does so afterwards.
             quiet = dataclasses.replace(final.stages, shows_progress=False)
             for label, cell in final.baselines.items():
-                if member_type(cell).is_network and (cell in POINTS) == bool(model):
+                if member_type(cell).is_network and (cell in REFERENCE_EQUATIONS) == bool(model):
                     own = dataclasses.replace(final, stages=quiet, model=model)
                     own.further(label, settings.seed)
 
     def seconds_to_come() -> float:
-        beside.result()
-        later = budget.AT_ONCE * bool(targets) + sum(cell in POINTS for cell in settings.baselines)
+        beside[0].result()
+        later = budget.AT_ONCE * bool(targets) + sum(
+            cell in REFERENCE_EQUATIONS for cell in settings.baselines
+        )
         work = budget.expected_work(targets or tasks, search.usual, budget.USUAL_EPOCHS)
         ending = budget.ending_seconds(targets or tasks, search.usual)
         return ending + (later * work if search.trials.has_linear_path else 0.0)
@@ -83,54 +84,48 @@ def search_models(
             }
         write_json(folder.timings, timings)
 
-    cluster_size, single = cluster.current().size, list[MemberSpec]()
+    cluster_size = cluster.current().size
     with search.lanes() as lanes:
-        beside = lanes.start(train_baselines)
-        search.run(seconds_to_come)
-        if not search.trials.has_linear_path:
-            single = [search.at_length(targets or tasks, seconds_to_come())]
-            beside = lanes.start(train_baselines, single)
-            if not targets:
-                search.train_at_length(single[0])
-        beside.result()
+        beside = [lanes.start(train_baselines)]
+        search.run(
+            seconds_to_come, targets, lambda one: beside.append(lanes.start(train_baselines, [one]))
+        )
+        for job in beside:
+            job.result()
     record = cluster.on_chief(stages.once, SearchRecord, choose, "search")
-    found = [_with_found(final, search.trials, record, settings, single) for final in finals]
+    found = [_with_found(final, search, record, settings) for final in finals]
     results = run_all(found)
     cluster.on_chief(on_its_own()(write_timings))
     return record, results
 
 
 def _with_found(
-    final: FinalTrainings,
-    trials: Trials,
-    record: SearchRecord,
-    settings: SearchSettings,
-    single: list[MemberSpec],
+    final: FinalTrainings, search: ModelSearch, record: SearchRecord, settings: SearchSettings
 ) -> FinalTrainings:
-    """Tells the final trainings what was found, and which models are trained already.
-
-    Args:
-        single: The network with its long training, if the model is one network.
-    """
-    task, chosen, members = final.prepared, record["chosen"], list[MemberSpec]()
+    """Tells the final trainings what was found, and which models are trained already."""
+    task, trials, chosen = final.prepared, search.trials, record["chosen"]
     assert task
-    for number in [] if single else choosing.with_lead(trials, chosen):
+    ready: dict[str, Callable[[], Assembled]] = {}
+    if not settings.transfer_to:
+        ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
+    if search.final:
+        return dataclasses.replace(final, model=[search.final], ready=ready)
+
+    members = list[MemberSpec]()
+    for number in choosing.with_lead(trials, chosen):
         trial = record["trials"][number]
         member = member_of(trial, weight=float(number in chosen))
         if settings.max_weights:  # It gets as many weights as it had in the search.
             member = task.within(member, trial["weights"]) or {**member, "weight": 0.0}
         members.append(member)
-    if not single and not any(one["weight"] for one in members if not is_network(one)):
+    if not any(one["weight"] for one in members if not is_network(one)):
         # A task with more classes needs a larger linear path than the searched tasks had.
         members = [task.within(linear_member(), settings.max_weights) or linear_member()]
 
     def alone(number: int) -> Assembled:
         return assemble(task, [trials.trained(number, task.name)], [0])
 
-    ready: dict[str, Callable[[], Assembled]] = {}
-    if not settings.transfer_to:
-        ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
-        if not settings.max_weights and not single:
-            for one in [trials.ended[0], *trials.heads[:1]]:  # These are the baselines.
-                ready[one.record["cell"]] = functools.partial(alone, one.record["number"])
-    return dataclasses.replace(final, model=single or members, ready=ready)
+    if ready and not settings.max_weights:
+        for one in [trials.ended[0], *trials.heads[:1]]:  # These are the baselines.
+            ready[one.record["cell"]] = functools.partial(alone, one.record["number"])
+    return dataclasses.replace(final, model=members, ready=ready)

@@ -1,6 +1,7 @@
 """The model search: trial after trial, until the budget is spent."""
 
 import contextlib
+import dataclasses
 import logging
 import math
 import time
@@ -64,11 +65,14 @@ class ModelSearch:
     simply begins again, and finds its earlier trials on disk.
 
     A fixed number of trials is under way, more than there are lanes. When the oldest has ended, the
-    next is proposed. So no lane waits, and no proposal depends on which trial was quicker.
+    next is proposed. So a lane seldom waits, and no proposal depends on which trial was quicker.
 
     Args:
         shares: How much each task counts.
         began: The `time.monotonic()` from which `--minutes` counts.
+
+    Attributes:
+        final: If the model is one network, that network with its long training, after `run`.
     """
 
     def __init__(
@@ -81,6 +85,13 @@ class ModelSearch:
         stages: Stages,
         began: float,
     ) -> None:
+        if settings.max_latency_ms and not budget.has_linear_path(tasks):
+            narrowed = remembered(
+                stages.checkpoints / "narrowed.json",
+                budget.Narrowed,
+                lambda: {"max_weights": choosing.weights_for_latency(tasks, settings)},
+            )
+            settings = dataclasses.replace(settings, **narrowed)
         self._tasks, self._space, self._settings = tasks, space, settings
         self._stages, self._began = stages, began
         self._has_backbone = "backbone" in space.fixed
@@ -104,6 +115,7 @@ class ModelSearch:
         self._spending = Spending(
             tasks, self.trials, self.usual, settings, self._lanes, began, stages.checkpoints
         )
+        self.final: MemberSpec | None = None
         self.history: list[dict[str, float]] = []
         self._board = Board(stages.tensorboard / "search")
 
@@ -114,18 +126,26 @@ class ModelSearch:
         with self._pool, alone, interrupts.deferred():
             yield self._pool
 
-    def run(self, seconds_to_come: Callable[[], float]) -> None:
-        """Runs all trials. For a model of one network, `train_at_length` must follow.
+    def run(
+        self,
+        seconds_to_come: Callable[[], float],
+        targets: Sequence[Task] = (),
+        before_final: Callable[[MemberSpec], object] = lambda member: None,
+    ) -> None:
+        """Runs all trials. If the model is one network, the last trial is its `final` training.
 
         Args:
             seconds_to_come: Estimates the work after the search. It is asked after some trials.
+            targets: The tasks of `--transfer_to`. The final training is then left to the caller.
         """
-        slices = list[Proposal]()
-        if self._has_backbone:
-            self.fit_heads(self.planned_heads())
-            slices = self._fine_tunings()
-        elif self.trials.has_linear_path:
-            self.fit_heads([])
+        if not self.trials.has_linear_path:
+            self.try_networks(seconds_to_come)
+            self.final = self._lengthened_best(targets or self._tasks, seconds_to_come())
+            before_final(self.final)
+            self._run_all([] if targets else [Proposal(self.trials.count, FINAL, self.final)])
+            return
+        self.fit_heads(self.planned_heads() if self._has_backbone else [])
+        slices = self._fine_tunings() if self._has_backbone else []
         if slices and self._settings.max_latency_ms:  # Networks must be timed on quiet cores.
             self._run_all(slices)
             slices = []
@@ -138,28 +158,26 @@ class ModelSearch:
         trials, allowance, pays = self.trials, None, True
         self._begin(slices)
         self._begin(cluster.on_chief(self._propose, self.opening["first_work"] or math.inf))
-        telling = min(trials.count, len(trials.ended) + len(slices) + max(self._at_once // 2, 2))
+        # So many trials must end before the machine's speed is known.
+        enough = min(trials.count, len(trials.ended) + len(slices) + max(self._at_once // 2, 2))
         while trials.running:
             self._show(trials.end_oldest())
-            if len(trials.ended) < telling:
+            if len(trials.ended) < enough:
                 continue
             if allowance is None:
                 allowance = self._spending.allowance(seconds_to_come)
             if pays := pays and self._networks_pay():
                 self._begin(cluster.on_chief(self._propose, allowance - self._spending.work()))
 
-    def at_length(self, targets: Sequence[Task], seconds_to_come: float) -> MemberSpec:
+    def _lengthened_best(self, targets: Sequence[Task], seconds_to_come: float) -> MemberSpec:
         """Returns the best trial's network, with as long a training as there is time for."""
         trial = choosing.best_network(self.trials).record
         best, work = member_of(trial), self._spending.final_allowance(targets, seconds_to_come)
         work = max(work, budget.work_of(self._tasks, trial))
         for target in targets if self._settings.max_weights else ():
             best = target.within(best, self._settings.max_weights) or best
-        member = budget.at_length(targets, best, work, self._settings.retrain_epochs)
+        member = budget.lengthened(targets, best, work, self._settings.retrain_epochs)
         return with_choices(member, trial=self.trials.count)
-
-    def train_at_length(self, member: MemberSpec) -> None:
-        self._run_all([Proposal(self.trials.count, FINAL, member)])
 
     def planned_heads(self) -> list[MemberSpec]:
         return remembered(
@@ -271,8 +289,11 @@ class ModelSearch:
             [one.record for one in self.trials.networks],
             self.trials.running_networks,
         )
-        most = self._settings.trials or budget.MOST_TRIALS
-        count = min(self._at_once, most - len(networks)) - len(running)
+        count = self._at_once - len(running)
+        if most := self._settings.trials or budget.MOST_EQUATIONS * (
+            not self.trials.has_linear_path
+        ):
+            count = min(count, most - len(networks) - len(running))
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
             return []
         tried = list(map(self._picks_of, networks))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from casmas_tf.kinds.abilities import FINAL_SHARE
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search import budget
 from casmas_tf.running.model_search.trials import Trials
@@ -64,12 +65,12 @@ class Spending:
         return stored["work"]
 
     def _final_seconds(self, targets: Sequence[Task]) -> float:
-        if not (share := budget.final_share(targets)):
+        if self.trials.has_linear_path:
             return 0.0
         epochs = self.settings.retrain_epochs
-        whole = budget.at_length(targets, self.usual, math.inf, epochs)
+        whole = budget.lengthened(targets, self.usual, math.inf, epochs)
         seconds = budget.expected_work(targets, whole, epochs) / (self._speed() or 1)
-        return min(seconds, share * self.settings.seconds)
+        return min(seconds, FINAL_SHARE * self.settings.seconds)
 
     def _ended_work(self) -> float:
         return sum(budget.work_of(self.tasks, one.record) for one in self.trials.networks)

@@ -19,7 +19,7 @@ from casmas_tf.metrics.metric import mean_over_tasks
 from casmas_tf.models.task import Task
 from casmas_tf.reports import models
 from casmas_tf.running.model_search.blends import HeldOutOutputs, foundation_of
-from casmas_tf.running.model_search.budget import final_share
+from casmas_tf.running.model_search.budget import has_linear_path
 from casmas_tf.running.model_search.lanes import Lanes
 from casmas_tf.running.model_search.members import TrainedMember, fresh, train_member
 from casmas_tf.running.stages import Stages
@@ -93,7 +93,7 @@ class Trials:
         self._tasks, self.shares, self._settings = tasks, shares, settings
         self._stages, self._lanes = stages.within("trials"), lanes
         self.ended, self.running, self._jobs = list[Trial](), list[Proposal](), dict[int, Any]()
-        self.linear, self.has_linear_path = 0, not final_share(tasks)
+        self.linear, self.has_linear_path = 0, has_linear_path(tasks)
         self.network_room: int | None = None
 
     @property

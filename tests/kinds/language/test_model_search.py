@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import pytest
@@ -8,8 +9,10 @@ from casmas_tf.cells.space import KNOWN_CELLS
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.language import space
 from casmas_tf.kinds.registry import kind_named
+from casmas_tf.models.task import Task
 from casmas_tf.planning.resolve import resolve
 from casmas_tf.running.model_search import budget
+from casmas_tf.running.model_search.choosing import weights_for_latency
 from casmas_tf.running.task_building import searchable_task
 from tests.kinds.language.test_language import write_story
 from tests.samples import write_cells
@@ -48,10 +51,10 @@ def test_the_final_training_gets_as_many_steps_as_there_is_work_for(home):
     tasks = [searchable_task(data, plan.settings, choices)]
     choices = {**choices, "epochs": 2, "epoch_steps": 8}
     short = {"cell": equations.GRU, "choices": choices, "weight": 1.0}
-    whole = budget.at_length(tasks, short, math.inf, 12)
+    whole = budget.lengthened(tasks, short, math.inf, 12)
     start, cost = (budget.expected_work(tasks, whole, epochs) for epochs in (0, 12))
     assert whole["choices"]["epochs"] == 12 and whole["choices"]["epoch_steps"] > 30
-    cut = budget.at_length(tasks, short, start + (cost - start) * 0.3, 12)["choices"]
+    cut = budget.lengthened(tasks, short, start + (cost - start) * 0.3, 12)["choices"]
     steps = 0.3 * 12 * whole["choices"]["epoch_steps"]
     assert cut["epochs"] * cut["epoch_steps"] == pytest.approx(steps, rel=0.05)
 
@@ -78,3 +81,14 @@ def test_every_cell_gets_about_equally_many_weights(cell):
     member = {"cell": cell, "choices": {"input_size": 64, "layer_weights": 100_000}}
     units = space.units_of(member)
     assert CellSpec.parse(cell).weights(64, units) + 64 * units == pytest.approx(100_000, rel=0.01)
+
+
+def test_a_limit_on_latency_narrows_the_network(home, monkeypatch):
+    monkeypatch.setattr(Task, "latency_ms", lambda task: task.weight_count / 1000)
+    plan = resolve(SearchSettings(tasks=home / "story.txt", run_dir="-", max_latency_ms=20))
+    fixed = kind_named("language").model_space(plan.datasets, plan.settings).fixed
+    tasks = [searchable_task(plan.datasets[0], plan.settings, fixed)]
+    assert tasks[0].weight_count > 100_000
+    assert 5_000 < weights_for_latency(tasks, plan.settings) <= 20_000
+    with pytest.raises(UserError, match=r"The least that is possible .* about \d\.\d+ ms"):
+        weights_for_latency(tasks, dataclasses.replace(plan.settings, max_latency_ms=0.1))
