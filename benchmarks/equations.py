@@ -5,7 +5,7 @@
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
 
-- `search`: `casmas search --minutes=60` on a fifth of the Penn Treebank. It needs a quiet machine.
+- `search`: `casmas search --minutes=40` on a fifth of the Penn Treebank. It needs a quiet machine.
 - `compare`: the found cell and the known ones, there and on reviews, which the search never saw.
 - `mas`: shorter searches on the reviews and on both corpora. Their cells then learn captions.
 
@@ -15,6 +15,7 @@ learning rates and dropout rates, and two further seeds repeat the best of those
 
 import argparse
 import functools
+import math
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,13 +27,15 @@ from sequences import Study, listed
 from tables import print_table
 
 from casmas_tf.cells import equations
+from casmas_tf.runs.records import FINAL
+from casmas_tf.search.racing import curve_of
 from casmas_tf.training.devices import configure_devices
 
 _PARTS = ["search", "compare", "mas"]
 _KNOWN = {"LSTM": equations.LSTM, "Mogrifier LSTM": equations.MOGRIFIER_LSTM}
 _TUNINGS = [(0.008, 0.3), (0.012, 0.3), (0.005, 0.3), (0.008, 0.2), (0.008, 0.4)]
 _SEEDS = (0, 1, 2)
-_MINUTES = {(PTB,): 60, (REVIEWS,): 30, (PTB, REVIEWS): 60}
+_MINUTES = {(PTB,): 40, (REVIEWS,): 20, (PTB, REVIEWS): 40}
 
 
 def search(study: Study, data: Path, names: Sequence[str], minutes: int) -> Record:
@@ -41,7 +44,12 @@ def search(study: Study, data: Path, names: Sequence[str], minutes: int) -> Reco
         "+".join(names), "search", tasks, f"--minutes={minutes}", "--baselines="
     )
     found = result["search"]
-    curves = [[one["cell"], one["origin"], one["outcome"], one["score"]] for one in found["trials"]]
+    curves = [
+        {"cell": one["cell"], "validation": [math.exp(loss) for loss in curve_of(own["history"])]}
+        for one in found["trials"]
+        for own in one["by_task"].values()
+        if one["origin"] != FINAL
+    ]
     return {"cell": found["cell"], "seconds": cost["seconds"], "gb": cost["gb"], "trials": curves}
 
 

@@ -38,7 +38,7 @@ from casmas_tf.search.shortlist import plan_rounds
 FLAGS = flags.FLAGS
 flags.DEFINE_string("reviews", "", "The folder of the review domains.")
 
-OWN = dict(LanguageKind.cell_search_defaults)
+OWN = dict(LanguageKind.search_defaults["cell"])
 SCHEDULES: dict[str, dict[str, Any]] = {
     "language": OWN,
     "language, random": {**OWN, "strategy": "random"},

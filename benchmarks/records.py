@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from casmas_tf.files import write_text
-
 Record = dict[str, Any]
 
 
@@ -25,8 +23,9 @@ class Records:
             self._records[key] = json.loads(
                 json.dumps({"key": key, **measure()}), parse_float=lambda n: round(float(n), 2)
             )
-            lines = (json.dumps(one, separators=(",", ":")) for one in self._records.values())
-            write_text(self._path, "\n".join([*lines, ""]))
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a") as file:  # Several processes may share the file.
+                print(json.dumps(self._records[key], separators=(",", ":")), file=file)
         return self._records[key]
 
     def starting(self, prefix: str) -> list[Record]:

@@ -20,27 +20,33 @@ _ON_X, _ON_H = "x=2*sigmoid(W(h))*x", "h=2*sigmoid(W(x))*h"
 EQUATIONS = {
     "mogrifier": ("", _ON_X, _ON_H, f"{_ON_X};{_ON_H}", f"{_ON_H};{_ON_X}"),
     "write_gate": tuple(
-        f"i=sigmoid({one})" for one in ("W(x,h)", "W(h)", "W(x,h,c)", "W(x)*W(h)", "norm(W(x,h))")
+        f"i=sigmoid({one})"
+        for one in ("W(x,h)", "W(x,h)-1.5", "W(x,h,c)-1.5", "W(x)*W(h)", "norm(W(x,h))")
     ),
     "forget_gate": (
-        *(f"f=sigmoid({one}+1)" for one in ("W(x,h)", "W(x)", "W(h)", "W(x,h,c)", "norm(W(x,h))")),
+        *(f"f=sigmoid({one})" for one in ("W(x,h)+1", "W(x,h)+2.5", "W(x)+1", "W(x,h,c)+1")),
         "f=1-i",
     ),
     "candidate": (
-        *("z=tanh(W(x,h))", "z=tanh(W(x))", "z=W(x)", "z=relu(W(x,h))", "z=tanh(norm(W(x,h)))"),
-        *("z=tanh(W(x)+sigmoid(W(x,h))*W(h))", "z=tanh(W(x)*(W(h)+1))"),
+        *("z=tanh(W(x,h))", "z=tanh(W(x))", "z=W(x)", "z=tanh(norm(W(x,h)))"),
+        *(f"z=tanh(W(x){one})" for one in ("+sigmoid(W(x,h))*W(h)", "*(W(h)+1)")),
+        "z=sigmoid(W(x,h))*tanh(W(x,h))",
     ),
     "memory": ("c=f*c+i*z", "c=f*h+i*z", "c=norm(f*c+i*z)"),
     "output": (
-        *(f"h=sigmoid({one})*tanh(c)" for one in ("W(x,h)", "W(x)", "W(x,c)", "norm(W(x,h))")),
-        *(f"h=sigmoid(W(x,h))*{one}" for one in ("c", "norm(c)", "tanh(c)+W(x)")),
-        *("h=c", "h=tanh(W(x,h))*tanh(c)"),
+        *(f"h=sigmoid({one})*tanh(c)" for one in ("W(x,h)", "W(x)", "W(c)", "norm(W(x,h))")),
+        *(f"h=sigmoid(W(x,h))*{one}" for one in ("c", "tanh(c)+W(x)")),
+        "h=c",
     ),
+    "second_output_gate": ("", *(f"h=sigmoid(W({one})+1)*h" for one in "chx")),
 }
 """The wider space of node 0. Its equations are one option of each part, in this order."""
 
 KNOWN_CELLS = (equations.MOGRIFIER_LSTM, *equations.REFERENCE_EQUATIONS.values())
 """The points of that space from which a search starts, best first."""
+
+EQUATIONS_STRATEGY = "evolution"
+"""The strategy that does best in that space, by benchmarks/replay.py."""
 
 
 def cell_space(

@@ -71,7 +71,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
             refuses a new version in which one of them differs.
         string_samples: Made-up values for those string inputs that cannot take any sentence.
         unpinned_outputs: The export's outputs that a zoo card must not quote.
-        cell_search_defaults: Defaults for the flags of a cell search that suit this kind better.
+        search_defaults: For each `--space`, the defaults of flags that suit this kind better.
         latency_needs_training: Whether an untrained model answers at another speed than a trained
             one, as a decoder does that has not learned when to stop.
     """
@@ -87,7 +87,7 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
     input_fields: Sequence[str] = ()
     string_samples: StringSamples = MappingProxyType({})
     unpinned_outputs: Sequence[str] = ()
-    cell_search_defaults: Mapping[str, int] = MappingProxyType({})
+    search_defaults: Mapping[str, Mapping[str, Any]] = MappingProxyType({})
     latency_needs_training = False
 
     # Reading data

@@ -22,13 +22,14 @@ class Validation:
         most_examples: The sample has at most so many examples.
         kept_share: A trial goes on if it is among this share of the best, after as many epochs.
             Early losses usually say little about the final one, so only clear losers are stopped.
+        look_ahead: An unfinished training is judged by its loss so many epochs on, extrapolated.
         rows: The sample's positions in the validation split.
         examples: How many examples the loss rests on, which tells how noisy it is.
         crossed: With few rows, the `Validation` of the training and validation rows together.
             Members that fit themselves are then cross-validated, and weighed by that.
     """
 
-    most_examples, kept_share = 3000, 0.75
+    most_examples, kept_share, look_ahead = 3000, 0.75, 0
     crossed: "Validation | None" = None
 
     def __init__(self, task: Any, rows: Sequence[int] | np.ndarray | None = None) -> None:

@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 
 from casmas_tf.cells.shared_spec import SharedSpec
-from casmas_tf.cells.space import KNOWN_CELLS, cell_at, cell_space, picks_near
+from casmas_tf.cells.space import EQUATIONS_STRATEGY, KNOWN_CELLS, cell_at, cell_space, picks_near
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.continual.condition import Condition
 from casmas_tf.errors import UserError, suggestion
@@ -113,7 +113,8 @@ def search_cell(
         initial_model: A model from an earlier search, whose weights every model starts from.
         verbose: As in `model.fit`.
         trials: If given, so many cells with equations are tried in place of the paper's search,
-            beginning with known ones such as the LSTM. Each trains for `shortlist_epochs`.
+            beginning with known ones such as the LSTM. Each trains for `shortlist_epochs`,
+            and the default `strategy` is "evolution".
         **options: The flags of the cell search, such as `nodes`, `search_rounds` and `shortlist`,
             and `seed`, `batch_size` and `retrain_epochs`.
 
@@ -130,7 +131,7 @@ def search_cell(
             f"search_cell has no option {name!r}.{suggestion(name, _OPTIONS)} Its options are "
             f"{', '.join(_OPTIONS)}. The optimizer is the one that build compiles the model with."
         )
-    settings = CellSearchSettings(**options)
+    settings = CellSearchSettings(**({"strategy": EQUATIONS_STRATEGY} if trials else {}) | options)
     if trials < 0:
         raise UserError(f"trials must be 0 or more, but is {trials!r}.")
     for name in options.keys() - _OF_TRIALS if trials else ():

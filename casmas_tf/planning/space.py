@@ -69,10 +69,9 @@ def with_space(settings: _Searching, datasets: Sequence[Dataset]) -> _Searching:
         _log.info("For these tasks only the cell is searched, as under --space=cell.")
         space, values["pinned"] = "cell", ()
     require_space(settings, space)
-    if space == "cell":
-        defaults = kinds.pop().cell_search_defaults if len(kinds) == 1 else {}
-        settings = with_defaults(settings, defaults)
-    else:
+    if len(kinds) == 1:
+        settings = with_defaults(settings, kinds.pop().search_defaults.get(space, {}))
+    if space == "model":
         _require_possible_size(settings, datasets)
         values["pinned"] = pinned_flags(settings)
         if is_search:  # Without a budget, each step of a continual run suits one to its task.

@@ -31,7 +31,18 @@ def has_peaked(curve: Curve, examples: int) -> bool:
     return len(curve) >= _FEWEST_EPOCHS and min(curve[-patience:]) >= min(curve[:-patience])
 
 
-def is_behind(curve: Curve, rivals: Sequence[Curve], kept: float = Validation.kept_share) -> bool:
+def extrapolated(curve: Curve, epochs: int) -> float:
+    """Returns the best loss, if the last epoch's fall goes on for so many further `epochs`.
+
+    >>> extrapolated([9, 7, 6], 2), extrapolated([9, 7, 6], 0), extrapolated([9, 6, 7], 2)
+    (4, 6, 6)
+    """
+    return min(*curve, curve[-1] - epochs * (curve[-2:][0] - curve[-1]))
+
+
+def is_behind(
+    curve: Curve, rivals: Sequence[Curve], kept: float = Validation.kept_share, look_ahead: int = 0
+) -> bool:
     """Returns whether a trial is not among the `kept` share of earlier ones after as many epochs.
 
     >>> rivals = [[0.9, 0.7, 0.1], [0.9, 0.6], [0.8, 0.5]]
@@ -40,8 +51,8 @@ def is_behind(curve: Curve, rivals: Sequence[Curve], kept: float = Validation.ke
     """
     if len(curve) not in _JUDGED_AFTER or len(rivals) < _FEWEST_RIVALS:
         return False
-    losses = [min(rival[: len(curve)]) for rival in rivals]
-    return min(curve) > float(np.quantile(losses, kept))
+    own, *others = (extrapolated(one[: len(curve)], look_ahead) for one in (curve, *rivals))
+    return own > float(np.quantile(others, kept))
 
 
 def curve_of(history: Sequence[Mapping[str, float]]) -> Curve:
@@ -88,8 +99,9 @@ class Race(keras.callbacks.Callback):
         has_begun = bool(history) and history[-1]["loss"] < _FIRST_FALL * history[0]["loss"]
         if len(curve) == self.params["epochs"] or (has_begun and has_peaked(curve, examples)):
             return "finished"
-        kept = self._tasks[0][0].validation.kept_share
-        return "stopped" if is_behind(curve, self._rivals, kept) else ""
+        rules = self._tasks[0][0].validation
+        is_stopped = is_behind(curve, self._rivals, rules.kept_share, rules.look_ahead)
+        return "stopped" if is_stopped else ""
 
     def on_train_begin(self, logs: Mapping[str, float] | None = None) -> None:
         self.model.stop_training = bool(self.outcome(self.model.history))

@@ -42,7 +42,8 @@ class CellSpaceSettings(TrainingSettings):
 
     strategy: str = flag(
         "reinforce",
-        "How cells are proposed: reinforce, random or evolution. All three get the same budget.",
+        "How cells are proposed: reinforce, random or evolution. All three get the same budget. "
+        "A model search of plain text uses evolution unless this is given.",
         one_of("reinforce", "random", "evolution"),
         use=[Use.PROPOSALS],
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from casmas_tf.cells.choice import ATTENTION_CELLS, Cell, require_recurrent
 from casmas_tf.cells.equations import COUPLED_LSTM
+from casmas_tf.cells.space import EQUATIONS_STRATEGY
 from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import Source
 from casmas_tf.errors import UserError
@@ -36,6 +37,10 @@ if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
 
 _NOTED_SHARE = 0.1
+# For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
+# benchmarks/language_search.py has the measurement.
+_SCHEDULE: dict[str, Any] = {"search_rounds": 3, "weight_steps": 300, "controller_steps": 50}
+_SCHEDULE |= {"derive_samples": 16, "shortlist": 1}
 
 _log = logging.getLogger(__name__)
 
@@ -66,16 +71,8 @@ class LanguageKind(Kind[Corpus, LanguageDescription], SearchesModels):
     unpinned_outputs = ("continuation",)  # It may equal a training line.
     latency_needs_training = True
     search_minutes, has_linear_path = 8.0, False
-    # For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
-    # benchmarks/language_search.py has the measurement.
-    cell_search_defaults = MappingProxyType(
-        {
-            "search_rounds": 3,
-            "weight_steps": 300,
-            "controller_steps": 50,
-            "derive_samples": 16,
-            "shortlist": 1,
-        }
+    search_defaults = MappingProxyType(
+        {"cell": _SCHEDULE, "model": {"strategy": EQUATIONS_STRATEGY}}
     )
 
     describe = staticmethod(describe_corpus)

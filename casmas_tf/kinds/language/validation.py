@@ -18,7 +18,8 @@ class Passages(Validation):
     """A model's outputs are each passage's log-probability and its number of tokens."""
 
     most_examples = 1000  # In windows. It is about as much text as the sample has.
-    kept_share = 0.5  # A short training ranks language models well.
+    # Cells with a long memory start slowly and end best. Extrapolated, early epochs rank them well.
+    kept_share, look_ahead = 0.5, 2
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)

@@ -317,8 +317,12 @@ class ModelSearch:
                 work -= cost
         # The costliest begins first, so that the lanes end together.
         chosen.sort(key=lambda offer: -self._spending.expected_work(offer[1]))
+        # An ensemble gains from different seeds. Networks that only compete differ less by luck
+        # with one seed, and the final training then gets a new one.
         return [
-            Proposal(number, origin, with_choices(member, trial=number))
+            Proposal(
+                number, origin, with_choices(member, trial=number * self.trials.has_linear_path)
+            )
             for number, (origin, member) in enumerate(chosen, self.trials.count)
         ]
 

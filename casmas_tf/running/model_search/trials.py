@@ -25,7 +25,7 @@ from casmas_tf.running.model_search.members import TrainedMember, fresh, train_m
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.archives import Archive, from_all, latest_archive, read_archive, write_archive
 from casmas_tf.runs.records import FINAL, ModelTrial, TrialOnTask
-from casmas_tf.search.racing import curve_of
+from casmas_tf.search.racing import curve_of, extrapolated
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of
 from casmas_tf.tracing import forget_traces
@@ -244,7 +244,12 @@ class Trials:
             score = mean_over_tasks(
                 [(task.metric, task.validation.score(one.outputs)) for task, one in own]
             )
-            losses = [min(curve_of(one.training["history"])) + 1e-9 for _, one in own]
+            is_cut_short = outcome == "finished" and "epoch_steps" in proposal.member["choices"]
+            ahead = self._tasks[0].validation.look_ahead * (
+                is_cut_short and proposal.origin != FINAL
+            )
+            curves = (curve_of(one.training["history"]) for _, one in own)
+            losses = [max(extrapolated(curve, ahead), 0) + 1e-9 for curve in curves]
             loss = float(stats.gmean(losses, weights=self.shares))
         by_task: dict[str, TrialOnTask] = {
             name: {**one.training, "choices": one.member["choices"]}
