@@ -5,7 +5,7 @@
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
 
-- `search`: `casmas search --minutes=40` on a fifth of the Penn Treebank. It needs a quiet machine.
+- `search`: `casmas search --minutes=45` on a fifth of the Penn Treebank. It needs a quiet machine.
 - `compare`: the found cell and the known ones, there and on reviews, which the search never saw.
 - `mas`: shorter searches on the reviews and on both corpora. Their cells then learn captions.
 
@@ -35,7 +35,7 @@ _PARTS = ["search", "compare", "mas"]
 _KNOWN = {"LSTM": equations.LSTM, "Mogrifier LSTM": equations.MOGRIFIER_LSTM}
 _TUNINGS = [(0.008, 0.3), (0.012, 0.3), (0.005, 0.3), (0.008, 0.2), (0.008, 0.4)]
 _SEEDS = (0, 1, 2)
-_MINUTES = {(PTB,): 40, (REVIEWS,): 20, (PTB, REVIEWS): 40}
+_MINUTES = {(PTB,): 45, (REVIEWS,): 25, (PTB, REVIEWS): 45}
 
 
 def search(study: Study, data: Path, names: Sequence[str], minutes: int) -> Record:

@@ -18,7 +18,7 @@ _CONTROLLER_UNITS = 32
 _PRIOR_COUNT = 0.4  # What each option starts with, beside the portfolio's count of it.
 _LEARNING_RATE = 0.01
 _PRIOR_DRAWS, _PRIOR_PULL = 64, 0.1
-_PARENTS = 3
+_PARENTS, _MUTANTS, _OPTIMISM = 3, 256, 0.5
 
 
 class Proposer:
@@ -81,18 +81,36 @@ class ControllerProposer(Proposer):
 
 
 class EvolutionProposer(Proposer):
-    """Changes one choice of one of the best trials so far."""
+    """Changes one choice of one of the best trials so far, and offers the best such mutants first.
+
+    A ridge regression of the trials' ranks on their options judges the mutants. It favours those
+    that it is unsure about, so each option gets a trial, and one that has done harm gets no second.
+    """
 
     _parents: Sequence[Picks] = ()
 
     def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
         self._parents = [picks[place] for place in np.argsort(losses, kind="stable")[:_PARENTS]]
+        features, ranks = (
+            self._one_hot(np.array(picks)),
+            stats.rankdata(losses) - (len(losses) + 1) / 2,
+        )
+        self._covariance = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
+        self._effects = self._covariance @ features.T @ ranks / (ranks.std() or 1)
 
     def _draw(self, seed: tf.Tensor, count: int) -> tf.Tensor:
         if not self._parents:
             return super()._draw(seed, count)
-        parents = [self._parents[place % len(self._parents)] for place in range(count)]
-        return mutated_picks(self.space, tf.constant(parents), seed)
+        parents = np.resize(self._parents, (max(count, _MUTANTS), len(self.space.sizes)))
+        mutants = mutated_picks(self.space, tf.constant(parents, tf.int32), seed).numpy()
+        mutants = np.array(list(dict.fromkeys(map(tuple, mutants))))
+        features = self._one_hot(mutants)
+        doubts = np.sqrt(np.sum(features @ self._covariance * features, axis=1))
+        order = np.argsort(features @ self._effects - _OPTIMISM * doubts, kind="stable")
+        return tf.constant(np.resize(mutants[order], (count, mutants.shape[1])))
+
+    def _one_hot(self, picks: np.ndarray) -> np.ndarray:
+        return np.hstack([np.eye(n)[own] for n, own in zip(self.space.sizes, picks.T, strict=True)])
 
 
 PROPOSERS = {"reinforce": ControllerProposer, "random": Proposer, "evolution": EvolutionProposer}

@@ -49,6 +49,8 @@ def is_behind(
     >>> is_behind([1.0, 0.68], rivals), is_behind([1.0, 0.62], rivals), is_behind([1.0], rivals)
     (True, False, False)
     """
+    if look_ahead:  # Curves of different lengths cannot be extrapolated alike.
+        rivals = [rival for rival in rivals if len(rival) >= len(curve)]
     if len(curve) not in _JUDGED_AFTER or len(rivals) < _FEWEST_RIVALS:
         return False
     own, *others = (extrapolated(one[: len(curve)], look_ahead) for one in (curve, *rivals))

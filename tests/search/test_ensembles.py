@@ -5,7 +5,7 @@ from casmas_tf.kinds.text.linear.solver import losses
 from casmas_tf.models.blending import Candidates
 from casmas_tf.search.ensembles import ensembles
 from casmas_tf.search.proposals import PROPOSERS
-from casmas_tf.search.racing import has_peaked
+from casmas_tf.search.racing import has_peaked, is_behind
 from casmas_tf.spaces.search_space import Choice, SearchSpace
 
 
@@ -77,3 +77,20 @@ def test_the_controller_still_proposes_new_models_after_many_waves():
     drawn = proposer.propose(12, 32)
     assert len({tuple(picks) for picks in drawn if picks not in tried}) >= 8  # Two waves.
     assert np.mean(drawn) < 0.45
+
+
+def test_evolution_does_not_repeat_a_change_that_has_done_harm():
+    space = SearchSpace(tuple(Choice("network", str(n), (0, 1), n) for n in range(4)))
+    proposer = PROPOSERS["evolution"](space, [], 0)
+    tried = {(0, 0, 0, 0): 3, (1, 0, 0, 0): 9, (0, 1, 0, 0): 2, (0, 1, 1, 0): 1}
+    proposer.learn(list(tried), list(tried.values()))
+    new = [picks for picks in proposer.propose(4, 64) if tuple(picks) not in tried]
+    assert new[0] == [0, 1, 1, 1] and not any(picks[0] for picks in new[:3])
+
+
+def test_a_slow_starter_stays_in_a_race_that_looks_ahead():
+    rivals, slow = [[5.4, 5.2, 5.1, 5.05]] * 3, [5.6, 5.25, 5.12, 5.06]
+    assert is_behind(slow[:2], rivals, 0.5) and not is_behind(slow[:2], rivals, 0.5, look_ahead=2)
+    stopped = [[5.6, 5.3]] * 5
+    assert not is_behind(slow, rivals + stopped, 0.5, look_ahead=2)
+    assert is_behind([5.3, 5.1, 5.05, 5.04], rivals + stopped, 0.5, look_ahead=2)

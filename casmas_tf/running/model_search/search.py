@@ -33,7 +33,7 @@ from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSet
 from casmas_tf.spaces.model_spec import MemberSpec, member_of, with_choices
 from casmas_tf.spaces.search_space import SearchSpace
 
-_DRAWS_A_TRIAL, _OPENING = 16, "opening.json"
+_DRAWS_A_TRIAL, _OPENING = 64, "opening.json"
 
 _log = logging.getLogger(__name__)
 
