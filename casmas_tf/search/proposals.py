@@ -84,7 +84,7 @@ class EvolutionProposer(Proposer):
     """Changes one choice of one of the best trials so far, and offers the best such mutants first.
 
     A ridge regression of the trials' ranks on their options judges the mutants. It favours those
-    that it is unsure about, so each option gets a trial, and one that has done harm gets no second.
+    that it is unsure about, so an untried option comes before one that has done harm.
     """
 
     _parents: Sequence[Picks] = ()

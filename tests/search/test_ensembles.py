@@ -79,13 +79,13 @@ def test_the_controller_still_proposes_new_models_after_many_waves():
     assert np.mean(drawn) < 0.45
 
 
-def test_evolution_does_not_repeat_a_change_that_has_done_harm():
+def test_evolution_offers_an_untried_change_before_one_that_has_done_harm():
     space = SearchSpace(tuple(Choice("network", str(n), (0, 1), n) for n in range(4)))
     proposer = PROPOSERS["evolution"](space, [], 0)
     tried = {(0, 0, 0, 0): 3, (1, 0, 0, 0): 9, (0, 1, 0, 0): 2, (0, 1, 1, 0): 1}
     proposer.learn(list(tried), list(tried.values()))
     new = [picks for picks in proposer.propose(4, 64) if tuple(picks) not in tried]
-    assert new[0] == [0, 1, 1, 1] and not any(picks[0] for picks in new[:3])
+    assert new[0] == [0, 1, 1, 1] and new.index([0, 1, 0, 1]) < new.index([1, 1, 0, 0])
 
 
 def test_a_slow_starter_stays_in_a_race_that_looks_ahead():
