@@ -6,9 +6,10 @@
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
 
 - `search`: `casmas search --minutes=45` on a fifth of the Penn Treebank. It needs a quiet machine.
-- `compare`: the found cell and the known ones, there and on reviews, which the search never saw.
+- `compare`: the found cell and the LSTM, there and on reviews, which the search never saw.
 - `mas`: shorter searches on the reviews and on both corpora. Their cells then learn captions.
 
+The searches start from the published cells, and not from the one that the first of them found.
 Every cell gets the same trainings. The first seed's validation perplexity chooses among the
 learning rates and dropout rates, and two further seeds repeat the best of those.
 """
@@ -32,8 +33,12 @@ from casmas_tf.search.racing import curve_of
 from casmas_tf.training.devices import configure_devices
 
 _PARTS = ["search", "compare", "mas"]
-_KNOWN = {"LSTM": equations.LSTM, "Mogrifier LSTM": equations.MOGRIFIER_LSTM}
 _TUNINGS = [(0.008, 0.3), (0.012, 0.3), (0.005, 0.3), (0.008, 0.2), (0.008, 0.4)]
+_WITHOUT_OUR_CELL = """
+from casmas_tf.cells.equations import PTB_CELL
+from casmas_tf.kinds.language import space
+space.KNOWN_CELLS = [cell for cell in space.KNOWN_CELLS if cell != PTB_CELL]
+"""
 _SEEDS = (0, 1, 2)
 _MINUTES = {(PTB,): 45, (REVIEWS,): 25, (PTB, REVIEWS): 45}
 
@@ -41,7 +46,12 @@ _MINUTES = {(PTB,): 45, (REVIEWS,): 25, (PTB, REVIEWS): 45}
 def search(study: Study, data: Path, names: Sequence[str], minutes: int) -> Record:
     tasks = listed("tasks", [write_corpus(data, name, study.home / "text") for name in names])
     result, cost = study.run(
-        "+".join(names), "search", tasks, f"--minutes={minutes}", "--baselines="
+        "+".join(names),
+        "search",
+        tasks,
+        f"--minutes={minutes}",
+        "--baselines=",
+        patch=_WITHOUT_OUR_CELL,
     )
     found = result["search"]
     curves = [
@@ -98,7 +108,7 @@ def main() -> None:
 
     own = found(PTB)
     for name in (PTB, REVIEWS) if "compare" in given.parts else ():
-        rows += rows_of(records, Corpus(given.data, name), _KNOWN | own)
+        rows += rows_of(records, Corpus(given.data, name), {"LSTM": equations.LSTM} | own)
     if "mas" in given.parts:
         cells = own | found(REVIEWS) | found(PTB, REVIEWS)
         rows += rows_of(records, Corpus(given.data, CAPTIONS), cells)

@@ -5,7 +5,7 @@
 A strategy may ask for any cell, so the curves come from a surrogate: a ridge regression on the
 cell's choices, plus the residuals of one recorded trial. Curves that were stopped are first
 completed by a regression on their last two epochs. Such a surrogate knows no interactions between
-choices. Every strategy starts from the known cells, stops trials as a search does, and gets equally
+choices. Every strategy starts from the published cells, stops trials as a search does, and gets equally
 many epochs. A found cell counts with the surrogate's perplexity, without residuals.
 """
 
@@ -20,6 +20,7 @@ from records import Records
 from sklearn.linear_model import LinearRegression, RidgeCV
 from tables import paired, print_table
 
+from casmas_tf.cells.equations import PTB_CELL
 from casmas_tf.cells.space import KNOWN_CELLS, cell_space, picks_near
 from casmas_tf.kinds.language.validation import Passages
 from casmas_tf.running.model_search.budget import AT_ONCE
@@ -27,7 +28,7 @@ from casmas_tf.search.proposals import PROPOSERS, Picks
 from casmas_tf.search.racing import Curve, is_behind
 
 _SPACE = cell_space(1, with_equations=True)
-_KNOWN = [tuple(picks_near(_SPACE, cell, {})) for cell in KNOWN_CELLS]
+_KNOWN = [tuple(picks_near(_SPACE, cell, {})) for cell in KNOWN_CELLS if cell != PTB_CELL]
 _DRAWS, _EPOCHS_TO_START = 64, 1
 
 

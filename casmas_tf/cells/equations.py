@@ -12,6 +12,11 @@ LSTM = "i=sigmoid(W(x,h));f=sigmoid(W(x,h)+1);z=tanh(W(x,h));c=f*c+i*z;h=sigmoid
 COUPLED_LSTM = "i=sigmoid(W(x,h));f=1-i;z=tanh(W(x,h));c=f*c+i*z;h=sigmoid(W(x,h))*tanh(c)"
 GRU = "i=sigmoid(W(x,h));f=1-i;z=tanh(W(x)+sigmoid(W(x,h))*W(h));c=f*h+i*z;h=c"
 MOGRIFIER_LSTM = f"x=2*sigmoid(W(h))*x;h=2*sigmoid(W(x))*h;{LSTM}"
+PTB_CELL = (
+    "h=2*sigmoid(W(x))*h;x=2*sigmoid(W(h))*x;i=sigmoid(W(x,h)-1.5);f=1-i;z=tanh(W(x,h));c=f*c+i*z;"
+    "h=sigmoid(W(x,h))*c;h=sigmoid(W(c)+1)*h"
+)
+"""The zoo's `ptb-cell`, which benchmarks/equations.py has found."""
 
 REFERENCE_EQUATIONS = {"lstm": LSTM, "coupled_lstm": COUPLED_LSTM, "gru": GRU}
 """The reference cells that equations can express."""

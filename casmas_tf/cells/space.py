@@ -42,7 +42,11 @@ EQUATIONS = {
 }
 """The wider space of node 0. Its equations are one option of each part, in this order."""
 
-KNOWN_CELLS = (equations.MOGRIFIER_LSTM, *equations.REFERENCE_EQUATIONS.values())
+KNOWN_CELLS = (
+    equations.PTB_CELL,
+    equations.MOGRIFIER_LSTM,
+    *equations.REFERENCE_EQUATIONS.values(),
+)
 """The points of that space from which a search starts, best first."""
 
 EQUATIONS_STRATEGY = "evolution"
