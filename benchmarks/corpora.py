@@ -32,7 +32,7 @@ def _lines(data: Path, name: str) -> dict[str, list[str]]:
     if name == CAPTIONS:
         lines = (data / "multi30k/train.en").read_text().lower().splitlines()
     else:
-        files = [path.read_text().splitlines() for path in sorted(data.glob("reviews/*/train*"))]
+        files = [path.read_bytes().splitlines() for path in sorted(data.glob("reviews/*/train*"))]
         lines = [json.loads(row)["text"] for rows in zip(*files, strict=False) for row in rows]
     return {"train": lines[::2], "valid": lines[1::4], "test": lines[3::4]}
 

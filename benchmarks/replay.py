@@ -5,8 +5,8 @@
 A strategy may ask for any cell, so the curves come from a surrogate: a ridge regression on the
 cell's choices, plus the residuals of one recorded trial. Curves that were stopped are first
 completed by a regression on their last two epochs. Such a surrogate knows no interactions between
-choices. Every strategy starts from the published cells, stops trials as a search does, and gets equally
-many epochs. A found cell counts with the surrogate's perplexity, without residuals.
+choices. Every strategy starts from the published cells, stops trials as a search does, and
+gets equally many epochs. A found cell counts with the surrogate's perplexity, without residuals.
 """
 
 import argparse

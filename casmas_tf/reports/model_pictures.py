@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.reports import models
@@ -41,13 +41,31 @@ def ensemble_figure(members: Sequence[MemberSpec]) -> Figure:
         axes.text((readers - 1) / 2, 0.83, "pretrained encoder", ha="center", va="center", size=8.5)
     for x, member in enumerate(used):
         axes.plot([middle, x, x, middle], [0.96, 0.88, 0.15, 0.05], color="#333333", linewidth=0.9)
-        cell = textwrap.wrap(f"cell {member['cell']}", _LETTERS) if is_network(member) else []
+        text = f"cell {member['cell']}".replace(";", "; ") if is_network(member) else ""
+        cell = textwrap.wrap(text, _LETTERS, break_on_hyphens=False)
         lines = [models.member_title(member), "", *cell, *models.member_details(member)]
         color = "#b2df8a" if member_type(member["cell"]).reads_backbone else "#fdbf6f"
         box(x, 0.5, "\n".join(lines).strip(), "#a6cee3" if cell else color)
         box(x, 0.17, f"\u00d7 {member['weight']:.2f}", "white")
     box(middle, 0.96, "raw input", "white")
     box(middle, 0.05, "sum", "white")
+    return figure
+
+
+def progress_figure(trials: Sequence[ModelTrial]) -> Figure:
+    """Plots the validation score of each finished trial, in the order in which they began."""
+    figure = Figure(figsize=(8.4, 3), layout="constrained")
+    axes = figure.subplots(subplot_kw={"xlabel": "Trial", "ylabel": "Validation score"})
+    for origin in dict.fromkeys(trial["origin"] for trial in trials):
+        if own := [
+            one for one in trials if (one["origin"], one["outcome"]) == (origin, "finished")
+        ]:
+            axes.scatter(
+                *zip(*((one["number"], one["score"]) for one in own), strict=True), label=origin
+            )
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8.5)
     return figure
 
 

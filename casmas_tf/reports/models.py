@@ -8,6 +8,7 @@ from typing import Any
 from casmas_tf.backbone.record import ChangeRanks
 from casmas_tf.cells.choice import is_network, member_type
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, LINEAR_MODEL, NETWORK
+from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.registry import metric_named
 from casmas_tf.runs.records import FINAL, FrontierModel, ModelTrial, SearchRecord, Trained, Training
 from casmas_tf.spaces.model_spec import Choices, MemberSpec
@@ -223,7 +224,7 @@ def trial_rows(search: SearchRecord) -> Rows:
 
 
 def worth_rows(search: SearchRecord) -> Rows:
-    """Returns a heading, and then what each choice of the best network was worth, most first.
+    """Returns a heading, and then what each choice of the best network was worth, largest first.
 
     The worth is the mean validation score of finished trials with the choice, less the rest's.
     """
@@ -233,19 +234,22 @@ def worth_rows(search: SearchRecord) -> Rows:
     best_choices = _searched(min(chosen, key=lambda trial: trial["loss"] or 0.0)) if chosen else {}
     worths, rows = {}, {}
     for name, value in best_choices.items():
-        same = [trial["score"] or 0.0 for trial in scored if _searched(trial)[name] == value]
-        rest = [trial["score"] or 0.0 for trial in scored if _searched(trial)[name] != value]
+        same = [trial["score"] or 0.0 for trial in scored if _searched(trial).get(name) == value]
+        rest = [trial["score"] or 0.0 for trial in scored if _searched(trial).get(name) != value]
         if rest:
             worths[name] = statistics.fmean(same) - statistics.fmean(rest)
             counts = str(len(same)), str(len(rest))
             rows[name] = [name.replace("_", " "), str(value).lower(), *counts]
-    ranked = sorted(worths, key=lambda name: -worths[name])
+    ranked = sorted(worths, key=lambda name: -abs(worths[name]))
     heading = ["Choice", "The best network's", "Trials with it", "Trials without", "Worth"]
     return [heading, *([*rows[name], f"{worths[name]:+.1f}"] for name in ranked)]
 
 
 def _searched(trial: ModelTrial) -> Choices:
+    """Each of a cell's equations counts as a choice."""
     choices = {name: one for name, one in trial["choices"].items() if name not in _NOT_SEARCHED}
+    if equations := CellSpec.parse(trial["cell"]).equations:
+        return {**dict.fromkeys(equations.split(";"), True), **choices}
     return {"cell": trial["cell"], **choices}
 
 

@@ -17,7 +17,7 @@ from casmas_tf.files import FORMAT
 from casmas_tf.kinds.records import Findings
 from casmas_tf.kinds.registry import KINDS, metric_named
 from casmas_tf.reports import headlines, models, searches, sequences, trials, verdicts, wording
-from casmas_tf.reports.model_pictures import costs_figure, ensemble_figure
+from casmas_tf.reports.model_pictures import costs_figure, ensemble_figure, progress_figure
 from casmas_tf.reports.plots import curves_figure
 from casmas_tf.reports.sequence_pictures import blocks_figure, has_blocks, reuse_figure
 from casmas_tf.runs.records import RunResult, Timings
@@ -82,6 +82,7 @@ def render_page(name: str, **values: Any) -> str:
         reuse=lambda result: _data_url(reuse_figure(result)),
         ensemble=lambda members: _data_url(ensemble_figure(members)),
         costs=lambda *given: _data_url(costs_figure(*given)),
+        progress=lambda trials: _data_url(progress_figure(trials)),
     )
     return environment.get_template(f"{name}.html.jinja").render(values)
 

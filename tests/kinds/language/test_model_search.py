@@ -11,6 +11,7 @@ from casmas_tf.kinds.language import space
 from casmas_tf.kinds.registry import kind_named
 from casmas_tf.models.task import Task
 from casmas_tf.planning.resolve import resolve
+from casmas_tf.reports.models import worth_rows
 from casmas_tf.running.model_search import budget
 from casmas_tf.running.model_search.choosing import weights_for_latency
 from casmas_tf.running.task_building import searchable_task
@@ -42,6 +43,12 @@ def test_the_best_trial_is_trained_afresh_beside_an_lstm(searched, home, casmas)
     assert all(row["score"] < 1.3 for row in task["comparison"])
     answer = casmas("predict", f"--model={home}/run", "--text=At dawn, the old owl", "--json")
     assert "then hoots." in str(answer)
+
+
+def test_the_report_shows_the_trials_in_turn_and_what_each_equation_was_worth(searched, home):
+    assert "The score of each finished trial" in (home / "run/report.html").read_text()
+    equations = [row[0] for row in worth_rows(searched["search"])[1:]]
+    assert equations and set(equations) < set(searched["search"]["cell"].split(";"))
 
 
 def test_the_final_training_gets_as_many_steps_as_there_is_work_for(home):
