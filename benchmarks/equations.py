@@ -1,6 +1,6 @@
 """Searches cells with equations, and sets them against a tuned LSTM with equally many weights.
 
-    python benchmarks/equations.py
+    python benchmarks/equations.py --parts compare
     python benchmarks/equations.py --data=FOLDER --study_dir=runs/equations --parts search compare
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.

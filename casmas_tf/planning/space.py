@@ -79,8 +79,8 @@ def with_space(settings: _Searching, datasets: Sequence[Dataset]) -> _Searching:
                 values["minutes"] = _usual_minutes(settings, datasets)
             rival = FROZEN_HEAD.name if has_backbone(settings, datasets) else "lstm"
             searchers = (require(data.kind, SearchesModels, "--space=model") for data in datasets)
-            baselines = (*["linear"] * all(kind.has_linear_path for kind in searchers), rival)
-            settings = with_defaults(settings, {"baselines": baselines})
+            linear = ["linear"] if all(kind.has_linear_path for kind in searchers) else []
+            settings = with_defaults(settings, {"baselines": (*linear, rival)})
     if "space" in settings.flag_names():
         values["space"] = space
     return dataclasses.replace(settings, **values)

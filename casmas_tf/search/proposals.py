@@ -91,10 +91,8 @@ class EvolutionProposer(Proposer):
 
     def learn(self, picks: Sequence[Picks], losses: Sequence[float]) -> None:
         self._parents = [picks[place] for place in np.argsort(losses, kind="stable")[:_PARENTS]]
-        features, ranks = (
-            self._one_hot(np.array(picks)),
-            stats.rankdata(losses) - (len(losses) + 1) / 2,
-        )
+        features = self._one_hot(np.array(picks))
+        ranks = stats.rankdata(losses) - (len(losses) + 1) / 2
         self._covariance = np.linalg.inv(features.T @ features + np.eye(features.shape[1]))
         self._effects = self._covariance @ features.T @ ranks / (ranks.std() or 1)
 

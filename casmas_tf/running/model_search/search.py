@@ -289,10 +289,8 @@ class ModelSearch:
             [one.record for one in self.trials.networks],
             self.trials.running_networks,
         )
-        count = self._at_once - len(running)
-        if most := self._settings.trials or budget.MOST_EQUATIONS * (
-            not self.trials.has_linear_path
-        ):
+        count, is_ensemble = self._at_once - len(running), self.trials.has_linear_path
+        if most := self._settings.trials or (0 if is_ensemble else budget.MOST_EQUATIONS):
             count = min(count, most - len(networks) - len(running))
         if count < 1 or work < budget.expected_work(self._tasks, self.usual, 0):
             return []
@@ -320,9 +318,7 @@ class ModelSearch:
         # An ensemble gains from different seeds. Networks that only compete differ less by luck
         # with one seed, and the final training then gets a new one.
         return [
-            Proposal(
-                number, origin, with_choices(member, trial=number * self.trials.has_linear_path)
-            )
+            Proposal(number, origin, with_choices(member, trial=number if is_ensemble else 0))
             for number, (origin, member) in enumerate(chosen, self.trials.count)
         ]
 

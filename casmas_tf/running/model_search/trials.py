@@ -244,10 +244,8 @@ class Trials:
             score = mean_over_tasks(
                 [(task.metric, task.validation.score(one.outputs)) for task, one in own]
             )
-            is_cut_short = outcome == "finished" and "epoch_steps" in proposal.member["choices"]
-            ahead = self._tasks[0].validation.look_ahead * (
-                is_cut_short and proposal.origin != FINAL
-            )
+            is_short = proposal.origin != FINAL and "epoch_steps" in proposal.member["choices"]
+            ahead = own[0][0].validation.look_ahead if is_short and outcome == "finished" else 0
             curves = (curve_of(one.training["history"]) for _, one in own)
             losses = [max(extrapolated(curve, ahead), 0) + 1e-9 for curve in curves]
             loss = float(stats.gmean(losses, weights=self.shares))
