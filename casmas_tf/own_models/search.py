@@ -131,7 +131,9 @@ def search_cell(
             f"search_cell has no option {name!r}.{suggestion(name, _OPTIONS)} Its options are "
             f"{', '.join(_OPTIONS)}. The optimizer is the one that build compiles the model with."
         )
-    settings = CellSearchSettings(**({"strategy": EQUATIONS_STRATEGY} if trials else {}) | options)
+    if trials:
+        options.setdefault("strategy", EQUATIONS_STRATEGY)
+    settings = CellSearchSettings(**options)
     if trials < 0:
         raise UserError(f"trials must be 0 or more, but is {trials!r}.")
     for name in options.keys() - _OF_TRIALS if trials else ():
