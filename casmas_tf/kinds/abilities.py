@@ -72,6 +72,7 @@ class ExportsCell(abc.ABC):
 
 
 FINAL_SHARE = 0.55
+"""The most of `--minutes` that a search for one network sets aside for its final training."""
 
 
 class SearchesModels(abc.ABC):
@@ -79,8 +80,7 @@ class SearchesModels(abc.ABC):
 
     Attributes:
         search_minutes: How long `casmas search` takes if it is given no budget.
-        has_linear_path: If not, a model is one network. The best trial is then trained afresh,
-            and up to `FINAL_SHARE` of the time is set aside for that.
+        has_linear_path: If not, a model is one network. The best trial is then trained afresh.
     """
 
     search_minutes, has_linear_path = DEFAULT_MINUTES, True

@@ -56,13 +56,10 @@ def progress_figure(trials: Sequence[ModelTrial]) -> Figure:
     """Plots the validation score of each finished trial, in the order in which they began."""
     figure = Figure(figsize=(8.4, 3), layout="constrained")
     axes = figure.subplots(subplot_kw={"xlabel": "Trial", "ylabel": "Validation score"})
-    for origin in dict.fromkeys(trial["origin"] for trial in trials):
-        if own := [
-            one for one in trials if (one["origin"], one["outcome"]) == (origin, "finished")
-        ]:
-            axes.scatter(
-                *zip(*((one["number"], one["score"]) for one in own), strict=True), label=origin
-            )
+    finished = [trial for trial in trials if trial["outcome"] == "finished"]
+    for origin in dict.fromkeys(trial["origin"] for trial in finished):
+        points = [(one["number"], one["score"]) for one in finished if one["origin"] == origin]
+        axes.scatter(*zip(*points, strict=True), label=origin)
     axes.spines[["top", "right"]].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8.5)

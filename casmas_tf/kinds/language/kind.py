@@ -39,8 +39,8 @@ if TYPE_CHECKING:
 _NOTED_SHARE = 0.1
 # For plain text, this schedule finds as good a cell as the usual one in a fifth of the time.
 # benchmarks/language_search.py has the measurement.
-_SCHEDULE: dict[str, Any] = {"search_rounds": 3, "weight_steps": 300, "controller_steps": 50}
-_SCHEDULE |= {"derive_samples": 16, "shortlist": 1}
+_CELL_SCHEDULE: dict[str, Any] = {"search_rounds": 3, "weight_steps": 300, "controller_steps": 50}
+_CELL_SCHEDULE |= {"derive_samples": 16, "shortlist": 1}
 
 _log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class LanguageKind(Kind[Corpus, LanguageDescription], SearchesModels):
     latency_needs_training = True
     search_minutes, has_linear_path = 8.0, False
     search_defaults = MappingProxyType(
-        {"cell": _SCHEDULE, "model": {"strategy": EQUATIONS_STRATEGY}}
+        {"cell": _CELL_SCHEDULE, "model": {"strategy": EQUATIONS_STRATEGY}}
     )
 
     describe = staticmethod(describe_corpus)
