@@ -1,5 +1,6 @@
 """Search spaces: the cells of one size, alone or with the choices of the network around them."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -78,7 +79,10 @@ def cell_space(
 def model_space(
     options: Options, fixed: Choices, settings: ModelSearchSettings, *, with_equations: bool = False
 ) -> SearchSpace:
-    """Declares a network's `options`, "nodes" among them. A pinned flag leaves only one option."""
+    """Declares a network's `options`, "nodes" among them. A pinned flag leaves only one option.
+
+    Where equations are not searched, node 0 may still be the best that such a search has found.
+    """
     pinned = {name: getattr(settings, name) for name in settings.pinned}
     options = {
         name: (pinned.pop(name),) if name in pinned else own for name, own in options.items()
@@ -87,7 +91,10 @@ def model_space(
     cells = cell_space(*shape, with_equations=with_equations)
     first = 1 + max(choice.column for choice in cells.choices)
     own = [Choice("network", *entry, column) for column, entry in enumerate(options.items(), first)]
-    return SearchSpace((*own, *cells.choices), {**cells.fixed, **fixed, **pinned})
+    root, *later = cells.choices
+    if not with_equations:
+        root = dataclasses.replace(root, options=(*root.options, equations.PTB_CELL))
+    return SearchSpace((*own, root, *later), {**cells.fixed, **fixed, **pinned})
 
 
 def input_width(choices: Choices) -> int:

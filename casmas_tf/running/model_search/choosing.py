@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,29 +50,33 @@ def require_possible_limits(tasks: Sequence[Task], settings: ModelSearchSettings
                 f"--max_weights={settings.max_weights} cannot be met. Even the smallest {name} of "
                 f"{task.name} has more."
             )
-    if settings.max_latency_ms and has_linear_path(tasks):
-        weights_for_latency(tasks, settings)
+    if settings.max_latency_ms and has_linear_path(tasks):  # Its size hardly slows a linear model.
+        latency = _first_members(tasks, settings.max_weights, Task.latency_ms)
+        if latency > settings.max_latency_ms:
+            raise _too_slow(settings, latency, name)
 
 
 def weights_for_latency(tasks: Sequence[Task], settings: ModelSearchSettings) -> int:
-    """Returns a `--max_weights` under which the tasks' first member meets `--max_latency_ms`.
-
-    A network is halved until it does. A linear model is not, as its size hardly slows it.
-    """
-    limit, most = settings.max_latency_ms, settings.max_weights
-    name, least = "network" if is_network(tasks[0].specs[0]) else "linear model", math.inf
-    while all(specs := [t.within(t.specs[0], most) if most else t.specs[0] for t in tasks]):
-        models = [
-            task.with_members([spec]) for task, spec in zip(tasks, specs, strict=True) if spec
-        ]
-        if (least := min(least, max(model.latency_ms() for model in models))) <= limit:
+    """Halves the tasks' first network until it meets `--max_latency_ms`, and returns its limit."""
+    most, least = settings.max_weights, math.inf
+    while not most or all(task.within(task.specs[0], most) for task in tasks):
+        least = min(least, _first_members(tasks, most, Task.latency_ms))
+        if least <= settings.max_latency_ms:
             return most
-        if has_linear_path(tasks):
-            break
-        most = max(model.weight_count for model in models) // 2
-    raise UserError(
-        f"--max_latency_ms={limit:g} cannot be met. The least that is possible on this machine "
-        f"is about {least:.2f} ms, with the {name} alone."
+        most = int(_first_members(tasks, most, lambda model: model.weight_count)) // 2
+    raise _too_slow(settings, least, "network")
+
+
+def _first_members(tasks: Sequence[Task], max_weights: int, cost: Callable[[Task], float]) -> float:
+    """Returns the greatest cost of a task's first member, within any limit on its weights."""
+    specs = ((max_weights and t.within(t.specs[0], max_weights)) or t.specs[0] for t in tasks)
+    return max(cost(task.with_members([spec])) for task, spec in zip(tasks, specs, strict=True))
+
+
+def _too_slow(settings: ModelSearchSettings, least: float, name: str) -> UserError:
+    return UserError(
+        f"--max_latency_ms={settings.max_latency_ms:g} cannot be met. The least that is possible "
+        f"on this machine is about {least:.2f} ms, with the {name} alone."
     )
 
 

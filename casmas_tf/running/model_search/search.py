@@ -10,6 +10,7 @@ from typing import Any
 
 from casmas_tf import cluster, interrupts
 from casmas_tf.cells.choice import is_network, linear_member
+from casmas_tf.cells.equations import PTB_CELL
 from casmas_tf.cells.space import member_at, picks_near
 from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
@@ -101,6 +102,8 @@ class ModelSearch:
         portfolio = kind.portfolio([task.data for task in tasks], settings.zoo)
         if self._has_backbone and isinstance(kind, ReadsBackbone):
             portfolio.insert(1, kind.on_states(portfolio[0]))
+        # Outside language it scores about as the others do and takes twice as long, so it is last.
+        portfolio.append({**portfolio[0], "cell": PTB_CELL})
         picks = list(dict.fromkeys(map(self._picks_of, portfolio)))
         self._portfolio = [] if settings.strategy == "random" else picks
         self._proposer = PROPOSERS[settings.strategy](space, picks, settings.seed)

@@ -15,6 +15,7 @@ from casmas_tf.reports.models import worth_rows
 from casmas_tf.running.model_search import budget
 from casmas_tf.running.model_search.choosing import weights_for_latency
 from casmas_tf.running.task_building import searchable_task
+from casmas_tf.zoo.entries import Zoo
 from tests.kinds.language.test_language import write_story
 from tests.samples import write_cells
 
@@ -88,6 +89,10 @@ def test_every_cell_gets_about_equally_many_weights(cell):
     member = {"cell": cell, "choices": {"input_size": 64, "layer_weights": 100_000}}
     units = space.units_of(member)
     assert CellSpec.parse(cell).weights(64, units) + 64 * units == pytest.approx(100_000, rel=0.01)
+
+
+def test_searches_start_from_the_zoos_cell():
+    assert str(Zoo("").cell("ptb-cell")) == equations.PTB_CELL == KNOWN_CELLS[0]
 
 
 def test_a_limit_on_latency_narrows_the_network(home, monkeypatch):
