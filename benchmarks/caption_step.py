@@ -20,13 +20,13 @@ from timing import Work, product_rate, timer
 from casmas_tf.allocator import memory_for
 from casmas_tf.data.task_lists import single_source
 from casmas_tf.kinds.captions.model.preprocessor import Clips
-from casmas_tf.kinds.captions.model.vocabulary import END
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.task import Task
 from casmas_tf.running import task_building
 from casmas_tf.search.enas import Search
 from casmas_tf.settings import SearchSettings
 from casmas_tf.training.steps import GraphStep, step_seed
+from casmas_tf.writing.marks import END
 
 FLAGS = flags.FLAGS
 flags.DEFINE_integer("units", 1024, "Width of the cell.")

@@ -12,9 +12,9 @@ from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import as_record, read_record
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.data.words import caption_words
-from casmas_tf.kinds.captions.model.vocabulary import MARKS
 from casmas_tf.settings import ModelSettings
 from casmas_tf.spaces.model_spec import Choices, MemberSpec
+from casmas_tf.writing.marks import MARKS
 
 
 class CaptionDescription(Description):

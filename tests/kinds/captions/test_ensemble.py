@@ -14,7 +14,6 @@ from casmas_tf.cells.member_types import NAMED_TYPES, MemberType
 from casmas_tf.data.sources import Source
 from casmas_tf.kinds.captions.description import holds_training_captions
 from casmas_tf.kinds.captions.model.consensus import Opinion, Voter
-from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.fast_cider import FastCider
 from casmas_tf.kinds.captions.model.grams import Grams
 from casmas_tf.kinds.captions.model.validation import Outputs
@@ -27,6 +26,7 @@ from casmas_tf.running.model_search.choosing import choose
 from casmas_tf.running.model_search.trials import Trial
 from casmas_tf.running.outputs import save_model
 from casmas_tf.running.task_building import model_of_spec, searchable_task
+from casmas_tf.writing.decoding import Decoded
 from tests.clips import COLOURS, write_captions, write_features
 
 KIND = kind_named("captions")

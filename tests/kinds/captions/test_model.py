@@ -6,23 +6,25 @@ import pytest
 import tensorflow as tf
 
 from casmas_tf import CellSpec, TrainSettings, run_train
+from casmas_tf.cells.equations import LSTM, MOGRIFIER_LSTM, PTB_CELL
 from casmas_tf.cells.shared_weights import SharedWeights
 from casmas_tf.data.sources import Source
-from casmas_tf.kinds.captions.model.decoding import BeamSearch, Decoded, greedy, sample
 from casmas_tf.kinds.captions.model.network import self_critical_loss
 from casmas_tf.kinds.captions.model.parts import PARTS
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.kinds.captions.model.references import Targets
-from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
-from casmas_tf.kinds.captions.model.vocabulary import END, UNKNOWN
 from casmas_tf.kinds.registry import load_data
 from casmas_tf.models.member import Context
 from casmas_tf.running import task_building
 from casmas_tf.training.steps import batch_indices
+from casmas_tf.writing.decoding import BeamSearch, Decoded, greedy, sample
+from casmas_tf.writing.marks import END, UNKNOWN
+from casmas_tf.writing.teacher_forcing import unroll_words
 from tests.clips import SMALL_CAPTIONER, feature_task
 from tests.native import assert_servable
 
 CELL = CellSpec.parse("tanh,0:relu,1:sigmoid")
+WITH_EQUATIONS = [CellSpec.parse(text) for text in (PTB_CELL, f"{MOGRIFIER_LSTM},0:tanh", LSTM)]
 LENGTHS = tf.constant([4, 1, 3, 2, 4, 2])
 FEATURES = tf.random.stateless_normal([16, 5], [0, 0])
 DESCRIPTION = {
@@ -43,6 +45,7 @@ def network(request):
     shared = SharedWeights(request.param, units=8, seed=0)
     context = Context(PARTS.preprocessor(DESCRIPTION, shared, None), None, shared)
     choices = {"units": 8, "dropout": 0.0, "average_weights": False}
+    choices["word_query"] = request.param in WITH_EQUATIONS
     network = PARTS.lone_members["network"]({"choices": choices}, context, seed=3)
     for variable in network.weights:
         variable.assign(2.5 * variable)
@@ -66,8 +69,8 @@ def listed(decoded):
 
 @pytest.mark.parametrize("penalty", [0.0, 1.0])
 def test_a_beam_of_one_is_greedy(writer, frames, penalty):
-    expected = listed(greedy(writer, frames, max_words=6))
-    assert listed(BeamSearch(1, 6, penalty)(writer, frames)[0]) == expected
+    expected = listed(greedy(writer.next_words(frames), 6))
+    assert listed(BeamSearch(1, 6, penalty)(writer.next_words(frames, 1)).best[0]) == expected
     assert len(set(expected)) > 1
     assert all(caption and not {END, UNKNOWN} & set(caption) for caption in expected)
 
@@ -77,7 +80,7 @@ def test_a_wide_beam_finds_the_best_of_all_captions(writer, frames, penalty):
     captions = [c for n in (1, 2, 3) for c in itertools.product([2, 3, 4], repeat=n)]
     words = tf.constant([[*caption, END, END][:3] for caption in captions])
     lengths = np.array([min(len(caption) + 1, 3) for caption in captions], np.int32)
-    decoded, scores = BeamSearch(50, 3, penalty)(writer, frames)
+    decoded, scores = BeamSearch(50, 3, penalty)(writer.next_words(frames, 50)).best
     for clip, found in enumerate(listed(decoded)):
         own = frames.at([clip] * len(captions))
         each = -writer.losses(own, words, lengths).numpy() / lengths**penalty
@@ -89,22 +92,23 @@ def test_decoding_stops_when_all_have_ended(writer, frames):
     bias = writer.word_bias.numpy()
     writer.word_bias.assign([50, 0, 0, 0, 0])
     try:
-        assert greedy(writer, frames, max_words=20).words.shape == (6, 2)
-        assert BeamSearch(3, 20, 1.0)(writer, frames)[0].words.shape == (6, 2)
+        assert greedy(writer.next_words(frames), 20).words.shape == (6, 2)
+        assert BeamSearch(3, 20, 1.0)(writer.next_words(frames, 3)).best[0].words.shape == (6, 2)
     finally:
         writer.word_bias.assign(bias)
 
 
 def test_attention_ignores_padded_frames(network, writer, frames):
     reader, search = writer.reader(), BeamSearch(3, 6, 1.0)
-    weights = reader.attention.weights(frames, tf.ones([6, reader.cell.state_size]))[:, 0].numpy()
+    weights = reader.attention(frames, tf.ones([6, reader.cell.state_size]), 0.0)[1].numpy()
     assert ((weights > 0) == frames.real.numpy()).all()
-    together = search(writer, frames)
-    alone = search(writer, network.encode(Clips(FEATURES[8:10], LENGTHS[3:4]))())
+    together = search(writer.next_words(frames, 3)).best
+    alone = search(writer.next_words(network.encode(Clips(FEATURES[8:10], LENGTHS[3:4]))(), 3)).best
     assert listed(alone[0]) == listed(together[0])[3:4]
     np.testing.assert_allclose(alone[1], together[1][3:4], rtol=1e-5)
 
 
+@pytest.mark.parametrize("network", [CELL, "lstm", *WITH_EQUATIONS], ids=str, indirect=True)
 def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(writer, frames):
     vectors, plain = tf.random.stateless_normal([4, 6, 6], [1, 1]), writer.extract()
 
@@ -114,7 +118,7 @@ def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(writer, f
     def step_by_step(reader, frames, vectors, lengths):
         state, read = tf.zeros([6, reader.cell.state_size]), []
         for own in vectors:
-            *results, state = reader(frames, own, state)
+            *results, _, state = reader(frames, own, state)
             read.append(results)
         return [tf.stack(column) for column in zip(*read, strict=True)]
 
@@ -122,6 +126,7 @@ def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(writer, f
         # The kernels of the input and of the state, and the bias.
         cell = list(own.decoder.variables.values())[:3]
         read_by_attention = [frames.keys, frames.values, own.query_kernel, own.attention_vector]
+        read_by_attention += [one for name, one in own.variables.items() if "word_query" in name]
         with tf.GradientTape() as tape:
             tape.watch([vectors, frames.keys, frames.values])
             read = run(own.reader(), frames, vectors, lengths)
@@ -129,7 +134,7 @@ def test_the_compiled_decoder_has_the_plain_cells_values_and_gradients(writer, f
         return [loss, *tape.gradient(loss, [vectors, *read_by_attention, *cell])]
 
     for found, expected in zip(
-        measured(unroll_captions, writer), measured(step_by_step, plain), strict=True
+        measured(unroll_words, writer), measured(step_by_step, plain), strict=True
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
 
@@ -176,7 +181,7 @@ def test_every_recurrent_reference_cell_learns_to_caption(cell, tmp_path):
 
 
 def test_sampling_with_the_lowest_draws_is_greedy_and_other_draws_vary(writer, frames):
-    expected = listed(greedy(writer, frames, max_words=6))
+    expected = listed(greedy(writer.next_words(frames), 6))
     assert listed(Decoded.of(sample(writer, frames, tf.zeros([6, 6])))) == expected
     draws = tf.random.stateless_uniform([60, 6], [0, 0])
     sampled = listed(Decoded.of(sample(writer, frames, draws)))

@@ -6,12 +6,12 @@ import tensorflow as tf
 
 from casmas_tf.cells.decoders import Decoder
 from casmas_tf.cells.encoders import Deferred, Encoder
-from casmas_tf.kinds.captions.model.decoding import BeamSearch, greedy
 from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.models.member import Context
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.writing.decoding import BeamSearch, greedy
 
 
 class BeamNetwork(CaptionNetwork):
@@ -31,9 +31,9 @@ class BeamNetwork(CaptionNetwork):
 
     def bind(self, inputs: Clips, seed: tf.Tensor | None = None) -> Deferred:
         encoded = self.encode(inputs, seed)
-        return lambda: self._search(self.writer, encoded())
+        return lambda: self._search(self.writer.next_words(encoded(), self._search.size)).best
 
     def reward_fn(self, batch: Batch, objective: Objective) -> Callable[[], tf.Tensor]:
         """Rewards greedy captions, which cost far less than a beam's."""
         encoded, max_words = self.encode(batch.inputs), self._search.max_words
-        return lambda: objective.reward(greedy(self.writer, encoded(), max_words=max_words), batch)
+        return lambda: objective.reward(greedy(self.writer.next_words(encoded()), max_words), batch)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from casmas_tf.kinds.captions.model.decoding import Decoded, Written
 from casmas_tf.kinds.captions.model.grams import Grams, Vectors
 from casmas_tf.models.member import Context, Member
 from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.writing.decoding import Decoded, Written
 
 
 class Opinion(NamedTuple):

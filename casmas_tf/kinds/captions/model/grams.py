@@ -12,9 +12,9 @@ import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
-from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.fast_cider import ORDERS, SIGMA, grams_at
-from casmas_tf.kinds.captions.model.vocabulary import END, MARKS
+from casmas_tf.writing.decoding import Decoded
+from casmas_tf.writing.marks import END, MARKS
 
 _MOST_GRAMS, _CAPTIONS_A_CALL = 30_000, 2048
 

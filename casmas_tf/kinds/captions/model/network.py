@@ -14,16 +14,17 @@ from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.export.saved_models import Servable
-from casmas_tf.kinds.captions.model.attention import Encoded
-from casmas_tf.kinds.captions.model.decoding import Decoded, attention_of, sample
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.kinds.captions.model.references import Targets
 from casmas_tf.kinds.captions.model.signatures import features_signature
-from casmas_tf.kinds.captions.model.writer import Writer, new_weight
 from casmas_tf.models.member import Context, Network
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.writing.attention import Encoded
+from casmas_tf.writing.decoding import Decoded, sample
+from casmas_tf.writing.next_words import follow
+from casmas_tf.writing.writer import Writer, new_weight
 
 
 class CaptionNetwork(Network):
@@ -95,7 +96,7 @@ class CaptionNetwork(Network):
 
     def attention(self, clips: Clips, words: tf.Tensor) -> list[np.ndarray]:
         """Returns each clip's weights, [words, frames], as the network reads these `words`."""
-        weights = attention_of(self.writer, self.encode(clips)(), words).numpy()
+        weights = follow(self.writer.next_words(self.encode(clips)()), words).attention.numpy()
         return list(map(self._by_frame, weights, map(int, clips.lengths)))
 
     def _by_frame(self, attention: np.ndarray, frames: int) -> np.ndarray:

@@ -13,7 +13,6 @@ from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.description import CaptionDescription, grid_of, uses_bank
 from casmas_tf.kinds.captions.frames.backbones import FrameEncoder
 from casmas_tf.kinds.captions.model.consensus import consensus
-from casmas_tf.kinds.captions.model.decoding import Decoded, Written
 from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.kinds.captions.model.references import References, ReferencesByCaption
@@ -27,6 +26,7 @@ from casmas_tf.models.member import Member
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.writing.decoding import Decoded, Written
 
 _CLIPS_A_CALL = 64
 _SAMPLES = 6

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from casmas_tf.kinds.captions.model.fast_cider import ORDERS
 from casmas_tf.kinds.captions.model.grams import Grams
-from casmas_tf.kinds.captions.model.vocabulary import END, MARKS
+from casmas_tf.writing.marks import END, MARKS
 
 _BEAM, _WORDS_CONSIDERED = 16, 48
 _BACKOFF, _UNSEEN, _NEVER = 2.0, 1e-4, -1e9

@@ -10,7 +10,8 @@ import tensorflow as tf
 from casmas_tf.kinds.captions.data.clips import Clip
 from casmas_tf.kinds.captions.data.words import caption_words
 from casmas_tf.kinds.captions.model.fast_cider import FastCider
-from casmas_tf.kinds.captions.model.vocabulary import END, Vocabulary, owners_of
+from casmas_tf.kinds.captions.model.vocabulary import Vocabulary, owners_of
+from casmas_tf.writing.marks import END
 
 
 class Targets(NamedTuple):

@@ -9,14 +9,14 @@ from casmas_tf.cells.encoders import Deferred, Encoder, SharedEncoder
 from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.captions.model.consensus import Opinion, Voter
-from casmas_tf.kinds.captions.model.decoding import sample
 from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import Clips
-from casmas_tf.kinds.captions.model.vocabulary import MARKS
 from casmas_tf.models.member import Context
 from casmas_tf.models.task import Task
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import MemberSpec
+from casmas_tf.writing.decoding import sample
+from casmas_tf.writing.marks import MARKS
 
 _SAMPLES, _TEMPERATURE = 32, 0.7
 _NARROW_FEATURES = 128

@@ -8,7 +8,6 @@ import tensorflow as tf
 from scipy import optimize
 
 from casmas_tf.cells.spec import CellSpec
-from casmas_tf.kinds.captions.model.decoding import Decoded
 from casmas_tf.kinds.captions.model.grams import mean_rows
 from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import read_once
@@ -16,6 +15,7 @@ from casmas_tf.kinds.captions.model.references import ReferencesByCaption
 from casmas_tf.models.blending import Blend, Candidates
 from casmas_tf.models.task import Task
 from casmas_tf.models.validation import Validation
+from casmas_tf.writing.decoding import Decoded
 
 _CLIPS_A_CALL, _CAPTIONS_A_CALL = 16, 128
 _POSITIONS = tf.TensorSpec([None], tf.int32)

@@ -6,10 +6,7 @@ import numpy as np
 
 from casmas_tf.kinds.captions.data.clips import Clip
 from casmas_tf.kinds.captions.data.words import caption_words, spelling
-
-END, UNKNOWN = 0, 1
-"""`END` also stands before the first word."""
-MARKS = ("<end>", "<unknown>")
+from casmas_tf.writing.marks import END, MARKS, UNKNOWN
 
 
 class Vocabulary:

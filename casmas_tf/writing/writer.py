@@ -11,11 +11,11 @@ from casmas_tf.cells.decoders import Decoder
 from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Encoder, padded
 from casmas_tf.cells.products import multiply
-from casmas_tf.kinds.captions.model.attention import Attention, Encoded, Reader
-from casmas_tf.kinds.captions.model.teacher_forcing import unroll_captions
-from casmas_tf.kinds.captions.model.vocabulary import END
 from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices
+from casmas_tf.writing.attention import Attention, Encoded, Reader
+from casmas_tf.writing.next_words import NextWords, previous_words, word_losses
+from casmas_tf.writing.teacher_forcing import unroll_words
 
 
 def new_weight(name: str, shape: list[int], seed: int, limit: float | None = None) -> tf.Variable:
@@ -31,7 +31,8 @@ class Writer:
     Args:
         decoder: It reads a word vector and a context, which is as wide as the encoder's input.
         words: The word or the mark of each id.
-        choices: Those of the network, of which only "dropout" is required.
+        choices: Those of the network, of which only "dropout" is required. With "word_query", the
+            previous word has a say in where the decoder attends.
 
     Attributes:
         attends: Whether the decoder weighs the steps anew for each word, or takes their mean.
@@ -63,6 +64,8 @@ class Writer:
         if not self._is_tied:
             self.word_kernel = add("word_kernel", [word_size, len(words)], (fixed, words))
         self.word_bias = add("word_bias", [len(words)], (words,), 0)
+        if choices.get("word_query"):
+            add("word_query_kernel", [word_size, size], (fixed, fixed))
 
     def encoded(
         self,
@@ -85,7 +88,26 @@ class Writer:
     def reader(self, seed: tf.Tensor | None = None) -> Reader:
         vector = self.attention_vector if self.attends else 0 * self.attention_vector
         weights = map(tf.convert_to_tensor, (self.query_kernel, vector))
-        return Reader(self.decoder.stepper(seed), Attention(*weights))
+        word_kernel = self.variables.get("word_query_kernel")
+        word_kernel = None if word_kernel is None else tf.convert_to_tensor(word_kernel)
+        return Reader(self.decoder.stepper(seed), Attention(*weights), word_kernel)
+
+    def next_words(self, encoded: Encoded, each: int = 1) -> NextWords:
+        """Begins to write `each` rows for every encoded sequence."""
+        reader, rows = self.reader(), each * tf.shape(encoded.real)[0]
+        writer = self.for_loop()
+
+        def step(words: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            read = reader(encoded, tf.gather(writer.word_vectors, words), state)
+            return writer.logits(read.output, read.context), read.weights, read.state
+
+        return NextWords(step, tf.zeros([rows, reader.cell.state_size]), len(self.words))
+
+    def for_loop(self) -> "Writer":
+        """A variable that is also gathered from is copied whenever it is read whole."""
+        writer = copy.copy(self)
+        writer.word_vectors = tf.convert_to_tensor(self.word_vectors)
+        return writer
 
     def logits(
         self, outputs: tf.Tensor, contexts: tf.Tensor, seed: tf.Tensor | None = None
@@ -102,20 +124,14 @@ class Writer:
     ) -> tf.Tensor:
         """Each row's negative log-probability. `words`, [rows, steps], include `END`."""
         seeds = split_seed(seed, 2)
-        previous = tf.pad(tf.transpose(words)[:-1], [[1, 0], [0, 0]], constant_values=END)
+        previous = tf.transpose(previous_words(words))
         vectors = dropout(tf.gather(self.word_vectors, previous), self._dropout, seeds[0])
         reader = self.reader(None if seed is None else tf.random.fold_in(seed, 2))
-        read = unroll_captions(reader, encoded, vectors, lengths)
-        places = tf.where(tf.sequence_mask(lengths, words.shape[1]))
+        read = unroll_words(reader, encoded, vectors, lengths)
+        places = tf.where(tf.sequence_mask(lengths, tf.shape(words)[1]))
         outputs, contexts = (tf.gather_nd(values, places[:, ::-1]) for values in read)
-        true, logits = tf.gather_nd(words, places), self.logits(outputs, contexts, seeds[1])
-        if smoothing := seed is not None and self._smoothing:
-            count = len(self.words)
-            shares = tf.one_hot(true, count, 1 - smoothing + smoothing / count, smoothing / count)
-            losses = tf.nn.softmax_cross_entropy_with_logits(shares, logits)
-        else:
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(true, logits)
-        return tf.math.unsorted_segment_sum(losses, places[:, 0], tf.size(lengths))
+        logits = self.logits(outputs, contexts, seeds[1])
+        return word_losses(logits, words, places, 0.0 if seed is None else self._smoothing)
 
     def extract(self) -> "Writer":
         """Returns an equal writer whose decoder holds only the active cell's weights."""

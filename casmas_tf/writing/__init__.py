@@ -1,0 +1,1 @@
+"""Decoders that write a sequence word by word, for captions and for texts."""
