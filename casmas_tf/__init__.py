@@ -14,6 +14,7 @@ _MODULES = {
     "TextClassifier": "estimators.text",
     "TextRegressor": "estimators.text",
     "Tagger": "estimators.tagger",
+    "Seq2Seq": "estimators.seq2seq",
     "load": "estimators.loading",
     "CellSpec": "cells.spec",
     "DagCell": "cells.dag_cell",

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -132,17 +133,35 @@ def find_backbone(name: str) -> BackboneFiles | None:
     Raises:
         UserError: A hub model cannot be had.
     """
+    return _find(name, _is_of_the_family)
+
+
+def find_t5(name: str) -> BackboneFiles | None:
+    """Like `find_backbone`, for T5 and Flan-T5."""
+    return _find(name, _is_t5)
+
+
+def require_t5(name: str) -> BackboneFiles:
+    if files := find_t5(name):
+        return files
+    raise UserError(
+        f"{name} cannot write texts. Name a T5 with {WEIGHTS} and {TOKENIZER}, such as "
+        f"{HUB}google-t5/t5-small."
+    )
+
+
+def _find(name: str, suits: Callable[[BackboneFiles], bool]) -> BackboneFiles | None:
     if not name.startswith(HUB):
         if not os.path.isfile(weights := Path(name, WEIGHTS)):
             return None
         files = BackboneFiles(name, Path(name), weights.stat().st_mtime_ns)
-        return files if _is_whole(files) else None
+        return files if _is_whole(files) and suits(files) else None
     with loading(f"Cannot download {name}", "Check the name and the network, or give a folder."):
-        return _from_hub(name)
+        return _from_hub(name, suits)
 
 
 @functools.cache
-def _from_hub(name: str) -> BackboneFiles | None:
+def _from_hub(name: str, suits: Callable[[BackboneFiles], bool]) -> BackboneFiles | None:
     import huggingface_hub
 
     repository, _, revision = name.removeprefix(HUB).partition("@")
@@ -152,9 +171,9 @@ def _from_hub(name: str) -> BackboneFiles | None:
 
     cached = huggingface_hub.try_to_load_from_cache(repository, WEIGHTS, revision=revision or None)
     if isinstance(cached, str) and _is_whole(files := files_in(Path(cached).parent)):
-        return files
+        return files if suits(files) else None
     config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision or None)
-    if not _is_of_the_family(files := files_in(Path(config).parent)):
+    if not suits(files := files_in(Path(config).parent)):
         return None
     # The weights come last, so that the cache has them only if it has all the rest.
     for patterns in (_SMALL_FILES, [WEIGHTS]):
@@ -170,6 +189,11 @@ def _is_of_the_family(files: BackboneFiles) -> bool:
     return config.get("model_type") in _UNUSED_POSITIONS and is_absolute
 
 
+def _is_t5(files: BackboneFiles) -> bool:
+    config = files.json("config.json")
+    layers = config.get("num_layers")
+    return config.get("model_type") == "t5" and config.get("num_decoder_layers", layers) == layers
+
+
 def _is_whole(files: BackboneFiles) -> bool:
-    has_files = all((files.folder / name).is_file() for name in (WEIGHTS, TOKENIZER))
-    return has_files and _is_of_the_family(files)
+    return all((files.folder / name).is_file() for name in ("config.json", WEIGHTS, TOKENIZER))

@@ -33,6 +33,7 @@ NETWORK = MemberType("network", "network", is_network=True, has_encoder=True)
 """A network around a searched cell or a reference cell."""
 
 PRETRAINED = MemberType("pretrained", "pretrained model", is_network=True)
+PARALLEL = MemberType("parallel", "non-autoregressive network", is_network=True)
 LINEAR_MODEL = MemberType("linear", "linear path")
 FROZEN_HEAD = MemberType("frozen", "head on the frozen encoder", reads_backbone=True)
 FINE_TUNED = MemberType("tuned", "fine-tuned encoder", reads_backbone=True, is_fine_tuned=True)
@@ -44,6 +45,7 @@ NAMED_TYPES = {
     for member_type in (
         MemberType("memory_network", "memory network", is_network=True),
         MemberType("mac", "MAC network", is_network=True),
+        PARALLEL,
         LINEAR_MODEL,
         FROZEN_HEAD,
         FINE_TUNED,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from casmas_tf.cells import equations
-from casmas_tf.cells.choice import is_network
+from casmas_tf.cells.choice import cell_names, is_network
 from casmas_tf.cells.spec import ACTIVATIONS, CellSpec
 from casmas_tf.errors import UserError
 from casmas_tf.settings import ModelSearchSettings
@@ -15,7 +15,7 @@ from casmas_tf.spaces.search_space import Choice, SearchSpace, Value
 
 Options = Mapping[str, tuple[Value, ...]]
 
-_OF_A_NODE = ("parent", "activation", "equation")
+_OF_A_NODE, _ARCHITECTURE = ("parent", "activation", "equation"), "architecture"
 
 _ON_X, _ON_H = "x=2*sigmoid(W(h))*x", "h=2*sigmoid(W(x))*h"
 EQUATIONS = {
@@ -97,6 +97,14 @@ def model_space(
     return SearchSpace((*own, root, *later), {**cells.fixed, **fixed, **pinned})
 
 
+def with_architectures(space: SearchSpace, names: Sequence[str], options: Options) -> SearchSpace:
+    """Lets a model be one of these named networks with their `options`, in place of a cell."""
+    first = 1 + max(choice.column for choice in space.choices)
+    entries = enumerate({_ARCHITECTURE: ("", *names), **options}.items(), first)
+    added = (Choice(_ARCHITECTURE, *entry, column) for column, entry in entries)
+    return SearchSpace((*space.choices, *added), space.fixed)
+
+
 def input_width(choices: Choices) -> int:
     """Returns the size of a word's vector in a network."""
     return int(choices.get("input_size") or choices["units"])
@@ -114,11 +122,16 @@ def numbered_networks(members: Sequence[MemberSpec]) -> list[tuple[int, MemberSp
 
 
 def check_network(member: MemberSpec, number: int, known: Options) -> None:
+    """Like `check_choices`, for a network that must have a searched cell."""
+    CellSpec.parse(member["cell"])
+    check_choices(member, number, known)
+
+
+def check_choices(member: MemberSpec, number: int, known: Options) -> None:
     """Raises a `UserError` for a choice that is missing, or whose value means nothing.
 
     A number need not be one of its `known` options.
     """
-    CellSpec.parse(member["cell"])
     for name, options in known.items():
         value = member["choices"].get(name)
         if isinstance(options[0], str | bool):
@@ -157,14 +170,17 @@ def member_at(space: SearchSpace, picks: Sequence[int]) -> MemberSpec:
         output=str(choices["output"]) if nodes > 1 else "leaves",
         state=str(choices["state"]),
     )
-    others = {
-        k: v for k, v in choices.items() if k not in (*_OF_A_NODE, "nodes", "output", "state")
-    }
-    return {"cell": str(cell), "choices": others, "weight": 1.0}
+    named = choices.get(_ARCHITECTURE)
+    unused = [] if named else [one.name for one in space.choices if one.part == _ARCHITECTURE]
+    unused += [*_OF_A_NODE, _ARCHITECTURE, "nodes", "output", "state"]
+    others = {name: value for name, value in choices.items() if name not in unused}
+    return {"cell": str(named or cell), "choices": others, "weight": 1.0}
 
 
 def picks_near(space: SearchSpace, cell_text: str, choices: Choices) -> list[int]:
     """The inverse of `member_at`. Where the space lacks the model's value, it takes the first."""
+    if cell_text in cell_names():
+        cell_text, choices = ACTIVATIONS[0], {**choices, _ARCHITECTURE: cell_text}
     cell = CellSpec.parse(cell_text)
     of_nodes = {
         **{(f"node_{n}", "activation"): name for n, name in enumerate(cell.activations)},

@@ -160,7 +160,7 @@ class ColumnFinder:
     def text(self, table: Table) -> list[int]:
         """Finds the column of a single text, or the columns to join, as in `title+body`."""
         if self.given.text:
-            return [required_column(table, name, "text") for name in _names(table, self.given.text)]
+            return joined_columns(table, self.given.text, "text")
         found = [table.find([name]) for name in _names(table, self.familiar.text)]
         if None not in found:
             return [at for at in found if at is not None]
@@ -237,6 +237,11 @@ def _names(table: Table, joined: str) -> list[str]:
         if table.all_named(joined)
         else re.split(r"\+(?!\+|$)" if "+" in joined else ",", joined)
     )
+
+
+def joined_columns(table: Table, joined: str, role: str) -> list[int]:
+    """Finds the columns of a flag's value such as `title+body`."""
+    return [required_column(table, name, role) for name in _names(table, joined)]
 
 
 def id_columns(table: Table, given: Sequence[str]) -> list[int]:

@@ -141,7 +141,8 @@ def find_classes(labels: Iterable[str], source: str, *, merge: bool = True) -> t
     if len(spellings) > MAX_CLASSES:
         raise UserError(
             f"{source} has {len(spellings):,} classes, and the limit is {MAX_CLASSES:,}. {remedy} "
-            "If the labels are numbers to predict, give --metric=correlation."
+            "If the labels are numbers to predict, give --metric=correlation. If they are texts "
+            "to write, give --kind=seq2seq."
         )
     return tuple(spellings[key] for key in sorted(spellings, key=_numbers_first))
 

@@ -135,6 +135,16 @@ class TextLines:
                 raise _not_valid(f"{self._path}, after line {number}", self._encoding) from None
 
 
+@contextlib.contextmanager
+def without_encoding_notes() -> Iterator[None]:
+    """For a first look at files that will be read again."""
+    _log.addFilter(drop := lambda record: False)
+    try:
+        yield
+    finally:
+        _log.removeFilter(drop)
+
+
 def _encoding_of(content: bytes, path: Path, encoding: str) -> str:
     detected = chardet.detect(
         content,

@@ -80,11 +80,20 @@ class Estimator(BaseEstimator, Keywords, abc.ABC):
         self._fit(given_splits(X, y, sample_weight, validation_data))
         return self
 
-    @abc.abstractmethod
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, validation_data: Any = None
     ) -> Self:
-        """Learns new rows without the earlier ones. On a model that is not fitted, it fits."""
+        """Fits a model that is not fitted yet. Only one of labelled texts can then learn more.
+
+        Raises:
+            UserError: The model is fitted, and cannot learn more without its earlier rows.
+        """
+        if self.__sklearn_is_fitted__():
+            raise UserError(
+                f"partial_fit cannot add to a fitted {type(self).__name__}, because only a model "
+                "of labelled texts learns without its earlier rows. Call fit with all rows."
+            )
+        return self.fit(X, y, sample_weight, validation_data)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Writes a folder for `load` and for every command's `--model`, and returns its path.

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, cast
 
 from casmas_tf.data.given_rows import GivenRows
 from casmas_tf.data.given_values import is_list, require_present, shown, text_of
@@ -38,21 +38,6 @@ class Tagger(Estimator):
         """The tags, sorted, in the type that they came in."""
         self._fitted()
         return self._labels.values
-
-    def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, validation_data: Any = None
-    ) -> Self:
-        """Fits a tagger that is not fitted yet.
-
-        Raises:
-            UserError: The tagger is fitted, and so cannot learn more without its earlier sentences.
-        """
-        if self.__sklearn_is_fitted__():
-            raise UserError(
-                "partial_fit cannot add to a fitted Tagger, because only a model of labelled texts "
-                "learns without its earlier rows. Call fit with all sentences."
-            )
-        return self.fit(X, y, sample_weight, validation_data)
 
     def predict(self, X: Any) -> list[list[Any]]:
         """Returns each sentence's tags. `annotate` shows how a string is split into tokens."""

@@ -72,7 +72,6 @@ class ExportsCell(abc.ABC):
 
 
 FINAL_SHARE = 0.55
-"""The most of `--minutes` that a search for one network sets aside for its final training."""
 
 
 class SearchesModels(abc.ABC):
@@ -80,10 +79,14 @@ class SearchesModels(abc.ABC):
 
     Attributes:
         search_minutes: How long `casmas search` takes if it is given no budget.
-        has_linear_path: If not, a model is one network. The best trial is then trained afresh.
+        has_linear_path: If not, trials are short, and the model is made of the `finalists`.
+        final_share: The most of `--minutes` that is set aside for their training.
+        fewest_finalists: Baselines and then the next best trials fill them up to so many.
+        answering_cost: That of an example for the whole model, in trainings of one network on it.
     """
 
     search_minutes, has_linear_path = DEFAULT_MINUTES, True
+    final_share, fewest_finalists, answering_cost = FINAL_SHARE, 1, 0.6
 
     def usual_minutes(self, has_backbone: bool) -> float:
         """Returns how long `casmas search` takes at most, if it is given no budget."""
@@ -96,6 +99,12 @@ class SearchesModels(abc.ABC):
     def portfolio(self, tasks: Sequence[Any], zoo: str) -> list[ModelSpec]:
         """Returns the networks to try first, best first. `zoo` is the value of `--zoo`."""
         return [{"cell": "tanh", "choices": {}}]
+
+    def finalists(
+        self, best: MemberSpec, tasks: Sequence[Any], settings: ModelSearchSettings
+    ) -> list[MemberSpec]:
+        """Returns the networks to train afresh and at length, given the best short trial."""
+        return [best]
 
     def first_member(self, fixed: Choices) -> MemberSpec:
         """Returns the simplest member of a space with these `fixed` choices."""
@@ -370,6 +379,13 @@ class Teachable(abc.ABC):
 
     @abc.abstractmethod
     def student(self, data: Any, settings: TeacherSettings) -> Student: ...
+
+
+class Pretrains(abc.ABC):
+    """`--unlabelled_texts` work without a teacher. The kind's data keeps them as `unlabelled`."""
+
+    @abc.abstractmethod
+    def with_unlabelled(self, data: Any, path: Path, encoding: str) -> Any: ...
 
 
 class Suggests(abc.ABC):

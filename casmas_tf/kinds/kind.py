@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 import numpy as np
 
 from casmas_tf.cells.choice import STORY_NETWORKS, TRANSFORMER_XL, Cell
+from casmas_tf.cells.member_types import PARALLEL
 from casmas_tf.cells.space import cell_space
 from casmas_tf.data.dataset import Dataset, Description, common_fields
 from casmas_tf.data.sources import Source
@@ -161,6 +162,8 @@ class Kind(abc.ABC, Generic[KindData, KindDescription]):
         """Raises a `UserError` for a cell that cannot learn this kind of task."""
         if cell == TRANSFORMER_XL:
             raise UserError(f"{cell} is only for language models. Use transformer instead.")
+        if cell == PARALLEL.name:
+            raise UserError(f"{cell} is only for sources with targets, under --kind=seq2seq.")
         if cell in STORY_NETWORKS:
             raise UserError(f"{cell} is only for questions about stories, such as bAbI's.")
 

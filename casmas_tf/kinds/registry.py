@@ -4,11 +4,13 @@ from typing import Any, TypeAlias, TypeVar
 
 from casmas_tf.data.dataset import Dataset, Description
 from casmas_tf.data.sources import Source
+from casmas_tf.data.text_files import without_encoding_notes
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.kind import CaptionKind
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.language.kind import LanguageKind
 from casmas_tf.kinds.reading.kind import ReadingKind
+from casmas_tf.kinds.seq2seq.kind import Seq2SeqKind
 from casmas_tf.kinds.tagging.kind import TaggingKind
 from casmas_tf.kinds.text.kind import TextKind
 from casmas_tf.metrics.metric import Metric
@@ -61,6 +63,7 @@ def metric_named(name: str) -> Metric:
     return next(known, Metric(name, name))
 
 
+@without_encoding_notes()
 def kind_of(source: Source, settings: TaskSettings, like: Description | None = None) -> AnyKind:
     """Finds the kind of a task's files, unless `--kind` names it.
 
@@ -111,6 +114,7 @@ def require(name: str, ability: type[_Ability], feature: str) -> _Ability:
 
 register(TextKind())
 register(LanguageKind())
+register(Seq2SeqKind())
 register(CaptionKind())
 register(TaggingKind())
 register(ReadingKind())

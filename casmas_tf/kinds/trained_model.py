@@ -49,8 +49,10 @@ class TrainedModel(abc.ABC, Generic[KindDescription]):
         Raises:
             UserError: A row is not of the form that the model reads. The message names the row.
         """
-        rows = enumerate(rows_of(X, "X"))
-        return self.answers([self.question_of(row, f"X[{number}]") for number, row in rows])
+        return self.answers(self.questions_of(X))
+
+    def questions_of(self, X: Any) -> list[Any]:
+        return [self.question_of(row, f"X[{number}]") for number, row in enumerate(rows_of(X, "X"))]
 
     def question_of(self, row: Any, place: str) -> Any:
         """Checks a row, and returns what `answers` takes of it. By default that is one text."""

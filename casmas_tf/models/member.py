@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.active_cell import ActiveCell
@@ -48,11 +49,14 @@ class Member(abc.ABC):
         variables: Its weights outside any encoder, under the names by which they are stored.
         frozen_depth: How many of the pretrained encoder's frozen layers it reads. With 0 it reads
             only the word table, and with None nothing. The ensemble holds those weights.
+        anneals: Whether its learning rate falls to 0, in a training whose length is fixed. It is
+            then judged only at the end.
         crossed: With few rows, its outputs for each row of `Validation.crossed` from a fit without
             that row.
     """
 
     feeds: ClassVar[tuple[type[Objective], ...]] = (Objective,)
+    anneals = False
     frozen_depth: int | None = None
     crossed: tf.Variable | None = None
 
@@ -110,6 +114,18 @@ class Member(abc.ABC):
         of the result has a "validation_loss", as `Validation.candidates` gives it.
         """
         raise NotImplementedError
+
+    def pretraining(self, task: AnyTask) -> AnyTask | None:
+        """Returns the task for the first steps of one that `anneals`, its share "pretraining"."""
+        return None
+
+    def first_lesson(self, task: AnyTask) -> AnyTask:
+        """Returns the task for a member that `anneals`, perhaps with its examples rearranged."""
+        return task
+
+    def last_lesson(self, task: AnyTask, outputs: np.ndarray) -> AnyTask | None:
+        """Gets the validation `outputs` after annealing. Returns a task for a last pass, if any."""
+        return None
 
     def choose(self, **choices: Any) -> None:
         self.spec = with_choices(self.spec, **choices)

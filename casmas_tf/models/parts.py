@@ -66,8 +66,8 @@ class ModelParts:
     Attributes:
         preprocessor: Takes the description, the shared weights of a lone network or else None, and
             the dataset if the model is about to be trained or scored.
-        members: The class for each name of a `MemberType`. A kind with several objectives may give
-            several classes, and the first one that feeds the objective is taken.
+        members: The class for each name of a `MemberType`, or of a reference cell. A kind with
+            several objectives may give several, and the first that feeds the objective is taken.
         lone_members: Those classes that differ for a lone network on the shared weights.
         building_on: Looks among earlier tasks for one that is worth reading. It returns the task,
             now able to train the members that read the earlier task, and those members: a linear
@@ -94,7 +94,7 @@ class ModelParts:
     def member_class(self, cell: str, objective: Objective, *, is_lone: bool) -> type[Member]:
         sort = member_type(cell)
         classes = {**self.members, **(self.lone_members if is_lone else {})}
-        offered = classes.get(sort.name, sort.member or ())
+        offered = classes.get(cell) or classes.get(sort.name, sort.member or ())
         for member in offered if isinstance(offered, tuple) else [offered]:
             if isinstance(objective, member.feeds):
                 return member

@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from casmas_tf.backbone.changes import NewChange
@@ -45,7 +44,7 @@ class TunedMember(Member):
     `ChangeRanks` and `NewChange`, whose conditions are the choices "sparsity" and "orthogonal".
     """
 
-    change_recipe = ChangeRecipe()
+    anneals, change_recipe = True, ChangeRecipe()
 
     def __init__(self, spec: MemberSpec, context: Context, seed: int) -> None:
         super().__init__(spec, context, seed)
@@ -101,14 +100,6 @@ class TunedMember(Member):
         count = max(int(_SAMPLE_TOKENS / self.tokens_an_example(task)), 1)
         rows = tf.constant(sample_evenly(task.size("train"), count), tf.int64)
         return self.sequences(task.examples["train"].inputs(rows))
-
-    def first_lesson(self, task: AnyTask) -> AnyTask:
-        """Comes just before training. Returns the task, perhaps with its examples rearranged."""
-        return task
-
-    def last_lesson(self, task: AnyTask, outputs: np.ndarray) -> AnyTask | None:
-        """Gets the validation `outputs` after training. Returns a task for a last pass, if any."""
-        return None
 
     @property
     def rate_scales(self) -> Mapping[str, float]:

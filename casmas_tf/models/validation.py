@@ -63,6 +63,6 @@ class Validation:
         """Returns what ranks and weighs several members by their `outputs`."""
         return Candidates(self.loss, outputs)
 
-    def are_alike(self, cell: str, other: str) -> bool:
-        """Returns whether networks with these cells are too alike to be in one ensemble."""
-        return False
+    def go_together(self, cell: str, other: str) -> bool:
+        """Returns whether networks with these cells may be in one ensemble."""
+        return True

@@ -146,7 +146,9 @@ def _check_rival(
             )
     kinds = {*(d.kind for d in new_data), *(t.description["kind"] for t in known.values())}
     for kind in kinds:
-        require(kind, SearchesModels, f"--method={settings.method}")
+        if not require(kind, SearchesModels, f"--method={settings.method}").has_linear_path:
+            examples = kind_named(kind).wording.examples
+            raise UserError(f"--method={settings.method} does not work for {examples}. Use exact.")
     if len(kinds) > 1:
         named = " and ".join(sorted(kind_named(kind).wording.examples for kind in kinds))
         raise UserError(f"--method={settings.method} cannot train one network on {named}.")

@@ -12,7 +12,7 @@ from casmas_tf.planning import embeddings
 from casmas_tf.planning.baselines import require_supported, with_resolved_baselines
 from casmas_tf.planning.plan import SearchPlan
 from casmas_tf.planning.space import implied_space, require_space, with_space
-from casmas_tf.planning.teachers import Teachers, with_resolved_teacher
+from casmas_tf.planning.teachers import Teachers, with_resolved_teacher, without_needless_teacher
 from casmas_tf.runs.folder import require_distinct_files
 from casmas_tf.settings import SearchSettings
 
@@ -30,6 +30,7 @@ def plan_search(settings: SearchSettings, sources: Sequence[Source]) -> SearchPl
     )
     searched = [load_data(source, settings) for source in sources]
     unseen = [load_data(source, settings) for source in targets]
+    settings = without_needless_teacher(settings, searched)
     of_models = implied_space(settings) == "model" and len({d.kind for d in searched + unseen}) == 1
     settings, notes = embeddings.with_default(
         settings, searched + unseen, searches_models=of_models

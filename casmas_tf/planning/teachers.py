@@ -17,7 +17,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.export.cards import members_of
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.files import absolute
-from casmas_tf.kinds.abilities import Teachable
+from casmas_tf.kinds.abilities import Pretrains, Student, Teachable
 from casmas_tf.kinds.records import TeacherAnswers
 from casmas_tf.kinds.registry import kind_named, reload_data, require
 from casmas_tf.planning.learned_rows import knowing_its_rows
@@ -192,6 +192,13 @@ class Teachers:
             for data in tasks
             if settings.teacher
         }
+        self._pretraining = {}
+        for data in tasks if settings.unlabelled_file else ():
+            if isinstance(kind := kind_named(data.kind), Pretrains):
+                path = Student.unlabelled_source(settings).all_paths()[0]
+                self._pretraining[data.source.name] = kind.with_unlabelled(
+                    data, path, settings.encoding
+                )
 
     @property
     def are_trained(self) -> bool:
@@ -201,6 +208,8 @@ class Teachers:
     @property
     def inputs(self) -> dict[str, str]:
         """The fingerprints of what `--teacher` and `--unlabelled_texts` point to."""
+        if self._pretraining:
+            return {"unlabelled_texts": _digest([d.unlabelled for d in self._pretraining.values()])}
         if not (teachers := self._by_task.values()):
             return {}
         return {
@@ -211,7 +220,7 @@ class Teachers:
     def teach(self, data: Dataset, folder: RunFolder, train: Training) -> Dataset:
         """Returns the data with its teacher's answers, which the run computes only once."""
         if not (teacher := self._by_task.get(data.source.name)):
-            return data
+            return self._pretraining.get(data.source.name, data)
         path = folder.checkpoints() / f"teacher-{data.source.name}.json"
         # An earlier release let other spellings of the task's rows stay among the unlabelled ones.
         stored = cluster.on_chief(recalled, path, TeacherAnswers)
@@ -238,6 +247,13 @@ def with_own_teacher(settings: SearchSettings) -> SearchSettings:
     if settings.teacher or not (has_limit and settings.unlabelled_file):
         return settings
     return dataclasses.replace(settings, teacher=SEARCH + settings.embeddings)
+
+
+def without_needless_teacher(settings: SearchSettings, tasks: Sequence[Dataset]) -> SearchSettings:
+    """Undoes `with_own_teacher` for a kind that learns from unlabelled texts by itself."""
+    pretrain = all(isinstance(kind_named(data.kind), Pretrains) for data in tasks)
+    is_needless = pretrain and settings.teacher.startswith(SEARCH)
+    return dataclasses.replace(settings, teacher="") if is_needless else settings
 
 
 def _teacher(data: Dataset, settings: FinalSettings, minutes: float) -> Teacher:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from casmas_tf.cells.choice import member_type
 from casmas_tf.errors import UserError
+from casmas_tf.kinds.abilities import Pretrains
 from casmas_tf.kinds.registry import KINDS, AnyKind, kind_named
 from casmas_tf.planning.plan import ContinualPlan, Plan, SearchPlan, TrainPlan, TunePlan
 from casmas_tf.settings import FinalSettings, RunSettings, Settings, flag_text
@@ -93,6 +94,10 @@ def _uses_of_searches(plan: Plan) -> dict[Use, bool]:
 def _uses_of_members(given: RunSettings, plan: Plan) -> dict[Use, bool]:
     settings = plan.settings
     has_teacher = isinstance(settings, FinalSettings) and bool(settings.teacher)
+    # Only the members of an ensemble can have the choice to pretrain.
+    has_teacher |= plan.trains_ensemble and any(
+        isinstance(kind, Pretrains) for kind in _kinds(plan)
+    )
     if not isinstance(plan, TrainPlan):
         return {
             Use.NETWORK: bool(plan.datasets),

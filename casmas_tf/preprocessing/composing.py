@@ -143,3 +143,24 @@ def _tables() -> _Tables:
         _Table.of(pairs, np.int64),
         f"(?s).*[{''.join(f'{run[0]}-{run[-1]}' for run in ranges)}].*",
     )
+
+
+def spelled_hangul(texts: tf.Tensor) -> tf.Tensor:
+    """Replaces each Korean syllable with its two or three letters.
+
+    >>> spelled_hangul(tf.constant(["\ud55c-1"])).numpy()[0].decode() == "\u1112\u1161\u11ab-1"
+    True
+    """
+    codes = tf.strings.unicode_decode(texts, "UTF-8")
+    number, tails = codes.values - _SYLLABLES.start, len(_TAILS) + 1
+    lead, vowel, tail = (
+        number // tails // len(_VOWELS),
+        number // tails % len(_VOWELS),
+        number % tails,
+    )
+    letters = tf.stack([_LEADS.start + lead, _VOWELS.start + vowel, _TAILS.start - 1 + tail], 1)
+    is_syllable = (number >= 0) & (number < len(_SYLLABLES))
+    counts = tf.where(is_syllable, 2 + tf.sign(tail), 1)
+    letters = tf.where(is_syllable[:, None], letters, codes.values[:, None])
+    parts = tf.strings.unicode_encode(tf.RaggedTensor.from_tensor(letters, counts), "UTF-8")
+    return tf.strings.unsorted_segment_join(parts, codes.value_rowids(), codes.nrows())

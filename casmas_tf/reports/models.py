@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from casmas_tf.backbone.record import ChangeRanks
-from casmas_tf.cells.choice import is_network, member_type
+from casmas_tf.cells.choice import is_network, member_type, resolve_cell
 from casmas_tf.cells.member_types import FINE_TUNED, FROZEN_HEAD, LINEAR_MODEL, NETWORK
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.registry import metric_named
@@ -248,8 +248,8 @@ def worth_rows(search: SearchRecord) -> Rows:
 def _searched(trial: ModelTrial) -> Choices:
     """Each of a cell's equations counts as a choice."""
     choices = {name: one for name, one in trial["choices"].items() if name not in _NOT_SEARCHED}
-    if equations := CellSpec.parse(trial["cell"]).equations:
-        return {**dict.fromkeys(equations.split(";"), True), **choices}
+    if isinstance(cell := resolve_cell(trial["cell"]), CellSpec) and cell.equations:
+        return {**dict.fromkeys(cell.equations.split(";"), True), **choices}
     return {"cell": trial["cell"], **choices}
 
 

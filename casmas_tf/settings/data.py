@@ -118,8 +118,8 @@ class TaskSettings(ColumnSettings):
 
     kind: str = flag(
         "",
-        "The kind of task: text, tagging, language, captions or reading. By default the files "
-        "decide.",
+        "The kind of task: text, tagging, seq2seq, language, captions or reading. By default the "
+        "files decide.",
         use=[Use.ALWAYS],
     )
     label_column: str = flag(

@@ -13,7 +13,8 @@ EMBEDDINGS_HELP = (
     "Texts, tagging and reading: the pretrained model to start from. auto downloads a small "
     "encoder that suits the texts' language, and learned downloads nothing. Or give "
     "hf://OWNER/NAME[@REVISION], a folder that holds such a model, a keras-hub preset, the run of "
-    "a language model, elmo, a TF Hub address, or a GloVe or word2vec text file."
+    "a language model, elmo, a TF Hub address, or a GloVe or word2vec text file. For seq2seq, "
+    "a T5 that the search also tries."
 )
 
 

@@ -43,7 +43,7 @@ class CellSpaceSettings(TrainingSettings):
     strategy: str = flag(
         "reinforce",
         "How cells are proposed: reinforce, random or evolution. All three get the same budget. "
-        "A model search of plain text uses evolution unless this is given.",
+        "A model search of plain text or seq2seq uses evolution unless this is given.",
         one_of("reinforce", "random", "evolution"),
         use=[Use.PROPOSALS],
     )
@@ -152,8 +152,9 @@ class ModelSearchSettings(SearchStageSettings):
         0.0,
         "How long the run, or each step of a continual run, may take. With a pretrained encoder, 0 "
         "gives a search up to 7 for texts, 13 for reading and 14 for tagging. Otherwise it means "
-        f"{DEFAULT_MINUTES:g}, or 8 for captions, reading or plain text. There is no limit if "
-        "--trials is given. A search for a teacher gets half, or with 0 its own time.",
+        f"{DEFAULT_MINUTES:g}, or 8 for captions, reading or plain text, or 10 for seq2seq. There "
+        "is no limit if --trials is given. A search for a teacher gets half, or with 0 its own "
+        "time.",
         at_least(0),
         use=[Use.BUDGET],
     )

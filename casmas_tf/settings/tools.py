@@ -196,7 +196,8 @@ class PredictSettings(InputSettings):
     )
     top_k: int = flag(
         1,
-        "How many classes to give for each row. 3 adds two runners-up, as label_2 and label_3.",
+        "How many classes or targets to give for each row. 3 adds two runners-up, such as label_2 "
+        "and label_3.",
         at_least(1),
     )
     threshold: float = flag(

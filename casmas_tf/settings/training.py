@@ -70,7 +70,8 @@ class TrainingSettings(MachineSettings):
     )
     retrain_epochs: int = flag(
         12,
-        "Epochs of the final training. The epoch with the best validation score is kept.",
+        "Epochs of the final training. The epoch with the best validation score is kept. A "
+        "model search of seq2seq takes up to 100 unless this is given, and keeps the last.",
         at_least(1),
         use=[Use.NETWORK],
     )
@@ -132,7 +133,8 @@ class TeacherSettings(DataSettings):
     unlabelled_texts: str = flag(
         "",
         "A file of texts without labels, which teach a small model. With --max_weights or "
-        "--max_latency_ms, the best model without limits labels them, unless you give a --teacher.",
+        "--max_latency_ms, the best model without limits labels them, unless you give a --teacher. "
+        "For seq2seq, a network is pretrained on them, and kept if validation gains.",
         defining=False,
         use=[Use.TEACHER],
     )

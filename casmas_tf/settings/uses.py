@@ -56,5 +56,5 @@ class Use(enum.Enum):
     L2 = "only under --method=l2"
     TEACHER = (
         "only with a --teacher. A search with --max_weights or --max_latency_ms makes its own "
-        "teacher for --unlabelled_texts"
+        "teacher for --unlabelled_texts, and a model search of sources with targets needs none"
     )

@@ -1,6 +1,7 @@
 """Examples that are spread over several files: a file for each column, or for each example."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from casmas_tf.data.tables.plain_text import starts_table, undecoded_lines
@@ -32,7 +33,12 @@ def parallel_files(path: Path) -> dict[str, Path]:
 
 
 def read_parallel(path: Path, encoding: str) -> Table:
-    files = parallel_files(path)
+    return read_columns(parallel_files(path), encoding)
+
+
+def read_columns(files: Mapping[str, Path], encoding: str) -> Table:
+    """Reads a file for each named column. The table has the path of the first."""
+    path = next(iter(files.values()))
     columns = [read_text(file, encoding).rstrip().split("\n") for file in files.values()]
     if len(set(map(len, columns))) > 1:
         counts = zip(files.values(), map(len, columns), strict=True)

@@ -43,6 +43,9 @@ class Passages(Validation):
     def candidates(self, outputs: Sequence[np.ndarray]) -> Candidates:
         return _Unblended(self.loss, outputs)
 
+    def go_together(self, cell: str, other: str) -> bool:
+        return False
+
 
 class _Unblended(Candidates):
     def blend(self, chosen: Sequence[int]) -> Blend:

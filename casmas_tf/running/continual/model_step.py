@@ -10,8 +10,6 @@ from casmas_tf import cluster
 from casmas_tf.cells.choice import member_type
 from casmas_tf.cells.member_types import FINE_TUNED, LINEAR_MODEL, NETWORK
 from casmas_tf.data.dataset import Dataset
-from casmas_tf.kinds.abilities import SearchesModels
-from casmas_tf.kinds.registry import require
 from casmas_tf.models.parts import EarlierTask
 from casmas_tf.models.task import Task
 from casmas_tf.running.continual.rooms import FEW_EXAMPLES, rooms_of
@@ -72,7 +70,7 @@ def learn_model(
     trials_run = search.trials
 
     def seconds_to_come() -> float:
-        later = [] if shares_encoder else networks
+        later = networks if trials_run.has_linear_path and not shares_encoder else []
         seconds = sum(budget.expected_work([task], one, budget.USUAL_EPOCHS) for one in later)
         seconds += sum(task.size("train") * task.seconds_an_example(one) for one in linear)
         return seconds + budget.ending_seconds([task], search.usual)
@@ -97,6 +95,8 @@ def learn_model(
                     rooms.linear - trials_run.ended[0].record["weights"], 0
                 )
                 search.try_networks(seconds_to_come)
+        elif not trials_run.has_linear_path:
+            search.run(seconds_to_come, readers=readers)
         else:
             if is_small and is_close and not (has_budget or is_pretrained):
                 search.fit_heads([])
@@ -126,9 +126,9 @@ def learn_model(
 
 
 def _with_usual_budget(settings: ContinualSettings, task: Task) -> ContinualSettings:
-    if "backbone" in task.description:
-        kind = require(task.data.kind, SearchesModels, "--space=model")
-        return dataclasses.replace(settings, minutes=kind.usual_minutes(has_backbone=True))
+    kind, has_backbone = budget.searcher([task]), "backbone" in task.description
+    if has_backbone or not kind.has_linear_path:
+        return dataclasses.replace(settings, minutes=kind.usual_minutes(has_backbone))
     trials = max(task.size("validation") // _EXAMPLES_A_TRIAL, budget.AT_ONCE)
     return dataclasses.replace(settings, trials=trials, minutes=DEFAULT_MINUTES)
 

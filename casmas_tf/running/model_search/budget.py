@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from casmas_tf.cells.choice import linear_member
-from casmas_tf.kinds.abilities import FINAL_SHARE, ReadsBackbone, SearchesModels
+from casmas_tf.kinds.abilities import ReadsBackbone, SearchesModels
 from casmas_tf.kinds.registry import require
 from casmas_tf.models.task import Task
-from casmas_tf.running.model_search.members import epoch_steps
+from casmas_tf.running.model_search.members import FEWEST_STEPS, epoch_steps
 from casmas_tf.runs.records import ModelTrial
 from casmas_tf.settings import ModelSearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of, with_choices
@@ -54,7 +54,7 @@ class Opening(TypedDict):
 
 
 class Narrowed(TypedDict):
-    """The size at which a model of one network meets `--max_latency_ms`."""
+    """The size at which a model without a linear path meets `--max_latency_ms`."""
 
     max_weights: int
 
@@ -90,7 +90,7 @@ def opening(
         return plan
     fixed = max(spent, _STARTING_SECONDS) + ending_seconds(tasks, usual)
     seconds = max(settings.seconds - fixed, 10.0)
-    final = 0.0 if has_linear_path(tasks) else FINAL_SHARE
+    final = 0.0 if has_linear_path(tasks) else searcher(tasks).final_share
     epochs = SHORT_EPOCHS if final else USUAL_EPOCHS
     fitted = [] if final else tasks
     linear = sum(task.size("train") * task.seconds_an_example(linear_member()) for task in fitted)
@@ -132,8 +132,12 @@ def opening(
     return plan
 
 
+def searcher(tasks: Sequence[Task]) -> SearchesModels:
+    return require(tasks[0].data.kind, SearchesModels, "--space=model")
+
+
 def has_linear_path(tasks: Sequence[Task]) -> bool:
-    return require(tasks[0].data.kind, SearchesModels, "--space=model").has_linear_path
+    return searcher(tasks).has_linear_path
 
 
 def usual_epochs(member: MemberSpec) -> float:
@@ -148,7 +152,9 @@ def expected_work(tasks: Sequence[Task], member: MemberSpec, epochs: float) -> f
             int(member["choices"]["batch_size"]), task.size("train")
         )
         answered = min(task.size("validation"), task.validation.most_examples)
-        examples = epochs * trained + _FORWARD_SHARE * (epochs + 1) * answered
+        anneals = task.member_class(member).anneals
+        scorings = searcher(tasks).answering_cost if anneals else _FORWARD_SHARE * (epochs + 1)
+        examples = epochs * trained + scorings * answered
         work += _TRACING_SECONDS + examples * task.seconds_an_example(member)
     return work
 
@@ -163,8 +169,8 @@ def ending_seconds(tasks: Sequence[Task], usual: MemberSpec) -> float:
     """Estimates the time that it takes to score and export the tasks' ensembles."""
     seconds = 0.0
     for task in tasks:
-        answers = AT_ONCE * (task.size("validation") + task.size("test"))
-        seconds += _ENDING_SECONDS + _FORWARD_SHARE / 2 * answers * task.seconds_an_example(usual)
+        answers = searcher(tasks).answering_cost * (task.size("validation") + task.size("test"))
+        seconds += _ENDING_SECONDS + answers * task.seconds_an_example(usual)
         if "backbone" in task.description:
             seconds += require(task.data.kind, ReadsBackbone, "--embeddings").frontier_seconds
     return seconds
@@ -184,6 +190,7 @@ def within_work(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: 
 def lengthened(tasks: Sequence[Task], member: MemberSpec, work: float, epochs: int) -> MemberSpec:
     """Returns a trial's network with all `epochs`, or with as many steps as `work` buys."""
     whole = max(task.size("train") for task in tasks) / int(member["choices"]["batch_size"])
+    whole = max(whole, FEWEST_STEPS)
     member = with_choices(member, epochs=epochs, epoch_steps=math.ceil(whole))
     if (passes := _epochs_for(tasks, member, work)) >= epochs:
         return member

@@ -9,6 +9,7 @@ import numpy as np
 
 from casmas_tf.cells.choice import is_network
 from casmas_tf.errors import UserError
+from casmas_tf.metrics.metric import mean_metric
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search.blends import foundation_of
 from casmas_tf.running.model_search.budget import has_linear_path
@@ -93,7 +94,7 @@ def choose(
         targets: The tasks of `--transfer_to`, on which it must be fast enough too.
     """
     if not trials.has_linear_path:
-        return [best_network(trials).record["number"]]
+        return _best_finalists(tasks, trials, settings)
     limit, too_slow = settings.max_latency_ms, list[set[int]]()
     for numbers, _ in options(tasks, shares, trials, settings.max_weights):
         if any(slow <= set(numbers) for slow in too_slow):
@@ -109,11 +110,41 @@ def choose(
     return [trials.linear]
 
 
-def best_network(trials: Trials) -> Trial:
-    """Returns the final training if there is one. Every trial has been within the limits."""
+def _best_finalists(
+    tasks: Sequence[Task], trials: Trials, settings: ModelSearchSettings
+) -> list[int]:
+    """Takes the finalist with the best score, and each other one that lowers the loss."""
+    ranked, metric = ranked_networks(trials), mean_metric([task.metric for task in tasks])
+    # The best of many short trainings would have had more luck than the baselines.
+    finals = [one for one in ranked if one.record["origin"] == FINAL] or ranked[:1]
+    chosen = [max(finals, key=lambda one: metric.oriented(one.record["score"]))]
+
+    def loss(members: Sequence[Trial]) -> float:
+        each = (t.validation.candidates([one.outputs[t.name] for one in members]) for t in tasks)
+        return math.prod(candidates.blend(range(len(members))).loss for candidates in each)
+
+    for other in (one for one in finals if one is not chosen[0]):
+        joined, limit = [*chosen, other], settings.max_latency_ms
+        numbers, cells = zip(
+            *((one.record["number"], one.record["cell"]) for one in joined), strict=True
+        )
+        may_join = all(tasks[0].validation.go_together(cell, cells[-1]) for cell in cells[:-1])
+        if (
+            may_join
+            and not 0 < settings.max_weights < weights_of(joined)
+            and loss(joined) < loss(chosen)
+        ):
+            models = (ensemble_of(task, trials, numbers).task for task in tasks)
+            chosen = (
+                joined if not limit or all(_is_fast_enough(m, limit) for m in models) else chosen
+            )
+    return [one.record["number"] for one in chosen]
+
+
+def ranked_networks(trials: Trials) -> list[Trial]:
+    """Returns those with a result, best first. Every one has been within the limits."""
     if scored := [one for one in trials.networks if one.record["loss"] is not None]:
-        # The best of many trainings would have had more luck than the baselines.
-        return min(scored, key=lambda one: (one.record["origin"] != FINAL, one.record["loss"]))
+        return sorted(scored, key=lambda one: one.record["loss"] or 0.0)
     outcomes = sorted({one.record["outcome"] for one in trials.networks})
     raise UserError(
         f"No network has a result: {' or '.join(outcomes) or 'there was no time'}. Raise the "
@@ -160,7 +191,7 @@ def options(
         def allowed(places: list[int], base: Sequence[Trial] = base) -> bool:
             networks = [finished[place - 1] for place in places[1:]]
             pairs = itertools.combinations([one.record["cell"] for one in networks], 2)
-            is_diverse = not any(tasks[0].validation.are_alike(*two) for two in pairs)
+            is_diverse = all(tasks[0].validation.go_together(*two) for two in pairs)
             # A network on the frozen states would add a pass that the price does not include.
             depth = max(one.record.get("frozen_weights", 0) for one in base)
             if depth and any(one.record.get("frozen_weights", 0) > depth for one in networks):

@@ -2,12 +2,14 @@
 
 import dataclasses
 import gc
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from casmas_tf.cells.choice import is_network
+from casmas_tf.cells.choice import is_network, member_type
+from casmas_tf.cells.member_types import NETWORK, PARALLEL
 from casmas_tf.errors import Diverged
 from casmas_tf.models.blending import Blend
 from casmas_tf.models.task import Task
@@ -26,7 +28,7 @@ from casmas_tf.training.optimizer import SparseAdam
 from casmas_tf.training.progress import Progress
 from casmas_tf.training.steps import GraphStep, steps_per_epoch, weight_step
 
-_FEWEST_STEPS = 24
+FEWEST_STEPS = 24
 _RATE_OF_A_REFIT = 0.6
 _OF_A_SEQUENCE = ("reads", "read_changes", "on_tuned", "change")
 _STEPS_A_CALL = 32  # Python then seldom waits for another trial's thread to let go of it.
@@ -51,7 +53,7 @@ class TrainedMember:
 def epoch_steps(task: Task, member: MemberSpec) -> int:
     """An epoch is one pass over the data, unless that is very short, or too long for the budget."""
     choices = member["choices"]
-    whole = max(steps_per_epoch(task.size("train"), int(choices["batch_size"])), _FEWEST_STEPS)
+    whole = max(steps_per_epoch(task.size("train"), int(choices["batch_size"])), FEWEST_STEPS)
     return min(whole, int(choices.get("epoch_steps", whole)))
 
 
@@ -69,8 +71,8 @@ def train_member(
 ) -> TrainedMember:
     """Trains the lone member of a `fresh` task, or resumes it. See `Race` for the arguments."""
     spec, member = task.specs[0], task.members[0]
-    if isinstance(member, TunedMember):
-        return _fine_tuned(task, settings, stages, others)
+    if member.anneals:
+        return _annealed(task, settings, stages, others)
     if not is_network(spec):
         return as_trained(task, member.fit(task), "finished", 0)
     optimizer, step = network_step(task, settings)
@@ -83,20 +85,26 @@ def train_member(
     return as_trained(task, loop.history, race.outcome(loop.history), int(optimizer.skipped))
 
 
-def _fine_tuned(
+def _annealed(
     task: Task, settings: TrainingSettings, stages: Stages, others: np.ndarray | None
 ) -> TrainedMember:
     """The learning rate anneals, so the last weights are the best, and only they are judged."""
     spec, member, skipped = task.specs[0], task.members[0], 0
+    change = member.new_change if isinstance(member, TunedMember) else None
 
     def run(stage: str, lesson: Task, epochs: int, steps: int, rate_share: float) -> History:
         nonlocal skipped
         optimizer, step = network_step(lesson, settings, epochs * steps, rate_share)
-        loop = Loop([Phase("weights", steps, step)], epochs=epochs)
+        a_call = _STEPS_A_CALL if member_type(spec["cell"]) in (NETWORK, PARALLEL) else 1
+        loop = Loop([Phase("weights", steps, step)], epochs=epochs, steps_per_call=a_call)
         state = {"weights": optimizer.variables, "optimizer": optimizer.state}
-        shown = [Progress("fine-tune", ("loss",))] if stages.shows_progress else []
+        shown = (
+            [Progress("train" if is_network(spec) else "fine-tune", ("loss",))]
+            if stages.shows_progress
+            else []
+        )
         placing = []
-        if change := member.new_change:
+        if change:
             state["placement"] = {"gates": change.gates}
             if stage == "train" and "room" in spec["choices"]:
                 squares, room = (
@@ -109,16 +117,20 @@ def _fine_tuned(
         skipped += int(optimizer.skipped)
         return loop.history
 
-    lesson = member.first_lesson(task)
-    history = run("train", lesson, _epochs(spec, settings), epoch_steps(task, spec), 1.0)
+    epochs, steps = _epochs(spec, settings), epoch_steps(task, spec)
+    if lesson := member.pretraining(task):
+        first_steps = math.ceil(float(spec["choices"]["pretraining"]) * steps)
+        run("pretrain", lesson, epochs, first_steps, 1.0)
+        steps = max(steps - first_steps, 1)
+    history = run("train", member.first_lesson(task), epochs, steps, 1.0)
     gc.collect()  # The loop and its callbacks refer to each other, and hold the optimizer's state.
     outputs = task.validation_outputs()
     history[-1] |= judged([(task, others)], [outputs])
     if curve_of(history) and (lesson := member.last_lesson(task, outputs)):
         run("refit", lesson, 1, epoch_steps(lesson, spec), _RATE_OF_A_REFIT)
-    if member.new_change:
+    if change:
         member.finish_change()
-    for stage in ("train", "refit"):
+    for stage in ("pretrain", "train", "refit"):
         remove_archive(stages.checkpoints / f"{stage}.npz")
     outcome = "finished" if curve_of(history) else "diverged"
     return as_trained(task, history, outcome, skipped, outputs)
@@ -152,7 +164,7 @@ def as_trained(
     """Returns a task's lone member with the weights that it has now, and their `outputs`."""
     member, curve = task.members[0], curve_of(history)
     best = int(np.argmin(curve)) + 1 if curve else 0
-    best = len(history) if isinstance(member, TunedMember) else best
+    best = len(history) if member.anneals else best
     return TrainedMember(
         task.specs[0],
         {"best_epoch": best, "skipped_steps": skipped, "history": history},

@@ -9,7 +9,7 @@ from casmas_tf.cells.choice import is_network, linear_member, member_type
 from casmas_tf.cells.equations import REFERENCE_EQUATIONS
 from casmas_tf.data.dataset import Dataset
 from casmas_tf.files import write_json
-from casmas_tf.running.final_training import FinalTrainings, Model, run_all
+from casmas_tf.running.final_training import FinalTrainings, run_all
 from casmas_tf.running.model_search import budget, choosing
 from casmas_tf.running.model_search.frontier import candidates, keep_frontier
 from casmas_tf.running.model_search.lanes import on_its_own
@@ -17,7 +17,7 @@ from casmas_tf.running.model_search.members import Assembled, assemble
 from casmas_tf.running.model_search.search import ModelSearch, prepare_search
 from casmas_tf.running.stages import Stages
 from casmas_tf.runs.comparison import OWN
-from casmas_tf.runs.records import ComparedTask, SearchRecord, Timings
+from casmas_tf.runs.records import FINAL, ComparedTask, SearchRecord, Timings
 from casmas_tf.settings import SearchSettings
 from casmas_tf.spaces.model_spec import MemberSpec, member_of
 
@@ -50,13 +50,17 @@ def search_models(
         for final, task in zip(finals, targets or tasks, strict=True)
     ]
 
-    def train_baselines(model: Model = "") -> None:
-        """Trains those that take after the found `model`, or without one the other networks."""
+    def train_baselines(found: Sequence[MemberSpec] = ()) -> None:
+        """Trains those that take after the `found` finalists, or without any the other networks."""
+        in_hand = [] if targets else [member["cell"] for member in found]
         for final in finals if cluster_size == 1 else ():  # Or else the chief does so afterwards.
             quiet = dataclasses.replace(final.stages, shows_progress=False)
             for label, cell in final.baselines.items():
-                if member_type(cell).is_network and (cell in REFERENCE_EQUATIONS) == bool(model):
-                    own = dataclasses.replace(final, stages=quiet, model=model)
+                is_due = member_type(cell).is_network and (cell in REFERENCE_EQUATIONS) == bool(
+                    found
+                )
+                if is_due and REFERENCE_EQUATIONS.get(label) not in in_hand:
+                    own = dataclasses.replace(final, stages=quiet, model=[*found[:1]] or "")
                     own.further(label, settings.seed)
 
     def seconds_to_come() -> float:
@@ -88,7 +92,9 @@ def search_models(
     with search.lanes() as lanes:
         beside = [lanes.start(train_baselines)]
         search.run(
-            seconds_to_come, targets, lambda one: beside.append(lanes.start(train_baselines, [one]))
+            seconds_to_come,
+            targets,
+            lambda found: beside.append(lanes.start(train_baselines, found)),
         )
         for job in beside:
             job.result()
@@ -108,8 +114,17 @@ def _with_found(
     ready: dict[str, Callable[[], Assembled]] = {}
     if not settings.transfer_to:
         ready[OWN] = lambda: choosing.ensemble_of(task, trials, chosen)
-    if search.final:
-        return dataclasses.replace(final, model=[search.final], ready=ready)
+
+    def alone(number: int) -> Assembled:
+        return assemble(task, [trials.trained(number, task.name)], [0])
+
+    if search.finals:
+        finished = [one for one in record["trials"] if one["origin"] == FINAL and one["loss"]]
+        for label, cell in REFERENCE_EQUATIONS.items():
+            for trial in [one for one in finished if one["cell"] == cell][:1]:
+                ready[label] = functools.partial(alone, trial["number"])
+        model = [member_of(one) for one in finished if one["number"] in chosen] or search.finals[:1]
+        return dataclasses.replace(final, model=model, ready=ready)
 
     members = list[MemberSpec]()
     for number in choosing.with_lead(trials, chosen):
@@ -121,9 +136,6 @@ def _with_found(
     if not any(one["weight"] for one in members if not is_network(one)):
         # A task with more classes needs a larger linear path than the searched tasks had.
         members = [task.within(linear_member(), settings.max_weights) or linear_member()]
-
-    def alone(number: int) -> Assembled:
-        return assemble(task, [trials.trained(number, task.name)], [0])
 
     if ready and not settings.max_weights:
         for one in [trials.ended[0], *trials.heads[:1]]:  # These are the baselines.

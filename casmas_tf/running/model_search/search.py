@@ -20,6 +20,7 @@ from casmas_tf.reports import models
 from casmas_tf.reports.hparams import log_trial
 from casmas_tf.reports.tensorboard import Board
 from casmas_tf.running.model_search import budget, choosing, fine_tuning
+from casmas_tf.running.model_search.finalists import finalists, lengthened
 from casmas_tf.running.model_search.lanes import Lanes, on_its_own
 from casmas_tf.running.model_search.spending import Spending
 from casmas_tf.running.model_search.trials import EARLIER, Proposal, Trial, Trials
@@ -31,7 +32,7 @@ from casmas_tf.runs.records import FINAL, SearchRecord
 from casmas_tf.runs.stage_records import remembered
 from casmas_tf.search.proposals import PROPOSERS
 from casmas_tf.settings import ContinualSettings, ModelSearchSettings, SearchSettings
-from casmas_tf.spaces.model_spec import MemberSpec, member_of, with_choices
+from casmas_tf.spaces.model_spec import MemberSpec, with_choices
 from casmas_tf.spaces.search_space import SearchSpace
 
 _DRAWS_A_TRIAL, _OPENING = 64, "opening.json"
@@ -73,7 +74,7 @@ class ModelSearch:
         began: The `time.monotonic()` from which `--minutes` counts.
 
     Attributes:
-        final: If the model is one network, that network with its long training, after `run`.
+        finals: Without a linear path, the finalists with their long trainings, after `run`.
     """
 
     def __init__(
@@ -118,7 +119,7 @@ class ModelSearch:
         self._spending = Spending(
             tasks, self.trials, self.usual, settings, self._lanes, began, stages.checkpoints
         )
-        self.final: MemberSpec | None = None
+        self.finals = list[MemberSpec]()
         self.history: list[dict[str, float]] = []
         self._board = Board(stages.tensorboard / "search")
 
@@ -133,19 +134,29 @@ class ModelSearch:
         self,
         seconds_to_come: Callable[[], float],
         targets: Sequence[Task] = (),
-        before_final: Callable[[MemberSpec], object] = lambda member: None,
+        before_finals: Callable[[Sequence[MemberSpec]], object] = lambda members: None,
+        readers: Sequence[MemberSpec] = (),
     ) -> None:
-        """Runs all trials. If the model is one network, the last trial is its `final` training.
+        """Runs all trials. Without a linear path, the last ones are the `finals`.
 
         Args:
             seconds_to_come: Estimates the work after the search. It is asked after some trials.
             targets: The tasks of `--transfer_to`. The final training is then left to the caller.
+            readers: Further finalists, which read an earlier task.
         """
         if not self.trials.has_linear_path:
             self.try_networks(seconds_to_come)
-            self.final = self._lengthened_best(targets or self._tasks, seconds_to_come())
-            before_final(self.final)
-            self._run_all([] if targets else [Proposal(self.trials.count, FINAL, self.final)])
+            tasks, first = targets or self._tasks, self.trials.count
+            members = finalists(tasks, self.trials, self._settings, readers)[
+                : 1 if targets else None
+            ]
+            work = self._spending.final_allowance(tasks, seconds_to_come())
+            best = choosing.ranked_networks(self.trials)[0].record
+            work = max(work, budget.work_of(self._tasks, best))
+            self.finals = lengthened(members, tasks, self._settings, work, self._lanes, first)
+            before_finals(self.finals)
+            numbered = enumerate([] if targets else self.finals, first)
+            self._run_all([Proposal(number, FINAL, member) for number, member in numbered])
             return
         self.fit_heads(self.planned_heads() if self._has_backbone else [])
         slices = self._fine_tunings() if self._has_backbone else []
@@ -171,16 +182,6 @@ class ModelSearch:
                 allowance = self._spending.allowance(seconds_to_come)
             if pays := pays and self._networks_pay():
                 self._begin(cluster.on_chief(self._propose, allowance - self._spending.work()))
-
-    def _lengthened_best(self, targets: Sequence[Task], seconds_to_come: float) -> MemberSpec:
-        """Returns the best trial's network, with as long a training as there is time for."""
-        trial = choosing.best_network(self.trials).record
-        best, work = member_of(trial), self._spending.final_allowance(targets, seconds_to_come)
-        work = max(work, budget.work_of(self._tasks, trial))
-        for target in targets if self._settings.max_weights else ():
-            best = target.within(best, self._settings.max_weights) or best
-        member = budget.lengthened(targets, best, work, self._settings.retrain_epochs)
-        return with_choices(member, trial=self.trials.count)
 
     def planned_heads(self) -> list[MemberSpec]:
         return remembered(

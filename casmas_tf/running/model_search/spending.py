@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from casmas_tf.kinds.abilities import FINAL_SHARE
 from casmas_tf.models.task import Task
 from casmas_tf.running.model_search import budget
 from casmas_tf.running.model_search.trials import Trials
@@ -54,7 +53,10 @@ class Spending:
         return self._decided("allowance.json", work)
 
     def final_allowance(self, targets: Sequence[Task], seconds_to_come: float) -> float:
-        """Returns the work that the final training may cost. If the trials ran late, it is cut."""
+        """Returns the work that one lane's final trainings may cost.
+
+        If the trials ran late, it is cut.
+        """
         seconds = max(self._seconds_left() - seconds_to_come, self._final_seconds(targets) / 2)
         return self._decided("final.json", lambda: seconds * self._speed())
 
@@ -70,7 +72,7 @@ class Spending:
         epochs = self.settings.retrain_epochs
         whole = budget.lengthened(targets, self.usual, math.inf, epochs)
         seconds = budget.expected_work(targets, whole, epochs) / (self._speed() or 1)
-        return min(seconds, FINAL_SHARE * self.settings.seconds)
+        return min(seconds, budget.searcher(targets).final_share * self.settings.seconds)
 
     def _ended_work(self) -> float:
         return sum(budget.work_of(self.tasks, one.record) for one in self.trials.networks)

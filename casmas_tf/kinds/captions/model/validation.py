@@ -110,9 +110,9 @@ class CaptionValidation(Validation):
     def candidates(self, outputs: Sequence[np.ndarray]) -> Candidates:
         return _CaptionCandidates(self, outputs)
 
-    def are_alike(self, cell: str, other: str) -> bool:
+    def go_together(self, cell: str, other: str) -> bool:
         """Likelihood ranks each network alone, so it would favour variants of the best one."""
-        return CellSpec.parse(cell).unnumbered() == CellSpec.parse(other).unnumbered()
+        return CellSpec.parse(cell).unnumbered() != CellSpec.parse(other).unnumbered()
 
 
 class _CaptionCandidates(Candidates):

@@ -61,7 +61,8 @@ def _find(table: Table, finder: ColumnFinder) -> Layout:
             f"{table.path}: cannot tell which columns hold the texts. {table.listing} Give a "
             "column's name or number, from 1, as --text_column. Join several as in "
             "--text_column=2+3, or give a pair as --first_column and --second_column. Give the "
-            "label's column as --label_column."
+            "label's column as --label_column. If one column is to be written from another, give "
+            "--kind=seq2seq."
         )
 
     def joined(row: Row) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""Text to text: transliteration, normalisation, inflection and translation."""
