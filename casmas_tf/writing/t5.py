@@ -13,6 +13,8 @@ from casmas_tf.writing.transformer import Block, Transformer
 
 _START = 2
 """T5's first ids are the start, the end and the unknown piece. Ours have the start last."""
+_SIZES = {"width": "d_model", "layers": "num_layers", "heads": "num_heads"}
+_SIZES |= {"head_size": "d_kv", "units": "d_ff"}
 
 
 class T5:
@@ -23,7 +25,7 @@ class T5:
         is_gated = config.get("feed_forward_proj", "relu").startswith("gated")
         self._is_tied = config.get("tie_word_embeddings", True)
         self._block = Block(
-            *(config[key] for key in ("d_model", "num_layers", "num_heads", "d_kv", "d_ff")),
+            **{ours: config[theirs] for ours, theirs in _SIZES.items()},
             gated=is_gated,
             activation="gelu" if is_gated else "relu",
             sines=False,

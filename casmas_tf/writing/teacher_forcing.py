@@ -113,9 +113,9 @@ def _unroll_searched(
     one large product. That product covers only the real words.
     """
     (input_kernel, bias, cell), steps = reader.cell.weights, tf.shape(vectors)[0]
-    word_kernel, *context_kernels = (
-        [None] if input_kernel is None else tf.split(input_kernel, [vectors.shape[2], -1])
-    )
+    word_kernel, context_kernels = None, list[tf.Tensor]()
+    if input_kernel is not None:  # It is None if the cell gates its input before any product.
+        word_kernel, *context_kernels = tf.split(input_kernel, [vectors.shape[2], -1])
     real = tf.where(tf.transpose(tf.sequence_mask(lengths, steps)))
     words = tf.gather_nd(vectors, real)
 

@@ -72,9 +72,12 @@ class Stack:
 
     def sources(self, encoded: Encoded) -> list[Encoded]:
         """Returns the keys and values by which each layer of a decoder reads the source."""
-        layers = range(self.block.layers)
-        both = (self._dense(f"{layer}/source_key_value", encoded.values) for layer in layers)
-        return [Encoded(*map(self._heads, tf.split(one, 2, 2)), encoded.real) for one in both]
+        sources = []
+        for layer in range(self.block.layers):
+            both = self._dense(f"{layer}/source_key_value", encoded.values)
+            keys, values = map(self._heads, tf.split(both, 2, axis=2))
+            sources.append(Encoded(keys, values, encoded.real))
+        return sources
 
     def __call__(
         self,
@@ -110,7 +113,8 @@ class Stack:
                 seen = tf.concat([seen, masked], axis=2)
             kept.append(seen := seen if past is None else tf.concat([past[layer], seen], axis=1))
             *both, history = tf.split(seen, [block.heads * block.head_size] * 2 + [-1], axis=2)
-            added, _ = self._attend(f"{layer}/own", normal, *map(self._heads, both), bias)
+            keys, contents = map(self._heads, both)
+            added, _ = self._attend(f"{layer}/own", normal, keys, contents, bias)
             if block.convolution:
                 filtered = self._convolved(layer, history)[:, start:]
                 added += self._dense(f"{layer}/filter_output", tf.nn.relu(filtered))

@@ -17,6 +17,7 @@ ROWS = {
     "choice": lambda text, n: {"premise": text, "choice1": "so", "choice2": "no", "label": n % 2},
     "tagging": lambda text, n: {"tokens": text.split(), "tags": ["O", "B-PER", "O", "B-PER", "O"]},
     "reading": lambda text, n: {"context": text, "question": f"{text}?", "answer": text.split()[1]},
+    "seq2seq": lambda text, n: {"source": text, "target": text.split()[1]},
     "stories": lambda text, n: {
         "context": f"Day {n}.",
         "question": "Who?",

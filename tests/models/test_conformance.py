@@ -38,6 +38,7 @@ from tests.backbone.tiny import write_tiny_encoder
 from tests.clips import COLOURS, write_captions, write_features
 from tests.kinds.language.test_language import write_story
 from tests.kinds.reading.samples import write_babi, write_squad
+from tests.kinds.seq2seq.words import write_tiny_t5, write_words
 from tests.kinds.series import write_series
 from tests.kinds.tagging.trips import write_trips
 from tests.kinds.text.test_ensemble import sheet
@@ -71,6 +72,7 @@ WRITERS = {
     "stories": lambda folder: write_babi(folder, [1], count=20),
     "language": lambda folder: write_story(folder / "story.txt", 200),
     "captions": clips,
+    "seq2seq": lambda folder: write_words(folder / "words.tsv", 60),
     "series": lambda folder: write_series(folder / "total.series", lambda inputs: inputs.sum(1)),
 }
 
@@ -82,6 +84,7 @@ def language_model(folder):
 
 
 PRETRAINED = {"bert": pretrained.bert, "language_model": language_model}
+PRETRAINED["t5"] = lambda folder: write_tiny_t5(folder / "t5")
 COMPARING = {"match": True, "similarity": True, "alignment": True}
 POOLINGS = [{"pooling": "attention", "tokens": "words+subwords"}, {"pooling": "mean"}]
 
@@ -106,6 +109,10 @@ EACH_CLASS = [
     ("captions", "rnn", "BeamNetwork"),
     ("captions", [{"cell": WIDE}], "SamplingNetwork KernelPath"),
     ("language", CELL, "LanguageModel"),
+    ("seq2seq", CELL, "RecurrentNetwork"),
+    ("seq2seq", "transformer", "TransformerNetwork"),
+    ("seq2seq", "parallel", "ParallelNetwork"),
+    ("seq2seq", "t5", "T5Network"),
     ("series", [{}], "SeriesNetwork LeastSquares"),
 ]
 VARIANTS = {
@@ -117,6 +124,7 @@ VARIANTS = {
     "spans": [[{"alignment": False}], "gru", "conv", "transformer", WIDE],
     "stories": ["conv", WIDE],
     "captions": [[{"attention": False}, {"segments": 12}], CELL, "lstm", WIDE],
+    "seq2seq": ["lstm", "gru", WIDE],
     "language": [*RECURRENT_CELLS, "transformer", "transformer_xl", WIDE],
 }
 CASES = [

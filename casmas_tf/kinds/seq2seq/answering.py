@@ -65,7 +65,7 @@ class TrainedSeq2Seq(TrainedModel[PairDescription]):
 
     @property
     def _columns(self) -> files.Columns:
-        return files.Columns(*self.description["columns"])
+        return files.Columns(*self.description["sides"])
 
     def answer_input(self, settings: PredictSettings) -> list[Answer]:
         questions = self.read_input(settings)

@@ -24,7 +24,7 @@ def clues(scores: tf.Tensor, log_probability: tf.Tensor, lengths: tf.Tensor) -> 
 
 
 def confidences(scores: tf.Tensor, clues: tf.Tensor, calibration: Sequence[float]) -> tf.Tensor:
-    best = tf.sigmoid(tf.reduce_sum(clues * np.float32(calibration[:-1]), axis=1, keepdims=True))
+    best = tf.sigmoid(tf.reduce_sum(clues * tf.constant(calibration[:-1]), axis=1, keepdims=True))
     others = tf.minimum((1 - best) * calibration[-1] * tf.nn.softmax(scores[:, 1:]), best)
     return tf.where(scores > HOPELESS, tf.concat([best, others], axis=1), 0.0)
 

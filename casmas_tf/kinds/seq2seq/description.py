@@ -9,7 +9,7 @@ class PairDescription(Description):
     """A model's symbols, and how it reads and writes them.
 
     Attributes:
-        columns, units_read: Those of the sources and of the targets.
+        sides, units_read: The columns of the sources and of the targets, and their units.
         symbols: The characters, symbols or subwords. The model writes only the first `written`.
         spells_hangul: Whether it reads a Korean syllable as its letters.
         growth: An answer has at most so many units for each of its source's, and eight more.
@@ -18,7 +18,7 @@ class PairDescription(Description):
     """
 
     metric: str
-    columns: list[str]
+    sides: list[str]
     units_read: list[str]
     symbols: NotRequired[list[str]]
     written: int

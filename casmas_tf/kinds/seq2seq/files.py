@@ -16,7 +16,7 @@ from casmas_tf.data.questions import is_read_by_line
 from casmas_tf.data.sources import Source
 from casmas_tf.data.split_files import find_files, listed, splits_in_name, tables_in
 from casmas_tf.data.tables import Table, column_key, read_shards
-from casmas_tf.data.tables.headers import is_column_number
+from casmas_tf.data.tables.headers import is_column_number, known_names
 from casmas_tf.data.tables.parallel import read_columns
 from casmas_tf.data.tables.streams import first_rows, stream_lines
 from casmas_tf.data.tables.table import numbered_columns
@@ -169,7 +169,7 @@ def _read(
     known += [name for side in familiar for name in side.split("+") if not is_column_number(name)]
     known += [name for side in given for name in side.split("+")]
     table = read(known := list(filter(None, known)))
-    named = sum(_is_among(name, known) for name in table.columns)
+    named = known_names(table.columns, known)
     has_header = named > 1 or (named and all(row.number <= 2 for row in table.rows[:1]))
     is_plain = len(table.columns) == 1 or (len(table.columns) == 2 and table.delimiter == "\t")
     table = read(["1"]) if is_plain and not has_header else table

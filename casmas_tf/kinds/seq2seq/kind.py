@@ -110,7 +110,7 @@ class Seq2SeqKind(Kind[PairData, PairDescription], SearchesModels, Reviews, Pret
         return dataclasses.replace(settings, **self.flags_to_update(description))
 
     def flags_to_update(self, description: PairDescription) -> dict[str, Any]:
-        return dict(zip(("text_column", "label_column"), description["columns"], strict=True))
+        return dict(zip(("text_column", "label_column"), description["sides"], strict=True))
 
     def inspect(self, source: Source, settings: InspectSettings) -> dict[str, Any]:
         data = self.load(source, settings, None).noting_repeats(settings)

@@ -202,8 +202,8 @@ class TransformerNetwork(Seq2SeqNetwork):
         choices: Any = self._choices
         width, heads = input_width(choices), math.gcd(input_width(choices), 4)
         shape = {name: choices[name] for name in ("layers", "convolution", "gated", "span")}
-        sizes = {"width": width, "heads": heads, "head_size": width // heads}
-        return Block(**shape, **sizes, units=2 * choices["units"], dropout=choices["dropout"] / 2)
+        shape |= {"width": width, "heads": heads, "head_size": width // heads}
+        return Block(**shape, units=2 * choices["units"], dropout=choices["dropout"] / 2)
 
 
 class ParallelNetwork(TransformerNetwork):

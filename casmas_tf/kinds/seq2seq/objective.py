@@ -95,8 +95,8 @@ class Texts(Objective):
         return Answers([[text.decode() for text in row] for row in texts], *numbers)
 
     def evaluate(self, task: Task, split: str) -> Evaluation:
-        texts, *numbers = self.answers(task, pairs := task.data.splits[split])
-        sure = confidence.confidences(*numbers, self._calibration)[:, 0].numpy()
+        texts, scores, clues = self.answers(task, pairs := task.data.splits[split])
+        sure = confidence.confidences(scores, clues, self._calibration)[:, 0].numpy()
         return scoring.evaluation_of(pairs, [row[0] for row in texts], sure.tolist())
 
     def validation_score(self, task: Task) -> float:
@@ -151,8 +151,8 @@ class Texts(Objective):
 
         @signature(source=_TEXTS)
         def write(source: tf.Tensor) -> dict[str, tf.Tensor]:
-            texts, *numbers = self.combine(members, checked_sources(source), ANSWERS, steps)
-            sure = confidence.confidences(*numbers, self._calibration)
+            texts, scores, clues = self.combine(members, checked_sources(source), ANSWERS, steps)
+            sure = confidence.confidences(scores, clues, self._calibration)
             others = {"alternatives": texts[:, 1:], "alternative_confidences": sure[:, 1:]}
             return {"target": texts[:, 0], "confidence": sure[:, 0], **others}
 

@@ -3,12 +3,14 @@
 import tensorflow as tf
 
 from casmas_tf.cells.choice import preset_of
+from casmas_tf.data.sampling import sample_evenly
 from casmas_tf.kinds.seq2seq.networks import Seq2SeqNetwork
 from casmas_tf.kinds.seq2seq.vocabulary import Sources
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.writing.t5 import T5, t5_named
 
+_SAMPLE = 50
 _LEAST_GROWTH = 4.0  # A word is one piece, but its pronunciation may be many.
 
 
@@ -45,9 +47,8 @@ class T5Network(Seq2SeqNetwork):
 
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
-        pair = task.data.splits["train"][:: len(task.data.splits["train"]) // 50 + 1]
-        t5 = t5_named(preset_of(spec["cell"]))
-        lengths = (
-            t5.ids(tf.constant(side))[1].numpy().mean() for side in [*zip(*pair, strict=True)][:2]
-        )
-        return t5.training_seconds(*lengths, int(spec["choices"]["batch_size"]))
+        t5, train = t5_named(preset_of(spec["cell"])), task.data.splits["train"]
+        pairs = [train[row] for row in sample_evenly(len(train), _SAMPLE)]
+        source, target = (t5.ids(tf.constant([p[side] for p in pairs]))[1] for side in (0, 1))
+        batch_size = int(spec["choices"]["batch_size"])
+        return t5.training_seconds(source.numpy().mean(), target.numpy().mean(), batch_size)

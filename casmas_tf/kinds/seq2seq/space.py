@@ -33,6 +33,7 @@ USUAL: Choices = {
 
 _SIZES = ((48, 64, 0.012), (64, 96, 0.01), (96, 128, 0.008), (128, 192, 0.005), (192, 256, 0.004))
 """The input size, the units and the learning rate."""
+_USUAL_UNITS = 128
 _TRIAL_EPOCHS, _PRETRAINING_SHARE = 5, 0.3
 _OF_T5: Choices = {"learning_rate": 5e-4, "batch_size": 16}
 
@@ -43,12 +44,12 @@ def pair_space(tasks: Sequence[PairData], settings: ModelSearchSettings) -> Sear
     The network is the largest that the data suits, and that there is time to train.
     """
     rows = [data.sizes["train"] for data in tasks]
-    fixed: dict[str, Value] = {}
+    fixed, most_units = dict[str, Value](), max(math.sqrt(3 * min(rows)), _USUAL_UNITS)
     for input_size, units, rate in _SIZES:
         size = {"input_size": input_size, "units": units, "learning_rate": rate}
         lstm: MemberSpec = {"cell": equations.LSTM, "choices": size, "weight": 1.0}
         seconds = sum(_seconds_to_learn(lstm, data) for data in tasks)
-        if not fixed or (seconds <= FINAL_SHARE * settings.seconds and units**2 <= 10 * min(rows)):
+        if not fixed or (seconds <= FINAL_SHARE * settings.seconds and units <= most_units):
             fixed = dict(size)
     fixed |= {"dropout": 0.3, "batch_size": min(max(min(rows) // 200, 16), 64)}
     fixed["epochs"] = min(_TRIAL_EPOCHS, settings.retrain_epochs)
@@ -61,7 +62,7 @@ def _seconds_to_learn(member: MemberSpec, data: PairData) -> float:
     """A larger task needs fewer passes."""
     rows, lengths = data.sizes["train"], data.mean_lengths
     written = min(rows * lengths[1] / 120, 4000) if data.units[1] == SUBWORDS else 100
-    passes = min(12_000 / math.sqrt(rows * lengths[1]) / 2, 100)
+    passes = min(6000 / math.sqrt(rows * lengths[1]), 100)
     return passes * rows * seconds_an_example(member, lengths, written)
 
 
@@ -73,14 +74,14 @@ def seconds_an_example(member: MemberSpec, lengths: Sequence[float], written: fl
         own = width * (
             width * (4 + bool(choices["convolution"])) + 2 * units * (2 + bool(choices["gated"]))
         )
-        decoder = (own + 4 * width**2) * (member["cell"] == TRANSFORMER)
+        decoder: float = (own + 4 * width**2) * (member["cell"] == TRANSFORMER)
         weights = int(choices["layers"]) * (source * own + target * decoder) * 1.5
     else:
         cell = CellSpec.parse(member["cell"])
         encoder = 2 * cell.weights(width, units) + 4 * units * width
         decoder = cell.weights(2 * width, units) + 2 * (units + width) * width + 40 * source * width
-        weights = source * encoder + 1.5 * target * decoder
-    return 2e-4 + 0.15e-9 * (weights + target * written * (width + 40))
+        weights = source * encoder + 1.3 * target * decoder
+    return 2e-4 + 0.12e-9 * (weights + target * written * (width + 40))
 
 
 def portfolio() -> list[ModelSpec]:

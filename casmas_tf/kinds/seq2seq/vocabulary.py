@@ -157,9 +157,9 @@ def describe_pairs(data: PairData, settings: ModelSettings) -> PairDescription:
         symbols.append(list(frequent)[: settings.vocabulary_size])
     joint = list(dict.fromkeys([*symbols[1], *symbols[0]]))
     return {
-        **common_fields(data, settings),
+        **common_fields(data, settings),  # type: ignore[typeddict-item]
         "metric": scoring.main_metric(data).name,
-        "columns": list(data.columns),
+        "sides": list(data.columns),
         "units_read": list(data.units),
         "symbols": joint,
         "written": len(joint if data.unlabelled else symbols[1]),
