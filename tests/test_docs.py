@@ -14,6 +14,7 @@ from casmas_tf.settings.uses import Use
 from casmas_tf.zoo import load_cell
 from tests import clips
 from tests.kinds.reading.samples import write_babi, write_squad
+from tests.kinds.seq2seq.words import write_words
 from tests.kinds.tagging.trips import write_trips
 from tests.manual import ROOT, blocks, commands, flags_page, run_python
 from tests.samples import SMALL_SEARCH, SOUNDS, pet_rows, write_rows
@@ -154,6 +155,7 @@ def test_every_command_runs_cut_down_on_generated_data(home, casmas):
         write_rows(home / f"{name}.csv", rows, ("text", "label"))
     write_rows(home / "pile.csv", [[row["text"]] for row in tickets(300, 1)], ("text",))
     write_trips(home / "data/entities")
+    write_words(home / "data/sounds.tsv", 100)
     for seed, name in enumerate(["squad", "sets", "mine"]):
         write_squad(home / "data" / name, seed, count=15)
     write_babi(home / "data/babi/en-valid", count=30)

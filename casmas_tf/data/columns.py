@@ -38,6 +38,7 @@ USUAL_LABELS = (
     *("gold_label", "label", "labels", "entailment_judgment", "is_duplicate", "quality", "class"),
     *("target", "sentiment", "score", "similarity", "relatedness_score", "category", "intent"),
 )
+_IMAGES = ("image", "image_path", "image_file", "image_id", "picture", "photo")
 _HEADINGS, _BODIES = ("subject", "title"), ("body", "description")
 _ID = re.compile(
     r"(?i:.*[\W_])?(?i:id|idx|index|uid|guid|uuid)|.*[a-z](ID|Id)|(?i:pairid|qid)"
@@ -59,6 +60,7 @@ class Columns:
     text: str = ""
     group: str = ""
     explanation: str = ""
+    image: str = ""
 
     @classmethod
     def of(cls, description: Mapping[str, Any] | None) -> "Columns":
@@ -176,6 +178,18 @@ class ColumnFinder:
             return [usual]
         heading, body = table.find(_HEADINGS), table.find(_BODIES)
         return [] if heading is None or body is None else [heading, body]
+
+    def image(self, table: Table) -> int | None:
+        """Finds the column that names each row's picture, if the task has pictures."""
+        if name := self.given.image or (self.form and self.familiar.image):
+            return required_column(table, name, "image")
+        is_asked = not self.form and None not in (table.find(["question"]), table.find(["answer"]))
+        # With a label beside them, a question and an answer are a pair of texts.
+        return (
+            table.find(_IMAGES)
+            if is_asked and table.find(USUAL_LABELS) is None and not self.given.label
+            else None
+        )
 
     def group(self, table: Table, *, required: bool) -> int | None:
         if self.given.group and required:

@@ -94,6 +94,8 @@ class TextKeywords(Keywords):
     second_column: str | None = None
     numeric_columns: Sequence[str] | None = None
     categorical_columns: Sequence[str] | None = None
+    image_column: str | None = None
+    backbones: Sequence[str] | None = None
 
     teacher_weight: float | None = None
     teacher_temperature: float | None = None

@@ -18,13 +18,18 @@ class TextInputs(NamedTuple):
     texts: Sequence[str]
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    image: Sequence[str] = ()
 
     @classmethod
     def find(cls, keywords: TextKeywords, first_row: Any, series_name: Any = None) -> Self:
         """Takes the columns that the keywords name, or else all of the row's texts."""
-        numeric, categorical = (
+        numeric, categorical, image = (
             [names] if isinstance(names, str) else list(map(str, () if names is None else names))
-            for names in (keywords.numeric_columns, keywords.categorical_columns)
+            for names in (
+                keywords.numeric_columns,
+                keywords.categorical_columns,
+                keywords.image_column,
+            )
         )
         named = (keywords.text_column, keywords.first_column, keywords.second_column)
         has_text, has_first, has_second = (name is not None for name in named)
@@ -32,7 +37,7 @@ class TextInputs(NamedTuple):
             raise UserError("Give either text_column, or both first_column and second_column.")
         texts = [str(name) for name in named if name is not None]
         if not texts and isinstance(first_row, Mapping):
-            texts = [name for name in first_row if name not in (*numeric, *categorical)]
+            texts = [name for name in first_row if name not in (*numeric, *categorical, *image)]
             if len(texts) not in _USUAL_COLUMNS:
                 raise UserError(
                     f"X must have one column of texts or two, but has {shown(texts)}. Select "
@@ -51,7 +56,7 @@ class TextInputs(NamedTuple):
                 f"Each row of X must be a text or a pair of texts, but X[0] has {width} values: "
                 f"{shown(first_row)}."
             )
-        return cls(texts or _USUAL_COLUMNS[width], numeric, categorical)
+        return cls(texts or _USUAL_COLUMNS[width], numeric, categorical, image)
 
     @classmethod
     def described(cls, card: Mapping[str, Any]) -> Self:
@@ -62,11 +67,14 @@ class TextInputs(NamedTuple):
             texts = ["question", *(f"choice{number}" for number in range(1, count))]
         elif not all(texts) or len({*texts}) < count:
             texts = _USUAL_COLUMNS[count]
-        return cls(texts, card.get("numeric_columns", []), card.get("categorical_columns", []))
+        numeric, categorical = (
+            card.get(f"{sort}_columns", []) for sort in ("numeric", "categorical")
+        )
+        return cls(texts, numeric, categorical, [*filter(None, [columns.get("image")])])
 
     @property
     def columns(self) -> list[str]:
-        return [*self.texts, *self.numeric, *self.categorical]
+        return [*self.texts, *self.numeric, *self.categorical, *self.image]
 
     @property
     def told(self) -> dict[str, str]:
@@ -87,7 +95,7 @@ class TextInputs(NamedTuple):
 
     def _further_values(self, row: Any, place: str) -> list[float | str | None]:
         fields: list[float | str | None] = []
-        for name in (*self.numeric, *self.categorical):
+        for name in (*self.numeric, *self.categorical, *self.image):
             value = field_of(row, name, place)
             if is_missing(value):
                 fields.append(None)

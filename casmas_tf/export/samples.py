@@ -22,6 +22,13 @@ def sample_text(position: int) -> bytes:
     return _TEXTS[position % len(_TEXTS)].encode()
 
 
+def sample_picture(position: int) -> bytes:
+    import tensorflow as tf
+
+    colour = np.array([70, 110, 190]) * (position + 1) % 256
+    return tf.io.encode_jpeg(np.full([24, 32, 3], colour, np.uint8)).numpy()
+
+
 def texts_of_words(words: Sequence[str], count: int) -> list[str]:
     """Draws texts from a vocabulary by Zipf's law. Its most frequent word comes first."""
     words = words or " ".join(_TEXTS).split()

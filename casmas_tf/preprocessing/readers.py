@@ -24,6 +24,7 @@ class Tokens(NamedTuple):
         states: In `frozen`, the encoder's states of all tokens, [tokens, layers, width].
         columns: [examples, features], for a model that reads further columns beside the texts.
         pieces: For a model whose members share a pretrained encoder, the texts as that reads them.
+        pictures: [examples, places, features], for a model that sees a picture in each row.
     """
 
     values: tf.RaggedTensor
@@ -33,6 +34,7 @@ class Tokens(NamedTuple):
     states: tf.Tensor | None = None
     columns: tf.Tensor | None = None
     pieces: Any = None
+    pictures: tf.Tensor | None = None
 
     def rows(self, start: Any, end: Any = None) -> "Tokens":
         scales = None if self.scales is None else self.scales[start:end]

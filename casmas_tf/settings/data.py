@@ -1,5 +1,6 @@
 """Settings that say which tasks to read, and how."""
 
+import os
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -27,7 +28,7 @@ SCORE_METRICS = ("correlation", "pearson", "spearman", "mae", "rmse")
 METRIC_RULE = one_of(*dict.fromkeys([*CLASS_METRICS, *MULTI_LABEL_METRICS, *SCORE_METRICS]))
 OF_ONE_TASK = (
     *(f"{role}_column" for role in ("first", "second", "text", "label", "group", "task")),
-    *("explanation_column", "book"),
+    *("explanation_column", "image_column", "book"),
     *("metric", "positive_label", "label_separator", "numeric_columns", "categorical_columns"),
 )
 """The settings that a `task.toml` may give, and that do not carry over to another task."""
@@ -93,6 +94,12 @@ class ColumnSettings(EncodingSettings):
         "",
         "Multiple choice: a column whose text is read after the question, in training and in "
         "every later use. For CoS-E's files, give explanation or selected.",
+        use=[Use.KIND],
+    )
+    image_column: str = flag(
+        "",
+        "Single texts: the column that names each row's picture, which the model sees through "
+        "--backbones. Beside the columns question and answer, the default is image.",
         use=[Use.KIND],
     )
     book: str = flag(
@@ -217,13 +224,18 @@ class BackboneSettings(Settings):
 
     backbones: Sequence[str] = flag(
         ("hf://timm/resnet50.a1_in1k",),
-        "Videos and photos: the image models whose outputs are concatenated into the features. "
+        "Videos and pictures: the image models whose outputs are concatenated into the features. "
         "Each is a keras-hub preset, hf://OWNER/NAME, a TF Hub address or a folder.",
         REQUIRED,
     )
     frames_per_second: float = flag(
         2.0, "Video files: how many frames to take from each second.", POSITIVE
     )
+
+    @property
+    def absolute_backbones(self) -> list[str]:
+        places = map(os.path.expanduser, self.backbones)
+        return [os.path.abspath(name) if os.path.isdir(name) else name for name in places]
 
 
 class DataSettings(BackboneSettings, SplitSettings, TaskSettings):

@@ -14,6 +14,7 @@ from casmas_tf.errors import UserError
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_DEPTH = 100
 _LINES_AT_ONCE = 1000
+_OF_PICTURES = ("question", "answer", "image")
 
 
 def is_json(path: Path, start: str) -> bool:
@@ -27,6 +28,8 @@ def read_json_table(path: Path, text: str) -> Table:
     head = list(islice(values, 2))
     is_by_line = plain_name(path).suffix.lower() in (".jsonl", ".ndjson")
     if len(head) == 1 and (records := _records_within(head[0][1], is_by_line)) is not None:
+        if path.name.endswith("questions.json") and _all(list, records):  # As in easy-VQA.
+            records = [dict(zip(_OF_PICTURES, row, strict=False)) for row in records]
         return _table(path, enumerate(records, start=1), "item")
     return _table(path, chain(head, values), "line")
 

@@ -14,6 +14,7 @@ from casmas_tf.cells.member_types import NAMED_TYPES
 from casmas_tf.data.dataset import Description
 from casmas_tf.data.sources import SHAPES, Source
 from casmas_tf.export.models import ExportedModel
+from casmas_tf.export.samples import sample_picture
 from casmas_tf.kinds.abilities import (
     Explains,
     ExportsCell,
@@ -55,13 +56,6 @@ if TYPE_CHECKING:
     from casmas_tf.models.parts import ModelParts
 
 
-def _sample_picture(position: int) -> bytes:
-    import tensorflow as tf
-
-    colour = np.array([70, 110, 190]) * (position + 1) % 256
-    return tf.io.encode_jpeg(np.full([24, 32, 3], colour, np.uint8)).numpy()
-
-
 class CaptionKind(
     Kind[CaptionData, CaptionDescription],
     SearchesModels,
@@ -83,7 +77,7 @@ class CaptionKind(
     trained_type = answering.TrainedCaptioner
     bulky_fields = ("words", "feature_mean")
     input_fields = ("feature_width",)
-    string_samples = MappingProxyType({"frames": _sample_picture})
+    string_samples = MappingProxyType({"frames": sample_picture})
     unpinned_outputs = ("caption",)  # It may equal a training caption.
     latency_needs_training = True
     search_minutes = 8.0

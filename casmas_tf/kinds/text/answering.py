@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from casmas_tf.kinds.text.data.splits import column_finder
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.description import described, further_columns
 from casmas_tf.kinds.trained_model import Answer
+from casmas_tf.preprocessing.pictures.files import Picture, Pictures
 from casmas_tf.settings import ColumnSettings
 
 ROWS_APART = "rows_apart"
@@ -93,7 +95,10 @@ class Answerer:
         if numeric:
             inputs["numbers"] = [_numbers(one.fields[: len(numeric)]) for one in questions]
         if categorical:
-            inputs["categories"] = [one.fields[len(numeric) :] for one in questions]
+            inputs["categories"] = [q.fields[len(numeric) :][: len(categorical)] for q in questions]
+        if "pictures" in self._description:
+            read = functools.cache(_picture_file)
+            inputs["image"] = [read(question.fields[-1]) for question in questions]
         tensors = {name: tf.constant(values) for name, values in inputs.items()}
         return self._serve(**tensors)["probabilities" if self._target.classes else "score"].numpy()
 
@@ -220,6 +225,12 @@ def _short(values: np.ndarray) -> list[float]:
 def _ask_client(client: Any, question: Question) -> np.ndarray:
     count = len(client.settings["numeric_columns"])
     return client.answer(question.texts, _numbers(question.fields[:count]), question.fields[count:])
+
+
+def _picture_file(picture: str) -> bytes:
+    """A row in memory has only its picture's path."""
+    found = picture if isinstance(picture, Picture) else Pictures(Path("X")).named(picture, "X")
+    return found.content()
 
 
 def _numbers(fields: Sequence[str]) -> list[float]:

@@ -51,6 +51,7 @@ class TextDescription(Description, TargetRecord):
         numeric_columns, categorical_columns: What the model reads beside the texts, in order.
         quantiles: For each numeric column, the distinct quantiles of its training values.
         categories: For each categorical column, its most frequent training values.
+        pictures: If each row has a picture, the image models that make its features.
         searched_classes: If rows were added or classes renamed, those of the searched members.
         former_classes: The class that each earlier name now belongs to, or "" if it was dropped.
     """
@@ -80,6 +81,7 @@ class TextDescription(Description, TargetRecord):
     categorical_columns: NotRequired[list[str]]
     quantiles: NotRequired[list[list[float]]]
     categories: NotRequired[list[list[str]]]
+    pictures: NotRequired[dict[str, Any]]
     searched_classes: NotRequired[list[str]]
     former_classes: NotRequired[dict[str, str]]
 
@@ -111,8 +113,12 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
     }
     if data.target.is_multi_label:
         description["separator"] = data.target.separator
-    if data.splits["train"][0].fields:
+    if data.files["train"].numeric or data.files["train"].categorical:
         description = _with_columns(description, data, settings)
+    if data.files["train"].columns.image:
+        from casmas_tf.preprocessing.pictures.grids import recipe_of
+
+        description["pictures"] = recipe_of(settings.absolute_backbones)
     if settings.names_pretrained:
         encoder = load_encoder(settings.embeddings, settings.tokenizer)
         return {**description, "encoder": encoder.record, "requires": list(encoder.requires)}
@@ -132,6 +138,7 @@ def _with_columns(
 ) -> TextDescription:
     file, shares = data.files["train"], np.linspace(0, 1, _RAMPS + 1)
     columns = list(zip(*(one.fields for one in data.splits["train"]), strict=True))
+    columns = columns[: len(file.numeric) + len(file.categorical)]
     for name, fields in zip([*file.numeric, *file.categorical], columns, strict=True):
         if not any(fields):
             raise UserError(f"{file.name}: the column {name!r} is empty in every training row.")
@@ -177,10 +184,16 @@ def further_columns(description: TextDescription) -> tuple[list[str], list[str]]
     return description.get("numeric_columns", []), description.get("categorical_columns", [])
 
 
+def has_fields(description: TextDescription) -> bool:
+    return any(further_columns(description)) or "pictures" in description
+
+
 def require_plain(feature: str, target: Target, *, has_columns: bool) -> None:
     """Refuses a feature that can handle neither further columns nor several labels a row."""
     if target.is_multi_label or has_columns:
-        what = "numeric or categorical columns" if has_columns else "several labels a row"
+        what = (
+            "numeric or categorical columns, or pictures" if has_columns else "several labels a row"
+        )
         raise UserError(f"{feature} does not work with {what}.")
 
 

@@ -24,7 +24,7 @@ from casmas_tf.kinds.text.data.layouts import FORMS
 from casmas_tf.kinds.text.data.questions import read_questions
 from casmas_tf.kinds.text.data.splits import BY_THE_TEACHER, Teaching, TextData, column_finder
 from casmas_tf.kinds.text.data.targets import Target
-from casmas_tf.kinds.text.description import described, further_columns, require_plain
+from casmas_tf.kinds.text.description import described, has_fields, require_plain
 from casmas_tf.kinds.text.scoring import evaluate_outputs
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings import TeacherSettings
@@ -83,7 +83,7 @@ class TextStudent(Student):
 
     def check_teacher(self, model: ExportedModel) -> None:
         teacher, name, data = described(model), self._settings.teacher, self._data
-        require_plain("--teacher", Target.of(teacher), has_columns=any(further_columns(teacher)))
+        require_plain("--teacher", Target.of(teacher), has_columns=has_fields(teacher))
         if teacher["form"] != data.form:
             raise UserError(
                 f"--teacher: {name} reads {FORMS[teacher['form']]}, but {data.source.name} has "

@@ -66,13 +66,12 @@ def mistake_sheet(
         [
             *(pairs[at].id for _ in ids),
             *pairs[at].texts,
-            *pairs[at].fields,
+            *(getattr(field, "name", field) for field in pairs[at].fields),
             *(examples[key][at] for key in ("label", "predicted")),
             size,
             pairs[at].row,
         ]
         for at, size in worst_first(target, examples)
     ]
-    return Sheet(
-        beside([*ids, *texts, *file.numeric, *file.categorical], added), rows, len(rows), ()
-    )
+    fields = [*file.numeric, *file.categorical, *filter(None, [columns.image])]
+    return Sheet(beside([*ids, *texts, *fields], added), rows, len(rows), ())

@@ -54,7 +54,7 @@ def _overlap(data: TextData) -> dict[str, dict[str, int]]:
         later = list(data.splits)[list(data.splits).index(earlier) + 1 :]
         return {split: sum(hash(key(p)) in seen for p in data.splits[split]) for split in later}
 
-    found = {s: repeats(s, lambda pair: content_key(*pair.texts)) for s in ("train", "validation")}
+    found = {s: repeats(s, lambda pair: pair.content) for s in ("train", "validation")}
     if data.form != "single":
         found["first_text"] = repeats("train", lambda pair: content_key(pair.first))
     if data.files["train"].columns.group:

@@ -20,7 +20,7 @@ from casmas_tf.data.words import words_of
 from casmas_tf.errors import UserError
 from casmas_tf.export.models import ExportedModel
 from casmas_tf.export.portable.contents import Contents
-from casmas_tf.export.samples import sample_text
+from casmas_tf.export.samples import sample_picture, sample_text
 from casmas_tf.kinds.abilities import (
     Arrays,
     Explains,
@@ -76,6 +76,8 @@ if TYPE_CHECKING:
 
     from casmas_tf.models.parts import EarlierTask, Grown, ModelParts
 
+_MOST_PICTURES = 20_000  # Their features are held in memory.
+
 _log = logging.getLogger(__name__)
 
 
@@ -100,17 +102,18 @@ class TextKind(
         *("explanation_column", "book", "merge_labels", "unlabelled", "metric", "positive_label"),
         *("group_column", "label_separator", "numeric_columns", "categorical_columns"),
         *("embeddings", "token_table", "max_tokens", "class_weights", "separate_encoders"),
-        *("teacher_weight", "teacher_temperature", "augment"),
+        *("teacher_weight", "teacher_temperature", "augment", "image_column", "backbones"),
     )
     metrics = scoring.METRICS
     wording = WORDING
     description_type = TextDescription
     trained_type = predicting.TrainedTextModel
     bulky_fields = ("words", "subwords", "table_subwords", "earlier_vocabulary")
-    input_fields = ("texts", "numeric_columns", "categorical_columns")
+    input_fields = ("texts", "numeric_columns", "categorical_columns", "pictures")
     # The shift keeps the two texts of a sample from being equal.
     string_samples = MappingProxyType(
         dict.fromkeys(("second", "choices"), lambda position: sample_text(position + 2))
+        | {"image": sample_picture}
     )
 
     split_fingerprint = staticmethod(examples_fingerprint)
@@ -151,13 +154,18 @@ class TextKind(
         except UserError:
             return Claim.LAST_RESORT
         about_clips = table.names_are_guessed or any(map(table.all_named, CLIP_COLUMNS))
-        is_sure = bool(finder.given.text) or layout.form != "single" or not about_clips
+        is_sure = (
+            bool(finder.given.text or layout.columns.image)
+            or layout.form != "single"
+            or not about_clips
+        )
         return Claim.SURE if is_sure else Claim.POSSIBLE
 
     def load(self, source: Source, settings: DataSettings, like: Description | None) -> TextData:
         data = splits.load_texts(source, settings, Columns.of(like))
         if isinstance(settings, ModelSettings):  # This only finds a mistake before any training.
             class_weights(settings.class_weights, data.target, data.class_sizes("train"))
+            _check_pictures(data, settings)
         return data
 
     def settings_as_described(self, description: TextDescription) -> DataSettings:
@@ -167,6 +175,7 @@ class TextKind(
             super().settings_as_described(description),
             text_column=Columns.of(description).text,
             explanation_column=Columns.of(description).explanation,
+            image_column=Columns.of(description).image,
             label_separator=description.get("separator", ""),
             numeric_columns=numeric,
             categorical_columns=categorical,
@@ -212,6 +221,7 @@ class TextKind(
         return {
             "numeric_columns": tuple(numeric),
             "categorical_columns": tuple(categorical),
+            **({"image_column": image} if (image := Columns.of(description).image) else {}),
             "metric": description["metric"],
             "positive_label": description["positive"] if has_positive else "",
             "class_weights": description["weighting"],
@@ -230,7 +240,9 @@ class TextKind(
         return PARTS
 
     def backbone_texts(self, data: TextData) -> list[str]:
-        return [text for _, text in data.texts_for_vocabulary(rare_words=False)]
+        """The members on a text encoder could not see a picture."""
+        texts = [] if data.pictures else data.texts_for_vocabulary(rare_words=False)
+        return [text for _, text in texts]
 
     def least_weights(self, data: TextData) -> int:
         outputs = 1 if data.form == "choice" else len(data.classes) or 1
@@ -286,12 +298,14 @@ class TextKind(
         from casmas_tf.kinds.text.review.suspects import find_suspects
 
         found = review_results(task, results)
+        if task.objective.thresholds:
+            found["label_thresholds"] = task.objective.thresholds
+        if task.data.pictures:  # The rest is judged by a linear model of the texts alone.
+            return found
         if curve := learning_curve(task, results):
             found["learning_curve"] = curve
         if task.data.classes and not task.data.addition:  # Added rows may have a single class.
             found["suspects"] = find_suspects(task)
-        if task.objective.thresholds:
-            found["label_thresholds"] = task.objective.thresholds
         return found
 
     def comparable_metrics(self, results: ExampleResults) -> Sequence[str]:
@@ -316,6 +330,8 @@ class TextKind(
     def portable(self, model: ExportedModel, build_model: Callable[[], Any]) -> Contents:
         from casmas_tf.kinds.text.portable.building import text_contents
 
+        if "pictures" in model.card:
+            raise UserError("A model that sees pictures is only a SavedModel.")
         return text_contents(model, build_model)
 
     def front_end_record(self, description: TextDescription) -> Mapping[str, Any] | None:
@@ -327,3 +343,14 @@ class TextKind(
         from casmas_tf.kinds.text.model.signatures import keras_front_end
 
         return keras_front_end(record, kernel)
+
+
+def _check_pictures(data: TextData, settings: ModelSettings) -> None:
+    if (count := len(data.pictures)) > _MOST_PICTURES:
+        raise UserError(
+            f"{data.source.name} has {count:,} pictures, and the limit is {_MOST_PICTURES:,}."
+        )
+    if not count and not settings.has_default("backbones") and not hasattr(settings, "from_run"):
+        raise UserError(
+            f"--backbones needs pictures, and {data.source.name} has no --image_column."
+        )

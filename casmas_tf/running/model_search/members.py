@@ -90,6 +90,8 @@ def _annealed(
 ) -> TrainedMember:
     """The learning rate anneals, so the last weights are the best, and only they are judged."""
     spec, member, skipped = task.specs[0], task.members[0], 0
+    # A network without a number is one of a search's short trials.
+    is_shown = stages.shows_progress and (not is_network(spec) or spec["choices"].get("trial"))
     change = member.new_change if isinstance(member, TunedMember) else None
 
     def run(stage: str, lesson: Task, epochs: int, steps: int, rate_share: float) -> History:
@@ -98,11 +100,8 @@ def _annealed(
         a_call = _STEPS_A_CALL if member_type(spec["cell"]) in (NETWORK, PARALLEL) else 1
         loop = Loop([Phase("weights", steps, step)], epochs=epochs, steps_per_call=a_call)
         state = {"weights": optimizer.variables, "optimizer": optimizer.state}
-        shown = (
-            [Progress("train" if is_network(spec) else "fine-tune", ("loss",))]
-            if stages.shows_progress
-            else []
-        )
+        title = "train" if is_network(spec) else "fine-tune"
+        shown = [Progress(title, ("loss",))] if is_shown else []
         placing = []
         if change:
             state["placement"] = {"gates": change.gates}

@@ -1,4 +1,5 @@
 import csv
+import json
 import pickle
 
 import pytest
@@ -111,8 +112,8 @@ def test_a_later_task_may_start_from_the_first_and_changes_no_answer(searched, h
     other = write_words(home / "other.tsv", 200, 1, silent="o")
     given = {"from_run": home / "run", "tasks": other, "run_dir": home / "both", "trials": 1}
     result = run_continual(ContinualSettings(**given, retrain_epochs=2), export=False)
-    search = result["steps"][-1]["search"]
-    chosen = [search["trials"][number]["choices"].get("reads") for number in search["chosen"]]
+    spec = json.loads((home / "both/models/other.json").read_text())
+    chosen = [member["choices"].get("reads") for member in spec["members"]]
     assert result["backward_transfer"] == 0 and chosen == ["words"]
     with pytest.raises(UserError, match="--method=joint does not work for sources with targets"):
         resolve(ContinualSettings(tasks=other, run_dir="-", method="joint"))

@@ -131,7 +131,7 @@ def _begin(
     frame: bytes,
 ) -> tuple[Any, Mapping[str, Any]]:
     """Loads the backbones, stores the recipe, and logs an estimate of the time and disk space."""
-    from casmas_tf.kinds.captions.frames.backbones import FRAMES_A_CALL, FrameEncoder
+    from casmas_tf.preprocessing.pictures.backbones import FRAMES_A_CALL, FrameEncoder
 
     wanted = _wanted(settings)
     _log.info("Loading %s (--backbones).", " and ".join(wanted["backbones"]))
@@ -159,9 +159,8 @@ def _begin(
 
 def _wanted(settings: BackboneSettings) -> dict[str, Any]:
     """Returns the recipe that the settings ask for, with absolute paths."""
-    places = [os.path.expanduser(name) for name in settings.backbones]
     return {
-        "backbones": [os.path.abspath(name) if os.path.isdir(name) else name for name in places],
+        "backbones": settings.absolute_backbones,
         "frames_per_second": settings.frames_per_second,
     }
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from casmas_tf.extras import import_extra
 from casmas_tf.kinds.captions.frames.videos import DamagedVideo, VideoFrames, read_video
+from casmas_tf.preprocessing.pictures.files import PHOTO_SUFFIXES, DamagedPicture, jpeg_or_png
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-_READ_BY_EXPORTS = ("JPEG", "MPO", "PNG")  # Many phones write MPO, which begins with a JPEG.
 _THUMBNAIL = (240, 240)
 
 
@@ -25,26 +24,10 @@ def read_clip(path: Path, frames_per_second: float) -> VideoFrames:
 
 
 def read_photo(path: Path) -> bytes:
-    """Returns a JPEG or PNG file as it is, once it has been checked, and any other as a PNG."""
-    import tensorflow as tf
-
-    image = import_extra("PIL.Image")
     try:
-        content = path.read_bytes()
-        with image.open(io.BytesIO(content)) as photo:
-            if photo.format not in _READ_BY_EXPORTS:
-                upright = import_extra("PIL.ImageOps").exif_transpose(photo)
-                upright.convert("RGB").save(file := io.BytesIO(), "PNG", compress_level=1)
-                return file.getvalue()
-        tf.io.decode_jpeg(content, channels=3)
-        return content
-    except image.UnidentifiedImageError:
-        cause = "it is not an image file"
-    except tf.errors.InvalidArgumentError:
-        cause = "it is cut off or corrupt"
-    except (OSError, ValueError, image.DecompressionBombError) as error:
-        cause = getattr(error, "strerror", None) or str(error)
-    raise DamagedVideo(f"The photo {path} cannot be decoded: {cause}.")
+        return jpeg_or_png(path.read_bytes)
+    except DamagedPicture as cause:
+        raise DamagedVideo(f"The photo {path} cannot be decoded: {cause}.") from None
 
 
 def thumbnail(content: bytes) -> bytes:

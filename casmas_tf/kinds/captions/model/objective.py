@@ -11,7 +11,6 @@ from casmas_tf.errors import UserError
 from casmas_tf.export.saved_models import Servable, float_count
 from casmas_tf.kinds.captions.data.splits import CaptionData
 from casmas_tf.kinds.captions.description import CaptionDescription, grid_of, uses_bank
-from casmas_tf.kinds.captions.frames.backbones import FrameEncoder
 from casmas_tf.kinds.captions.model.consensus import consensus
 from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import Clips
@@ -25,6 +24,7 @@ from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Member
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
+from casmas_tf.preprocessing.pictures.backbones import FrameEncoder
 from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.writing.decoding import Decoded, Written
 

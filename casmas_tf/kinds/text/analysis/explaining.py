@@ -13,7 +13,7 @@ from casmas_tf.kinds.text.analysis.cues import find_cues
 from casmas_tf.kinds.text.answering import Answerer
 from casmas_tf.kinds.text.data.questions import Question
 from casmas_tf.kinds.text.data.targets import Target
-from casmas_tf.kinds.text.description import described, further_columns
+from casmas_tf.kinds.text.description import described, has_fields
 from casmas_tf.settings import ExplainSettings
 from casmas_tf.terminal import printable, table
 
@@ -54,7 +54,7 @@ def _attributor(
     from casmas_tf.kinds.text.analysis.attribution import Attributor
     from casmas_tf.kinds.text.analysis.removal import Remover
 
-    if members_of(model.card) or any(further_columns(described(model))):
+    if members_of(model.card) or has_fields(described(model)):
         return Remover(model)
     rebuilt = build_model()
     network = rebuilt.network.extract()

@@ -19,7 +19,7 @@ from casmas_tf.kinds.text.data.targets import Target, relabel
 from casmas_tf.kinds.text.description import (
     TextDescription,
     described,
-    further_columns,
+    has_fields,
     require_plain,
 )
 from casmas_tf.settings import ProbeSettings, TaskSettings
@@ -44,7 +44,7 @@ def probe(
 ) -> TextFindings:
     """Implements `abilities.Probes.probe` for texts."""
     description = described(model)
-    require_plain("probe", data.target, has_columns=any(further_columns(description)))
+    require_plain("probe", data.target, has_columns=has_fields(description))
     data = _relabelled(data, description)
     twins = _read_twins(settings.twins, description) if settings.twins else None
     probes = Probes(data, functools.partial(answering.answers, model))

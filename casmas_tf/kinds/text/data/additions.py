@@ -78,6 +78,8 @@ def load_addition(
     source: Source, settings: DataSettings, before: TextDescription, known: Remembered
 ) -> TextData:
     """Reads and splits a task's new rows, and ends the held-out splits with the kept rows."""
+    if "pictures" in before:
+        raise UserError(f"--add_to cannot learn from pictures. Use --update={source.name}.")
     data, kept = _read(source, settings, before), known.kept.get("rows", {})
     earlier = [] if known.has_sums else _earlier_rows(known)
     if settings.data_version > 1:

@@ -146,6 +146,8 @@ def _expecting(finder: ColumnFinder, file: ExampleFile) -> ColumnFinder:
     familiar = finder.familiar
     if "+" in file.columns.label:
         familiar = dataclasses.replace(familiar, label=file.columns.label)
+    if file.columns.image:
+        familiar = file.columns
     if file.form == "choice":
         familiar = dataclasses.replace(
             familiar, first=file.columns.first, explanation=file.columns.explanation

@@ -1,4 +1,4 @@
-"""The numeric and categorical columns that a model reads beside its texts."""
+"""The numbers, categories and pictures that a model reads beside its texts."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,16 @@ from casmas_tf.data.columns import ColumnFinder
 from casmas_tf.data.numbers import TWO_WAYS, decimal_mark, read_number, readings
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.errors import UserError
+from casmas_tf.preprocessing.pictures.files import Picture, Pictures
 
 Fields = tuple[str, ...]
-"""A row's numbers and then its categories, as text. A missing value is empty."""
+"""A row's numbers and its categories as text, and then any `Picture`. A missing value is empty."""
 
 _MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+
+
+def picture_in(fields: Fields) -> Picture | None:
+    return fields[-1] if fields and isinstance(fields[-1], Picture) else None
 
 
 class FieldReader(NamedTuple):
@@ -21,6 +26,7 @@ class FieldReader(NamedTuple):
     Attributes:
         marks: The decimal mark of each numeric column.
         reads_percent: Whether 12% is 0.12. Under `--data_version=1` it is 12.
+        image: The column that names a row's picture among the `pictures`, if there is one.
     """
 
     table: Table
@@ -28,22 +34,31 @@ class FieldReader(NamedTuple):
     categorical: Sequence[int]
     marks: Mapping[int, str]
     reads_percent: bool
+    image: int | None
+    pictures: Pictures | None
 
     @classmethod
     def find(cls, table: Table, finder: ColumnFinder) -> "FieldReader":
         numeric, categorical = finder.further_inputs(table)
         marks = {column: decimal_mark(table, column) for column in numeric}
-        return cls(table, numeric, categorical, marks, finder.data_version > 1)
+        pictures = None if (image := finder.image(table)) is None else Pictures(table.path)
+        return cls(table, numeric, categorical, marks, finder.data_version > 1, image, pictures)
 
     @property
     def columns(self) -> list[int]:
-        return [*self.numeric, *self.categorical]
+        return [*self.numeric, *self.categorical, *([] if self.image is None else [self.image])]
 
     def __call__(self, row: Row) -> Fields:
-        if not (self.numeric or self.categorical):
+        if not (self.numeric or self.categorical or self.pictures):
             return ()
         categories = (self.table.text(row, at) for at in self.categorical)
-        return (*(self._number(row, at) for at in self.numeric), *categories)
+        fields = (*(self._number(row, at) for at in self.numeric), *categories)
+        if self.pictures is None or self.image is None:
+            return fields
+        return (
+            *fields,
+            self.pictures.named(self.table.text(row, self.image), self.table.place(row)),
+        )
 
     def _number(self, row: Row, column: int) -> str:
         text = self.table.text(row, column)

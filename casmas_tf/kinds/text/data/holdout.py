@@ -10,6 +10,7 @@ import numpy as np
 
 from casmas_tf.data.holdout import by_key, content_key
 from casmas_tf.kinds.text.data.examples import Example
+from casmas_tf.kinds.text.data.fields import picture_in
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.seeds import derive_seed
 from casmas_tf.settings.data import SplitSettings
@@ -44,7 +45,8 @@ def assign_folds(pairs: Sequence[Example], count: int) -> np.ndarray:
 
 
 def _keys_of(pairs: Sequence[Example]) -> list[str]:
-    keys = [f"text {content_key(*pair.texts)}" for pair in pairs]
+    """Questions recur from picture to picture, so a row with a picture is known by that."""
+    keys = [f"text {picture_in(pair.fields) or content_key(*pair.texts)}" for pair in pairs]
     if not any(pair.group for pair in pairs):
         return keys
     groups = [pair.group and f"group {content_key(pair.group)}" for pair in pairs]

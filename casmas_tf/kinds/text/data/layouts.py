@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from casmas_tf.data.columns import ColumnFinder, Columns, Layout, id_columns
+from casmas_tf.data.columns import ColumnFinder, Columns, Layout, id_columns, required_column
 from casmas_tf.data.suggestions import added_columns
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.data.words import CLOSING, OPENING
@@ -35,6 +35,8 @@ def find_layout(table: Table, finder: ColumnFinder) -> Layout:
 
 
 def _find(table: Table, finder: ColumnFinder) -> Layout:
+    if (image := finder.image(table)) is not None:
+        return _about_picture(table, finder, image)
     single, named = finder.given.text or finder.form == "single", finder.given.first
     if (
         not single
@@ -70,6 +72,20 @@ def _find(table: Table, finder: ColumnFinder) -> Layout:
 
     return Layout(
         "single", Columns(text="+".join(table.columns[at] for at in parts)), parts, joined
+    )
+
+
+def _about_picture(table: Table, finder: ColumnFinder, image: int) -> Layout:
+    parts = finder.text(table) or [required_column(table, "question", "text")]
+    if finder.given.first:
+        raise UserError("A row with a picture has one text. Name it as --text_column.")
+    names = [table.columns[at] for at in parts], table.columns[image]
+    label = "" if (answer := table.find(["answer"])) is None else table.columns[answer]
+    return Layout(
+        "single",
+        Columns(text="+".join(names[0]), label=label, image=names[1]),
+        parts,
+        lambda row: (" ".join(table.text(row, at) for at in parts).strip(),),
     )
 
 

@@ -48,6 +48,7 @@ class QuestionSheet:
         self, paths: Sequence[Path], finder: ColumnFinder, layouts: Collection[str] = ()
     ) -> None:
         needs_columns = finder.given.text or finder.numeric or finder.categorical
+        needs_columns = needs_columns or finder.familiar.image
         may_be_lines = len(paths) == 1 and finder.form == "single" and not needs_columns
         names = [*finder.familiar.text.split("+"), *USUAL_TEXTS]
         if may_be_lines and is_read_by_line(paths[0], names, finder.encoding, layouts):

@@ -29,9 +29,11 @@ from casmas_tf.kinds.text.data.examples import (
     read_example_files,
     read_given_tables,
 )
+from casmas_tf.kinds.text.data.fields import picture_in
 from casmas_tf.kinds.text.data.holdout import assign_splits
 from casmas_tf.kinds.text.data.synthetic import generate_logic
 from casmas_tf.kinds.text.data.targets import Target, find_target, relabel
+from casmas_tf.preprocessing.pictures.files import Picture, Pictures
 from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
 
 BY_THE_TEACHER = "unlabelled texts, with labels drawn from the teacher's probabilities"
@@ -112,6 +114,14 @@ class TextData(Dataset):
     @property
     def form(self) -> str:
         return self.files["train"].form
+
+    @property
+    def pictures(self) -> list[Picture]:
+        """The distinct ones of all splits, if the rows have any."""
+        rows = self.splits.values() if self.files["train"].columns.image else ()
+        return list(
+            dict.fromkeys(filter(None, (picture_in(r.fields) for own in rows for r in own)))
+        )
 
     @property
     def answers_from_a_list(self) -> bool:
@@ -269,9 +279,9 @@ def unread_file_notes(source: Source, file: ExampleFile) -> list[str]:
     if not source.path or source.entry:
         return []
     books = [source.path / source.told.get("book", USUAL_BOOK)]
-    return unread_notes(
-        source.path, [*source.all_paths(), *(books if file.form == "choice" else ())]
-    )
+    read = [*source.all_paths(), *(books if file.form == "choice" else ())]
+    read += [place for path in read if file.columns.image for place in Pictures(path).places]
+    return unread_notes(source.path, read)
 
 
 def require_examples(file: ExampleFile) -> None:

@@ -173,6 +173,7 @@ def _is_readable(task: EarlierTask, description: TextDescription) -> bool:
         theirs["kind"] == description["kind"]
         and bool(_linear_places(task))
         and theirs["form"] == description["form"]
+        and "pictures" not in {*theirs, *description}
         # Later tokenizers differ only in spellings that are rare.
         and (theirs["tokenizer"] == 1) == (description["tokenizer"] == 1)
     )

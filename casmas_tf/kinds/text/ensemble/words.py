@@ -74,14 +74,15 @@ class Words:
         owners: The text of each token.
         distinct, places: Token `i` is the word `distinct[places[i]]`.
         states: What a frozen encoder has made of each token, if the networks read one.
-        columns: The features of each example's further columns, if there are any.
+        columns, pictures: As in `Tokens`.
         mask, grid: [texts, steps]. Where a text has a token, and that token's position.
     """
 
     def __init__(
         self, tokens: Tokens, lexicon: Lexicon, *, texts: int, training: bool = False
     ) -> None:
-        self.columns, tokens = tokens.columns, tokens.frozen or tokens
+        self.columns, self.pictures = tokens.columns, tokens.pictures
+        tokens = tokens.frozen or tokens
         self._product = tf.matmul if training else batched_product
         self._lexicon, self.texts = lexicon, texts
         splits = tf.cast(tokens.values.row_splits, tf.int32)

@@ -32,7 +32,7 @@ _ROWS_A_CALL = 2000
 
 def sums_of(task: Task, is_limited: bool) -> Arrays:
     """Implements `ModelParts.sums_of`. Under a limit, it adds no pass through the encoder."""
-    if task.is_lone:
+    if task.is_lone or "pictures" in task.description:
         return {}
     backbone, depths = task.preprocessor.backbone, [one.frozen_depth for one in task.used]
     reads_encoder = backbone and (not is_limited or len(backbone.layers) in depths)

@@ -1,4 +1,4 @@
-"""The features of numeric and categorical columns, in ops that an export can hold."""
+"""The features of numbers, categories and pictures, in ops that an export can hold."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,9 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from casmas_tf.data.words import composes
-from casmas_tf.kinds.text.data.fields import Fields
+from casmas_tf.kinds.text.data.fields import Fields, picture_in
 from casmas_tf.kinds.text.description import TextDescription, further_columns
 from casmas_tf.preprocessing.composing import composed
+from casmas_tf.preprocessing.pictures.files import Picture
+from casmas_tf.preprocessing.pictures.grids import Grids
 from casmas_tf.preprocessing.readers import Tokens
 
 # A step of Adam moves a weight by only the learning rate, and a column has few weights.
@@ -25,7 +27,8 @@ class ColumnFeatures:
 
     Attributes:
         names: What each feature stands for.
-        inputs: The inputs that the columns add to the export's signature.
+        inputs: The inputs that the columns add to the export's signature, except a picture.
+        grids: What makes a picture's features, if the rows have pictures.
     """
 
     def __init__(self, description: TextDescription) -> None:
@@ -42,13 +45,26 @@ class ColumnFeatures:
             "categories": tf.TensorSpec([None, len(self._categorical)], tf.string),
         }
         self.inputs = {name: spec for name, spec in specs.items() if spec.shape[1]}
+        self.grids = Grids(description["pictures"]) if "pictures" in description else None
+        self._table: tf.Tensor | None = None
+
+    def prepare(self, rows: Sequence[Fields], pictures: Sequence[Picture]) -> tf.Tensor:
+        """Returns these rows as `compact` does, followed by each picture's place in a table."""
+        compact = self.compact(**self.as_inputs(rows)) if self.names else tf.zeros([len(rows), 0])
+        if not self.grids:
+            return compact
+        self._table = tf.constant(self.grids.table(pictures))
+        places: dict[Picture | None, float] = {
+            picture: float(place) for place, picture in enumerate(pictures)
+        }
+        return tf.concat([compact, [[places[picture_in(row)]] for row in rows]], axis=1)
 
     def as_inputs(self, rows: Sequence[Fields]) -> dict[str, tf.Tensor]:
         """Returns the `inputs` for these rows."""
         count = len(self._numeric)
         values = {
             "numbers": np.array([[float(one or "nan") for one in row[:count]] for row in rows]),
-            "categories": [row[count:] for row in rows],
+            "categories": [row[count : count + len(self._categorical)] for row in rows],
         }
         return {name: tf.constant(values[name], spec.dtype) for name, spec in self.inputs.items()}
 
@@ -79,6 +95,12 @@ class ColumnFeatures:
             features.append(tf.cast(is_own, tf.float32))
         return tf.concat(features, axis=1)
 
-    def added_to(self, tokens: Tokens, compact: tf.Tensor) -> Tokens:
-        """Returns the tokens with the features of their rows, if the model reads any columns."""
+    def added_to(self, tokens: Tokens, compact: tf.Tensor, files: tf.Tensor = None) -> Tokens:
+        """Returns the tokens with their rows' features. An export gives the pictures' `files`."""
+        if self.grids and files is not None:
+            tokens = tokens._replace(pictures=self.grids(files))
+        elif self.grids:
+            with tf.device("CPU:0"):
+                pictures = tf.gather(self._table, tf.cast(compact[:, -1], tf.int32))
+            tokens = tokens._replace(pictures=pictures)
         return tokens._replace(columns=self(compact)) if self.names else tokens

@@ -1,11 +1,13 @@
 """The classes from which a model of texts is built."""
 
-from casmas_tf.cells.choice import is_pretrained, tuned_export
+from casmas_tf.cells.choice import is_pretrained, member_type, tuned_export
 from casmas_tf.cells.shared_weights import SharedWeights
+from casmas_tf.errors import UserError
 from casmas_tf.kinds.text.data.splits import TextData
 from casmas_tf.kinds.text.description import TextDescription, for_linear
 from casmas_tf.kinds.text.ensemble.network import WordNetwork
 from casmas_tf.kinds.text.ensemble.parent import building_on
+from casmas_tf.kinds.text.ensemble.pictures import PictureNetwork
 from casmas_tf.kinds.text.ensemble.preprocessor import EnsemblePreprocessor
 from casmas_tf.kinds.text.ensemble.sharing import share_equal_weights
 from casmas_tf.kinds.text.growing import learning
@@ -28,6 +30,11 @@ def _preprocessor(
     if shared is None:
         is_searched = "mean_tokens" in description
         return EnsemblePreprocessor(description if is_searched else for_linear(description))
+    if "pictures" in description:
+        raise UserError(
+            "Only the networks of a model search can see pictures. Search with --space=model, or "
+            "train such a search's --model_spec."
+        )
     if tuned_export(shared.cell):
         return fine_tuning.language_model_preprocessor(description, shared)
     if is_pretrained(shared.cell):
@@ -41,6 +48,8 @@ class _TextParts(ModelParts):
     def member_class(self, cell: str, objective: Objective, *, is_lone: bool) -> type[Member]:
         if is_lone and tuned_export(cell):
             return fine_tuning.TunedNetwork
+        if "pictures" in objective.description and member_type(cell).is_network:
+            return PictureNetwork
         return super().member_class(cell, objective, is_lone=is_lone)
 
 

@@ -31,7 +31,7 @@ class TextExamples(Examples):
         texts: The texts of each of the split's examples.
         start: The place of the split's first example in the corpus.
         tokens_at: Like `inputs`, for places in the corpus.
-        fields: The further columns of the whole corpus, as `ColumnFeatures.compact` gives them.
+        fields: The further columns of the whole corpus, as `ColumnFeatures.prepare` gives them.
         encode: Runs the frozen pretrained encoder on some of the split's examples, unless it has.
     """
 
@@ -65,9 +65,9 @@ class TextPreprocessor(Preprocessor):
         columns, count = self.columns, self.description["texts"]
         with tf.device("CPU:0"):
             fields = tf.zeros([len(corpus), 0])
-            if columns.names:
+            if columns.names or columns.grids:
                 written = [row.fields for rows in data.splits.values() for row in rows]
-                fields = columns.compact(**columns.as_inputs(written))
+                fields = columns.prepare(written, data.pictures)
 
         def tokens_at(indices: tf.Tensor, start: int = 0) -> Tokens:
             places = start + tf.cast(indices, tf.int32)

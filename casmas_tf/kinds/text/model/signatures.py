@@ -31,8 +31,10 @@ def text_servable(model: Ensemble) -> Servable:
     specs = {"text": _TEXTS} if count == 1 else {"first": _TEXTS, "second": _TEXTS}
     if count > 2:
         specs = {"first": _TEXTS, "choices": tf.TensorSpec([None, count - 1], tf.string)}
+    further = columns.inputs | ({"image": _TEXTS} if columns.grids else {})
+    resources |= {"backbones": columns.grids.encoder.tracked} if columns.grids else {}
 
-    @signature(**specs, **columns.inputs)
+    @signature(**specs, **further)
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         first, *others = inputs[: len(specs)]
         # The lists are joined and parted again, so unequal ones would be paired wrongly.
@@ -47,8 +49,9 @@ def text_servable(model: Ensemble) -> Servable:
         others = tf.unstack(others[0], axis=1) if count > 2 else others
         with tf.control_dependencies(checks):
             tokens = reader(tf.identity(tf.concat([first, *others], axis=0)))
-        if fields := dict(zip(columns.inputs, inputs[len(specs) :], strict=True)):
-            tokens = columns.added_to(tokens, columns.compact(**fields))
+        fields = dict(zip(further, inputs[len(specs) :], strict=True))
+        files = fields.pop("image", None)
+        tokens = columns.added_to(tokens, columns.compact(**fields) if fields else None, files)
         answers = objective.answers(objective.combine(members, tokens))
         if not classes:
             return {"score": answers}

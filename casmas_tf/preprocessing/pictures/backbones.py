@@ -60,15 +60,15 @@ class FrameEncoder:
 
     @classmethod
     def of_recipe(cls, recipe: Mapping[str, Any]) -> "FrameEncoder":
-        encoder = cls(recipe["backbones"], for_photos="grid" in recipe)
-        if encoder.width != recipe["width"] or not np.allclose(
-            encoder.probe, recipe["probe"], 0.01
-        ):
+        return cls(recipe["backbones"], for_photos="grid" in recipe).checked(recipe)
+
+    def checked(self, recipe: Mapping[str, Any]) -> "FrameEncoder":
+        if self.width != recipe["width"] or not np.allclose(self.probe, recipe["probe"], 0.01):
             raise UserError(
                 f"{', '.join(recipe['backbones'])} no longer gives the features that it gave. "
                 "Extract them again, into a new folder."
             )
-        return encoder
+        return self
 
     @property
     def tracked(self) -> list[Any]:
