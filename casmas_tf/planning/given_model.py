@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from casmas_tf.backbone.choosing import names_backbone
+from casmas_tf.backbone.files import find_t5
 from casmas_tf.cells.choice import (
     LINEAR_TOKENS,
     is_pretrained,
@@ -34,6 +35,7 @@ from casmas_tf.zoo.entries import Zoo
 
 # The defaults for fine-tuning a model that members cannot share.
 _OF_A_TRANSFORMER: dict[str, Any] = {"learning_rate": 5e-5, "retrain_epochs": 4}
+_OF_T5: dict[str, Any] = {"learning_rate": 3e-4, "batch_size": 16, "retrain_epochs": 4}
 _OF_A_LANGUAGE_MODEL: dict[str, Any] = {"learning_rate": 0.005, "batch_size": 16, "max_tokens": 200}
 
 
@@ -117,4 +119,5 @@ def _with_resolved_cell(settings: TrainSettings) -> TrainSettings:
             "--baselines, and compare it with other runs."
         )
     usual = _OF_A_LANGUAGE_MODEL if tuned_export(cell) else _OF_A_TRANSFORMER
+    usual = _OF_T5 if find_t5(preset_of(cell)) else usual
     return dataclasses.replace(with_defaults(settings, usual), cell=cell)

@@ -153,11 +153,8 @@ def spelled_hangul(texts: tf.Tensor) -> tf.Tensor:
     """
     codes = tf.strings.unicode_decode(texts, "UTF-8")
     number, tails = codes.values - _SYLLABLES.start, len(_TAILS) + 1
-    lead, vowel, tail = (
-        number // tails // len(_VOWELS),
-        number // tails % len(_VOWELS),
-        number % tails,
-    )
+    start, tail = number // tails, number % tails
+    lead, vowel = start // len(_VOWELS), start % len(_VOWELS)
     letters = tf.stack([_LEADS.start + lead, _VOWELS.start + vowel, _TAILS.start - 1 + tail], 1)
     is_syllable = (number >= 0) & (number < len(_SYLLABLES))
     counts = tf.where(is_syllable, 2 + tf.sign(tail), 1)

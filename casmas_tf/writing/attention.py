@@ -34,10 +34,8 @@ class Attention(NamedTuple):
 
         Each sequence has equally many rows. Padding gets no weight.
         """
-        (units, size), (sequences, steps) = (
-            self.query_kernel.shape,
-            tf.unstack(tf.shape(encoded.real)),
-        )
+        units, size = self.query_kernel.shape
+        sequences, steps = tf.unstack(tf.shape(encoded.real))
         queries = state[:, :units] @ self.query_kernel + word_query
         queries = tf.reshape(queries, [sequences, -1, 1, size])
         energies = tf.reduce_sum(tf.tanh(encoded.keys[:, None] + queries) * self.vector, 3)

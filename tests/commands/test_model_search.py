@@ -19,6 +19,8 @@ from casmas_tf import (
     zoo,
 )
 from casmas_tf.cells import equations
+from casmas_tf.cells.equations import PTB_CELL
+from casmas_tf.cells.space import member_at, model_space, picks_near
 from casmas_tf.errors import UserError
 from casmas_tf.export import timing
 from casmas_tf.export.servability import unservable_parts
@@ -60,6 +62,11 @@ def test_the_ensemble_beats_the_linear_path_and_its_export_gives_the_scored_answ
     assert not unservable_parts(export) and timing.weight_count(export) == task["weights"]
     assert (model_run / task["exports"]["cell"] / "saved_model.pb").exists()
     assert not (model_run / "checkpoints/trials").exists()
+
+
+def test_the_cell_that_was_found_for_language_is_a_point_of_every_space():
+    space = model_space({"nodes": (1, 2)}, {}, SearchSettings(tasks="-", run_dir="-"))
+    assert member_at(space, picks_near(space, PTB_CELL, {}))["cell"] == PTB_CELL
 
 
 def test_the_lstm_baseline_is_the_best_network_with_another_cell(model_run):

@@ -19,7 +19,7 @@ from casmas_tf.kinds.abilities import Pretrains, Reviews, SearchesModels
 from casmas_tf.kinds.kind import Claim, Kind
 from casmas_tf.kinds.records import Scores
 from casmas_tf.kinds.seq2seq import answering, files, review, scoring, space
-from casmas_tf.kinds.seq2seq.data import PairData, checked, load_pairs
+from casmas_tf.kinds.seq2seq.data import PairData, load_pairs, source_in
 from casmas_tf.kinds.seq2seq.description import PairDescription
 from casmas_tf.kinds.wording import ConstantAnswer, Wording
 from casmas_tf.metrics.evaluation import Evaluation
@@ -69,13 +69,8 @@ class Seq2SeqKind(Kind[PairData, PairDescription], SearchesModels, Reviews, Pret
     bulky_fields = ("symbols",)
     unpinned_outputs = ("target", "alternatives")  # They may equal a training row.
     latency_needs_training = True
-    search_minutes, has_linear_path, final_share, answering_cost = (
-        10.0,
-        False,
-        space.FINAL_SHARE,
-        4.0,
-    )
-    fewest_finalists = 2
+    search_minutes, has_linear_path = 10.0, False
+    final_share, fewest_finalists, answering_cost = space.FINAL_SHARE, 2, 4.0
     search_defaults = MappingProxyType(
         {"model": {"strategy": EQUATIONS_STRATEGY, "retrain_epochs": 100}}
     )
@@ -118,22 +113,12 @@ class Seq2SeqKind(Kind[PairData, PairDescription], SearchesModels, Reviews, Pret
 
     def with_unlabelled(self, data: PairData, path: Path, encoding: str) -> PairData:
         """Texts of the validation and test splits are left out."""
-        questions = read_questions([path], ColumnSettings(encoding=encoding), files.SOURCES)
-        held_out = {
-            content_key(t) for s in ("validation", "test") for p in data.splits[s] for t in p[:2]
-        }
-        texts = (
-            checked(questions.text(row), questions.table.place(row), "text")
-            for row in questions.table.rows
-        )
-        if not (
-            kept := [
-                text for text in dict.fromkeys(texts) if text and content_key(text) not in held_out
-            ]
-        ):
-            raise UserError(
-                f"--unlabelled_texts: {path} has no text that the task does not hold out."
-            )
+        table, column, _ = read_questions([path], ColumnSettings(encoding=encoding), files.SOURCES)
+        pairs = [*data.splits["validation"], *data.splits["test"]]
+        held_out = {"", *(content_key(text) for pair in pairs for text in pair[:2])}
+        texts = dict.fromkeys(source_in(table, [column], row) for row in table.rows)
+        if not (kept := [text for text in texts if content_key(text) not in held_out]):
+            raise UserError(f"--unlabelled_texts: {path} has only texts that the task holds out.")
         return dataclasses.replace(data, unlabelled=kept)
 
     def describe(self, data: PairData, settings: ModelSettings) -> PairDescription:

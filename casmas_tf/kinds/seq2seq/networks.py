@@ -8,20 +8,17 @@ from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
-from casmas_tf.cells.active_cell import ActiveCell
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.decoders import SharedDecoder
 from casmas_tf.cells.dropout import dropout, split_seed
 from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.space import input_width
-from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.seq2seq import space
 from casmas_tf.kinds.seq2seq.lessons import masked_pairs
 from casmas_tf.kinds.seq2seq.vocabulary import FIXED, Sources
+from casmas_tf.models.attentive import AttentiveNetwork
 from casmas_tf.models.member import Context, Network
 from casmas_tf.models.objective import Batch
 from casmas_tf.models.task import Task
-from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import Choices, MemberSpec, with_choices
 from casmas_tf.writing.attention import Encoded
 from casmas_tf.writing.parallel import ParallelWriter
@@ -108,7 +105,7 @@ class Seq2SeqNetwork(Network):
         while (weights := task.with_members([spec]).weight_count) > max_weights:
             share = min(math.sqrt(max_weights / weights), 0.9)
             sizes = {name: int(spec["choices"].get(name, 0)) for name in ("units", "input_size")}
-            if max(sizes.values()) <= _FEWEST_UNITS:
+            if max(sizes.values()) <= _FEWEST_UNITS or "reads" in spec["choices"]:
                 return None
             narrower = {
                 name: max(int(share * n) // 4 * 4, _FEWEST_UNITS) for name, n in sizes.items()
@@ -117,23 +114,13 @@ class Seq2SeqNetwork(Network):
         return spec
 
 
-class RecurrentNetwork(Seq2SeqNetwork):
+class RecurrentNetwork(AttentiveNetwork, Seq2SeqNetwork):
     """A cell reads both ways and writes with attention. Sources and targets share word vectors."""
 
     def _build(self, seed: int) -> None:
-        width, words, written = (
-            input_width(self.choices),
-            self.vocabulary.words,
-            self.vocabulary.written,
-        )
-        self.encoder = self.new_encoder(width)
-        if self.shared:
-            decoder = self.shared.decoder("decoder", input_size=2 * width)
-        else:
-            cell, units = ActiveCell(CellSpec.parse(self.spec["cell"])), int(self.choices["units"])
-            decoder = SharedDecoder(
-                cell, input_size=2 * width, units=units, seed=derive_seed(seed, "decoder")
-            )
+        words, written = self.vocabulary.words, self.vocabulary.written
+        width = input_width(self.choices)
+        self.encoder, decoder = self.new_cells(width, 2 * width)
         self.writer = Writer(self.encoder, decoder, words[:written], self._choices, seed)
         read = [*words[written:], FIXED[1]]  # The last row keeps the table from being empty.
         self.add("source_vectors", [len(read), width], 0.2)
@@ -141,11 +128,8 @@ class RecurrentNetwork(Seq2SeqNetwork):
 
     def bind(self, inputs: Sources, seed: tf.Tensor | None = None) -> Deferred:
         ids, lengths = tf.gather_nd(inputs.ids, tf.where(inputs.real)), inputs.lengths
-        written, rate, seeds = (
-            self.vocabulary.written,
-            float(self.choices["dropout"]),
-            split_seed(seed, 3),
-        )
+        written, seeds = self.vocabulary.written, split_seed(seed, 3)
+        rate = float(self.choices["dropout"])
         vectors = tf.where(
             ids[:, None] < written,
             tf.gather(self.writer.word_vectors, tf.minimum(ids, written - 1)),
@@ -168,24 +152,6 @@ class RecurrentNetwork(Seq2SeqNetwork):
             return tf.ensure_shape(tf.pad(rows, ends), [None, None, *rows.shape[2:]])
 
         return Encoded(*map(padded, encoded)), padded(words)
-
-    @property
-    def _cells(self) -> dict[str, tf.Variable]:
-        cells = {"encoder": self.encoder.variables, "decoder": self.writer.decoder.variables}
-        return {f"{cell}/{name}": one for cell, own in cells.items() for name, one in own.items()}
-
-    @property
-    def stored_variables(self) -> dict[str, tf.Variable]:
-        return self.variables | ({} if self.shared else self._cells)
-
-    def extract(self) -> Self:
-        plain = copy.copy(self)
-        plain.encoder, plain.writer = self.encoder.for_requests(), self.writer.extract()
-        return plain
-
-    @property
-    def weights(self) -> list[tf.Variable]:
-        return [*self._cells.values(), *self.variables.values()]
 
 
 class TransformerNetwork(Seq2SeqNetwork):

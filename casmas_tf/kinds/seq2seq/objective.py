@@ -125,13 +125,11 @@ class Texts(Objective):
         if isinstance(members[0], ParallelNetwork):
             return []
         pairs = [test[row] for row in sample_evenly(len(test), _SAMPLES)]
-        sources = members[0].vocabulary.read(tf.constant([pair.source for pair in pairs]))
+        vocabulary = members[0].vocabulary
+        sources = vocabulary.read(tf.constant([pair.source for pair in pairs]))
         words, lengths = self._beams(members, sources, ANSWERS).best.decoded
         attention = follow(_next_words(members, sources, 1), words).attention.numpy()
-        read, written = (
-            sources.symbols.numpy(),
-            members[0].vocabulary.spelled(words, sources).numpy(),
-        )
+        read, written = sources.symbols.numpy(), vocabulary.spelled(words, sources).numpy()
         return [
             {
                 "target": pair.target,

@@ -30,11 +30,8 @@ class PairValidation(Validation):
         self._pairs = [pairs[row] for row in self.rows]
 
     def outputs(self, task: Task) -> np.ndarray:
-        (member,), read, targets = (
-            task.used,
-            task.examples["validation"].inputs,
-            task.targets["validation"],
-        )
+        read, targets = task.examples["validation"].inputs, task.targets["validation"]
+        (member,) = task.used
         losses = task.traced(
             "losses",
             lambda rows: member.losses(Batch(read(rows), targets(rows)))(),

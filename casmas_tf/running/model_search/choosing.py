@@ -123,21 +123,19 @@ def _best_finalists(
         each = (t.validation.candidates([one.outputs[t.name] for one in members]) for t in tasks)
         return math.prod(candidates.blend(range(len(members))).loss for candidates in each)
 
-    for other in (one for one in finals if one is not chosen[0]):
-        joined, limit = [*chosen, other], settings.max_latency_ms
-        numbers, cells = zip(
-            *((one.record["number"], one.record["cell"]) for one in joined), strict=True
+    def is_allowed(members: Sequence[Trial]) -> bool:
+        cells = itertools.combinations([one.record["cell"] for one in members], 2)
+        numbers, limit = [one.record["number"] for one in members], settings.max_latency_ms
+        models = (ensemble_of(task, trials, numbers).task for task in tasks if limit)
+        return (
+            all(tasks[0].validation.go_together(*two) for two in cells)
+            and not 0 < settings.max_weights < weights_of(members)
+            and all(_is_fast_enough(model, limit) for model in models)
         )
-        may_join = all(tasks[0].validation.go_together(cell, cells[-1]) for cell in cells[:-1])
-        if (
-            may_join
-            and not 0 < settings.max_weights < weights_of(joined)
-            and loss(joined) < loss(chosen)
-        ):
-            models = (ensemble_of(task, trials, numbers).task for task in tasks)
-            chosen = (
-                joined if not limit or all(_is_fast_enough(m, limit) for m in models) else chosen
-            )
+
+    for other in (one for one in finals if one is not chosen[0]):
+        if is_allowed([*chosen, other]) and loss([*chosen, other]) < loss(chosen):
+            chosen.append(other)
     return [one.record["number"] for one in chosen]
 
 

@@ -28,6 +28,8 @@ def finalists(
     named = (REFERENCE_EQUATIONS.get(name) for name in getattr(settings, "baselines", ()))
     joins = tasks[0].validation.go_together
     twins = [cell for cell in named if cell and cell != best["cell"] and joins(cell, cell)]
+    if twins and settings.max_latency_ms:  # The limit does not bind a baseline, so it trains apart.
+        return members
     members += [{**best, "cell": cell} for cell in twins]
     further = [
         member_of(one.record) for one in ranked[1:] if joins(best["cell"], one.record["cell"])

@@ -56,10 +56,9 @@ def search_models(
         for final in finals if cluster_size == 1 else ():  # Or else the chief does so afterwards.
             quiet = dataclasses.replace(final.stages, shows_progress=False)
             for label, cell in final.baselines.items():
-                is_due = member_type(cell).is_network and (cell in REFERENCE_EQUATIONS) == bool(
-                    found
-                )
-                if is_due and REFERENCE_EQUATIONS.get(label) not in in_hand:
+                if (cell in REFERENCE_EQUATIONS) != bool(found):
+                    continue
+                if member_type(cell).is_network and REFERENCE_EQUATIONS.get(label) not in in_hand:
                     own = dataclasses.replace(final, stages=quiet, model=[*found[:1]] or "")
                     own.further(label, settings.seed)
 

@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import json
 import pickle
@@ -24,6 +25,7 @@ from casmas_tf.cells.equations import LSTM
 from casmas_tf.planning.resolve import resolve
 from tests.kinds.seq2seq.words import SMALL, sounds, words, write_tiny_t5, write_words
 from tests.native import assert_servable
+from tests.serving.test_app import app_of, call
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,12 @@ def test_the_export_copies_an_unseen_symbol_and_refuses_a_long_source(searched, 
         write(source=["a" * 1001])
     with pytest.raises(UserError, match="line 1: the source has 1,001 characters"):
         predict(home, text=["a" * 1001])
+
+
+def test_serve_answers_raw_strings(searched, home):
+    app, _ = app_of(home / "run")
+    status, answer = asyncio.run(call(app, "/v1/models/words:predict", {"instances": ["bad"]}))
+    assert (status, answer["predictions"][0]["target"]) == (200, "B A D")
 
 
 def test_runners_up_differ_and_are_less_likely(searched, home):

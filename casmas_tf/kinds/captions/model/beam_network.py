@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from casmas_tf.cells.decoders import Decoder
-from casmas_tf.cells.encoders import Deferred, Encoder
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.models.member import Context
@@ -23,11 +22,6 @@ class BeamNetwork(CaptionNetwork):
         self._search = BeamSearch(
             description["beam_size"], description["max_words"], description["length_penalty"]
         )
-
-    def _new_cells(self, encoder_inputs: int, decoder_inputs: int) -> tuple[Encoder, Decoder]:
-        assert self.shared
-        encoder = self.new_encoder(encoder_inputs)
-        return encoder, self.shared.decoder("decoder", input_size=decoder_inputs)
 
     def bind(self, inputs: Clips, seed: tf.Tensor | None = None) -> Deferred:
         encoded = self.encode(inputs, seed)

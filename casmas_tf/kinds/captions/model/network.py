@@ -1,23 +1,21 @@
 """What every captioning network is: an encoder over the frames, and a `Writer` that reads it."""
 
-import abc
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
 from casmas_tf.cells.axes import Role
-from casmas_tf.cells.decoders import Decoder
 from casmas_tf.cells.dropout import dropout, split_seed
-from casmas_tf.cells.encoders import Encoder, padded
+from casmas_tf.cells.encoders import padded
 from casmas_tf.cells.products import multiply
 from casmas_tf.cells.space import input_width
 from casmas_tf.export.saved_models import Servable
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.kinds.captions.model.references import Targets
 from casmas_tf.kinds.captions.model.signatures import features_signature
-from casmas_tf.models.member import Context, Network
+from casmas_tf.models.attentive import AttentiveNetwork
+from casmas_tf.models.member import Context
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
 from casmas_tf.spaces.model_spec import MemberSpec
@@ -27,8 +25,8 @@ from casmas_tf.writing.next_words import follow
 from casmas_tf.writing.writer import Writer, new_weight
 
 
-class CaptionNetwork(Network):
-    """A subclass supplies the cells, and decodes. `space.py` explains the optional choices.
+class CaptionNetwork(AttentiveNetwork):
+    """A subclass decodes. `space.py` explains the optional choices.
 
     Attributes:
         skips: Whether a step's value also has the encoder's input added to it.
@@ -42,7 +40,7 @@ class CaptionNetwork(Network):
         self._mean = tf.constant(description["feature_mean"], tf.float32)
         most = description["max_frames"]
         self._steps = min(int(self.choices.get("segments") or most), most)
-        self.encoder, decoder = self._new_cells(width, (description["word_size"] or width) + width)
+        self.encoder, decoder = self.new_cells(width, (description["word_size"] or width) + width)
         words, count = context.preprocessor.vocabulary.words, len(self._mean)
         self.writer = Writer(self.encoder, decoder, words, self.choices, seed)
         self._frame_kernel = new_weight("frame_kernel", [count, self.encoder.input_size], seed)
@@ -50,9 +48,6 @@ class CaptionNetwork(Network):
         # A later task starts from this projection only if its features are as wide.
         features = [f"{place} of {count}" for place in range(count)]
         self.axes = {"frame_kernel": (features, Role.FIXED), **self.writer.axes}
-
-    @abc.abstractmethod
-    def _new_cells(self, encoder_inputs: int, decoder_inputs: int) -> tuple[Encoder, Decoder]: ...
 
     # Reading clips
 
@@ -119,25 +114,6 @@ class CaptionNetwork(Network):
             sampling_seed = tf.random.fold_in(seed, 2)
             loss += weight * self_critical_loss(self.writer, encoded, targets, sampling_seed)
         return loss / targets.references.mean_length
-
-    @classmethod
-    def share_encoders(cls, networks: Sequence[Self]) -> None:
-        """The decoder's cell is shared too."""
-        super().share_encoders(networks)
-        for network in networks:
-            network.writer.decoder = networks[0].writer.decoder
-
-    # Exporting
-
-    def extract(self) -> Self:
-        plain = super().extract()
-        plain.writer = self.writer.extract()
-        return plain
-
-    @property
-    def weights(self) -> list[tf.Variable]:
-        parts = (self.encoder.variables, self.writer.decoder.variables, self.variables)
-        return [variable for part in parts for variable in part.values()]
 
     def front_end(self) -> Servable:
         def embed(features: tf.Tensor, lengths: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -3,9 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from casmas_tf.cells.active_cell import ActiveCell
-from casmas_tf.cells.decoders import Decoder, SharedDecoder
-from casmas_tf.cells.encoders import Deferred, Encoder, SharedEncoder
+from casmas_tf.cells.encoders import Deferred
 from casmas_tf.cells.space import input_width
 from casmas_tf.cells.spec import CellSpec
 from casmas_tf.kinds.captions.model.consensus import Opinion, Voter
@@ -13,7 +11,6 @@ from casmas_tf.kinds.captions.model.network import CaptionNetwork
 from casmas_tf.kinds.captions.model.preprocessor import Clips
 from casmas_tf.models.member import Context
 from casmas_tf.models.task import Task
-from casmas_tf.seeds import derive_seed
 from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.writing.decoding import sample
 from casmas_tf.writing.marks import MARKS
@@ -36,14 +33,6 @@ class SamplingNetwork(CaptionNetwork, Voter):
         evenly = np.tile(np.arange(_SAMPLES)[:, None], self.description["max_words"])
         self.variables["ranks"] = tf.Variable(
             np.random.default_rng(seed).permuted(evenly, axis=0), dtype=tf.int32, trainable=False
-        )
-
-    def _new_cells(self, encoder_inputs: int, decoder_inputs: int) -> tuple[Encoder, Decoder]:
-        cell, units = ActiveCell(CellSpec.parse(self.spec["cell"])), int(self.choices["units"])
-        seeds = [derive_seed(self.seed, name) for name in ("encoder", "decoder")]
-        return (
-            SharedEncoder(cell, input_size=encoder_inputs, units=units, seed=seeds[0]),
-            SharedDecoder(cell, input_size=decoder_inputs, units=units, seed=seeds[1]),
         )
 
     def bind(self, inputs: Clips, seed: tf.Tensor | None = None) -> Deferred:
@@ -76,15 +65,6 @@ class SamplingNetwork(CaptionNetwork, Voter):
     def rate_scales(self) -> dict[str, float]:
         """Adam moves every weight alike, so wide features would saturate the first layer."""
         return {"frame_kernel": min(_NARROW_FEATURES / self.description["feature_width"], 1.0)}
-
-    @property
-    def stored_variables(self) -> dict[str, tf.Variable]:
-        cells = {"encoder": self.encoder.variables, "decoder": self.writer.decoder.variables}
-        return {
-            f"{cell}/{name}": variable
-            for cell, variables in cells.items()
-            for name, variable in variables.items()
-        } | self.variables
 
     @classmethod
     def seconds_an_example(cls, task: Task, spec: MemberSpec) -> float:
