@@ -1,6 +1,6 @@
 """Searches cells with equations, and sets them against a tuned LSTM with equally many weights.
 
-    python benchmarks/equations.py --parts compare
+    python benchmarks/equations.py
     python benchmarks/equations.py --data=FOLDER --study_dir=runs/equations --parts search compare
 
 The first form prints the kept records. The second measures what `--records` lacks, and resumes.
@@ -9,6 +9,7 @@ The first form prints the kept records. The second measures what `--records` lac
 - `compare`: the found cell and the LSTM, there and on reviews, which the search never saw.
 - `mas`: shorter searches on the reviews and on both corpora. Their cells then learn captions.
 
+The kept search on both corpora shared its cores, and was ended after 101 minutes of processor time.
 The searches start from the published cells, and not from the one that the first of them found.
 Every cell gets the same trainings. The first seed's validation perplexity chooses among the
 learning rates and dropout rates, and two further seeds repeat the best of those.

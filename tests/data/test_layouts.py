@@ -132,7 +132,7 @@ def test_columns_decide_the_kind_and_a_flag_overrides(tmp_path, casmas):
     assert "too few" in casmas("inspect", f"--tasks={texts}", status=2)  # As captions of one clip.
     assert kind(texts, "--kind=text") == "pairs"
     refusal = casmas("inspect", f"--tasks={texts}", "--kind=x", status=2)
-    assert "must be one of text, language, captions, tagging" in refusal
+    assert "must be one of text, language, seq2seq, captions, tagging" in refusal
 
 
 def test_a_name_with_a_comma_and_task_names_that_would_clash(tmp_path, casmas):

@@ -50,7 +50,9 @@ def test_no_list_of_a_model_has_a_letter_of_the_name_unless_it_is_asked_for(tmp_
         descriptions.append(searchable_task(data, settings, {}).description)
     for description in descriptions:
         text = json.dumps(description, ensure_ascii=False).lower()
-        assert "ann" in text and ("ß" in text) == keep
+        # Short sources and targets are read letter by letter.
+        assert "b" in description["symbols"] if form == "seq2seq" else "ann" in text
+        assert ("ß" in text) == keep
 
 
 def test_what_a_model_holds_of_a_pretrained_encoder_does_not_depend_on_the_name(

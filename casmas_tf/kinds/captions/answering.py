@@ -159,7 +159,7 @@ def clips_in(model: ExportedModel, path: Path) -> dict[str, Callable[[], SeenCli
 
     @functools.cache
     def encoder() -> Any:
-        from casmas_tf.preprocessing.pictures.backbones import FrameEncoder
+        from casmas_tf.pictures.backbones import FrameEncoder
 
         return FrameEncoder.of_recipe(recipe)
 

@@ -8,7 +8,7 @@ from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, media_in
 from casmas_tf.kinds.captions.frames.extraction import Extracted, cache_folder, extract_features
 from casmas_tf.kinds.captions.frames.photos import is_photo
 from casmas_tf.kinds.captions.frames.stores import FileStore, Store
-from casmas_tf.preprocessing.pictures.files import PHOTO_SUFFIXES
+from casmas_tf.pictures.files import PHOTO_SUFFIXES
 from casmas_tf.settings import BackboneSettings
 
 

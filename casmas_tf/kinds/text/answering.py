@@ -27,7 +27,7 @@ from casmas_tf.kinds.text.data.splits import column_finder
 from casmas_tf.kinds.text.data.targets import Target
 from casmas_tf.kinds.text.description import described, further_columns
 from casmas_tf.kinds.trained_model import Answer
-from casmas_tf.preprocessing.pictures.files import Picture, Pictures
+from casmas_tf.pictures.files import Picture, Pictures
 from casmas_tf.settings import ColumnSettings
 
 ROWS_APART = "rows_apart"

@@ -116,7 +116,7 @@ def describe_texts(data: TextData, settings: ModelSettings) -> TextDescription:
     if data.files["train"].numeric or data.files["train"].categorical:
         description = _with_columns(description, data, settings)
     if data.files["train"].columns.image:
-        from casmas_tf.preprocessing.pictures.grids import recipe_of
+        from casmas_tf.pictures.grids import recipe_of
 
         description["pictures"] = recipe_of(settings.absolute_backbones)
     if settings.names_pretrained:

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from casmas_tf import SearchSettings, run_search
 from casmas_tf.kinds.captions.frames.photos import read_photo
 from casmas_tf.kinds.captions.frames.videos import DamagedVideo
-from casmas_tf.preprocessing.pictures.backbones import upright_pixels
+from casmas_tf.pictures.backbones import upright_pixels
 from tests.clips import COLOURS, write_backbone
 from tests.native import assert_servable, natively
 

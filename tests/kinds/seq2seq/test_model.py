@@ -43,7 +43,7 @@ def test_a_target_with_unseen_symbols_of_its_source_is_spelled_back(tmp_path, un
     symbols = vocabulary.spelled(ids, sources).numpy()[0, : lengths[0] - 1]
     assert vocabulary.gap.join(map(bytes.decode, symbols)).strip() == targets[0]
     assert (ids == UNKNOWN).numpy().any(axis=1).tolist() == [False, True]
-    assert (b" They" in symbols) == (unit == "subwords")
+    assert (b" say" in symbols) == (unit == "subwords")
 
 
 def test_korean_is_read_by_its_letters_unless_it_is_written_too(tmp_path):

@@ -18,7 +18,7 @@ from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.data.annotations import MissingColumn, read_captions
 from casmas_tf.kinds.captions.data.names import VIDEO_SUFFIXES, Names, media_in
 from casmas_tf.kinds.captions.frames import stores
-from casmas_tf.preprocessing.pictures.files import PHOTO_SUFFIXES
+from casmas_tf.pictures.files import PHOTO_SUFFIXES
 
 KEYS = ("captions", "features", "videos", "photos", "id_mapping", "clip_column", "caption_column")
 _PUBLISHED = re.compile(

@@ -9,7 +9,7 @@ from pathlib import Path
 from casmas_tf.data.text_files import read_text
 from casmas_tf.errors import UserError
 from casmas_tf.kinds.captions.frames.stores import files_in
-from casmas_tf.preprocessing.pictures.files import PHOTO_SUFFIXES
+from casmas_tf.pictures.files import PHOTO_SUFFIXES
 
 VIDEO_SUFFIXES = (
     *(".3g2", ".3gp", ".avi", ".flv", ".gif", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"),

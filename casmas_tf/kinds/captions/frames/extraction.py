@@ -131,7 +131,7 @@ def _begin(
     frame: bytes,
 ) -> tuple[Any, Mapping[str, Any]]:
     """Loads the backbones, stores the recipe, and logs an estimate of the time and disk space."""
-    from casmas_tf.preprocessing.pictures.backbones import FRAMES_A_CALL, FrameEncoder
+    from casmas_tf.pictures.backbones import FRAMES_A_CALL, FrameEncoder
 
     wanted = _wanted(settings)
     _log.info("Loading %s (--backbones).", " and ".join(wanted["backbones"]))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from casmas_tf.extras import import_extra
 from casmas_tf.kinds.captions.frames.videos import DamagedVideo, VideoFrames, read_video
-from casmas_tf.preprocessing.pictures.files import PHOTO_SUFFIXES, DamagedPicture, jpeg_or_png
+from casmas_tf.pictures.files import PHOTO_SUFFIXES, DamagedPicture, jpeg_or_png
 
 _THUMBNAIL = (240, 240)
 

@@ -24,7 +24,7 @@ from casmas_tf.models.ensemble import Ensemble
 from casmas_tf.models.member import Member
 from casmas_tf.models.objective import Batch, Objective
 from casmas_tf.models.task import Task
-from casmas_tf.preprocessing.pictures.backbones import FrameEncoder
+from casmas_tf.pictures.backbones import FrameEncoder
 from casmas_tf.spaces.model_spec import MemberSpec
 from casmas_tf.writing.decoding import Decoded, Written
 

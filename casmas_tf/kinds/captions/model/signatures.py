@@ -12,7 +12,7 @@ from casmas_tf.export.saved_models import checked_lengths, signature
 from casmas_tf.files import read_record
 from casmas_tf.kinds.captions.description import CaptionDescription, FrontEnd
 from casmas_tf.kinds.captions.model.preprocessor import Clips
-from casmas_tf.preprocessing.pictures.backbones import FrameEncoder
+from casmas_tf.pictures.backbones import FrameEncoder
 from casmas_tf.writing.decoding import Written
 
 _LENGTHS = tf.TensorSpec([None], tf.int32)

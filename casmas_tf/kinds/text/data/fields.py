@@ -8,7 +8,7 @@ from casmas_tf.data.columns import ColumnFinder
 from casmas_tf.data.numbers import TWO_WAYS, decimal_mark, read_number, readings
 from casmas_tf.data.tables import Row, Table
 from casmas_tf.errors import UserError
-from casmas_tf.preprocessing.pictures.files import Picture, Pictures
+from casmas_tf.pictures.files import Picture, Pictures
 
 Fields = tuple[str, ...]
 """A row's numbers and its categories as text, and then any `Picture`. A missing value is empty."""

@@ -33,7 +33,7 @@ from casmas_tf.kinds.text.data.fields import picture_in
 from casmas_tf.kinds.text.data.holdout import assign_splits
 from casmas_tf.kinds.text.data.synthetic import generate_logic
 from casmas_tf.kinds.text.data.targets import Target, find_target, relabel
-from casmas_tf.preprocessing.pictures.files import Picture, Pictures
+from casmas_tf.pictures.files import Picture, Pictures
 from casmas_tf.settings import ColumnSettings, DataSettings, TaskSettings
 
 BY_THE_TEACHER = "unlabelled texts, with labels drawn from the teacher's probabilities"

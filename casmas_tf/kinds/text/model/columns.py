@@ -9,9 +9,9 @@ import tensorflow as tf
 from casmas_tf.data.words import composes
 from casmas_tf.kinds.text.data.fields import Fields, picture_in
 from casmas_tf.kinds.text.description import TextDescription, further_columns
+from casmas_tf.pictures.files import Picture
+from casmas_tf.pictures.grids import Grids
 from casmas_tf.preprocessing.composing import composed
-from casmas_tf.preprocessing.pictures.files import Picture
-from casmas_tf.preprocessing.pictures.grids import Grids
 from casmas_tf.preprocessing.readers import Tokens
 
 # A step of Adam moves a weight by only the learning rate, and a column has few weights.

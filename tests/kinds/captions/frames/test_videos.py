@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from casmas_tf import read_video
-from casmas_tf.preprocessing.pictures.backbones import FrameEncoder
+from casmas_tf.pictures.backbones import FrameEncoder
 
 CORNERS = {"R": (200, 40, 40), "G": (40, 200, 40), "B": (40, 40, 200), "W": (255, 255, 255)}
 PICTURE = np.reshape(list(CORNERS.values()), [2, 2, 3]).repeat(32, 0).repeat(32, 1)

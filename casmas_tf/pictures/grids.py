@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from casmas_tf.bars import Bar
 from casmas_tf.files import cache_root, json_digest, replacing
-from casmas_tf.preprocessing.pictures.backbones import FrameEncoder
-from casmas_tf.preprocessing.pictures.files import Picture
+from casmas_tf.pictures.backbones import FrameEncoder
+from casmas_tf.pictures.files import Picture
 
 _LARGEST_SIDE = 4
 
